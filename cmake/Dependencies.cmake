@@ -1,0 +1,52 @@
+# Finds each build dependency on the system, and fetches a pinned copy of those that are missing.
+# Each becomes the interface target ortlane_deps::NAME.
+
+set(ORTLANE_DEPS_DIR "${PROJECT_BINARY_DIR}/deps" CACHE PATH "Where fetched dependencies are kept")
+
+# ortlane_dependency(NAME SPEC spec HEADER file [SUFFIX folder] [LIBRARIES name...]
+#                    [NEEDS text-in-header])
+# NEEDS turns down a system copy that is too old to have it.
+function(ortlane_dependency name)
+  cmake_parse_arguments(arg "" "SPEC;HEADER;SUFFIX;NEEDS" "LIBRARIES" ${ARGN})
+  string(MAKE_C_IDENTIFIER "${arg_SPEC}" pinned)
+  set(prefix "${ORTLANE_DEPS_DIR}/${pinned}")
+
+  if(NOT EXISTS "${prefix}/.complete")
+    find_path(headers "${arg_HEADER}" PATH_SUFFIXES ${arg_SUFFIX} NO_CACHE)
+    if(headers AND arg_NEEDS)
+      file(STRINGS "${headers}/${arg_HEADER}" recent REGEX "${arg_NEEDS}" LIMIT_COUNT 1)
+      if(NOT recent)
+        unset(headers)
+      endif()
+    endif()
+    if(NOT headers)
+      message(STATUS "Fetching ${arg_SPEC}")
+      find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+      execute_process(
+        COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/fetch_deps.py" "${prefix}" "${arg_SPEC}"
+        COMMAND_ERROR_IS_FATAL ANY)
+      file(TOUCH "${prefix}/.complete")
+    endif()
+  endif()
+  if(EXISTS "${prefix}/.complete")
+    file(GLOB targets "${prefix}/targets/*/include")
+    find_path(headers "${arg_HEADER}" PATHS "${prefix}/include" ${targets}
+              PATH_SUFFIXES ${arg_SUFFIX} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  endif()
+
+  add_library(ortlane_deps::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(ortlane_deps::${name} SYSTEM INTERFACE "${headers}")
+  foreach(library IN LISTS arg_LIBRARIES)
+    find_library(path_of_${library} ${library} HINTS "${prefix}/lib" NO_CACHE REQUIRED)
+    target_link_libraries(ortlane_deps::${name} INTERFACE "${path_of_${library}}")
+  endforeach()
+endfunction()
+
+# Headers only: ONNX Runtime and the CUDA driver are loaded at run time.
+ortlane_dependency(onnxruntime SPEC "onnxruntime-cpp ==1.24.2 *cpu" HEADER onnxruntime_c_api.h
+                   SUFFIX "onnxruntime/core/session" NEEDS "define ORT_API_VERSION 24")
+ortlane_dependency(cuda SPEC "cuda-cudart-dev_linux-64 ==12.9.79" HEADER cuda.h
+                   NEEDS "define CUDA_VERSION 12")
+ortlane_dependency(fmt SPEC "fmt ==12.2.0" HEADER fmt/base.h NEEDS "define FMT_VERSION 12")
+ortlane_dependency(json SPEC "nlohmann_json ==3.12.0" HEADER nlohmann/json.hpp
+                   NEEDS "nlohmann/ordered_map")

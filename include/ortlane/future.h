@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "ortlane/export.h"
+#include "ortlane/value.h"
+
+namespace ortlane {
+
+class Completion;
+
+/// The result of `submit`. Copies share it, and dropping them all leaves the request running.
+class ORTLANE_API Future {
+ public:
+  explicit Future(std::shared_ptr<Completion> completion) : completion_(std::move(completion)) {}
+
+  /// Waits, then returns the results or throws the request's error. It may be called again.
+  Outputs get() const;
+  bool done() const;
+  /// Returns whether the request is done.
+  bool wait_for(std::chrono::nanoseconds time) const;
+  /// Withdraws a request that has not started, which then fails as `cancelled`.
+  bool cancel() const;
+  /// Calls `callback` once the request is done: at once if it already is, else on the thread that
+  /// finishes it. Keep it short. What it throws is dropped.
+  void on_done(std::function<void(const Future&)> callback) const;
+
+ private:
+  std::shared_ptr<Completion> completion_;
+};
+
+}  // namespace ortlane

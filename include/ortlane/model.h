@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ortlane/export.h"
+#include "ortlane/future.h"
+#include "ortlane/options.h"
+#include "ortlane/port.h"
+#include "ortlane/report.h"
+#include "ortlane/slot.h"
+#include "ortlane/value.h"
+
+namespace ortlane {
+
+class Engine;
+
+/// A shape for each of some inputs.
+using Shapes = std::map<std::string, Shape>;
+
+/// A loaded model. Any thread may call any method. Copies are handles on the same model, which
+/// closes when the last of them and of its slots goes, after its submitted requests have finished.
+class ORTLANE_API Model {
+ public:
+  /// Loads an `.onnx` or `.ort` file.
+  static Model load(const std::filesystem::path& path, const Options& options = {});
+  /// `bytes` are read before this returns. External data is looked for in `options.base_dir`.
+  static Model load_bytes(std::span<const std::byte> bytes, const Options& options = {});
+
+  /// For the library, which alone can make an `Engine`.
+  explicit Model(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  /// Initializers that a call may override by passing them as inputs.
+  const std::vector<Port>& overridable_initializers() const;
+  const Metadata& metadata() const;
+  Location device() const;
+
+  /// Inputs have been read when this returns, unless `options.stream` orders the reading.
+  Outputs run(const Inputs& inputs, const RunOptions& options = {}) const;
+  /// Copies the inputs, waits for room in the queue, and returns. Wrong inputs and a full queue
+  /// throw here; later failures reach the future.
+  Future submit(const Inputs& inputs, const RunOptions& options = {}) const;
+
+  /// An input whose declared shape is fixed may be left out of `shapes`.
+  Slot slot(const Shapes& shapes = {}) const;
+
+  /// Prepares every lane for calls with these inputs' shapes and these `options.outputs`.
+  void warm_up(const Inputs& examples, const RunOptions& options = {}) const;
+  /// The same, with generated values: floats in [-1, 1], integers 0 or 1.
+  void warm_up_shapes(const Shapes& shapes = {}, const RunOptions& options = {}) const;
+
+  Stats stats() const;
+  Report report() const;
+
+  /// Gives back the memory that no weight, plan, running request or held result needs.
+  void trim() const;
+  /// Waits for running requests, fails waiting ones as `closed`, and frees the model. Results
+  /// stay valid, and so do the ports, `stats` and `report`. It may be called again.
+  void close() const;
+
+ private:
+  Engine& engine() const;
+
+  std::shared_ptr<Engine> engine_;
+};
+
+}  // namespace ortlane

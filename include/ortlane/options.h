@@ -1,0 +1,91 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ortlane/export.h"
+#include "ortlane/tensor.h"
+
+namespace ortlane {
+
+enum class Precision {
+  automatic,  ///< As ONNX Runtime: on CUDA, float32 products use TF32.
+  fp32,       ///< Full float32.
+};
+
+enum class Graphs {
+  automatic,  ///< Capture a shape once it has come back often enough, or in `warm_up`.
+  warmed,     ///< Capture only in `warm_up`. For programs whose other threads use CUDA.
+  require,    ///< Capture at a shape's first call, and fail where that cannot be done.
+  off,
+};
+
+enum class WhenFull { wait, fail };
+
+/// ONNX Runtime's graph optimisation level.
+enum class Optimization { none, basic, extended, layout, all };
+
+/// How a model is loaded. docs/options.md describes each field.
+struct ORTLANE_API Options {
+  std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
+  std::map<std::string, std::string> provider_options{};
+  Precision precision = Precision::automatic;
+  Graphs graphs = Graphs::automatic;
+
+  int lanes = 0;                 ///< 0 chooses.
+  int threads = 0;               ///< For each operator on the CPU. 0 leaves it to ONNX Runtime.
+  std::size_t memory_limit = 0;  ///< Bytes of device memory. 0 is all of it.
+  std::size_t max_queue = 1024;  ///< Requests waiting or running at once.
+  WhenFull when_full = WhenFull::wait;
+
+  std::filesystem::path base_dir{};  ///< Where a model given as bytes has its external data.
+
+  std::map<std::string, std::int64_t> dimensions{};  ///< Fixes named dimensions at load.
+  Optimization optimization = Optimization::all;
+  std::vector<std::filesystem::path> custom_ops{};
+  std::map<std::string, std::string> session_config{};
+
+  /// Sets a field from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE", and
+  /// it and a list gain an entry with each call.
+  void set(std::string_view name, std::string_view text);
+};
+
+/// One field of `Options`, for front ends that build their flags from this list.
+struct OptionInfo {
+  std::string_view name;
+  std::string_view placeholder;
+  std::string_view help;
+  bool repeats = false;
+};
+
+ORTLANE_API std::span<const OptionInfo> option_list();
+
+/// The caller's buffer for one output, of exactly that output's type and shape.
+struct Destination {
+  std::string name;
+  Tensor tensor;
+};
+
+struct RunOptions {
+  std::vector<std::string> outputs{};  ///< Empty asks for all.
+  std::vector<Destination> into{};
+  bool keep_on_device = false;  ///< Leave tensor results on the model's device.
+  /// Device tensors are read and written in this stream's order. When every result stays on the
+  /// device, `run` may then return before the GPU has finished.
+  std::optional<StreamHandle> stream{};
+  /// How long the request may wait before it starts. One that has started is finished.
+  std::optional<std::chrono::nanoseconds> timeout{};
+  /// Polled on the calling thread while it waits for its turn. True fails the call as `cancelled`.
+  std::function<bool()> interrupted{};
+};
+
+}  // namespace ortlane

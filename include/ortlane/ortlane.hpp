@@ -1,0 +1,15 @@
+#pragma once
+
+// The whole C++ API.
+
+#include "ortlane/dtype.h"
+#include "ortlane/error.h"
+#include "ortlane/future.h"
+#include "ortlane/model.h"
+#include "ortlane/options.h"
+#include "ortlane/port.h"
+#include "ortlane/report.h"
+#include "ortlane/runtime.h"
+#include "ortlane/slot.h"
+#include "ortlane/tensor.h"
+#include "ortlane/value.h"

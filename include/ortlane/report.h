@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ortlane/export.h"
+
+namespace ortlane {
+
+/// Counts since the model was loaded, and the memory that it holds now.
+struct ORTLANE_API Stats {
+  std::uint64_t requests = 0;
+  std::uint64_t failed_requests = 0;
+  std::uint64_t batches = 0;  ///< Runs that answered requests: replays and eager runs together.
+  std::uint64_t graph_replays = 0;
+  std::uint64_t eager_runs = 0;
+  std::uint64_t bytes_uploaded = 0;
+  std::uint64_t bytes_downloaded = 0;
+  std::uint64_t plans = 0;  ///< Held now.
+  std::uint64_t plans_evicted = 0;
+  std::uint64_t graphs_captured = 0;
+  std::uint64_t captures_failed = 0;
+  std::uint64_t device_bytes = 0;  ///< What counts towards `memory_limit`.
+  std::uint64_t peak_device_bytes = 0;
+  std::uint64_t pinned_bytes = 0;
+
+  /// Every field, with its name.
+  std::vector<std::pair<std::string_view, std::uint64_t>> items() const;
+};
+
+struct PlanReport {
+  std::string inputs;  ///< Such as "x [1,3,224,224]".
+  int graphs = 0;      ///< One for each lane that has used the plan.
+  int graph_nodes = 0;
+  std::uint64_t replays = 0;
+  bool sealed = false;  ///< The plan has a session of its own.
+};
+
+/// Something that runs eagerly, and why.
+struct Fallback {
+  std::string subject;  ///< "model", or the inputs concerned.
+  std::string reason;
+};
+
+/// What a model runs on, and which paths it takes.
+struct ORTLANE_API Report {
+  std::string device;  ///< "cpu" or "cuda:N".
+  std::string device_name;
+  std::string device_reason;  ///< Why "auto" chose it.
+  std::string provider;
+  std::string precision;
+  std::string runtime_version;
+  std::string runtime_path;
+  int lanes = 0;
+  std::uint64_t memory_limit = 0;
+  std::vector<PlanReport> plans;
+  std::vector<Fallback> fallbacks;
+  std::vector<std::string> notices;
+  Stats stats;
+
+  /// For a terminal: control characters in a model's names are escaped.
+  std::string text() const;
+  std::string json() const;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "ortlane/export.h"
+#include "ortlane/future.h"
+#include "ortlane/options.h"
+#include "ortlane/value.h"
+
+namespace ortlane {
+
+class Engine;
+
+/// Input buffers that the caller fills in place, again and again. On a GPU they are pinned, so a
+/// run makes no host copy. They start as zeros.
+class ORTLANE_API Slot {
+ public:
+  Slot(const Slot&) = delete;
+  Slot& operator=(const Slot&) = delete;
+  Slot(Slot&&) noexcept = default;
+  Slot& operator=(Slot&&) noexcept = default;
+  ~Slot() = default;
+
+  const Inputs& inputs() const { return inputs_; }
+  const Tensor& input(std::string_view name) const;
+
+  /// With `rows`, uses only that many along axis 0 of each input whose first dimension is open.
+  Outputs run(std::optional<std::int64_t> rows = {}, const RunOptions& options = {}) const;
+  /// The buffers must stay unchanged until the future is done.
+  Future submit(std::optional<std::int64_t> rows = {}, const RunOptions& options = {}) const;
+
+ private:
+  friend class Model;
+  Slot(std::shared_ptr<Engine> engine, Inputs inputs);
+  Inputs first(std::optional<std::int64_t> rows) const;
+
+  std::shared_ptr<Engine> engine_;
+  Inputs inputs_;
+};
+
+}  // namespace ortlane

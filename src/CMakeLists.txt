@@ -1,0 +1,31 @@
+# The library's code. The command and the tests link it whole, to reach what libortlane hides.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     core/*.cpp platform/*.cpp onnx/*.cpp device/*.cpp runtime/*.cpp exec/*.cpp schedule/*.cpp api/*.cpp)
+add_library(ortlane_objects OBJECT ${sources})
+target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
+target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ortlane_objects
+  PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json)
+
+add_library(ortlane_internal STATIC)
+target_link_libraries(ortlane_internal PUBLIC ortlane_objects)
+
+add_library(ortlane SHARED)
+add_library(ortlane::ortlane ALIAS ortlane)
+target_link_libraries(ortlane PRIVATE ortlane_objects)
+target_compile_features(ortlane PUBLIC cxx_std_20)
+target_include_directories(ortlane PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+# ONNX Runtime keeps pointers to our logger and is never unloaded, so neither are we.
+target_link_options(ortlane PRIVATE LINKER:-z,nodelete)
+set_target_properties(ortlane PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.1)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(ortlaneConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(TARGETS ortlane EXPORT ortlane)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/ortlane" TYPE INCLUDE)
+install(EXPORT ortlane FILE ortlaneConfig.cmake NAMESPACE ortlane::
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ortlane)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ortlaneConfigVersion.cmake"
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ortlane)

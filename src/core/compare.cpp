@@ -1,0 +1,101 @@
+#include "core/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "core/dtypes.h"
+
+namespace ortlane {
+namespace {
+
+constexpr double kDifferent = std::numeric_limits<double>::infinity();
+
+template <class T>
+double float_error(std::span<const T> got, std::span<const T> wanted) {
+  double distance = 0;
+  double length = 0;
+  for (std::size_t index = 0; index < got.size(); ++index) {
+    const double a = widen(got[index]);
+    const double b = widen(wanted[index]);
+    if (std::isfinite(a) && std::isfinite(b)) {
+      distance += (a - b) * (a - b);
+      length += b * b;
+    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+      return kDifferent;
+    }
+  }
+  if (distance == 0) return 0;
+  const double error = std::sqrt(distance / length);
+  return std::isnan(error) ? kDifferent : error;
+}
+
+/// The largest `measure` over the tensors of two values.
+template <class Measure>
+double worst(const Value& got, const Value& wanted, const Measure& measure) {
+  if (got.kind() != wanted.kind()) return kDifferent;
+  switch (got.kind()) {
+    case Value::Kind::tensor: return measure(got.tensor().view(), wanted.tensor().view());
+    case Value::Kind::map:
+      return std::max(measure(got.map_keys().view(), wanted.map_keys().view()),
+                      measure(got.map_values().view(), wanted.map_values().view()));
+    case Value::Kind::sequence: {
+      if (got.items().size() != wanted.items().size()) return kDifferent;
+      double largest = 0;
+      for (std::size_t index = 0; index < got.items().size(); ++index) {
+        largest = std::max(largest, worst(got.items()[index], wanted.items()[index], measure));
+      }
+      return largest;
+    }
+    case Value::Kind::none: break;
+  }
+  return 0;
+}
+
+}  // namespace
+
+double relative_error(const TensorView& got, const TensorView& wanted) {
+  if (got.dtype() != wanted.dtype() || got.shape() != wanted.shape()) return kDifferent;
+  if (got.dtype() == DType::string) {
+    return std::ranges::equal(got.values<std::string>(), wanted.values<std::string>()) ? 0
+                                                                                       : kDifferent;
+  }
+  if (got.size() == 0) return 0;
+  // The last byte of a packed tensor may end in bits that belong to no element.
+  const std::size_t bits = got.size() * bit_width(got.dtype());
+  const auto* a = static_cast<const unsigned char*>(got.data());
+  const auto* b = static_cast<const unsigned char*>(wanted.data());
+  if (std::memcmp(a, b, bits / 8) == 0 &&
+      (bits % 8 == 0 || ((a[bits / 8] ^ b[bits / 8]) & ((1U << (bits % 8)) - 1)) == 0)) {
+    return 0;
+  }
+  double error = kDifferent;
+  visit_float(got.dtype(), [&]<class T>(std::type_identity<T>) {
+    error = float_error(got.values<T>(), wanted.values<T>());
+  });
+  return error;
+}
+
+double relative_error(const Value& got, const Value& wanted) {
+  return worst(got, wanted,
+               [](const TensorView& a, const TensorView& b) { return relative_error(a, b); });
+}
+
+double tolerance(DType dtype) {
+  switch (dtype) {
+    case DType::float64: return 1e-9;
+    case DType::float32: return 2e-3;
+    case DType::float16: return 1e-2;
+    case DType::bfloat16: return 5e-2;
+    default: return 0;
+  }
+}
+
+bool agree(const Value& got, const Value& wanted) {
+  return worst(got, wanted, [](const TensorView& a, const TensorView& b) {
+           return relative_error(a, b) <= tolerance(b.dtype()) ? 0.0 : kDifferent;
+         }) == 0;
+}
+
+}  // namespace ortlane

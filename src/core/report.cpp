@@ -1,0 +1,81 @@
+#include "ortlane/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/text.h"
+
+namespace ortlane {
+
+std::vector<std::pair<std::string_view, std::uint64_t>> Stats::items() const {
+  return {{"requests", requests},
+          {"failed_requests", failed_requests},
+          {"batches", batches},
+          {"graph_replays", graph_replays},
+          {"eager_runs", eager_runs},
+          {"bytes_uploaded", bytes_uploaded},
+          {"bytes_downloaded", bytes_downloaded},
+          {"plans", plans},
+          {"plans_evicted", plans_evicted},
+          {"graphs_captured", graphs_captured},
+          {"captures_failed", captures_failed},
+          {"device_bytes", device_bytes},
+          {"peak_device_bytes", peak_device_bytes},
+          {"pinned_bytes", pinned_bytes}};
+}
+
+std::string Report::text() const {
+  std::string lines;
+  const auto line = [&](std::string_view label, const std::string& content) {
+    lines += format("{:<10} {}\n", label, printable(content));
+  };
+  line("device", format("{} ({})", device, device_name));
+  if (!device_reason.empty()) line("chosen", device_reason);
+  line("runtime", format("ONNX Runtime {}, {}", runtime_version, runtime_path));
+  line("precision", precision);
+  line("requests", format("{}: {} replayed, {} eager, {} failed", stats.requests,
+                          stats.graph_replays, stats.eager_runs, stats.failed_requests));
+  if (memory_limit > 0) {
+    line("memory", format("{} of {} on the device, {} pinned", describe_bytes(stats.device_bytes),
+                          describe_bytes(memory_limit), describe_bytes(stats.pinned_bytes)));
+  }
+  for (const auto& plan : plans) {
+    line("plan", format("{}: {} nodes, on {} of {} lanes, {} replays", plan.inputs,
+                        plan.graph_nodes, plan.graphs, lanes, plan.replays));
+  }
+  for (const auto& fallback : fallbacks) {
+    line("eager", format("{}: {}", fallback.subject, fallback.reason));
+  }
+  for (const auto& notice : notices) line("notice", notice);
+  return lines;
+}
+
+std::string Report::json() const {
+  using Json = nlohmann::ordered_json;
+  Json all{{"version", 1},
+           {"device", device},
+           {"device_name", device_name},
+           {"device_reason", device_reason},
+           {"provider", provider},
+           {"precision", precision},
+           {"runtime_version", runtime_version},
+           {"runtime_path", runtime_path},
+           {"lanes", lanes},
+           {"memory_limit", memory_limit},
+           {"plans", Json::array()},
+           {"fallbacks", Json::array()},
+           {"notices", notices}};
+  for (const auto& plan : plans) {
+    all["plans"].push_back({{"inputs", plan.inputs},
+                            {"graphs", plan.graphs},
+                            {"graph_nodes", plan.graph_nodes},
+                            {"replays", plan.replays},
+                            {"sealed", plan.sealed}});
+  }
+  for (const auto& fallback : fallbacks) {
+    all["fallbacks"].push_back({{"subject", fallback.subject}, {"reason", fallback.reason}});
+  }
+  for (const auto& [name, count] : stats.items()) all["stats"][std::string(name)] = count;
+  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ortlane

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "ortlane/options.h"
+#include "ortlane/port.h"
+#include "ortlane/value.h"
+
+namespace ortlane {
+
+using Clock = std::chrono::steady_clock;
+
+/// What a model takes and gives.
+struct Signature {
+  std::vector<Port> inputs;
+  std::vector<Port> initializers;
+  std::vector<Port> outputs;
+  Metadata metadata;
+
+  /// Feeds are the inputs, followed by the initializers that a call may override.
+  std::size_t feed_count() const { return inputs.size() + initializers.size(); }
+  const Port& feed(std::size_t index) const {
+    return index < inputs.size() ? inputs[index] : initializers[index - inputs.size()];
+  }
+};
+
+/// One wanted output.
+struct Fetch {
+  std::size_t port = 0;
+  const Tensor* into = nullptr;
+};
+
+/// How long a request is willing to wait for its turn.
+struct Patience {
+  std::optional<Clock::time_point> deadline{};
+  const std::function<bool()>* interrupted = nullptr;
+};
+
+/// A call that has been checked against a signature. It points into the caller's arguments.
+struct Request {
+  std::vector<const Input*> feeds;  ///< One for each of the signature's; null when left out.
+  std::vector<Fetch> fetches;
+  bool keep_on_device = false;
+  std::optional<StreamHandle> stream{};
+  Patience patience{};
+};
+
+/// Checks names, kinds, types, shapes and locations, for a model on `device`.
+Request check_request(const Signature& signature, Location device, const Inputs& inputs,
+                      const RunOptions& options);
+
+/// Throws unless the caller's buffer for `port` has the type and shape that the run produced.
+void check_destination(const Port& port, const Tensor& into, DType dtype, const Shape& shape);
+
+/// The index of the feed called `name`. Throws, naming those there are, if there is none.
+std::size_t find_feed(const Signature& signature, std::string_view name);
+
+/// The storage of an input that is a `Tensor`, else null.
+Storage* storage_of(const Input& input);
+
+/// Such as "x [1,3,224,224], mask [1,32]".
+std::string describe_feeds(const Request& request);
+
+}  // namespace ortlane

@@ -1,0 +1,154 @@
+#include "ortlane/tensor.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/storage.h"
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+// Far above any real tensor, and low enough that sums of sizes and their bits cannot overflow.
+constexpr std::size_t kMaxElements = std::size_t{1} << 48U;
+
+std::size_t element_count(const Shape& shape) {
+  std::size_t count = 1;
+  bool too_large = false;
+  bool empty = false;
+  for (const auto size : shape) {
+    if (size < 0) {
+      fail(ErrorCode::invalid_argument, "The shape {} has a negative size.", describe(shape));
+    }
+    empty |= size == 0;
+    too_large |= __builtin_mul_overflow(count, static_cast<std::size_t>(size), &count);
+  }
+  if (empty) return 0;
+  if (too_large || count > kMaxElements) {
+    fail(ErrorCode::invalid_argument, "The shape {} has too many elements.", describe(shape));
+  }
+  return count;
+}
+
+std::size_t packed_bytes(DType dtype, std::size_t count) {
+  if (bit_width(dtype) == 0) {
+    fail(ErrorCode::invalid_argument, "{} is not an element type.", static_cast<int>(dtype));
+  }
+  return (count * bit_width(dtype) + 7) / 8;
+}
+
+struct FreeMemory {
+  void operator()(void* memory) const { std::free(memory); }  // NOLINT(*-no-malloc)
+};
+
+}  // namespace
+
+std::string to_string(Location location) {
+  return location.on_host() ? "cpu" : format("cuda:{}", location.index);
+}
+
+std::size_t tensor_bytes(DType dtype, const Shape& shape) {
+  return packed_bytes(dtype, element_count(shape));
+}
+
+void copy_elements(const TensorView& from, const Tensor& to) {
+  if (from.dtype() == DType::string) {
+    std::ranges::copy(from.values<std::string>(), to.values<std::string>().begin());
+  } else if (from.size_bytes() > 0) {
+    std::memmove(to.data(), from.data(), from.size_bytes());
+  }
+}
+
+bool overlap(const TensorView& first, const TensorView& second) {
+  const auto a = reinterpret_cast<std::uintptr_t>(first.data());
+  const auto b = reinterpret_cast<std::uintptr_t>(second.data());
+  return std::max(a, b) < std::min(a + first.size_bytes(), b + second.size_bytes());
+}
+
+void Storage::download(const TensorView& tensor, void* /*to*/) {
+  fail(ErrorCode::unsupported,
+       "This tensor wraps the caller's own memory on {}. Copy it with the library that owns it.",
+       to_string(tensor.location()));
+}
+
+TensorView::TensorView(const void* data, DType dtype, Shape shape, Location location)
+    : data_(data),
+      dtype_(dtype),
+      shape_(std::move(shape)),
+      location_(location),
+      size_(element_count(shape_)),
+      size_bytes_(packed_bytes(dtype, size_)) {
+  if (data == nullptr && size_ > 0) {
+    fail(ErrorCode::invalid_argument, "A {} tensor needs data, but its pointer is null.",
+         describe(*this));
+  }
+  if (dtype == DType::string && !location.on_host()) {
+    fail(ErrorCode::invalid_argument, "A string tensor must be on the host, not on {}.",
+         to_string(location));
+  }
+}
+
+void TensorView::expect_size(std::size_t given) const {
+  if (given != size_) {
+    fail(ErrorCode::invalid_argument, "The shape {} needs {} values, but {} were given.",
+         describe(shape_), size_, given);
+  }
+}
+
+void TensorView::expect_host(DType wanted) const {
+  if (wanted != dtype_) {
+    fail(ErrorCode::invalid_argument, "The tensor holds {}, not {}.", to_string(dtype_),
+         to_string(wanted));
+  }
+  if (!location_.on_host()) {
+    fail(ErrorCode::invalid_argument, "The tensor is on {}. Call to_host() to read its values.",
+         to_string(location_));
+  }
+}
+
+Tensor Tensor::empty(DType dtype, Shape shape) {
+  if (dtype == DType::string) {
+    auto strings = std::make_shared<OwnedStorage<std::vector<std::string>>>(
+        std::vector<std::string>(element_count(shape)));
+    return {TensorView(strings->owner().data(), dtype, std::move(shape)), strings};
+  }
+  const std::size_t bytes = tensor_bytes(dtype, shape);
+  // Aligned for any vector unit, and never null, which other libraries' tensors dislike.
+  std::unique_ptr<void, FreeMemory> memory(std::aligned_alloc(64, (bytes / 64 + 1) * 64));
+  if (!memory) {
+    fail(ErrorCode::out_of_memory, "The host has no room for a {} {} tensor of {}.",
+         to_string(dtype), describe(shape), describe_bytes(bytes));
+  }
+  TensorView view(memory.get(), dtype, std::move(shape));
+  return {std::move(view), std::make_shared<OwnedStorage<decltype(memory)>>(std::move(memory))};
+}
+
+Tensor Tensor::copy_of(const TensorView& source) {
+  if (!source.location().on_host()) {
+    fail(ErrorCode::invalid_argument, "Only a host tensor can be copied, but this one is on {}.",
+         to_string(source.location()));
+  }
+  Tensor copy = empty(source.dtype(), source.shape());
+  copy_elements(source, copy);
+  return copy;
+}
+
+Tensor Tensor::wrap(void* data, DType dtype, Shape shape, Location location,
+                    std::shared_ptr<void> owner) {
+  return {TensorView(data, dtype, std::move(shape), location),
+          std::make_shared<OwnedStorage<std::shared_ptr<void>>>(std::move(owner))};
+}
+
+void Tensor::use_on(StreamHandle stream) const {
+  if (storage_) storage_->use_on(stream);
+}
+
+Tensor Tensor::to_host() const {
+  if (location().on_host()) return *this;
+  Tensor copy = empty(dtype(), shape());
+  storage_->download(view_, copy.data());
+  return copy;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,75 @@
+#define FMT_HEADER_ONLY
+#include "core/text.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace ortlane {
+namespace {
+
+/// The length of the printable character that starts `text`, or 0.
+std::size_t printable_length(std::string_view text) {
+  const auto at = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
+  if (at(0) < 0x80) return at(0) >= 0x20 && at(0) != 0x7f ? 1 : 0;
+  if (at(0) < 0xc2 || at(0) > 0xf4) return 0;
+  const std::size_t length = 2U + (at(0) >= 0xe0 ? 1U : 0U) + (at(0) >= 0xf0 ? 1U : 0U);
+  if (text.size() < length) return 0;
+  for (std::size_t index = 1; index < length; ++index) {
+    if ((at(index) & 0xc0U) != 0x80) return 0;
+  }
+  const bool control = at(0) == 0xc2 && at(1) < 0xa0;
+  const bool overlong = (at(0) == 0xe0 && at(1) < 0xa0) || (at(0) == 0xf0 && at(1) < 0x90);
+  const bool no_character = (at(0) == 0xed && at(1) >= 0xa0) || (at(0) == 0xf4 && at(1) >= 0x90);
+  return control || overlong || no_character ? 0 : length;
+}
+
+}  // namespace
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string joined;
+  for (const auto& part : parts) {
+    if (&part != parts.data()) joined += separator;
+    joined += part;
+  }
+  return joined;
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t length = printable_length(text);
+    result += length > 0 ? std::string(text.substr(0, length))
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(length > 0 ? length : 1);
+  }
+  return result;
+}
+
+std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
+
+std::string describe(const Shape& shape) {
+  std::vector<std::string> sizes;
+  sizes.reserve(shape.size());
+  for (const auto size : shape) sizes.push_back(std::to_string(size));
+  return '[' + join(sizes, ",") + ']';
+}
+
+std::string describe(const TensorView& tensor) {
+  return fmt::format("{} {}", to_string(tensor.dtype()), describe(tensor.shape()));
+}
+
+std::string describe_bytes(std::size_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
+  double amount = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.1f} {}", amount, units.at(unit));
+}
+
+}  // namespace ortlane

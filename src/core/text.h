@@ -1,0 +1,45 @@
+#pragma once
+
+#include <fmt/base.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ortlane/error.h"
+#include "ortlane/tensor.h"
+
+namespace ortlane {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+/// `fmt::format`, with fmt's large header compiled in one file instead of in all.
+template <class... Args>
+std::string format(fmt::format_string<const Args&...> pattern, const Args&... args) {
+  return format_arguments(pattern.str, fmt::make_format_args(args...));
+}
+
+template <class... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> pattern,
+                       const Args&... args) {
+  throw Error(code, format_arguments(pattern.str, fmt::make_format_args(args...)));
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// Escapes control characters and invalid UTF-8, so that a name from a file cannot drive a
+/// terminal.
+std::string printable(std::string_view text);
+/// `printable`, in double quotes.
+std::string quote(std::string_view text);
+
+/// "[1,3,224,224]".
+std::string describe(const Shape& shape);
+/// "float32 [1,3,224,224]".
+std::string describe(const TensorView& tensor);
+/// "1.5 MiB".
+std::string describe_bytes(std::size_t bytes);
+
+}  // namespace ortlane

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include "core/request.h"
+
+namespace ortlane {
+
+enum class Waited { ready, timed_out, interrupted };
+
+/// Throws the error for a wait that did not end in `ready`.
+void check_waited(Waited outcome);
+
+/// Waits on `changed` until `ready()`, or until the request's patience runs out.
+template <class Ready>
+Waited wait_patiently(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,
+                      const Patience& patience, const Ready& ready) {
+  constexpr std::chrono::milliseconds kPollInterval(20);
+  while (!ready()) {
+    if (!patience.deadline && patience.interrupted == nullptr) {
+      changed.wait(lock, ready);
+      break;
+    }
+    const auto now = Clock::now();
+    if (patience.deadline && now >= *patience.deadline) return Waited::timed_out;
+    const auto poll = now + kPollInterval;
+    if (changed.wait_until(lock, std::min(patience.deadline.value_or(poll), poll), ready)) break;
+    if (patience.interrupted != nullptr) {
+      lock.unlock();  // The callback is the caller's, and may take locks of its own.
+      const bool stop = (*patience.interrupted)();
+      lock.lock();
+      if (stop) return Waited::interrupted;
+    }
+  }
+  return Waited::ready;
+}
+
+}  // namespace ortlane

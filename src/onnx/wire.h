@@ -1,0 +1,43 @@
+#pragma once
+
+// The protobuf wire format. libprotobuf would copy a model's weights, and stops at 2 GB.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ortlane::wire {
+
+enum class Type { varint = 0, fixed64 = 1, bytes = 2, fixed32 = 5 };
+
+struct Field {
+  std::uint32_t number = 0;
+  Type type = Type::varint;
+  std::uint64_t integer = 0;  ///< Of a varint or a fixed field.
+  std::string_view bytes;     ///< Of a string, message or packed list, inside the reader's input.
+};
+
+/// Reads one message's fields in order. Damage throws `invalid_model`.
+class Reader {
+ public:
+  explicit Reader(std::string_view message) : rest_(message) {}
+
+  std::optional<Field> next();
+
+  /// For packed lists, which are values without tags.
+  bool at_end() const { return rest_.empty(); }
+  std::uint64_t varint();
+  std::uint64_t fixed(std::size_t bytes);
+
+ private:
+  std::string_view take(std::uint64_t count);
+
+  std::string_view rest_;
+};
+
+/// Each returns one encoded field. A message is its fields, concatenated.
+std::string integer_field(std::uint32_t number, std::uint64_t value);
+std::string bytes_field(std::uint32_t number, std::string_view content);
+
+}  // namespace ortlane::wire
