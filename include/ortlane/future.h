@@ -25,7 +25,7 @@ class ORTLANE_API Future {
   /// Withdraws a request that has not started, which then fails as `cancelled`.
   bool cancel() const;
   /// Calls `callback` once the request is done: at once if it already is, else on the thread that
-  /// finishes it. Keep it short. What it throws is dropped.
+  /// finishes it. It should not wait for other requests. What it throws is dropped.
   void on_done(std::function<void(const Future&)> callback) const;
 
  private:

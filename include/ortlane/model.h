@@ -61,7 +61,7 @@ class ORTLANE_API Model {
   Report report() const;
 
   /// Gives back the memory that no weight, plan, running request or held result needs.
-  void trim() const;
+  void trim(TrimOptions options = {}) const;
   /// Waits for running requests, fails waiting ones as `closed`, and frees the model. Results
   /// stay valid, and so do the ports, `stats` and `report`. It may be called again.
   void close() const;

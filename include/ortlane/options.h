@@ -84,8 +84,13 @@ struct RunOptions {
   std::optional<StreamHandle> stream{};
   /// How long the request may wait before it starts. One that has started is finished.
   std::optional<std::chrono::nanoseconds> timeout{};
+  std::optional<WhenFull> when_full{};  ///< Overrides the model's option for this call.
   /// Polled on the calling thread while it waits for its turn. True fails the call as `cancelled`.
   std::function<bool()> interrupted{};
+};
+
+struct TrimOptions {
+  bool plans = false;  ///< Drop the plans too. Shapes that come back earn new ones.
 };
 
 }  // namespace ortlane

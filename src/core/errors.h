@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "ortlane/error.h"
 
 namespace ortlane {
@@ -7,7 +9,8 @@ namespace ortlane {
 /// In a `catch` block: throws the exception at hand, as an `Error` if it is a standard one.
 [[noreturn]] void rethrow_as_error();
 
-/// Runs clean-up that must not throw. It fails only on a lost device, which the next call reports.
+/// For clean-up and callbacks, whose failure has nobody to go to. A lost device fails the next
+/// call.
 template <class Action>
 void ignore_errors(Action&& action) noexcept {
   try {

@@ -123,6 +123,11 @@ std::vector<Fetch> check_fetches(const Signature& signature, Location device,
     }
     fetches[index].port = find_output(signature, name);
   }
+  for (auto& fetch : fetches) {
+    const Port& port = signature.outputs[fetch.port];
+    fetch.on_device = options.keep_on_device && !device.on_host() &&
+                      port.kind == Value::Kind::tensor && port.dtype != DType::string;
+  }
   for (const auto& [name, tensor] : options.into) {
     const std::size_t index = find_output(signature, name);
     const Port& port = signature.outputs[index];
@@ -138,11 +143,22 @@ std::vector<Fetch> check_fetches(const Signature& signature, Location device,
     }
     check_location("The buffer for output", port, tensor.location(), device);
     fetch->into = &tensor;
+    fetch->on_device = !tensor.location().on_host();
   }
   return fetches;
 }
 
 }  // namespace
+
+bool Request::brings_device_memory() const {
+  const auto device_buffer = [](const Fetch& fetch) { return fetch.into && fetch.on_device; };
+  return std::ranges::any_of(feeds, is_on_device) || std::ranges::any_of(fetches, device_buffer);
+}
+
+bool is_on_device(const Input* feed) {
+  return feed != nullptr && feed->kind() == Value::Kind::tensor &&
+         !feed->tensor().location().on_host();
+}
 
 std::size_t find_feed(const Signature& signature, std::string_view name) {
   for (std::size_t index = 0; index < signature.feed_count(); ++index) {
@@ -156,7 +172,6 @@ Request check_request(const Signature& signature, Location device, const Inputs&
                       const RunOptions& options) {
   Request request{.feeds = check_feeds(signature, device, inputs),
                   .fetches = check_fetches(signature, device, options),
-                  .keep_on_device = options.keep_on_device && !device.on_host(),
                   .stream = options.stream};
   // A timeout of years is no limit, and would overflow the clock.
   if (options.timeout && *options.timeout < std::chrono::years(10)) {
@@ -170,6 +185,16 @@ void check_destination(const Port& port, const Tensor& into, DType dtype, const 
   if (into.dtype() != dtype || into.shape() != shape) {
     fail(kInvalid, "Output {} is {} {}, but its buffer is {}. Give a buffer of that shape.",
          quote(port.name), to_string(dtype), describe(shape), describe(into.view()));
+  }
+}
+
+void check_destinations(const Signature& signature, const Request& request,
+                        const std::vector<Value>& values) {
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const Fetch& fetch = request.fetches[index];
+    if (fetch.into == nullptr) continue;
+    const Tensor& made = values[index].tensor();
+    check_destination(signature.outputs[fetch.port], *fetch.into, made.dtype(), made.shape());
   }
 }
 

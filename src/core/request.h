@@ -32,6 +32,7 @@ struct Signature {
 struct Fetch {
   std::size_t port = 0;
   const Tensor* into = nullptr;
+  bool on_device = false;  ///< Where the result goes: to `into`, or to a new tensor.
 };
 
 /// How long a request is willing to wait for its turn.
@@ -44,9 +45,11 @@ struct Patience {
 struct Request {
   std::vector<const Input*> feeds;  ///< One for each of the signature's; null when left out.
   std::vector<Fetch> fetches;
-  bool keep_on_device = false;
   std::optional<StreamHandle> stream{};
   Patience patience{};
+
+  /// Whether it has an input or an output buffer in the caller's device memory.
+  bool brings_device_memory() const;
 };
 
 /// Checks names, kinds, types, shapes and locations, for a model on `device`.
@@ -56,8 +59,15 @@ Request check_request(const Signature& signature, Location device, const Inputs&
 /// Throws unless the caller's buffer for `port` has the type and shape that the run produced.
 void check_destination(const Port& port, const Tensor& into, DType dtype, const Shape& shape);
 
+/// The same for every buffer of a request, against the values of a run without them.
+void check_destinations(const Signature& signature, const Request& request,
+                        const std::vector<Value>& values);
+
 /// The index of the feed called `name`. Throws, naming those there are, if there is none.
 std::size_t find_feed(const Signature& signature, std::string_view name);
+
+/// Whether a feed is given, and is a device tensor.
+bool is_on_device(const Input* feed);
 
 /// The storage of an input that is a `Tensor`, else null.
 Storage* storage_of(const Input& input);

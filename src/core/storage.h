@@ -18,6 +18,8 @@ class Storage {
   virtual bool pinned() const { return false; }
   /// See `Tensor::use_on`.
   virtual void use_on(StreamHandle /*stream*/) {}
+  /// Says that the content is complete after the work now queued on `stream`.
+  virtual void written_on(StreamHandle /*stream*/) {}
   /// Copies `tensor`, which lies in this storage, to host memory, and waits.
   virtual void download(const TensorView& tensor, void* to);
 };

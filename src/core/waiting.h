@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "core/errors.h"
 #include "core/request.h"
 
 namespace ortlane {
@@ -30,7 +31,8 @@ Waited wait_patiently(std::unique_lock<std::mutex>& lock, std::condition_variabl
     if (changed.wait_until(lock, std::min(patience.deadline.value_or(poll), poll), ready)) break;
     if (patience.interrupted != nullptr) {
       lock.unlock();  // The callback is the caller's, and may take locks of its own.
-      const bool stop = (*patience.interrupted)();
+      bool stop = true;
+      ignore_errors([&] { stop = (*patience.interrupted)(); });
       lock.lock();
       if (stop) return Waited::interrupted;
     }

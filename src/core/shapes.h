@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/request.h"
+
+namespace ortlane {
+
+struct ShapedPort {
+  const Port* port;
+  Shape shape;
+};
+
+/// The feeds that `shapes` names, and every other required input with its declared shape. Throws
+/// for an unknown name, an open dimension without a size, or an input that is no tensor.
+std::vector<ShapedPort> resolve_shapes(const Signature& signature,
+                                       const std::map<std::string, Shape>& shapes);
+
+}  // namespace ortlane

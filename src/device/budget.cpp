@@ -1,0 +1,78 @@
+#include "device/budget.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "core/text.h"
+#include "platform/pages.h"
+
+namespace ortlane {
+namespace {
+
+// Large host blocks are mapped, so that releasing one really gives it back.
+constexpr std::size_t kMappedBytes = std::size_t{1} << 20U;
+// ONNX Runtime's CPU kernels may read a little past a buffer's end.
+constexpr std::size_t kOverrunBytes = 64;
+
+void* allocate_host(std::size_t bytes) {
+  if (bytes >= kMappedBytes) return platform::map_pages(bytes + kOverrunBytes);
+  return std::aligned_alloc(kAlignment, round_up(bytes + kOverrunBytes));
+}
+
+void release_host(void* memory, std::size_t bytes) {
+  if (bytes >= kMappedBytes) return platform::unmap_pages(memory, bytes + kOverrunBytes);
+  std::free(memory);  // NOLINT(*-no-malloc)
+}
+
+}  // namespace
+
+std::size_t size_class(std::size_t bytes) {
+  return round_up(std::max(bytes, kAlignment), std::max(std::bit_floor(bytes) / 4, kAlignment));
+}
+
+void* Budget::allocate(Space space, std::size_t bytes) {
+  const bool limited = space == limited_space();
+  auto& held = held_.at(static_cast<std::size_t>(space));
+  // Counted only once it fits, so that a refused request cannot make another one fail.
+  std::size_t before = held;
+  do {
+    if (limited && limit_ > 0 && bytes > limit_ - before) {
+      throw AllocationError(
+          format("Out of memory: {} more is needed, with {} in use of a memory_limit of {}. Use "
+                 "smaller inputs, release held results, or raise memory_limit.",
+                 describe_bytes(bytes), describe_bytes(before), describe_bytes(limit_)),
+          bytes);
+    }
+  } while (!held.compare_exchange_weak(before, before + bytes));
+
+  try {
+    void* memory = space == Space::host ? allocate_host(bytes) : device_->allocate(space, bytes);
+    if (memory == nullptr) {
+      throw AllocationError(
+          format("Out of memory: {} has no room for {} more; this model holds {} there. Use "
+                 "smaller inputs, or free memory elsewhere.",
+                 space == Space::device ? to_string(device_->location()) : "the host",
+                 describe_bytes(bytes), describe_bytes(before)),
+          bytes);
+    }
+    for (std::size_t peak = peak_; limited && peak < before + bytes;) {
+      if (peak_.compare_exchange_weak(peak, before + bytes)) break;
+    }
+    return memory;
+  } catch (...) {
+    held -= bytes;
+    throw;
+  }
+}
+
+void Budget::release(Space space, void* memory, std::size_t bytes) noexcept {
+  if (space == Space::host) {
+    release_host(memory, bytes);
+  } else {
+    device_->release(space, memory, bytes);
+  }
+  held_[static_cast<std::size_t>(space)] -= bytes;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "device/device.h"
+#include "ortlane/error.h"
+
+namespace ortlane {
+
+/// The alignment of every allocation, which CUDA's libraries expect.
+constexpr std::size_t kAlignment = 256;
+
+constexpr std::size_t round_up(std::size_t bytes, std::size_t step = kAlignment) {
+  return (bytes + step - 1) / step * step;
+}
+
+/// Rounds up by at most a quarter, so that similar sizes can reuse each other's memory.
+std::size_t size_class(std::size_t bytes);
+
+class AllocationError : public Error {
+ public:
+  AllocationError(const std::string& message, std::size_t bytes)
+      : Error(ErrorCode::out_of_memory, message), bytes_(bytes) {}
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  std::size_t bytes_;
+};
+
+/// Counts one model's memory. The limit applies to where it computes: the device, or without one
+/// the host.
+class Budget {
+ public:
+  /// A `limit` of 0 is none.
+  Budget(Device* device, std::size_t limit) : device_(device), limit_(limit) {}
+
+  Device& device() const { return *device_; }
+  std::size_t limit() const { return limit_; }
+  std::size_t held(Space space) const { return held_.at(static_cast<std::size_t>(space)); }
+  /// What counts towards the limit.
+  std::size_t used() const { return held(limited_space()); }
+  std::size_t peak() const { return peak_; }
+
+ private:
+  friend class Block;
+  Space limited_space() const { return device_ != nullptr ? Space::device : Space::host; }
+  void* allocate(Space space, std::size_t bytes);
+  void release(Space space, void* memory, std::size_t bytes) noexcept;
+
+  Device* device_;
+  std::size_t limit_;
+  std::array<std::atomic<std::size_t>, 3> held_{};
+  std::atomic<std::size_t> peak_ = 0;
+};
+
+/// One allocation from the driver or the system.
+class Block {
+ public:
+  /// Throws `AllocationError`.
+  Block(std::shared_ptr<Budget> budget, Space space, std::size_t bytes)
+      : budget_(std::move(budget)),
+        space_(space),
+        bytes_(bytes),
+        data_(static_cast<std::byte*>(budget_->allocate(space, bytes))) {}
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() { budget_->release(space_, data_, bytes_); }
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return bytes_; }
+  Space space() const { return space_; }
+  Device& device() const { return budget_->device(); }
+
+ private:
+  std::shared_ptr<Budget> budget_;
+  Space space_;
+  std::size_t bytes_;
+  std::byte* data_;
+};
+
+}  // namespace ortlane

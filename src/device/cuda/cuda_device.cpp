@@ -1,0 +1,269 @@
+#include "device/cuda/cuda_device.h"
+
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "core/errors.h"
+#include "core/text.h"
+#include "device/cuda/cuda_graph.h"
+#include "device/cuda/driver.h"
+#include "platform/library.h"
+#include "platform/pages.h"
+#include "platform/process.h"
+
+namespace ortlane::cuda {
+namespace {
+
+constexpr const char* kForked =
+    "CUDA was started before this process was forked, and cannot be used in it. Load models after "
+    "the fork, or start workers with spawn.";
+
+CUstream as_stream(StreamHandle stream) { return static_cast<CUstream>(stream); }
+CUevent as_event(EventHandle event) { return static_cast<CUevent>(event); }
+CUdeviceptr as_address(const void* memory) { return reinterpret_cast<CUdeviceptr>(memory); }
+
+CUdevice handle_of(int index) {
+  CUdevice handle = 0;
+  check(driver().cuDeviceGet(&handle, index), "find the GPU");
+  return handle;
+}
+
+std::string name_of(int index) {
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), handle_of(index)), "name the GPU");
+  return name.data();
+}
+
+/// A failed capture leaves an error in this thread's CUDA runtime state, which ONNX Runtime's
+/// next kernel would take for its own.
+void clear_runtime_error() {
+  for (const char* name : {"libcudart.so.13", "libcudart.so.12"}) {
+    const auto library = platform::Library::loaded(name);
+    if (auto* clear = library ? library->function<int()>("cudaGetLastError") : nullptr) clear();
+  }
+}
+
+/// The device that the innermost `OnDevice` on this thread has made current.
+thread_local const Device* entered_device = nullptr;
+
+/// Uses the primary context, which it shares with the CUDA runtime and so with ONNX Runtime.
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int index) : index_(index), handle_(handle_of(index)) {
+    check(api_.cuDeviceTotalMem(&total_bytes_, handle_), "read the GPU's size");
+    check(api_.cuDevicePrimaryCtxRetain(&context_, handle_), "open the GPU");
+    idle_stream_ = CudaDevice::create_stream();
+  }
+
+  Location location() const override { return Location::cuda(index_); }
+  std::string name() const override { return name_of(index_); }
+  std::size_t total_bytes() const override { return total_bytes_; }
+
+  std::size_t free_bytes() override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(call(api_.cuMemGetInfo, &free, &total), "read the free memory");
+    return free;
+  }
+
+  void* allocate(Space space, std::size_t bytes) override {
+    if (space == Space::pinned) return allocate_pinned(bytes);
+    CUdeviceptr address = 0;
+    const CUresult result = call(api_.cuMemAlloc, &address, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    check(result, "allocate memory");
+    return reinterpret_cast<void*>(address);
+  }
+
+  void release(Space space, void* memory, std::size_t bytes) noexcept override {
+    if (space == Space::device) return clean_up(api_.cuMemFree, as_address(memory));
+    clean_up(api_.cuMemHostUnregister, memory);
+    if (!platform::exiting()) platform::unmap_pages(memory, bytes);
+  }
+
+  StreamHandle create_stream() override {
+    CUstream stream = nullptr;
+    check(call(api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING), "create a stream");
+    return stream;
+  }
+
+  void destroy_stream(StreamHandle stream) noexcept override {
+    clean_up(api_.cuStreamDestroy, as_stream(stream));
+  }
+
+  EventHandle create_event() override {
+    CUevent event = nullptr;
+    check(call(api_.cuEventCreate, &event, CU_EVENT_DISABLE_TIMING), "create an event");
+    return event;
+  }
+
+  void destroy_event(EventHandle event) noexcept override {
+    clean_up(api_.cuEventDestroy, as_event(event));
+  }
+
+  void copy(Copy kind, void* to, const void* from, std::size_t bytes,
+            StreamHandle stream) override {
+    CUstream on = as_stream(stream);
+    if (kind == Copy::upload) {
+      check(call(api_.cuMemcpyHtoDAsync, as_address(to), from, bytes, on), "upload a tensor");
+    } else if (kind == Copy::download) {
+      check(call(api_.cuMemcpyDtoHAsync, to, as_address(from), bytes, on), "download a tensor");
+    } else {
+      check(call(api_.cuMemcpyDtoDAsync, as_address(to), as_address(from), bytes, on),
+            "copy a device tensor");
+    }
+  }
+
+  void record(EventHandle event, StreamHandle stream) override {
+    check(call(api_.cuEventRecord, as_event(event), as_stream(stream)), "record an event");
+  }
+
+  void enqueue_wait(StreamHandle stream, EventHandle event) override {
+    check(call(api_.cuStreamWaitEvent, as_stream(stream), as_event(event), 0), "order two streams");
+  }
+
+  bool event_done(EventHandle event) override {
+    const CUresult result = call(api_.cuEventQuery, as_event(event));
+    if (result != CUDA_ERROR_NOT_READY) check(result, "query an event");
+    return result == CUDA_SUCCESS;
+  }
+
+  void finish_event(EventHandle event) override {
+    check(call(api_.cuEventSynchronize, as_event(event)), "finish a request");
+  }
+
+  void finish_stream(StreamHandle stream) override {
+    check(call(api_.cuStreamSynchronize, as_stream(stream)), "finish a stream");
+  }
+
+  void begin_capture(StreamHandle stream) override {
+    // Relaxed, so that allocation is allowed, on this thread and on others.
+    check(call(api_.cuStreamBeginCapture, as_stream(stream), CU_STREAM_CAPTURE_MODE_RELAXED),
+          "begin a capture");
+  }
+
+  std::unique_ptr<Graph> end_capture(StreamHandle stream) override {
+    const OnDevice current(*this);
+    CUgraph graph = nullptr;
+    const CUresult result = api_.cuStreamEndCapture(as_stream(stream), &graph);
+    clear_runtime_error();
+    check(result, "finish the capture");
+    return adopt_graph(*this, graph);
+  }
+
+  bool is_capturing(StreamHandle stream) override {
+    CUstreamCaptureStatus status{};
+    const CUresult result = call(api_.cuStreamIsCapturing, as_stream(stream), &status);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
+    check(result, "use the given stream");
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  void trim_graph_memory() override {
+    check(call(api_.cuDeviceGraphMemTrim, handle_), "trim graph memory");
+  }
+
+  void check_health() override {
+    const CUresult result = call(api_.cuStreamQuery, as_stream(idle_stream_));
+    if (is_fatal(result)) throw_failure(result, "use the GPU");
+  }
+
+  ThreadState enter() override {
+    if (origin_.forked()) throw Error(ErrorCode::unavailable, kForked);
+    if (platform::exiting()) throw Error(ErrorCode::closed, "The process is exiting.");
+    if (entered_device == this) return {};
+    CUcontext previous = nullptr;
+    check(api_.cuCtxGetCurrent(&previous), "read the current context");
+    if (previous != context_) check(api_.cuCtxSetCurrent(context_), "select the GPU");
+    // In the default mode our waits and allocations would spoil another library's capture.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    api_.cuThreadExchangeStreamCaptureMode(&mode);
+    entered_device = this;
+    return {.context = previous, .capture_mode = mode, .displaced = true};
+  }
+
+  void leave(const ThreadState& previous) noexcept override {
+    if (!previous.displaced) return;
+    entered_device = nullptr;
+    auto mode = static_cast<CUstreamCaptureMode>(previous.capture_mode);
+    api_.cuThreadExchangeStreamCaptureMode(&mode);
+    if (previous.context != context_)
+      api_.cuCtxSetCurrent(static_cast<CUcontext>(previous.context));
+  }
+
+ private:
+  template <class... Parameters>
+  CUresult call(CUresult (*function)(Parameters...),
+                std::type_identity_t<Parameters>... arguments) {
+    const OnDevice current(*this);
+    return function(arguments...);
+  }
+
+  template <class Handle>
+  void clean_up(CUresult (*function)(Handle), Handle handle) noexcept {
+    ignore_errors([&] { call(function, handle); });
+  }
+
+  /// Our own pages, so that a result in them stays readable in a forked child and during exit.
+  void* allocate_pinned(std::size_t bytes) {
+    const OnDevice current(*this);
+    void* pages = platform::map_pages(bytes);
+    if (pages == nullptr) return nullptr;
+    const CUresult result = api_.cuMemHostRegister(pages, bytes, CU_MEMHOSTREGISTER_PORTABLE);
+    if (result != CUDA_SUCCESS) {
+      platform::unmap_pages(pages, bytes);
+      if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+      throw_failure(result, "pin host memory");
+    }
+    platform::keep_across_fork(pages, bytes);
+    return pages;
+  }
+
+  const Driver& api_ = driver();
+  platform::Origin origin_;
+  int index_;
+  CUdevice handle_;
+  CUcontext context_ = nullptr;
+  std::size_t total_bytes_ = 0;
+  StreamHandle idle_stream_ = nullptr;
+};
+
+int device_count() {
+  int count = 0;
+  const CUresult result = driver().cuDeviceGetCount(&count);
+  if (result == CUDA_ERROR_NOT_INITIALIZED) throw Error(ErrorCode::unavailable, kForked);
+  check(result, "count the GPUs");
+  return count;
+}
+
+}  // namespace
+
+Device& open_device(int index) {
+  if (const int count = device_count(); index >= count) {
+    fail(ErrorCode::unavailable,
+         "There is no cuda:{}: this process sees {} GPU(s). Choose a lower number, or check "
+         "CUDA_VISIBLE_DEVICES.",
+         index, count);
+  }
+  static std::mutex mutex;
+  static auto* const devices = new std::map<int, CudaDevice>;  // Results outlive main.
+  const std::lock_guard lock(mutex);
+  return devices->try_emplace(index, index).first->second;
+}
+
+std::vector<std::string> device_names() {
+  std::vector<std::string> names(device_count());
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    names[index] = name_of(static_cast<int>(index));
+  }
+  return names;
+}
+
+int driver_version() {
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "read the driver's version");
+  return version;
+}
+
+}  // namespace ortlane::cuda

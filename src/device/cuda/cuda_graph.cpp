@@ -1,0 +1,87 @@
+#include "device/cuda/cuda_graph.h"
+
+#include <vector>
+
+#include "core/errors.h"
+
+namespace ortlane::cuda {
+namespace {
+
+bool is_host(CUmemorytype type, CUdeviceptr unified) {
+  if (type != CU_MEMORYTYPE_UNIFIED) return type == CU_MEMORYTYPE_HOST;
+  // The driver knows nothing of pageable memory, and fails the question.
+  unsigned found = CU_MEMORYTYPE_HOST;
+  driver().cuPointerGetAttribute(&found, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, unified);
+  return found != CU_MEMORYTYPE_DEVICE;
+}
+
+void read_copy(CUgraphNode node, GraphContents& contents) {
+  CUDA_MEMCPY3D copy{};
+  check(driver().cuGraphMemcpyNodeGetParams(node, &copy), "read a graph's copy");
+  contents.involves_host |= is_host(copy.dstMemoryType, copy.dstDevice);
+  if (!is_host(copy.srcMemoryType, copy.srcDevice)) return;
+  const auto* base = copy.srcMemoryType == CU_MEMORYTYPE_HOST
+                         ? static_cast<const std::byte*>(copy.srcHost)
+                         : reinterpret_cast<const std::byte*>(copy.srcDevice);
+  const std::size_t first_row = copy.srcZ * copy.srcHeight + copy.srcY;
+  const std::size_t further_rows = (copy.Depth - 1) * copy.srcHeight + copy.Height - 1;
+  contents.host_reads.push_back({base + first_row * copy.srcPitch + copy.srcXInBytes,
+                                 further_rows * copy.srcPitch + copy.WidthInBytes});
+}
+
+void read_nodes(CUgraph graph, GraphContents& contents) {
+  std::size_t count = 0;
+  check(driver().cuGraphGetNodes(graph, nullptr, &count), "read a graph");
+  if (count == 0) return;
+  std::vector<CUgraphNode> nodes(count);
+  check(driver().cuGraphGetNodes(graph, nodes.data(), &count), "read a graph");
+  for (CUgraphNode node : nodes) {
+    CUgraphNodeType type{};
+    check(driver().cuGraphNodeGetType(node, &type), "read a graph");
+    ++contents.nodes;
+    contents.involves_host |= type == CU_GRAPH_NODE_TYPE_HOST;
+    if (type == CU_GRAPH_NODE_TYPE_MEMCPY) read_copy(node, contents);
+    if (type == CU_GRAPH_NODE_TYPE_GRAPH) {
+      CUgraph child = nullptr;
+      check(driver().cuGraphChildGraphNodeGetGraph(node, &child), "read a graph");
+      read_nodes(child, contents);
+    }
+  }
+}
+
+class CudaGraph final : public Graph {
+ public:
+  CudaGraph(Device& device, CUgraph captured) : device_(device) {
+    const auto destroy = [](CUgraph graph) { driver().cuGraphDestroy(graph); };
+    const std::unique_ptr<CUgraph_st, decltype(destroy)> owner(captured);
+    read_nodes(captured, contents_);
+    check(driver().cuGraphInstantiateWithFlags(&executable_, captured, 0), "prepare a graph");
+  }
+
+  ~CudaGraph() override {
+    ignore_errors([&] {
+      const OnDevice current(device_);
+      driver().cuGraphExecDestroy(executable_);
+    });
+  }
+
+  const GraphContents& contents() const override { return contents_; }
+
+  void launch(StreamHandle stream) override {
+    const OnDevice current(device_);
+    check(driver().cuGraphLaunch(executable_, static_cast<CUstream>(stream)), "launch a graph");
+  }
+
+ private:
+  Device& device_;
+  GraphContents contents_;
+  CUgraphExec executable_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> adopt_graph(Device& device, CUgraph captured) {
+  return std::make_unique<CudaGraph>(device, captured);
+}
+
+}  // namespace ortlane::cuda

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ortlane/tensor.h"
+
+namespace ortlane {
+
+enum class Space { device, pinned, host };
+enum class Copy { upload, download, on_device };
+
+using EventHandle = void*;
+
+struct ByteRange {
+  const void* start = nullptr;
+  std::size_t bytes = 0;
+
+  bool contains(const ByteRange& other) const {
+    const auto offset =
+        reinterpret_cast<std::uintptr_t>(other.start) - reinterpret_cast<std::uintptr_t>(start);
+    return offset <= bytes && other.bytes <= bytes - offset;
+  }
+};
+
+/// What a captured graph does outside the device.
+struct GraphContents {
+  int nodes = 0;
+  std::vector<ByteRange> host_reads;  ///< Read again by every replay.
+  bool involves_host = false;         ///< It downloads, or calls a host function.
+};
+
+/// Captured work. It replays on the addresses that it was captured with.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  virtual ~Graph() = default;
+
+  virtual const GraphContents& contents() const = 0;
+  virtual void launch(StreamHandle stream) = 0;
+};
+
+/// The seam between ortlane and a GPU. A device lives until the process ends. Any thread may call
+/// it, and finds its own CUDA state unchanged afterwards.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  virtual Location location() const = 0;
+  virtual std::string name() const = 0;
+  virtual std::size_t total_bytes() const = 0;
+  virtual std::size_t free_bytes() = 0;
+
+  /// Device or pinned memory. Null when there is no room.
+  virtual void* allocate(Space space, std::size_t bytes) = 0;
+  /// May wait on the whole device.
+  virtual void release(Space space, void* memory, std::size_t bytes) noexcept = 0;
+
+  /// The stream is not ordered with the default stream.
+  virtual StreamHandle create_stream() = 0;
+  virtual void destroy_stream(StreamHandle stream) noexcept = 0;
+  virtual EventHandle create_event() = 0;
+  virtual void destroy_event(EventHandle event) noexcept = 0;
+
+  /// Enqueues a copy. Pinned memory must stay unchanged, and pageable memory valid, until it ends.
+  virtual void copy(Copy kind, void* to, const void* from, std::size_t bytes,
+                    StreamHandle stream) = 0;
+  virtual void record(EventHandle event, StreamHandle stream) = 0;
+  /// Later work on `stream` waits for the event's latest record. The host does not.
+  virtual void enqueue_wait(StreamHandle stream, EventHandle event) = 0;
+  /// An event that was never recorded is done.
+  virtual bool event_done(EventHandle event) = 0;
+  virtual void finish_event(EventHandle event) = 0;
+  virtual void finish_stream(StreamHandle stream) = 0;
+
+  virtual void begin_capture(StreamHandle stream) = 0;
+  /// Always ends the capture. Throws if it was spoiled.
+  virtual std::unique_ptr<Graph> end_capture(StreamHandle stream) = 0;
+  virtual bool is_capturing(StreamHandle stream) = 0;
+  /// Gives back what the driver reserved for graphs' own allocations.
+  virtual void trim_graph_memory() = 0;
+
+  /// Throws `device_lost` after a fatal error, also one that another library met.
+  virtual void check_health() = 0;
+
+  /// What `enter` displaced.
+  struct ThreadState {
+    void* context = nullptr;
+    int capture_mode = 0;
+    bool displaced = false;
+  };
+  virtual ThreadState enter() = 0;
+  virtual void leave(const ThreadState& previous) noexcept = 0;
+};
+
+/// Makes a device the thread's current one for a scope, which ONNX Runtime's calls need: they
+/// change the current device and leave it changed.
+class OnDevice {
+ public:
+  explicit OnDevice(Device& device) : device_(device), previous_(device.enter()) {}
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() { device_.leave(previous_); }
+
+ private:
+  Device& device_;
+  Device::ThreadState previous_;
+};
+
+class Event {
+ public:
+  explicit Event(Device& device) : device_(&device), handle_(device.create_event()) {}
+  Event(Event&& other) noexcept
+      : device_(other.device_), handle_(std::exchange(other.handle_, nullptr)) {}
+  Event& operator=(Event&&) = delete;
+  ~Event() {
+    if (handle_ != nullptr) device_->destroy_event(handle_);
+  }
+
+  void record(StreamHandle stream) { device_->record(handle_, stream); }
+  /// Later work on `stream` waits for the latest record.
+  void hold_back(StreamHandle stream) const { device_->enqueue_wait(stream, handle_); }
+  /// Orders later work on `then` after what is now queued on `first`.
+  void order(StreamHandle first, StreamHandle then) {
+    record(first);
+    hold_back(then);
+  }
+  bool done() const { return device_->event_done(handle_); }
+  void finish() const { device_->finish_event(handle_); }
+
+ private:
+  Device* device_;
+  EventHandle handle_;
+};
+
+class Stream {
+ public:
+  explicit Stream(Device& device) : device_(device), handle_(device.create_stream()) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() { device_.destroy_stream(handle_); }
+
+  StreamHandle handle() const { return handle_; }
+  void copy(Copy kind, void* to, const void* from, std::size_t bytes) const {
+    if (bytes > 0) device_.copy(kind, to, from, bytes, handle_);
+  }
+  void finish() const { device_.finish_stream(handle_); }
+
+ private:
+  Device& device_;
+  StreamHandle handle_;
+};
+
+}  // namespace ortlane

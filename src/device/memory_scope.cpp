@@ -1,0 +1,83 @@
+#include "device/memory_scope.h"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <unordered_map>
+
+namespace ortlane {
+namespace {
+
+thread_local MemoryScope* current_scope = nullptr;
+
+/// Owners of the live allocations, by address. There are several so that threads rarely meet.
+struct alignas(64) Shard {
+  std::mutex mutex;
+  std::unordered_map<void*, std::shared_ptr<const void>> owners;
+};
+
+Shard& shard_of(const void* memory) {
+  static auto* const shards = new std::array<Shard, 64>;  // Never destroyed: results outlive main.
+  return (*shards)[(reinterpret_cast<std::uintptr_t>(memory) * 0x9e3779b97f4a7c15U) >> 58U];
+}
+
+void* remember(void* memory, std::shared_ptr<const void> owner) {
+  Shard& shard = shard_of(memory);
+  const std::lock_guard lock(shard.mutex);
+  shard.owners.emplace(memory, std::move(owner));
+  return memory;
+}
+
+const std::shared_ptr<Arena>& arena_for(const Scratch& scratch, Space space) {
+  if (space == Space::device) return scratch.device;
+  return space == Space::pinned ? scratch.pinned : scratch.host;
+}
+
+}  // namespace
+
+void CapturedMemory::keep_content(ByteRange range, std::shared_ptr<const void> owner) {
+  contents_.emplace_back(range, std::move(owner));
+}
+
+bool CapturedMemory::holds_content(ByteRange range) const {
+  return std::ranges::any_of(contents_,
+                             [&](const auto& kept) { return kept.first.contains(range); });
+}
+
+MemoryScope::MemoryScope(const Scratch& scratch, CapturedMemory* captured)
+    : scratch_(scratch), captured_(captured), outer_(std::exchange(current_scope, this)) {}
+
+MemoryScope::~MemoryScope() { current_scope = outer_; }
+
+void* MemoryScope::allocate(Space space, std::size_t bytes,
+                            const std::shared_ptr<Budget>& unscoped) {
+  if (bytes == 0) return nullptr;
+  MemoryScope* scope = current_scope;
+  try {
+    if (scope == nullptr || !arena_for(scope->scratch_, space)) {
+      auto block = std::make_shared<Block>(scope != nullptr ? scope->scratch_.budget : unscoped,
+                                           space, bytes);
+      return remember(block->data(), block);
+    }
+    auto lease = std::make_shared<Arena::Lease>(arena_for(scope->scratch_, space), bytes);
+    if (scope->captured_ != nullptr && space == Space::device) {
+      scope->captured_->keep_addresses(*lease);
+    } else if (scope->captured_ != nullptr) {
+      scope->captured_->keep_content({lease->data(), bytes}, lease);
+    }
+    void* memory = lease->data();
+    return remember(memory, std::move(lease));
+  } catch (const Error&) {
+    if (scope != nullptr) scope->failure_ = std::current_exception();
+    throw;
+  }
+}
+
+void MemoryScope::release(void* memory) noexcept {
+  Shard& shard = shard_of(memory);
+  std::unique_lock lock(shard.mutex);
+  const auto owner = shard.owners.extract(memory);
+  lock.unlock();
+}
+
+}  // namespace ortlane

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "device/arena.h"
+
+namespace ortlane {
+
+/// Where a session's allocations come from. A space without an arena gets a block for each.
+struct Scratch {
+  std::shared_ptr<Budget> budget;
+  std::shared_ptr<Arena> device{};
+  std::shared_ptr<Arena> pinned{};
+  std::shared_ptr<Arena> host{};
+};
+
+/// The memory that a graph touches, kept for as long as the graph.
+class CapturedMemory {
+ public:
+  /// Device addresses stay valid, but are shared with the other graphs of the lane.
+  void keep_addresses(const Arena::Lease& lease) { slabs_.insert(lease.slab()); }
+  /// Host memory is the graph's alone, because each replay reads it again.
+  void keep_content(ByteRange range, std::shared_ptr<const void> owner);
+  bool holds_content(ByteRange range) const;
+
+ private:
+  std::set<std::shared_ptr<const Block>> slabs_;
+  std::vector<std::pair<ByteRange, std::shared_ptr<const void>>> contents_;
+};
+
+/// Directs what ONNX Runtime allocates on this thread, for as long as the scope lasts.
+class MemoryScope {
+ public:
+  explicit MemoryScope(const Scratch& scratch, CapturedMemory* captured = nullptr);
+  MemoryScope(const MemoryScope&) = delete;
+  MemoryScope& operator=(const MemoryScope&) = delete;
+  ~MemoryScope();
+
+  /// Runs `action`. If it fails after an allocation did, throws the allocation's own error, of
+  /// which ONNX Runtime keeps only the text.
+  template <class Action>
+  auto run(const Action& action) {
+    try {
+      return action();
+    } catch (const Error&) {
+      if (failure_) std::rethrow_exception(failure_);
+      throw;
+    }
+  }
+
+  /// Throws when out of memory: ONNX Runtime does not check for null. `unscoped` serves threads
+  /// that have no scope, such as its workers.
+  static void* allocate(Space space, std::size_t bytes, const std::shared_ptr<Budget>& unscoped);
+  /// Any thread may release, at any time.
+  static void release(void* memory) noexcept;
+
+ private:
+  const Scratch& scratch_;
+  CapturedMemory* captured_;
+  MemoryScope* outer_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace ortlane

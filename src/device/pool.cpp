@@ -1,0 +1,77 @@
+#include "device/pool.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+
+namespace ortlane {
+namespace {
+
+// Freeing can wait on the whole device, so it is left to `trim` unless this much lies idle.
+constexpr std::size_t kMaxIdleBytes = std::size_t{2} << 30U;
+constexpr std::size_t kMinBuffer = 4096;
+
+}  // namespace
+
+Buffer::~Buffer() {
+  ignore_errors([&] { std::ranges::for_each(fences_, &Event::finish); });
+}
+
+Event& Buffer::fence(std::size_t index) {
+  while (fences_.size() <= index) fences_.emplace_back(device());
+  return fences_[index];
+}
+
+bool Buffer::fences_done() const { return std::ranges::all_of(fences_, &Event::done); }
+
+std::unique_ptr<Buffer> Pool::take_idle(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  auto& buffers = idle_[bytes];
+  // The latest comes first: it is the likeliest to be in the processor's cache.
+  for (auto at = buffers.rbegin(); at != buffers.rend(); ++at) {
+    if (!(*at)->fences_done()) continue;
+    auto buffer = std::move(*at);
+    buffers.erase(std::next(at).base());
+    idle_bytes_ -= bytes;
+    return buffer;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Buffer> Pool::acquire(std::size_t bytes) {
+  bytes = size_class(std::max(bytes, kMinBuffer));
+  auto buffer = take_idle(bytes);
+  if (!buffer) buffer = std::make_unique<Buffer>(budget_, space_, bytes);
+  lent_bytes_ += bytes;
+  return {buffer.release(), [pool = shared_from_this()](Buffer* lent) {
+            pool->put_back(std::unique_ptr<Buffer>(lent));
+          }};
+}
+
+void Pool::put_back(std::unique_ptr<Buffer> buffer) noexcept {
+  const std::size_t bytes = buffer->size();
+  lent_bytes_ -= bytes;
+  ignore_errors([&] {
+    const std::lock_guard lock(mutex_);
+    if (closed_ || idle_bytes_ > kMaxIdleBytes) return;
+    idle_[bytes].push_back(std::move(buffer));
+    idle_bytes_ += bytes;
+  });
+}
+
+void Pool::trim() {
+  decltype(idle_) freed;  // Destroyed after the lock is released.
+  const std::lock_guard lock(mutex_);
+  freed.swap(idle_);
+  idle_bytes_ = 0;
+}
+
+void Pool::close() {
+  {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+  }
+  trim();
+}
+
+}  // namespace ortlane

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "device/budget.h"
+
+namespace ortlane {
+
+/// A pooled block, with the events that must complete before it is used again.
+class Buffer {
+ public:
+  Buffer(std::shared_ptr<Budget> budget, Space space, std::size_t bytes)
+      : block_(std::move(budget), space, bytes) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  /// Waits for the fences.
+  ~Buffer();
+
+  std::byte* data() const { return block_.data(); }
+  std::size_t size() const { return block_.size(); }
+  Device& device() const { return block_.device(); }
+  /// Made on first use. One thread at a time may call this.
+  Event& fence(std::size_t index);
+  bool fences_done() const;
+
+ private:
+  Block block_;
+  std::vector<Event> fences_;
+};
+
+/// Reuses the buffers that pass between streams and callers.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  Pool(std::shared_ptr<Budget> budget, Space space) : budget_(std::move(budget)), space_(space) {}
+
+  /// At least `bytes`. It goes back to the pool with its last holder, which may outlive the model.
+  std::shared_ptr<Buffer> acquire(std::size_t bytes);
+  /// Bytes that are with holders now.
+  std::size_t lent_bytes() const { return lent_bytes_; }
+  /// Frees the idle buffers.
+  void trim();
+  /// Trims, and from now on frees each buffer that comes back.
+  void close();
+
+ private:
+  std::unique_ptr<Buffer> take_idle(std::size_t bytes);
+  void put_back(std::unique_ptr<Buffer> buffer) noexcept;
+
+  std::shared_ptr<Budget> budget_;
+  Space space_;
+  std::atomic<std::size_t> lent_bytes_ = 0;
+  std::mutex mutex_;
+  std::map<std::size_t, std::vector<std::unique_ptr<Buffer>>> idle_;
+  std::size_t idle_bytes_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace ortlane

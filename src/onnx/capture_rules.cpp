@@ -1,0 +1,131 @@
+#include "onnx/capture_rules.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::array kBranching{
+    "If"sv,         "Loop"sv,         "Scan"sv,     "SequenceMap"sv,
+    "BeamSearch"sv, "GreedySearch"sv, "Sampling"sv, "WhisperBeamSearch"sv};
+
+constexpr std::array kRandom{"Bernoulli"sv,        "BiasDropout"sv,      "BitmaskBiasDropout"sv,
+                             "BitmaskDropout"sv,   "Dropout"sv,          "Multinomial"sv,
+                             "RandomNormal"sv,     "RandomNormalLike"sv, "RandomUniform"sv,
+                             "RandomUniformLike"sv};
+
+constexpr std::array kDataDependent{"Compress"sv, "DynamicTimeWarping"sv, "NonMaxSuppression"sv,
+                                    "NonZero"sv,  "RemovePadding"sv,      "Unique"sv};
+
+constexpr std::array kKnownDomains{""sv, "ai.onnx"sv, "ai.onnx.ml"sv, "com.microsoft"sv,
+                                   "com.ms.internal.nhwc"sv};
+
+// What ONNX Runtime moves to the CPU to work out shapes. Should one of these read a device tensor
+// after all, the capture fails or shows the download.
+constexpr std::array kShapeArithmetic{"Abs"sv,
+                                      "Add"sv,
+                                      "And"sv,
+                                      "Cast"sv,
+                                      "Ceil"sv,
+                                      "Clip"sv,
+                                      "Concat"sv,
+                                      "ConstantOfShape"sv,
+                                      "Div"sv,
+                                      "Equal"sv,
+                                      "Expand"sv,
+                                      "Flatten"sv,
+                                      "Floor"sv,
+                                      "Gather"sv,
+                                      "Greater"sv,
+                                      "GreaterOrEqual"sv,
+                                      "Identity"sv,
+                                      "Less"sv,
+                                      "LessOrEqual"sv,
+                                      "Max"sv,
+                                      "Min"sv,
+                                      "Mod"sv,
+                                      "Mul"sv,
+                                      "Neg"sv,
+                                      "Not"sv,
+                                      "Or"sv,
+                                      "Pow"sv,
+                                      "Range"sv,
+                                      "Reciprocal"sv,
+                                      "ReduceMax"sv,
+                                      "ReduceMin"sv,
+                                      "ReduceProd"sv,
+                                      "ReduceSum"sv,
+                                      "Reshape"sv,
+                                      "ScatterElements"sv,
+                                      "ScatterND"sv,
+                                      "Shape"sv,
+                                      "Size"sv,
+                                      "Slice"sv,
+                                      "Split"sv,
+                                      "Sqrt"sv,
+                                      "Squeeze"sv,
+                                      "Sub"sv,
+                                      "Tile"sv,
+                                      "Transpose"sv,
+                                      "Unsqueeze"sv,
+                                      "Where"sv};
+
+constexpr std::array kStateless{"Add"sv,     "Cast"sv,       "Concat"sv,    "ConstantOfShape"sv,
+                                "Div"sv,     "Equal"sv,      "Erf"sv,       "Expand"sv,
+                                "Gather"sv,  "Gelu"sv,       "Identity"sv,  "LayerNormalization"sv,
+                                "MatMul"sv,  "Mul"sv,        "Neg"sv,       "Pow"sv,
+                                "Range"sv,   "ReduceMean"sv, "ReduceSum"sv, "Relu"sv,
+                                "Reshape"sv, "Shape"sv,      "Sigmoid"sv,   "Slice"sv,
+                                "Softmax"sv, "Split"sv,      "Sqrt"sv,      "Squeeze"sv,
+                                "Sub"sv,     "Tanh"sv,       "Transpose"sv, "Unsqueeze"sv,
+                                "Where"sv};
+
+// The releases on which the GPU suite has run with that list.
+constexpr std::array kTestedVersions{"1.31."sv};
+
+bool contains(std::span<const std::string_view> list, std::string_view item) {
+  return std::ranges::find(list, item) != list.end();
+}
+
+std::string_view objection(const PlacedNode& node) {
+  if (!contains(kKnownDomains, node.domain)) return "is a custom operator, which may do anything";
+  if (contains(kBranching, node.op)) return "branches, and a graph would freeze one path";
+  if (contains(kRandom, node.op)) return "draws random numbers, which a graph would repeat";
+  if (contains(kDataDependent, node.op)) return "has an output whose shape depends on the data";
+  if (node.on_host && !contains(kShapeArithmetic, node.op)) {
+    return "runs on the CPU, which a graph would skip";
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string find_capture_blocker(std::span<const PlacedNode> nodes) {
+  if (std::ranges::all_of(nodes, &PlacedNode::on_host)) return "none of its nodes runs on the GPU";
+  for (const auto& node : nodes) {
+    const auto reason = objection(node);
+    if (reason.empty()) continue;
+    if (node.name.empty()) return format("an unnamed {} node {}", printable(node.op), reason);
+    return format("the {} node {} {}", printable(node.op), quote(node.name), reason);
+  }
+  return {};
+}
+
+bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
+                                 std::string_view runtime_version) {
+  const auto tested = [&](std::string_view prefix) { return runtime_version.starts_with(prefix); };
+  return std::ranges::any_of(kTestedVersions, tested) &&
+         std::ranges::all_of(nodes, [](const PlacedNode& node) {
+           const bool standard = node.domain.empty() || node.domain == "ai.onnx";
+           return node.on_host || (standard && contains(kStateless, node.op));
+         });
+}
+
+std::span<const std::string_view> stateless_operators() { return kStateless; }
+
+}  // namespace ortlane

@@ -1,0 +1,88 @@
+#include "runtime/allocators.h"
+
+#include <map>
+#include <mutex>
+
+#include "device/memory_scope.h"
+
+namespace ortlane::ort {
+namespace {
+
+OrtMemoryInfo* create_info(Space space, int index) {
+  if (space == Space::host) {
+    return get<OrtMemoryInfo*>(api().CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
+  }
+  const bool pinned = space == Space::pinned;
+  return get<OrtMemoryInfo*>(api().CreateMemoryInfo, pinned ? "CudaPinned" : "Cuda",
+                             OrtDeviceAllocator, index,
+                             pinned ? OrtMemTypeCPUOutput : OrtMemTypeDefault);
+}
+
+std::mutex registry_mutex;
+
+}  // namespace
+
+/// Never destroyed: a tensor that ONNX Runtime made calls `Free` whenever its holder lets go.
+struct OfferedAllocators::Allocator : OrtAllocator {
+  Allocator(Space kind, Device* device)
+      : OrtAllocator{},
+        space(kind),
+        info(create_info(kind, device != nullptr ? device->location().index : 0)),
+        unscoped(std::make_shared<Budget>(device, 0)) {
+    version = ORT_API_VERSION;
+    Alloc = [](OrtAllocator* base, std::size_t bytes) {
+      const auto& self = *static_cast<Allocator*>(base);
+      return MemoryScope::allocate(self.space, bytes, self.unscoped);
+    };
+    Reserve = Alloc;
+    Free = [](OrtAllocator*, void* memory) { MemoryScope::release(memory); };
+    Info = [](const OrtAllocator* base) { return static_cast<const Allocator*>(base)->info; };
+  }
+
+  Space space;
+  const OrtMemoryInfo* info;
+  std::shared_ptr<Budget> unscoped;
+  int offers = 0;
+};
+
+const OrtMemoryInfo* memory_info(Location location) {
+  static const OrtMemoryInfo* const host = create_info(Space::host, 0);
+  if (location.on_host()) return host;
+  static auto* const devices = new std::map<int, const OrtMemoryInfo*>;
+  const std::lock_guard lock(registry_mutex);
+  auto& info = (*devices)[location.index];
+  if (info == nullptr) info = create_info(Space::device, location.index);
+  return info;
+}
+
+OfferedAllocators::OfferedAllocators(Device* device) {
+  static auto* const allocators = new std::map<std::pair<Space, Device*>, Allocator>;
+  const std::lock_guard lock(registry_mutex);
+  try {
+    for (const Space space : {Space::host, Space::pinned, Space::device}) {
+      if (device == nullptr && space != Space::host) break;
+      Device* owner = space == Space::host ? nullptr : device;
+      Allocator& allocator = allocators->try_emplace({space, owner}, space, owner).first->second;
+      if (allocator.offers == 0) check(api().RegisterAllocator(environment(), &allocator));
+      ++allocator.offers;
+      offered_.push_back(&allocator);
+    }
+  } catch (...) {
+    withdraw();
+    throw;
+  }
+}
+
+OfferedAllocators::~OfferedAllocators() {
+  const std::lock_guard lock(registry_mutex);
+  withdraw();
+}
+
+void OfferedAllocators::withdraw() noexcept {
+  for (Allocator* allocator : offered_) {
+    if (--allocator->offers > 0) continue;
+    api().ReleaseStatus(api().UnregisterAllocator(environment(), allocator->info));
+  }
+}
+
+}  // namespace ortlane::ort

@@ -1,0 +1,116 @@
+#include "runtime/cuda_libraries.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/text.h"
+#include "platform/library.h"
+#include "platform/process.h"
+#include "runtime/loader.h"
+#include "runtime/packages.h"
+
+namespace ortlane {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kRuntimePrefix = "libcudart.so.";
+
+/// pip puts each library in nvidia/NAME/lib.
+std::vector<fs::path> pip_folders() {
+  auto packages = package_folders();
+  const fs::path beside_runtime = runtime_info().path.parent_path().parent_path().parent_path();
+  if (std::ranges::find(packages, beside_runtime) == packages.end()) {
+    packages.insert(packages.begin(), beside_runtime);
+  }
+  std::vector<fs::path> folders;
+  folders.reserve(packages.size());
+  for (const auto& folder : packages) folders.push_back(folder / "nvidia");
+  return folders;
+}
+
+std::vector<fs::path> toolkit_folders() {
+  std::vector<fs::path> folders;
+  for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const auto home = platform::environment(name)) folders.push_back(fs::path(*home) / "lib64");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+fs::path load(const std::string& name) {
+  if (const auto present = platform::Library::loaded(name)) return present->path();
+  std::vector<fs::path> candidates;
+  for (const auto& nvidia : pip_folders()) {
+    for (const auto& package : entries_starting(nvidia, "")) {
+      candidates.push_back(package / "lib" / name);
+    }
+  }
+  candidates.emplace_back(name);
+  for (const auto& folder : toolkit_folders()) candidates.push_back(folder / name);
+  for (const auto& candidate : candidates) {
+    if (const auto library = platform::Library::open(candidate.string())) return library->path();
+  }
+  return {};
+}
+
+}  // namespace
+
+CudaLibraries load_cuda_libraries() {
+  const RuntimeInfo& runtime = runtime_info();
+  if (!runtime.has_cuda) {
+    fail(ErrorCode::unavailable,
+         "The ONNX Runtime in {} has no CUDA provider. Replace it: `pip uninstall -y onnxruntime "
+         "onnxruntime-gpu && pip install \"onnxruntime-gpu[cuda,cudnn]\"`.",
+         runtime.path.string());
+  }
+  CudaLibraries found;
+  const auto add = [&](const std::string& name, bool required) {
+    if (std::ranges::find(found.libraries, name, &CudaLibrary::name) != found.libraries.end())
+      return;
+    found.libraries.push_back({name, required, load(name)});
+  };
+  for (const auto& name : platform::needed_libraries(runtime.path.parent_path() /
+                                                     "libonnxruntime_providers_cuda.so")) {
+    if (name.starts_with(kRuntimePrefix)) {
+      std::from_chars(name.data() + kRuntimePrefix.size(), name.data() + name.size(),
+                      found.cuda_major);
+    }
+    if (name != "libcuda.so.1" && (name.starts_with("libcu") || name.starts_with("libnv"))) {
+      add(name, true);
+    }
+  }
+  // Newer providers open these by name, at the first operator that needs one.
+  add("libcudnn.so.9", true);
+  if (found.cuda_major > 0) {
+    add(format("libnvrtc.so.{}", found.cuda_major), false);
+    add(format("libcufft.so.{}", found.cuda_major - 1), false);
+  }
+  for (const auto& folder : pip_folders()) found.searched.push_back((folder / "*/lib").string());
+  found.searched.emplace_back("the system's library path");
+  for (const auto& folder : toolkit_folders()) found.searched.push_back(folder.string());
+  return found;
+}
+
+void check_cuda_libraries(const CudaLibraries& found, int driver_version) {
+  std::vector<std::string> missing;
+  for (const auto& library : found.libraries) {
+    if (library.required && library.path.empty()) missing.push_back(library.name);
+  }
+  const std::string& version = runtime_info().version;
+  if (!missing.empty()) {
+    fail(ErrorCode::unavailable,
+         "ONNX Runtime {} needs {} to use the GPU. Install what is missing: `pip install "
+         "\"onnxruntime-gpu[cuda,cudnn]=={}\"`. Looked in:\n  {}",
+         version, join(missing), version, join(found.searched, "\n  "));
+  }
+  if (driver_version / 1000 < found.cuda_major) {
+    fail(ErrorCode::unavailable,
+         "ONNX Runtime {} needs CUDA {}, but the NVIDIA driver supports only {}.{}. Update the "
+         "driver, or install an onnxruntime-gpu that was built for CUDA {}.",
+         version, found.cuda_major, driver_version / 1000, driver_version % 1000 / 10,
+         driver_version / 1000);
+  }
+}
+
+}  // namespace ortlane

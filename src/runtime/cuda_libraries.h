@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace ortlane {
+
+/// One of NVIDIA's libraries that ONNX Runtime's CUDA provider uses.
+struct CudaLibrary {
+  std::string name;
+  bool required = true;
+  std::filesystem::path path{};  ///< Empty if it was not found.
+};
+
+struct CudaLibraries {
+  int cuda_major = 0;  ///< What the provider was built for; 0 if that cannot be told.
+  std::vector<CudaLibrary> libraries;
+  std::vector<std::string> searched;
+};
+
+/// Loads each library, so that the provider finds it by name. A copy that the process already has,
+/// such as PyTorch's, comes first; then pip's; then the system's. Throws `unavailable` if the
+/// runtime has no CUDA provider.
+CudaLibraries load_cuda_libraries();
+
+/// Throws `unavailable` if a required library is missing, or the driver is too old for them.
+void check_cuda_libraries(const CudaLibraries& found, int driver_version);
+
+}  // namespace ortlane

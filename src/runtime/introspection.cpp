@@ -1,0 +1,157 @@
+#include "runtime/introspection.h"
+
+#include <span>
+
+#include "core/dtypes.h"
+#include "core/text.h"
+
+namespace ortlane::ort {
+namespace {
+
+/// Calls a function that returns a string from an allocator.
+template <class Function, class... Arguments>
+std::string get_text(Function function, Arguments... arguments) {
+  const Allocated<char> text(get<char*>(function, arguments..., default_allocator()));
+  return text ? text.get() : "";
+}
+
+DType element_type(const OrtTensorTypeAndShapeInfo* info) {
+  return static_cast<DType>(get<ONNXTensorElementDataType>(api().GetTensorElementType, info));
+}
+
+std::optional<std::vector<Dimension>> read_shape(const OrtTensorTypeAndShapeInfo* info) {
+  if (!api().TensorTypeAndShape_HasShape(info)) return std::nullopt;
+  const auto rank = get<std::size_t>(api().GetDimensionsCount, info);
+  Shape sizes(rank);
+  std::vector<const char*> names(rank);
+  check(api().GetDimensions(info, sizes.data(), rank));
+  check(api().GetSymbolicDimensions(info, names.data(), rank));
+  std::vector<Dimension> shape(rank);
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    shape[axis] = {std::max<std::int64_t>(sizes[axis], -1), names[axis]};
+  }
+  return shape;
+}
+
+/// Fills in `port` from the inside out, so that the outermost type sets its kind. Returns the
+/// type's name.
+std::string read_type(const OrtTypeInfo* type, Port& port) {
+  const auto read_inner = [&](auto function, const auto* info) {
+    return read_type(make<OrtTypeInfo>(function, info).get(), port);
+  };
+  const auto kind = get<ONNXType>(api().GetOnnxTypeFromTypeInfo, type);
+  if (kind == ONNX_TYPE_TENSOR || kind == ONNX_TYPE_SPARSETENSOR) {
+    const auto* info = get<const OrtTensorTypeAndShapeInfo*>(api().CastTypeInfoToTensorInfo, type);
+    port.kind = kind == ONNX_TYPE_TENSOR ? Value::Kind::tensor : Value::Kind::none;
+    port.dtype = element_type(info);
+    port.shape = read_shape(info);
+    return format("{}tensor({})", kind == ONNX_TYPE_TENSOR ? "" : "sparse_", onnx_name(port.dtype));
+  }
+  if (kind == ONNX_TYPE_OPTIONAL) {
+    port.optional = true;
+    const auto* info = get<const OrtOptionalTypeInfo*>(api().CastTypeInfoToOptionalTypeInfo, type);
+    return format("optional({})", read_inner(api().GetOptionalContainedTypeInfo, info));
+  }
+  std::string name = "opaque";
+  Value::Kind outer = Value::Kind::none;
+  if (kind == ONNX_TYPE_SEQUENCE) {
+    const auto* info = get<const OrtSequenceTypeInfo*>(api().CastTypeInfoToSequenceTypeInfo, type);
+    name = format("seq({})", read_inner(api().GetSequenceElementType, info));
+    outer = Value::Kind::sequence;
+  } else if (kind == ONNX_TYPE_MAP) {
+    const auto* info = get<const OrtMapTypeInfo*>(api().CastTypeInfoToMapTypeInfo, type);
+    port.key_dtype = static_cast<DType>(get<ONNXTensorElementDataType>(api().GetMapKeyType, info));
+    name = format("map({},{})", onnx_name(port.key_dtype), read_inner(api().GetMapValueType, info));
+    outer = Value::Kind::map;
+  }
+  port.kind = outer;
+  port.shape.reset();
+  return name;
+}
+
+std::vector<Port> read_ports(const OrtSession* session,
+                             decltype(OrtApi::SessionGetInputCount) count,
+                             decltype(OrtApi::SessionGetInputName) name,
+                             decltype(OrtApi::SessionGetInputTypeInfo) type) {
+  std::vector<Port> ports(get<std::size_t>(count, session));
+  for (std::size_t index = 0; index < ports.size(); ++index) {
+    ports[index].name = get_text(name, session, index);
+    ports[index].type = read_type(make<OrtTypeInfo>(type, session, index).get(), ports[index]);
+  }
+  return ports;
+}
+
+Metadata read_metadata(const OrtSession* session) {
+  const auto owner = make<OrtModelMetadata>(api().SessionGetModelMetadata, session);
+  const OrtModelMetadata* all = owner.get();
+  Metadata metadata{.producer = get_text(api().ModelMetadataGetProducerName, all),
+                    .graph_name = get_text(api().ModelMetadataGetGraphName, all),
+                    .domain = get_text(api().ModelMetadataGetDomain, all),
+                    .description = get_text(api().ModelMetadataGetDescription, all),
+                    .graph_description = get_text(api().ModelMetadataGetGraphDescription, all),
+                    .version = get<std::int64_t>(api().ModelMetadataGetVersion, all),
+                    .custom = {}};
+  char** keys = nullptr;
+  const auto count = get<std::int64_t>(api().ModelMetadataGetCustomMetadataMapKeys, all,
+                                       default_allocator(), &keys);
+  const Allocated<char*> list(keys);
+  for (char* key : std::span(keys, count)) {
+    const Allocated<char> owned_key(key);
+    const Allocated<char> value(
+        get<char*>(api().ModelMetadataLookupCustomMetadataMap, all, default_allocator(), key));
+    metadata.custom[key] = value ? value.get() : "";
+  }
+  return metadata;
+}
+
+}  // namespace
+
+Signature read_signature(const OrtSession* session) {
+  const OrtApi& c = api();
+  Signature signature{
+      read_ports(session, c.SessionGetInputCount, c.SessionGetInputName, c.SessionGetInputTypeInfo),
+      read_ports(session, c.SessionGetOverridableInitializerCount,
+                 c.SessionGetOverridableInitializerName,
+                 c.SessionGetOverridableInitializerTypeInfo),
+      read_ports(session, c.SessionGetOutputCount, c.SessionGetOutputName,
+                 c.SessionGetOutputTypeInfo),
+      read_metadata(session)};
+  for (auto& port : signature.initializers) port.optional = true;
+  return signature;
+}
+
+Placement read_placement(const OrtSession* session, const Signature& signature) {
+  Placement placement;
+  const OrtEpAssignedSubgraph* const* groups = nullptr;
+  const auto group_count =
+      get<std::size_t>(api().Session_GetEpGraphAssignmentInfo, session, &groups);
+  for (const auto* group : std::span(groups, group_count)) {
+    const std::string_view provider = get<const char*>(api().EpAssignedSubgraph_GetEpName, group);
+    const OrtEpAssignedNode* const* nodes = nullptr;
+    const auto node_count = get<std::size_t>(api().EpAssignedSubgraph_GetNodes, group, &nodes);
+    for (const auto* node : std::span(nodes, node_count)) {
+      placement.nodes.push_back({get<const char*>(api().EpAssignedNode_GetName, node),
+                                 get<const char*>(api().EpAssignedNode_GetDomain, node),
+                                 get<const char*>(api().EpAssignedNode_GetOperatorType, node),
+                                 provider == "CPUExecutionProvider"});
+    }
+  }
+
+  // ONNX Runtime does not say where it wants an overridden initializer. If that is the host, the
+  // capture fails and the request runs eagerly.
+  placement.host_feeds.resize(signature.feed_count());
+  std::vector<const OrtMemoryInfo*> places(signature.inputs.size());
+  if (!places.empty()) {
+    check(api().SessionGetMemoryInfoForInputs(session, places.data(), places.size()));
+  }
+  for (std::size_t index = 0; index < places.size(); ++index) {
+    OrtMemoryInfoDeviceType type{};
+    api().MemoryInfoGetDeviceType(places[index], &type);
+    placement.host_feeds[index] =
+        type == OrtMemoryInfoDeviceType_CPU ||
+        api().MemoryInfoGetDeviceMemType(places[index]) != OrtDeviceMemoryType_DEFAULT;
+  }
+  return placement;
+}
+
+}  // namespace ortlane::ort

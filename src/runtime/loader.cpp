@@ -1,0 +1,170 @@
+#include "runtime/loader.h"
+
+#include <atomic>
+#include <charconv>
+#include <mutex>
+#include <span>
+
+#include "core/text.h"
+#include "ortlane/runtime.h"
+#include "platform/library.h"
+#include "platform/process.h"
+#include "runtime/ort.h"
+#include "runtime/packages.h"
+
+namespace ortlane {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kInstall =
+    "Install one: `pip install onnxruntime`, or for NVIDIA GPUs `pip install "
+    "\"onnxruntime-gpu[cuda,cudnn]\"`. Or set ORTLANE_RUNTIME to your own libonnxruntime.so.";
+
+struct Runtime {
+  const OrtApiBase* base;
+  const OrtApi* api;
+  OrtEnv* environment;
+  RuntimeInfo info;
+};
+
+std::mutex loading_mutex;
+std::atomic<const Runtime*> loaded_runtime = nullptr;
+
+/// Why this copy cannot be used, or nothing. Asking an old copy for our API would make it print.
+std::string objection(const OrtApiBase& base) {
+  const std::string_view version = base.GetVersionString();
+  int minor = 0;
+  if (version.starts_with("1.")) std::from_chars(version.begin() + 2, version.end(), minor);
+  if (!version.starts_with("1.") || minor >= ORT_API_VERSION) return {};
+  return format("is version {}, and 1.{} or newer is needed", version, ORT_API_VERSION);
+}
+
+/// Nothing here may use `ort::check`, which would come back to the loader.
+const Runtime* start(const OrtApiBase& base) {
+  const OrtApi* api = base.GetApi(ORT_API_VERSION);
+  if (api == nullptr) {
+    fail(ErrorCode::unavailable, "ONNX Runtime {} does not offer API version {}. {}",
+         base.GetVersionString(), ORT_API_VERSION, kInstall);
+  }
+  const auto expect = [&](OrtStatus* status) {
+    if (status == nullptr) return;
+    const std::string message = api->GetErrorMessage(status);
+    api->ReleaseStatus(status);
+    fail(ErrorCode::unavailable, "ONNX Runtime did not start: {}", message);
+  };
+  auto runtime = std::make_unique<Runtime>(
+      Runtime{&base, api, nullptr, {base.GetVersionString(), platform::library_containing(&base)}});
+  const auto silent = [](void*, OrtLoggingLevel, const char*, const char*, const char*,
+                         const char*) {};
+  expect(api->CreateEnvWithCustomLogger(silent, nullptr, ORT_LOGGING_LEVEL_FATAL, "ortlane",
+                                        &runtime->environment));
+  char** providers = nullptr;
+  int count = 0;
+  expect(api->GetAvailableProviders(&providers, &count));
+  for (const std::string_view provider : std::span(providers, count)) {
+    runtime->info.has_cuda |= provider == "CUDAExecutionProvider";
+  }
+  expect(api->ReleaseAvailableProviders(providers, count));
+  platform::watch_exit();
+  return runtime.release();
+}
+
+/// Null if `name` is no usable runtime, with a line about it added to `tried`.
+const OrtApiBase* try_library(const std::string& name, std::vector<std::string>& tried) {
+  std::string why;
+  if (const auto library = platform::Library::open(name, &why)) {
+    auto* entry = library->function<const OrtApiBase*()>("OrtGetApiBase");
+    why = entry != nullptr ? objection(*entry()) : "is not ONNX Runtime: it has no OrtGetApiBase";
+    if (entry != nullptr && why.empty()) return entry();
+    why = format("{} {}", library->path().string(), why);
+  }
+  tried.push_back(why);
+  return nullptr;
+}
+
+const OrtApiBase* try_folder(const fs::path& folder, std::vector<std::string>& tried) {
+  const auto files = entries_starting(folder, "libonnxruntime.so");
+  if (!files.empty()) return try_library(files.front().string(), tried);
+  tried.push_back(format("{} has no libonnxruntime.so", folder.string()));
+  return nullptr;
+}
+
+const OrtApiBase& find_runtime() {
+  std::vector<std::string> tried;
+  if (const auto chosen = platform::environment("ORTLANE_RUNTIME")) {
+    std::error_code ignored;
+    const auto* base = fs::is_directory(*chosen, ignored) ? try_folder(*chosen, tried)
+                                                          : try_library(*chosen, tried);
+    if (base != nullptr) return *base;
+    fail(ErrorCode::unavailable,
+         "ORTLANE_RUNTIME does not name a usable ONNX Runtime: {}. Point it at libonnxruntime.so, "
+         "version 1.{} or newer, or unset it.",
+         tried.front(), ORT_API_VERSION);
+  }
+  for (const auto& folder : package_folders()) {
+    if (const auto* base = try_folder(folder / "onnxruntime" / "capi", tried)) return *base;
+  }
+  for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {
+    if (const auto* base = try_library(name, tried)) return *base;
+  }
+  fail(ErrorCode::unavailable, "ONNX Runtime 1.{} or newer was not found. {} Tried:\n  {}",
+       ORT_API_VERSION, kInstall, join(tried, "\n  "));
+}
+
+const Runtime& runtime() {
+  if (const Runtime* ready = loaded_runtime.load(std::memory_order_acquire)) return *ready;
+  const std::lock_guard lock(loading_mutex);
+  if (loaded_runtime == nullptr) loaded_runtime = start(find_runtime());
+  return *loaded_runtime;
+}
+
+ErrorCode classify(OrtErrorCode code, std::string_view message) {
+  for (const std::string_view sign :
+       {"bad_alloc", "out of memory", "Out of memory", "ALLOC_FAILED", "Failed to allocate"}) {
+    if (message.find(sign) != std::string_view::npos) return ErrorCode::out_of_memory;
+  }
+  switch (code) {
+    case ORT_INVALID_ARGUMENT: return ErrorCode::invalid_argument;
+    case ORT_NO_SUCHFILE:
+    case ORT_NO_MODEL:
+    case ORT_INVALID_PROTOBUF:
+    case ORT_INVALID_GRAPH: return ErrorCode::invalid_model;
+    case ORT_NOT_IMPLEMENTED: return ErrorCode::unsupported;
+    default: return ErrorCode::runtime;
+  }
+}
+
+}  // namespace
+
+std::string_view version() { return ORTLANE_VERSION; }
+
+const RuntimeInfo& runtime_info() { return runtime().info; }
+
+void use_runtime(const OrtApiBase* base) {
+  if (base == nullptr) fail(ErrorCode::invalid_argument, "Pass OrtGetApiBase(), not null.");
+  const std::lock_guard lock(loading_mutex);
+  if (const Runtime* earlier = loaded_runtime) {
+    if (earlier->base == base) return;
+    fail(ErrorCode::unsupported,
+         "ortlane already uses the ONNX Runtime in {}. Call use_runtime before loading any model.",
+         earlier->info.path.string());
+  }
+  if (const auto why = objection(*base); !why.empty()) {
+    fail(ErrorCode::unavailable, "The program's ONNX Runtime {}.", why);
+  }
+  loaded_runtime = start(*base);
+}
+
+const OrtApi& ort::api() { return *runtime().api; }
+OrtEnv* ort::environment() { return runtime().environment; }
+
+void ort::throw_status(OrtStatus* status) {
+  const OrtErrorCode code = api().GetErrorCode(status);
+  std::string message = api().GetErrorMessage(status);
+  api().ReleaseStatus(status);
+  message.erase(message.find_last_not_of(" \n") + 1);
+  throw Error(classify(code, message), message, code);
+}
+
+}  // namespace ortlane

@@ -1,0 +1,145 @@
+#include "runtime/ort_session.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/errors.h"
+#include "core/storage.h"
+#include "device/capture_lock.h"
+#include "runtime/allocators.h"
+#include "runtime/introspection.h"
+#include "runtime/ort_values.h"
+#include "runtime/session_options.h"
+
+namespace ortlane::ort {
+namespace {
+
+/// Names and values, side by side as the C API takes them.
+struct Arguments {
+  explicit Arguments(std::size_t capacity) {
+    names.reserve(capacity);
+    values.reserve(capacity);
+  }
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+  ~Arguments() { std::ranges::for_each(values, Release{}); }
+
+  void add(const Port& port, Owned<OrtValue> value) {
+    names.push_back(port.name.c_str());
+    values.push_back(value.release());
+  }
+
+  std::vector<const char*> names;
+  std::vector<OrtValue*> values;
+};
+
+/// A model may give an input straight back, and ONNX Runtime then returns the caller's memory.
+bool aliases_a_feed(const Value& result, const Request& request) {
+  return result.kind() == Value::Kind::tensor &&
+         std::ranges::any_of(request.feeds, [&](const Input* feed) {
+           return feed != nullptr && feed->kind() == Value::Kind::tensor &&
+                  overlap(feed->tensor(), result.tensor().view());
+         });
+}
+
+class RealSession final : public Session {
+ public:
+  RealSession(Owned<OrtSession> session, Device* device, Signature signature)
+      : session_(std::move(session)), device_(device), signature_(std::move(signature)) {}
+
+  ~RealSession() override {
+    if (device_ == nullptr) return;
+    OrtSession* session = session_.release();
+    ignore_errors([&] {
+      const OnDevice current(*device_);
+      const std::shared_lock no_capture(capture_lock());
+      Release{}(session);
+    });
+  }
+
+  const Signature& signature() const override { return signature_; }
+  Placement placement() const override { return read_placement(session_.get(), signature_); }
+
+  std::vector<Value> run(const Request& request) override {
+    Arguments results(request.fetches.size());
+    call(request, nullptr, results);
+    std::vector<Value> values(request.fetches.size());
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      const Fetch& fetch = request.fetches[index];
+      if (fetch.into != nullptr) {
+        values[index] = *fetch.into;
+        continue;
+      }
+      values[index] = from_ort(Owned<OrtValue>(std::exchange(results.values[index], nullptr)),
+                               location_of(fetch));
+      if (!fetch.on_device && aliases_a_feed(values[index], request)) {
+        values[index] = Tensor::copy_of(values[index].tensor().view());
+      }
+    }
+    return values;
+  }
+
+  void enqueue(const Request& request) override {
+    Arguments results(request.fetches.size());
+    call(request, unsynchronized_run_options().get(), results);
+  }
+
+ private:
+  Location location_of(const Fetch& fetch) const {
+    return fetch.on_device ? device_->location() : Location::cpu();
+  }
+
+  void call(const Request& request, const OrtRunOptions* options, Arguments& results) {
+    Arguments feeds(request.feeds.size());
+    for (std::size_t index = 0; index < request.feeds.size(); ++index) {
+      if (request.feeds[index] == nullptr) continue;
+      feeds.add(signature_.feed(index), to_ort(*request.feeds[index], signature_.feed(index)));
+    }
+    bool needs_binding = false;
+    for (const Fetch& fetch : request.fetches) {
+      results.add(signature_.outputs[fetch.port],
+                  fetch.into != nullptr ? to_ort(fetch.into->view()) : nullptr);
+      needs_binding |= fetch.on_device && fetch.into == nullptr;
+    }
+    if (needs_binding) return call_bound(request, options, feeds, results);
+    check(api().Run(session_.get(), options, feeds.names.data(), feeds.values.data(),
+                    feeds.values.size(), results.names.data(), results.names.size(),
+                    results.values.data()));
+  }
+
+  /// Only a binding can leave an output of unknown shape on the device. Each call has its own.
+  void call_bound(const Request& request, const OrtRunOptions* options, const Arguments& feeds,
+                  Arguments& results) {
+    const auto binding = make<OrtIoBinding>(api().CreateIoBinding, session_.get());
+    for (std::size_t index = 0; index < feeds.names.size(); ++index) {
+      check(api().BindInput(binding.get(), feeds.names[index], feeds.values[index]));
+    }
+    for (std::size_t index = 0; index < results.names.size(); ++index) {
+      check(results.values[index] != nullptr
+                ? api().BindOutput(binding.get(), results.names[index], results.values[index])
+                : api().BindOutputToDevice(binding.get(), results.names[index],
+                                           memory_info(location_of(request.fetches[index]))));
+    }
+    check(api().RunWithBinding(session_.get(), options, binding.get()));
+    OrtValue** bound = nullptr;
+    const auto count =
+        get<std::size_t>(api().GetBoundOutputValues, binding.get(), default_allocator(), &bound);
+    const Allocated<OrtValue*> list(bound);
+    for (std::size_t index = 0; index < count; ++index) {
+      Release{}(std::exchange(results.values[index], bound[index]));
+    }
+  }
+
+  Owned<OrtSession> session_;
+  Device* device_;
+  Signature signature_;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device) {
+  Signature signature = read_signature(session.get());
+  return std::make_unique<RealSession>(std::move(session), device, std::move(signature));
+}
+
+}  // namespace ortlane::ort

@@ -1,0 +1,141 @@
+#include "runtime/ort_values.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/storage.h"
+#include "core/text.h"
+#include "onnx/wire.h"
+#include "platform/process.h"
+#include "runtime/allocators.h"
+
+namespace ortlane::ort {
+namespace {
+
+class OrtStorage final : public Storage {
+ public:
+  explicit OrtStorage(Owned<OrtValue> value) : value_(std::move(value)) {}
+  ~OrtStorage() override {
+    if (origin_.abandoned()) static_cast<void>(value_.release());
+  }
+
+ private:
+  platform::Origin origin_;
+  Owned<OrtValue> value_;
+};
+
+Owned<OrtValue> strings_to_ort(const TensorView& tensor) {
+  auto value =
+      make<OrtValue>(api().CreateTensorAsOrtValue, default_allocator(), tensor.shape().data(),
+                     tensor.shape().size(), ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+  std::size_t index = 0;
+  // By length, not as C strings, so that text with a zero byte stays whole.
+  for (const std::string& text : tensor.values<std::string>()) {
+    std::ranges::copy(text, get<char*>(api().GetResizedStringTensorElementBuffer, value.get(),
+                                       index++, text.size()));
+  }
+  return value;
+}
+
+Tensor strings_from_ort(const OrtValue* value, Shape shape) {
+  Tensor tensor = Tensor::empty(DType::string, std::move(shape));
+  std::size_t index = 0;
+  for (std::string& text : tensor.values<std::string>()) {
+    text.resize(get<std::size_t>(api().GetStringTensorElementLength, value, index));
+    check(api().GetStringTensorElement(value, text.size(), index++, text.data()));
+  }
+  return tensor;
+}
+
+/// The C API cannot create an empty sequence, but it can run a model that returns one.
+Owned<OrtValue> empty_sequence(DType dtype) {
+  using wire::bytes_field;
+  using wire::integer_field;
+  const auto element = static_cast<std::uint64_t>(dtype);
+  const auto attribute = bytes_field(1, "dtype") + integer_field(3, element) + integer_field(20, 2);
+  const auto node =
+      bytes_field(2, "s") + bytes_field(4, "SequenceEmpty") + bytes_field(5, attribute);
+  const auto type = bytes_field(4, bytes_field(1, bytes_field(1, integer_field(1, element))));
+  const auto graph = bytes_field(1, node) + bytes_field(2, "empty") +
+                     bytes_field(12, bytes_field(1, "s") + bytes_field(2, type));
+  const auto model =
+      integer_field(1, 8) + bytes_field(7, graph) + bytes_field(8, integer_field(2, 17));
+
+  const auto options = make<OrtSessionOptions>(api().CreateSessionOptions);
+  check(api().SetIntraOpNumThreads(options.get(), 1));
+  const auto session = make<OrtSession>(api().CreateSessionFromArray, environment(), model.data(),
+                                        model.size(), options.get());
+  const char* const name = "s";
+  return make<OrtValue>(api().Run, session.get(), nullptr, nullptr, nullptr, 0U, &name, 1U);
+}
+
+Owned<OrtValue> value_to_ort(const Value& value, const Port& port) {
+  if (value.kind() == Value::Kind::tensor) return to_ort(value.tensor().view());
+  std::vector<Owned<OrtValue>> parts;
+  if (value.kind() == Value::Kind::map) {
+    parts.push_back(to_ort(value.map_keys().view()));
+    parts.push_back(to_ort(value.map_values().view()));
+  } else {
+    for (const auto& item : value.items()) parts.push_back(value_to_ort(item, port));
+  }
+  if (parts.empty() && port.key_dtype != DType::undefined) {
+    fail(ErrorCode::unsupported,
+         "Input {} is an empty sequence of maps, which ONNX Runtime's C API "
+         "cannot make. Give it at least one map.",
+         quote(port.name));
+  }
+  if (parts.empty()) return empty_sequence(port.dtype);
+  std::vector<const OrtValue*> pointers;
+  pointers.reserve(parts.size());
+  for (const auto& part : parts) pointers.push_back(part.get());
+  return make<OrtValue>(api().CreateValue, pointers.data(), pointers.size(),
+                        value.kind() == Value::Kind::map ? ONNX_TYPE_MAP : ONNX_TYPE_SEQUENCE);
+}
+
+Tensor tensor_from_ort(Owned<OrtValue> value, Location location) {
+  const auto info = make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, value.get());
+  const auto dtype =
+      static_cast<DType>(get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()));
+  Shape shape(get<std::size_t>(api().GetDimensionsCount, info.get()));
+  check(api().GetDimensions(info.get(), shape.data(), shape.size()));
+  if (dtype == DType::string) return strings_from_ort(value.get(), std::move(shape));
+  TensorView view(get<void*>(api().GetTensorMutableData, value.get()), dtype, std::move(shape),
+                  location);
+  return {std::move(view), std::make_shared<OrtStorage>(std::move(value))};
+}
+
+}  // namespace
+
+Owned<OrtValue> to_ort(const TensorView& tensor) {
+  if (tensor.dtype() == DType::string) return strings_to_ort(tensor);
+  return make<OrtValue>(api().CreateTensorWithDataAsOrtValue, memory_info(tensor.location()),
+                        const_cast<void*>(tensor.data()), tensor.size_bytes(),
+                        tensor.shape().data(), tensor.shape().size(),
+                        static_cast<ONNXTensorElementDataType>(tensor.dtype()));
+}
+
+Owned<OrtValue> to_ort(const Input& input, const Port& port) {
+  if (input.kind() == Value::Kind::tensor) return to_ort(input.tensor());
+  return value_to_ort(input.value(), port);
+}
+
+Value from_ort(Owned<OrtValue> value, Location location) {
+  if (!value || get<int>(api().HasValue, value.get()) == 0) return {};
+  if (get<int>(api().IsTensor, value.get()) != 0)
+    return tensor_from_ort(std::move(value), location);
+  const auto part = [&](std::size_t index) {
+    return from_ort(
+        make<OrtValue>(api().GetValue, value.get(), static_cast<int>(index), default_allocator()));
+  };
+  const auto type = get<ONNXType>(api().GetValueType, value.get());
+  if (type == ONNX_TYPE_MAP) return Value::map(part(0).tensor(), part(1).tensor());
+  if (type != ONNX_TYPE_SEQUENCE) {
+    fail(ErrorCode::unsupported,
+         "An output is a sparse or opaque value, which ortlane cannot pass. Ask for the others.");
+  }
+  std::vector<Value> items(get<std::size_t>(api().GetValueCount, value.get()));
+  for (std::size_t index = 0; index < items.size(); ++index) items[index] = part(index);
+  return Value::sequence(std::move(items));
+}
+
+}  // namespace ortlane::ort

@@ -1,0 +1,128 @@
+#include "runtime/providers.h"
+
+#include <mutex>
+
+#include "core/text.h"
+#include "device/capture_lock.h"
+#include "device/cuda/cuda_device.h"
+#include "platform/process.h"
+#include "runtime/allocators.h"
+#include "runtime/cuda_libraries.h"
+#include "runtime/ort_session.h"
+#include "runtime/session_options.h"
+
+namespace ortlane {
+namespace {
+
+using ort::api;
+using ort::check;
+
+std::unique_ptr<Session> open_session(const ModelSource& source, OrtSessionOptions* options,
+                                      Device* device) {
+  check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+  check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
+  const ort::OfferedAllocators allocators(device);
+  auto session = ort::adopt_session(ort::create_session(source, options), device);
+  platform::watch_exit();
+  return session;
+}
+
+class CpuProvider final : public Provider {
+ public:
+  explicit CpuProvider(Options options) : options_(std::move(options)) {}
+
+  Device* device() const override { return nullptr; }
+
+  void describe(Report& report) const override {
+    report.provider = "cpu";
+    report.precision = "fp32";
+    if (!options_.provider_options.empty()) {
+      report.notices.emplace_back("provider_options have no effect on the CPU.");
+    }
+  }
+
+  std::unique_ptr<Session> open(const ModelSource& source,
+                                std::optional<StreamHandle> /*stream*/) const override {
+    return open_session(source, ort::session_options(options_).get(), nullptr);
+  }
+
+ private:
+  Options options_;
+};
+
+class CudaProvider final : public Provider {
+ public:
+  CudaProvider(Options options, Device& device)
+      : options_(std::move(options)),
+        device_(device),
+        settings_(ort::cuda_settings(options_, device.location().index)) {
+    // The default search takes seconds for each new shape.
+    settings_.try_emplace("cudnn_conv_algo_search", "HEURISTIC");
+  }
+
+  Device* device() const override { return &device_; }
+
+  void describe(Report& report) const override {
+    const auto tf32 = settings_.find("use_tf32");
+    report.provider = "cuda";
+    report.precision = tf32 != settings_.end() && tf32->second == "0" ? "fp32" : "tf32";
+    const auto& given = options_.provider_options;
+    if (given.contains("enable_cuda_graph")) {
+      report.notices.emplace_back("enable_cuda_graph is replaced by the option graphs.");
+    }
+    if (given.contains("gpu_mem_limit") || given.contains("arena_extend_strategy")) {
+      report.notices.emplace_back("ONNX Runtime's arena is not used. Set memory_limit instead.");
+    }
+  }
+
+  std::unique_ptr<Session> open(const ModelSource& source,
+                                std::optional<StreamHandle> stream) const override {
+    const OnDevice current(device_);
+    const std::shared_lock no_capture(capture_lock());
+    const auto options = ort::session_options(options_);
+    // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
+    check(api().DisableMemPattern(options.get()));
+    // A session for graphs runs only shape arithmetic on the CPU, and needs no thread pool.
+    if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
+    ort::append_cuda(options.get(), settings_, stream);
+    return open_session(source, options.get(), &device_);
+  }
+
+ private:
+  Options options_;
+  Device& device_;
+  ort::Settings settings_;
+};
+
+void check_cuda_options(const Options& options, int index) {
+  for (const auto& [key, value] : options.provider_options) {
+    if (key == "device_id" && value != std::to_string(index)) {
+      fail(ErrorCode::invalid_argument,
+           "provider_options has device_id={}, but the device is cuda:{}. Set only the device.",
+           printable(value), index);
+    }
+    const bool ours = key.ends_with("user_compute_stream") || key.starts_with("gpu_external_") ||
+                      key == "use_ep_level_unified_stream";
+    if (ours && value != "0") {
+      fail(ErrorCode::invalid_argument,
+           "provider_options cannot set {}: ortlane owns its streams and memory. Remove it, and "
+           "pass your stream to run.",
+           key);
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Provider> cpu_provider(const Options& options) {
+  return std::make_unique<CpuProvider>(options);
+}
+
+std::unique_ptr<Provider> cuda_provider(const Options& options, int index) {
+  check_cuda_options(options, index);
+  const int driver_version = cuda::driver_version();
+  check_cuda_libraries(load_cuda_libraries(), driver_version);
+  return std::make_unique<CudaProvider>(options, cuda::open_device(index));
+}
+
+}  // namespace ortlane

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/request.h"
+#include "device/device.h"
+#include "onnx/capture_rules.h"
+#include "ortlane/report.h"
+#include "runtime/model_source.h"
+
+namespace ortlane {
+
+/// Where a session runs its nodes and wants its feeds.
+struct Placement {
+  std::vector<PlacedNode> nodes;
+  std::vector<bool> host_feeds;  ///< One for each of the signature's feeds.
+};
+
+/// One session of ONNX Runtime. Its memory comes from the calling thread's `MemoryScope`.
+class Session {
+ public:
+  Session() = default;
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  virtual ~Session() = default;
+
+  virtual const Signature& signature() const = 0;
+  virtual Placement placement() const = 0;
+
+  /// Runs and waits. Device feeds must be ready. A fetch goes to its `into`, whose shape must be
+  /// right; else to the scope's device memory if it is `on_device`; else to the host.
+  virtual std::vector<Value> run(const Request& request) = 0;
+
+  /// Only queues the work, on the session's own stream. Every fetch has an `into` on the device.
+  virtual void enqueue(const Request& request) = 0;
+};
+
+/// One way of running models: an execution provider of ONNX Runtime, with its device and options.
+class Provider {
+ public:
+  Provider() = default;
+  Provider(const Provider&) = delete;
+  Provider& operator=(const Provider&) = delete;
+  virtual ~Provider() = default;
+
+  /// Null for the CPU.
+  virtual Device* device() const = 0;
+  /// Fills in the provider, the precision, and notices about options.
+  virtual void describe(Report& report) const = 0;
+
+  /// With a stream, the session queues all its work there and serves one call at a time. Without,
+  /// any number of threads may run it, and each run gets a stream of ONNX Runtime's.
+  virtual std::unique_ptr<Session> open(const ModelSource& source,
+                                        std::optional<StreamHandle> stream) const = 0;
+};
+
+}  // namespace ortlane

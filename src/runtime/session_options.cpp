@@ -1,0 +1,107 @@
+#include "runtime/session_options.h"
+
+#include <vector>
+
+#include "core/text.h"
+
+namespace ortlane::ort {
+namespace {
+
+GraphOptimizationLevel level_of(Optimization optimization) {
+  switch (optimization) {
+    case Optimization::none: return ORT_DISABLE_ALL;
+    case Optimization::basic: return ORT_ENABLE_BASIC;
+    case Optimization::extended: return ORT_ENABLE_EXTENDED;
+    case Optimization::layout: return ORT_ENABLE_LAYOUT;
+    case Optimization::all: break;
+  }
+  return ORT_ENABLE_ALL;
+}
+
+/// Runs `action`, and blames its failure on the user's option.
+template <class Action>
+void apply(ErrorCode code, const std::string& option, const Action& action) {
+  try {
+    check(action());
+  } catch (const Error& failure) {
+    throw Error(code, format("ONNX Runtime refuses {}: {}", option, failure.what()),
+                failure.ort_status());
+  }
+}
+
+}  // namespace
+
+Owned<OrtSessionOptions> session_options(const Options& options) {
+  auto owner = make<OrtSessionOptions>(api().CreateSessionOptions);
+  OrtSessionOptions* made = owner.get();
+  check(api().SetIntraOpNumThreads(made, options.threads));
+  check(api().SetSessionGraphOptimizationLevel(made, level_of(options.optimization)));
+  for (const auto& [name, size] : options.dimensions) {
+    check(api().AddFreeDimensionOverrideByName(made, name.c_str(), size));
+  }
+  for (const auto& entry : options.session_config) {
+    apply(ErrorCode::invalid_argument, "the session_config entry " + quote(entry.first), [&] {
+      return api().AddSessionConfigEntry(made, entry.first.c_str(), entry.second.c_str());
+    });
+  }
+  for (const auto& library : options.custom_ops) {
+    apply(ErrorCode::unavailable, "the custom_ops library " + quote(library.string()),
+          [&] { return api().RegisterCustomOpsLibrary_V2(made, library.c_str()); });
+  }
+  return owner;
+}
+
+Settings cuda_settings(const Options& options, int index) {
+  Settings settings = options.provider_options;
+  settings["device_id"] = std::to_string(index);
+  if (options.precision == Precision::fp32) settings["use_tf32"] = "0";
+  // ONNX Runtime's own graphs ignore new inputs.
+  settings.erase("enable_cuda_graph");
+  return settings;
+}
+
+void append_cuda(OrtSessionOptions* to, const Settings& settings,
+                 std::optional<StreamHandle> stream) {
+  const auto cuda = make<OrtCUDAProviderOptionsV2>(api().CreateCUDAProviderOptions);
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+  for (const auto& [key, value] : settings) {
+    keys.push_back(key.c_str());
+    values.push_back(value.c_str());
+  }
+  apply(ErrorCode::invalid_argument, "the provider_options", [&] {
+    return api().UpdateCUDAProviderOptions(cuda.get(), keys.data(), values.data(), keys.size());
+  });
+  if (stream) {
+    check(api().UpdateCUDAProviderOptionsWithValue(cuda.get(), "user_compute_stream", *stream));
+  }
+  apply(ErrorCode::unavailable, "its CUDA provider",
+        [&] { return api().SessionOptionsAppendExecutionProvider_CUDA_V2(to, cuda.get()); });
+}
+
+Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* options) {
+  try {
+    if (!source.file().empty()) {
+      return make<OrtSession>(api().CreateSession, environment(), source.file().c_str(), options);
+    }
+    if (!source.base_dir().empty()) {
+      check(api().AddSessionConfigEntry(options,
+                                        "session.model_external_initializers_file_folder_path",
+                                        source.base_dir().c_str()));
+    }
+    // The source may be gone before the session is.
+    check(api().AddSessionConfigEntry(options, "session.use_ort_model_bytes_directly", "0"));
+    return make<OrtSession>(api().CreateSessionFromArray, environment(), source.bytes().data(),
+                            source.bytes().size(), options);
+  } catch (const Error& failure) {
+    source.explain(failure);
+  }
+}
+
+Owned<OrtRunOptions> unsynchronized_run_options() {
+  auto options = make<OrtRunOptions>(api().CreateRunOptions);
+  check(api().AddRunConfigEntry(options.get(), "disable_synchronize_execution_providers", "1"));
+  return options;
+}
+
+}  // namespace ortlane::ort
