@@ -1,0 +1,71 @@
+#include "ortlane/model.h"
+
+#include <cstring>
+
+#include "api/engine.h"
+#include "core/samples.h"
+#include "core/shapes.h"
+#include "core/text.h"
+
+namespace ortlane {
+
+Engine& Model::engine() const {
+  if (!engine_) fail(ErrorCode::closed, "The model has been moved from.");
+  return *engine_;
+}
+
+const std::vector<Port>& Model::inputs() const { return engine().signature().inputs; }
+const std::vector<Port>& Model::outputs() const { return engine().signature().outputs; }
+const Metadata& Model::metadata() const { return engine().signature().metadata; }
+Location Model::device() const { return engine().location(); }
+
+const std::vector<Port>& Model::overridable_initializers() const {
+  return engine().signature().initializers;
+}
+
+Outputs Model::run(const Inputs& inputs, const RunOptions& options) const {
+  return engine().run(inputs, options);
+}
+
+Future Model::submit(const Inputs& inputs, const RunOptions& options) const {
+  return engine().submit(inputs, options, Engine::Reading::before_return);
+}
+
+Slot Model::slot(const Shapes& shapes) const {
+  Inputs buffers;
+  for (auto& [port, shape] : resolve_shapes(engine().signature(), shapes)) {
+    Tensor buffer = engine_->allocate_input(port->dtype, std::move(shape));
+    if (port->dtype != DType::string) std::memset(buffer.data(), 0, buffer.size_bytes());
+    buffers.emplace_back(port->name, std::move(buffer));
+  }
+  check_request(engine_->signature(), engine_->location(), buffers, {});
+  return {engine_, std::move(buffers)};
+}
+
+void Model::warm_up(const Inputs& examples, const RunOptions& options) const {
+  engine().warm_up(examples, options);
+}
+
+void Model::warm_up_shapes(const Shapes& shapes, const RunOptions& options) const {
+  const auto generate = [&](std::int64_t max_integer) {
+    Inputs inputs;
+    for (const auto& [port, shape] : resolve_shapes(engine().signature(), shapes)) {
+      inputs.emplace_back(port->name,
+                          random_tensor(port->dtype, shape, inputs.size(), max_integer));
+    }
+    return inputs;
+  };
+  try {
+    warm_up(generate(1), options);
+  } catch (const Error& failure) {
+    if (failure.ort_status() == 0) throw;
+    warm_up(generate(0), options);  // An index of 1 may be out of range.
+  }
+}
+
+Stats Model::stats() const { return engine().stats(); }
+Report Model::report() const { return engine().report(); }
+void Model::trim(TrimOptions options) const { engine().trim(options); }
+void Model::close() const { engine().close(); }
+
+}  // namespace ortlane

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "core/turnstile.h"
+#include "device/budget.h"
+#include "exec/runner.h"
+#include "exec/stage.h"
+
+namespace ortlane {
+
+/// The runner of one stage: on the host, or on the budget's device.
+std::unique_ptr<Runner> host_executor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget,
+                                      const Options& options);
+std::unique_ptr<Runner> device_executor(std::unique_ptr<Stage> stage,
+                                        std::shared_ptr<Budget> budget, const Options& options);
+
+/// Runs `attempt` in its turn. Memory that is merely cached, or busy with other requests, is no
+/// reason to fail, so a request that runs out tries again alone, after `runner` has been trimmed.
+/// `attempt` must allocate before it writes to the caller's buffers.
+template <class Attempt>
+auto run_within_budget(Runner& runner, Turnstile& turnstile, std::size_t capacity_bytes,
+                       const Patience& patience, const Attempt& attempt) {
+  const auto give_up_if_hopeless = [&](const AllocationError& failure) {
+    if (failure.bytes() <= capacity_bytes) return;
+    runner.trim({});
+    throw failure;
+  };
+  try {
+    const Turnstile::Turn turn(turnstile, 1, patience);
+    return attempt();
+  } catch (const AllocationError& failure) {
+    give_up_if_hopeless(failure);
+  }
+  const Turnstile::Turn alone(turnstile, turnstile.capacity(), {});
+  try {
+    runner.trim({});
+    return attempt();
+  } catch (const AllocationError& failure) {
+    give_up_if_hopeless(failure);
+  }
+  try {
+    runner.trim({.plans = true});
+    return attempt();
+  } catch (const AllocationError&) {
+    runner.trim({});
+    throw;
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,233 @@
+#include "exec/flight.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/storage.h"
+#include "device/results.h"
+
+namespace ortlane {
+namespace {
+
+// Below this, a copy on the host costs less than a transfer of the tensor's own.
+constexpr std::size_t kPackedBytes = std::size_t{64} << 10U;
+// From these sizes a transfer is long enough to be worth keeping off the lane's stream.
+constexpr std::size_t kLargeInputBytes = std::size_t{2} << 20U;
+constexpr std::size_t kLargeOutputBytes = std::size_t{4} << 20U;
+// A few chunks stay in the processor's cache, and one uploads while the next is filled.
+constexpr std::size_t kChunkBytes = std::size_t{1} << 20U;
+constexpr std::size_t kChunks = 4;
+// Past this, results are copied out of pinned memory instead of handed over in it.
+constexpr std::size_t kMaxPinnedResultBytes = std::size_t{256} << 20U;
+
+struct Transfer {
+  Copy kind;
+  void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
+void enqueue(const Stream& stream, const std::vector<Transfer>& transfers) {
+  for (const auto& [kind, to, from, bytes] : transfers) stream.copy(kind, to, from, bytes);
+}
+
+bool is_pinned(const Storage* storage) { return storage != nullptr && storage->pinned(); }
+
+class Flight {
+ public:
+  Flight(const Replay& replay, Resources& resources, const Request& request)
+      : replay_(replay),
+        resources_(resources),
+        request_(request),
+        events_(resources.flight_events.borrow(resources.device)),
+        values_(request.fetches.size()),
+        must_wait_(!request.stream) {}
+
+  std::vector<Value> run() {
+    try {
+      prepare_outputs();
+      prepare_inputs();
+      launch();
+      if (must_wait_) events_->done.finish();
+    } catch (...) {
+      // Queued work may still use the buffers that are about to be released.
+      ignore_errors([&] { resources_.upload.finish(); });
+      ignore_errors([&] { replay_.lane.stream().finish(); });
+      if (download_stream_ != nullptr) ignore_errors([&] { download_stream_->finish(); });
+      throw;
+    }
+    for (const auto& copy : unpacking_) std::memcpy(copy.to, copy.from, copy.bytes);
+    return std::move(values_);
+  }
+
+ private:
+  std::byte* hold(Pool& pool, std::size_t bytes) {
+    return buffers_.emplace_back(pool.acquire(bytes))->data();
+  }
+
+  /// The bytes of `layout` up to the end of its last tensor below `limit`.
+  static std::size_t extent_below(const Layout& layout, std::size_t limit) {
+    std::size_t extent = 0;
+    for (const Place& place : layout.places) {
+      if (place.bytes < limit) extent = place.offset + place.bytes;
+    }
+    return extent;
+  }
+
+  void prepare_outputs() {
+    std::byte* packed = nullptr;
+    std::size_t packed_bytes = 0;
+    for (const Place& place : replay_.outputs.places) {
+      const Fetch& fetch = request_.fetches[place.index];
+      const std::byte* from = replay_.output_buffer + place.offset;
+      must_wait_ |= !fetch.on_device;
+      Tensor result = fetch.into != nullptr ? *fetch.into : Tensor();
+      if (fetch.on_device) {
+        if (!fetch.into) result = DeviceResult::make(*resources_.buffers, place.dtype, place.shape);
+        copies_out_.push_back({Copy::on_device, result.data(), from, place.bytes});
+      } else if (place.bytes >= kPackedBytes) {
+        prepare_download(place, from, result);
+      } else {
+        if (!fetch.into) result = Tensor::empty(place.dtype, place.shape);
+        if (packed == nullptr) {
+          packed = hold(*resources_.staging, extent_below(replay_.outputs, kPackedBytes));
+        }
+        packed_bytes = place.offset + place.bytes;
+        if (place.bytes > 0) {
+          unpacking_.push_back({Copy::download, result.data(), packed + place.offset, place.bytes});
+        }
+      }
+      values_[place.index] = std::move(result);
+    }
+    copies_out_.push_back({Copy::download, packed, replay_.output_buffer, packed_bytes});
+  }
+
+  /// `result` is the caller's buffer, or empty and to be made.
+  void prepare_download(const Place& place, const std::byte* from, Tensor& result) {
+    Pool& lendable = *resources_.pinned_results;
+    if (!result.storage()) {
+      const bool lend = lendable.lent_bytes() + place.bytes <= kMaxPinnedResultBytes;
+      result = lend ? pinned_tensor(lendable, place.dtype, place.shape)
+                    : Tensor::empty(place.dtype, place.shape);
+    }
+    void* landing = result.data();
+    if (!is_pinned(result.storage().get())) {
+      landing = hold(*resources_.staging, place.bytes);
+      unpacking_.push_back({Copy::download, result.data(), landing, place.bytes});
+    }
+    if (place.bytes < kLargeOutputBytes) {
+      copies_out_.push_back({Copy::download, landing, from, place.bytes});
+      return;
+    }
+    std::byte* parked = hold(*resources_.buffers, place.bytes);
+    copies_out_.push_back({Copy::on_device, parked, from, place.bytes});
+    large_downloads_.push_back({Copy::download, landing, parked, place.bytes});
+  }
+
+  void prepare_inputs() {
+    // First, because it also writes the gaps where other inputs go.
+    copies_in_.push_back({Copy::upload, replay_.input_buffer, nullptr, 0});
+    std::byte* packed = nullptr;
+    for (const Place& place : replay_.inputs.places) {
+      if (place.bytes == 0) continue;
+      const Input& input = *request_.feeds[place.index];
+      const void* from = input.tensor().data();
+      std::byte* to = replay_.input_buffer + place.offset;
+      const bool in_place = place.bytes >= kPackedBytes && is_pinned(storage_of(input));
+      must_wait_ |= in_place;
+      if (is_on_device(&input)) {
+        copies_in_.push_back({Copy::on_device, to, from, place.bytes});
+      } else if (place.bytes >= kLargeInputBytes) {
+        std::byte* parked = hold(*resources_.buffers, place.bytes);
+        upload_ahead(parked, static_cast<const std::byte*>(from), place.bytes, in_place);
+        copies_in_.push_back({Copy::on_device, to, parked, place.bytes});
+      } else if (in_place) {
+        copies_in_.push_back({Copy::upload, to, from, place.bytes});
+      } else {
+        if (packed == nullptr) {
+          packed = hold(*resources_.staging, extent_below(replay_.inputs, kLargeInputBytes));
+        }
+        std::memcpy(packed + place.offset, from, place.bytes);
+        copies_in_.front().from = packed;
+        copies_in_.front().bytes = place.offset + place.bytes;
+      }
+    }
+  }
+
+  /// Uploads while the lane is still free to compute for others.
+  void upload_ahead(std::byte* to, const std::byte* from, std::size_t bytes, bool pinned) {
+    const Stream& stream = resources_.upload;
+    uploaded_ahead_ = true;
+    if (pinned) return stream.copy(Copy::upload, to, from, bytes);
+    for (std::size_t offset = 0; offset < bytes; offset += kChunkBytes) {
+      auto& chunk = chunks_.at(offset / kChunkBytes % kChunks);
+      if (!chunk) chunk = resources_.staging->acquire(kChunkBytes);
+      const std::size_t length = std::min(kChunkBytes, bytes - offset);
+      chunk->fence(0).finish();
+      std::memcpy(chunk->data(), from + offset, length);
+      stream.copy(Copy::upload, to + offset, chunk->data(), length);
+      chunk->fence(0).record(stream.handle());
+    }
+  }
+
+  void launch() {
+    Lane& lane = replay_.lane;
+    StreamHandle stream = lane.stream().handle();
+    const bool follows_caller = request_.brings_device_memory();
+    StreamHandle callers = follows_caller ? gather_on_callers_stream(request_) : nullptr;
+
+    const std::lock_guard lock(lane.queueing());
+    if (!must_wait_) lane.limit_run_ahead();
+    if (follows_caller) events_->order.order(callers, stream);
+    if (uploaded_ahead_) events_->order.order(resources_.upload.handle(), stream);
+    enqueue(lane.stream(), copies_in_);
+    replay_.graph->launch(stream);
+    enqueue(lane.stream(), copies_out_);
+    for (std::size_t index = 0; index < values_.size(); ++index) {
+      if (!request_.fetches[index].on_device) continue;
+      values_[index].tensor().storage()->written_on(stream);
+      if (request_.stream) values_[index].tensor().use_on(*request_.stream);
+    }
+    if (!large_downloads_.empty()) {
+      download_stream_ = &lane.download_stream();
+      events_->order.order(stream, download_stream_->handle());
+      enqueue(*download_stream_, large_downloads_);
+      stream = download_stream_->handle();
+    }
+    events_->done.record(stream);
+    if (must_wait_) return;
+    // The caller's later work must neither overwrite the inputs nor read the results too soon.
+    events_->done.hold_back(*request_.stream);
+    for (const auto& buffer : buffers_) buffer->fence(0).record(stream);
+  }
+
+  const Replay& replay_;
+  Resources& resources_;
+  const Request& request_;
+  Shelf<FlightEvents>::Loan events_;
+  std::vector<Value> values_;
+  bool must_wait_;
+  bool uploaded_ahead_ = false;
+  const Stream* download_stream_ = nullptr;
+  std::vector<std::shared_ptr<Buffer>> buffers_;
+  std::array<std::shared_ptr<Buffer>, kChunks> chunks_;
+  std::vector<Transfer> copies_in_;
+  std::vector<Transfer> copies_out_;
+  std::vector<Transfer> large_downloads_;
+  std::vector<Transfer> unpacking_;  ///< On the host, at the end.
+};
+
+}  // namespace
+
+std::vector<Value> run_replay(const Replay& replay, Resources& resources,
+                              const Signature& signature, const Request& request) {
+  for (const Place& place : replay.outputs.places) {
+    const Fetch& fetch = request.fetches[place.index];
+    if (fetch.into == nullptr) continue;
+    check_destination(signature.outputs[fetch.port], *fetch.into, place.dtype, place.shape);
+  }
+  return Flight(replay, resources, request).run();
+}
+
+}  // namespace ortlane

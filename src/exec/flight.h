@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "exec/replay.h"
+#include "exec/resources.h"
+
+namespace ortlane {
+
+/// Takes one request through a graph: its inputs in, the launch, its outputs out. It waits for the
+/// GPU unless the request has a stream and leaves all its results on the device.
+std::vector<Value> run_replay(const Replay& replay, Resources& resources,
+                              const Signature& signature, const Request& request);
+
+}  // namespace ortlane

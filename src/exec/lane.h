@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "device/arena.h"
+
+namespace ortlane {
+
+/// One stream with its scratch memory. All graphs of a lane share that memory, their inputs and
+/// outputs included. That is safe because a request queues its copy in, its launch and its copy
+/// out under `queueing`, with nothing in between.
+class Lane {
+ public:
+  explicit Lane(const std::shared_ptr<Budget>& budget);
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+  ~Lane() { scratch_->close(); }
+
+  const Stream& stream() const { return stream_; }
+  const std::shared_ptr<Arena>& scratch() const { return scratch_; }
+  std::mutex& queueing() { return queueing_; }
+
+  /// For large outputs. Made on first use, because streams share a few hardware queues. Call
+  /// this and `limit_run_ahead` under `queueing`.
+  const Stream& download_stream();
+  /// For a request that its caller does not wait for: waits for an earlier one instead, so that
+  /// work and its buffers cannot pile up.
+  void limit_run_ahead();
+
+  /// The requests that have chosen this lane and not returned.
+  std::atomic<int> load = 0;
+
+ private:
+  Device& device_;
+  Stream stream_;
+  std::optional<Stream> download_;
+  std::shared_ptr<Arena> scratch_;
+  std::mutex queueing_;
+  std::vector<Event> unwaited_;
+  std::size_t next_unwaited_ = 0;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,137 @@
+#include "exec/plan_table.h"
+
+#include <algorithm>
+#include <climits>
+
+namespace ortlane {
+namespace {
+
+// One chance meeting of two callers is no reason to spend a lane's memory.
+constexpr std::uint64_t kCrowdedBeforeGraph = 4;
+constexpr unsigned kMaxBackOff = 16;
+
+}  // namespace
+
+bool PlanTable::is_full() const {
+  return !plans_.empty() &&
+         (plans_.size() >= limits_.plans || budget_.used() + plan_bytes_ > limits_.bytes);
+}
+
+bool PlanTable::has_room_for_graph() const { return budget_.used() < limits_.bytes; }
+
+Candidates::Standing PlanTable::standing() const {
+  Candidates::Standing standing{.plans = plans_.size(), .now = now_};
+  if (is_full()) standing.victim_last_used = plans_.back().last_used;
+  return standing;
+}
+
+PlanTable::Choice PlanTable::choose(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  ++now_;
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return {Seat(), candidates_.has_earned(key, standing())};
+  plans_.splice(plans_.begin(), plans_, found->second);
+  Plan& plan = plans_.front();
+  plan.last_used = now_;
+
+  // The lowest lane wins a tie, so that a lone caller needs only one.
+  const auto load = [](const auto& graph) { return graph ? graph->lane.load.load() : INT_MAX; };
+  const auto& best = *std::ranges::min_element(plan.graphs, {}, load);
+  const bool wants_graph = load(best) > 0 && std::ranges::count(plan.graphs, nullptr) > 0 &&
+                           ++plan.crowded >= kCrowdedBeforeGraph << (2 * plan.failures) &&
+                           has_room_for_graph();
+  return {Seat(best), wants_graph};
+}
+
+void PlanTable::note_eager_run(const std::string& key, Candidates::Duration took) {
+  const std::lock_guard lock(mutex_);
+  if (!by_key_.contains(key)) candidates_.note_eager_run(key, took, standing());
+}
+
+std::vector<std::shared_ptr<const Replay>> PlanTable::graphs_of(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(key);
+  if (found != by_key_.end()) return found->second->graphs;
+  return std::vector<std::shared_ptr<const Replay>>(limits_.lanes);
+}
+
+bool PlanTable::evict_if_full() {
+  std::list<Plan> dropped;  // Destroyed after the lock is released: that waits for the GPU.
+  const std::lock_guard lock(mutex_);
+  if (!is_full()) return false;
+  by_key_.erase(plans_.back().key);
+  dropped.splice(dropped.end(), plans_, std::prev(plans_.end()));
+  ++evicted_;
+  return true;
+}
+
+void PlanTable::evict_all() {
+  std::list<Plan> dropped;
+  const std::lock_guard lock(mutex_);
+  by_key_.clear();
+  dropped.swap(plans_);
+  evicted_ += dropped.size();
+}
+
+void PlanTable::add(const std::string& key, std::string inputs, std::size_t lane,
+                    std::shared_ptr<const Replay> replay, Cost cost) {
+  const std::lock_guard lock(mutex_);
+  auto found = by_key_.find(key);
+  if (found == by_key_.end()) {
+    plans_.push_front({.key = key,
+                       .inputs = std::move(inputs),
+                       .graphs = std::vector<std::shared_ptr<const Replay>>(limits_.lanes),
+                       .last_used = now_});
+    found = by_key_.emplace(plans_.front().key, plans_.begin()).first;
+    candidates_.note_plan(key, cost.time);
+    plan_bytes_ = cost.bytes;
+  }
+  found->second->graphs[lane] = std::move(replay);
+  found->second->crowded = 0;
+}
+
+void PlanTable::note_failure(const std::string& key, bool for_good) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = by_key_.find(key); found != by_key_.end()) {
+    Plan& plan = *found->second;
+    plan.crowded = 0;
+    plan.failures = for_good ? kMaxBackOff : std::min(plan.failures + 1, kMaxBackOff);
+  } else if (for_good) {
+    candidates_.refuse(key);
+  } else {
+    candidates_.note_failure(key);
+  }
+}
+
+std::size_t PlanTable::size() const {
+  const std::lock_guard lock(mutex_);
+  return plans_.size();
+}
+
+std::uint64_t PlanTable::evicted() const {
+  const std::lock_guard lock(mutex_);
+  return evicted_;
+}
+
+std::size_t PlanTable::waiting() const {
+  const std::lock_guard lock(mutex_);
+  return candidates_.waiting();
+}
+
+std::vector<PlanReport> PlanTable::describe() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<PlanReport> reports;
+  for (const Plan& plan : plans_) {
+    PlanReport& report = reports.emplace_back();
+    report.inputs = plan.inputs;
+    for (const auto& replay : plan.graphs) {
+      if (!replay) continue;
+      ++report.graphs;
+      report.replays += replay->requests.get();
+      report.graph_nodes = replay->graph->contents().nodes;
+    }
+  }
+  return reports;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "exec/candidates.h"
+#include "exec/replay.h"
+
+namespace ortlane {
+
+/// A place on a lane, for as long as a request uses that lane's graph.
+class Seat {
+ public:
+  Seat() = default;
+  explicit Seat(std::shared_ptr<const Replay> replay) : replay_(std::move(replay)) {
+    ++replay_->lane.load;
+  }
+  Seat(Seat&& other) noexcept = default;
+  Seat& operator=(Seat&& other) noexcept {
+    replay_.swap(other.replay_);
+    return *this;
+  }
+  ~Seat() {
+    if (replay_) --replay_->lane.load;
+  }
+
+  /// Null if the shape has no plan.
+  const Replay* replay() const { return replay_.get(); }
+
+ private:
+  std::shared_ptr<const Replay> replay_;
+};
+
+/// A model's plans, in the order of their use, and the shapes that wait for one.
+class PlanTable {
+ public:
+  struct Limits {
+    std::size_t lanes = 0;
+    std::size_t plans = 0;
+    std::size_t bytes = 0;  ///< No plan or graph is added that would take the budget past this.
+  };
+
+  struct Choice {
+    Seat seat;
+    /// The shape has earned a plan, or its plan a graph on another lane.
+    bool wants_graph = false;
+  };
+
+  PlanTable(const Budget& budget, Limits limits) : budget_(budget), limits_(limits) {}
+
+  /// Takes a seat on the least busy lane that has a graph for `key`.
+  Choice choose(const std::string& key);
+  void note_eager_run(const std::string& key, Candidates::Duration took);
+
+  /// One for each lane, null where it has no graph.
+  std::vector<std::shared_ptr<const Replay>> graphs_of(const std::string& key) const;
+  bool has_room_for_graph() const;
+  /// Drops the least recently used plan, if there is no room for another. Returns whether it did.
+  bool evict_if_full();
+  void evict_all();
+
+  struct Cost {
+    Candidates::Duration time{};
+    std::size_t bytes = 0;
+  };
+  void add(const std::string& key, std::string inputs, std::size_t lane,
+           std::shared_ptr<const Replay> replay, Cost cost);
+  void note_failure(const std::string& key, bool for_good);
+
+  std::size_t size() const;
+  std::uint64_t evicted() const;
+  std::size_t waiting() const;
+  std::vector<PlanReport> describe() const;
+
+ private:
+  struct Plan {
+    std::string key;
+    std::string inputs;
+    std::vector<std::shared_ptr<const Replay>> graphs;
+    std::uint64_t last_used = 0;
+    std::uint64_t crowded = 0;  ///< Times that all its lanes were busy, since its last graph.
+    unsigned failures = 0;
+  };
+
+  bool is_full() const;
+  Candidates::Standing standing() const;
+
+  const Budget& budget_;
+  Limits limits_;
+  mutable std::mutex mutex_;
+  std::list<Plan> plans_;  ///< The most recently used first.
+  std::unordered_map<std::string_view, std::list<Plan>::iterator> by_key_;
+  Candidates candidates_;
+  std::uint64_t now_ = 0;
+  std::uint64_t evicted_ = 0;
+  std::size_t plan_bytes_ = 0;  ///< What the latest plan took.
+};
+
+}  // namespace ortlane

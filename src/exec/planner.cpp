@@ -1,0 +1,217 @@
+#include "exec/planner.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "core/text.h"
+#include "device/capture_lock.h"
+#include "exec/plan_key.h"
+
+namespace ortlane {
+namespace {
+
+// A session holds about 100 MB of library workspaces that no allocator of ours sees.
+constexpr std::size_t kMaxSealedPlans = 32;
+constexpr std::size_t kMaxSharedPlans = 256;
+constexpr int kAttemptsWhenAsked = 3;
+// A model that has no plan after this many refused shapes will refuse the rest too.
+constexpr int kRefusalsToGiveUp = 3;
+
+PlanTable::Limits limits_for(const Stage& stage, const Resources& resources, std::size_t lanes) {
+  const std::size_t limit = resources.budget->limit();
+  // The rest is left for eager runs and results, and without a limit for the GPU's other users.
+  return {lanes, stage.capture_rules().sealed ? kMaxSealedPlans : kMaxSharedPlans,
+          limit > 0 ? limit / 4 * 3 : resources.device.total_bytes() / 2};
+}
+
+bool sessions_are_changing() { return !std::unique_lock(capture_lock(), std::try_to_lock); }
+
+}  // namespace
+
+Planner::Planner(Stage& stage, Resources& resources, Graphs mode, std::size_t lanes)
+    : stage_(stage),
+      resources_(resources),
+      mode_(mode),
+      lanes_(lanes),
+      table_(*resources.budget, limits_for(stage, resources, lanes)) {
+  const std::string& blocker = stage.capture_rules().blocker;
+  if (blocker.empty()) return;
+  given_up_ = true;
+  fall_back("model", blocker);
+}
+
+void Planner::fall_back(const std::string& subject, const std::string& reason) {
+  if (mode_ == Graphs::require) {
+    fail(ErrorCode::unsupported,
+         "graphs is \"require\", but there can be no graph for {}: {}. Set graphs to \"auto\" to "
+         "run it eagerly.",
+         subject == "model" ? "this model" : printable(subject), reason);
+  }
+  fallbacks_.note(subject, reason);
+}
+
+std::string Planner::key_for(const Request& request) {
+  if (given_up_) return {};
+  const std::string blocker = find_request_blocker(stage_, request);
+  if (blocker.empty()) return plan_key(stage_, request);
+  fall_back(describe_feeds(request), blocker);
+  return {};
+}
+
+Seat Planner::seat(const std::string& key, const Request& request) {
+  auto choice = table_.choose(key);
+  if (mode_ == Graphs::require && choice.seat.replay() == nullptr) {
+    const std::lock_guard planning(planning_);
+    if (auto meanwhile = table_.choose(key); meanwhile.seat.replay())
+      return std::move(meanwhile.seat);
+    add_graph(key, request, Urgency::now);
+    return table_.choose(key).seat;
+  }
+  if (!choice.wants_graph || mode_ == Graphs::warmed) return std::move(choice.seat);
+  const std::unique_lock planning(planning_, std::try_to_lock);
+  if (!planning || sessions_are_changing()) return std::move(choice.seat);
+  choice.seat = Seat();
+  // Another thread may have made the graph since the choice.
+  if (auto again = table_.choose(key); !again.wants_graph) return std::move(again.seat);
+  add_graph(key, request, Urgency::when_convenient);
+  return table_.choose(key).seat;
+}
+
+bool Planner::warm_up(const std::string& key, const Request& request) {
+  const std::lock_guard planning(planning_);
+  const auto missing = [&] {
+    return static_cast<std::size_t>(std::ranges::count(table_.graphs_of(key), nullptr));
+  };
+  if (missing() == lanes_.size() && !add_graph(key, request, Urgency::now)) return false;
+  try {
+    while (missing() > 0 && table_.has_room_for_graph() && add_graph(key, request, Urgency::now)) {
+    }
+  } catch (const AllocationError&) {
+    trim_lanes();  // The lanes that fit are enough.
+  }
+  return true;
+}
+
+bool Planner::add_graph(const std::string& key, const Request& request, Urgency urgency) {
+  for (int attempt = 1;; ++attempt) {
+    try {
+      try_add_graph(key, request, urgency);
+      return true;
+    } catch (const CaptureFailure& failure) {
+      if (failure.kind() == CaptureFailure::Kind::postponed) return false;
+      failed_.add();
+      const bool again = failure.kind() == CaptureFailure::Kind::spoiled &&
+                         urgency == Urgency::now && attempt < kAttemptsWhenAsked;
+      if (again) continue;
+      note_failure(key, request, failure);
+    } catch (const Error& failure) {
+      // If the request is at fault, its eager run will say so.
+      if (urgency == Urgency::now || failure.code() == ErrorCode::device_lost) throw;
+      note_failure(key, request, failure);
+    }
+    return false;
+  }
+}
+
+void Planner::try_add_graph(const std::string& key, const Request& request, Urgency urgency) {
+  const auto graphs = table_.graphs_of(key);
+  const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
+  if (missing == 0) return;
+  while (missing == graphs.size() && table_.evict_if_full()) {
+    resources_.trim();
+    trim_lanes();
+  }
+  const auto start = Clock::now();
+  const std::size_t used_before = resources_.budget->used();
+  const std::size_t lane = choose_lane(graphs);
+  auto replay = record_graph(recorder_for(graphs), *lanes_[lane], resources_,
+                             stage_.capture_rules(), request, urgency == Urgency::now);
+  const std::size_t used = std::max(resources_.budget->used(), used_before) - used_before;
+  const std::string inputs = describe_feeds(request);
+  table_.add(key, inputs, lane, std::move(replay), {Clock::now() - start, used});
+  fallbacks_.withdraw(inputs);
+  captured_.add();
+  refusals_in_a_row_ = 0;
+}
+
+std::size_t Planner::choose_lane(const std::vector<std::shared_ptr<const Replay>>& graphs) {
+  const auto load = [&](std::size_t lane) {
+    if (graphs[lane]) return INT_MAX;
+    return lanes_[lane] ? lanes_[lane]->load.load() : 0;
+  };
+  std::size_t best = 0;
+  for (std::size_t lane = 1; lane < lanes_.size(); ++lane) {
+    if (load(lane) < load(best)) best = lane;
+  }
+  if (!lanes_[best]) lanes_[best] = std::make_unique<Lane>(resources_.budget);
+  return best;
+}
+
+std::shared_ptr<Recorder> Planner::recorder_for(
+    const std::vector<std::shared_ptr<const Replay>>& graphs) {
+  for (const auto& graph : graphs) {
+    if (graph && !graph->recorder->spoiled) return graph->recorder;
+  }
+  if (auto shared = shared_recorder_.lock(); shared && !shared->spoiled) return shared;
+  auto recorder = std::make_shared<Recorder>(resources_.device);
+  try {
+    recorder->session = stage_.open_on(recorder->stream.handle());
+  } catch (const Error& failure) {
+    if (failure.code() != ErrorCode::unsupported) throw;
+    throw CaptureFailure(CaptureFailure::Kind::refused, failure.what());
+  }
+  if (!stage_.capture_rules().sealed) shared_recorder_ = recorder;
+  return recorder;
+}
+
+void Planner::note_failure(const std::string& key, const Request& request, const Error& failure) {
+  const auto* capture = dynamic_cast<const CaptureFailure*>(&failure);
+  const bool for_good = capture != nullptr && capture->kind() == CaptureFailure::Kind::refused;
+  table_.note_failure(key, for_good);
+  trim_lanes();
+  // A plan that only failed to gain a lane still serves its requests.
+  if (std::ranges::any_of(table_.graphs_of(key), [](const auto& graph) { return !!graph; })) return;
+  fall_back(describe_feeds(request), failure.what());
+  if (for_good && ++refusals_in_a_row_ >= kRefusalsToGiveUp && table_.size() == 0) {
+    fall_back("model", failure.what());
+    given_up_ = true;
+  }
+}
+
+void Planner::trim_lanes() {
+  for (const auto& lane : lanes_) {
+    if (lane) lane->scratch()->trim();
+  }
+}
+
+void Planner::trim(TrimOptions options) {
+  const std::lock_guard planning(planning_);
+  if (options.plans) table_.evict_all();
+  trim_lanes();
+  if (captured_.get() > 0) resources_.device.trim_graph_memory();
+}
+
+void Planner::count(Stats& stats) const {
+  stats.plans += table_.size();
+  stats.plans_evicted += table_.evicted();
+  stats.graphs_captured += captured_.get();
+  stats.captures_failed += failed_.get();
+}
+
+void Planner::describe(Report& report) const {
+  report.lanes = static_cast<int>(lanes_.size());
+  for (PlanReport& plan : table_.describe()) {
+    plan.sealed = stage_.capture_rules().sealed;
+    report.plans.push_back(std::move(plan));
+  }
+  fallbacks_.append_to(report.fallbacks);
+  if (const std::size_t waiting = table_.waiting(); waiting > 0 && !given_up_) {
+    report.fallbacks.push_back(
+        {format("{} shape(s) without a plan", waiting),
+         mode_ == Graphs::warmed
+             ? "graphs is \"warmed\", and warm_up has not named them"
+             : "they have not come back often enough to pay for one; warm_up makes one at once"});
+  }
+}
+
+}  // namespace ortlane

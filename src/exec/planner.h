@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/counters.h"
+#include "exec/fallback_log.h"
+#include "exec/plan_table.h"
+#include "exec/recording.h"
+
+namespace ortlane {
+
+/// Makes a stage's plans, and finds each request its graph. A graph is made on the thread of the
+/// request that needs it, one at a time, while other requests carry on.
+class Planner {
+ public:
+  /// Throws if `mode` requires graphs and the stage can have none.
+  Planner(Stage& stage, Resources& resources, Graphs mode, std::size_t lanes);
+
+  /// The request's plan key, or an empty string if it can only run eagerly.
+  std::string key_for(const Request& request);
+  /// A seat at a graph for the request, made now if it is due. Empty for an eager run.
+  Seat seat(const std::string& key, const Request& request);
+  void note_eager_run(const std::string& key, Clock::duration took) {
+    table_.note_eager_run(key, took);
+  }
+  /// Gives the request's plan a graph on every lane that fits. Returns false if it can have none.
+  bool warm_up(const std::string& key, const Request& request);
+
+  void count(Stats& stats) const;
+  void describe(Report& report) const;
+  void trim(TrimOptions options);
+
+ private:
+  /// Whether a caller asked for the graph, and so should wait for it and hear of errors.
+  enum class Urgency { when_convenient, now };
+
+  bool add_graph(const std::string& key, const Request& request, Urgency urgency);
+  void try_add_graph(const std::string& key, const Request& request, Urgency urgency);
+  std::shared_ptr<Recorder> recorder_for(const std::vector<std::shared_ptr<const Replay>>& graphs);
+  std::size_t choose_lane(const std::vector<std::shared_ptr<const Replay>>& graphs);
+  void note_failure(const std::string& key, const Request& request, const Error& failure);
+  void fall_back(const std::string& subject, const std::string& reason);
+  void trim_lanes();
+
+  Stage& stage_;
+  Resources& resources_;
+  Graphs mode_;
+  FallbackLog fallbacks_;
+  std::atomic<bool> given_up_ = false;
+  Counter captured_;
+  Counter failed_;
+
+  std::mutex planning_;  ///< Guards the next three.
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  /// The session that all plans share, unless they are sealed. It lives as long as their graphs.
+  std::weak_ptr<Recorder> shared_recorder_;
+  int refusals_in_a_row_ = 0;
+
+  PlanTable table_;  ///< After the lanes, because graphs must go first.
+};
+
+}  // namespace ortlane

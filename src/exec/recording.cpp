@@ -1,0 +1,242 @@
+#include "exec/recording.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/compare.h"
+#include "core/samples.h"
+#include "core/text.h"
+#include "device/capture_lock.h"
+#include "exec/flight.h"
+
+namespace ortlane {
+namespace {
+
+using Kind = CaptureFailure::Kind;
+
+/// A request like another, with inputs of its own and no buffers.
+class Variant {
+ public:
+  /// `make_input(index)` gives a tensor or a view for each feed that `like` has.
+  template <class MakeInput>
+  Variant(const Request& like, const MakeInput& make_input) : request_{like.feeds, like.fetches} {
+    inputs_.reserve(like.feeds.size());
+    for (std::size_t index = 0; index < like.feeds.size(); ++index) {
+      if (like.feeds[index] == nullptr) continue;
+      request_.feeds[index] = &inputs_.emplace_back(like.feeds[index]->name(), make_input(index));
+    }
+    for (Fetch& fetch : request_.fetches) fetch = {.port = fetch.port};
+  }
+  Variant(const Variant&) = delete;
+  Variant& operator=(const Variant&) = delete;
+  ~Variant() = default;
+
+  Request& request() { return request_; }
+
+ private:
+  Inputs inputs_;
+  Request request_;
+};
+
+Layout lay_out(std::vector<Place> places) {
+  Layout layout{std::move(places)};
+  std::ranges::stable_sort(layout.places, {}, &Place::bytes);
+  for (Place& place : layout.places) {
+    place.offset = layout.bytes;
+    layout.bytes += round_up(place.bytes);
+  }
+  return layout;
+}
+
+Place place_for(std::size_t index, const TensorView& tensor) {
+  return {index, tensor.dtype(), tensor.shape(), tensor.size_bytes()};
+}
+
+/// Whether the run itself did what no capture allows, as opposed to another thread spoiling it.
+bool broke_the_rules(std::string_view message) {
+  return message.find("not permitted when stream is capturing") != std::string_view::npos ||
+         message.find("last recorded in a capturing stream") != std::string_view::npos;
+}
+
+class Recording {
+ public:
+  Recording(Replay& replay, Resources& resources, const CaptureRules& rules, const Request& request)
+      : replay_(replay),
+        resources_(resources),
+        rules_(rules),
+        session_(*replay.recorder->session),
+        workspace_(resources.borrow_workspace()),
+        real_(request, [&](std::size_t index) { return on_host(request, index); }) {}
+
+  void make(bool may_wait) {
+    const auto expected = run(real_.request());
+    run_on_other_values(expected);
+    lay_out_ports(expected);
+    capture(may_wait);
+    check_contents();
+    const auto replayed = run_replay(replay_, resources_, session_.signature(), real_.request());
+    for (std::size_t index = 0; index < expected.size(); ++index) {
+      if (agree(replayed[index], expected[index])) continue;
+      refuse(format("a replay disagreed with an eager run on output {}", output_name(index)));
+    }
+  }
+
+ private:
+  [[noreturn]] static void refuse(const std::string& reason) {
+    throw CaptureFailure(Kind::refused, reason);
+  }
+
+  std::string output_name(std::size_t fetch) {
+    return quote(session_.signature().outputs[real_.request().fetches[fetch].port].name);
+  }
+
+  TensorView on_host(const Request& request, std::size_t index) {
+    const TensorView& tensor = request.feeds[index]->tensor();
+    if (tensor.location().on_host()) return tensor;
+    const Tensor& copy = downloads_.emplace_back(Tensor::empty(tensor.dtype(), tensor.shape()));
+    workspace_->event.order(gather_on_callers_stream(request), workspace_->stream.handle());
+    workspace_->stream.copy(Copy::download, copy.data(), tensor.data(), tensor.size_bytes());
+    workspace_->stream.finish();
+    return copy.view();
+  }
+
+  /// Not in the lane's memory: what a kernel allocates once and keeps would there be overwritten
+  /// by the lane's other graphs.
+  std::vector<Value> run(const Request& request) {
+    try {
+      return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
+    } catch (...) {
+      ignore_errors([&] { replay_.recorder->stream.finish(); });
+      throw;
+    }
+  }
+
+  /// Whatever the capture freezes of the last run is then wrong for the values of the check.
+  /// Zeros are the values likeliest to be valid, also as indices.
+  void run_on_other_values(const std::vector<Value>& expected) {
+    Variant zeros(real_.request(), [&](std::size_t index) {
+      const TensorView& real = real_.request().feeds[index]->tensor();
+      return rules_.feeds[index] == FeedRole::by_value ? Tensor::copy_of(real)
+                                                       : zero_tensor(real.dtype(), real.shape());
+    });
+    std::vector<Value> values;
+    try {
+      values = run(zeros.request());
+    } catch (const Error& failure) {
+      if (failure.ort_status() == 0) throw;
+      values = run(real_.request());
+    }
+    for (std::size_t index = 0; index < expected.size(); ++index) {
+      if (values[index].tensor().shape() == expected[index].tensor().shape()) continue;
+      refuse(format("the shape of output {} depends on the data", output_name(index)));
+    }
+  }
+
+  void lay_out_ports(const std::vector<Value>& results) {
+    std::vector<Place> inputs;
+    std::vector<Place> outputs;
+    const auto& feeds = real_.request().feeds;
+    for (std::size_t index = 0; index < feeds.size(); ++index) {
+      if (feeds[index] == nullptr || rules_.feeds[index] != FeedRole::device) continue;
+      inputs.push_back(place_for(index, feeds[index]->tensor()));
+    }
+    outputs.reserve(results.size());
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      outputs.push_back(place_for(index, results[index].tensor().view()));
+    }
+    replay_.inputs = lay_out(std::move(inputs));
+    replay_.outputs = lay_out(std::move(outputs));
+  }
+
+  Tensor bound_tensor(std::byte* buffer, const Place& place) const {
+    return Tensor::wrap(buffer + place.offset, place.dtype, place.shape,
+                        resources_.device.location());
+  }
+
+  Tensor bound_input(std::size_t index) {
+    const auto place = std::ranges::find(replay_.inputs.places, index, &Place::index);
+    if (place != replay_.inputs.places.end()) return bound_tensor(replay_.input_buffer, *place);
+    Tensor kept = Tensor::copy_of(real_.request().feeds[index]->tensor());
+    replay_.memory.keep_content({kept.data(), kept.size_bytes()}, kept.storage());
+    return kept;
+  }
+
+  void capture(bool may_wait) {
+    Scratch scratch = workspace_->scratch;
+    scratch.device = replay_.lane.scratch();
+    const Arena::Lease inputs(scratch.device, replay_.inputs.bytes);
+    const Arena::Lease outputs(scratch.device, replay_.outputs.bytes);
+    replay_.memory.keep_addresses(inputs);
+    replay_.memory.keep_addresses(outputs);
+    replay_.input_buffer = inputs.data();
+    replay_.output_buffer = outputs.data();
+
+    Variant bound(real_.request(), [&](std::size_t index) { return bound_input(index); });
+    std::vector<Tensor> buffers(replay_.outputs.places.size());
+    for (const Place& place : replay_.outputs.places) {
+      buffers[place.index] = bound_tensor(replay_.output_buffer, place);
+      bound.request().fetches[place.index].into = &buffers[place.index];
+      bound.request().fetches[place.index].on_device = true;
+    }
+
+    std::unique_lock alone(capture_lock(), std::defer_lock);
+    if (may_wait) {
+      alone.lock();
+    } else if (!alone.try_lock()) {
+      throw CaptureFailure(Kind::postponed, "another session was being opened or closed");
+    }
+    capture_run(scratch, bound.request());
+  }
+
+  void capture_run(const Scratch& scratch, const Request& request) {
+    Device& device = resources_.device;
+    StreamHandle stream = replay_.recorder->stream.handle();
+    bool open = false;
+    try {
+      device.begin_capture(stream);
+      open = true;
+      MemoryScope(scratch, &replay_.memory).run([&] { session_.enqueue(request); });
+      open = false;
+      replay_.graph = device.end_capture(stream);
+    } catch (const std::exception& failure) {
+      replay_.recorder->spoiled = true;
+      if (open) ignore_errors([&] { device.end_capture(stream); });
+      if (dynamic_cast<const AllocationError*>(&failure) != nullptr) throw;
+      device.check_health();
+      if (broke_the_rules(failure.what())) {
+        refuse(format("a node waits for the GPU in the middle of the run: {}", failure.what()));
+      }
+      throw CaptureFailure(Kind::spoiled, format("the capture failed: {}", failure.what()));
+    }
+  }
+
+  void check_contents() const {
+    const GraphContents& contents = replay_.graph->contents();
+    if (contents.involves_host) refuse("a node hands data to the host in the middle of the run");
+    for (const ByteRange& range : contents.host_reads) {
+      if (replay_.memory.holds_content(range)) continue;
+      refuse("a node uploads from host memory that would be gone by the next replay");
+    }
+  }
+
+  Replay& replay_;
+  Resources& resources_;
+  const CaptureRules& rules_;
+  Session& session_;
+  Shelf<Workspace>::Loan workspace_;
+  std::vector<Tensor> downloads_;
+  Variant real_;  ///< The request's own values, on the host.
+};
+
+}  // namespace
+
+std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& lane,
+                                     Resources& resources, const CaptureRules& rules,
+                                     const Request& request, bool may_wait) {
+  auto replay = std::make_shared<Replay>(lane);
+  replay->recorder = std::move(recorder);
+  Recording(*replay, resources, rules, request).make(may_wait);
+  return replay;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "exec/replay.h"
+#include "exec/resources.h"
+#include "exec/stage.h"
+
+namespace ortlane {
+
+/// A capture that gave no graph to trust.
+class CaptureFailure : public Error {
+ public:
+  enum class Kind {
+    postponed,  ///< A session was being opened or closed. Nothing was tried.
+    spoiled,    ///< It may succeed another time.
+    refused,    ///< It never will for this plan.
+  };
+
+  CaptureFailure(Kind kind, const std::string& reason)
+      : Error(ErrorCode::unsupported, reason), kind_(kind) {}
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
+/// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
+/// serving meanwhile. Throws `CaptureFailure`, or the request's own error. Without `may_wait` it
+/// postpones rather than wait for the capture lock. One thread at a time may use a recorder.
+std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& lane,
+                                     Resources& resources, const CaptureRules& rules,
+                                     const Request& request, bool may_wait);
+
+}  // namespace ortlane

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "core/counters.h"
+#include "core/errors.h"
+#include "device/memory_scope.h"
+#include "exec/lane.h"
+#include "runtime/session.h"
+
+namespace ortlane {
+
+/// A session on a stream of its own, where graphs are captured. They use its weights and kernels.
+struct Recorder {
+  explicit Recorder(Device& device) : stream(device) {}
+
+  Stream stream;
+  std::unique_ptr<Session> session;
+  /// A capture failed half way. Earlier graphs stay valid, but no more are made here.
+  bool spoiled = false;
+};
+
+/// Where one input or output lies in a graph's buffer.
+struct Place {
+  std::size_t index = 0;  ///< Among the request's feeds, or its fetches.
+  DType dtype = DType::undefined;
+  Shape shape;
+  std::size_t bytes = 0;
+  std::size_t offset = 0;
+};
+
+/// Tensors side by side, the smallest first, so that one copy carries all the small ones.
+struct Layout {
+  std::vector<Place> places;
+  std::size_t bytes = 0;
+};
+
+/// One plan's graph for one lane, with everything that it touches.
+struct Replay {
+  explicit Replay(Lane& on) : lane(on) {}
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  /// A caller need not have waited for the last launch.
+  ~Replay() {
+    ignore_errors([&] { lane.stream().finish(); });
+  }
+
+  Lane& lane;
+  std::shared_ptr<Recorder> recorder;
+  CapturedMemory memory;
+  Layout inputs;
+  Layout outputs;
+  std::byte* input_buffer = nullptr;
+  std::byte* output_buffer = nullptr;
+  std::unique_ptr<Graph> graph;
+  mutable Counter requests;
+};
+
+}  // namespace ortlane

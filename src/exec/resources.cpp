@@ -1,0 +1,51 @@
+#include "exec/resources.h"
+
+#include "core/storage.h"
+
+namespace ortlane {
+
+Workspace::Workspace(const std::shared_ptr<Budget>& budget, const std::shared_ptr<Arena>& host)
+    : scratch{budget, std::make_shared<Arena>(budget, Space::device),
+              std::make_shared<Arena>(budget, Space::pinned), host},
+      stream(budget->device()),
+      event(budget->device()) {}
+
+// A kernel may keep a block from one run to the next, and with it the arena.
+Workspace::~Workspace() {
+  scratch.device->close();
+  scratch.pinned->close();
+}
+
+Resources::Resources(std::shared_ptr<Budget> shared_budget)
+    : budget(std::move(shared_budget)),
+      device(budget->device()),
+      buffers(std::make_shared<Pool>(budget, Space::device)),
+      staging(std::make_shared<Pool>(budget, Space::pinned)),
+      pinned_results(std::make_shared<Pool>(budget, Space::pinned)),
+      host(std::make_shared<Arena>(budget, Space::host)),
+      upload(device) {}
+
+Resources::~Resources() {
+  for (const auto& pool : {buffers, staging, pinned_results}) pool->close();
+  host->close();
+}
+
+void Resources::trim() {
+  workspaces.clear();
+  for (const auto& pool : {buffers, staging, pinned_results}) pool->trim();
+  host->trim();
+}
+
+StreamHandle gather_on_callers_stream(const Request& request) {
+  StreamHandle stream = request.stream.value_or(nullptr);
+  for (const Input* feed : request.feeds) {
+    if (Storage* storage = is_on_device(feed) ? storage_of(*feed) : nullptr)
+      storage->use_on(stream);
+  }
+  for (const Fetch& fetch : request.fetches) {
+    if (fetch.into != nullptr) fetch.into->use_on(stream);
+  }
+  return stream;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "core/request.h"
+#include "core/shelf.h"
+#include "device/memory_scope.h"
+#include "device/pool.h"
+
+namespace ortlane {
+
+/// What one eager run has to itself. Nothing is in flight in it while it is on the shelf.
+struct Workspace {
+  Workspace(const std::shared_ptr<Budget>& budget, const std::shared_ptr<Arena>& host);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace();
+
+  Scratch scratch;
+  Stream stream;
+  Event event;
+};
+
+/// The events of one replay in flight.
+struct FlightEvents {
+  explicit FlightEvents(Device& device) : order(device), done(device) {}
+
+  Event order;
+  Event done;
+};
+
+/// The memory, streams and events that all requests of a model on a device draw from.
+struct Resources {
+  explicit Resources(std::shared_ptr<Budget> shared_budget);
+  Resources(const Resources&) = delete;
+  Resources& operator=(const Resources&) = delete;
+  ~Resources();
+
+  Shelf<Workspace>::Loan borrow_workspace() { return workspaces.borrow(budget, host); }
+  void trim();
+
+  std::shared_ptr<Budget> budget;
+  Device& device;
+  std::shared_ptr<Pool> buffers;         ///< Device results, and large tensors in transit.
+  std::shared_ptr<Pool> staging;         ///< Pinned inputs, and small outputs in transit.
+  std::shared_ptr<Pool> pinned_results;  ///< Large outputs, which are handed over as they are.
+  std::shared_ptr<Arena> host;
+  /// Nothing on it ever waits for another stream, so one serves all lanes.
+  Stream upload;
+  Shelf<Workspace> workspaces;
+  Shelf<FlightEvents> flight_events;
+};
+
+/// The caller's stream, or else the default one, made to follow whatever produced the request's
+/// device tensors. Work that is ordered after it may read the inputs and write the buffers.
+StreamHandle gather_on_callers_stream(const Request& request);
+
+}  // namespace ortlane

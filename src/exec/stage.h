@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/session.h"
+
+namespace ortlane {
+
+enum class FeedRole {
+  device,    ///< Read on the device, so a graph sees each call's values.
+  by_value,  ///< Read on the host, so a capture freezes it and it is part of the plan's key.
+  unused,
+};
+
+struct CaptureRules {
+  std::string blocker;  ///< Why the stage can never be captured, or empty.
+  std::vector<FeedRole> feeds;
+  bool sealed = true;  ///< Each plan needs a session of its own.
+};
+
+/// Work with ports that can be run eagerly and, rules permitting, captured.
+class Stage {
+ public:
+  Stage() = default;
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
+  virtual ~Stage() = default;
+
+  virtual const Signature& signature() const = 0;
+  virtual const CaptureRules& capture_rules() const = 0;
+
+  /// As `Session::run`, from any number of threads.
+  virtual std::vector<Value> run(const Request& request) = 0;
+  /// A copy of the stage that queues its work on `stream`, to be captured there.
+  virtual std::unique_ptr<Session> open_on(StreamHandle stream) = 0;
+};
+
+}  // namespace ortlane

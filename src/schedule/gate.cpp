@@ -1,0 +1,53 @@
+#include "schedule/gate.h"
+
+#include "core/text.h"
+#include "core/waiting.h"
+
+namespace ortlane {
+
+void throw_closed() { fail(ErrorCode::closed, "The model is closed. Load it again to use it."); }
+
+Gate::Pass Gate::enter(WhenFull when_full, const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  const auto decided = [&] { return closed_ || inside_ < capacity_; };
+  if (!decided() && when_full == WhenFull::fail) {
+    fail(ErrorCode::queue_full,
+         "The queue is full: {} requests are waiting or running. Try later, or raise max_queue.",
+         inside_);
+  }
+  if (const Waited outcome = wait_patiently(lock, room_, patience, decided);
+      outcome != Waited::ready) {
+    room_.notify_one();  // A wake-up meant for this thread goes to the next.
+    check_waited(outcome);
+  }
+  if (closed_) throw_closed();
+  ++inside_;
+  return Pass(this);
+}
+
+Gate::Pass Gate::enter_past_queue() {
+  const std::lock_guard lock(mutex_);
+  if (closed_) throw_closed();
+  ++inside_;
+  return Pass(this);
+}
+
+void Gate::leave() noexcept {
+  const std::lock_guard lock(mutex_);
+  --inside_;
+  room_.notify_one();
+  if (closed_ && inside_ == 0) empty_.notify_all();
+}
+
+void Gate::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  room_.notify_all();
+}
+
+void Gate::wait_until_empty() {
+  std::unique_lock lock(mutex_);
+  empty_.wait(lock, [&] { return inside_ == 0; });
+}
+
+}  // namespace ortlane

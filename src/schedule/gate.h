@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+#include "core/request.h"
+
+namespace ortlane {
+
+[[noreturn]] void throw_closed();
+
+/// Counts the requests that are waiting or running, to push back on callers and to close safely.
+class Gate {
+ public:
+  explicit Gate(std::size_t capacity) : capacity_(capacity) {}
+
+  struct Leave {
+    void operator()(Gate* gate) const noexcept { gate->leave(); }
+  };
+  using Pass = std::unique_ptr<Gate, Leave>;
+
+  /// Throws `closed`, `queue_full`, `timeout` or `cancelled`.
+  Pass enter(WhenFull when_full, const Patience& patience);
+  /// For work that is no request, and so does not wait for room. Throws `closed`.
+  Pass enter_past_queue();
+
+  /// Turns away whoever waits or comes later.
+  void close();
+  void wait_until_empty();
+
+ private:
+  void leave() noexcept;
+
+  std::size_t capacity_;
+  std::mutex mutex_;
+  std::condition_variable room_;
+  std::condition_variable empty_;
+  std::size_t inside_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace ortlane
