@@ -1,5 +1,6 @@
 #include <miniz.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "io/checks.h"
@@ -20,9 +21,14 @@ struct Entry {
 
 class Archive {
  public:
-  explicit Archive(std::string_view bytes) : size_(bytes.size()) {
-    if (!mz_zip_reader_init_mem(&zip_, bytes.data(), bytes.size(),
-                                MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) {
+  explicit Archive(std::string_view bytes) : bytes_(bytes) {
+    // Not mz_zip_reader_init_mem: there, miniz waits for ever for the rest of a cut stream.
+    zip_.m_pIO_opaque = &bytes_;
+    zip_.m_pRead = [](void* opaque, mz_uint64 offset, void* to, std::size_t count) -> std::size_t {
+      const auto& all = *static_cast<const std::string_view*>(opaque);
+      return offset < all.size() ? all.copy(static_cast<char*>(to), count, offset) : 0;
+    };
+    if (!mz_zip_reader_init(&zip_, bytes.size(), MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) {
       damaged();
     }
   }
@@ -48,11 +54,11 @@ class Archive {
             quote(name));
       }
       // Summed, since entries that overlap could multiply a small file without limit.
-      if (stat.m_comp_size > size_ - packed ||
+      if (stat.m_comp_size > bytes_.size() - packed ||
           stat.m_uncomp_size > stat.m_comp_size * (stat.m_method == 0 ? 1 : kMaxDeflateRatio)) {
         refuse("Its entry {} claims {}, more than a file of {} can hold.", quote(name),
                describe_bytes(std::max(stat.m_uncomp_size, stat.m_comp_size)),
-               describe_bytes(size_));
+               describe_bytes(bytes_.size()));
       }
       packed += stat.m_comp_size;
       unpacked += stat.m_uncomp_size;
@@ -98,7 +104,7 @@ class Archive {
   }
 
   mz_zip_archive zip_{};
-  std::uint64_t size_;
+  std::string_view bytes_;
 };
 
 }  // namespace
