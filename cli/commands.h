@@ -1,0 +1,54 @@
+#pragma once
+
+// Each command returns the exit status, or throws an `Error` for `main` to report.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ortlane/error.h"
+#include "ortlane/model.h"
+#include "ortlane/options.h"
+
+namespace ortlane {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+
+/// A mistake in the command line itself, which ends in `kExitUsage`.
+class UsageError : public Error {
+ public:
+  explicit UsageError(const std::string& message) : Error(ErrorCode::invalid_argument, message) {}
+};
+
+struct RunArguments {
+  std::filesystem::path model;
+  Options options;
+  std::vector<std::string> inputs;  ///< Each is FILE or NAME=FILE, which only the model can tell.
+  std::vector<std::string> outputs;
+  std::optional<std::filesystem::path> output_file;
+  bool json = false;
+};
+
+struct BenchArguments {
+  std::filesystem::path model;
+  Options options;
+  std::vector<Shapes> shapes;  ///< Calls rotate through these. Empty without `--shape`.
+  std::vector<int> callers{1};
+  double seconds = 1;            ///< For each rival and case.
+  std::int64_t max_integer = 1;  ///< The largest generated integer input.
+  bool json = false;
+};
+
+struct DoctorArguments {
+  bool json = false;
+};
+
+int run_command(const RunArguments& arguments);
+int bench_command(const BenchArguments& arguments);
+int doctor_command(const DoctorArguments& arguments);
+
+}  // namespace ortlane

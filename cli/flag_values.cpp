@@ -1,0 +1,101 @@
+#include "flag_values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <optional>
+
+#include "commands.h"
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+constexpr int kMaxCallers = 1024;
+constexpr double kMaxSeconds = 86400;
+
+[[noreturn]] void refuse(std::string_view flag, std::string_view wanted, std::string_view text) {
+  throw UsageError(format("{} must be {}, not {}.", flag, wanted, quote(text)));
+}
+
+template <class T>
+std::optional<T> parse_number(std::string_view text, T least, T greatest) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const bool valid =
+      error == std::errc{} && end == text.end() && value >= least && value <= greatest;
+  return valid ? std::optional(value) : std::nullopt;
+}
+
+template <class T>
+std::optional<std::vector<T>> parse_list(std::string_view text, std::string_view separators,
+                                         T least, T greatest) {
+  std::vector<T> values;
+  while (true) {
+    const auto end = text.find_first_of(separators);
+    const auto value = parse_number(text.substr(0, end), least, greatest);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+    if (end == std::string_view::npos) return values;
+    text.remove_prefix(end + 1);
+  }
+}
+
+}  // namespace
+
+std::string flag_of(std::string_view option) {
+  std::string flag = format("--{}", option);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+void set_option(Options& options, std::string_view option, std::string_view text) {
+  try {
+    options.set(option, text);
+  } catch (const Error& error) {
+    throw UsageError(format("{}: {}", flag_of(option), error.what()));
+  }
+}
+
+Model load_with_flags(const std::filesystem::path& model, const Options& options) {
+  try {
+    return Model::load(model, options);
+  } catch (const Error& error) {
+    // A fault in the file has another code.
+    if (error.code() == ErrorCode::invalid_argument) throw UsageError(error.what());
+    throw;
+  }
+}
+
+void add_shape(std::vector<Shapes>& rotation, std::string_view text) {
+  const auto split = text.rfind('=');  // A name may hold one, and sizes cannot.
+  std::optional<Shape> shape;
+  if (split != std::string_view::npos && split > 0) {
+    const auto sizes = text.substr(split + 1);
+    shape = sizes.empty() ? Shape() : parse_list<std::int64_t>(sizes, "x,", 0, INT64_MAX);
+  }
+  if (!shape) refuse("--shape", "NAME=SIZES, such as x=1x3x224x224", text);
+  const std::string name(text.substr(0, split));
+  if (rotation.empty() || rotation.back().contains(name)) rotation.emplace_back();
+  rotation.back().emplace(name, std::move(*shape));
+}
+
+std::vector<int> parse_callers(std::string_view text) {
+  auto callers = parse_list(text, ",", 1, kMaxCallers);
+  if (!callers) refuse("--callers", format("counts from 1 to {}, such as 1,8", kMaxCallers), text);
+  return std::move(*callers);
+}
+
+double parse_seconds(std::string_view text) {
+  const auto seconds = parse_number(text, std::numeric_limits<double>::min(), kMaxSeconds);
+  if (!seconds) refuse("--seconds", format("above 0 and at most {}", kMaxSeconds), text);
+  return *seconds;
+}
+
+std::int64_t parse_max_integer(std::string_view text) {
+  const auto value = parse_number<std::int64_t>(text, 0, INT64_MAX);
+  if (!value) refuse("--max-integer", "a whole number, 0 or more", text);
+  return *value;
+}
+
+}  // namespace ortlane

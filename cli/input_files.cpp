@@ -1,0 +1,159 @@
+#include "input_files.h"
+
+#include <algorithm>
+#include <map>
+
+#include "commands.h"
+#include "core/text.h"
+#include "io/convert.h"
+#include "io/parts.h"
+#include "io/tensor_file.h"
+
+namespace ortlane {
+namespace {
+
+constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
+
+std::vector<Port> feeds_of(const Model& model) {
+  std::vector<Port> ports = model.inputs();
+  const auto& initializers = model.overridable_initializers();
+  ports.insert(ports.end(), initializers.begin(), initializers.end());
+  return ports;
+}
+
+/// The port that a tensor of this name feeds. A port's own name comes before another's part.
+const Port* find_port(const Model& model, std::string_view name) {
+  const Port* whole = nullptr;
+  for (const auto* ports : {&model.inputs(), &model.overridable_initializers()}) {
+    for (const auto& port : *ports) {
+      if (port.name == name) return &port;
+      if (io::is_part_of(port, name)) whole = &port;
+    }
+  }
+  return whole;
+}
+
+template <class Named>
+std::string list_names(const std::vector<Named>& items) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const auto& item : items) names.push_back(quote(item.name));
+  return names.empty() ? "none" : join(names);
+}
+
+/// For NAME=FILE: the file's only tensor, or the one that it calls NAME.
+io::NamedTensor pick(const Model& model, const std::vector<io::NamedTensor>& tensors,
+                     const std::string& name, const std::filesystem::path& path) {
+  if (find_port(model, name) == nullptr) {
+    fail(kInvalid, "The model has no input {}. Its inputs are {}.", quote(name),
+         list_names(model.inputs()));
+  }
+  const auto found = tensors.size() == 1 ? tensors.begin()
+                                         : std::ranges::find(tensors, name, &io::NamedTensor::name);
+  if (found == tensors.end()) {
+    fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(path.string()), quote(name),
+         list_names(tensors));
+  }
+  return {name, found->tensor, found->from_text};
+}
+
+/// The file's tensors, each under the name of what it feeds.
+std::vector<io::NamedTensor> read_file(const Model& model, const InputFile& file,
+                                       std::vector<std::string>& notes) {
+  auto tensors = io::read_tensor_file(file.path);
+  if (file.name) return {pick(model, tensors, *file.name, file.path)};
+  const std::string path = quote(file.path.string());
+  for (auto& [name, tensor, from_text] : tensors) {
+    if (find_port(model, name) != nullptr) continue;
+    if (tensors.size() == 1 && model.inputs().size() == 1) {
+      const std::string& only = model.inputs()[0].name;
+      if (!name.empty()) {
+        notes.push_back(format("{} in {} is taken as the model's only input, {}.", quote(name),
+                               path, quote(only)));
+      }
+      name = only;
+      continue;
+    }
+    fail(kInvalid, "{} {}. The model's inputs are {}: give each as -i NAME=FILE.", path,
+         name.empty() ? "does not name its tensor"
+                      : format("holds {}, which is no input", quote(name)),
+         list_names(model.inputs()));
+  }
+  return tensors;
+}
+
+Tensor convert(const io::NamedTensor& given, DType dtype, std::vector<std::string>& notes) {
+  if (given.tensor.dtype() == dtype) return given.tensor;
+  const std::string_view from = given.from_text ? "JSON" : to_string(given.tensor.dtype());
+  try {
+    notes.push_back(
+        format("Input {} is converted from {} to {}.", quote(given.name), from, to_string(dtype)));
+    return io::convert(given, dtype);
+  } catch (const Error& error) {
+    fail(error.code(), "Input {} cannot be converted from {} to {}. {}", quote(given.name), from,
+         to_string(dtype), error.what());
+  }
+}
+
+bool file_exists(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
+}  // namespace
+
+InputFile parse_input_file(const Model& model, const std::string& argument) {
+  std::vector<InputFile> readings{{std::nullopt, argument}};
+  for (auto at = argument.find('='); at != std::string::npos; at = argument.find('=', at + 1)) {
+    readings.push_back({argument.substr(0, at), argument.substr(at + 1)});
+  }
+  const auto known = [&](const InputFile& file) {
+    return file.name && find_port(model, *file.name) != nullptr;
+  };
+  const auto present = [](const InputFile& file) { return file_exists(file.path); };
+  const auto works = [&](const InputFile& file) {
+    return present(file) && (!file.name || known(file));
+  };
+  if (std::ranges::count_if(readings, works) > 1) {
+    throw UsageError(format("-i {} can be read in two ways. Start the file's path with \"./\".",
+                            quote(argument)));
+  }
+  // Where none works, the nearest reading gives the error that helps.
+  auto found = std::ranges::find_if(readings, works);
+  if (found == readings.end()) found = std::ranges::find_if(readings, known);
+  if (found == readings.end()) found = std::ranges::find_if(readings, present);
+  return found == readings.end() ? readings[0] : *found;
+}
+
+Inputs read_inputs(const Model& model, const std::vector<InputFile>& files,
+                   std::vector<std::string>& notes) {
+  std::map<std::string, io::NamedTensor> unused;
+  for (const auto& file : files) {
+    for (const auto& tensor : read_file(model, file, notes)) {
+      if (!unused.emplace(tensor.name, tensor).second) {
+        fail(kInvalid, "Input {} is given twice, the second time by {}.", quote(tensor.name),
+             quote(file.path.string()));
+      }
+    }
+  }
+  Inputs inputs;
+  for (const auto& port : feeds_of(model)) {
+    Value value = io::join_parts(port, [&](const std::string& name, DType dtype) {
+      const bool ours = unused.contains(name) && find_port(model, name)->name == port.name;
+      return ours ? std::optional(convert(unused.extract(name).mapped(), dtype, notes))
+                  : std::nullopt;
+    });
+    if (value.kind() != Value::Kind::none) inputs.emplace_back(port.name, std::move(value));
+  }
+  if (!unused.empty()) {
+    const std::string& name = unused.begin()->first;
+    const Port& port = *find_port(model, name);
+    fail(kInvalid,
+         "{} is no part of input {}, a {}. Number a sequence's items NAME/0, NAME/1 and so on, "
+         "and give a map as NAME/keys and NAME/values.",
+         quote(name), quote(port.name), port.type);
+  }
+  return inputs;
+}
+
+}  // namespace ortlane

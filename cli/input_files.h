@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ortlane/model.h"
+
+namespace ortlane {
+
+/// One `-i`.
+struct InputFile {
+  std::optional<std::string> name;
+  std::filesystem::path path;
+};
+
+/// Splits NAME=FILE. Either may hold a '=', so the model's names and the files that exist decide.
+InputFile parse_input_file(const Model& model, const std::string& argument);
+
+/// Reads the files and converts their tensors to the model's types. Adds what it did to `notes`.
+Inputs read_inputs(const Model& model, const std::vector<InputFile>& files,
+                   std::vector<std::string>& notes);
+
+}  // namespace ortlane

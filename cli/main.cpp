@@ -1,0 +1,128 @@
+// CLI11 is slow to compile, so only this file includes it.
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <span>
+
+#include "commands.h"
+#include "console.h"
+#include "core/errors.h"
+#include "core/text.h"
+#include "flag_values.h"
+#include "ortlane/runtime.h"
+
+namespace ortlane {
+namespace {
+
+/// Calls `take` with each value in turn. CLI11's own lists would swallow a model that follows the
+/// flag, and split a value that is in square brackets.
+CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& placeholder,
+                       const std::string& help,
+                       const std::function<void(const std::string&)>& take) {
+  return command.add_option_function(flag, take, help)->type_name(placeholder)->trigger_on_parse();
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_flag("--json", "Print the result, or the error, as JSON")->disable_flag_override();
+  return command;
+}
+
+void add_model(CLI::App& command, std::filesystem::path& model, Options& options) {
+  command.add_option("MODEL", model, "An .onnx or .ort file")->type_name("")->required();
+  for (const OptionInfo& option : option_list()) {
+    add_value(command, flag_of(option.name), std::string(option.placeholder),
+              format("{}{}", option.help, option.repeats ? " (repeatable)" : ""),
+              [&](const std::string& text) { set_option(options, option.name, text); })
+        ->group("MODEL OPTIONS");
+  }
+}
+
+CLI::App& add_run(CLI::App& app, RunArguments& to) {
+  auto& command = add_command(app, "run", "Run a model on tensor files");
+  add_value(command, "-i,--input", "[NAME=]FILE", "A .npy, .npz, .pb or .json file (repeatable)",
+            [&](const std::string& text) { to.inputs.push_back(text); });
+  add_value(command, "-o,--output-file", "FILE", "Save the results as .npz, not print a summary",
+            [&](const std::string& text) {
+              if (to.output_file)
+                throw UsageError("-o is given twice. One file takes every result.");
+              to.output_file = text;
+            });
+  add_value(command, "--outputs", "NAME", "Compute only this output (repeatable)",
+            [&](const std::string& text) { to.outputs.push_back(text); });
+  add_model(command, to.model, to.options);
+  return command;
+}
+
+CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
+  auto& command = add_command(app, "bench", "Time a model beside plain ONNX Runtime");
+  add_value(command, "--shape", "NAME=SIZES",
+            "Such as x=1x3x224x224, or x= for a scalar (repeatable). Naming an input again starts "
+            "another set of shapes, and calls rotate through the sets",
+            [&](const std::string& text) { add_shape(to.shapes, text); });
+  add_value(command, "--callers", "N,...", "Threads that call at once, a case for each (default 1)",
+            [&](const std::string& text) { to.callers = parse_callers(text); });
+  add_value(command, "--seconds", "TIME", "For each rival and case (default 1)",
+            [&](const std::string& text) { to.seconds = parse_seconds(text); });
+  add_value(command, "--max-integer", "N", "The largest generated integer input (default 1)",
+            [&](const std::string& text) { to.max_integer = parse_max_integer(text); });
+  add_model(command, to.model, to.options);
+  return command;
+}
+
+int dispatch(int count, char** words, bool json) {
+  RunArguments run;
+  BenchArguments bench;
+  DoctorArguments doctor;
+  CLI::App app("Runs ONNX models through ONNX Runtime, at an expert's speed.", "ortlane");
+  app.set_version_flag("--version", "", "Print the version and exit");
+  app.add_flag("--json")->disable_flag_override()->group("");
+  app.require_subcommand(0, 1);
+  const auto& run_flags = add_run(app, run);
+  const auto& bench_flags = add_bench(app, bench);
+  const auto& doctor_flags =
+      add_command(app, "doctor", "Say what is installed, what is missing and what to type");
+  try {
+    app.parse(count, words);
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+    return kExitDone;
+  } catch (const CLI::CallForVersion&) {
+    json ? print_json({{"version", version()}}) : print(format("ortlane {}\n", version()));
+    return kExitDone;
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw UsageError(format("{}. See \"ortlane {}--help\".", error.what(),
+                            chosen.empty() ? "" : chosen[0]->get_name() + ' '));
+  }
+  run.json = bench.json = doctor.json = json;
+  if (run_flags.parsed()) return run_command(run);
+  if (bench_flags.parsed()) return bench_command(bench);
+  if (doctor_flags.parsed()) return doctor_command(doctor);
+  throw UsageError("Name a command: run, bench or doctor. See \"ortlane --help\".");
+}
+
+}  // namespace
+}  // namespace ortlane
+
+int main(int count, char** words) {
+  using namespace ortlane;
+  // Looked for by hand, because the parser may fail before it reaches the flag.
+  const bool json = std::ranges::any_of(std::span(words, count),
+                                        [](std::string_view word) { return word == "--json"; });
+  try {
+    try {
+      return dispatch(count, words, json);
+    } catch (const std::exception&) {
+      rethrow_as_error();
+    }
+  } catch (const UsageError& error) {
+    print_error(error, json);
+    return kExitUsage;
+  } catch (const Error& error) {
+    print_error(error, json);
+    return kExitFailed;
+  }
+}

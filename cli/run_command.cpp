@@ -1,0 +1,80 @@
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "console.h"
+#include "core/text.h"
+#include "flag_values.h"
+#include "input_files.h"
+#include "io/npz.h"
+#include "io/parts.h"
+#include "io/tensor_file.h"
+#include "platform/atomic_file.h"
+#include "summary.h"
+
+namespace ortlane {
+namespace {
+
+void refuse_to_overwrite(const RunArguments& arguments, const std::filesystem::path& path,
+                         std::string_view role) {
+  std::error_code missing;
+  if (arguments.output_file && std::filesystem::equivalent(*arguments.output_file, path, missing)) {
+    throw UsageError(format("-o {} would overwrite {}. Choose another file.",
+                            quote(arguments.output_file->string()), role));
+  }
+}
+
+/// Comes first, so that a mistake here does not cost a slow load and run.
+void check_output_file(const std::filesystem::path& path) {
+  if (io::extension_of(path) != ".npz") {
+    throw UsageError(
+        format("-o must name a .npz file, not {}. For JSON, leave it out and add --json.",
+               quote(path.string())));
+  }
+  const platform::AtomicFile trial(path);
+}
+
+void print_result(const RunArguments& arguments, const Report& report, const Outputs& outputs,
+                  const std::vector<std::string>& notes) {
+  const auto& file = arguments.output_file;
+  if (arguments.json) {
+    print_json({{"device", report.device},
+                {"device_name", report.device_name},
+                {"device_reason", report.device_reason},
+                {"notes", notes},
+                {"file", file ? Json(file->string()) : Json()},
+                {"outputs", summarize_as_json(outputs, !file)}});
+    return;
+  }
+  print(file ? format("Wrote {} output{} to {}.\n", outputs.size(), outputs.size() == 1 ? "" : "s",
+                      quote(file->string()))
+             : summarize(outputs));
+  print(printable(format("Ran on {} ({}){}{}", report.device, report.device_name,
+                         report.device_reason.empty() ? "." : ": ", report.device_reason)) +
+        '\n');
+}
+
+}  // namespace
+
+int run_command(const RunArguments& arguments) {
+  refuse_to_overwrite(arguments, arguments.model, "the model");
+  if (arguments.output_file) check_output_file(*arguments.output_file);
+
+  const Model model = load_with_flags(arguments.model, arguments.options);
+  std::vector<InputFile> files;
+  for (const auto& argument : arguments.inputs) {
+    files.push_back(parse_input_file(model, argument));
+    refuse_to_overwrite(arguments, files.back().path, "an input");
+  }
+  std::vector<std::string> notes;
+  const Inputs inputs = read_inputs(model, files, notes);
+  for (const auto& note : notes) print_note(note);
+
+  const Outputs outputs = model.run(inputs, {.outputs = arguments.outputs});
+  const Report report = model.report();
+  for (const auto& notice : report.notices) print_note(notes.emplace_back(notice));
+  if (arguments.output_file) io::write_npz(*arguments.output_file, io::split_into_parts(outputs));
+  print_result(arguments, report, outputs, notes);
+  return kExitDone;
+}
+
+}  // namespace ortlane
