@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -56,6 +57,10 @@ class ORTLANE_API Model {
   void warm_up(const Inputs& examples, const RunOptions& options = {}) const;
   /// The same, with generated values: floats in [-1, 1], integers 0 or 1.
   void warm_up_shapes(const Shapes& shapes = {}, const RunOptions& options = {}) const;
+
+  /// Returns a test for whether `stream` has passed the work now queued on it. Device tensors of
+  /// earlier calls on that stream may then be freed.
+  std::function<bool()> mark(StreamHandle stream) const;
 
   Stats stats() const;
   Report report() const;

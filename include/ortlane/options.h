@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,7 +30,11 @@ enum class Graphs {
   off,
 };
 
-enum class WhenFull { wait, fail };
+enum class WhenFull {
+  wait,
+  fail,
+  overflow,  ///< Join the queue past its limit. For `submit` on an event loop, which cannot wait.
+};
 
 /// ONNX Runtime's graph optimisation level.
 enum class Optimization { none, basic, extended, layout, all };
@@ -87,6 +92,8 @@ struct RunOptions {
   std::optional<WhenFull> when_full{};  ///< Overrides the model's option for this call.
   /// Polled on the calling thread while it waits for its turn. True fails the call as `cancelled`.
   std::function<bool()> interrupted{};
+  /// Held until a submitted request has let go of `stream` and `into`, a little after it is done.
+  std::shared_ptr<void> owner{};
 };
 
 struct TrimOptions {

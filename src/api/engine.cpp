@@ -1,5 +1,7 @@
 #include "api/engine.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "core/text.h"
 
@@ -30,8 +32,8 @@ class Engine::SubmittedJob final : public Job {
                std::optional<Clock::time_point> deadline)
       : engine_(std::move(engine)),
         pass_(std::move(pass)),
-        inputs_(std::move(inputs)),
         options_(std::move(options)),
+        inputs_(std::move(inputs)),
         request_(check_request(engine_->signature_, engine_->location_, inputs_, options_)) {
     request_.patience = {.deadline = deadline};
   }
@@ -54,8 +56,8 @@ class Engine::SubmittedJob final : public Job {
  private:
   std::shared_ptr<Engine> engine_;
   Gate::Pass pass_;
+  RunOptions options_;  ///< Outlives the inputs, whose release uses the stream that it keeps.
   Inputs inputs_;
-  RunOptions options_;
   Request request_;
 };
 
@@ -77,7 +79,7 @@ Engine::Engine(std::unique_ptr<Runner> runner, std::shared_ptr<Budget> budget, L
       gate_(options.max_queue),
       runner_(std::move(runner)),
       facts_(std::move(facts)),
-      dispatcher_(runner_->concurrency()) {}
+      dispatcher_(std::min(runner_->concurrency(), options.max_queue)) {}
 
 void Engine::check_process() const {
   if (origin_.forked()) {
@@ -154,6 +156,13 @@ Tensor Engine::allocate_input(DType dtype, Shape shape) {
   check_process();
   const auto pass = gate_.enter_past_queue();
   return runner_->allocate_input(dtype, std::move(shape));
+}
+
+std::function<bool()> Engine::mark(StreamHandle stream) const {
+  if (location_.on_host()) return [] { return true; };
+  const auto event = std::make_shared<Event>(budget_->device());
+  event->record(stream);
+  return [budget = budget_, event] { return event->done(); };
 }
 
 Stats Engine::stats_locked() const {

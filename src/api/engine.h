@@ -29,6 +29,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Future submit(const Inputs& inputs, const RunOptions& options, Reading reading);
   void warm_up(const Inputs& inputs, const RunOptions& options);
   Tensor allocate_input(DType dtype, Shape shape);
+  std::function<bool()> mark(StreamHandle stream) const;
 
   Stats stats() const;
   Report report() const;

@@ -63,6 +63,8 @@ void Model::warm_up_shapes(const Shapes& shapes, const RunOptions& options) cons
   }
 }
 
+std::function<bool()> Model::mark(StreamHandle stream) const { return engine().mark(stream); }
+
 Stats Model::stats() const { return engine().stats(); }
 Report Model::report() const { return engine().report(); }
 void Model::trim(TrimOptions options) const { engine().trim(options); }

@@ -8,6 +8,7 @@ namespace ortlane {
 void throw_closed() { fail(ErrorCode::closed, "The model is closed. Load it again to use it."); }
 
 Gate::Pass Gate::enter(WhenFull when_full, const Patience& patience) {
+  if (when_full == WhenFull::overflow) return enter_past_queue();
   std::unique_lock lock(mutex_);
   const auto decided = [&] { return closed_ || inside_ < capacity_; };
   if (!decided() && when_full == WhenFull::fail) {
