@@ -1,0 +1,41 @@
+"""Runs ONNX models on ONNX Runtime, with the data path of an expert and the same answers."""
+
+from typing import TYPE_CHECKING
+
+from . import _core
+from ._core import DeviceTensor
+from ._error import Error, ErrorCode
+from ._model import Model
+from ._report import Fallback, PlanReport, Report
+from ._signature import Metadata, Port
+from ._slot import Slot
+
+__version__: str = _core.version
+
+# The drop-in's names are left out, so that `import *` works without onnxruntime.
+__all__ = [
+    "DeviceTensor",
+    "Error",
+    "ErrorCode",
+    "Fallback",
+    "Metadata",
+    "Model",
+    "PlanReport",
+    "Port",
+    "Report",
+    "Slot",
+]
+
+if TYPE_CHECKING:
+    from .dropin import InferenceSession as InferenceSession
+    from .dropin import patch_onnxruntime as patch_onnxruntime
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, because the drop-in imports onnxruntime.
+        if name not in ("InferenceSession", "patch_onnxruntime"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .dropin import InferenceSession, patch_onnxruntime
+
+        globals().update(InferenceSession=InferenceSession, patch_onnxruntime=patch_onnxruntime)
+        return globals()[name]

@@ -1,0 +1,257 @@
+"""A loaded model."""
+
+import os
+from collections.abc import Coroutine, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, Literal
+
+from . import _core
+from ._awaiting import Awaiting
+from ._call import Call, Results, WhenFull, by_name
+from ._core import all_dense_arrays
+from ._futures import future_of
+from ._options import settings
+from ._packages import package_folders
+from ._report import Report, read_report
+from ._signature import Metadata, Port
+from ._slot import Slot
+from ._streams import Stream, release_passed
+
+_Path = str | os.PathLike[str]
+
+_PLAIN_CALL = _core.Call()
+
+
+class Model:
+    """A loaded `.onnx` or `.ort` model. Any thread may call any method.
+
+    Args:
+        source: A path, or the file's bytes.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        provider_options: Passed to ONNX Runtime's provider.
+        precision: "auto" is ONNX Runtime's: on CUDA, float32 products use TF32.
+        graphs: When to capture CUDA graphs. "warmed" captures only in `warm_up`, and is for
+            programs whose other threads use CUDA.
+        lanes: Requests that compute side by side. 0 chooses.
+        threads: Threads for each operator on the CPU. 0 chooses.
+        memory_limit: Device memory to use at most, as bytes or such as "2GiB". 0 is all of it.
+        max_queue: Requests that may be waiting or running at once.
+        when_full: What a request does at a full queue.
+        base_dir: Where a model given as bytes has its external data.
+        dimensions: Fixes named dimensions at load.
+        optimization: ONNX Runtime's graph optimisation level.
+        custom_ops: Libraries of custom operators.
+        session_config: ONNX Runtime's session config entries.
+    """
+
+    __module__ = "ortlane"
+
+    def __init__(
+        self,
+        source: _Path | bytes | bytearray | memoryview,
+        *,
+        device: str = "auto",
+        provider_options: Mapping[str, object] | None = None,
+        precision: Literal["auto", "fp32"] = "auto",
+        graphs: Literal["auto", "warmed", "require", "off"] = "auto",
+        lanes: int = 0,
+        threads: int = 0,
+        memory_limit: int | str = 0,
+        max_queue: int = 1024,
+        when_full: WhenFull = "wait",
+        base_dir: _Path | None = None,
+        dimensions: Mapping[str, int] | None = None,
+        optimization: Literal["none", "basic", "extended", "layout", "all"] = "all",
+        custom_ops: Sequence[_Path] | None = None,
+        session_config: Mapping[str, object] | None = None,
+    ) -> None:
+        options = settings(
+            device=device,
+            provider_options=provider_options,
+            precision=precision,
+            graphs=graphs,
+            lanes=lanes,
+            threads=threads,
+            memory_limit=memory_limit,
+            max_queue=max_queue,
+            when_full=when_full,
+            base_dir=base_dir,
+            dimensions=dimensions,
+            optimization=optimization,
+            custom_ops=custom_ops,
+            session_config=session_config,
+        )
+        for folder in package_folders():
+            _core.add_package_folder(os.fsencode(folder))
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._native = _core.Model.load_bytes(bytes(source), options)
+        else:
+            self._native = _core.Model.load(os.fsencode(source), options)
+        self._when_full = when_full
+        self._inputs = tuple(Port(**fields) for fields in self._native.inputs())
+        self._outputs = tuple(Port(**fields) for fields in self._native.outputs())
+        self._initializers = tuple(Port(**fields) for fields in self._native.initializers())
+        self._feeds = {port.name: port for port in self._initializers + self._inputs}
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        """What a call gives, in the model's order."""
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        """What a call gets, in the model's order."""
+        return self._outputs
+
+    @property
+    def overridable_initializers(self) -> tuple[Port, ...]:
+        """Initializers that a call may override by passing them as inputs."""
+        return self._initializers
+
+    @property
+    def metadata(self) -> Metadata:
+        """The model file's own description."""
+        return Metadata(**self._native.metadata())
+
+    @property
+    def device(self) -> str:
+        """Where the model runs: "cpu" or "cuda:N"."""
+        return self._native.device()
+
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        outputs: Sequence[str] | None = None,
+        into: Mapping[str, object] | None = None,
+        keep_on_device: bool = False,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+        when_full: WhenFull | None = None,
+    ) -> Results:
+        """Runs the model, and returns results that belong to the caller, by name.
+
+        Args:
+            inputs: Arrays or DLPack tensors of exactly the ports' types, or Python values.
+            outputs: The names to compute, in the order wanted. The default is all.
+            into: The caller's host or device buffers for some outputs, which are then the results.
+            keep_on_device: On a GPU, return `DeviceTensor`s instead of NumPy arrays.
+            stream: The CUDA stream in whose order device tensors are read and written. When every
+                result stays on the device, the call may return before the GPU has finished.
+            timeout: Seconds that the request may wait before it starts.
+            when_full: Overrides the model's option for this call.
+        """
+        if into is None and stream is None and all_dense_arrays(inputs):
+            if outputs is None and timeout is None and when_full is None and not keep_on_device:
+                return self._native.run(inputs, _PLAIN_CALL)
+            options = _core.Call(
+                outputs, None, bool(keep_on_device), None, None, timeout, when_full
+            )
+            return self._native.run(inputs, options)
+        call = Call(self._native, outputs, into, keep_on_device, stream, timeout, when_full)
+        ready = call.inputs(self._feeds, inputs)
+        try:
+            return call.with_buffers(self._native.run(ready, call.options))
+        finally:
+            call.end()
+
+    def submit(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        outputs: Sequence[str] | None = None,
+        into: Mapping[str, object] | None = None,
+        keep_on_device: bool = False,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+        when_full: WhenFull | None = None,
+    ) -> Future[Results]:
+        """Copies the inputs, waits for room in the queue, and returns a future of `run`'s result.
+
+        Wrong inputs and a full queue raise here. A request can be cancelled until it starts.
+        """
+        call = Call(self._native, outputs, into, keep_on_device, stream, timeout, when_full)
+        return self._submit(call, inputs)
+
+    def run_async(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        outputs: Sequence[str] | None = None,
+        into: Mapping[str, object] | None = None,
+        keep_on_device: bool = False,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+        when_full: WhenFull | None = None,
+    ) -> Coroutine[Any, Any, Results]:
+        """Copies the inputs now, and returns a coroutine that awaits room and `run`'s result.
+
+        It does not wait at a full queue. Cancelling its task cancels the request.
+        """
+        overflow = (when_full or self._when_full) == "wait"
+        call = Call(
+            self._native, outputs, into, keep_on_device, stream, timeout, when_full, overflow
+        )
+        return Awaiting(self._submit(call, inputs))
+
+    def slot(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Slot:
+        """Makes input buffers to fill in place. An input of fixed shape may be left out."""
+        named = {} if shapes is None else dict(by_name("shapes", shapes))
+        return Slot(self._native, self._native.slot(named))
+
+    def warm_up(
+        self, inputs: Mapping[str, object] | None = None, *, outputs: Sequence[str] | None = None
+    ) -> None:
+        """Prepares every lane for calls with these shapes and these `outputs`.
+
+        Args:
+            inputs: Shapes, as tuples, or example inputs as `run` takes them. With shapes, an input
+                of fixed shape may be left out, and the values are generated.
+        """
+        named = {} if inputs is None else dict(by_name("inputs", inputs))
+        call = Call(self._native, outputs)
+        if all(isinstance(value, tuple) for value in named.values()):
+            self._native.warm_up_shapes(named, call.options)
+        else:
+            self._native.warm_up(call.inputs(self._feeds, named), call.options)
+
+    def stats(self) -> dict[str, int]:
+        """Counts since the model was loaded, and the memory that it holds now."""
+        return self._native.stats()
+
+    def report(self) -> Report:
+        """What the model runs on, each plan, and each fallback with its reason."""
+        return read_report(*self._native.report())
+
+    def trim(self, plans: bool = False) -> None:
+        """Gives back idle memory. With `plans` those go too, and shapes earn new ones."""
+        release_passed()
+        self._native.trim(bool(plans))
+
+    def close(self) -> None:
+        """Waits for running requests, fails waiting ones as "closed", and frees the model.
+
+        Results stay valid, and so do the ports, `stats` and `report`.
+        """
+        self._native.close()
+        release_passed()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(port.name for port in self._inputs)
+        outputs = ", ".join(port.name for port in self._outputs)
+        return f"<ortlane.Model ({inputs}) -> ({outputs}) on {self.device}>"
+
+    def _submit(self, call: Call, inputs: Mapping[str, object]) -> Future[Results]:
+        ready = inputs if all_dense_arrays(inputs) else call.inputs(self._feeds, inputs)
+        try:
+            request = self._native.submit(ready, call.options)
+        except BaseException:
+            call.end()
+            raise
+        return future_of(request, call)

@@ -1,0 +1,54 @@
+"""What a model runs on, and which paths it takes."""
+
+import json
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class PlanReport:
+    """What is prepared for one set of input shapes. A sealed plan has a session of its own."""
+
+    inputs: str
+    graphs: int
+    graph_nodes: int
+    replays: int
+    sealed: bool
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Something that runs eagerly, and why. The subject is "model", or the inputs concerned."""
+
+    subject: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a model runs on, and which paths it takes. Print it for a summary."""
+
+    device: str
+    device_name: str
+    device_reason: str
+    provider: str
+    precision: str
+    runtime_version: str
+    runtime_path: str
+    lanes: int
+    memory_limit: int
+    plans: list[PlanReport]
+    fallbacks: list[Fallback]
+    notices: list[str]
+    stats: dict[str, int]
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text.rstrip("\n")
+
+
+def read_report(document: str, text: str) -> Report:
+    fields = json.loads(document)
+    del fields["version"]
+    fields["plans"] = [PlanReport(**plan) for plan in fields["plans"]]
+    fields["fallbacks"] = [Fallback(**fallback) for fallback in fields["fallbacks"]]
+    return Report(**fields, text=text)

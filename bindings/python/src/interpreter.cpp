@@ -1,0 +1,79 @@
+#include "interpreter.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace ortlane::python {
+namespace {
+
+struct Dropped {
+  PyObject* object;
+  Dropped* next;
+};
+
+// Without locks, which a fork could leave held.
+std::atomic<Dropped*> dropped = nullptr;
+std::atomic<int> threads_inside = 0;
+
+void release_dropped() {
+  if (dropped.load(std::memory_order_relaxed) == nullptr) return;
+  for (Dropped* next = dropped.exchange(nullptr); next != nullptr;) {
+    const std::unique_ptr<Dropped> entry(next);
+    next = entry->next;
+    Py_DECREF(entry->object);
+  }
+}
+
+}  // namespace
+
+void watch_interpreter() {
+  pthread_atfork(nullptr, nullptr, [] { threads_inside = 0; });
+  // Or `exit` would destroy ONNX Runtime under a daemon thread's run.
+  Py_AtExit([] {
+    while (threads_inside > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+}
+
+WithoutGil::WithoutGil(AtExit at_exit) : weight_(at_exit == AtExit::wait_for_it ? 1 : 0) {
+  release();
+}
+
+WithoutGil::~WithoutGil() { acquire(); }
+
+void WithoutGil::release() {
+  threads_inside += weight_;
+  state_ = PyEval_SaveThread();
+}
+
+void WithoutGil::acquire() {
+  threads_inside -= weight_;
+  try {
+    PyEval_RestoreThread(state_);
+    release_dropped();
+  } catch (...) {
+    // Before 3.14, Python ends a daemon thread by unwinding it, which aborts in a destructor.
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+bool WithoutGil::interrupted() {
+  if (Py_IsInitialized() == 0) return true;
+  acquire();
+  const bool raised = PyErr_CheckSignals() != 0;
+  release();
+  return raised;
+}
+
+std::shared_ptr<void> share(nb::object object) {
+  auto* entry = new Dropped{object.release().ptr(), nullptr};
+  return {entry, [](Dropped* last) {
+            last->next = dropped.load();
+            while (!dropped.compare_exchange_weak(last->next, last)) {
+            }
+          }};
+}
+
+}  // namespace ortlane::python

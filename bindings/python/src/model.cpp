@@ -1,0 +1,161 @@
+#include "model.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "ortlane/model.h"
+#include "packing.h"
+#include "requests.h"
+#include "signature.h"
+#include "text.h"
+#include "values.h"
+
+namespace ortlane::python {
+namespace {
+
+using namespace nb::literals;
+using PyModel = SlowToDestroy<Model>;
+using PySlot = SlowToDestroy<Slot>;
+using Rows = std::optional<std::int64_t>;
+
+struct Mark {
+  std::function<bool()> passed;
+};
+
+Options read_options(const nb::list& settings) {
+  Options options;
+  for (const nb::handle setting : settings) {
+    options.set(from_str(setting[0], "An option's name"), from_str(setting[1], "An option"));
+  }
+  return options;
+}
+
+Shapes read_shapes(const nb::dict& named) {
+  Shapes shapes;
+  for (const auto [key, sizes] : named) {
+    const std::string name = from_str(key, "An input's name");
+    if (!nb::try_cast(sizes, shapes[name])) {
+      throw Error(ErrorCode::invalid_argument, "The shape of input \"" + name +
+                                                   "\" must be a tuple of integers, not " +
+                                                   nb::repr(sizes).c_str() + ".");
+    }
+  }
+  return shapes;
+}
+
+PyModel load(nb::handle path, const nb::list& settings) {
+  const Options options = read_options(settings);
+  const std::string file = from_str(path, "A path");
+  return PyModel(without_gil([&] { return Model::load(file, options); }));
+}
+
+PyModel load_bytes(const nb::bytes& content, const nb::list& settings) {
+  const Options options = read_options(settings);
+  const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
+  return PyModel(without_gil([&] { return Model::load_bytes(bytes, options); }));
+}
+
+/// Calls `Model::run`, `submit` or `warm_up`.
+template <class Method>
+auto call_with(const PyModel& self, Method method, const nb::dict& named, const Call& call) {
+  Reader reader(call.stream);
+  const Inputs inputs = reader.inputs(named);
+  return call.perform([&](const RunOptions& options) { return (*self.*method)(inputs, options); });
+}
+
+nb::dict run(const PyModel& self, const nb::dict& inputs, const Call& call) {
+  return call.results(call_with(self, &Model::run, inputs, call));
+}
+
+Request submit(const PyModel& self, const nb::dict& inputs, const Call& call) {
+  return {call, SlowToDestroy(call_with(self, &Model::submit, inputs, call))};
+}
+
+void warm_up(const PyModel& self, const nb::dict& inputs, const Call& call) {
+  call_with(self, &Model::warm_up, inputs, call);
+}
+
+void warm_up_shapes(const PyModel& self, const nb::dict& named, const Call& call) {
+  const Shapes shapes = read_shapes(named);
+  call.perform([&](const RunOptions& options) { self->warm_up_shapes(shapes, options); });
+}
+
+PySlot make_slot(const PyModel& self, const nb::dict& named) {
+  const Shapes shapes = read_shapes(named);
+  return PySlot(without_gil([&] { return self->slot(shapes); }));
+}
+
+nb::dict stats(const PyModel& self) {
+  nb::dict counts;
+  for (const auto& [name, count] : without_gil([&] { return self->stats(); }).items()) {
+    counts[to_str(name)] = count;
+  }
+  return counts;
+}
+
+nb::tuple report(const PyModel& self) {
+  const Report facts = without_gil([&] { return self->report(); });
+  return nb::make_tuple(to_str(facts.json()), to_str(facts.text()));
+}
+
+nb::dict slot_views(const PySlot& self) {
+  nb::dict views;
+  for (const Input& input : self->inputs()) {
+    const DType dtype = input.tensor().dtype();
+    if (dtype == DType::string || is_packed(dtype)) {
+      throw Error(ErrorCode::unsupported,
+                  "Input \"" + input.name() + "\" is " + std::string(to_string(dtype)) +
+                      ", which NumPy cannot fill in place. Use run instead of a slot.");
+    }
+    views[to_str(input.name())] = array_from_tensor(input.value().tensor());
+  }
+  return views;
+}
+
+nb::dict run_slot(const PySlot& self, const Call& call, Rows rows) {
+  return call.results(
+      call.perform([&](const RunOptions& options) { return self->run(rows, options); }));
+}
+
+Request submit_slot(const PySlot& self, const Call& call, Rows rows) {
+  const auto submit_rows = [&](const RunOptions& options) { return self->submit(rows, options); };
+  return {call, SlowToDestroy(call.perform(submit_rows))};
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  nb::class_<Mark>(module, "Mark").def("passed", [](const Mark& self) { return self.passed(); });
+
+  nb::class_<PySlot>(module, "Slot")
+      .def("views", slot_views)
+      .def("run", run_slot, "call"_a, "rows"_a.none())
+      .def("submit", submit_slot, "call"_a, "rows"_a.none());
+
+  nb::class_<PyModel>(module, "Model")
+      .def_static("load", load)
+      .def_static("load_bytes", load_bytes)
+      .def("inputs", [](const PyModel& self) { return describe_ports(self->inputs()); })
+      .def("outputs", [](const PyModel& self) { return describe_ports(self->outputs()); })
+      .def("initializers",
+           [](const PyModel& self) { return describe_ports(self->overridable_initializers()); })
+      .def("metadata", [](const PyModel& self) { return describe_metadata(self->metadata()); })
+      .def("device", [](const PyModel& self) { return to_str(to_string(self->device())); })
+      .def("run", run)
+      .def("submit", submit)
+      .def("warm_up", warm_up)
+      .def("warm_up_shapes", warm_up_shapes)
+      .def("slot", make_slot)
+      .def("mark",
+           [](const PyModel& self, std::uintptr_t stream) {
+             return Mark{without_gil([&] { return self->mark(to_stream(stream)); })};
+           })
+      .def("stats", stats)
+      .def("report", report)
+      .def("trim",
+           [](const PyModel& self, bool plans) { without_gil([&] { self->trim({plans}); }); })
+      .def("close", [](const PyModel& self) { without_gil([&] { self->close(); }); });
+}
+
+}  // namespace ortlane::python
