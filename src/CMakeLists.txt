@@ -29,3 +29,5 @@ install(EXPORT ortlane FILE ortlaneConfig.cmake NAMESPACE ortlane::
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ortlane)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ortlaneConfigVersion.cmake"
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ortlane)
+
+add_subdirectory(tools)

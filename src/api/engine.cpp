@@ -28,36 +28,32 @@ Value deep_copy(const Value& value) {
 
 class Engine::SubmittedJob final : public Job {
  public:
-  SubmittedJob(std::shared_ptr<Engine> engine, Gate::Pass pass, Inputs inputs, RunOptions options,
+  SubmittedJob(Engine& engine, Gate::Pass pass, Inputs inputs, RunOptions options,
                std::optional<Clock::time_point> deadline)
-      : engine_(std::move(engine)),
+      : engine_(engine),
         pass_(std::move(pass)),
-        options_(std::move(options)),
         inputs_(std::move(inputs)),
-        request_(check_request(engine_->signature_, engine_->location_, inputs_, options_)) {
+        options_(std::move(options)),
+        request_(check_request(engine.signature_, engine.location_, inputs_, options_)) {
     request_.patience = {.deadline = deadline};
   }
 
   Outputs run() override {
-    const Gate::Pass pass = std::move(pass_);
     try {
-      return engine_->execute(request_);
+      return engine_.execute(request_);
     } catch (const std::exception&) {
-      engine_->failures_.add();
+      engine_.failures_.add();
       rethrow_as_error();
     }
   }
 
-  void abandon() noexcept override {
-    engine_->failures_.add();
-    pass_.reset();
-  }
+  void abandon() noexcept override { engine_.failures_.add(); }
 
  private:
-  std::shared_ptr<Engine> engine_;
+  Engine& engine_;
   Gate::Pass pass_;
-  RunOptions options_;  ///< Outlives the inputs, whose release uses the stream that it keeps.
   Inputs inputs_;
+  RunOptions options_;
   Request request_;
 };
 
@@ -133,8 +129,8 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options, Reading r
     RunOptions later = options;
     later.interrupted = nullptr;  // It belongs to the calling thread.
     return dispatcher_.submit(
-        std::make_unique<SubmittedJob>(shared_from_this(), std::move(pass), std::move(kept),
-                                       std::move(later), patience.deadline),
+        std::make_unique<SubmittedJob>(*this, std::move(pass), std::move(kept), std::move(later),
+                                       patience.deadline),
         patience.deadline);
   } catch (const std::exception&) {
     failures_.add();

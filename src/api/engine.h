@@ -13,7 +13,7 @@
 namespace ortlane {
 
 /// What a `Model` is a handle on: it checks each call, admits it, and gives it to the runner.
-class Engine : public std::enable_shared_from_this<Engine> {
+class Engine {
  public:
   /// `facts` is the part of the report that never changes.
   static std::shared_ptr<Engine> create(std::unique_ptr<Runner> runner,
@@ -57,8 +57,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Guards the next two against `close`. A pass from the gate also keeps the runner alive.
   mutable std::mutex mutex_;
   std::unique_ptr<Runner> runner_;
-  Report facts_;  ///< After `close`, it has the runner's last counts too.
-  Dispatcher dispatcher_;
+  Report facts_;           ///< After `close`, it has the runner's last counts too.
+  Dispatcher dispatcher_;  ///< Last, so that its jobs finish while the rest still stands.
 };
 
 }  // namespace ortlane

@@ -23,9 +23,9 @@ struct Entry {
 
 /// Fails each entry with what `throw_reason` throws.
 template <class ThrowReason>
-void fail_all(const std::list<Entry>& entries, const ThrowReason& throw_reason) {
-  // All give up their places first, since a callback may wait for the model to empty.
-  for (const Entry& entry : entries) entry.job->abandon();
+void fail_all(std::list<Entry> entries, const ThrowReason& throw_reason) {
+  // All give up their places first, since a callback may close or destroy the model.
+  for (Entry& entry : entries) std::exchange(entry.job, nullptr)->abandon();
   for (const Entry& entry : entries) {
     try {
       throw_reason();
@@ -35,17 +35,21 @@ void fail_all(const std::list<Entry>& entries, const ThrowReason& throw_reason) 
   }
 }
 
-Completion::Outcome outcome_of(Job& job) {
+void complete(Entry entry) {
+  Completion::Outcome outcome;
   try {
-    return job.run();
+    outcome = entry.job->run();
   } catch (const std::exception&) {
-    return std::current_exception();
+    outcome = std::current_exception();
   }
+  entry.job.reset();
+  entry.completion->finish(std::move(outcome));
 }
 
 }  // namespace
 
-/// Shared with the workers, because a job may hold the last reference to the dispatcher's owner.
+/// Shared with the workers, because a callback may hold the last reference to the dispatcher's
+/// owner.
 class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
  public:
   explicit Queue(std::size_t max_workers) : max_workers_(max_workers) {}
@@ -64,15 +68,21 @@ class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
     return Future(std::move(completion));
   }
 
+  /// Helps the workers instead of waiting for them, because the caller may be the only one.
+  void drain() {
+    std::unique_lock lock(mutex_);
+    while (!waiting_.empty()) serve_next(lock);
+  }
+
   void stop() {
     if (origin_.forked()) return;
     std::unique_lock lock(mutex_);
     stopped_ = true;
-    const auto unstarted = std::exchange(waiting_, {});
+    auto unstarted = std::exchange(waiting_, {});
     auto workers = std::exchange(workers_, {});
     lock.unlock();
     changed_.notify_all();
-    fail_all(unstarted, throw_closed);
+    fail_all(std::move(unstarted), throw_closed);
     for (auto& worker : workers) {
       if (worker.get_id() == std::this_thread::get_id()) {
         worker.detach();
@@ -124,7 +134,7 @@ class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
       if (found == waiting_.end()) return false;
       taken.splice(taken.end(), waiting_, found);
     }
-    fail_all(taken, [] { check_waited(Waited::interrupted); });
+    fail_all(std::move(taken), [] { check_waited(Waited::interrupted); });
     return true;
   }
 
@@ -145,23 +155,26 @@ class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
     return expired;
   }
 
+  void serve_next(std::unique_lock<std::mutex>& lock) {
+    if (auto expired = take_expired(); !expired.empty()) {
+      lock.unlock();
+      fail_all(std::move(expired), [] { check_waited(Waited::timed_out); });
+    } else {
+      Entry next = std::move(waiting_.front());
+      waiting_.pop_front();
+      lock.unlock();
+      complete(std::move(next));
+    }
+    lock.lock();
+  }
+
   void work() {
     std::unique_lock lock(mutex_);
     while (true) {
       changed_.wait(lock, [&] { return stopped_ || !waiting_.empty(); });
       if (stopped_) return;
       --idle_;
-      std::list<Entry> taken = take_expired();
-      const bool expired = !taken.empty();
-      if (!expired) taken.splice(taken.end(), waiting_, waiting_.begin());
-      lock.unlock();
-      if (expired) {
-        fail_all(taken, [] { check_waited(Waited::timed_out); });
-      } else {
-        taken.front().completion->finish(outcome_of(*taken.front().job));
-      }
-      taken.clear();
-      lock.lock();
+      serve_next(lock);
       ++idle_;
     }
   }
@@ -178,6 +191,11 @@ class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
 };
 
 Dispatcher::Dispatcher(std::size_t max_workers) : queue_(std::make_shared<Queue>(max_workers)) {}
+
+Dispatcher::~Dispatcher() {
+  ignore_errors([&] { queue_->drain(); });
+  stop();
+}
 
 Future Dispatcher::submit(std::unique_ptr<Job> job, std::optional<Clock::time_point> deadline) {
   return queue_->submit(std::move(job), deadline);

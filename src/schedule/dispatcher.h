@@ -17,8 +17,7 @@ class Job {
   Job& operator=(const Job&) = delete;
   virtual ~Job() = default;
 
-  /// Exactly one of these is called, before the future is done. The job is destroyed after the
-  /// future's callbacks have run.
+  /// Exactly one of these is called, and the job is destroyed, before its future is done.
   virtual Outputs run() = 0;
   virtual void abandon() noexcept = 0;
 };
@@ -29,7 +28,8 @@ class Dispatcher {
   explicit Dispatcher(std::size_t max_workers);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
-  ~Dispatcher() { stop(); }
+  /// Finishes every job first. A worker may destroy it, from a callback.
+  ~Dispatcher();
 
   /// A job that has not started by `deadline` fails as `timeout`.
   Future submit(std::unique_ptr<Job> job, std::optional<Clock::time_point> deadline);

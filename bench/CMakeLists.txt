@@ -1,0 +1,2 @@
+add_executable(ortlane_suite suite.cpp)
+target_link_libraries(ortlane_suite PRIVATE ortlane_tools)

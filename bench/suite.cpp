@@ -1,0 +1,241 @@
+// The figures in docs/benchmarks.md, each beside its target.
+// Usage: ortlane_suite MODEL_FOLDER DEVICE [PART...]
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <functional>
+#include <future>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/compare.h"
+#include "core/text.h"
+#include "platform/process.h"
+#include "tools/bench.h"
+
+namespace ortlane {
+namespace {
+
+using namespace std::chrono_literals;
+
+Shapes tokens(std::int64_t batch, std::int64_t length) {
+  const Shape shape{batch, length};
+  return {{"input_ids", shape}, {"attention_mask", shape}, {"token_type_ids", shape}};
+}
+
+Shapes line(std::int64_t batch, std::int64_t width) { return {{"x", {batch, 3, 48, width}}}; }
+
+struct Workload {
+  std::string model;
+  Shapes small;
+  Shapes large;
+  double lone_target;
+};
+
+const std::vector<Workload>& workloads() {
+  static const std::vector<Workload> all{
+      {"chess", {{"planes", {16, 112, 8, 8}}}, {{"planes", {256, 112, 8, 8}}}, 2},
+      {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 1.5},
+      {"minilm", tokens(1, 32), tokens(64, 32), 2},
+      {"ocr", line(1, 320), line(32, 320), 2}};
+  return all;
+}
+
+class Suite {
+ public:
+  Suite(std::filesystem::path folder, std::string device)
+      : folder_(std::move(folder)), device_(std::move(device)) {}
+
+  bool all_correct() const { return all_correct_; }
+
+  void small() {
+    for (const Workload& workload : workloads()) {
+      Bench bench = open(workload.model);
+      const auto samples = bench.samples({workload.small});
+      const auto expert = bench.expert(samples);
+      std::vector contenders{bench.plain(samples), bench.ours(samples)};
+      if (expert) contenders.push_back(*expert);
+      const auto lone = race(contenders, {1, 500ms});
+      row(workload.model + ", small", lone[0], lone[1], workload.lone_target);
+      if (expert) row(workload.model + ", small", lone[2], lone[1], 0.95);
+      against_plain(workload.model + ", small", bench, samples, {8, 600ms}, 1.5);
+      for (const auto& note : bench.notes()) say(format("{}: {}", workload.model, note));
+    }
+  }
+
+  void large() {
+    for (const Workload& workload : workloads()) {
+      const Bench bench = open(workload.model);
+      const auto samples = bench.samples({workload.large}, 1, 3);
+      against_plain(workload.model + ", large", bench, samples, {1, 500ms}, 0.95);
+      against_plain(workload.model + ", large", bench, samples, {8, 1000ms}, 0.95);
+    }
+  }
+
+  void rotation() {
+    const Bench bench = open("ocr");
+    const auto constant = bench.samples({line(1, 320)});
+    const auto rotating = bench.samples({line(1, 320), line(1, 352), line(1, 384)});
+    for (const Sample& sample : rotating) bench.model().run(sample.inputs);
+    Contender reference = bench.ours(constant);
+    reference.name = "ortlane at width 320";
+    const auto timings = race({reference, bench.ours(rotating)}, {1, 500ms});
+    row("ocr, widths 320, 352, 384", timings[0], timings[1], 1 / 1.2);
+  }
+
+  void eager() {
+    for (const std::string model : {"if", "nonzero"}) {
+      const Bench bench = open(model);
+      const auto samples = bench.samples({{{"x", {16, 256}}}});
+      for (const int callers : {1, 8}) against_plain(model, bench, samples, {callers, 600ms}, 0.95);
+    }
+  }
+
+  void new_shapes() {
+    std::vector<Shapes> shapes;
+    // 211 is prime to 500, so this visits each of 4 batch sizes by 125 lengths once, out of order.
+    for (int step = 0; step < 500; ++step) {
+      shapes.push_back(tokens(1 + step * 211 % 500 / 125, 8 + step * 211 % 125));
+    }
+    // From a session of their own, so that both contenders meet each shape for the first time.
+    const auto samples = open("minilm").samples(shapes, 1, 1);
+    for (const int callers : {1, 8}) {
+      const Bench bench = open("minilm");
+      const Bench oracle = open("minilm");
+      std::vector<Shapes> others;
+      for (int length = 40; length < 120; ++length) others.push_back(tokens(5, length));
+      const auto first = oracle.samples(others, 1, 1);
+      // Other shapes, once each, to open each contender's streams and library handles.
+      race({bench.plain(first), bench.ours(first)}, {.callers = callers, .each_once = true});
+      against_plain("minilm, 500 new shapes", bench, samples,
+                    {.callers = callers, .each_once = true}, 0.95);
+    }
+  }
+
+  /// On the CPU, where a call may cost 5% or 5 µs more.
+  void overhead() {
+    for (const auto& [model, shapes] : std::map<std::string, Shapes>{
+             {"one_node", {{"x", {1, 8}}}}, {"minilm", tokens(1, 32)}, {"ocr", line(1, 320)}}) {
+      const Bench bench = open(model);
+      const auto samples = bench.samples({shapes});
+      for (const int callers : {1, 8}) {
+        const auto timings = race({bench.plain(samples), bench.ours(samples)}, {callers, 1500ms});
+        const double plain_us = microseconds(timings[0]);
+        row(model, timings[0], timings[1], std::min(0.95, plain_us / (plain_us + 5)));
+      }
+    }
+  }
+
+  void memory() {
+    const Bench bench = open("minilm");
+    const auto samples = bench.samples({tokens(1, 32), tokens(2, 16)});
+    const auto call = [&](int calls) {
+      std::vector<std::future<bool>> callers;
+      callers.reserve(8);
+      for (int caller = 0; caller < 8; ++caller) {
+        callers.push_back(std::async(std::launch::async, [&, caller] {
+          bool correct = true;
+          for (int index = caller; index < calls; index += 8) {
+            const Sample& sample = samples[index / 8 % samples.size()];
+            correct &=
+                agree(bench.model().run(sample.inputs).at(0).value, sample.expected.at(0).value);
+          }
+          return correct;
+        }));
+      }
+      for (auto& caller : callers) all_correct_ &= caller.get();
+    };
+    const auto show = [&](std::string_view when) {
+      const Stats stats = bench.model().stats();
+      Device* device = bench.device();
+      say(format(
+          "minilm, 8 callers, {}: process {}, pinned {}, model on device {}, whole device {}", when,
+          describe_bytes(platform::resident_bytes()), describe_bytes(stats.pinned_bytes),
+          describe_bytes(stats.device_bytes),
+          describe_bytes(device != nullptr ? device->total_bytes() - device->free_bytes() : 0)));
+    };
+    call(4'000);
+    show("warm");
+    call(100'000);
+    show("100,000 calls later");
+  }
+
+  static void say(const std::string& text) {
+    std::puts(text.c_str());
+    static_cast<void>(std::fflush(stdout));
+  }
+
+ private:
+  Bench open(const std::string& model) const {
+    Options options{.device = device_};
+    // For trying a setting on all cases, as in ORTLANE_BENCH_OPTION=lanes=4.
+    if (const auto option = platform::environment("ORTLANE_BENCH_OPTION")) {
+      const auto at = option->find('=');
+      options.set(option->substr(0, at), option->substr(at + 1));
+    }
+    const auto file = folder_ / (model + ".onnx");
+    return {Model::load(file, options), file, options};
+  }
+
+  /// The median call for one caller; the time between results for many, or for mixed shapes.
+  static double microseconds(const Timing& timing, bool mean = false) {
+    return timing.callers == 1 && !mean ? timing.median_us : 1e6 / timing.calls_per_second;
+  }
+
+  void against_plain(const std::string& name, const Bench& bench, std::span<const Sample> samples,
+                     const RaceSettings& settings, double target) {
+    const auto timings = race({bench.plain(samples), bench.ours(samples)}, settings);
+    row(name, timings[0], timings[1], target, settings.each_once);
+  }
+
+  void row(const std::string& name, const Timing& rival, const Timing& ours, double target,
+           bool mean = false) {
+    const double ratio = microseconds(rival, mean) / microseconds(ours, mean);
+    all_correct_ &= ours.correct && rival.correct;
+    say(format("| {} | {} | {} | {:.1f} | {:.1f} | {:.2f}x | {:.2f}x {} |{}{}", name, ours.callers,
+               rival.name, microseconds(rival, mean), microseconds(ours, mean), ratio, target,
+               ratio >= target ? "met" : "MISSED", ours.correct ? "" : " WRONG ANSWERS",
+               rival.correct ? "" : " THE RIVAL'S ANSWERS ARE WRONG"));
+  }
+
+  std::filesystem::path folder_;
+  std::string device_;
+  bool all_correct_ = true;
+};
+
+int run_suite(std::vector<std::string> words) {
+  const std::map<std::string, void (Suite::*)()> parts{
+      {"small", &Suite::small},           {"large", &Suite::large},
+      {"rotation", &Suite::rotation},     {"eager", &Suite::eager},
+      {"new_shapes", &Suite::new_shapes}, {"memory", &Suite::memory},
+      {"overhead", &Suite::overhead}};
+  if (words.size() < 2 || !std::all_of(words.begin() + 2, words.end(),
+                                       [&](const auto& word) { return parts.contains(word); })) {
+    Suite::say(
+        "Usage: ortlane_suite MODEL_FOLDER DEVICE [small large rotation eager new_shapes "
+        "memory overhead]");
+    return 2;
+  }
+  Suite suite(words[0], words[1]);
+  if (words.size() == 2 && words[1] == "cpu") words.emplace_back("overhead");
+  if (words.size() == 2) {
+    words.insert(words.end(), {"small", "rotation", "large", "eager", "new_shapes", "memory"});
+  }
+  Suite::say(
+      "| Case | Callers | Rival | Rival µs | ortlane µs | Ratio | Target |\n"
+      "|---|---|---|---|---|---|---|");
+  for (const auto& word : std::span(words).subspan(2)) std::invoke(parts.at(word), suite);
+  return suite.all_correct() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace ortlane
+
+int main(int argc, char** argv) try {
+  return ortlane::run_suite({argv + 1, argv + argc});
+} catch (const std::exception& failure) {
+  static_cast<void>(std::fprintf(stderr, "%s\n", failure.what()));
+  return 1;
+}

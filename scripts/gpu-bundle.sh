@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Gathers what scripts/gpu-check.sh needs on an offline GPU host. `make gpu-bundle` builds and
+# then runs this. Usage: gpu-bundle.sh BUILD_FOLDER BUNDLE_FOLDER
+set -euo pipefail
+build=$1 bundle=$2
+
+rm -rf "$bundle"
+mkdir -p "$bundle"/{bin,lib}
+cp -r "$build/test-models" "$bundle/"
+for program in "$build"/bin/*; do
+  strip -o "$bundle/bin/${program##*/}" "$program"
+  ldd "$program" | awk '/lib(gtest|miniz|ortlane)/ { print $3 }' | xargs -r cp -L -t "$bundle/lib"
+done
+cp "$build"/lib/lib{triple_op,old_runtime}.so "$bundle/lib/"
+if [ -d "$build/python" ]; then cp -rL "$build/python" "$bundle/"; fi
+find "$bundle" -name '*.so*' -exec strip --strip-unneeded {} +
+du -sh "$bundle"

@@ -1,0 +1,103 @@
+#include "tools/bench.h"
+
+#include <algorithm>
+
+#include "core/samples.h"
+#include "core/shapes.h"
+#include "core/text.h"
+#include "device/cuda/cuda_device.h"
+
+namespace ortlane {
+namespace {
+
+Signature signature_of(const Model& model) {
+  return {model.inputs(), model.overridable_initializers(), model.outputs(), {}};
+}
+
+/// The sizes that the example gives to named dimensions. Empty if one name has two sizes.
+std::map<std::string, std::int64_t> named_sizes(const Signature& signature, const Inputs& example) {
+  std::map<std::string, std::int64_t> sizes;
+  for (const Input& input : example) {
+    const Port& port = signature.feed(find_feed(signature, input.name()));
+    for (std::size_t axis = 0; port.shape && axis < port.shape->size(); ++axis) {
+      const std::string& name = (*port.shape)[axis].name;
+      const std::int64_t size = input.tensor().shape()[axis];
+      if (!name.empty() && sizes.try_emplace(name, size).first->second != size) return {};
+    }
+  }
+  return sizes;
+}
+
+}  // namespace
+
+Bench::Bench(Model model, std::filesystem::path file, Options options)
+    : file_(std::move(file)), options_(std::move(options)), model_(std::move(model)) {
+  if (!model_.device().on_host()) device_ = &cuda::open_device(model_.device().index);
+  plain_ = plain_rival(ModelSource::from_file(file_, options_.base_dir), options_, device_);
+}
+
+std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64_t max_integer,
+                                   std::size_t count) const {
+  const Signature signature = signature_of(model_);
+  if (count == 0) count = shapes.size() > 1 ? 3 : 7;  // Odd, and so out of step with the callers.
+  std::vector<Sample> made(shapes.size() * count);
+  std::uint64_t seed = 0;
+  // Shape by shape, because each change of shape can cost the plain rival seconds.
+  for (std::size_t shape = 0; shape < shapes.size(); ++shape) {
+    for (std::size_t turn = 0; turn < count; ++turn) {
+      Sample& sample = made[turn * shapes.size() + shape];
+      for (const auto& [port, sizes] : resolve_shapes(signature, shapes[shape])) {
+        sample.inputs.emplace_back(port->name,
+                                   random_tensor(port->dtype, sizes, ++seed, max_integer));
+      }
+      check_request(signature, model_.device(), sample.inputs, {});
+      sample.expected = plain_(sample.inputs);
+    }
+  }
+  return made;
+}
+
+Contender Bench::ours(std::span<const Sample> samples) const {
+  return {"ortlane", [model = model_](const Inputs& inputs) { return model.run(inputs); }, samples};
+}
+
+Contender Bench::plain(std::span<const Sample> samples) const { return {"plain", plain_, samples}; }
+
+std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
+  if (device_ == nullptr) return std::nullopt;
+  const Sample& example = samples.front();
+  // A capture that ONNX Runtime fails to finish breaks every later session in the process.
+  Options probing = options_;
+  probing.graphs = Graphs::require;
+  try {
+    Model::load(file_, probing).run(example.inputs);
+  } catch (const Error& failure) {
+    if (failure.code() != ErrorCode::unsupported) throw;
+    notes_.emplace_back("There is no expert rival, because the model cannot be captured.");
+    return std::nullopt;
+  }
+  const auto open = [&](const Options& options) {
+    const auto source = ModelSource::from_file(file_, options.base_dir);
+    return Contender{"expert",
+                     expert_rival(source, options, *device_, example.inputs, example.expected),
+                     samples};
+  };
+  try {
+    return open(options_);
+  } catch (const Error& failure) {
+    if (failure.ort_status() == 0) throw;
+  }
+  Options fixed = options_;
+  fixed.dimensions.merge(named_sizes(signature_of(model_), example.inputs));
+  try {
+    Contender rival = open(fixed);
+    model_ = Model::load(file_, fixed);
+    notes_.emplace_back("The expert needs fixed dimensions, so ortlane has them too.");
+    return rival;
+  } catch (const Error& failure) {
+    notes_.push_back(format("There is no expert rival: {}", failure.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/rivals.h"
+
+namespace ortlane {
+
+struct Sample {
+  Inputs inputs;
+  Outputs expected;
+};
+
+struct Contender {
+  std::string name;
+  RunFunction run;
+  std::span<const Sample> samples;  ///< Calls take them in turn, so neighbours never repeat.
+};
+
+struct Timing {
+  std::string name;
+  int callers = 0;
+  std::uint64_t calls = 0;
+  double median_us = 0;
+  double p99_us = 0;
+  double calls_per_second = 0;
+  bool correct = true;  ///< Every answer was right where sampled, and each round's last ones whole.
+};
+
+struct RaceSettings {
+  int callers = 1;
+  std::chrono::duration<double> time{1};  ///< For each contender.
+  /// Instead of running for `time`: no warm-up, and each sample exactly once.
+  bool each_once = false;
+};
+
+/// Times the contenders in alternating rounds, so that drift in the machine hits them alike. The
+/// first caller is the calling thread.
+std::vector<Timing> race(const std::vector<Contender>& contenders, const RaceSettings& settings);
+
+}  // namespace ortlane

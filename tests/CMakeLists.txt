@@ -1,0 +1,20 @@
+ortlane_dependency(gtest SPEC "gtest ==1.17.0" HEADER gtest/gtest.h NEEDS "GTEST_DECLARE_bool_.fail_fast"
+                   LIBRARIES gtest_main gtest)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+
+set(test_models "${PROJECT_BINARY_DIR}/test-models")
+add_custom_command(OUTPUT "${test_models}/affine.ort" DEPENDS models.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/models.py" "${test_models}")
+add_custom_target(test_models ALL DEPENDS "${test_models}/affine.ort")
+
+add_library(triple_op MODULE fixtures/triple_op.cpp)
+target_link_libraries(triple_op PRIVATE ortlane_deps::onnxruntime)
+add_library(old_runtime MODULE fixtures/old_runtime.cpp)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp contract/*.cpp unit/*.cpp io/*.cpp)
+add_executable(ortlane_tests ${sources})
+target_include_directories(ortlane_tests PRIVATE .)
+target_link_libraries(ortlane_tests PRIVATE ortlane_io ortlane_tools ortlane_deps::gtest)
+# Tests spend their time in the library, and compile three times faster this way.
+target_compile_options(ortlane_tests PRIVATE -O0)
+add_dependencies(ortlane_tests test_models triple_op)

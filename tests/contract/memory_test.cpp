@@ -1,0 +1,125 @@
+// Memory is bounded, visible, and can be given back.
+
+#include "support/fixture.h"
+
+namespace ortlane::testing {
+namespace {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20U;
+
+TEST_P(Contract, TrimGivesBackAPeakAndKeepsGraphs) {
+  const Subject subject = open("affine");
+  for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches({{"x", floats({1, 1000})}}));
+  const auto before = subject.model.stats().device_bytes;
+  EXPECT_TRUE(subject.matches({{"x", floats({1, 8'000'000})}}));
+  EXPECT_GT(subject.model.stats().device_bytes, before + 30 * kMiB);
+
+  subject.model.trim();
+  const Stats trimmed = subject.model.stats();
+  EXPECT_LE(trimmed.device_bytes, before);
+  EXPECT_GT(trimmed.peak_device_bytes, 30 * kMiB);
+  EXPECT_TRUE(subject.matches({{"x", floats({1, 1000})}}));
+  EXPECT_EQ(subject.model.stats().graph_replays, trimmed.graph_replays + (on_gpu() ? 1 : 0));
+}
+
+TEST_P(OnGpu, TrimCanDropThePlansToo) {
+  const Subject subject = open("affine", {.lanes = 2});
+  const auto loaded = subject.model.stats().device_bytes;
+  subject.model.warm_up_shapes({{"x", {1, 2'000'000}}});
+  subject.model.trim({.plans = true});
+  const Stats stats = subject.model.stats();
+  EXPECT_EQ(stats.plans, 0U);
+  EXPECT_EQ(stats.device_bytes, loaded);
+  EXPECT_EQ(stats.pinned_bytes, 0U);
+  for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches({{"x", floats({1, 8})}}));
+  expect_replays(subject.model);
+}
+
+TEST_P(Contract, TrimIsSafeWhileOthersRun) {
+  const Subject subject = open("affine", {.lanes = 2});
+  on_threads(4, [&](int thread) {
+    for (int call = 0; call < 60; ++call) {
+      if (thread == 0) subject.model.trim({.plans = call % 20 == 19});
+      EXPECT_TRUE(subject.matches({{"x", floats({1, call % 2 == 0 ? 8 : 20'000})}}));
+    }
+  });
+}
+
+TEST_P(Contract, OutOfMemoryFailsOneCallAndChangesNothing) {
+  const Subject subject = open("expand", {.memory_limit = 32 * kMiB});
+  const auto expanded_to = [](std::int64_t size) {
+    return Inputs{{"x", floats({1})}, {"shape", tensor_of<std::int64_t>({size})}};
+  };
+  for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches(expanded_to(100)));
+  const Stats before = subject.model.stats();
+  EXPECT_TRUE(fails(ErrorCode::out_of_memory, {"memory_limit of 32.0 MiB"},
+                    [&] { subject.model.run(expanded_to(16'000'000)); }));
+  EXPECT_LE(subject.model.stats().device_bytes, before.device_bytes);
+  EXPECT_EQ(subject.model.stats().plans, before.plans);
+  EXPECT_TRUE(subject.matches(expanded_to(100)));
+  EXPECT_LE(subject.model.stats().peak_device_bytes, 32 * kMiB);
+}
+
+TEST_P(Contract, RequestsThatFitAloneSucceedTogether) {
+  const Subject subject = open("expand", {.memory_limit = 48 * kMiB});
+  on_threads(6, [&](int thread) {
+    for (std::int64_t call = 0; call < 4; ++call) {
+      const std::int64_t size = 5'000'000 + 100'000 * thread + call;
+      EXPECT_TRUE(
+          subject.matches({{"x", floats({1})}, {"shape", tensor_of<std::int64_t>({size})}}));
+    }
+  });
+  EXPECT_LE(subject.model.stats().peak_device_bytes, 48 * kMiB);
+}
+
+TEST_P(OnGpu, PlansGiveWayToARequestThatNeedsTheirMemory) {
+  const Subject subject = open("affine", {.lanes = 1, .memory_limit = 64 * kMiB});
+  subject.model.warm_up_shapes({{"x", {1, 1'500'000}}});
+  ASSERT_EQ(subject.model.stats().plans, 1U);
+  // Without Expand's help the simulated device needs memory for the output alone.
+  const std::int64_t length = GetParam() == Target::cuda ? 4'800'000 : 13'000'000;
+  EXPECT_TRUE(subject.matches({{"x", floats({1, length})}}));
+  EXPECT_EQ(subject.model.stats().plans_evicted, 1U);
+}
+
+TEST_P(OnGpu, MemoryFollowsTheLanesNotTheThreads) {
+  const Subject subject = open("affine", {.lanes = 2});
+  on_threads(30, [&](int thread) {
+    for (int call = 0; call < 20; ++call) {
+      // Some shapes repeat and some never do, so both paths are in use.
+      EXPECT_TRUE(
+          subject.matches({{"x", floats({1, call % 2 == 0 ? 64 : 100 + 20 * thread + call})}}));
+    }
+  });
+  // A slab of 2 MiB for each of 4 requests in flight, 2 lanes and 2 sessions, and one to spare.
+  EXPECT_LE(subject.model.stats().peak_device_bytes, 18 * kMiB);
+}
+
+TEST_P(OnGpu, HeldResultsDoNotPinMemoryWithoutBound) {
+  const Subject subject = open("affine", {.lanes = 1});
+  const Inputs inputs{{"x", floats({1, 4 * kMiB})}};
+  subject.model.warm_up(inputs);
+  std::vector<Outputs> held(24);
+  for (Outputs& results : held) results = subject.model.run(inputs);
+  EXPECT_LT(subject.model.stats().pinned_bytes, 300 * kMiB);
+  EXPECT_TRUE(same(held.back(), subject.plain(inputs)));
+}
+
+TEST_P(OnSimulated, MoreShapesThanFitDoNotThrash) {
+  const Subject subject = open("convolutions", {.lanes = 1});
+  const auto shape = [](int index) { return Shape{1, 16, 2, 2 + index}; };
+  for (int index = 0; index < 32; ++index) subject.model.warm_up_shapes({{"x", shape(index)}});
+  for (int call = 0; call < 40 * 30; ++call)
+    EXPECT_TRUE(subject.matches({{"x", floats(shape(call % 40))}}));
+  EXPECT_EQ(subject.model.stats().plans_evicted, 0U);
+
+  // When the workload moves on, the plans follow.
+  for (int call = 0; call < 100'000 && subject.model.stats().plans_evicted == 0; ++call) {
+    ASSERT_TRUE(subject.matches({{"x", floats(shape(50))}}));
+  }
+  EXPECT_EQ(subject.model.stats().plans, 32U);
+  EXPECT_EQ(subject.model.report().plans.at(0).inputs, "x [1,16,2,52]");
+}
+
+}  // namespace
+}  // namespace ortlane::testing

@@ -1,0 +1,43 @@
+// Published models with their real weights, which `make test` downloads.
+
+#include <algorithm>
+
+#include "platform/process.h"
+#include "support/fixture.h"
+
+namespace ortlane::testing {
+namespace {
+
+std::string published(const std::string& name) {
+  const auto folder = platform::environment("ORTLANE_MODELS");
+  return (folder ? *folder : built_file("../models").string()) + "/" + name + ".onnx";
+}
+
+TEST_P(Contract, MinilmMatchesPlainOnnxRuntime) {
+  const Subject subject = open(published("minilm"), {.lanes = 2});
+  for (int call = 0; call < 12; ++call) {
+    const Shape shape{1 + call % 2, call % 3 == 0 ? 32 : 9};
+    const Tensor mask = zero_tensor(DType::int64, shape);
+    std::ranges::fill(mask.values<std::int64_t>().first(mask.size() - call % 4), 1);
+    EXPECT_TRUE(subject.matches({{"input_ids", integers(shape, 30'000)},
+                                 {"attention_mask", mask},
+                                 {"token_type_ids", integers(shape, 1)}}));
+  }
+  expect_replays(subject.model);
+}
+
+TEST_P(OnCuda, OcrGraphsSurviveOtherWidths) {
+  const Subject subject = open(published("ocr"));
+  std::vector<std::pair<Inputs, Outputs>> calls;
+  for (const int width : {320, 320, 352, 352, 384, 384, 416}) {
+    const Inputs inputs{{"x", floats({1, 3, 48, width})}};
+    calls.emplace_back(inputs, subject.plain(inputs));
+  }
+  for (const int call : {0, 1, 0, 2, 3, 2, 4, 5, 4, 1, 3, 5, 6, 0, 2, 4}) {
+    EXPECT_TRUE(same(subject.model.run(calls[call].first), calls[call].second));
+  }
+  EXPECT_EQ(subject.model.stats().graph_replays, 9U) << subject.model.report().text();
+}
+
+}  // namespace
+}  // namespace ortlane::testing

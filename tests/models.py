@@ -1,0 +1,258 @@
+"""Writes the models of the C++ tests into a folder. Usage: models.py FOLDER"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+
+HEADER = (
+    '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "test": 1],'
+    ' producer_name: "ortlane tests", metadata_props: ["colour": "green"]>'
+)
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape, scale=1.0):
+    return (RANDOM.standard_normal(shape) * scale).astype(np.float32)
+
+
+def model(text, **weights):
+    made = onnx.parser.parse_model(HEADER + text)
+    made.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()
+    )
+    return made
+
+
+def convolutions():
+    # The uneven padding makes CUDA's kernel keep a buffer from one run to the next.
+    pads = ["1,1,1,1"] * 5 + ["0,0,1,1"]
+    layers = "".join(
+        f"c{i} = Conv<pads=[{pad}]>(r{i}, w{i}) r{i + 1} = Tanh(c{i}) "
+        for i, pad in enumerate(pads)
+    )
+    return model(
+        f"g (float[N,16,H,W] x) => (float[N,16,?,?] y) {{ r0 = Neg(x) {layers} y = Neg(r6) }}",
+        **{f"w{i}": normal(16, 16, 3, 3, scale=0.1) for i in range(6)},
+    )
+
+
+def ragged():
+    """CUDA's Split and Concat read tables of unequal parts from pinned memory."""
+    parts = ",".join(f"p{i}" for i in range(40))
+    scaled = "".join(f"q{i} = Mul(p{i}, k{i}) " for i in range(40))
+    joined = ",".join(f"q{i}" for i in reversed(range(40)))
+    return model(
+        f"g (float[N,820] x) => (float[N,820] y) {{ {parts} = Split<axis=1>(x, sizes) {scaled}"
+        f" y = Concat<axis=1>({joined}) }}",
+        sizes=np.arange(1, 41),
+        **{f"k{i}": np.float32(i + 2) for i in range(40)},
+    )
+
+
+def stateless():
+    """Every operator whose graphs may share a session, in the patterns that get fused."""
+    return model(
+        """g (float[B,S,32] x, int64[B,S] ids) => (float[B,S,32] y, float16[B,S,S] h, float[B] s) {
+          e = Gather(table, ids)
+          count = Shape<start=1, end=2>(x)
+          length = Squeeze(count)
+          steps = Range(zero, length, one)
+          position = Gather(table, steps)
+          a0 = Add(x, e)  a1 = Add(a0, position)
+          mean = ReduceMean(a1, last)  centred = Sub(a1, mean)
+          squared = Pow(centred, two)  variance = ReduceMean(squared, last)
+          padded = Add(variance, tiny)  deviation = Sqrt(padded)  n0 = Div(centred, deviation)
+          n1 = Mul(n0, gain)  n = Add(n1, bias)
+          m0 = MatMul(n, w)  m1 = Add(m0, bias)
+          g0 = Div(m1, root2)  g1 = Erf(g0)  g2 = Add(g1, unit)  g3 = Mul(m1, g2)  g4 = Mul(g3, half)
+          t = Transpose<perm=[0,2,1]>(g4)
+          scores0 = MatMul(n, t)  scores1 = Div(scores0, eight)
+          blank = Equal(ids, zero)  blank3 = Unsqueeze(blank, second)
+          size = Shape(scores1)  floor = ConstantOfShape(size)  mask = Expand(blank3, size)
+          scores = Where(mask, floor, scores1)
+          p = Softmax(scores)  o0 = MatMul(p, n)  o1 = MatMul(o0, w)  o2 = Add(o1, bias)
+          o3 = Add(o2, n)  o4 = LayerNormalization(o3, gain, bias)
+          gate = Sigmoid(o4)  o5 = Mul(o4, gate)
+          u0, u1, u2 = Split<axis=2>(o5, thirds)
+          v0 = Relu(u0)  v1 = Tanh(u1)  v2 = Gelu(u2)
+          c = Concat<axis=2>(v2, v0, v1)
+          rows = Reshape(c, flat)  whole = Shape(x)  back = Reshape(rows, whole)
+          reversed = Slice(back, last, far, last, last)  negated = Neg(reversed)
+          y = Identity(negated)
+          n16 = Cast<to=10>(n)  t16 = Cast<to=10>(t)  h = MatMul(n16, t16)
+          s = ReduceSum<keepdims=0>(squared, inner)
+        }""",
+        table=normal(512, 32),
+        w=normal(32, 32, scale=0.2),
+        gain=normal(32),
+        bias=normal(32),
+        **{
+            name: np.float32(value)
+            for name, value in dict(
+                two=2, tiny=1e-5, root2=2**0.5, unit=1, half=0.5, eight=8
+            ).items()
+        },
+        **dict(zero=0, one=1, last=[-1], second=[1], far=[-100], inner=[1, 2]),
+        **dict(thirds=[5, 11, 16], flat=[-1, 32]),
+    )
+
+
+def every_type():
+    types = (
+        "float double float16 bfloat16 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool"
+    ).split()
+    inputs = ",".join(f"{kind}[N] x_{kind}" for kind in types)
+    outputs = ",".join(f"{kind}[M] y_{kind}" for kind in types)
+    nodes = " ".join(f"y_{kind} = Concat<axis=0>(x_{kind}, x_{kind})" for kind in types)
+    return model(f"g ({inputs}) => ({outputs}) {{ {nodes} }}")
+
+
+def branch(name, operator):
+    return f"{name} () => (float[N,8] {name}_y) {{ {name}_y = {operator}(x, one) }}"
+
+
+IF = f"y = If<then_branch={branch('a', 'Add')}, else_branch={branch('b', 'Sub')}>(flag)"
+ONE, TWO = np.float32(1), np.float32(2)
+AFFINE = "g (float[N,L] x) => (float[N,L] y) { t = Mul(x, two) y = Add(t, one) }"
+
+
+def models():
+    return {
+        "affine": model(AFFINE, one=ONE, two=TWO),
+        "add": model("g (float[1,L] a, float[1,L] b) => (float[1,L] y) { y = Add(a, b) }"),
+        "two_outputs": model(
+            "g (float[N,8] x) => (float[N,8] negated, float[N,8] doubled)"
+            "{ negated = Neg(x) doubled = Add(x, x) }"
+        ),
+        "scalars": model(
+            "g (float[N] x, float k) => (float[N] y, float total)"
+            "{ y = Mul(x, k) total = ReduceSum<keepdims=0>(y) }"
+        ),
+        "append": model(
+            "g (float[B,2,P,4] past, float[B,2,1,4] new) => (float[B,2,T,4] present)"
+            "{ present = Concat<axis=2>(past, new) }"
+        ),
+        "every_type": every_type(),
+        "narrow_types": model(
+            "g (float8e4m3fn[N] eight, int4[N] four) => (float[N] a, float[N] b, int4[N] again)"
+            "{ a = DequantizeLinear(eight, one) b = DequantizeLinear(four, one)"
+            "  again = QuantizeLinear<output_dtype=22>(b, one) }",
+            one=ONE,
+        ),
+        "reverse": model(
+            "g (float[N] x) => (float[N] y) { y = Slice(x, last, far, first, last) }",
+            **dict(last=[-1], far=[-(10**9)], first=[0]),
+        ),
+        "passthrough": model(
+            "g (float[N] x, float[N] unused) => (float[N] x, float[N] y, float[2] fixed)"
+            "{ y = Identity(x) }",
+            fixed=np.float32([3, 4]),
+        ),
+        "overridable": model(
+            "g (float[N] x, float[1] gain) => (float[N] y) { y = Mul(x, gain) }",
+            gain=np.float32([3]),
+        ),
+        "loose_names": model('g (float[?,3,"q","q"] x) => (float[?,3,"q","q"] y) { y = Neg(x) }'),
+        "wrong_output_shape": model(
+            "g (float[N] x) => (float[5] y) { y = Concat<axis=0>(x, x) }",
+        ),
+        "nonzero": model("g (float[16] x) => (int64[1,K] y) { [finder] y = NonZero(x) }"),
+        "inner_nonzero": model(
+            "g (float[16] x) => (float y)"
+            "{ [finder] i = NonZero(x) f = Cast<to=1>(i) y = ReduceSum<keepdims=0>(f) }"
+        ),
+        "if": model(f"g (float[N,8] x, bool flag) => (float[N,8] y) {{ [chooser] {IF} }}", one=ONE),
+        "if_in_function": model(
+            "g (float[N,8] x, bool flag) => (float[N,8] y) { y = test.Choose(x, flag, one) }"
+            f'<domain: "test", opset_import: ["": 21]> Choose (x, flag, one) => (y) {{ {IF} }}',
+            one=ONE,
+        ),
+        "loop": model(
+            """g (float[N,8] x, int64 trips) => (float[N,8] y) {
+              y = Loop<body = b (int64 i, bool go, float[N,8] v) => (bool again, float[N,8] w) {
+                again = Identity(go)  w = Add(v, one) }>(trips, yes, x) }""",
+            one=ONE,
+            yes=True,
+        ),
+        "random": model("g (float[N] x) => (float[N] y) { y = RandomUniformLike(x) }"),
+        "shape_arithmetic": model(
+            "g (float[N,4,2] x) => (float[N,8] y, float[N,8] z) { s = Shape(x) n = Gather(s, first)"
+            " m = Mul(n, first1) target = Concat<axis=0>(m, rest) r = Reshape(x, target) y = Neg(r)"
+            " f = Cast<to=1>(m) z = Mul(r, f) }",
+            **dict(first=[0], first1=[1], rest=[-1]),
+        ),
+        "host_node": model(
+            "g (float[N,8] x) => (float[N,8] y) { a = MatMul(x, w)"
+            ' [scaler] b = ai.onnx.ml.Normalizer<norm="L2">(a) y = MatMul(b, w) }',
+            w=normal(8, 8),
+        ),
+        "reshape": model(
+            "g (float[12] x, int64[2] shape) => (float[A,B] y) { n = Neg(x) y = Reshape(n, shape) }"
+        ),
+        "computed_reshape": model(
+            "g (float[12] x, float[2] sizes) => (float[A,B] y)"
+            "{ a = Abs(sizes) s = Cast<to=7>(a) y = Reshape(x, s) }"
+        ),
+        "expand": model(
+            "g (float[1] x, int64[1] shape) => (float y)"
+            "{ e = Expand(x, shape) y = ReduceMax<keepdims=0>(e) }"
+        ),
+        "gather_nd": model(
+            "g (float[4,8] x, int64[N,2] at) => (float[N] y) { y = GatherND(x, at) }"
+        ),
+        "matmul": model("g (float[N,N] a, float[N,N] b) => (float[N,N] y) { y = MatMul(a, b) }"),
+        "strings": model(
+            "g (string[N] text, float[N] x) => (string[N] same, float[N] y)"
+            "{ same = Identity(text) y = Neg(x) }"
+        ),
+        "sequences": model(
+            "g (seq(float[?]) items, float[N] x) => (seq(float[?]) more, int64 count)"
+            "{ more = SequenceInsert(items, x) count = SequenceLength(more) }"
+        ),
+        "zipmap": model(
+            "g (float[N,2] x) => (float[N,2] y, seq(map(string, float)) labelled) { y = Softmax(x)"
+            ' labelled = ai.onnx.ml.ZipMap<classlabels_strings=["cat", "dog"]>(y) }'
+        ),
+        "map_input": model(
+            "g (map(string, float) counts) => (float[1,3] y)"
+            '{ y = ai.onnx.ml.DictVectorizer<string_vocabulary=["a", "b", "c"]>(counts) }'
+        ),
+        "optional": model(
+            "g (optional(float[N]) maybe) => (bool present, optional(float[N]) same)"
+            "{ present = OptionalHasElement(maybe) same = Identity(maybe) }"
+        ),
+        "custom": model("g (float[N] x) => (float[N] y) { t = Neg(x) y = test.Triple(t) }"),
+        "convolutions": convolutions(),
+        "ragged": ragged(),
+        "stateless": stateless(),
+    }
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, made in models().items():
+        onnx.save(made, folder / f"{name}.onnx")
+
+    text = "g (float[N,64] x) => (float[N,64] y) { m = MatMul(x, w) y = Sin(m) }"
+    for name in ("embedded", "embedded_v2"):
+        onnx.save(model(text, w=normal(64, 64, scale=0.1)), folder / f"{name}.onnx")
+    (folder / "external.data").unlink(missing_ok=True)
+    onnx.save(
+        model(text, w=normal(64, 64, scale=0.1)),
+        folder / "external.onnx",
+        save_as_external_data=True,
+        location="external.data",
+    )
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folder / "affine.ort")
+    onnxruntime.InferenceSession(folder / "affine.onnx", options, ["CPUExecutionProvider"])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <list>
+
+#include "device/budget.h"
+
+namespace ortlane::testing {
+
+/// A stream of the calling program, with device memory of its own.
+class CallersStream {
+ public:
+  explicit CallersStream(Device& device)
+      : budget_(std::make_shared<Budget>(&device, 0)),
+        stream_(device),
+        ballast_(budget_, Space::device, device.name() == "simulated" ? 256 : 256U << 20U) {}
+  CallersStream(const CallersStream&) = delete;
+  CallersStream& operator=(const CallersStream&) = delete;
+  ~CallersStream() { stream_.finish(); }
+
+  StreamHandle handle() const { return stream_.handle(); }
+  void finish() const { stream_.finish(); }
+
+  /// Queues about 10 ms of work, so that whatever fails to wait for this stream overtakes it.
+  void dawdle() const {
+    const std::size_t half = ballast_.size() / 2;
+    for (int step = 0; step < 100; ++step) {
+      stream_.copy(Copy::on_device, ballast_.data(), ballast_.data() + half, half);
+    }
+  }
+
+  /// Not initialised.
+  Tensor buffer_like(const Tensor& like, Space space = Space::device) {
+    const Block& block = blocks_.emplace_back(budget_, space, round_up(like.size_bytes() + 1));
+    return Tensor::wrap(block.data(), like.dtype(), like.shape(),
+                        space == Space::device ? budget_->device().location() : Location::cpu());
+  }
+
+  /// Queues the copy. A pinned source keeps the host from waiting for the stream.
+  void write(const Tensor& to, const Tensor& values) {
+    const Tensor pinned = buffer_like(values, Space::pinned);
+    std::copy_n(static_cast<const std::byte*>(values.data()), values.size_bytes(),
+                static_cast<std::byte*>(pinned.data()));
+    stream_.copy(Copy::upload, to.data(), pinned.data(), values.size_bytes());
+  }
+
+  Tensor upload(const Tensor& values) {
+    Tensor on_device = buffer_like(values);
+    write(on_device, values);
+    return on_device;
+  }
+
+  /// Queues the copy. The result is filled once the stream has finished.
+  Tensor read(const Tensor& from) {
+    Tensor pinned = buffer_like(from, Space::pinned);
+    stream_.copy(Copy::download, pinned.data(), from.data(), from.size_bytes());
+    return pinned;
+  }
+
+ private:
+  std::shared_ptr<Budget> budget_;
+  Stream stream_;
+  Block ballast_;
+  std::list<Block> blocks_;
+};
+
+}  // namespace ortlane::testing

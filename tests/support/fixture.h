@@ -1,0 +1,102 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "core/samples.h"
+#include "ortlane/ortlane.hpp"
+#include "runtime/rivals.h"
+#include "support/sim_provider.h"
+
+namespace ortlane::testing {
+
+using ::testing::AssertionResult;
+
+enum class Target { host, simulated, cuda };
+
+std::string target_name(const ::testing::TestParamInfo<Target>& info);
+
+/// A file that the build puts beside the tests, such as "test-models/affine.onnx".
+std::filesystem::path built_file(const std::string& relative);
+std::filesystem::path model_file(const std::string& name);
+
+/// Other values at every call, so that a stale answer cannot pass.
+Tensor floats(Shape shape);
+Tensor integers(Shape shape, std::int64_t max);
+
+template <class T>
+Tensor tensor_of(std::vector<T> values) {
+  return Tensor::copy_of(TensorView(values, {static_cast<std::int64_t>(values.size())}));
+}
+
+template <class T>
+Tensor scalar(T value) {
+  return Tensor::copy_of(TensorView(&value, {}));
+}
+
+/// Whether every output of `got` agrees with that of the same name in `wanted`.
+AssertionResult same(const Outputs& got, const Outputs& wanted);
+AssertionResult same(const Tensor& got, const Tensor& wanted);
+
+/// Whether `action` throws an `Error` with this code and all these words.
+AssertionResult fails(ErrorCode code, std::initializer_list<std::string_view> words,
+                      const std::function<void()>& action);
+
+/// Whether the report gives a reason for eager runs that has these words.
+AssertionResult explains(const Model& model, std::string_view words);
+
+void on_threads(int count, const std::function<void(int)>& work);
+
+/// A model beside its oracle: plain ONNX Runtime on the same provider.
+struct Subject {
+  Model model;
+  RunFunction plain;
+
+  AssertionResult matches(const Inputs& inputs) const {
+    return same(model.run(inputs), plain(inputs));
+  }
+};
+
+/// Tests of what every device promises.
+class Contract : public ::testing::TestWithParam<Target> {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  bool on_gpu() const { return device_ != nullptr; }
+  Device& device() const { return *device_; }
+  SimDevice& sim() const { return dynamic_cast<SimDevice&>(*device_); }
+
+  Model load(ModelSource source, Options options = {}, Quirk quirk = Quirk::none) const;
+  Subject open(const std::string& name, const Options& options = {},
+               Quirk quirk = Quirk::none) const;
+  /// On a GPU, fails unless graphs were replayed: a silent fallback must not pass.
+  void expect_replays(const Model& model) const;
+
+ private:
+  Device* device_ = nullptr;
+};
+
+/// Tests for the simulated device and CUDA.
+class OnGpu : public Contract {};
+class OnSimulated : public Contract {};
+class OnCuda : public Contract {};
+
+/// A folder of the test's own.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace ortlane::testing

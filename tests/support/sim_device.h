@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "device/device.h"
+
+namespace ortlane::testing {
+
+/// A GPU that punishes every mistake. Its memory cannot be read from the host, its addresses are
+/// never reused, and its streams run their work late, in a seeded order that only events limit.
+class SimDevice final : public Device {
+ public:
+  /// Lives until the process ends, as devices do.
+  static SimDevice& create(std::uint64_t seed, int index = 0);
+
+  enum class Call { allocate, copy, capture, launch };
+  /// Lets `successes` such calls pass, and fails the next.
+  void fail_after(Call call, int successes);
+  /// Cancels that. Returns whether the failure had happened.
+  bool disarm();
+  /// As another thread's `cudaDeviceSynchronize` would.
+  void spoil_captures(int count);
+  void lose();
+  void set_total_bytes(std::size_t bytes) { total_bytes_ = bytes; }
+  std::size_t allocated_bytes();
+  std::size_t live_streams();
+  static bool entered() { return depth_ > 0; }
+
+  /// Queues a kernel, or records it if the stream is being captured.
+  void run_kernel(StreamHandle stream, std::function<void()> kernel);
+  /// For kernels: the host's way into device memory. A dead address fails the test.
+  std::byte* resolve(const void* address, std::size_t bytes);
+
+  Location location() const override { return Location::cuda(index_); }
+  std::string name() const override { return "simulated"; }
+  std::size_t total_bytes() const override { return total_bytes_; }
+  std::size_t free_bytes() override;
+  void* allocate(Space space, std::size_t bytes) override;
+  void release(Space space, void* memory, std::size_t bytes) noexcept override;
+  StreamHandle create_stream() override;
+  void destroy_stream(StreamHandle stream) noexcept override;
+  EventHandle create_event() override { return new Mark; }
+  void destroy_event(EventHandle event) noexcept override { delete static_cast<Mark*>(event); }
+  void copy(Copy kind, void* to, const void* from, std::size_t bytes, StreamHandle stream) override;
+  void record(EventHandle event, StreamHandle stream) override;
+  void enqueue_wait(StreamHandle stream, EventHandle event) override;
+  bool event_done(EventHandle event) override;
+  void finish_event(EventHandle event) override;
+  void finish_stream(StreamHandle stream) override;
+  void begin_capture(StreamHandle stream) override;
+  std::unique_ptr<Graph> end_capture(StreamHandle stream) override;
+  bool is_capturing(StreamHandle stream) override;
+  void trim_graph_memory() override {}
+  void check_health() override;
+  ThreadState enter() override;
+  void leave(const ThreadState& previous) noexcept override;
+
+ private:
+  class SimGraph;
+  struct Queue;
+  /// A point in a stream: the number of steps before it.
+  struct Mark {
+    std::shared_ptr<Queue> queue;
+    std::uint64_t steps = 0;
+    bool reached() const;
+  };
+  struct Step {
+    std::function<void()> work;
+    Mark after{};
+  };
+  struct Capture {
+    std::vector<std::function<void()>> work;
+    GraphContents contents;
+    bool spoiled = false;
+  };
+  struct Queue {
+    std::deque<Step> waiting;
+    std::uint64_t done = 0;
+    std::optional<Capture> capture;
+    bool destroyed = false;
+  };
+
+  SimDevice(std::uint64_t seed, int index);
+  /// Locks, and throws if the device is lost.
+  std::unique_lock<std::recursive_mutex> begin_call();
+  bool fails(Call call);
+  const std::shared_ptr<Queue>& queue_of(StreamHandle stream);
+  Mark end_of(StreamHandle stream);
+  bool is_pinned(const void* memory, std::size_t bytes) const;
+  void step(Queue& queue);
+  void step_any();
+  void reach(const Mark& mark);
+
+  static thread_local int depth_;
+  int index_;
+  std::size_t total_bytes_ = std::size_t{1} << 30U;
+  std::recursive_mutex mutex_;
+  std::mt19937_64 random_;
+  std::uintptr_t next_address_;
+  std::uintptr_t next_stream_ = 16;
+  std::map<std::uintptr_t, std::vector<std::byte>> memory_;
+  std::map<const void*, std::size_t> pinned_;
+  std::map<StreamHandle, std::shared_ptr<Queue>> queues_;
+  std::optional<std::pair<Call, int>> fault_;
+  int captures_to_spoil_ = 0;
+  bool lost_ = false;
+};
+
+}  // namespace ortlane::testing

@@ -1,0 +1,239 @@
+#include "support/sim_provider.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "core/storage.h"
+#include "device/memory_scope.h"
+#include "runtime/providers.h"
+
+namespace ortlane::testing {
+namespace {
+
+using Allocation = std::shared_ptr<void>;
+
+Allocation allocate(Space space, std::size_t bytes) {
+  return {MemoryScope::allocate(space, bytes + 1, nullptr), MemoryScope::release};
+}
+
+/// What a session's kernels need of it.
+struct Kernels {
+  std::unique_ptr<Session> cpu;
+  Scratch own_memory{std::make_shared<Budget>(nullptr, 0)};
+  Allocation weights;
+  bool keeps_last_shape = false;
+  std::atomic<std::size_t> last_shape = 0;
+
+  /// The CPU session's memory is no part of the simulation, whichever thread's turn it is.
+  std::vector<Value> run(const std::vector<std::optional<Input>>& inputs,
+                         std::vector<Fetch> fetches) const {
+    Request request{.feeds = {}, .fetches = std::move(fetches)};
+    for (const auto& input : inputs) request.feeds.push_back(input ? &*input : nullptr);
+    for (Fetch& fetch : request.fetches) fetch = {.port = fetch.port};
+    const MemoryScope scope(own_memory);
+    return cpu->run(request);
+  }
+};
+
+std::size_t hash_shapes(const Request& request) {
+  return std::hash<std::string>{}(describe_feeds(request));
+}
+
+class SimSession final : public Session {
+ public:
+  SimSession(SimDevice& device, std::unique_ptr<Session> cpu, std::optional<StreamHandle> stream,
+             Quirk quirk)
+      : device_(device), kernels_(std::make_shared<Kernels>()), stream_(stream), quirk_(quirk) {
+    kernels_->cpu = std::move(cpu);
+    kernels_->weights = allocate(Space::device, 1024);
+    kernels_->keeps_last_shape = std::ranges::count(placement().nodes, "Conv", &PlacedNode::op) > 0;
+  }
+
+  const Signature& signature() const override { return kernels_->cpu->signature(); }
+
+  Placement placement() const override {
+    Placement placement = kernels_->cpu->placement();
+    for (auto& node : placement.nodes) node.on_host = node.domain == "ai.onnx.ml";
+    for (std::size_t index = 0; index < signature().feed_count(); ++index) {
+      const std::string& name = signature().feed(index).name;
+      placement.host_feeds[index] = name == "shape" || name == "unused";
+    }
+    return placement;
+  }
+
+  std::vector<Value> run(const Request& request) override {
+    EXPECT_TRUE(SimDevice::entered()) << "A run would change the thread's current device.";
+    device_.check_health();
+    const Stream own(device_);
+    kernels_->last_shape = hash_shapes(request);
+    const auto table = allocate(Space::pinned, sizeof(std::size_t));
+    *static_cast<std::size_t*>(table.get()) = hash_shapes(request);
+
+    std::vector<std::optional<Input>> inputs;
+    for (const Input* feed : request.feeds) {
+      inputs.push_back(feed != nullptr ? std::optional(*feed) : std::nullopt);
+      if (!is_on_device(feed)) continue;
+      const Tensor copy = Tensor::empty(feed->tensor().dtype(), feed->tensor().shape());
+      own.copy(Copy::download, copy.data(), feed->tensor().data(), copy.size_bytes());
+      inputs.back() = Input(feed->name(), copy);
+    }
+    auto values = kernels_->run(inputs, request.fetches);
+    if (quirk_ == Quirk::freezes_inputs && stream_) last_values_ = values;
+
+    // As much device memory as the real provider would need, counting Expand's result.
+    std::vector<Allocation> scratch{allocate(Space::device, expanded_bytes(request))};
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      EXPECT_EQ(request.fetches[index].into, nullptr);
+      if (values[index].kind() != Value::Kind::tensor) continue;
+      const Tensor made = values[index].tensor();
+      const auto memory = scratch.emplace_back(allocate(Space::device, made.size_bytes()));
+      if (!request.fetches[index].on_device) continue;
+      own.copy(Copy::upload, memory.get(), made.data(), made.size_bytes());
+      own.finish();
+      values[index] =
+          Tensor::wrap(memory.get(), made.dtype(), made.shape(), device_.location(), memory);
+    }
+    return values;
+  }
+
+  void enqueue(const Request& request) override {
+    StreamHandle stream = stream_.value();
+    kernels_->last_shape = hash_shapes(request);
+    act_out_quirk(stream);
+
+    const auto table = allocate(Space::pinned, sizeof(std::size_t));
+    const auto table_on_device = allocate(Space::device, sizeof(std::size_t));
+    *static_cast<std::size_t*>(table.get()) = hash_shapes(request);
+    device_.copy(Copy::upload, table_on_device.get(), table.get(), sizeof(std::size_t), stream);
+
+    // Through scratch, in steps of their own, so that two streams that share it go wrong.
+    std::vector<Allocation> scratch;
+    const auto in_scratch = [&](const TensorView& like) {
+      return TensorView(scratch.emplace_back(allocate(Space::device, like.size_bytes())).get(),
+                        like.dtype(), like.shape(), like.location());
+    };
+    Launch launch{&device_, kernels_, hash_shapes(request), table_on_device.get(), request.fetches};
+    launch.frozen = last_values_;
+    for (const Input* feed : request.feeds) {
+      auto& input = launch.inputs.emplace_back();
+      if (is_on_device(feed)) {
+        input.emplace(feed->name(), in_scratch(feed->tensor()));
+        move(input->tensor().data(), feed->tensor());
+      } else if (feed != nullptr) {
+        input.emplace(feed->name(), Tensor::copy_of(feed->tensor()));
+      }
+    }
+    for (const Fetch& fetch : request.fetches)
+      launch.outputs.push_back(in_scratch(fetch.into->view()));
+    device_.run_kernel(stream, launch);
+    for (std::size_t index = 0; index < launch.outputs.size(); ++index) {
+      move(request.fetches[index].into->data(), launch.outputs[index]);
+    }
+  }
+
+ private:
+  /// The model as one kernel, on the addresses that it was queued with.
+  struct Launch {
+    SimDevice* device;
+    std::weak_ptr<Kernels> session;
+    std::size_t shape;
+    const void* table;
+    std::vector<Fetch> fetches;
+    std::vector<std::optional<Input>> inputs{};
+    std::vector<TensorView> outputs{};
+    std::vector<Value> frozen{};
+
+    void operator()() const {
+      const auto kernels = session.lock();
+      ASSERT_TRUE(kernels) << "A graph outlived its session.";
+      ASSERT_TRUE(!kernels->keeps_last_shape || kernels->last_shape == shape)
+          << "A graph ran after its session had dropped its convolution plans.";
+      ASSERT_EQ(std::memcmp(device->resolve(table, sizeof shape), &shape, sizeof shape), 0)
+          << "Pinned memory that a graph reads was reused.";
+      auto on_host = inputs;
+      for (auto& input : on_host) {
+        if (!input || !is_on_device(&*input)) continue;
+        const TensorView view = input->tensor();
+        input = Input(input->name(), TensorView(device->resolve(view.data(), view.size_bytes()),
+                                                view.dtype(), view.shape()));
+      }
+      const auto values = frozen.empty() ? kernels->run(on_host, fetches) : frozen;
+      for (std::size_t index = 0; index < outputs.size(); ++index) {
+        const Tensor& made = values[index].tensor();
+        ASSERT_EQ(made.shape(), outputs[index].shape());
+        if (made.size() == 0) continue;
+        std::memcpy(device->resolve(outputs[index].data(), made.size_bytes()), made.data(),
+                    made.size_bytes());
+      }
+    }
+  };
+
+  static std::size_t expanded_bytes(const Request& request) {
+    std::size_t bytes = 0;
+    for (const Input* feed : request.feeds) {
+      if (feed == nullptr || feed->name() != "shape" || is_on_device(feed)) continue;
+      const auto sizes = feed->tensor().values<std::int64_t>();
+      if (sizes.size() == 1) bytes = tensor_bytes(DType::float32, {sizes[0]});
+    }
+    return bytes;
+  }
+
+  void move(const void* to, const TensorView& from) {
+    if (from.size() == 0) return;
+    device_.copy(Copy::on_device, const_cast<void*>(to), from.data(), from.size_bytes(), *stream_);
+  }
+
+  void act_out_quirk(StreamHandle stream) {
+    int local = 0;
+    const auto cell = allocate(Space::device, sizeof local);
+    if (quirk_ == Quirk::waits_for_stream) device_.finish_stream(stream);
+    if (quirk_ == Quirk::downloads) {
+      device_.copy(Copy::download, &local, cell.get(), sizeof local, stream);
+    }
+    if (quirk_ == Quirk::uploads_from_stack) {
+      device_.copy(Copy::upload, cell.get(), &local, sizeof local, stream);
+    }
+  }
+
+  SimDevice& device_;
+  std::shared_ptr<Kernels> kernels_;
+  std::optional<StreamHandle> stream_;
+  Quirk quirk_;
+  std::vector<Value> last_values_;
+};
+
+class SimProvider final : public Provider {
+ public:
+  SimProvider(SimDevice& device, Options options, Quirk quirk) : device_(device), quirk_(quirk) {
+    options.threads = 1;
+    cpu_ = cpu_provider(options);
+  }
+
+  Device* device() const override { return &device_; }
+
+  void describe(Report& report) const override {
+    cpu_->describe(report);
+    report.provider = "simulated";
+  }
+
+  std::unique_ptr<Session> open(const ModelSource& source,
+                                std::optional<StreamHandle> stream) const override {
+    return std::make_unique<SimSession>(device_, cpu_->open(source, {}), stream, quirk_);
+  }
+
+ private:
+  SimDevice& device_;
+  Quirk quirk_;
+  std::unique_ptr<Provider> cpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> sim_provider(SimDevice& device, const Options& options, Quirk quirk) {
+  return std::make_unique<SimProvider>(device, options, quirk);
+}
+
+}  // namespace ortlane::testing

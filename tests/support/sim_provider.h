@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/session.h"
+#include "support/sim_device.h"
+
+namespace ortlane::testing {
+
+/// Something that a real kernel might do, and that makes its graph wrong.
+enum class Quirk {
+  none,
+  waits_for_stream,
+  downloads,
+  uploads_from_stack,
+  freezes_inputs,  ///< Its graph keeps the answer of the last eager run.
+};
+
+/// Runs models on the simulated device, with the real CPU provider as the kernel. Like the CUDA
+/// provider, it frees scratch as soon as it has queued the work, uploads a table from pinned
+/// memory, and lets convolutions keep state for their last shape only.
+/// It wants an input on the host if its name is "shape" or "unused".
+std::unique_ptr<Provider> sim_provider(SimDevice& device, const Options& options,
+                                       Quirk quirk = Quirk::none);
+
+}  // namespace ortlane::testing
