@@ -1,0 +1,42 @@
+"""Reports on sessions."""
+
+import dataclasses
+from collections import Counter
+from typing import Any
+
+from .. import Fallback, Report
+from .providers import CUDA
+from .stock import onnxruntime
+
+
+def with_notices(report: Report, notices: list[str]) -> Report:
+    text = report.text + "".join(_line("notice", notice) for notice in notices)
+    return dataclasses.replace(report, notices=report.notices + notices, text=text)
+
+
+def stock_report(session: Any, reason: str) -> Report:
+    """The little that is known of a session that plain ONNX Runtime serves."""
+    cuda = session.get_provider_options().get(CUDA)
+    provider = session.get_providers()[0]
+    return Report(
+        device="cpu" if cuda is None else f"cuda:{cuda.get('device_id', 0)}",
+        device_name="",
+        device_reason="",
+        provider=provider.removesuffix("ExecutionProvider").lower(),
+        precision="",
+        runtime_version=onnxruntime.__version__,
+        runtime_path=onnxruntime.__path__[0],
+        lanes=0,
+        memory_limit=0,
+        plans=[],
+        fallbacks=[Fallback("session", reason)],
+        notices=[],
+        stats=Counter(),
+        text=_line("provider", provider) + _line("fallback", reason),
+    )
+
+
+def _line(label: str, content: str) -> str:
+    """As the library writes it: a model's names cannot send commands to the terminal."""
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in content)
+    return f"{label:<10} {shown}\n"

@@ -1,0 +1,84 @@
+"""The drop-in class."""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from .. import Error, Model, Report
+from .backend import Backend
+from .opening import open_session
+from .reports import stock_report, with_notices
+from .stock import StockSession
+
+# The arguments of `InferenceSession` decide these.
+_DERIVED_OPTIONS = {
+    "source",
+    "device",
+    "provider_options",
+    "base_dir",
+    "dimensions",
+    "optimization",
+    "custom_ops",
+    "session_config",
+}
+
+
+class InferenceSession(StockSession):  # type: ignore[misc]
+    """`onnxruntime.InferenceSession`, served by an `ortlane.Model`.
+
+    A session with a setting that ortlane cannot honour is served by plain ONNX Runtime instead,
+    with a `FallbackWarning`.
+
+    Args:
+        ortlane_options: Further options for the model, such as `{"graphs": "off"}`. The other
+            arguments are those of `onnxruntime.InferenceSession`.
+    """
+
+    __module__ = "ortlane"
+
+    _patch_options: ClassVar[Mapping[str, Any]] = {}
+    _ortlane_options: Mapping[str, Any] = {}
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: Any = None,
+        providers: Sequence[str | tuple[str, dict[Any, Any]]] | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
+        *,
+        ortlane_options: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._ortlane_options = check_options(ortlane_options or {})
+        super().__init__(path_or_bytes, sess_options, providers, provider_options, **kwargs)
+
+    def report(self) -> Report:
+        """As `Model.report`, with a notice for each overridden option.
+
+        If plain ONNX Runtime serves the session, the one fallback, about "session", says why.
+        """
+        if isinstance(self._sess, Backend):
+            return with_notices(self._sess.live_model().report(), self._sess.notices)
+        return stock_report(self, getattr(self, "_why_stock", "It was made before the patch."))
+
+    def stats(self) -> dict[str, int]:
+        """As `Model.stats`. Every count is 0 if plain ONNX Runtime serves the session."""
+        return self._sess.live_model().stats() if isinstance(self._sess, Backend) else Counter()
+
+    def _create_inference_session(
+        self, providers: Any, provider_options: Any, disabled_optimizers: Any = None
+    ) -> None:
+        options = {**self._patch_options, **self._ortlane_options}
+        open_session(self, providers, provider_options, disabled_optimizers, options)
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a copy. A wrong name must not wait to send every session to ONNX Runtime."""
+    allowed = sorted(inspect.signature(Model).parameters.keys() - _DERIVED_OPTIONS)
+    for name in options:
+        if name not in allowed:
+            message = f'A session takes no ortlane option "{name}". It takes {", ".join(allowed)}.'
+            raise Error("invalid_argument", message)
+    return dict(options)
