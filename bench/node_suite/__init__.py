@@ -1,0 +1,1 @@
+"""Runs the `onnx` package's backend node cases through ortlane, beside plain ONNX Runtime."""
