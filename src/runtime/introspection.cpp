@@ -16,7 +16,7 @@ std::string get_text(Function function, Arguments... arguments) {
 }
 
 DType element_type(const OrtTensorTypeAndShapeInfo* info) {
-  return static_cast<DType>(get<ONNXTensorElementDataType>(api().GetTensorElementType, info));
+  return to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info));
 }
 
 std::optional<std::vector<Dimension>> read_shape(const OrtTensorTypeAndShapeInfo* info) {
@@ -60,7 +60,7 @@ std::string read_type(const OrtTypeInfo* type, Port& port) {
     outer = Value::Kind::sequence;
   } else if (kind == ONNX_TYPE_MAP) {
     const auto* info = get<const OrtMapTypeInfo*>(api().CastTypeInfoToMapTypeInfo, type);
-    port.key_dtype = static_cast<DType>(get<ONNXTensorElementDataType>(api().GetMapKeyType, info));
+    port.key_dtype = to_dtype(get<ONNXTensorElementDataType>(api().GetMapKeyType, info));
     name = format("map({},{})", onnx_name(port.key_dtype), read_inner(api().GetMapValueType, info));
     outer = Value::Kind::map;
   }

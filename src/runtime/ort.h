@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "ortlane/dtype.h"
 #include "ortlane/error.h"
 
 namespace ortlane::ort {
@@ -19,6 +20,23 @@ OrtEnv* environment();
 
 inline void check(OrtStatus* status) {
   if (status != nullptr) throw_status(status);
+}
+
+// ONNX Runtime numbers element types as ONNX does, except that it put float8e8m0 after the 2-bit
+// types. Our headers predate that one.
+inline constexpr int kFloat8E8M0 = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 + 1;
+
+inline DType to_dtype(ONNXTensorElementDataType type) {
+  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2) return DType::uint2;
+  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2) return DType::int2;
+  return type == kFloat8E8M0 ? DType::float8_e8m0fnu : static_cast<DType>(type);
+}
+
+inline ONNXTensorElementDataType to_element_type(DType dtype) {
+  if (dtype == DType::uint2) return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
+  if (dtype == DType::int2) return ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+  const int number = dtype == DType::float8_e8m0fnu ? kFloat8E8M0 : static_cast<int>(dtype);
+  return static_cast<ONNXTensorElementDataType>(number);
 }
 
 struct Release {

@@ -95,7 +95,7 @@ Owned<OrtValue> value_to_ort(const Value& value, const Port& port) {
 Tensor tensor_from_ort(Owned<OrtValue> value, Location location) {
   const auto info = make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, value.get());
   const auto dtype =
-      static_cast<DType>(get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()));
+      to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()));
   Shape shape(get<std::size_t>(api().GetDimensionsCount, info.get()));
   check(api().GetDimensions(info.get(), shape.data(), shape.size()));
   if (dtype == DType::string) return strings_from_ort(value.get(), std::move(shape));
@@ -111,7 +111,7 @@ Owned<OrtValue> to_ort(const TensorView& tensor) {
   return make<OrtValue>(api().CreateTensorWithDataAsOrtValue, memory_info(tensor.location()),
                         const_cast<void*>(tensor.data()), tensor.size_bytes(),
                         tensor.shape().data(), tensor.shape().size(),
-                        static_cast<ONNXTensorElementDataType>(tensor.dtype()));
+                        to_element_type(tensor.dtype()));
 }
 
 Owned<OrtValue> to_ort(const Input& input, const Port& port) {
