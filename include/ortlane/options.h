@@ -92,7 +92,7 @@ struct RunOptions {
   std::optional<WhenFull> when_full{};  ///< Overrides the model's option for this call.
   /// Polled on the calling thread while it waits for its turn. True fails the call as `cancelled`.
   std::function<bool()> interrupted{};
-  /// Held until a submitted request has let go of `stream` and `into`, a little after it is done.
+  /// Held until a submitted request and its future have let go of `stream` and `into`.
   std::shared_ptr<void> owner{};
 };
 

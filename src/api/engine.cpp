@@ -47,6 +47,8 @@ class Engine::SubmittedJob final : public Job {
     }
   }
 
+  std::shared_ptr<void> owner() const override { return options_.owner; }
+
   void abandon() noexcept override { engine_.failures_.add(); }
 
  private:

@@ -19,8 +19,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
   using Outcome = std::variant<Outputs, std::exception_ptr>;
 
   /// `withdraw` takes the request out of its queue and fails it, unless it has started.
-  explicit Completion(std::function<bool(const Completion&)> withdraw)
-      : withdraw_(std::move(withdraw)) {}
+  Completion(std::shared_ptr<void> owner, std::function<bool(const Completion&)> withdraw)
+      : owner_(std::move(owner)), withdraw_(std::move(withdraw)) {}
 
   /// Call once. It runs the callbacks.
   void finish(Outcome outcome);
@@ -31,6 +31,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   std::unique_lock<std::mutex> lock_in_own_process();
 
   platform::Origin origin_;
+  std::shared_ptr<void> owner_;  ///< Outlives the results, whose release uses the caller's stream.
   std::function<bool(const Completion&)> withdraw_;
   std::mutex mutex_;
   std::condition_variable finished_;

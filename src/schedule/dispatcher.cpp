@@ -55,10 +55,11 @@ class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
   explicit Queue(std::size_t max_workers) : max_workers_(max_workers) {}
 
   Future submit(std::unique_ptr<Job> job, std::optional<Clock::time_point> deadline) {
-    auto completion = std::make_shared<Completion>([weak = weak_from_this()](const Completion& of) {
-      const auto queue = weak.lock();
-      return queue && queue->withdraw(of);
-    });
+    auto completion =
+        std::make_shared<Completion>(job->owner(), [weak = weak_from_this()](const Completion& of) {
+          const auto queue = weak.lock();
+          return queue && queue->withdraw(of);
+        });
     const std::lock_guard lock(mutex_);
     if (stopped_) throw_closed();
     if (idle_ <= waiting_.size() && workers_.size() < max_workers_) start_worker();

@@ -20,6 +20,8 @@ class Job {
   /// Exactly one of these is called, and the job is destroyed, before its future is done.
   virtual Outputs run() = 0;
   virtual void abandon() noexcept = 0;
+  /// What must outlive the job's results.
+  virtual std::shared_ptr<void> owner() const { return nullptr; }
 };
 
 /// Runs jobs in order, on threads that it starts as they are needed.
