@@ -10,8 +10,8 @@ from ._awaiting import Awaiting
 from ._call import Call, Results, WhenFull, by_name
 from ._core import all_dense_arrays
 from ._futures import future_of
+from ._loading import Source, load
 from ._options import settings
-from ._packages import package_folders
 from ._report import Report, read_report
 from ._signature import Metadata, Port
 from ._slot import Slot
@@ -48,7 +48,7 @@ class Model:
 
     def __init__(
         self,
-        source: _Path | bytes | bytearray | memoryview,
+        source: Source,
         *,
         device: str = "auto",
         provider_options: Mapping[str, object] | None = None,
@@ -81,12 +81,7 @@ class Model:
             custom_ops=custom_ops,
             session_config=session_config,
         )
-        for folder in package_folders():
-            _core.add_package_folder(os.fsencode(folder))
-        if isinstance(source, bytes | bytearray | memoryview):
-            self._native = _core.Model.load_bytes(bytes(source), options)
-        else:
-            self._native = _core.Model.load(os.fsencode(source), options)
+        self._native = load(source, options)
         self._when_full = when_full
         self._inputs = tuple(Port(**fields) for fields in self._native.inputs())
         self._outputs = tuple(Port(**fields) for fields in self._native.outputs())

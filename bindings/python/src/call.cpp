@@ -50,18 +50,24 @@ void construct(Call* self, nb::handle outputs, std::optional<nb::dict> into, boo
   if (when_full) options.when_full = read_when_full(*when_full);
   if (overflow) options.when_full = WhenFull::overflow;
   if (stream) options.stream = call.stream.handle = to_stream(*stream);
-  if (!stream_object.is_none()) options.owner = call.stream.owner = share(stream_object);
+  if (!stream_object.is_none()) call.stream.owner = share(stream_object);
   if (into) {
     Reader reader(call.stream);
     for (const auto [name, buffer] : *into) {
       options.into.push_back({from_str(name, "An output's name"), reader.tensor(buffer)});
     }
-    options.owner = share(nb::make_tuple(*into, stream_object));
   }
+  if (into || call.stream.owner) call.borrowed = nb::make_tuple(into, stream_object);
   new (self) Call(std::move(call));
 }
 
 }  // namespace
+
+Call Call::for_submit() const {
+  Call copy = *this;
+  if (borrowed.is_valid()) copy.options.owner = share(borrowed);
+  return copy;
+}
 
 nb::dict Call::results(const Outputs& outputs) const {
   nb::dict named;

@@ -10,7 +10,11 @@ namespace ortlane::python {
 /// The options of one call, and the Python objects that they point into.
 struct Call {
   CallersStream stream;
+  nb::object borrowed;  ///< Null when the options point into no Python object.
   RunOptions options;
+
+  /// A copy that keeps those objects for a request which outlasts the Python call.
+  Call for_submit() const;
 
   /// Calls `work` with the options and without the GIL. Ctrl-C ends a wait inside it.
   template <class Work>

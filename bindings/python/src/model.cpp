@@ -47,6 +47,9 @@ Shapes read_shapes(const nb::dict& named) {
 PyModel load(nb::handle path, const nb::list& settings) {
   const Options options = read_options(settings);
   const std::string file = from_str(path, "A path");
+  if (file.find('\0') != std::string::npos) {
+    throw Error(ErrorCode::invalid_argument, "A path cannot hold a zero byte.");
+  }
   return PyModel(without_gil([&] { return Model::load(file, options); }));
 }
 
@@ -69,7 +72,7 @@ nb::dict run(const PyModel& self, const nb::dict& inputs, const Call& call) {
 }
 
 Request submit(const PyModel& self, const nb::dict& inputs, const Call& call) {
-  return {call, SlowToDestroy(call_with(self, &Model::submit, inputs, call))};
+  return {call, SlowToDestroy(call_with(self, &Model::submit, inputs, call.for_submit()))};
 }
 
 void warm_up(const PyModel& self, const nb::dict& inputs, const Call& call) {
@@ -120,7 +123,7 @@ nb::dict run_slot(const PySlot& self, const Call& call, Rows rows) {
 
 Request submit_slot(const PySlot& self, const Call& call, Rows rows) {
   const auto submit_rows = [&](const RunOptions& options) { return self->submit(rows, options); };
-  return {call, SlowToDestroy(call.perform(submit_rows))};
+  return {call, SlowToDestroy(call.for_submit().perform(submit_rows))};
 }
 
 }  // namespace

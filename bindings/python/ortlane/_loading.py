@@ -1,0 +1,32 @@
+"""Loads a model, and with the first one ONNX Runtime."""
+
+import os
+
+from . import _core
+from ._packages import package_folders
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
+
+_runtime_started = False
+
+
+def load(source: Source, settings: list[tuple[str, str]]) -> _core.Model:
+    global _runtime_started
+    for folder in package_folders():
+        _core.add_package_folder(os.fsencode(folder))
+    # ONNX Runtime's telemetry has a thread, for which a forked child waits for ever at its exit.
+    switched = not _runtime_started and _TELEMETRY_SWITCH not in os.environ
+    if switched:
+        os.environ[_TELEMETRY_SWITCH] = "1"
+    try:
+        if isinstance(source, bytes | bytearray | memoryview):
+            model = _core.Model.load_bytes(bytes(source), settings)
+        else:
+            model = _core.Model.load(os.fsencode(source), settings)
+    finally:
+        if switched:
+            os.environ.pop(_TELEMETRY_SWITCH, None)
+    _runtime_started = True
+    return model
