@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+import numpy as np
+import ortlane
+import pytest
+from python_support import AFFINE, Blocker, build
+
+
+@pytest.fixture
+def random() -> np.random.Generator:
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def affine() -> Iterator[ortlane.Model]:
+    with ortlane.Model(build(AFFINE), device="cpu") as model:
+        yield model
+
+
+@pytest.fixture
+def blocker() -> Iterator[Blocker]:
+    """Its model has room for two more requests, which cannot start."""
+    with Blocker(max_queue=3) as running:
+        yield running

@@ -1,0 +1,123 @@
+"""Import, signals, fork and exit. Each test has a process of its own, which must end quietly."""
+
+import pytest
+from python_support import AFFINE, build, run_script
+
+
+def test_importing_starts_nothing_and_loading_imports_no_runtime() -> None:
+    script = f"""
+        import os, sys, numpy, ml_dtypes
+        threads = os.listdir("/proc/self/task")
+        from ortlane import *
+        assert os.listdir("/proc/self/task") == threads
+        libraries = open("/proc/self/maps").read()
+        assert "libonnxruntime" not in libraries and "libcuda" not in libraries
+        print(Model({build(AFFINE)!r}, device="cpu").run({{"x": [[1] * 4]}})["y"])
+        assert "onnxruntime" not in sys.modules
+    """
+    assert run_script(script) == "[[1. 2. 3. 4.]]"
+
+
+@pytest.mark.parametrize(
+    "wait", ["model.run(free_run(2))", "model.submit(free_run(2))", "blocker.future.result()"]
+)
+def test_ctrl_c_interrupts_a_wait(wait: str) -> None:
+    script = f"""
+        import signal, threading
+        from python_support import *
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with Blocker(max_queue=1) as blocker:
+            model = blocker.model
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                {wait}
+            blocker.release()
+            print(model.run(free_run(3))["z"])
+    """
+    assert run_script(script) == "[-3.]"
+
+
+def test_a_forked_child_gets_a_clear_error_and_may_load_its_own() -> None:
+    script = """
+        import concurrent.futures, signal
+        from python_support import *
+        earlier = on_cpu(build(HELD)).run(free_run(5))
+        blocker = Blocker()
+        if os.fork() == 0:
+            signal.alarm(10)
+            for use in (blocker.model.run, blocker.model.submit, lambda _: blocker.future.result()):
+                with fails("unavailable", "fork"):
+                    use(free_run(2))
+            blocker.model.close()
+            own = on_cpu(build(HELD)).submit(free_run(3))
+            concurrent.futures.wait([own])
+            print(earlier["z"], own.result()["z"])
+            del blocker
+            sys.exit()
+        status = os.wait()[1]
+        blocker.release()
+        print(status, blocker.future.result()["z"])
+    """
+    assert run_script(script).splitlines() == ["[-5.] [-3.]", "0 [-1.]"]
+
+
+def test_a_child_forked_after_a_load_exits_by_default() -> None:
+    script = f"""
+        import os, signal, sys, time, ortlane
+        del os.environ["ORT_DISABLE_TELEMETRY"]
+        model = ortlane.Model({build(AFFINE)!r}, device="cpu")
+        time.sleep(0.3)  # Lets the runtime's threads start to wait.
+        if os.fork() == 0:
+            signal.alarm(10)
+            sys.exit()
+        print(os.wait()[1], "ORT_DISABLE_TELEMETRY" in os.environ)
+    """
+    assert run_script(script) == "0 False"
+
+
+def test_a_child_forked_after_import_loads_and_runs() -> None:
+    script = f"""
+        import os, ortlane
+        if os.fork() == 0:
+            print(ortlane.Model({build(AFFINE)!r}, device="cpu").run({{"x": [[1] * 4]}})["y"])
+        else:
+            print(os.wait()[1])
+    """
+    assert run_script(script).splitlines() == ["[[1. 2. 3. 4.]]", "0"]
+
+
+ENDINGS = {
+    "globals": "result, slot = model.run(inputs), model.slot({'x': x.shape})",
+    "queued work": """
+        for _ in range(200):
+            future = model.submit(inputs, into={"y": np.empty_like(x)})
+            future.add_done_callback(lambda done: done.exception() or done.result()["z"].sum())
+    """,
+    "daemon threads": """
+        def work(call):
+            while True:
+                call()
+        for call in (
+            lambda: model.run(inputs),
+            lambda: model.run({"x": x[::-1]}),
+            lambda: model.submit(inputs).result(),
+            lambda: ortlane.Model(content, device="cpu"),
+        ):
+            threading.Thread(target=work, args=(call,), daemon=True).start()
+        model.run(inputs)
+    """,
+    "a first submit at exit": "atexit.register(lambda: model.submit(inputs).result()['y'].sum())",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_the_exit_is_clean_with(ending: str) -> None:
+    script = f"""
+        import atexit, threading, numpy as np, ortlane
+        content, x = {build(AFFINE)!r}, np.ones((20_000, 4), "f")
+        model, inputs = ortlane.Model(content, device="cpu", lanes=1), {{"x": x}}
+        {ENDINGS[ending]}
+        print("done")
+    """
+    for _ in range(5):
+        assert run_script(script) == "done"
