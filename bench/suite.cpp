@@ -39,7 +39,7 @@ const std::vector<Workload>& workloads() {
       {"chess", {{"planes", {16, 112, 8, 8}}}, {{"planes", {256, 112, 8, 8}}}, 2},
       {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 1.5},
       {"minilm", tokens(1, 32), tokens(64, 32), 2},
-      {"ocr", line(1, 320), line(32, 320), 2}};
+      {"ocr", line(1, 320), line(16, 320), 2}};
   return all;
 }
 

@@ -12,6 +12,7 @@ for program in "$build"/bin/*; do
   ldd "$program" | awk '/lib(gtest|miniz|ortlane)/ { print $3 }' | xargs -r cp -L -t "$bundle/lib"
 done
 cp "$build"/lib/lib{triple_op,old_runtime}.so "$bundle/lib/"
-if [ -d "$build/python" ]; then cp -rL "$build/python" "$bundle/"; fi
+mkdir -p "$bundle/python/ortlane"
+tar -C "$build/python/ortlane" --exclude ./bin --exclude __pycache__ -ch . | tar -C "$bundle/python/ortlane" -x
 find "$bundle" -name '*.so*' -exec strip --strip-unneeded {} +
 du -sh "$bundle"

@@ -18,3 +18,9 @@ target_link_libraries(ortlane_tests PRIVATE ortlane_io ortlane_tools ortlane_dep
 # Tests spend their time in the library, and compile three times faster this way.
 target_compile_options(ortlane_tests PRIVATE -O0)
 add_dependencies(ortlane_tests test_models triple_op)
+
+add_executable(scenarios process/scenarios.cpp)
+target_link_libraries(scenarios PRIVATE ortlane::ortlane ${CMAKE_DL_LIBS} Threads::Threads)
+add_executable(adapter_tests process/adapter_test.cpp)
+target_link_libraries(adapter_tests PRIVATE ortlane::ortlane ortlane_linked_runtime ortlane_deps::gtest)
+target_compile_options(adapter_tests PRIVATE -O0)

@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "device/memory_scope.h"
+#include "platform/library.h"
+#include "runtime/loader.h"
 
 namespace ortlane::ort {
 namespace {
@@ -19,6 +21,18 @@ OrtMemoryInfo* create_info(Space space, int index) {
 }
 
 std::mutex registry_mutex;
+
+/// An allocator that the program itself has registered for this memory, which ours will replace.
+/// One of ONNX Runtime's own making is destroyed by that, and cannot be put back.
+OrtAllocator* programs_own(const OrtMemoryInfo* info) {
+  auto* shared = get<OrtAllocator*>(api().GetSharedAllocator, environment(), info);
+  if (shared == nullptr) return nullptr;
+  const auto home = platform::library_containing(reinterpret_cast<const void*>(shared->Alloc));
+  return home.parent_path() == runtime_info().path.parent_path() &&
+                 home.filename().string().starts_with("libonnxruntime")
+             ? nullptr
+             : shared;
+}
 
 }  // namespace
 
@@ -43,6 +57,7 @@ struct OfferedAllocators::Allocator : OrtAllocator {
   const OrtMemoryInfo* info;
   std::shared_ptr<Budget> unscoped;
   int offers = 0;
+  OrtAllocator* replaced = nullptr;
 };
 
 const OrtMemoryInfo* memory_info(Location location) {
@@ -63,7 +78,10 @@ OfferedAllocators::OfferedAllocators(Device* device) {
       if (device == nullptr && space != Space::host) break;
       Device* owner = space == Space::host ? nullptr : device;
       Allocator& allocator = allocators->try_emplace({space, owner}, space, owner).first->second;
-      if (allocator.offers == 0) check(api().RegisterAllocator(environment(), &allocator));
+      if (allocator.offers == 0) {
+        allocator.replaced = programs_own(allocator.info);
+        check(api().RegisterAllocator(environment(), &allocator));
+      }
       ++allocator.offers;
       offered_.push_back(&allocator);
     }
@@ -82,6 +100,8 @@ void OfferedAllocators::withdraw() noexcept {
   for (Allocator* allocator : offered_) {
     if (--allocator->offers > 0) continue;
     api().ReleaseStatus(api().UnregisterAllocator(environment(), allocator->info));
+    if (allocator->replaced == nullptr) continue;
+    api().ReleaseStatus(api().RegisterAllocator(environment(), allocator->replaced));
   }
 }
 

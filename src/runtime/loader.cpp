@@ -119,6 +119,18 @@ const Runtime& runtime() {
   return *loaded_runtime;
 }
 
+/// A failed CUDA call is reported behind two C++ signatures, and ahead of the host's name.
+std::string without_noise(std::string message) {
+  const auto signature = message.find("CudaCall(ERRTYPE");
+  const auto failure = message.find(" failure ", signature);
+  if (failure != std::string::npos) {
+    const auto path_start = message.rfind(' ', message.rfind("cuda_call.cc", signature)) + 1;
+    message.erase(path_start, message.rfind(' ', failure - 1) + 1 - path_start);
+  }
+  if (const auto host = message.find(" ; GPU="); host != std::string::npos) message.erase(host);
+  return message.erase(message.find_last_not_of(" \n") + 1);
+}
+
 ErrorCode classify(OrtErrorCode code, std::string_view message) {
   for (const std::string_view sign :
        {"bad_alloc", "out of memory", "Out of memory", "ALLOC_FAILED", "Failed to allocate"}) {
@@ -161,9 +173,8 @@ OrtEnv* ort::environment() { return runtime().environment; }
 
 void ort::throw_status(OrtStatus* status) {
   const OrtErrorCode code = api().GetErrorCode(status);
-  std::string message = api().GetErrorMessage(status);
+  const std::string message = without_noise(api().GetErrorMessage(status));
   api().ReleaseStatus(status);
-  message.erase(message.find_last_not_of(" \n") + 1);
   throw Error(classify(code, message), message, code);
 }
 

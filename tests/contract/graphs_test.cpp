@@ -160,7 +160,7 @@ TEST_P(OnGpu, AGraphSurvivesEagerRunsThatReusePinnedMemory) {
     EXPECT_TRUE(subject.matches({{"x", floats({2 + round, 820})}}));
     EXPECT_TRUE(subject.matches({{"x", floats({1, 820})}}));
   }
-  EXPECT_EQ(subject.model.stats().graph_replays, 100U);
+  EXPECT_EQ(subject.model.stats().graph_replays, 100U) << subject.model.report().text();
 }
 
 TEST_P(OnGpu, ConvolutionGraphsSurviveOtherShapes) {

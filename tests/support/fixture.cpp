@@ -110,7 +110,7 @@ void Contract::SetUp() {
     device_ = choose_provider({.device = "cuda"}).provider->device();
   } catch (const Error& missing) {
     if (platform::environment("ORTLANE_REQUIRE_GPU")) FAIL() << missing.what();
-    GTEST_SKIP() << "It needs a GPU. " << missing.what();
+    GTEST_SKIP() << "It needs a GPU.";
   }
 }
 

@@ -1,0 +1,89 @@
+# Every target sets up what it needs, inside the checkout: tools in .venv, the rest in build/.
+
+PYTHON ?= python3
+SENTENCES ?= examples/sentences.txt
+JOBS ?= $(shell nproc)
+
+# The two runtimes overwrite each other. fastembed, which a test runs, insists on the CPU's.
+ifeq ($(shell nvidia-smi -L 2>/dev/null | grep -c ^GPU),0)
+  RUNTIME ?= onnxruntime==1.31.1
+  CLIENTS := -r tests/python/dropin/requirements.txt
+else
+  RUNTIME ?= onnxruntime-gpu[cuda,cudnn]==1.31.1
+  CLIENTS := 'rapidocr>=3.10,<4'
+endif
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYTHONPATH := $(CURDIR)/build/release/python
+export ORTLANE_CLI := $(CURDIR)/build/release/bin/ortlane
+export ORT_DISABLE_TELEMETRY := 1
+
+PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+CMAKE := .venv/bin/cmake
+CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING \
+  -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" -DORTLANE_DEPS_DIR="$(CURDIR)/build/deps"
+
+comma := ,
+SANITIZER ?= address,undefined
+SANITIZED := build/$(firstword $(subst $(comma), ,$(SANITIZER)))
+
+.PHONY: build demo test test-build bench lint format sanitize gpu-bundle clean
+
+build: .venv/.build
+	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON
+	$(CMAKE) --build build/release -j $(JOBS) --target ortlane_python ortlane_cli
+
+demo: build
+	.venv/bin/python examples/demo.py "$(SENTENCES)"
+
+test-build: .venv/.dev
+	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON -DORTLANE_BUILD_TESTS=ON $(CMAKE_FLAGS)
+	$(CMAKE) --build build/release -j $(JOBS)
+
+test: test-build build/models/ocr.onnx
+	build/release/bin/ortlane_tests --gtest_brief=1
+	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
+
+bench: test-build build/models/ocr.onnx build/models/chess.onnx
+	build/release/bin/ortlane_suite build/models $(if $(findstring -gpu,$(RUNTIME)),cuda,cpu)
+
+lint: test-build
+	git ls-files -z '*.cpp' '*.h' '*.hpp' | xargs -0 .venv/bin/clang-format --dry-run --Werror
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	.venv/bin/python .ci/check_layers.py
+	.venv/bin/python .ci/tidy.py build/release
+
+format: .venv/.dev
+	git ls-files -z '*.cpp' '*.h' '*.hpp' | xargs -0 .venv/bin/clang-format -i
+	.venv/bin/ruff format
+
+# SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
+sanitize: .venv/.dev build/models/ocr.onnx
+	$(CONFIGURE) -B $(SANITIZED) -DORTLANE_BUILD_TESTS=ON -DORTLANE_SANITIZE=$(SANITIZER)
+	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 setarch -R \
+	  $(SANITIZED)/bin/ortlane_tests --gtest_brief=1 --gtest_filter='-*/cuda'
+
+gpu-bundle: test-build build/models/ocr.onnx
+	scripts/gpu-bundle.sh build/release build/gpu
+
+clean:
+	rm -rf build .venv
+
+.venv/.build: requirements-build.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	$(PIP) -r requirements-build.txt '$(RUNTIME)'
+	touch $@
+
+.venv/.dev: .venv/.build requirements-dev.txt tests/python/dropin/requirements.txt
+	$(PIP) -r requirements-dev.txt $(CLIENTS)
+	touch $@
+
+build/models/ocr.onnx: | .venv/.dev
+	.venv/bin/python bench/models.py fetch build/models
+
+build/models/chess.onnx: bench/models.py | .venv/.dev
+	.venv/bin/python bench/models.py generate build/models

@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
+#
+# Usage, from the checkout: scripts/gpu-check.sh [STEP...]
+#   Steps: tests sanitizer python bench python-bench nodes ocr. All of them by default.
+#
+# It needs build/gpu from `make gpu-bundle`; minilm.onnx and ocr.onnx in ORTLANE_MODELS (default
+# build/models); and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
+# uses PyTorch, CuPy and JAX, and the ocr step rapidocr. Logs go to OUT (default build/gpu-logs).
+set -uo pipefail
+cd "$(dirname "$0")/.."
+
+export ORTLANE_BUILD=$PWD/build/gpu ORTLANE_MODELS=${ORTLANE_MODELS:-$PWD/build/models}
+export ORTLANE_REQUIRE_GPU=1 ORT_DISABLE_TELEMETRY=1
+export PYTHONPATH=$ORTLANE_BUILD/python${PYTHONPATH:+:$PYTHONPATH}
+export LD_LIBRARY_PATH=$ORTLANE_BUILD/lib:$ORTLANE_BUILD/runtime${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+bin=$ORTLANE_BUILD/bin logs=${OUT:-build/gpu-logs}
+mkdir -p "$logs"
+python3 scripts/link_runtime.py "$ORTLANE_BUILD/runtime" || exit 1
+runtime=$(readlink "$ORTLANE_BUILD/runtime/libonnxruntime.so.1")
+
+# A CUDA fault poisons its process, so the tests run in several. Usage: sharded SECONDS COMMAND...
+sharded() {
+  local shard status=0 pids=()
+  for shard in {0..7}; do
+    GTEST_TOTAL_SHARDS=8 GTEST_SHARD_INDEX=$shard ORTLANE_RUNTIME=$runtime \
+      timeout "$@" --gtest_brief=1 --gtest_filter="${FILTER:-*/cuda}" &
+    pids+=($!)
+  done
+  for shard in "${pids[@]}"; do wait "$shard" || status=1; done
+  return $status
+}
+
+generate_models() {
+  [ -f "$ORTLANE_MODELS/chess.onnx" ] || python3 bench/models.py generate "$ORTLANE_MODELS"
+}
+
+step_tests() { sharded 120 "$bin/ortlane_tests"; }
+
+# API errors are not counted: some tests provoke them, and the product checks every call itself.
+step_sanitizer() {
+  sharded 400 compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
+}
+
+step_python() {
+  local status=0 pids=() pid
+  for suite in "tests/process" "tests/python/gpu" "tests/python/dropin -k cuda"; do
+    # shellcheck disable=SC2086
+    timeout 200 python3 -m pytest -q -p no:cacheprovider --tb=short $suite &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  return $status
+}
+
+step_bench() {
+  generate_models
+  # shellcheck disable=SC2086
+  ORTLANE_RUNTIME=$runtime timeout 300 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda ${PARTS:-}
+}
+
+step_python-bench() {
+  generate_models
+  timeout 120 python3 bench/python_bench.py --device cuda --models "$ORTLANE_MODELS"
+}
+
+step_nodes() {
+  timeout 400 python3 bench/node_cases.py --device cuda --jobs 14 --seconds "${NODE_SECONDS:-300}" \
+    --out "$logs/nodes.json"
+}
+
+step_ocr() { timeout 200 python3 bench/ocr_pages.py --device cuda; }
+
+[ $# -gt 0 ] || set -- tests sanitizer python bench python-bench nodes ocr
+failed=()
+for step in "$@"; do
+  echo "== $step"
+  start=$SECONDS
+  "step_$step" 2>&1 | tee "$logs/$step.log" || failed+=("$step")
+  echo "== $step took $((SECONDS - start)) s"
+done
+[ ${#failed[@]} -eq 0 ] || { echo "Failed: ${failed[*]}"; exit 1; }

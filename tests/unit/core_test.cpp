@@ -1,0 +1,111 @@
+#include <cmath>
+#include <future>
+
+#include "core/compare.h"
+#include "core/text.h"
+#include "core/turnstile.h"
+#include "support/fixture.h"
+#include "tools/race.h"
+
+namespace ortlane::testing {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
+
+TEST(Tensors, BadShapesAndTypesAreRefused) {
+  const std::vector<float> six(6);
+  EXPECT_TRUE(fails(kInvalid, {"needs 8 values", "6"}, [&] { TensorView(six, {2, 4}); }));
+  EXPECT_TRUE(fails(kInvalid, {"negative"}, [&] { TensorView(six, {-1, 6}); }));
+  EXPECT_TRUE(
+      fails(kInvalid, {"too many"}, [] { Tensor::empty(DType::int8, {1LL << 32, 1LL << 32}); }));
+  EXPECT_TRUE(fails(kInvalid, {"null"}, [] { TensorView(nullptr, DType::int8, {1}); }));
+  EXPECT_TRUE(fails(kInvalid, {"float32, not int32"}, [&] { TensorView(six, {6}).values<int>(); }));
+  EXPECT_EQ(Tensor::empty(DType::int4, {7}).size_bytes(), 4U);
+}
+
+TEST(Halves, EveryValueSurvivesAFloatAndTiesGoToEven) {
+  for (unsigned bits = 0; bits < 0x10000; ++bits) {
+    Float16 half;
+    half.bits = static_cast<std::uint16_t>(bits);
+    const auto wide = static_cast<float>(half);
+    ASSERT_TRUE(std::isnan(wide) ? (bits & 0x7fffU) > 0x7c00 : Float16(wide).bits == bits) << bits;
+  }
+  EXPECT_EQ(Float16(1.0F).bits, 0x3c00);
+  EXPECT_EQ(static_cast<float>(Float16(2049.0F)), 2048);
+  EXPECT_EQ(static_cast<float>(Float16(2051.0F)), 2052);
+  EXPECT_EQ(static_cast<float>(Float16(65519.0F)), 65504);
+  EXPECT_TRUE(std::isinf(static_cast<float>(Float16(65520.0F))));
+  EXPECT_EQ(static_cast<float>(BFloat16(257.0F)), 256);
+}
+
+TEST(Comparison, AllowsRoundingAndNothingElse) {
+  const Tensor wanted = tensor_of<float>({1, 2, NAN, INFINITY});
+  EXPECT_TRUE(agree(tensor_of<float>({1.0001F, 2, NAN, INFINITY}), wanted));
+  EXPECT_FALSE(agree(tensor_of<float>({1.1F, 2, NAN, INFINITY}), wanted));
+  EXPECT_FALSE(agree(tensor_of<float>({1, NAN, NAN, INFINITY}), wanted));
+  EXPECT_FALSE(agree(tensor_of<float>({1, 2, NAN, -INFINITY}), wanted));
+  EXPECT_FALSE(agree(tensor_of<float>({1e-9F}), tensor_of<float>({0})));
+  EXPECT_FALSE(agree(tensor_of<int>({1'000'001}), tensor_of<int>({1'000'000})));
+}
+
+TEST(Options, AreSetFromTextAndRefuseWithTheChoices) {
+  Options options;
+  options.set("memory_limit", "1.5GiB");
+  options.set("graphs", "warmed");
+  options.set("dimensions", "batch=4");
+  options.set("session_config", "key=a=b");
+  EXPECT_EQ(options.memory_limit, std::size_t{3} << 29U);
+  EXPECT_EQ(options.graphs, Graphs::warmed);
+  EXPECT_EQ(options.dimensions.at("batch"), 4);
+  EXPECT_EQ(options.session_config.at("key"), "a=b");
+  EXPECT_TRUE(fails(kInvalid, {"\"warmed\""}, [&] { options.set("graphs", "on"); }));
+  EXPECT_TRUE(fails(kInvalid, {"lanes", "\"-1\""}, [&] { options.set("lanes", "-1"); }));
+  EXPECT_TRUE(fails(kInvalid, {"memory_limit"}, [&] { options.set("memory_limit", "nan"); }));
+  for (const OptionInfo& option : option_list()) {
+    EXPECT_TRUE(fails(kInvalid, {option.name}, [&] { options.set("no_such_option", ""); }));
+  }
+}
+
+TEST(Text, NamesCannotDriveATerminalOrBreakJson) {
+  EXPECT_EQ(printable("größer 大\x1b[2J\xff\xc2\x9b"), "größer 大\\x1b[2J\\xff\\xc2\\x9b");
+  Report report;
+  report.fallbacks.push_back({"a\n\"b\xff", "why"});
+  EXPECT_NE(report.text().find("a\\x0a\"b\\xff: why\n"), std::string::npos);
+  EXPECT_NE(report.json().find(R"("subject":"a\n\"b)"), std::string::npos);
+}
+
+TEST(Turnstile, AWaiterThatGivesUpLetsThoseBehindItIn) {
+  Turnstile turnstile(2);
+  const Turnstile::Turn inside(turnstile, 1, {});
+  std::future<void> behind;
+  const std::function<bool()> give_up = [&] {
+    if (behind.valid()) return true;
+    behind = std::async(std::launch::async, [&] { const Turnstile::Turn turn(turnstile, 1, {}); });
+    return false;
+  };
+  EXPECT_TRUE(fails(ErrorCode::cancelled, {},
+                    [&] { const Turnstile::Turn all(turnstile, 2, {.interrupted = &give_up}); }));
+  behind.get();
+}
+
+TEST(Race, CatchesAnAnswerThatIsStaleOnlyNowAndThen) {
+  std::vector<Sample> samples;
+  for (int index = 0; index < 30; ++index) {
+    const Tensor x = floats({1000});
+    samples.push_back({{{"x", x}}, Outputs({{"y", x}})});
+  }
+  const auto echo = [](const Inputs& inputs) { return Outputs({{"y", inputs[0].value()}}); };
+  int calls = 0;
+  const auto stale = [&](const Inputs& inputs) {
+    return echo(++calls == 5 ? samples[3].inputs : inputs);
+  };
+  const auto timings =
+      race({{"right", echo, samples}, {"stale", stale, samples}}, {.each_once = true});
+  EXPECT_EQ(timings[0].calls, 30U);
+  EXPECT_TRUE(timings[0].correct);
+  EXPECT_FALSE(timings[1].correct);
+}
+
+}  // namespace
+}  // namespace ortlane::testing
