@@ -6,10 +6,9 @@ from timeit import repeat
 
 import numpy as np
 import onnxruntime
+import ortlane
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
-
-import ortlane
 
 lines = [s for s in Path(sys.argv[1]).read_text("utf-8-sig").splitlines() if s.strip()]
 if len(lines) < 2:

@@ -40,16 +40,16 @@ def convolutions():
     )
 
 
-def ragged():
+def ragged(count):
     """CUDA's Split and Concat read tables of unequal parts from pinned memory."""
-    parts = ",".join(f"p{i}" for i in range(40))
-    scaled = "".join(f"q{i} = Mul(p{i}, k{i}) " for i in range(40))
-    joined = ",".join(f"q{i}" for i in reversed(range(40)))
+    parts = ",".join(f"p{i}" for i in range(count))
+    scaled = "".join(f"q{i} = Mul(p{i}, k{i}) " for i in range(count))
+    joined = ",".join(f"q{i}" for i in reversed(range(count)))
     return model(
         f"g (float[N,820] x) => (float[N,820] y) {{ {parts} = Split<axis=1>(x, sizes) {scaled}"
         f" y = Concat<axis=1>({joined}) }}",
-        sizes=np.arange(1, 41),
-        **{f"k{i}": np.float32(i + 2) for i in range(40)},
+        sizes=np.array([*range(1, count), 820 - sum(range(count))]),
+        **{f"k{i}": np.float32(i + 2) for i in range(count)},
     )
 
 
@@ -102,9 +102,21 @@ def stateless():
 
 
 def every_type():
-    types = (
-        "float double float16 bfloat16 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool"
-    ).split()
+    types = [
+        "float",
+        "double",
+        "float16",
+        "bfloat16",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "bool",
+    ]
     inputs = ",".join(f"{kind}[N] x_{kind}" for kind in types)
     outputs = ",".join(f"{kind}[M] y_{kind}" for kind in types)
     nodes = " ".join(f"y_{kind} = Concat<axis=0>(x_{kind}, x_{kind})" for kind in types)
@@ -227,7 +239,8 @@ def models():
         ),
         "custom": model("g (float[N] x) => (float[N] y) { t = Neg(x) y = test.Triple(t) }"),
         "convolutions": convolutions(),
-        "ragged": ragged(),
+        "ragged": ragged(20),
+        "ragged_40": ragged(40),
         "stateless": stateless(),
     }
 

@@ -53,7 +53,7 @@ Place place_for(std::size_t index, const TensorView& tensor) {
 }
 
 /// Whether the run itself did what no capture allows, as opposed to another thread spoiling it.
-bool broke_the_rules(std::string_view message) {
+bool waited_for_gpu(std::string_view message) {
   return message.find("not permitted when stream is capturing") != std::string_view::npos ||
          message.find("last recorded in a capturing stream") != std::string_view::npos;
 }
@@ -203,7 +203,10 @@ class Recording {
       if (open) ignore_errors([&] { device.end_capture(stream); });
       if (dynamic_cast<const AllocationError*>(&failure) != nullptr) throw;
       device.check_health();
-      if (broke_the_rules(failure.what())) {
+      if (std::string_view(failure.what()).find("CUDA Graph capture") != std::string_view::npos) {
+        refuse(format("a kernel declines to be captured: {}", failure.what()));
+      }
+      if (waited_for_gpu(failure.what())) {
         refuse(format("a node waits for the GPU in the middle of the run: {}", failure.what()));
       }
       throw CaptureFailure(Kind::spoiled, format("the capture failed: {}", failure.what()));

@@ -86,7 +86,7 @@ constexpr std::array kStateless{"Add"sv,     "Cast"sv,       "Concat"sv,    "Con
                                 "Where"sv};
 
 // The releases on which the GPU suite has run with that list.
-constexpr std::array kTestedVersions{"1.31."sv};
+constexpr std::array kTestedVersions{"1.31."sv, "1.32."sv};
 
 bool contains(std::span<const std::string_view> list, std::string_view item) {
   return std::ranges::find(list, item) != list.end();

@@ -82,6 +82,11 @@ class CudaProvider final : public Provider {
     const auto options = ort::session_options(options_);
     // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
     check(api().DisableMemPattern(options.get()));
+    // It replaces a Gather by nodes that download its bounds, a wait that no graph can hold.
+    if (const char* key = "optimization.disable_specified_optimizers";
+        !options_.session_config.contains(key)) {
+      check(api().AddSessionConfigEntry(options.get(), key, "GatherToSliceFusion"));
+    }
     // A session for graphs runs only shape arithmetic on the CPU, and needs no thread pool.
     if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
     ort::append_cuda(options.get(), settings_, stream);

@@ -1,7 +1,6 @@
 """Small models, saved in the current folder."""
 
 import numpy as np
-
 import onnx
 from onnx import helper, numpy_helper
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_models import identity_model
-
 from onnx import TensorProto, load, numpy_helper
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

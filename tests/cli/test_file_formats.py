@@ -7,11 +7,10 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from cli_models import element_type
 from numpy.testing import assert_array_equal
-
-import onnx
 from onnx import helper, numpy_helper
 
 NUMERIC = ["bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from cli_models import identity_model, port, save_model
 from numpy.testing import assert_array_equal
-
 from onnx import TensorProto, helper
 
 X = np.arange(100_000, dtype=np.float32)

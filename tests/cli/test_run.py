@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from cli_models import dense_model, identity_model, port, save_model
 from numpy.testing import assert_allclose, assert_array_equal
-
-import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 X = np.random.default_rng(1).standard_normal((5, 4), np.float32)

@@ -251,6 +251,16 @@ TEST_P(OnCuda, AShapeComputedOnTheDeviceFallsBackAndLeavesCudaUsable) {
   EXPECT_TRUE(open("affine", {.graphs = Graphs::require}).matches({{"x", floats({1, 8})}}));
 }
 
+TEST_P(OnCuda, AKernelMayDeclineToBeCaptured) {
+  // ONNX Runtime 1.31 will not capture a Concat of more than 32 inputs.
+  const Subject subject = open("ragged_40");
+  for (int call = 0; call < 40; ++call) {
+    EXPECT_TRUE(subject.matches({{"x", floats({call % 2 == 0 ? 1 : 2 + call, 820})}}));
+  }
+  EXPECT_TRUE(subject.model.stats().graph_replays > 0 || explains(subject.model, "declines"));
+  EXPECT_LE(subject.model.stats().captures_failed, 1U);
+}
+
 TEST_P(OnCuda, AKernelThatUploadsItsOwnTablesIsRightEitherWay) {
   const Subject subject = open("gather_nd");
   for (int call = 0; call < 12; ++call) {
