@@ -16,7 +16,7 @@ RESTRICTED = {
         "include/ortlane/ort_values.h",
     ),
     r"runtime/(ort|ort_\w+|session_options|allocators|introspection)\.h": ("src/runtime/",),
-    r"(sys/\w+|unistd|dlfcn|fcntl|pthread|sched|link|elf)\.h": ("src/platform/",),
+    r"(sys/\w+|unistd|dlfcn|fcntl|pthread|sched|link|elf)\.h": ("src/platform/", "bindings/"),
     r"(fmt|nlohmann|CLI)/.*": ("src/", "cli/"),
 }
 

@@ -27,9 +27,6 @@ print(f"Closest pair, at a cosine of {units[a] @ units[b]:.2f}:\n  {lines[a]}\n 
 provider = "CPUExecutionProvider" if model.device == "cpu" else "CUDAExecutionProvider"
 plain = onnxruntime.InferenceSession(path, providers=[provider])
 calls = (lambda: model.run(feed), lambda: plain.run(None, feed))
-ours, theirs = np.min(
-    [[repeat(call, number=1, repeat=4) for call in calls] for _ in range(3)], (0, 2)
-)
-print(
-    f"On {model.device}: {ours * 1e3:.2f} ms a call, and {theirs * 1e3:.2f} with plain ONNX Runtime."
-)
+times = [[repeat(call, number=1, repeat=4) for call in calls] for _ in range(3)]
+ours, theirs = 1e3 * np.min(times, axis=(0, 2))
+print(f"On {model.device}: {ours:.2f} ms a call, and {theirs:.2f} ms with plain ONNX Runtime.")

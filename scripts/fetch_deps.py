@@ -15,10 +15,10 @@ except ImportError:
 
 
 async def fetch(folder: Path, specs: list[str]) -> None:
-    """Installs exactly `specs`. Their own dependencies are run-time libraries that we never link."""
+    """Installs exactly `specs`. Their own dependencies are libraries that we never link."""
     found = await rattler.Gateway().query(
         [os.environ.get("ORTLANE_CONDA_CHANNEL", "conda-forge")],
-        [str(rattler.Platform.current()), "noarch"],
+        ["linux-64", "noarch"],
         specs,
         recursive=False,
     )
