@@ -42,6 +42,15 @@ bool aliases_a_feed(const Value& result, const Request& request) {
          });
 }
 
+/// The host tensor that an output of the same name gives back, or null.
+const Input* feed_handed_back(const Port& output, const Request& request) {
+  const auto found = std::ranges::find_if(request.feeds, [&](const Input* feed) {
+    return feed != nullptr && feed->kind() == Value::Kind::tensor &&
+           feed->tensor().location().on_host() && feed->name() == output.name;
+  });
+  return found != request.feeds.end() ? *found : nullptr;
+}
+
 class RealSession final : public Session {
  public:
   RealSession(Owned<OrtSession> session, Device* device, Signature signature)
@@ -72,7 +81,11 @@ class RealSession final : public Session {
       }
       values[index] = from_ort(Owned<OrtValue>(std::exchange(results.values[index], nullptr)),
                                location_of(fetch));
-      if (!fetch.on_device && aliases_a_feed(values[index], request)) {
+      if (fetch.on_device) continue;
+      // On a GPU, ONNX Runtime downloads such an output without waiting for the input's upload.
+      if (const Input* feed = feed_handed_back(signature_.outputs[fetch.port], request)) {
+        values[index] = Tensor::copy_of(feed->tensor());
+      } else if (aliases_a_feed(values[index], request)) {
         values[index] = Tensor::copy_of(values[index].tensor().view());
       }
     }

@@ -84,6 +84,16 @@ TEST_P(Contract, AResultIsNeverTheCallersInputOrTheModelsWeight) {
   }
 }
 
+TEST_P(Contract, AnInputHandedBackIsThatOfTheSameCall) {
+  const Model model = open("passthrough").model;
+  on_threads(4, [&](int) {
+    for (int call = 0; call < 200; ++call) {
+      const Tensor x = floats({4000});
+      ASSERT_TRUE(same(model.run({{"x", x}, {"unused", floats({4000})}})["x"], x));
+    }
+  });
+}
+
 TEST_P(Contract, AnUnusedInputDoesNotStopGraphs) {
   const Subject subject = open("passthrough");
   for (int call = 0; call < 6; ++call) {
