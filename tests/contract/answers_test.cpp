@@ -1,6 +1,7 @@
 // A call gets its own answer, and keeps it.
 
 #include <algorithm>
+#include <latch>
 #include <thread>
 
 #include "support/fixture.h"
@@ -155,13 +156,30 @@ TEST_P(Contract, IntoOfTheWrongShapeIsRefusedAndLeftAlone) {
 
 TEST_P(Contract, ThreadsWithTheirOwnShapesDoNotMix) {
   const Subject subject = open("add");
+  std::latch working(16);
+  const auto call = [&](const Shape& shape) {
+    EXPECT_TRUE(subject.matches({{"a", floats(shape)}, {"b", floats(shape)}}));
+  };
   on_threads(16, [&](int thread) {
-    for (int call = 0; call < 40; ++call) {
-      const Shape shape{1, 3 + thread};
-      EXPECT_TRUE(subject.matches({{"a", floats(shape)}, {"b", floats(shape)}}));
-    }
+    for (int round = 0; round < 40; ++round) EXPECT_NO_THROW(call({1, 3 + thread}));
+    working.arrive_and_wait();  // No thread ends early: that is the next test.
   });
   expect_replays(subject.model);
+}
+
+// A session frees an ended thread's library handles in its next run. That waits on the whole GPU,
+// and so spoils any capture that is open.
+TEST_P(Contract, ThreadsThatEndOnlyDelayAPlan) {
+  const Subject subject = open("add");
+  const auto call = [&](int thread) {
+    const Shape shape{1, 3 + thread};
+    EXPECT_TRUE(subject.matches({{"a", floats(shape)}, {"b", floats(shape)}}));
+  };
+  on_threads(4, [&](int thread) {
+    for (int round = 0; round < 6; ++round) on_threads(1, [&](int) { call(thread); });
+  });
+  for (int round = 0; round < 200; ++round) call(round % 4);
+  EXPECT_EQ(subject.model.stats().plans, on_gpu() ? 4U : 0U) << subject.model.report().text();
 }
 
 TEST_P(Contract, AnyThreadMayCallWithoutCapturingAgain) {
