@@ -17,6 +17,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYTHONPATH := $(CURDIR)/build/release/python
 export ORTLANE_CLI := $(CURDIR)/build/release/bin/ortlane
+export ORTLANE_CACHE_DIR := $(CURDIR)/build/cache
 export ORT_DISABLE_TELEMETRY := 1
 
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check

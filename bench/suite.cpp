@@ -152,7 +152,7 @@ class Suite {
       Device* device = bench.device();
       say(format(
           "minilm, 8 callers, {}: process {}, pinned {}, model on device {}, whole device {}", when,
-          describe_bytes(platform::resident_bytes()), describe_bytes(stats.pinned_bytes),
+          describe_bytes(platform::resident_memory().now), describe_bytes(stats.pinned_bytes),
           describe_bytes(stats.device_bytes),
           describe_bytes(device != nullptr ? device->total_bytes() - device->free_bytes() : 0)));
     };

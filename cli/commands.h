@@ -40,6 +40,10 @@ struct BenchArguments {
   std::vector<int> callers{1};
   double seconds = 1;            ///< For each rival and case.
   std::int64_t max_integer = 1;  ///< The largest generated integer input.
+  bool load = false;             ///< Time loading instead of running.
+  int repeats = 3;               ///< Of each load.
+  /// Set only in the processes that `--load` starts: "plain", or the cache folder for ortlane.
+  std::optional<std::string> trial;
   bool json = false;
 };
 
@@ -49,6 +53,7 @@ struct DoctorArguments {
 
 int run_command(const RunArguments& arguments);
 int bench_command(const BenchArguments& arguments);
+int load_bench_command(const BenchArguments& arguments);
 int doctor_command(const DoctorArguments& arguments);
 
 }  // namespace ortlane

@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "core/text.h"
+#include "progress_bar.h"
 
 namespace ortlane {
 namespace {
@@ -58,8 +59,14 @@ void set_option(Options& options, std::string_view option, std::string_view text
 }
 
 Model load_with_flags(const std::filesystem::path& model, const Options& options) {
+  ProgressBar bar;
+  Options watched = options;
+  watched.progress = [&](const LoadProgress& progress) {
+    bar.show(progress);
+    return true;
+  };
   try {
-    return Model::load(model, options);
+    return Model::load(model, watched);
   } catch (const Error& error) {
     // A fault in the file has another code.
     if (error.code() == ErrorCode::invalid_argument) throw UsageError(error.what());

@@ -16,7 +16,7 @@ namespace ortlane {
 /// "--memory-limit" for "memory_limit".
 std::string flag_of(std::string_view option);
 void set_option(Options& options, std::string_view option, std::string_view text);
-/// `Model::load`, which alone can judge some options.
+/// `Model::load`, which alone can judge some options, with a progress bar on a terminal.
 Model load_with_flags(const std::filesystem::path& model, const Options& options);
 
 /// Adds "x=1x3x224x224" to the last entry, or starts another if that one has the input already.

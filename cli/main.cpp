@@ -68,6 +68,13 @@ CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
             [&](const std::string& text) { to.seconds = parse_seconds(text); });
   add_value(command, "--max-integer", "N", "The largest generated integer input (default 1)",
             [&](const std::string& text) { to.max_integer = parse_max_integer(text); });
+  command.add_flag("--load", to.load, "Time loading instead, in fresh processes");
+  command.add_option("--repeats", to.repeats, "Of each load, with --load (default 3)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100).description(""));
+  add_value(command, "--trial", "", "", [&](const std::string& text) {
+    to.trial = text;
+  })->group("");
   add_model(command, to.model, to.options);
   return command;
 }
@@ -99,7 +106,7 @@ int dispatch(int count, char** words, bool json) {
   }
   run.json = bench.json = doctor.json = json;
   if (run_flags.parsed()) return run_command(run);
-  if (bench_flags.parsed()) return bench_command(bench);
+  if (bench_flags.parsed()) return bench.load ? load_bench_command(bench) : bench_command(bench);
   if (doctor_flags.parsed()) return doctor_command(doctor);
   throw UsageError("Name a command: run, bench or doctor. See \"ortlane --help\".");
 }

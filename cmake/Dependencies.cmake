@@ -50,3 +50,4 @@ ortlane_dependency(cuda SPEC "cuda-cudart-dev_linux-64 ==12.9.79" HEADER cuda.h
 ortlane_dependency(fmt SPEC "fmt ==12.2.0" HEADER fmt/base.h NEEDS "define FMT_VERSION 12")
 ortlane_dependency(json SPEC "nlohmann_json ==3.12.0" HEADER nlohmann/json.hpp
                    NEEDS "nlohmann/ordered_map")
+ortlane_dependency(xxhash SPEC "xxhash ==0.8.3" HEADER xxhash.h NEEDS "XXH3_128bits_digest")

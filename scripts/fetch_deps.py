@@ -29,7 +29,7 @@ async def fetch(folder: Path, specs: list[str]) -> None:
         if not matching:
             sys.exit(f"conda-forge has no package that matches {spec} for this platform.")
         # The oldest build of a version asks the least of the system's C++ library.
-        chosen.append(min(matching, key=lambda record: (record.build_number, record.build)))
+        chosen.append(min(matching, key=lambda record: (record.build_number, str(record.build))))
     await rattler.install(chosen, folder, show_progress=False)
 
 

@@ -2,7 +2,7 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer python bench python-bench nodes ocr. All of them by default.
+#   Steps: tests sanitizer python bench load python-bench nodes ocr. All of them by default.
 #
 # It needs build/gpu from `make gpu-bundle`; minilm.onnx and ocr.onnx in ORTLANE_MODELS (default
 # build/models); and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
@@ -11,7 +11,7 @@ set -uo pipefail
 cd "$(dirname "$0")/.."
 
 export ORTLANE_BUILD=$PWD/build/gpu ORTLANE_MODELS=${ORTLANE_MODELS:-$PWD/build/models}
-export ORTLANE_REQUIRE_GPU=1 ORT_DISABLE_TELEMETRY=1
+export ORTLANE_CACHE_DIR=$ORTLANE_BUILD/cache ORTLANE_REQUIRE_GPU=1 ORT_DISABLE_TELEMETRY=1
 export PYTHONPATH=$ORTLANE_BUILD/python${PYTHONPATH:+:$PYTHONPATH}
 export LD_LIBRARY_PATH=$ORTLANE_BUILD/lib:$ORTLANE_BUILD/runtime${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 bin=$ORTLANE_BUILD/bin logs=${OUT:-build/gpu-logs}
@@ -59,6 +59,18 @@ step_bench() {
   ORTLANE_RUNTIME=$runtime timeout 300 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda ${PARTS:-}
 }
 
+# The models take 10 GB of disk.
+step_load() {
+  local name status=0
+  for name in ${LOADS:-external_4gb small_tensors embedded_1600mb sparse_40gb}; do
+    [ -f "$ORTLANE_MODELS/$name.onnx" ] || python3 bench/load_models.py "$ORTLANE_MODELS" "$name"
+    echo "$name"
+    ORTLANE_RUNTIME=$runtime timeout 400 "$bin/ortlane" bench "$ORTLANE_MODELS/$name.onnx" \
+      --load --device cuda --repeats "${REPEATS:-3}" || status=1
+  done
+  return $status
+}
+
 step_python-bench() {
   generate_models
   timeout 120 python3 bench/python_bench.py --device cuda --models "$ORTLANE_MODELS"
@@ -71,7 +83,7 @@ step_nodes() {
 
 step_ocr() { timeout 200 python3 bench/ocr_pages.py --device cuda; }
 
-[ $# -gt 0 ] || set -- tests sanitizer python bench python-bench nodes ocr
+[ $# -gt 0 ] || set -- tests sanitizer python bench load python-bench nodes ocr
 failed=()
 for step in "$@"; do
   echo "== $step"

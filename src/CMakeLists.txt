@@ -1,12 +1,13 @@
 # The library's code. The command and the tests link it whole, to reach what libortlane hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     core/*.cpp platform/*.cpp onnx/*.cpp device/*.cpp runtime/*.cpp exec/*.cpp schedule/*.cpp api/*.cpp)
+     core/*.cpp platform/*.cpp cache/*.cpp onnx/*.cpp device/*.cpp runtime/*.cpp weights/*.cpp
+     exec/*.cpp schedule/*.cpp api/*.cpp)
 add_library(ortlane_objects OBJECT ${sources})
 target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortlane_objects
   PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json)
+  PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash)
 
 add_library(ortlane_internal STATIC)
 target_link_libraries(ortlane_internal PUBLIC ortlane_objects)

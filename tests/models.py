@@ -9,7 +9,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 HEADER = (
-    '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "test": 1],'
+    '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1, "test": 1],'
     ' producer_name: "ortlane tests", metadata_props: ["colour": "green"]>'
 )
 RANDOM = np.random.default_rng(0)
@@ -77,7 +77,8 @@ def stateless():
           scores = Where(mask, floor, scores1)
           p = Softmax(scores)  o0 = MatMul(p, n)  o1 = MatMul(o0, w)  o2 = Add(o1, bias)
           o3 = Add(o2, n)  o4 = LayerNormalization(o3, gain, bias)
-          gate = Sigmoid(o4)  o5 = Mul(o4, gate)
+          o6 = com.microsoft.SkipLayerNormalization(o4, n, gain, bias)
+          gate = Sigmoid(o6)  o5 = Mul(o6, gate)
           u0, u1, u2 = Split<axis=2>(o5, thirds)
           v0 = Relu(u0)  v1 = Tanh(u1)  v2 = Gelu(u2)
           c = Concat<axis=2>(v2, v0, v1)

@@ -39,6 +39,20 @@ enum class WhenFull {
 /// ONNX Runtime's graph optimisation level.
 enum class Optimization { none, basic, extended, layout, all };
 
+/// Whether weights go to the GPU through NVIDIA's cuFile.
+enum class DirectStorage {
+  automatic,  ///< For files that are not in memory, where the nvidia-fs driver is loaded.
+  on,
+  off,
+};
+
+struct LoadProgress {
+  /// "optimizing", then "reading", then "opening". A load skips those that it does not need.
+  std::string_view step;
+  std::uint64_t done_bytes = 0;  ///< Of the weights. Both are 0 except while reading.
+  std::uint64_t total_bytes = 0;
+};
+
 /// How a model is loaded. docs/options.md describes each field.
 struct ORTLANE_API Options {
   std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
@@ -53,6 +67,12 @@ struct ORTLANE_API Options {
   WhenFull when_full = WhenFull::wait;
 
   std::filesystem::path base_dir{};  ///< Where a model given as bytes has its external data.
+  bool map_weights = false;          ///< On the CPU, map the files, which then must not change.
+  DirectStorage direct_storage = DirectStorage::automatic;
+  std::filesystem::path cache_dir{};  ///< Empty: ORTLANE_CACHE_DIR, else the user's cache folder.
+  std::size_t cache_limit = std::size_t{8} << 30U;  ///< Bytes. 0 turns the cache off.
+  /// Called on the loading thread, until the load returns. False fails it as `cancelled`.
+  std::function<bool(const LoadProgress&)> progress{};
 
   std::map<std::string, std::int64_t> dimensions{};  ///< Fixes named dimensions at load.
   Optimization optimization = Optimization::all;

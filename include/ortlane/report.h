@@ -45,6 +45,13 @@ struct Fallback {
   std::string reason;
 };
 
+/// How the weights were loaded.
+struct WeightsReport {
+  std::uint64_t bytes = 0;  ///< Of those that ortlane loaded: all but the small ones.
+  std::string route;        ///< Such as "direct I/O".
+  std::string cache;        ///< Of the optimised graph: "hit", "stored", "not stored" or "unused".
+};
+
 /// What a model runs on, and which paths it takes.
 struct ORTLANE_API Report {
   std::string device;  ///< "cpu" or "cuda:N".
@@ -56,6 +63,7 @@ struct ORTLANE_API Report {
   std::string runtime_path;
   int lanes = 0;
   std::uint64_t memory_limit = 0;
+  WeightsReport weights;
   std::vector<PlanReport> plans;
   std::vector<Fallback> fallbacks;
   std::vector<std::string> notices;

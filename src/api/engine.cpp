@@ -79,6 +79,13 @@ Engine::Engine(std::unique_ptr<Runner> runner, std::shared_ptr<Budget> budget, L
       facts_(std::move(facts)),
       dispatcher_(std::min(runner_->concurrency(), options.max_queue)) {}
 
+Engine::~Engine() {
+  dispatcher_.finish();
+  // Another thread may be half way through cancelling a request.
+  gate_.close();
+  gate_.wait_until_empty();
+}
+
 void Engine::check_process() const {
   if (origin_.forked()) {
     fail(ErrorCode::unavailable,

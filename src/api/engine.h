@@ -20,6 +20,10 @@ class Engine {
                                         std::shared_ptr<Budget> budget, Location location,
                                         Report facts, const Options& options);
 
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
   const Signature& signature() const { return signature_; }
   Location location() const { return location_; }
 
@@ -57,8 +61,8 @@ class Engine {
   /// Guards the next two against `close`. A pass from the gate also keeps the runner alive.
   mutable std::mutex mutex_;
   std::unique_ptr<Runner> runner_;
-  Report facts_;           ///< After `close`, it has the runner's last counts too.
-  Dispatcher dispatcher_;  ///< Last, so that its jobs finish while the rest still stands.
+  Report facts_;  ///< After `close`, it has the runner's last counts too.
+  Dispatcher dispatcher_;
 };
 
 }  // namespace ortlane

@@ -60,7 +60,7 @@ ProviderChoice choose_provider(const Options& options) {
   return {cuda_provider(options, cuda_index(options.device))};
 }
 
-Model load_model(ModelSource source, ProviderChoice choice, const Options& options) {
+Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
   if (device == nullptr && options.graphs == Graphs::require) {
     fail(ErrorCode::unsupported,
@@ -79,24 +79,23 @@ Model load_model(ModelSource source, ProviderChoice choice, const Options& optio
   choice.provider->describe(facts);
 
   const auto budget = std::make_shared<Budget>(device, options.memory_limit);
-  auto stage = load_stage(std::move(choice.provider), std::move(source), budget,
-                          device != nullptr && options.graphs != Graphs::off);
+  auto stage = load_stage(std::move(choice.provider), source, budget, options, facts);
   auto runner = device != nullptr ? device_executor(std::move(stage), budget, options)
                                   : host_executor(std::move(stage), budget, options);
   return Model(Engine::create(std::move(runner), budget, location, std::move(facts), options));
 }
 
 Model Model::load(const std::filesystem::path& path, const Options& options) try {
-  auto source = ModelSource::from_file(path, options.base_dir);
-  return load_model(std::move(source), choose_provider(options), options);
+  const auto source = ModelSource::from_file(path, options.base_dir);
+  return load_model(source, choose_provider(options), options);
 } catch (const std::exception&) {
   rethrow_as_error();
 }
 
 Model Model::load_bytes(std::span<const std::byte> bytes, const Options& options) try {
-  auto source = ModelSource::from_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()},
-                                        options.base_dir);
-  return load_model(std::move(source), choose_provider(options), options);
+  const auto source = ModelSource::from_bytes(
+      {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options.base_dir);
+  return load_model(source, choose_provider(options), options);
 } catch (const std::exception&) {
   rethrow_as_error();
 }

@@ -17,6 +17,6 @@ struct ProviderChoice {
 ProviderChoice choose_provider(const Options& options);
 
 /// Puts a model together. Tests bring the simulated device in here.
-Model load_model(ModelSource source, ProviderChoice choice, const Options& options);
+Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options);
 
 }  // namespace ortlane

@@ -62,6 +62,8 @@ struct Setting {
     refuse("one of " + join(quoted));
   }
 
+  bool flag() const { return text == "1" || (text != "0" && choice<bool>({"false", "true"})); }
+
   std::string key() const {
     const auto at = text.find('=');
     if (at == std::string_view::npos || at == 0) refuse("KEY=VALUE");
@@ -105,6 +107,16 @@ constexpr std::array kFields{
           }},
     Field{{"base_dir", "FOLDER", "Where the model's external data is"},
           [](Options& to, const Setting& from) { to.base_dir = from.text; }},
+    Field{{"map_weights", "BOOL", "On the CPU, map files that will not change: true or false"},
+          [](Options& to, const Setting& from) { to.map_weights = from.flag(); }},
+    Field{{"direct_storage", "MODE", "Load through cuFile (GPUDirect Storage): auto, on or off"},
+          [](Options& to, const Setting& from) {
+            to.direct_storage = from.choice<DirectStorage>({"auto", "on", "off"});
+          }},
+    Field{{"cache_dir", "FOLDER", "Where optimised graphs are kept"},
+          [](Options& to, const Setting& from) { to.cache_dir = from.text; }},
+    Field{{"cache_limit", "SIZE", "The cache's size at most; 0 turns it off"},
+          [](Options& to, const Setting& from) { to.cache_limit = from.bytes(); }},
     Field{{"dimensions", "NAME=SIZE", "Fix a named dimension at load", true},
           [](Options& to, const Setting& from) {
             to.dimensions[from.key()] = from.value().number<std::int64_t>();

@@ -32,6 +32,10 @@ std::string Report::text() const {
   if (!device_reason.empty()) line("chosen", device_reason);
   line("runtime", format("ONNX Runtime {}, {}", runtime_version, runtime_path));
   line("precision", precision);
+  if (weights.bytes > 0) {
+    line("weights", format("{}, by {}; cache {}", describe_bytes(weights.bytes), weights.route,
+                           weights.cache));
+  }
   line("requests", format("{}: {} replayed, {} eager, {} failed", stats.requests,
                           stats.graph_replays, stats.eager_runs, stats.failed_requests));
   if (memory_limit > 0) {
@@ -51,19 +55,21 @@ std::string Report::text() const {
 
 std::string Report::json() const {
   using Json = nlohmann::ordered_json;
-  Json all{{"version", 1},
-           {"device", device},
-           {"device_name", device_name},
-           {"device_reason", device_reason},
-           {"provider", provider},
-           {"precision", precision},
-           {"runtime_version", runtime_version},
-           {"runtime_path", runtime_path},
-           {"lanes", lanes},
-           {"memory_limit", memory_limit},
-           {"plans", Json::array()},
-           {"fallbacks", Json::array()},
-           {"notices", notices}};
+  Json all{
+      {"version", 1},
+      {"device", device},
+      {"device_name", device_name},
+      {"device_reason", device_reason},
+      {"provider", provider},
+      {"precision", precision},
+      {"runtime_version", runtime_version},
+      {"runtime_path", runtime_path},
+      {"lanes", lanes},
+      {"memory_limit", memory_limit},
+      {"weights", {{"bytes", weights.bytes}, {"route", weights.route}, {"cache", weights.cache}}},
+      {"plans", Json::array()},
+      {"fallbacks", Json::array()},
+      {"notices", notices}};
   for (const auto& plan : plans) {
     all["plans"].push_back({{"inputs", plan.inputs},
                             {"graphs", plan.graphs},

@@ -5,7 +5,8 @@
 namespace ortlane {
 namespace {
 
-constexpr std::size_t kMinSlab = std::size_t{2} << 20U;  // The driver's own granularity.
+constexpr std::size_t kMinSlab = std::size_t{2} << 20U;     // The driver's own granularity.
+constexpr std::size_t kSmallSlab = std::size_t{64} << 10U;  // It packs these together.
 constexpr std::size_t kMaxSpare = std::size_t{64} << 20U;
 
 }  // namespace
@@ -20,7 +21,9 @@ std::shared_ptr<const Block> Arena::Lease::slab() const {
 
 void Arena::grow(std::size_t bytes) {
   const std::size_t rounded = growth_ == Growth::roomy ? size_class(bytes) : bytes;
-  const std::size_t wanted = round_up(std::max(rounded, std::min(size_ / 4, kMaxSpare)), kMinSlab);
+  const std::size_t spare = std::max(rounded, std::min(size_ / 4, kMaxSpare));
+  const bool small = growth_ == Growth::tight && spare < kMinSlab / 2;
+  const std::size_t wanted = round_up(spare, small ? kSmallSlab : kMinSlab);
   std::shared_ptr<const Block> slab;
   try {
     slab = std::make_shared<Block>(budget_, space_, wanted);

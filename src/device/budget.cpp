@@ -31,7 +31,7 @@ std::size_t size_class(std::size_t bytes) {
   return round_up(std::max(bytes, kAlignment), std::max(std::bit_floor(bytes) / 4, kAlignment));
 }
 
-void* Budget::allocate(Space space, std::size_t bytes) {
+std::size_t Budget::add(Space space, std::size_t bytes) {
   const bool limited = space == limited_space();
   auto& held = held_.at(static_cast<std::size_t>(space));
   // Counted only once it fits, so that a refused request cannot make another one fail.
@@ -45,7 +45,17 @@ void* Budget::allocate(Space space, std::size_t bytes) {
           bytes);
     }
   } while (!held.compare_exchange_weak(before, before + bytes));
+  return before;
+}
 
+void Budget::note_peak(Space space, std::size_t held) {
+  for (std::size_t peak = peak_; space == limited_space() && peak < held;) {
+    if (peak_.compare_exchange_weak(peak, held)) break;
+  }
+}
+
+void* Budget::allocate(Space space, std::size_t bytes) {
+  const std::size_t before = add(space, bytes);
   try {
     void* memory = space == Space::host ? allocate_host(bytes) : device_->allocate(space, bytes);
     if (memory == nullptr) {
@@ -56,12 +66,10 @@ void* Budget::allocate(Space space, std::size_t bytes) {
                  describe_bytes(bytes), describe_bytes(before)),
           bytes);
     }
-    for (std::size_t peak = peak_; limited && peak < before + bytes;) {
-      if (peak_.compare_exchange_weak(peak, before + bytes)) break;
-    }
+    note_peak(space, before + bytes);
     return memory;
   } catch (...) {
-    held -= bytes;
+    held_.at(static_cast<std::size_t>(space)) -= bytes;
     throw;
   }
 }

@@ -46,7 +46,11 @@ class Budget {
 
  private:
   friend class Block;
+  friend class Charge;
   Space limited_space() const { return device_ != nullptr ? Space::device : Space::host; }
+  /// Counts `bytes`, and returns what was held before.
+  std::size_t add(Space space, std::size_t bytes);
+  void note_peak(Space space, std::size_t held);
   void* allocate(Space space, std::size_t bytes);
   void release(Space space, void* memory, std::size_t bytes) noexcept;
 
@@ -54,6 +58,23 @@ class Budget {
   std::size_t limit_;
   std::array<std::atomic<std::size_t>, 3> held_{};
   std::atomic<std::size_t> peak_ = 0;
+};
+
+/// Counts host memory that somebody else has allocated for the model.
+class Charge {
+ public:
+  /// Throws `AllocationError`.
+  Charge(std::shared_ptr<Budget> budget, std::size_t bytes)
+      : budget_(std::move(budget)), bytes_(bytes) {
+    budget_->note_peak(Space::host, budget_->add(Space::host, bytes) + bytes);
+  }
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() { budget_->held_[static_cast<std::size_t>(Space::host)] -= bytes_; }
+
+ private:
+  std::shared_ptr<Budget> budget_;
+  std::size_t bytes_;
 };
 
 /// One allocation from the driver or the system.

@@ -14,10 +14,9 @@ constexpr std::size_t kUnlimited = std::size_t{1} << 20U;
 /// Runs on the caller's thread and the caller's memory: the CPU has nothing to stage or capture.
 class HostExecutor final : public Runner {
  public:
-  HostExecutor(std::unique_ptr<Stage> stage, const std::shared_ptr<Budget>& budget,
-               const Options& options)
+  HostExecutor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget, const Options& options)
       : stage_(std::move(stage)),
-        scratch_{.budget = budget, .host = std::make_shared<Arena>(budget, Space::host)},
+        scratch_{.budget = budget, .host = std::make_shared<Arena>(std::move(budget), Space::host)},
         lanes_(options.lanes),
         turnstile_(options.lanes > 0 ? options.lanes : kUnlimited) {}
 
@@ -109,7 +108,7 @@ class HostExecutor final : public Runner {
 
 std::unique_ptr<Runner> host_executor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget,
                                       const Options& options) {
-  return std::make_unique<HostExecutor>(std::move(stage), budget, options);
+  return std::make_unique<HostExecutor>(std::move(stage), std::move(budget), options);
 }
 
 }  // namespace ortlane

@@ -19,9 +19,11 @@ constexpr int kRefusalsToGiveUp = 3;
 
 PlanTable::Limits limits_for(const Stage& stage, const Resources& resources, std::size_t lanes) {
   const std::size_t limit = resources.budget->limit();
-  // The rest is left for eager runs and results, and without a limit for the GPU's other users.
+  const std::size_t weights = resources.budget->used();
+  const std::size_t rest = (limit > 0 ? limit : resources.device.total_bytes()) - weights;
+  // Some is left for eager runs and results, and without a limit for the GPU's other users.
   return {lanes, stage.capture_rules().sealed ? kMaxSealedPlans : kMaxSharedPlans,
-          limit > 0 ? limit / 4 * 3 : resources.device.total_bytes() / 2};
+          weights + (limit > 0 ? rest / 4 * 3 : rest / 2)};
 }
 
 bool sessions_are_changing() { return !std::unique_lock(capture_lock(), std::try_to_lock); }
@@ -154,12 +156,7 @@ std::shared_ptr<Recorder> Planner::recorder_for(
   }
   if (auto shared = shared_recorder_.lock(); shared && !shared->spoiled) return shared;
   auto recorder = std::make_shared<Recorder>(resources_.device);
-  try {
-    recorder->session = stage_.open_on(recorder->stream.handle());
-  } catch (const Error& failure) {
-    if (failure.code() != ErrorCode::unsupported) throw;
-    throw CaptureFailure(CaptureFailure::Kind::refused, failure.what());
-  }
+  recorder->session = stage_.open_on(recorder->stream.handle());
   if (!stage_.capture_rules().sealed) shared_recorder_ = recorder;
   return recorder;
 }

@@ -1,74 +1,65 @@
 #include "exec/session_stage.h"
 
-#include "device/memory_scope.h"
 #include "runtime/loader.h"
+#include "weights/open_model.h"
+#include "weights/sources.h"
 
 namespace ortlane {
 namespace {
 
+CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
+  const Signature& signature = opened.session->signature();
+  CaptureRules rules{.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_blueprint,
+                     .feeds = std::vector(signature.feed_count(), FeedRole::device)};
+  if (!rules.blocker.empty() || !opened.blueprint) return rules;
+  const Placement placement = opened.session->placement();
+  rules.blocker = find_capture_blocker(placement.nodes);
+  rules.sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version);
+  for (std::size_t index = 0; index < rules.feeds.size(); ++index) {
+    if (!placement.host_feeds[index]) continue;
+    const bool used = opened.used_names.contains(signature.feed(index).name);
+    rules.feeds[index] = used ? FeedRole::by_value : FeedRole::unused;
+  }
+  return rules;
+}
+
 class SessionStage final : public Stage {
  public:
-  SessionStage(std::unique_ptr<Provider> provider, ModelSource source,
-               std::shared_ptr<Budget> budget, bool for_graphs)
-      : provider_(std::move(provider)), budget_(std::move(budget)) {
-    // Before the session, so that a file that is replaced during the load is noticed.
-    const auto outline = for_graphs ? source.detach() : std::nullopt;
-    session_ = open(source, std::nullopt);
-    rules_.feeds.resize(signature().feed_count(), FeedRole::device);
-    if (outline) {
-      find_rules(*outline);
-    } else {
-      rules_.blocker = for_graphs ? "the nodes of an .ort file cannot be checked" : "graphs is off";
-    }
-    if (rules_.blocker.empty()) source_ = std::move(source);
-  }
+  SessionStage(std::unique_ptr<Provider> provider, std::shared_ptr<Budget> budget,
+               OpenedModel opened, Graphs mode)
+      : provider_(std::move(provider)),
+        budget_(std::move(budget)),
+        rules_(find_rules(opened, mode)),
+        blueprint_(rules_.blocker.empty() ? std::move(opened.blueprint) : std::nullopt),
+        charge_(std::move(opened.charge)),
+        session_(std::move(opened.session)) {}
 
   const Signature& signature() const override { return session_->signature(); }
   const CaptureRules& capture_rules() const override { return rules_; }
   std::vector<Value> run(const Request& request) override { return session_->run(request); }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
-    source_.check_unchanged();
-    auto session = open(source_, stream);
-    source_.check_unchanged();
-    return session;
+    return open_session(*provider_, blueprint_.value(), budget_, stream);
   }
 
  private:
-  std::unique_ptr<Session> open(const ModelSource& source, std::optional<StreamHandle> stream) {
-    // Weights get an arena of their own, which goes when the session frees the last of them.
-    const Scratch weights{
-        .budget = budget_,
-        .device = std::make_shared<Arena>(budget_, Space::device, Arena::Growth::tight)};
-    auto session = MemoryScope(weights).run([&] { return provider_->open(source, stream); });
-    weights.device->close();
-    return session;
-  }
-
-  void find_rules(const Outline& outline) {
-    const Placement placement = session_->placement();
-    rules_.blocker = find_capture_blocker(placement.nodes);
-    rules_.sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version);
-    for (std::size_t index = 0; index < rules_.feeds.size(); ++index) {
-      if (!placement.host_feeds[index]) continue;
-      const bool used = outline.used_names.contains(signature().feed(index).name);
-      rules_.feeds[index] = used ? FeedRole::by_value : FeedRole::unused;
-    }
-  }
-
   std::unique_ptr<Provider> provider_;
   std::shared_ptr<Budget> budget_;
-  ModelSource source_;
-  std::unique_ptr<Session> session_;
   CaptureRules rules_;
+  std::optional<Blueprint> blueprint_;
+  std::unique_ptr<Charge> charge_;
+  std::unique_ptr<Session> session_;
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> load_stage(std::unique_ptr<Provider> provider, ModelSource source,
-                                  std::shared_ptr<Budget> budget, bool for_graphs) {
-  return std::make_unique<SessionStage>(std::move(provider), std::move(source), std::move(budget),
-                                        for_graphs);
+std::unique_ptr<Stage> load_stage(std::unique_ptr<Provider> provider, const ModelSource& source,
+                                  std::shared_ptr<Budget> budget, const Options& options,
+                                  Report& report) {
+  OpenedModel opened = open_model(source, *provider, budget, options, report);
+  report.weights = opened.weights;
+  return std::make_unique<SessionStage>(std::move(provider), std::move(budget), std::move(opened),
+                                        options.graphs);
 }
 
 }  // namespace ortlane

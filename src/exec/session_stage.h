@@ -7,8 +7,9 @@
 
 namespace ortlane {
 
-/// Loads a model as a stage. With `for_graphs`, it also prepares to open further sessions.
-std::unique_ptr<Stage> load_stage(std::unique_ptr<Provider> provider, ModelSource source,
-                                  std::shared_ptr<Budget> budget, bool for_graphs);
+/// Loads a model as a stage, and says in `report` how its weights came.
+std::unique_ptr<Stage> load_stage(std::unique_ptr<Provider> provider, const ModelSource& source,
+                                  std::shared_ptr<Budget> budget, const Options& options,
+                                  Report& report);
 
 }  // namespace ortlane

@@ -51,7 +51,7 @@ List list_for(DType dtype) {
 
 const wire::Field& expect(const wire::Field& field, wire::Type type) {
   if (field.type != type) refuse_other_message();
-  return field;
+  return field;  // NOLINT(bugprone-return-const-ref-from-parameter): callers pass a named field
 }
 
 /// Calls `action` with each value, whether the values are packed, single or a mix of both.

@@ -85,6 +85,11 @@ constexpr std::array kStateless{"Add"sv,     "Cast"sv,       "Concat"sv,    "Con
                                 "Sub"sv,     "Tanh"sv,       "Transpose"sv, "Unsqueeze"sv,
                                 "Where"sv};
 
+// What the optimiser makes of those.
+constexpr std::array kStatelessFusions{"BiasGelu"sv,  "FusedMatMul"sv,
+                                       "Gelu"sv,      "MemcpyFromHost"sv,
+                                       "QuickGelu"sv, "SkipLayerNormalization"sv};
+
 // The releases on which the GPU suite has run with that list.
 constexpr std::array kTestedVersions{"1.31."sv, "1.32."sv};
 
@@ -113,7 +118,10 @@ std::string find_capture_blocker(std::span<const PlacedNode> nodes) {
     if (node.name.empty()) return format("an unnamed {} node {}", printable(node.op), reason);
     return format("the {} node {} {}", printable(node.op), quote(node.name), reason);
   }
-  return {};
+  const auto download = std::ranges::find(nodes, "MemcpyToHost", &PlacedNode::op);
+  if (download == nodes.end()) return {};
+  return format("the node {} hands data to the host in the middle of the run",
+                quote(download->name));
 }
 
 bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
@@ -121,8 +129,8 @@ bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
   const auto tested = [&](std::string_view prefix) { return runtime_version.starts_with(prefix); };
   return std::ranges::any_of(kTestedVersions, tested) &&
          std::ranges::all_of(nodes, [](const PlacedNode& node) {
-           const bool standard = node.domain.empty() || node.domain == "ai.onnx";
-           return node.on_host || (standard && contains(kStateless, node.op));
+           return node.on_host || contains(kStateless, node.op) ||
+                  contains(kStatelessFusions, node.op);
          });
 }
 

@@ -7,7 +7,8 @@
 
 namespace ortlane {
 
-/// A node as ONNX Runtime placed it: after inlining and constant folding, before kernel fusion.
+/// A node as ONNX Runtime placed it, after inlining and constant folding. Kernels are
+/// fused already if the session was opened from an optimised graph.
 struct PlacedNode {
   std::string name;
   std::string domain;

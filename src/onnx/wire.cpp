@@ -1,5 +1,7 @@
 #include "onnx/wire.h"
 
+#include <utility>
+
 #include "core/text.h"
 
 namespace ortlane::wire {
@@ -44,6 +46,12 @@ std::uint64_t Reader::fixed(std::size_t bytes) {
 
 std::optional<Field> Reader::next() {
   if (at_end()) return std::nullopt;
+  Field field = head();
+  if (field.type == Type::bytes) field.bytes = take(std::exchange(field.integer, 0));
+  return field;
+}
+
+Field Reader::head() {
   const std::uint64_t tag = varint();
   if (tag < 8 || tag > UINT32_MAX) fail(ErrorCode::invalid_model, "{} is not a field's tag", tag);
   Field field{.number = static_cast<std::uint32_t>(tag >> 3U),
@@ -53,7 +61,7 @@ std::optional<Field> Reader::next() {
     case Type::varint: field.integer = varint(); return field;
     case Type::fixed64: field.integer = fixed(8); return field;
     case Type::fixed32: field.integer = fixed(4); return field;
-    case Type::bytes: field.bytes = take(varint()); return field;
+    case Type::bytes: field.integer = varint(); return field;
   }
   fail(ErrorCode::invalid_model, "field {} has the unknown encoding {}", field.number, tag & 7U);
 }

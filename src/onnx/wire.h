@@ -24,6 +24,9 @@ class Reader {
   explicit Reader(std::string_view message) : rest_(message) {}
 
   std::optional<Field> next();
+  /// The next field, but for one of bytes only up to its length, which is then in `integer`.
+  Field head();
+  std::size_t remaining() const { return rest_.size(); }
 
   /// For packed lists, which are values without tags.
   bool at_end() const { return rest_.empty(); }

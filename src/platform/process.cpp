@@ -2,12 +2,17 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <fstream>
+#include <system_error>
+
+#include "platform/file.h"
 
 namespace ortlane::platform {
 namespace {
@@ -47,12 +52,43 @@ int core_count() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::max(1, CPU_COUNT(&cores)) : 1;
 }
 
-std::size_t resident_bytes() {
-  std::size_t total = 0;
-  std::size_t resident = 0;
-  std::ifstream("/proc/self/statm") >> total >> resident;
-  return resident * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+ResidentMemory resident_memory() {
+  ResidentMemory memory;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (word == "VmRSS:") status >> memory.now;
+    if (word == "VmHWM:") status >> memory.peak;
+    if (word == "RssAnon:") status >> memory.anonymous;
+  }
+  return {memory.now * 1024, memory.peak * 1024, memory.anonymous * 1024};
 }
+
+void reset_resident_peak() { std::ofstream("/proc/self/clear_refs") << 5; }
+
+std::string run_self_again(const std::vector<std::string>& extra) {
+  std::vector<std::string> words;
+  std::ifstream own("/proc/self/cmdline");
+  for (std::string word; std::getline(own, word, '\0');) words.push_back(word);
+  words.insert(words.begin() + 2, extra.begin(), extra.end());
+  std::vector<char*> arguments;
+  for (auto& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  const File output = File::in_memory();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, executable_path().c_str(), &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category());
+  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  return read_file(output.own_path());
+}
+
+bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 Origin::Origin() : forks_(fork_count) {
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++fork_count; });

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace ortlane::platform {
 
@@ -14,8 +15,20 @@ std::filesystem::path executable_path();
 /// The cores that this process may use.
 int core_count();
 
-/// Bytes of this process that are in physical memory.
-std::size_t resident_bytes();
+/// Bytes of this process in physical memory.
+struct ResidentMemory {
+  std::size_t now = 0;
+  std::size_t peak = 0;
+  std::size_t anonymous = 0;  ///< The part of `now` that no file backs.
+};
+ResidentMemory resident_memory();
+void reset_resident_peak();
+
+/// Runs this program again, with `extra` after its first argument, and returns what it prints.
+/// Throws `std::system_error` if it cannot be started.
+std::string run_self_again(const std::vector<std::string>& extra);
+
+bool stderr_is_terminal();
 
 /// Remembers which process made an object. Threads and CUDA do not survive a fork, and other
 /// libraries' static objects do not survive `exit`, so clean-up after either is skipped.

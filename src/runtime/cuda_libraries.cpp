@@ -38,7 +38,9 @@ std::vector<fs::path> toolkit_folders() {
   return folders;
 }
 
-fs::path load(const std::string& name) {
+}  // namespace
+
+fs::path load_nvidia_library(const std::string& name) {
   if (const auto present = platform::Library::loaded(name)) return present->path();
   std::vector<fs::path> candidates;
   for (const auto& nvidia : pip_folders()) {
@@ -54,8 +56,6 @@ fs::path load(const std::string& name) {
   return {};
 }
 
-}  // namespace
-
 CudaLibraries load_cuda_libraries() {
   const RuntimeInfo& runtime = runtime_info();
   if (!runtime.has_cuda) {
@@ -68,7 +68,7 @@ CudaLibraries load_cuda_libraries() {
   const auto add = [&](const std::string& name, bool required) {
     if (std::ranges::find(found.libraries, name, &CudaLibrary::name) != found.libraries.end())
       return;
-    found.libraries.push_back({name, required, load(name)});
+    found.libraries.push_back({name, required, load_nvidia_library(name)});
   };
   for (const auto& name : platform::needed_libraries(runtime.path.parent_path() /
                                                      "libonnxruntime_providers_cuda.so")) {

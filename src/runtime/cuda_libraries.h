@@ -24,6 +24,9 @@ struct CudaLibraries {
 /// runtime has no CUDA provider.
 CudaLibraries load_cuda_libraries();
 
+/// Loads one more from the same places. Returns its path, which is empty if it was not found.
+std::filesystem::path load_nvidia_library(const std::string& name);
+
 /// Throws `unavailable` if a required library is missing, or the driver is too old for them.
 void check_cuda_libraries(const CudaLibraries& found, int driver_version);
 

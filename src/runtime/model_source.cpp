@@ -1,9 +1,10 @@
 #include "runtime/model_source.h"
 
-#include <chrono>
 #include <system_error>
 
 #include "core/text.h"
+#include "onnx/file_kinds.h"
+#include "platform/files.h"
 
 namespace ortlane {
 namespace {
@@ -26,76 +27,39 @@ std::string read(const fs::path& file, std::size_t limit = SIZE_MAX) {
   }
 }
 
-/// Nothing for an `.ort` file, or for damage, which ONNX Runtime goes on to report.
-std::optional<Outline> try_outline(std::string_view bytes) {
-  if (is_ort_format(bytes)) return std::nullopt;
-  try {
-    return read_outline(bytes);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+fs::path absolute_or_empty(const fs::path& path) {
+  return path.empty() ? path : fs::absolute(path);
 }
 
 }  // namespace
 
 ModelSource ModelSource::from_file(const fs::path& file, const fs::path& base_dir) {
+  read(file, kStartBytes);
   ModelSource source;
-  if (base_dir.empty()) {
-    read(file, kStartBytes);
-    source.file_ = fs::absolute(file);  // The working folder may change before the next session.
-    source.watch(source.file_);
-  } else {
-    source = from_bytes(read(file), base_dir);
-  }
   source.name_ = "The model " + quote(file.string());
+  source.file_ = fs::absolute(file);
+  source.base_dir_ = absolute_or_empty(base_dir);
   return source;
 }
 
-ModelSource ModelSource::from_bytes(std::string bytes, const fs::path& base_dir) {
+ModelSource ModelSource::from_bytes(std::string_view bytes, const fs::path& base_dir) {
   ModelSource source;
   source.name_ = "The model given as bytes";
-  source.bytes_ = std::move(bytes);
-  if (!base_dir.empty()) {
-    source.base_dir_ = fs::absolute(base_dir);
-  } else if (const auto outline = try_outline(source.bytes_);
-             outline && !outline->external_files.empty()) {
-    // ONNX Runtime would take any file of that name from the working folder.
-    fail(ErrorCode::invalid_model, "{} keeps weights in {}. Set base_dir to that file's folder.",
-         source.name_, quote(*outline->external_files.begin()));
-  }
+  source.bytes_ = bytes;
+  source.base_dir_ = absolute_or_empty(base_dir);
   return source;
 }
 
-void ModelSource::watch(const fs::path& file) {
-  watched_.emplace_back(file, platform::stamp(file));
+ModelSource ModelSource::rewritten(std::string bytes, const fs::path& base_dir) const {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  ModelSource source = from_bytes(*owner, base_dir);
+  source.name_ = name_;
+  source.owner_ = owner;
+  return source;
 }
 
-std::optional<Outline> ModelSource::detach() {
-  if (!file_.empty()) {
-    bytes_ = read(file_);
-    check_unchanged();
-  }
-  auto outline = try_outline(bytes_);
-  if (!outline) return outline;
-  if (outline->external_files.empty()) {
-    file_.clear();
-    watched_.clear();
-    return outline;
-  }
-  const fs::path folder = file_.empty() ? base_dir_ : file_.parent_path();
-  for (const auto& name : outline->external_files) watch(folder / name);
-  // From bytes, ONNX Runtime refuses external data behind a link, as in the Hugging Face cache.
-  if (!file_.empty()) bytes_ = {};
-  return outline;
-}
-
-void ModelSource::check_unchanged() const {
-  for (const auto& [file, stamp] : watched_) {
-    if (platform::stamp(file) != stamp) {
-      fail(ErrorCode::unsupported, "{} has changed since the model was loaded",
-           quote(file.string()));
-    }
-  }
+std::string ModelSource::start(std::size_t bytes) const {
+  return file_.empty() ? std::string(bytes_.substr(0, bytes)) : read(file_, bytes);
 }
 
 void ModelSource::explain(const Error& failure) const {
@@ -105,9 +69,7 @@ void ModelSource::explain(const Error& failure) const {
     throw Error(code, format("{} cannot be loaded: {}", name_, failure.what()),
                 failure.ort_status());
   }
-  const std::string start =
-      file_.empty() ? bytes_.substr(0, kStartBytes) : read(file_, kStartBytes);
-  const auto impostor = name_impostor(start);
+  const auto impostor = name_impostor(start(kStartBytes));
   const bool damaged =
       std::string_view(failure.what()).find("rotobuf parsing") != std::string::npos;
   std::string message = format("{} cannot be loaded: {}", name_, failure.what());

@@ -1,47 +1,43 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
-#include <span>
+#include <memory>
 #include <string>
-#include <vector>
+#include <string_view>
 
-#include "onnx/outline.h"
 #include "ortlane/error.h"
-#include "platform/files.h"
 
 namespace ortlane {
 
-/// A model to open sessions from: at load, and later for plans.
+/// A model as a file or as bytes, with the folder of its external data if that is elsewhere.
 class ModelSource {
  public:
-  /// These throw `invalid_model` for what cannot be read.
+  /// Throws `invalid_model` if the file cannot be read.
   static ModelSource from_file(const std::filesystem::path& file,
                                const std::filesystem::path& base_dir = {});
-  static ModelSource from_bytes(std::string bytes, const std::filesystem::path& base_dir = {});
+  /// `bytes` must outlive the source.
+  static ModelSource from_bytes(std::string_view bytes, const std::filesystem::path& base_dir = {});
+  /// Another form of this model, which owns its bytes and keeps the name.
+  ModelSource rewritten(std::string bytes, const std::filesystem::path& base_dir) const;
 
-  /// A session is opened from `file` if there is one, else from `bytes` and `base_dir`.
+  /// For the start of a message.
+  const std::string& name() const { return name_; }
+  /// Empty if the model is `bytes`.
   const std::filesystem::path& file() const { return file_; }
   std::string_view bytes() const { return bytes_; }
   const std::filesystem::path& base_dir() const { return base_dir_; }
-
-  /// Makes later sessions independent of the model's file, by keeping it in memory. Returns its
-  /// outline, or nothing for an `.ort` file. External data is too large to keep, and is watched.
-  std::optional<Outline> detach();
-  /// Throws `unsupported` if a file that a new session would read has changed since the load.
-  void check_unchanged() const;
+  /// The model's first bytes.
+  std::string start(std::size_t bytes) const;
 
   /// Rewords a failure to open the model, naming it and the likely cause.
   [[noreturn]] void explain(const Error& failure) const;
 
  private:
-  void watch(const std::filesystem::path& file);
-
   std::string name_;
   std::filesystem::path file_;
-  std::string bytes_;
+  std::string_view bytes_;
+  std::shared_ptr<const std::string> owner_;
   std::filesystem::path base_dir_;
-  std::vector<std::pair<std::filesystem::path, std::optional<platform::FileStamp>>> watched_;
 };
 
 }  // namespace ortlane

@@ -53,8 +53,12 @@ const Input* feed_handed_back(const Port& output, const Request& request) {
 
 class RealSession final : public Session {
  public:
-  RealSession(Owned<OrtSession> session, Device* device, Signature signature)
-      : session_(std::move(session)), device_(device), signature_(std::move(signature)) {}
+  RealSession(Owned<OrtSession> session, Device* device, Signature signature,
+              std::vector<SharedWeight> shared_weights)
+      : shared_weights_(std::move(shared_weights)),
+        session_(std::move(session)),
+        device_(device),
+        signature_(std::move(signature)) {}
 
   ~RealSession() override {
     if (device_ == nullptr) return;
@@ -143,6 +147,7 @@ class RealSession final : public Session {
     }
   }
 
+  std::vector<SharedWeight> shared_weights_;
   Owned<OrtSession> session_;
   Device* device_;
   Signature signature_;
@@ -150,9 +155,11 @@ class RealSession final : public Session {
 
 }  // namespace
 
-std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device) {
+std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
+                                       std::vector<SharedWeight> shared_weights) {
   Signature signature = read_signature(session.get());
-  return std::make_unique<RealSession>(std::move(session), device, std::move(signature));
+  return std::make_unique<RealSession>(std::move(session), device, std::move(signature),
+                                       std::move(shared_weights));
 }
 
 }  // namespace ortlane::ort

@@ -5,9 +5,11 @@
 #include "core/text.h"
 #include "device/capture_lock.h"
 #include "device/cuda/cuda_device.h"
+#include "platform/files.h"
 #include "platform/process.h"
 #include "runtime/allocators.h"
 #include "runtime/cuda_libraries.h"
+#include "runtime/loader.h"
 #include "runtime/ort_session.h"
 #include "runtime/session_options.h"
 
@@ -17,21 +19,48 @@ namespace {
 using ort::api;
 using ort::check;
 
-std::unique_ptr<Session> open_session(const ModelSource& source, OrtSessionOptions* options,
+std::unique_ptr<Session> open_session(const Blueprint& blueprint, OrtSessionOptions* options,
                                       Device* device) {
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
+  auto shared_weights = ort::apply_blueprint(blueprint, options);
   const ort::OfferedAllocators allocators(device);
-  auto session = ort::adopt_session(ort::create_session(source, options), device);
+  auto session = ort::adopt_session(ort::create_session(blueprint.source, options), device,
+                                    std::move(shared_weights));
   platform::watch_exit();
   return session;
 }
 
+/// The callback is only for the load, and may point into its caller's stack.
+Options without_progress(Options options) {
+  options.progress = nullptr;
+  return options;
+}
+
+std::string fingerprint_of(const Options& options, const ort::Settings& settings) {
+  std::string text =
+      format("{} {}\n", runtime_info().version, static_cast<int>(options.optimization));
+  const auto add = [&](std::string_view kind, const auto& key, const auto& value) {
+    text += format("{} {}:{} {}\n", kind, key.size(), key, value);
+  };
+  for (const auto& [key, value] : settings) add("provider", key, value);
+  for (const auto& [key, value] : options.session_config) add("config", key, value);
+  for (const auto& [key, value] : options.dimensions) add("dimension", key, value);
+  auto libraries = options.custom_ops;
+  libraries.push_back(runtime_info().path);  // Two builds can have one version.
+  for (const auto& library : libraries) {
+    add("library", library.native(),
+        platform::stamp(library).value_or(platform::FileStamp{}).changed_ns);
+  }
+  return text;
+}
+
 class CpuProvider final : public Provider {
  public:
-  explicit CpuProvider(Options options) : options_(std::move(options)) {}
+  explicit CpuProvider(Options options) : options_(without_progress(std::move(options))) {}
 
   Device* device() const override { return nullptr; }
+  std::string fingerprint() const override { return "cpu " + fingerprint_of(options_, {}); }
 
   void describe(Report& report) const override {
     report.provider = "cpu";
@@ -41,9 +70,9 @@ class CpuProvider final : public Provider {
     }
   }
 
-  std::unique_ptr<Session> open(const ModelSource& source,
+  std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> /*stream*/) const override {
-    return open_session(source, ort::session_options(options_).get(), nullptr);
+    return open_session(blueprint, ort::session_options(options_).get(), nullptr);
   }
 
  private:
@@ -53,7 +82,7 @@ class CpuProvider final : public Provider {
 class CudaProvider final : public Provider {
  public:
   CudaProvider(Options options, Device& device)
-      : options_(std::move(options)),
+      : options_(without_progress(std::move(options))),
         device_(device),
         settings_(ort::cuda_settings(options_, device.location().index)) {
     // The default search takes seconds for each new shape.
@@ -61,6 +90,12 @@ class CudaProvider final : public Provider {
   }
 
   Device* device() const override { return &device_; }
+
+  std::string fingerprint() const override {
+    ort::Settings settings = settings_;
+    settings.erase("device_id");
+    return format("cuda {} {}", device_.name(), fingerprint_of(options_, settings));
+  }
 
   void describe(Report& report) const override {
     const auto tf32 = settings_.find("use_tf32");
@@ -75,7 +110,7 @@ class CudaProvider final : public Provider {
     }
   }
 
-  std::unique_ptr<Session> open(const ModelSource& source,
+  std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> stream) const override {
     const OnDevice current(device_);
     const std::shared_lock no_capture(capture_lock());
@@ -90,7 +125,7 @@ class CudaProvider final : public Provider {
     // A session for graphs runs only shape arithmetic on the CPU, and needs no thread pool.
     if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
     ort::append_cuda(options.get(), settings_, stream);
-    return open_session(source, options.get(), &device_);
+    return open_session(blueprint, options.get(), &device_);
   }
 
  private:

@@ -27,6 +27,8 @@ class Plain {
     for (const Port& port : signature_.outputs) output_names_.push_back(port.name.c_str());
   }
 
+  const Signature& signature() const { return signature_; }
+
   Outputs run(const Inputs& inputs) const {
     std::vector<ort::Owned<OrtValue>> owners;
     std::vector<const OrtValue*> values;
@@ -123,10 +125,11 @@ class Expert {
 
 }  // namespace
 
-RunFunction plain_rival(const ModelSource& source, const Options& options, Device* device) {
-  return [rival = std::make_shared<Plain>(source, options, device)](const Inputs& inputs) {
-    return rival->run(inputs);
-  };
+RunFunction plain_rival(const ModelSource& source, const Options& options, Device* device,
+                        Signature* signature) {
+  const auto rival = std::make_shared<Plain>(source, options, device);
+  if (signature != nullptr) *signature = rival->signature();
+  return [rival](const Inputs& inputs) { return rival->run(inputs); };
 }
 
 RunFunction expert_rival(const ModelSource& source, const Options& options, Device& device,

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "core/request.h"
 #include "device/device.h"
 #include "ortlane/options.h"
 #include "ortlane/value.h"
@@ -15,8 +16,9 @@ namespace ortlane {
 using RunFunction = std::function<Outputs(const Inputs&)>;
 
 /// `Run` on one session, from any number of threads, with ONNX Runtime's defaults and its own
-/// memory. `device` is null for the CPU.
-RunFunction plain_rival(const ModelSource& source, const Options& options, Device* device);
+/// memory. `device` is null for the CPU. `signature`, if given, receives the model's.
+RunFunction plain_rival(const ModelSource& source, const Options& options, Device* device,
+                        Signature* signature = nullptr);
 
 /// Pinned buffers, I/O binding on a user stream, and ONNX Runtime's own CUDA graph. It serves the
 /// shapes of one example, on the thread that made it. Throws if ONNX Runtime refuses the model.

@@ -38,6 +38,23 @@ class Session {
   virtual void enqueue(const Request& request) = 0;
 };
 
+struct NamedWeight {
+  std::string name;
+  Tensor tensor;
+};
+
+/// What a session is made from. Its weights stand in for the source's initializers of those names.
+struct Blueprint {
+  ModelSource source;
+  /// Used in place, by any number of sessions, which keep them alive. The optimiser does not see
+  /// their values.
+  std::vector<NamedWeight> shared{};
+  /// Host weights that the session copies while it opens, and that the optimiser sees.
+  std::vector<NamedWeight> given{};
+  bool already_optimized = false;
+  std::filesystem::path save_optimized_to{};
+};
+
 /// One way of running models: an execution provider of ONNX Runtime, with its device and options.
 class Provider {
  public:
@@ -51,9 +68,12 @@ class Provider {
   /// Fills in the provider, the precision, and notices about options.
   virtual void describe(Report& report) const = 0;
 
+  /// Everything that the optimised graph depends on, apart from the model.
+  virtual std::string fingerprint() const = 0;
+
   /// With a stream, the session queues all its work there and serves one call at a time. Without,
   /// any number of threads may run it, and each run gets a stream of ONNX Runtime's.
-  virtual std::unique_ptr<Session> open(const ModelSource& source,
+  virtual std::unique_ptr<Session> open(const Blueprint& blueprint,
                                         std::optional<StreamHandle> stream) const = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/text.h"
+#include "runtime/ort_values.h"
 
 namespace ortlane::ort {
 namespace {
@@ -79,9 +80,31 @@ void append_cuda(OrtSessionOptions* to, const Settings& settings,
         [&] { return api().SessionOptionsAppendExecutionProvider_CUDA_V2(to, cuda.get()); });
 }
 
+std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSessionOptions* to) {
+  std::vector<SharedWeight> shared;
+  for (const auto& [name, tensor] : blueprint.shared) {
+    shared.push_back({tensor, to_ort(tensor.view())});
+    check(api().AddInitializer(to, name.c_str(), shared.back().value.get()));
+  }
+  for (const auto& [name, tensor] : blueprint.given) {
+    const auto value = to_ort(tensor.view());
+    const char* const key = name.c_str();
+    const OrtValue* const pointer = value.get();
+    check(api().AddExternalInitializers(to, &key, &pointer, 1));
+  }
+  if (blueprint.already_optimized)
+    check(api().SetSessionGraphOptimizationLevel(to, ORT_DISABLE_ALL));
+  if (!blueprint.save_optimized_to.empty()) {
+    check(api().SetOptimizedModelFilePath(to, blueprint.save_optimized_to.c_str()));
+    check(api().AddSessionConfigEntry(to, "session.save_model_format", "ONNX"));
+    check(api().AddSessionConfigEntry(to, "session.disable_prepacking", "1"));
+  }
+  return shared;
+}
+
 Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* options) {
   try {
-    if (!source.file().empty()) {
+    if (!source.file().empty() && source.base_dir().empty()) {
       return make<OrtSession>(api().CreateSession, environment(), source.file().c_str(), options);
     }
     if (!source.base_dir().empty()) {
@@ -91,8 +114,10 @@ Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* o
     }
     // The source may be gone before the session is.
     check(api().AddSessionConfigEntry(options, "session.use_ort_model_bytes_directly", "0"));
-    return make<OrtSession>(api().CreateSessionFromArray, environment(), source.bytes().data(),
-                            source.bytes().size(), options);
+    const std::string content = source.file().empty() ? "" : source.start(SIZE_MAX);
+    const std::string_view bytes = source.file().empty() ? source.bytes() : content;
+    return make<OrtSession>(api().CreateSessionFromArray, environment(), bytes.data(), bytes.size(),
+                            options);
   } catch (const Error& failure) {
     source.explain(failure);
   }

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "ortlane/options.h"
-#include "runtime/model_source.h"
 #include "runtime/ort.h"
+#include "runtime/session.h"
 
 namespace ortlane::ort {
 
@@ -20,6 +20,14 @@ Settings cuda_settings(const Options& options, int index);
 
 void append_cuda(OrtSessionOptions* to, const Settings& settings,
                  std::optional<StreamHandle> stream);
+
+struct SharedWeight {
+  Tensor memory;
+  Owned<OrtValue> value;
+};
+
+/// Returns what must outlive the session.
+std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSessionOptions* to);
 
 Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* options);
 

@@ -193,7 +193,7 @@ class Dispatcher::Queue : public std::enable_shared_from_this<Queue> {
 
 Dispatcher::Dispatcher(std::size_t max_workers) : queue_(std::make_shared<Queue>(max_workers)) {}
 
-Dispatcher::~Dispatcher() {
+void Dispatcher::finish() noexcept {
   ignore_errors([&] { queue_->drain(); });
   stop();
 }

@@ -30,14 +30,15 @@ class Dispatcher {
   explicit Dispatcher(std::size_t max_workers);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
-  /// Finishes every job first. A worker may destroy it, from a callback.
-  ~Dispatcher();
+  ~Dispatcher() { stop(); }
 
   /// A job that has not started by `deadline` fails as `timeout`.
   Future submit(std::unique_ptr<Job> job, std::optional<Clock::time_point> deadline);
   /// Fails the waiting jobs as `closed`, and waits for the running ones. A worker may call it.
   /// It also happens when the process exits.
   void stop() noexcept;
+  /// The same, but runs the waiting jobs first.
+  void finish() noexcept;
 
   class Queue;
 

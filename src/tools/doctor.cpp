@@ -5,26 +5,13 @@
 
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
-#include "onnx/wire.h"
 #include "ortlane/model.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
+#include "tools/tiny_model.h"
 
 namespace ortlane {
 namespace {
-
-/// y = -x, for two floats.
-std::string negation_model() {
-  using wire::bytes_field;
-  using wire::integer_field;
-  const auto shape = bytes_field(1, integer_field(1, 2));
-  const auto type = bytes_field(2, bytes_field(1, integer_field(1, 1) + bytes_field(2, shape)));
-  const auto node = bytes_field(1, "x") + bytes_field(2, "y") + bytes_field(4, "Neg");
-  const auto graph = bytes_field(1, node) + bytes_field(2, "doctor") +
-                     bytes_field(11, bytes_field(1, "x") + type) +
-                     bytes_field(12, bytes_field(1, "y") + type);
-  return integer_field(1, 8) + bytes_field(7, graph) + bytes_field(8, integer_field(2, 17));
-}
 
 std::string try_model(const std::string& device, Graphs graphs) {
   const std::string bytes = negation_model();

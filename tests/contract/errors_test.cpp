@@ -67,54 +67,6 @@ TEST_P(Contract, AFileThatIsNoModelIsNamedForWhatItIs) {
                     [&] { open("custom", {.custom_ops = {folder / "absent.so"}}); }));
 }
 
-TEST_P(Contract, BytesFindExternalDataOnlyInTheirBaseDir) {
-  const std::string bytes = platform::read_file(model_file("external"));
-  EXPECT_TRUE(fails(ErrorCode::invalid_model, {"external.data", "base_dir"},
-                    [&] { ModelSource::from_bytes(bytes); }));
-  const Subject subject{load(ModelSource::from_bytes(bytes, built_file("test-models"))),
-                        open("external").plain};
-  for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches({{"x", floats({2, 64})}}));
-  expect_replays(subject.model);
-}
-
-TEST_P(Contract, ALoadedModelDoesNotDependOnItsFile) {
-  const TemporaryFolder folder;
-  const fs::path file = folder / "model.onnx";
-  fs::copy(model_file("embedded"), file);
-  const Subject subject{load(ModelSource::from_file(file)), open("embedded").plain};
-  int rows = 0;
-  const auto run_old_and_new_shapes = [&] {
-    ++rows;
-    for (int call = 0; call < 4 * rows; ++call) {
-      EXPECT_TRUE(subject.matches({{"x", floats({1 + call % rows, 64})}}));
-    }
-  };
-  run_old_and_new_shapes();
-  write_file(file, platform::read_file(model_file("embedded_v2")));
-  run_old_and_new_shapes();
-  fs::resize_file(file, 10);
-  run_old_and_new_shapes();
-  fs::remove(file);
-  run_old_and_new_shapes();
-  EXPECT_EQ(subject.model.stats().plans, on_gpu() ? 4U : 0U);
-}
-
-TEST_P(OnGpu, ReplacedExternalDataNeverReachesAPlan) {
-  const TemporaryFolder folder;
-  for (const char* name : {"external.onnx", "external.data"})
-    fs::copy(model_file(name), folder / name);
-  const Subject subject{load(ModelSource::from_file(folder / "external.onnx")),
-                        open("external").plain};
-  for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches({{"x", floats({1, 64})}}));
-  expect_replays(subject.model);
-
-  write_file(folder / "new", std::string(fs::file_size(folder / "external.data"), '\0'));
-  fs::rename(folder / "new", folder / "external.data");
-  for (int call = 0; call < 8; ++call)
-    EXPECT_TRUE(subject.matches({{"x", floats({1 + call % 2, 64})}}));
-  EXPECT_TRUE(explains(subject.model, "has changed since"));
-}
-
 TEST(Devices, CudaNeverFallsBackAndAutoSaysWhatItChose) {
   const auto file = model_file("affine");
   EXPECT_TRUE(fails(ErrorCode::unavailable, {}, [&] { Model::load(file, {.device = "cuda:99"}); }));

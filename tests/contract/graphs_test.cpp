@@ -209,7 +209,7 @@ TEST_P(OnGpu, StatelessOperatorsShareOneSessionAcrossShapes) {
 TEST(StatelessOperators, AreAllInTheModelThatTestsThem) {
   const Options options{.optimization = Optimization::none};
   const auto nodes = cpu_provider(options)
-                         ->open(ModelSource::from_file(model_file("stateless")), {})
+                         ->open({ModelSource::from_file(model_file("stateless"))}, {})
                          ->placement()
                          .nodes;
   for (const auto op : stateless_operators()) {

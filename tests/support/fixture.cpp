@@ -121,11 +121,12 @@ void Contract::TearDown() {
   EXPECT_FALSE(SimDevice::entered());
 }
 
-Model Contract::load(ModelSource source, Options options, Quirk quirk) const {
+Model Contract::load(const ModelSource& source, Options options, Quirk quirk) const {
   options.device = GetParam() == Target::cuda ? "cuda" : "cpu";
+  if (options.cache_dir.empty()) options.cache_dir = cache_ / "cache";
   ProviderChoice choice = choose_provider(options);
   if (GetParam() == Target::simulated) choice.provider = sim_provider(sim(), options, quirk);
-  return load_model(std::move(source), std::move(choice), options);
+  return load_model(source, std::move(choice), options);
 }
 
 Subject Contract::open(const std::string& name, const Options& options, Quirk quirk) const {

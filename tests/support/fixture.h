@@ -28,7 +28,7 @@ Tensor floats(Shape shape);
 Tensor integers(Shape shape, std::int64_t max);
 
 template <class T>
-Tensor tensor_of(std::vector<T> values) {
+Tensor tensor_of(const std::vector<T>& values) {
   return Tensor::copy_of(TensorView(values, {static_cast<std::int64_t>(values.size())}));
 }
 
@@ -60,31 +60,6 @@ struct Subject {
   }
 };
 
-/// Tests of what every device promises.
-class Contract : public ::testing::TestWithParam<Target> {
- protected:
-  void SetUp() override;
-  void TearDown() override;
-
-  bool on_gpu() const { return device_ != nullptr; }
-  Device& device() const { return *device_; }
-  SimDevice& sim() const { return dynamic_cast<SimDevice&>(*device_); }
-
-  Model load(ModelSource source, Options options = {}, Quirk quirk = Quirk::none) const;
-  Subject open(const std::string& name, const Options& options = {},
-               Quirk quirk = Quirk::none) const;
-  /// On a GPU, fails unless graphs were replayed: a silent fallback must not pass.
-  void expect_replays(const Model& model) const;
-
- private:
-  Device* device_ = nullptr;
-};
-
-/// Tests for the simulated device and CUDA.
-class OnGpu : public Contract {};
-class OnSimulated : public Contract {};
-class OnCuda : public Contract {};
-
 /// A folder of the test's own.
 class TemporaryFolder {
  public:
@@ -98,5 +73,31 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// Tests of what every device promises.
+class Contract : public ::testing::TestWithParam<Target> {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  bool on_gpu() const { return device_ != nullptr; }
+  Device& device() const { return *device_; }
+  SimDevice& sim() const { return dynamic_cast<SimDevice&>(*device_); }
+
+  Model load(const ModelSource& source, Options options = {}, Quirk quirk = Quirk::none) const;
+  Subject open(const std::string& name, const Options& options = {},
+               Quirk quirk = Quirk::none) const;
+  /// On a GPU, fails unless graphs were replayed: a silent fallback must not pass.
+  void expect_replays(const Model& model) const;
+
+ private:
+  Device* device_ = nullptr;
+  TemporaryFolder cache_;
+};
+
+/// Tests for the simulated device and CUDA.
+class OnGpu : public Contract {};
+class OnSimulated : public Contract {};
+class OnCuda : public Contract {};
 
 }  // namespace ortlane::testing

@@ -23,7 +23,8 @@ Allocation allocate(Space space, std::size_t bytes) {
 struct Kernels {
   std::unique_ptr<Session> cpu;
   Scratch own_memory{std::make_shared<Budget>(nullptr, 0)};
-  Allocation weights;
+  std::vector<NamedWeight> shared_weights;
+  Allocation small_weights;
   bool keeps_last_shape = false;
   std::atomic<std::size_t> last_shape = 0;
 
@@ -44,11 +45,12 @@ std::size_t hash_shapes(const Request& request) {
 
 class SimSession final : public Session {
  public:
-  SimSession(SimDevice& device, std::unique_ptr<Session> cpu, std::optional<StreamHandle> stream,
-             Quirk quirk)
+  SimSession(SimDevice& device, std::unique_ptr<Session> cpu, std::vector<NamedWeight> shared,
+             std::optional<StreamHandle> stream, Quirk quirk)
       : device_(device), kernels_(std::make_shared<Kernels>()), stream_(stream), quirk_(quirk) {
     kernels_->cpu = std::move(cpu);
-    kernels_->weights = allocate(Space::device, 1024);
+    kernels_->shared_weights = std::move(shared);
+    kernels_->small_weights = allocate(Space::device, 1024);
     kernels_->keeps_last_shape = std::ranges::count(placement().nodes, "Conv", &PlacedNode::op) > 0;
   }
 
@@ -59,7 +61,8 @@ class SimSession final : public Session {
     for (auto& node : placement.nodes) node.on_host = node.domain == "ai.onnx.ml";
     for (std::size_t index = 0; index < signature().feed_count(); ++index) {
       const std::string& name = signature().feed(index).name;
-      placement.host_feeds[index] = name == "shape" || name == "unused";
+      placement.host_feeds[index] =
+          name == "shape" || name == "unused" || name.starts_with("host_");
     }
     return placement;
   }
@@ -209,6 +212,8 @@ class SimProvider final : public Provider {
  public:
   SimProvider(SimDevice& device, Options options, Quirk quirk) : device_(device), quirk_(quirk) {
     options.threads = 1;
+    // The CPU's own layouts would hide the convolutions.
+    options.optimization = std::min(options.optimization, Optimization::basic);
     cpu_ = cpu_provider(options);
   }
 
@@ -219,9 +224,24 @@ class SimProvider final : public Provider {
     report.provider = "simulated";
   }
 
-  std::unique_ptr<Session> open(const ModelSource& source,
+  std::string fingerprint() const override { return "simulated " + cpu_->fingerprint(); }
+
+  std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> stream) const override {
-    return std::make_unique<SimSession>(device_, cpu_->open(source, {}), stream, quirk_);
+    // The kernel computes with what is on the device now, so a wrong upload gives wrong answers.
+    Blueprint on_host = blueprint;
+    const Stream own(device_);
+    for (auto& [name, tensor] : on_host.shared) {
+      if (tensor.location().on_host()) continue;
+      if (name.starts_with("host_") && blueprint.already_optimized) {
+        throw Error(ErrorCode::invalid_model, "A weight is on the wrong side.", 1);
+      }
+      const Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
+      own.copy(Copy::download, copy.data(), tensor.data(), tensor.size_bytes());
+      tensor = copy;
+    }
+    return std::make_unique<SimSession>(device_, cpu_->open(on_host, {}), blueprint.shared, stream,
+                                        quirk_);
   }
 
  private:

@@ -19,7 +19,8 @@ enum class Quirk {
 /// Runs models on the simulated device, with the real CPU provider as the kernel. Like the CUDA
 /// provider, it frees scratch as soon as it has queued the work, uploads a table from pinned
 /// memory, and lets convolutions keep state for their last shape only.
-/// It wants an input on the host if its name is "shape" or "unused".
+/// It wants an input on the host if its name is "shape" or "unused", and a weight if its name
+/// starts with "host_".
 std::unique_ptr<Provider> sim_provider(SimDevice& device, const Options& options,
                                        Quirk quirk = Quirk::none);
 

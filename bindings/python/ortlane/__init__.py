@@ -6,7 +6,7 @@ from . import _core
 from ._core import DeviceTensor
 from ._error import Error, ErrorCode
 from ._model import Model
-from ._report import Fallback, PlanReport, Report
+from ._report import Fallback, PlanReport, Report, WeightsReport
 from ._signature import Metadata, Port
 from ._slot import Slot
 
@@ -24,6 +24,7 @@ __all__ = [
     "Port",
     "Report",
     "Slot",
+    "WeightsReport",
 ]
 
 if TYPE_CHECKING:

@@ -1,18 +1,21 @@
 """Loads a model, and with the first one ONNX Runtime."""
 
 import os
+from collections.abc import Callable
 
 from . import _core
 from ._packages import package_folders
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+#: Gets the step, and the bytes done and in all. Returning False, or raising, ends the load.
+Progress = Callable[[str, int, int], object]
 
 _TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
 
 _runtime_started = False
 
 
-def load(source: Source, settings: list[tuple[str, str]]) -> _core.Model:
+def load(source: Source, settings: list[tuple[str, str]], progress: Progress | None) -> _core.Model:
     global _runtime_started
     for folder in package_folders():
         _core.add_package_folder(os.fsencode(folder))
@@ -22,9 +25,9 @@ def load(source: Source, settings: list[tuple[str, str]]) -> _core.Model:
         os.environ[_TELEMETRY_SWITCH] = "1"
     try:
         if isinstance(source, bytes | bytearray | memoryview):
-            model = _core.Model.load_bytes(bytes(source), settings)
+            model = _core.Model.load_bytes(bytes(source), settings, progress)
         else:
-            model = _core.Model.load(os.fsencode(source), settings)
+            model = _core.Model.load(os.fsencode(source), settings, progress)
     finally:
         if switched:
             os.environ.pop(_TELEMETRY_SWITCH, None)

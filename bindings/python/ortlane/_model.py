@@ -10,7 +10,7 @@ from ._awaiting import Awaiting
 from ._call import Call, Results, WhenFull, by_name
 from ._core import all_dense_arrays
 from ._futures import future_of
-from ._loading import Source, load
+from ._loading import Progress, Source, load
 from ._options import settings
 from ._report import Report, read_report
 from ._signature import Metadata, Port
@@ -38,6 +38,12 @@ class Model:
         max_queue: Requests that may be waiting or running at once.
         when_full: What a request does at a full queue.
         base_dir: Where a model given as bytes has its external data.
+        map_weights: On the CPU, map the model's files, which then must not change.
+        direct_storage: Whether weights go to the GPU through NVIDIA's cuFile.
+        cache_dir: Where optimised graphs are kept.
+        cache_limit: The cache's size at most, 8 GiB by default. 0 turns it off.
+        progress: Called while loading with the step, the bytes done and the bytes in all.
+            Returning False cancels the load, and so does an exception, which is passed on.
         dimensions: Fixes named dimensions at load.
         optimization: ONNX Runtime's graph optimisation level.
         custom_ops: Libraries of custom operators.
@@ -60,6 +66,11 @@ class Model:
         max_queue: int = 1024,
         when_full: WhenFull = "wait",
         base_dir: _Path | None = None,
+        map_weights: bool = False,
+        direct_storage: Literal["auto", "on", "off"] = "auto",
+        cache_dir: _Path | None = None,
+        cache_limit: int | str | None = None,
+        progress: Progress | None = None,
         dimensions: Mapping[str, int] | None = None,
         optimization: Literal["none", "basic", "extended", "layout", "all"] = "all",
         custom_ops: Sequence[_Path] | None = None,
@@ -76,12 +87,16 @@ class Model:
             max_queue=max_queue,
             when_full=when_full,
             base_dir=base_dir,
+            map_weights=map_weights,
+            direct_storage=direct_storage,
+            cache_dir=cache_dir,
+            cache_limit=cache_limit,
             dimensions=dimensions,
             optimization=optimization,
             custom_ops=custom_ops,
             session_config=session_config,
         )
-        self._native = load(source, options)
+        self._native = load(source, options, progress)
         self._when_full = when_full
         self._inputs = tuple(Port(**fields) for fields in self._native.inputs())
         self._outputs = tuple(Port(**fields) for fields in self._native.outputs())

@@ -24,6 +24,15 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class WeightsReport:
+    """How the weights were loaded, and whether their optimised graph came from the cache."""
+
+    bytes: int
+    route: str
+    cache: str
+
+
+@dataclass(frozen=True)
 class Report:
     """What a model runs on, and which paths it takes. Print it for a summary."""
 
@@ -36,6 +45,7 @@ class Report:
     runtime_path: str
     lanes: int
     memory_limit: int
+    weights: WeightsReport
     plans: list[PlanReport]
     fallbacks: list[Fallback]
     notices: list[str]
@@ -49,6 +59,7 @@ class Report:
 def read_report(document: str, text: str) -> Report:
     fields = json.loads(document)
     del fields["version"]
+    fields["weights"] = WeightsReport(**fields["weights"])
     fields["plans"] = [PlanReport(**plan) for plan in fields["plans"]]
     fields["fallbacks"] = [Fallback(**fallback) for fallback in fields["fallbacks"]]
     return Report(**fields, text=text)

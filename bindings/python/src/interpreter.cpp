@@ -59,10 +59,15 @@ void WithoutGil::acquire() {
   }
 }
 
-bool WithoutGil::interrupted() {
+bool WithoutGil::interrupted(const std::function<void()>& also) {
   if (Py_IsInitialized() == 0) return true;
   acquire();
-  const bool raised = PyErr_CheckSignals() != 0;
+  try {
+    if (PyErr_CheckSignals() == 0 && also) also();
+  } catch (nb::python_error& raised) {
+    raised.restore();
+  }
+  const bool raised = PyErr_Occurred() != nullptr;
   release();
   return raised;
 }

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -26,9 +27,9 @@ class WithoutGil {
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil();
 
-  /// Runs Python's signal handlers. Returns whether the wait should end, as it should when one has
-  /// raised: that exception is then set.
-  bool interrupted();
+  /// Runs Python's signal handlers, then `also` with the GIL. Returns whether the wait should end,
+  /// as it should when one has raised: that exception is then set.
+  bool interrupted(const std::function<void()>& also = nullptr);
 
  private:
   void release();

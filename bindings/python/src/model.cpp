@@ -44,19 +44,40 @@ Shapes read_shapes(const nb::dict& named) {
   return shapes;
 }
 
-PyModel load(nb::handle path, const nb::list& settings) {
-  const Options options = read_options(settings);
+/// Calls `load` with the options. At each report of progress, Ctrl-C or the callback may end it.
+template <class Load>
+PyModel load_watched(const nb::list& settings, nb::handle progress, const Load& load) {
+  Options options = read_options(settings);
+  try {
+    WithoutGil released;
+    options.progress = [&](const LoadProgress& now) {
+      bool go_on = true;
+      const bool raised = released.interrupted([&] {
+        if (progress.is_none()) return;
+        go_on = !progress(to_str(now.step), now.done_bytes, now.total_bytes).is(Py_False);
+      });
+      return go_on && !raised;
+    };
+    return PyModel(load(options));
+  } catch (const Error&) {
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    throw;
+  }
+}
+
+PyModel load(nb::handle path, const nb::list& settings, nb::handle progress) {
   const std::string file = from_str(path, "A path");
   if (file.find('\0') != std::string::npos) {
     throw Error(ErrorCode::invalid_argument, "A path cannot hold a zero byte.");
   }
-  return PyModel(without_gil([&] { return Model::load(file, options); }));
+  return load_watched(settings, progress,
+                      [&](const Options& options) { return Model::load(file, options); });
 }
 
-PyModel load_bytes(const nb::bytes& content, const nb::list& settings) {
-  const Options options = read_options(settings);
+PyModel load_bytes(const nb::bytes& content, const nb::list& settings, nb::handle progress) {
   const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
-  return PyModel(without_gil([&] { return Model::load_bytes(bytes, options); }));
+  return load_watched(settings, progress,
+                      [&](const Options& options) { return Model::load_bytes(bytes, options); });
 }
 
 /// Calls `Model::run`, `submit` or `warm_up`.
@@ -137,8 +158,8 @@ void bind_model(nb::module_& module) {
       .def("submit", submit_slot, "call"_a, "rows"_a.none());
 
   nb::class_<PyModel>(module, "Model")
-      .def_static("load", load)
-      .def_static("load_bytes", load_bytes)
+      .def_static("load", load, "path"_a, "settings"_a, "progress"_a.none())
+      .def_static("load_bytes", load_bytes, "content"_a, "settings"_a, "progress"_a.none())
       .def("inputs", [](const PyModel& self) { return describe_ports(self->inputs()); })
       .def("outputs", [](const PyModel& self) { return describe_ports(self->outputs()); })
       .def("initializers",

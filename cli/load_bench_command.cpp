@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "commands.h"
+#include "console.h"
+#include "core/text.h"
+#include "platform/process.h"
+#include "tools/load_bench.h"
+
+namespace ortlane {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadTrial, load_seconds, first_result_seconds, peak_bytes,
+                                   private_bytes, result_norm, route)
+
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Case {
+  std::string name;
+  bool plain = false;
+  bool cold = false;
+  bool empty_cache = false;
+  std::vector<LoadTrial> trials{};
+
+  const LoadTrial& median() const { return trials.at((trials.size() - 1) / 2); }
+};
+
+/// A cache of the benchmark's own, so that it can be emptied.
+class ScratchCache {
+ public:
+  ScratchCache() = default;
+  ScratchCache(const ScratchCache&) = delete;
+  ScratchCache& operator=(const ScratchCache&) = delete;
+  ~ScratchCache() { clear(); }
+
+  const fs::path& path() const { return path_; }
+  void clear() const {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+ private:
+  fs::path path_ = fs::temp_directory_path() / format("ortlane-bench-{}", std::random_device{}());
+};
+
+int run_trial(const BenchArguments& arguments) {
+  Options options = arguments.options;
+  options.cache_dir = *arguments.trial;
+  Json answer;
+  try {
+    LoadTrial trial = try_load(arguments.model, options,
+                               arguments.shapes.empty() ? Shapes() : arguments.shapes.front(),
+                               arguments.trial == "plain");
+    if (!std::isfinite(trial.result_norm)) trial.result_norm = -1;  // JSON has no word for it.
+    answer = nlohmann::json(trial);
+  } catch (const Error& failure) {
+    answer = {{"code", failure.code()}, {"message", failure.what()}};
+  }
+  print_json(answer);
+  return kExitDone;
+}
+
+LoadTrial in_fresh_process(const std::string& trial) {
+  const auto answer =
+      nlohmann::json::parse(platform::run_self_again({"--trial", trial}), nullptr, false);
+  if (!answer.is_object()) fail(ErrorCode::runtime, "A process that was loading the model died.");
+  if (answer.contains("code")) {
+    throw Error(answer["code"].get<ErrorCode>(), answer["message"].get<std::string>());
+  }
+  return answer.get<LoadTrial>();
+}
+
+std::vector<Case> measure(const std::vector<fs::path>& files, int repeats) {
+  std::vector<Case> cases{{.name = "plain, cold", .plain = true, .cold = true},
+                          {.name = "plain, warm", .plain = true},
+                          {.name = "ortlane, first load", .empty_cache = true},
+                          {.name = "ortlane, warm"},
+                          {.name = "ortlane, cold", .cold = true}};
+  const ScratchCache cache;
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    for (Case& each : cases) {
+      if (each.cold) drop_from_page_cache(files);
+      if (!each.cold) read_into_page_cache(files);
+      if (each.empty_cache) cache.clear();
+      each.trials.push_back(in_fresh_process(each.plain ? "plain" : cache.path().string()));
+    }
+  }
+  for (Case& each : cases) std::ranges::sort(each.trials, {}, &LoadTrial::load_seconds);
+  return cases;
+}
+
+std::string share(const Json& fraction) {
+  return fraction.is_null() ? "" : format("{:.0f}%", 100 * fraction.get<double>());
+}
+
+void print_table(const Json& rows) {
+  print(format("{:<20} {:>8} {:>9} {:>12} {:>11} {:>11} {:>5} {:>5}  {}\n", "", "load s",
+               "vs plain", "1st result s", "peak added", "private", "disk", "PCIe", "route"));
+  for (const Json& row : rows) {
+    print(format("{:<20} {:>8.3f} {:>8.2f}x {:>12.3f} {:>11} {:>11} {:>5} {:>5}  {}{}\n",
+                 row["name"].get<std::string>(), row["load_seconds"].get<double>(),
+                 row["speedup"].get<double>(), row["first_result_seconds"].get<double>(),
+                 describe_bytes(row["peak_bytes"]), describe_bytes(row["private_bytes"]),
+                 share(row["disk_share"]), share(row["pcie_share"]),
+                 row["route"].get<std::string>(),
+                 row["same_result"].get<bool>() ? "" : " ANOTHER RESULT"));
+  }
+}
+
+}  // namespace
+
+int load_bench_command(const BenchArguments& arguments) {
+  if (arguments.trial) return run_trial(arguments);
+  const auto files = files_of(arguments.model, arguments.options);
+  const auto cases = measure(files, arguments.repeats);
+  const auto disk = disk_speed(files);
+  const auto pcie = upload_speed(arguments.options);
+  std::uint64_t bytes = 0;
+  for (const auto& file : files) bytes += fs::file_size(file);
+
+  Json rows = Json::array();
+  bool all_same = true;
+  for (const Case& each : cases) {
+    const LoadTrial& trial = each.median();
+    const LoadTrial& plain = cases[each.cold ? 0 : 1].median();
+    const double speed = static_cast<double>(bytes) / trial.load_seconds;
+    const bool same =
+        std::abs(trial.result_norm - plain.result_norm) <= 1e-2 * std::abs(plain.result_norm);
+    all_same &= same;
+    Json& row = rows.emplace_back(nlohmann::json(trial));
+    row.update({{"name", each.name},
+                {"speedup", plain.load_seconds / trial.load_seconds},
+                {"disk_share", disk && each.cold ? Json(speed / *disk) : Json()},
+                {"pcie_share", pcie ? Json(speed / *pcie) : Json()},
+                {"same_result", same}});
+  }
+  if (arguments.json) {
+    print_json({{"version", 1},
+                {"bytes", bytes},
+                {"disk_bytes_per_second", disk ? Json(*disk) : Json()},
+                {"pcie_bytes_per_second", pcie ? Json(*pcie) : Json()},
+                {"loads", rows}});
+  } else {
+    print_table(rows);
+    print(format("\nThe files hold {}.", describe_bytes(bytes)));
+    if (disk) print(format(" The disk gives {:.1f} GB/s.", *disk / 1e9));
+    print(pcie ? format(" PCIe carries {:.1f} GB/s.\n", *pcie / 1e9) : "\n");
+  }
+  return all_same ? kExitDone : kExitFailed;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,134 @@
+#include "cache/cache.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
+
+#include "core/text.h"
+#include "platform/atomic_file.h"
+#include "platform/process.h"
+
+namespace ortlane {
+namespace {
+
+namespace fs = std::filesystem;
+
+// An entry is one line, "ortlane-cache VERSION KEY CHECKSUM", and then its content.
+constexpr int kFormatVersion = 1;
+constexpr std::string_view kExtension = ".ortlane-cache";
+
+class Hash {
+ public:
+  Hash() { XXH3_128bits_reset(&state_); }
+  void add(std::string_view bytes) { XXH3_128bits_update(&state_, bytes.data(), bytes.size()); }
+  std::string hex() const {
+    const XXH128_hash_t digest = XXH3_128bits_digest(&state_);
+    return format("{:016x}{:016x}", digest.high64, digest.low64);
+  }
+
+ private:
+  XXH3_state_t state_{};
+};
+
+template <class Take>
+void for_each_block(const platform::File& file, std::uint64_t offset, const Take& take) {
+  std::string block(std::size_t{256} << 10U, '\0');
+  while (const std::size_t got = file.read(offset, block.data(), block.size())) {
+    take(std::string_view(block).substr(0, got));
+    offset += got;
+  }
+}
+
+std::string first_line(const std::string& key, const std::string& checksum) {
+  return format("ortlane-cache {} {} {}\n", kFormatVersion, key, checksum);
+}
+
+std::string checksum_of(const platform::File& file, std::uint64_t offset) {
+  Hash hash;
+  for_each_block(file, offset, [&](std::string_view block) { hash.add(block); });
+  return hash.hex();
+}
+
+fs::path default_folder() {
+  if (const auto chosen = platform::environment("ORTLANE_CACHE_DIR")) return *chosen;
+  if (const auto xdg = platform::environment("XDG_CACHE_HOME")) return fs::path(*xdg) / "ortlane";
+  const auto home = platform::environment("HOME");
+  return home ? fs::path(*home) / ".cache" / "ortlane" : fs::path();
+}
+
+}  // namespace
+
+std::string cache_key(std::span<const std::string_view> parts) {
+  Hash hash;
+  for (const auto part : parts) {
+    hash.add(format("{}:", part.size()));
+    hash.add(part);
+  }
+  return hash.hex();
+}
+
+Cache::Cache(const Options& options) : limit_(options.cache_limit) {
+  if (limit_ > 0) folder_ = options.cache_dir.empty() ? default_folder() : options.cache_dir;
+}
+
+fs::path Cache::path_of(const std::string& key) const {
+  return folder_ / format("{}{}", key, kExtension);
+}
+
+std::optional<Cache::Entry> Cache::find(const std::string& key) const try {
+  if (folder_.empty()) return std::nullopt;
+  auto file = platform::File::open(path_of(key));
+  std::string line = first_line(key, Hash().hex());
+  line.resize(file.read(0, line.data(), line.size()));
+  if (line != first_line(key, checksum_of(file, line.size()))) return std::nullopt;
+  std::error_code ignored;
+  fs::last_write_time(path_of(key), fs::file_time_type::clock::now(), ignored);
+  return Entry{std::move(file), line.size()};
+} catch (const std::system_error&) {
+  return std::nullopt;
+}
+
+bool Cache::store(const std::string& key, const platform::File& content) const try {
+  if (folder_.empty()) return false;
+  const std::string line = first_line(key, checksum_of(content, 0));
+  const std::uint64_t bytes = line.size() + content.stamp().size;
+  if (bytes > limit_) return false;
+  // Entries hold weights, which may be as private as their model.
+  if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms::owner_all);
+  make_room(bytes);
+  platform::AtomicFile entry(path_of(key));
+  entry.write(line);
+  for_each_block(content, 0, [&](std::string_view block) { entry.write(block); });
+  entry.commit();
+  return true;
+} catch (const std::runtime_error&) {
+  return false;
+}
+
+void Cache::make_room(std::uint64_t bytes) const {
+  struct Stored {
+    fs::file_time_type used;
+    std::uint64_t bytes;
+    fs::path path;
+  };
+  std::vector<Stored> entries;
+  std::error_code error;  // Another process may be deleting the same files.
+  for (const auto& file : fs::directory_iterator(folder_)) {
+    const Stored stored{file.last_write_time(error), file.file_size(error), file.path()};
+    const std::string name = stored.path.filename().string();
+    const bool abandoned = name.starts_with(".ortlane-") && name.ends_with(".tmp") &&
+                           fs::file_time_type::clock::now() - stored.used > std::chrono::days(1);
+    if (!error && name.ends_with(kExtension)) entries.push_back(stored);
+    if (!error && abandoned) fs::remove(stored.path, error);
+  }
+  std::ranges::sort(entries, std::greater{}, &Stored::used);
+  for (const Stored& entry : entries) {
+    bytes += entry.bytes;
+    if (bytes > limit_) fs::remove(entry.path, error);
+  }
+}
+
+}  // namespace ortlane

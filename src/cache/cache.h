@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ortlane/options.h"
+#include "platform/file.h"
+
+namespace ortlane {
+
+/// A name for what is made from exactly these parts.
+std::string cache_key(std::span<const std::string_view> parts);
+
+/// The cache on disk. Entries are written whole and never changed, so processes share it without
+/// locks. Whatever goes wrong with it is a miss.
+class Cache {
+ public:
+  explicit Cache(const Options& options);
+
+  /// An open entry stays readable if it is replaced or deleted.
+  struct Entry {
+    platform::File file;
+    std::uint64_t offset = 0;  ///< Of the content.
+  };
+
+  /// The entry, if all of it passes its checksum.
+  std::optional<Entry> find(const std::string& key) const;
+  /// Makes room by deleting the entries least recently used. Returns whether it was stored.
+  bool store(const std::string& key, const platform::File& content) const;
+
+ private:
+  std::filesystem::path path_of(const std::string& key) const;
+  void make_room(std::uint64_t bytes) const;
+
+  std::filesystem::path folder_;  ///< Empty if the cache is off.
+  std::uint64_t limit_;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "ortlane/error.h"
+#include "platform/file.h"
+
+namespace ortlane {
+
+/// A fault in where or how a model keeps its weights, or a file that fails under the load.
+class WeightError : public Error {
+ public:
+  explicit WeightError(const std::string& message) : Error(ErrorCode::invalid_model, message) {}
+};
+
+/// Bytes that hold a model or weights: a file as it was when it was found, or memory.
+class DataFile {
+ public:
+  /// It is not kept open, since a model may have thousands. Throws `std::system_error`.
+  explicit DataFile(const std::filesystem::path& path);
+  /// A file of our own, which nobody writes to.
+  DataFile(platform::File file, std::string name);
+  /// `memory` must outlive this.
+  explicit DataFile(std::string_view memory);
+
+  /// Resolved, without links. Empty unless it was made from a path.
+  const std::filesystem::path& path() const { return path_; }
+  /// For messages.
+  const std::string& name() const { return name_; }
+  std::string_view memory() const { return memory_; }
+  std::uint64_t size() const { return size_; }
+  const platform::FileStamp& stamp() const { return stamp_; }
+
+  /// Throws `WeightError` if the file is no longer as it was found.
+  void check_unchanged() const;
+
+  class Reader {
+   public:
+    /// Throws `WeightError`.
+    explicit Reader(const DataFile& source);
+    const DataFile& source() const { return *source_; }
+    /// Null for memory.
+    const platform::File* file() const { return file_.get(); }
+
+    /// Reads all of `bytes`, or throws `WeightError`.
+    void read(std::uint64_t offset, void* to, std::size_t bytes) const;
+    [[noreturn]] void fail(const std::string& cause) const;
+
+   private:
+    const DataFile* source_;
+    std::shared_ptr<const platform::File> file_;
+  };
+
+ private:
+  std::filesystem::path path_;
+  std::string name_;
+  platform::FileStamp stamp_;
+  std::uint64_t size_ = 0;
+  std::shared_ptr<const platform::File> own_file_;
+  std::string_view memory_;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+namespace ortlane {
+
+/// Whether these first bytes are those of ONNX Runtime's own `.ort` format.
+bool is_ort_format(std::string_view start);
+
+/// What a file that starts with these bytes is and what to do, if it is a usual mistake for a
+/// model. Otherwise empty.
+std::string_view name_impostor(std::string_view start);
+
+}  // namespace ortlane

@@ -1,0 +1,155 @@
+#include "onnx/stored_tensor.h"
+
+#include <charconv>
+
+#include "core/storage.h"
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+// The fields of TensorProto.
+constexpr std::uint32_t kDims = 1;
+constexpr std::uint32_t kDataType = 2;
+constexpr std::uint32_t kFloatData = 4;
+constexpr std::uint32_t kName = 8;
+constexpr std::uint32_t kRawData = 9;
+constexpr std::uint32_t kDoubleData = 10;
+constexpr std::uint32_t kExternalData = 13;
+constexpr std::uint32_t kDataLocation = 14;
+
+constexpr std::size_t kMinWeightBytes = 1024;
+constexpr std::size_t kMinIntegerListBytes = std::size_t{64} << 10U;
+
+std::uint64_t parse_count(std::string_view key, std::string_view text, const std::string& file) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (text.empty() || (error == std::errc{} && end == text.end() && value >= 0)) return value;
+  throw WeightError(
+      format("has the {} {} in {}, which is no count of bytes. Export the model again.", key,
+             quote(text), file));
+}
+
+}  // namespace
+
+StoredTensor::StoredTensor(FileFields& fields, Extent message) {
+  while (const auto field = fields.next(message)) {
+    if (field->is_bytes(kDims)) {
+      const std::string packed = fields.text(field->content);
+      for (wire::Reader sizes(packed); !sizes.at_end();) {
+        shape_.push_back(static_cast<std::int64_t>(sizes.varint()));
+      }
+    } else if (field->number == kDims) {
+      shape_.push_back(static_cast<std::int64_t>(field->integer));
+    } else if (field->number == kDataType) {
+      dtype_ = static_cast<DType>(field->integer);
+    } else if (field->is_bytes(kName)) {
+      name_ = fields.text(field->content);
+    } else if (field->is_bytes(kExternalData)) {
+      read_external_entry(fields, field->content);
+    } else if (field->number == kDataLocation) {
+      external_ = field->integer == 1;
+    } else if (field->number == kRawData || field->number == kFloatData ||
+               field->number == kDoubleData) {
+      data_field_ = field->number;
+      data_ = field->content;
+      ++data_fields_;
+    }
+  }
+}
+
+void StoredTensor::read_external_entry(FileFields& fields, Extent entry) {
+  std::string key;
+  std::string value;
+  while (const auto field = fields.next(entry)) {
+    if (field->is_bytes(1)) key = fields.text(field->content);
+    if (field->is_bytes(2)) value = fields.text(field->content);
+  }
+  if (key == "location") location_ = value;
+  if (key == "offset") offset_ = value;
+  if (key == "length") length_ = value;
+}
+
+bool StoredTensor::is_location_field(std::uint32_t number) {
+  return number == kExternalData || number == kDataLocation;
+}
+
+bool StoredTensor::is_weight() const {
+  if (bit_width(dtype_) == 0 || dtype_ == DType::string) return false;
+  // A packed list of floats has the same bytes as raw data.
+  const bool raw = data_field_ == kRawData ||
+                   (data_field_ == kFloatData && dtype_ == DType::float32) ||
+                   (data_field_ == kDoubleData && dtype_ == DType::float64);
+  if (!external_ && (data_fields_ != 1 || !raw)) return false;
+  const bool list = shape_.size() <= 1 && (dtype_ == DType::int64 || dtype_ == DType::int32);
+  try {
+    return tensor_bytes(dtype_, shape_) >= (list ? kMinIntegerListBytes : kMinWeightBytes);
+  } catch (const Error&) {
+    return true;  // So that `locate` names the fault.
+  }
+}
+
+Weight StoredTensor::locate(const std::shared_ptr<const DataFile>& model,
+                            const FindFile& find_file) const {
+  try {
+    return locate_unnamed(model, find_file);
+  } catch (const WeightError& fault) {
+    throw WeightError(format("The tensor {} {}", quote(name_), fault.what()));
+  }
+}
+
+Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model,
+                                    const FindFile& find_file) const {
+  Weight weight{name_, dtype_, shape_, external_ ? find_file(location_) : model, data_.start};
+  const std::string& file = weight.file->name();
+  if (bit_width(dtype_) == 0 || dtype_ == DType::string) {
+    fail(ErrorCode::unsupported, "the tensor {} has a type whose size is unknown", quote(name_));
+  }
+  try {
+    weight.bytes = tensor_bytes(dtype_, shape_);
+  } catch (const Error& fault) {
+    throw WeightError(format("in {} cannot exist. {}", file, fault.what()));
+  }
+  std::uint64_t stated = data_.size();
+  if (external_) {
+    weight.offset = parse_count("offset", offset_, file);
+    stated = parse_count("length", length_, file);
+    if (stated == 0) stated = weight.bytes;
+  }
+  if (stated != weight.bytes) {
+    throw WeightError(format("has {} bytes in {}, but {} {} needs {}. Export the model again.",
+                             stated, file, to_string(dtype_), describe(shape_), weight.bytes));
+  }
+  const std::uint64_t size = weight.file->size();
+  if (weight.offset > size || weight.bytes > size - weight.offset) {
+    throw WeightError(
+        format("needs {} bytes at offset {} of {}, which has only {}. The file is cut short or "
+               "belongs to another model: download or export both again.",
+               weight.bytes, weight.offset, file, size));
+  }
+  return weight;
+}
+
+std::string encode_tensor(const Weight& weight, const std::string& data_fields) {
+  std::string tensor;
+  for (const auto size : weight.shape) tensor += wire::integer_field(kDims, size);
+  return tensor + wire::integer_field(kDataType, static_cast<std::uint64_t>(weight.dtype)) +
+         wire::bytes_field(kName, weight.name) + data_fields;
+}
+
+std::string inline_data(const Weight& weight) {
+  std::string content(weight.bytes, '\0');
+  DataFile::Reader(*weight.file).read(weight.offset, content.data(), content.size());
+  return wire::bytes_field(kRawData, content);
+}
+
+std::string external_data(const std::string& location, std::uint64_t offset, std::size_t bytes) {
+  const auto entry = [](std::string_view key, const std::string& value) {
+    return wire::bytes_field(kExternalData,
+                             wire::bytes_field(1, key) + wire::bytes_field(2, value));
+  };
+  return entry("location", location) + entry("offset", std::to_string(offset)) +
+         entry("length", std::to_string(bytes)) + wire::integer_field(kDataLocation, 1);
+}
+
+}  // namespace ortlane

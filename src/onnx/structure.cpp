@@ -1,0 +1,246 @@
+#include "onnx/structure.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+using wire::bytes_field;
+using wire::integer_field;
+
+enum class Message { model, function, graph, node, attribute, sparse, tensor, input, output };
+
+// The numbers are those of onnx.proto.
+constexpr std::uint32_t kModelGraph = 7;  // A second one is merged into the first.
+constexpr std::uint32_t kGraphNode = 1;
+constexpr std::uint32_t kGraphInitializer = 5;
+constexpr std::uint32_t kGraphInput = 11;
+constexpr std::uint32_t kName = 1;  // Of a node's input, an attribute, and a graph's port.
+constexpr std::uint32_t kNodeOutput = 2;
+constexpr std::uint32_t kNodeOperator = 4;
+constexpr std::uint32_t kNodeAttribute = 5;
+constexpr std::uint32_t kNodeDomain = 7;
+constexpr std::uint32_t kAttributeTensor = 5;
+
+/// A field of `parent` that holds a `child`.
+struct Nesting {
+  Message parent;
+  std::uint32_t field;
+  Message child;
+};
+
+constexpr std::array kNestings{
+    Nesting{Message::model, kModelGraph, Message::graph},
+    Nesting{Message::model, 25, Message::function},
+    Nesting{Message::function, 7, Message::node},
+    Nesting{Message::function, 11, Message::attribute},
+    Nesting{Message::graph, kGraphNode, Message::node},
+    Nesting{Message::graph, kGraphInitializer, Message::tensor},
+    Nesting{Message::graph, kGraphInput, Message::input},
+    Nesting{Message::graph, 12, Message::output},
+    Nesting{Message::graph, 15, Message::sparse},
+    Nesting{Message::node, kNodeAttribute, Message::attribute},
+    Nesting{Message::attribute, kAttributeTensor, Message::tensor},
+    Nesting{Message::attribute, 6, Message::graph},
+    Nesting{Message::attribute, 10, Message::tensor},
+    Nesting{Message::attribute, 11, Message::graph},
+    Nesting{Message::attribute, 22, Message::sparse},
+    Nesting{Message::attribute, 23, Message::sparse},
+    Nesting{Message::sparse, 1, Message::tensor},
+    Nesting{Message::sparse, 2, Message::tensor},
+};
+
+constexpr int kMaxDepth = 200;  // Twice protobuf's own limit.
+constexpr int kMainGraphDepth = 1;
+constexpr std::uint64_t kMaxMessageBytes = INT32_MAX;  // Protobuf's.
+
+class Rewriter {
+ public:
+  Rewriter(const std::shared_ptr<const DataFile>& file, const FindFile& find_file,
+           Subgraphs subgraphs)
+      : file_(file), fields_(*file), find_file_(find_file), subgraphs_(subgraphs) {}
+
+  Structure read(std::uint64_t offset) {
+    structure_.skeleton = rewrite(Message::model, {offset, file_->size()}, 0, true);
+    std::set<std::string_view> taken;
+    std::string small;
+    for (const StoredTensor& tensor : lifted_) {
+      // ONNX Runtime drops an unused initializer without looking for its data.
+      if (!structure_.used_names.contains(tensor.name()) &&
+          !structure_.input_names.contains(tensor.name())) {
+        continue;
+      }
+      if (!taken.insert(tensor.name()).second) {
+        fail(ErrorCode::unsupported, "two weights are called {}", quote(tensor.name()));
+      }
+      if (tensor.is_weight()) {
+        structure_.weights.push_back(tensor.locate(file_, find_file_));
+      } else {
+        small += bytes_field(kGraphInitializer, inlined(tensor));
+      }
+    }
+    if (!small.empty()) structure_.skeleton += bytes_field(kModelGraph, small);
+    return std::move(structure_);
+  }
+
+ private:
+  /// `sees_main_graph` is false inside functions, which cannot use its initializers.
+  std::string rewrite(Message kind, Extent message, int depth, bool sees_main_graph) {
+    if (depth > kMaxDepth) {
+      fail(ErrorCode::invalid_model, "its messages are nested more than {} deep", kMaxDepth);
+    }
+    if (kind == Message::tensor) return self_contained(message);
+    sees_main_graph &= kind != Message::function;
+    const bool lifts = kind == Message::graph && sees_main_graph &&
+                       (depth == kMainGraphDepth || subgraphs_ == Subgraphs::lift_weights);
+    std::string first_nodes;
+    std::string rest;
+    while (const auto field = fields_.next(message)) {
+      if (field->is_bytes(kName)) note_name(kind, field->content, depth);
+      if (auto weight = lifts ? weight_in(*field, depth) : std::nullopt) {
+        first_nodes += lift(std::move(*weight), depth);
+        continue;
+      }
+      const auto* nesting = std::ranges::find_if(kNestings, [&](const Nesting& candidate) {
+        return candidate.parent == kind && field->is_bytes(candidate.field);
+      });
+      rest += nesting == kNestings.end()
+                  ? copy(field->whole)
+                  : bytes_field(field->number, rewrite(nesting->child, field->content, depth + 1,
+                                                       sees_main_graph));
+    }
+    return first_nodes.empty() ? rest : first_nodes + rest;
+  }
+
+  void note_name(Message kind, Extent name, int depth) {
+    if (kind == Message::node || kind == Message::output) {
+      structure_.used_names.insert(fields_.text(name));
+    } else if (kind == Message::input && depth == kMainGraphDepth + 1) {
+      structure_.input_names.insert(fields_.text(name));
+    }
+  }
+
+  /// Called before anything is copied, so that a file cannot claim more memory than it could use.
+  void spend(std::uint64_t bytes) {
+    copied_ += bytes;
+    if (copied_ > kMaxMessageBytes)
+      fail(ErrorCode::unsupported, "it is over 2 GB without its weights");
+  }
+
+  std::string copy(Extent extent) {
+    spend(extent.size());
+    return fields_.text(extent);
+  }
+
+  std::string self_contained(Extent message) {
+    const StoredTensor tensor(fields_, message);
+    if (tensor.is_external()) return inlined(tensor);
+    // Protobuf may read a location into fields that we did not, and so reach an unchecked file.
+    std::string fields;
+    while (const auto field = fields_.next(message)) {
+      if (!StoredTensor::is_location_field(field->number)) fields += copy(field->whole);
+    }
+    return fields;
+  }
+
+  std::string inlined(const StoredTensor& tensor) {
+    const Weight located = tensor.locate(file_, find_file_);
+    spend(located.bytes);
+    return encode_tensor(located, inline_data(located));
+  }
+
+  /// A graph's initializer or Constant node, if it is a weight, or might be external and unused.
+  std::optional<StoredTensor> weight_in(const FileField& field, int depth) {
+    std::optional<StoredTensor> tensor;
+    if (field.is_bytes(kGraphInitializer)) tensor.emplace(fields_, field.content);
+    if (field.is_bytes(kGraphNode)) tensor = constant_in(field.content);
+    const bool lifted =
+        tensor && (tensor->is_weight() || (tensor->is_external() && depth == kMainGraphDepth));
+    return lifted ? tensor : std::nullopt;
+  }
+
+  std::optional<StoredTensor> constant_in(Extent node) {
+    bool constant = false;
+    bool standard = true;
+    Extent output;
+    Extent attribute;
+    while (const auto field = fields_.next(node)) {
+      if (field->is_bytes(kNodeOperator)) constant = fields_.text(field->content) == "Constant";
+      if (field->is_bytes(kNodeDomain)) standard = field->content.size() == 0;
+      if (field->is_bytes(kNodeOutput)) output = field->content;
+      if (field->is_bytes(kNodeAttribute)) attribute = field->content;
+    }
+    if (!constant || !standard) return std::nullopt;
+    while (const auto field = fields_.next(attribute)) {
+      if (!field->is_bytes(kAttributeTensor)) continue;
+      StoredTensor tensor(fields_, field->content);
+      tensor.rename(fields_.text(output));
+      return tensor;
+    }
+    return std::nullopt;
+  }
+
+  /// Returns the node that takes the weight's place, if it needs one.
+  std::string lift(StoredTensor tensor, int depth) {
+    std::string node;
+    if (depth != kMainGraphDepth) {
+      // Subgraphs may use one name for different weights.
+      const std::string unique = format("{} (subgraph weight {})", tensor.name(), lifted_.size());
+      node = bytes_field(kGraphNode, bytes_field(kName, unique) +
+                                         bytes_field(kNodeOutput, tensor.name()) +
+                                         bytes_field(kNodeOperator, "Identity"));
+      structure_.used_names.insert(unique);
+      tensor.rename(unique);
+    }
+    lifted_.push_back(std::move(tensor));
+    return node;
+  }
+
+  const std::shared_ptr<const DataFile>& file_;
+  FileFields fields_;
+  const FindFile& find_file_;
+  Subgraphs subgraphs_;
+  Structure structure_;
+  std::vector<StoredTensor> lifted_;
+  std::uint64_t copied_ = 0;
+};
+
+}  // namespace
+
+std::size_t Structure::weight_bytes() const {
+  std::size_t bytes = 0;
+  for (const Weight& weight : weights) bytes += weight.bytes;
+  return bytes;
+}
+
+std::string Structure::assemble(const std::function<std::string(const Weight&)>& data_of) const {
+  std::string graph;
+  for (const Weight& weight : weights) {
+    graph += bytes_field(kGraphInitializer, encode_tensor(weight, data_of(weight)));
+  }
+  return graph.empty() ? skeleton : skeleton + bytes_field(kModelGraph, graph);
+}
+
+std::string Structure::with_weights_as_inputs() const {
+  std::string graph;
+  for (const Weight& weight : weights) {
+    if (input_names.contains(weight.name)) continue;
+    std::string shape;
+    for (const auto size : weight.shape) shape += bytes_field(1, integer_field(1, size));
+    const auto tensor =
+        integer_field(1, static_cast<std::uint64_t>(weight.dtype)) + bytes_field(2, shape);
+    graph += bytes_field(kGraphInput,
+                         bytes_field(kName, weight.name) + bytes_field(2, bytes_field(1, tensor)));
+  }
+  return skeleton + bytes_field(kModelGraph, graph);
+}
+
+Structure read_structure(const std::shared_ptr<const DataFile>& file, std::uint64_t offset,
+                         const FindFile& find_file, Subgraphs subgraphs) {
+  return Rewriter(file, find_file, subgraphs).read(offset);
+}
+
+}  // namespace ortlane

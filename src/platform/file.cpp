@@ -1,0 +1,97 @@
+#include "platform/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <string>
+#include <system_error>
+
+namespace ortlane::platform {
+namespace {
+
+int checked(int result) {
+  if (result < 0) throw std::system_error(errno, std::generic_category());
+  return result;
+}
+
+}  // namespace
+
+File File::open(const std::filesystem::path& path) {
+  File file(checked(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
+  struct stat status{};
+  checked(fstat(file.descriptor_, &status));
+  if (!S_ISREG(status.st_mode)) {
+    throw std::system_error(S_ISDIR(status.st_mode) ? EISDIR : ESPIPE, std::generic_category());
+  }
+  return file;
+}
+
+File File::in_memory() { return File(checked(memfd_create("ortlane", MFD_CLOEXEC))); }
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+std::optional<File> File::reopen_direct() const {
+  File direct(::open(own_path().c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT));
+  // Some file systems allow the flag and refuse the read.
+  alignas(kDirectAlignment) std::array<char, kDirectAlignment> block{};
+  if (direct.descriptor_ < 0 || pread(direct.descriptor_, block.data(), block.size(), 0) < 0) {
+    return std::nullopt;
+  }
+  return direct;
+}
+
+std::size_t File::read(std::uint64_t offset, void* to, std::size_t bytes) const {
+  std::size_t done = 0;
+  while (done < bytes) {
+    const ssize_t got = pread(descriptor_, static_cast<char*>(to) + done, bytes - done,
+                              static_cast<off_t>(offset + done));
+    if (got < 0 && errno == EINTR) continue;
+    // A direct read that has met the end of the file is no longer aligned.
+    if (got == 0 || (got < 0 && errno == EINVAL && done > 0)) break;
+    checked(got < 0 ? -1 : 0);
+    done += static_cast<std::size_t>(got);
+  }
+  return done;
+}
+
+FileStamp File::stamp() const {
+  const auto found = platform::stamp(own_path());
+  checked(found ? 0 : -1);
+  return *found;
+}
+
+std::filesystem::path File::own_path() const {
+  return "/proc/self/fd/" + std::to_string(descriptor_);
+}
+
+bool File::is_cold() const {
+  constexpr std::size_t kSamples = 64;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const auto bytes = static_cast<std::size_t>(stamp().size);
+  void* mapped = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor_, 0);
+  if (mapped == MAP_FAILED) return false;
+  std::size_t resident = 0;
+  for (std::size_t sample = 0; sample < kSamples; ++sample) {
+    const std::size_t offset = (bytes / kSamples * sample + bytes / kSamples / 2) / page * page;
+    unsigned char state = 1;
+    mincore(static_cast<char*>(mapped) + offset, 1, &state);
+    resident += state & 1U;
+  }
+  munmap(mapped, bytes);
+  return resident < kSamples / 2;
+}
+
+void File::drop_from_page_cache() const {
+  fdatasync(descriptor_);
+  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+bool has_nvidia_fs() { return access("/proc/driver/nvidia-fs", F_OK) == 0; }
+
+}  // namespace ortlane::platform

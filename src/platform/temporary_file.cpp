@@ -1,0 +1,28 @@
+#include "platform/temporary_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <string>
+
+namespace ortlane::platform {
+
+std::unique_ptr<TemporaryFile> TemporaryFile::holding(std::string_view content) {
+  std::error_code error;
+  std::string name = std::filesystem::temp_directory_path(error) / "ortlane-XXXXXX";
+  const int descriptor = error ? -1 : mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return nullptr;
+  std::unique_ptr<TemporaryFile> file(new TemporaryFile(name));
+  while (!content.empty()) {
+    const ssize_t written = write(descriptor, content.data(), content.size());
+    if (written < 0 && errno != EINTR) break;
+    if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return close(descriptor) == 0 && content.empty() ? std::move(file) : nullptr;
+}
+
+TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
+
+}  // namespace ortlane::platform

@@ -1,0 +1,146 @@
+#include "tools/load_bench.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <future>
+
+#include "api/load.h"
+#include "core/dtypes.h"
+#include "core/samples.h"
+#include "core/shapes.h"
+#include "onnx/file_kinds.h"
+#include "platform/process.h"
+#include "runtime/rivals.h"
+#include "tools/tiny_model.h"
+#include "weights/sources.h"
+
+namespace ortlane {
+namespace {
+
+namespace fs = std::filesystem;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double norm_of(const Outputs& outputs) {
+  double sum = 0;
+  for (const auto& output : outputs) {
+    if (output.value.kind() != Value::Kind::tensor) continue;
+    const Tensor& tensor = output.value.tensor();
+    visit_float(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
+      for (const T element : tensor.values<T>()) sum += std::pow(widen(element), 2);
+    });
+  }
+  return std::sqrt(sum);
+}
+
+/// Reads the file, or its first `limit` bytes, on many threads. Returns how much that was.
+std::uint64_t read_through(const platform::File& file, std::uint64_t limit) {
+  constexpr std::size_t kBlock = std::size_t{4} << 20U;
+  const auto bytes = std::min<std::uint64_t>(file.stamp().size, limit);
+  const auto budget = std::make_shared<Budget>(nullptr, 0);
+  std::atomic<std::uint64_t> next = 0;
+  std::array<std::future<void>, 16> threads;
+  for (auto& thread : threads) {
+    thread = std::async(std::launch::async, [&] {
+      const Block pages(budget, Space::host, kBlock);
+      for (auto at = next.fetch_add(kBlock); at < bytes; at = next.fetch_add(kBlock)) {
+        file.read(at, pages.data(), kBlock);
+      }
+    });
+  }
+  for (auto& thread : threads) thread.get();
+  return bytes;
+}
+
+}  // namespace
+
+LoadTrial try_load(const fs::path& file, const Options& options, const Shapes& shapes, bool plain) {
+  Device* device = choose_provider(options).provider->device();
+  const std::string tiny = negation_model();
+  const auto starter = plain_rival(ModelSource::from_bytes(tiny), options, device);
+  starter({{"x", zero_tensor(DType::float32, {2})}});
+
+  LoadTrial trial;
+  platform::reset_resident_peak();
+  const auto before = platform::resident_memory();
+  const auto start = Clock::now();
+  RunFunction run;
+  Signature signature;
+  std::optional<Model> model;
+  if (plain) {
+    run = plain_rival(ModelSource::from_file(file, options.base_dir), options, device, &signature);
+  } else {
+    model = Model::load(file, options);
+    run = [&](const Inputs& inputs) { return model->run(inputs); };
+    signature.inputs = model->inputs();
+  }
+  trial.load_seconds = seconds_since(start);
+  const auto after = platform::resident_memory();
+  trial.peak_bytes = std::max(after.peak, before.now) - before.now;
+  trial.private_bytes = std::max(after.anonymous, before.anonymous) - before.anonymous;
+
+  Inputs inputs;
+  for (const auto& [port, shape] : resolve_shapes(signature, shapes)) {
+    inputs.emplace_back(port->name, random_tensor(port->dtype, shape, inputs.size()));
+  }
+  const Outputs results = run(inputs);
+  trial.first_result_seconds = seconds_since(start);
+  trial.result_norm = norm_of(results);
+  if (model) trial.route = model->report().weights.route;
+  return trial;
+}
+
+std::vector<fs::path> files_of(const fs::path& file, const Options& options) {
+  const auto source = ModelSource::from_file(file, options.base_dir);
+  if (is_ort_format(source.start(8))) return {file};
+  std::vector<fs::path> files;
+  for (const auto& found : parse_model(source).files) files.push_back(found->path());
+  return files;
+}
+
+void drop_from_page_cache(const std::vector<fs::path>& files) {
+  for (const auto& file : files) platform::File::open(file).drop_from_page_cache();
+}
+
+void read_into_page_cache(const std::vector<fs::path>& files) {
+  for (const auto& path : files) {
+    // A loader that maps its file need not have touched it.
+    if (const auto file = platform::File::open(path); file.is_cold())
+      read_through(file, UINT64_MAX);
+  }
+}
+
+std::optional<double> disk_speed(const std::vector<fs::path>& files) {
+  constexpr std::uint64_t kMaxBytes = std::uint64_t{2} << 30U;
+  const auto largest =
+      std::ranges::max(files, {}, [](const fs::path& file) { return fs::file_size(file); });
+  const auto direct = platform::File::open(largest).reopen_direct();
+  if (!direct) return std::nullopt;
+  const auto start = Clock::now();
+  const auto bytes = static_cast<double>(read_through(*direct, kMaxBytes));
+  return bytes / seconds_since(start);
+}
+
+std::optional<double> upload_speed(const Options& options) {
+  constexpr std::size_t kBytes = std::size_t{256} << 20U;
+  constexpr int kCopies = 4;
+  Device* device = choose_provider(options).provider->device();
+  if (device == nullptr) return std::nullopt;
+  const auto budget = std::make_shared<Budget>(device, 0);
+  const Block from(budget, Space::pinned, kBytes);
+  const Block to(budget, Space::device, kBytes);
+  const Stream stream(*device);
+  auto start = Clock::now();
+  for (int copy = 0; copy <= kCopies; ++copy) {
+    stream.copy(Copy::upload, to.data(), from.data(), kBytes);
+    stream.finish();
+    if (copy == 0) start = Clock::now();
+  }
+  return kCopies * static_cast<double>(kBytes) / seconds_since(start);
+}
+
+}  // namespace ortlane

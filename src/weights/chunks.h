@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "onnx/stored_tensor.h"
+#include "ortlane/options.h"
+
+namespace ortlane {
+
+/// Whole elements of one weight, and where they go.
+struct Piece {
+  std::uint64_t offset = 0;  ///< In the file.
+  std::size_t bytes = 0;
+  std::byte* to = nullptr;
+  DType dtype = DType::undefined;
+};
+
+/// What one read brings: a part of a large weight, or several small ones that lie close together.
+struct Chunk {
+  const DataFile* file = nullptr;
+  Extent extent;
+  std::vector<Piece> pieces;
+};
+
+constexpr std::size_t kChunkBytes = std::size_t{2} << 20U;
+
+/// In the order of the files. `targets` has an address for each weight.
+std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
+                                   std::span<std::byte* const> targets);
+
+/// Tells the caller's callback, and throws `cancelled` if it says so.
+void report_progress(const Options& options, const LoadProgress& progress);
+
+/// One thread's means of reading.
+class ChunkReader {
+ public:
+  ChunkReader() = default;
+  ChunkReader(const ChunkReader&) = delete;
+  ChunkReader& operator=(const ChunkReader&) = delete;
+  virtual ~ChunkReader() = default;
+
+  virtual void read(const Chunk& chunk) = 0;
+  /// Waits until all that it has read has arrived.
+  virtual void finish() {}
+};
+
+/// Shares the chunks among threads, each with a reader of its own, while the calling thread
+/// reports progress. The first failure stops them all.
+void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const Options& options,
+                 const std::function<std::unique_ptr<ChunkReader>()>& make_reader);
+
+}  // namespace ortlane

@@ -1,0 +1,61 @@
+#include "weights/lent_weights.h"
+
+#include <chrono>
+#include <system_error>
+
+#include "weights/chunks.h"
+
+namespace ortlane {
+namespace {
+
+constexpr std::size_t kMaxThreads = 8;
+constexpr std::chrono::milliseconds kSweepInterval(5);
+
+class Fetcher final : public ChunkReader {
+ public:
+  explicit Fetcher(const std::map<const DataFile*, platform::Mapping>& mappings)
+      : mappings_(mappings) {}
+
+  void read(const Chunk& chunk) override {
+    const auto mapping = mappings_.find(chunk.file);
+    if (mapping != mappings_.end()) mapping->second.fetch(chunk.extent.start, chunk.extent.size());
+  }
+
+ private:
+  const std::map<const DataFile*, platform::Mapping>& mappings_;
+};
+
+}  // namespace
+
+std::byte* LentWeights::start_of(const DataFile& file) {
+  if (const auto known = mappings_.find(&file); known != mappings_.end())
+    return known->second.data();
+  const DataFile::Reader reader(file);
+  if (reader.file() == nullptr) {
+    return const_cast<std::byte*>(reinterpret_cast<const std::byte*>(file.memory().data()));
+  }
+  try {
+    return mappings_.try_emplace(&file, *reader.file(), file.size()).first->second.data();
+  } catch (const std::system_error& failure) {
+    throw Error(ErrorCode::unsupported, file.name() + " cannot be mapped: " + failure.what());
+  }
+}
+
+LentWeights::LentWeights(std::span<const Weight> weights, const Options& options) {
+  std::vector<std::byte*> places;
+  for (const Weight& weight : weights) places.push_back(start_of(*weight.file) + weight.offset);
+  read_chunks(cut_into_chunks(weights, places), kMaxThreads, options,
+              [&] { return std::make_unique<Fetcher>(mappings_); });
+  for (std::size_t index = 0; index < weights.size(); ++index) {
+    const Weight& weight = weights[index];
+    tensors_.push_back({weight.name, Tensor::wrap(places[index], weight.dtype, weight.shape)});
+  }
+  if (mappings_.empty()) return;
+  sweeper_ = std::async(std::launch::async, [this, finished = finished_.get_future()] {
+    while (finished.wait_for(kSweepInterval) != std::future_status::ready) {
+      for (const auto& [file, mapping] : mappings_) mapping.let_go();
+    }
+  });
+}
+
+}  // namespace ortlane

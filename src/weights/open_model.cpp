@@ -1,0 +1,164 @@
+#include "weights/open_model.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/text.h"
+#include "onnx/file_kinds.h"
+#include "platform/temporary_file.h"
+#include "weights/chunks.h"
+#include "weights/lent_weights.h"
+#include "weights/optimized.h"
+#include "weights/read_weights.h"
+
+namespace ortlane {
+namespace {
+
+// The optimiser can leave weights alone only in a file that has a name. From bytes it holds several
+// copies of them, which matters from about this size.
+constexpr std::size_t kSpillBytes = std::size_t{16} << 20U;
+
+class Opener {
+ public:
+  Opener(const ModelSource& source, const Provider& provider, const std::shared_ptr<Budget>& budget,
+         const Options& options)
+      : source_(source), provider_(provider), budget_(budget), options_(options) {}
+
+  OpenedModel as_it_is(std::string reason) const {
+    return {.session = open({source_}), .why_no_blueprint = std::move(reason)};
+  }
+
+  OpenedModel taken_apart() const {
+    ParsedModel parsed = parse_model(source_);
+    OpenedModel opened = provider_.device() != nullptr ? on_device(parsed) : on_host(parsed);
+    parsed.check_unchanged();
+    opened.used_names = std::move(parsed.structure.used_names);
+    return opened;
+  }
+
+ private:
+  std::unique_ptr<Session> open(const Blueprint& blueprint) const {
+    report_progress(options_, {"opening"});
+    return open_session(provider_, blueprint, budget_);
+  }
+
+  OpenedModel on_host(const ParsedModel& parsed) const {
+    const Structure& structure = parsed.structure;
+    const auto in_a_file = [](const Weight& weight) { return !weight.file->path().empty(); };
+    if (options_.map_weights && std::ranges::all_of(structure.weights, in_a_file)) {
+      return {.session = open({reading_files(source_, structure)}),
+              .weights = {structure.weight_bytes(), "mapping", "unused"}};
+    }
+    const auto copying = [&](const std::vector<NamedWeight>& tensors) -> OpenedModel {
+      auto charge = std::make_unique<Charge>(budget_, structure.weight_bytes());
+      return {.session = open({.source = without_files(source_, structure), .given = tensors}),
+              .charge = std::move(charge),
+              .weights = {structure.weight_bytes(), "plain reads", "unused"}};
+    };
+    if constexpr (std::endian::native == std::endian::big) {
+      return copying(read_to_host(structure.weights, budget_, options_).tensors);
+    }
+    const LentWeights lent(structure.weights, options_);
+    parsed.check_unchanged();
+    return copying(lent.tensors());
+  }
+
+  OpenedModel on_device(const ParsedModel& parsed) const {
+    if (parsed.structure.weights.empty()) {
+      const Blueprint blueprint{without_files(source_, parsed.structure)};
+      return {.session = open(blueprint), .blueprint = blueprint};
+    }
+    if (source_.bytes().size() >= kSpillBytes) {
+      if (const auto spilled = platform::TemporaryFile::holding(source_.bytes()))
+        return by_way_of(*spilled);
+    }
+    const auto [structure, cache] = optimize(source_, parsed, provider_, budget_, options_);
+    OpenedModel opened;
+    try {
+      opened = share(structure, {});
+    } catch (const Error& failure) {
+      // A weight on the wrong side is turned down. Few models have any on the host, so only now is
+      // it worth another session to find out.
+      if (failure.ort_status() == 0 || failure.code() == ErrorCode::out_of_memory) throw;
+      const auto on_host = wanted_on_host(structure);
+      if (on_host.empty()) throw;
+      opened = share(structure, on_host);
+    }
+    opened.weights.cache = cache;
+    return opened;
+  }
+
+  OpenedModel by_way_of(const platform::TemporaryFile& file) const {
+    Options uncached = options_;
+    uncached.cache_limit = 0;  // The file is never seen again.
+    const auto source = ModelSource::from_file(file.path(), source_.base_dir());
+    return Opener(source, provider_, budget_, uncached).taken_apart();
+  }
+
+  OpenedModel share(const Structure& structure, const std::set<std::string>& on_host) const {
+    std::vector<Weight> for_device;
+    std::vector<Weight> for_host;
+    for (const Weight& weight : structure.weights) {
+      (on_host.contains(weight.name) ? for_host : for_device).push_back(weight);
+    }
+    Blueprint blueprint{.source = without_files(source_, structure), .already_optimized = true};
+    if (!for_host.empty()) blueprint.shared = read_to_host(for_host, budget_, options_).tensors;
+    const auto loaded = read_to_device(for_device, budget_, options_);
+    blueprint.shared.insert(blueprint.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
+    auto session = open(blueprint);
+    return {.session = std::move(session),
+            .blueprint = std::move(blueprint),
+            .weights = {structure.weight_bytes(), loaded.route, {}}};
+  }
+
+  /// ONNX Runtime says where it wants an input, and not where it wants an initializer.
+  std::set<std::string> wanted_on_host(const Structure& structure) const {
+    const auto probe = open({.source = source_.rewritten(structure.with_weights_as_inputs(), {}),
+                             .already_optimized = true});
+    const auto host_feeds = probe->placement().host_feeds;
+    std::set<std::string> names;
+    for (const Weight& weight : structure.weights) {
+      if (host_feeds[find_feed(probe->signature(), weight.name)]) names.insert(weight.name);
+    }
+    return names;
+  }
+
+  const ModelSource& source_;
+  const Provider& provider_;
+  const std::shared_ptr<Budget>& budget_;
+  const Options& options_;
+};
+
+/// Whether ONNX Runtime's own loader might do better, or else give the truer error.
+bool worth_a_plain_load(const Error& failure) {
+  return failure.code() == ErrorCode::invalid_model || failure.code() == ErrorCode::unsupported ||
+         (failure.code() == ErrorCode::invalid_argument && failure.ort_status() != 0);
+}
+
+}  // namespace
+
+OpenedModel open_model(const ModelSource& source, const Provider& provider,
+                       const std::shared_ptr<Budget>& budget, const Options& options,
+                       Report& report) {
+  const Opener opener(source, provider, budget, options);
+  if (is_ort_format(source.start(8)))
+    return opener.as_it_is("the nodes of an .ort file cannot be checked");
+  try {
+    return opener.taken_apart();
+  } catch (const WeightError& fault) {
+    fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
+  } catch (const Error& failure) {
+    if (!worth_a_plain_load(failure)) throw;
+    // ONNX Runtime would look for external data in the working folder.
+    const bool no_folder = source.file().empty() && source.base_dir().empty();
+    const ModelSource whole =
+        no_folder ? source.rewritten(std::string(source.bytes()), "/dev/null") : source;
+    auto opened = Opener(whole, provider, budget, options)
+                      .as_it_is("its sessions cannot share weights, as the notice says");
+    report.notices.push_back(
+        format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
+    return opened;
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "device/budget.h"
+#include "runtime/session.h"
+
+namespace ortlane {
+
+struct OpenedModel {
+  /// It has no stream, and depends on no file unless the weights are mapped.
+  std::unique_ptr<Session> session;
+  /// On the CPU: for the weights, whose memory is ONNX Runtime's own.
+  std::unique_ptr<Charge> charge{};
+  /// On a device: for further sessions, which share this one's weights and read no file.
+  std::optional<Blueprint> blueprint{};
+  std::string why_no_blueprint{};
+  std::set<std::string, std::less<>> used_names{};
+  WeightsReport weights{.bytes = 0, .route = "ONNX Runtime", .cache = "unused"};
+};
+
+/// Checks a model's weights, loads them to where the provider computes, and opens a session on
+/// them. A model that cannot be taken apart goes to ONNX Runtime as it is, with a notice in
+/// `report`.
+OpenedModel open_model(const ModelSource& source, const Provider& provider,
+                       const std::shared_ptr<Budget>& budget, const Options& options,
+                       Report& report);
+
+}  // namespace ortlane

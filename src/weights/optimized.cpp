@@ -1,0 +1,89 @@
+#include "weights/optimized.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+
+#include "cache/cache.h"
+#include "core/text.h"
+#include "weights/chunks.h"
+
+namespace ortlane {
+namespace {
+
+/// Whether the files' stamps will show any later change to their content.
+bool stamps_identify(const ParsedModel& parsed) {
+  using namespace std::chrono;
+  const auto now = system_clock::now().time_since_epoch();
+  const auto is_sure = [&](const auto& file) {
+    // Some file systems count whole seconds, or two, and give a second write the first one's time.
+    const nanoseconds changed(file->stamp().changed_ns);
+    return changed % seconds(1) != seconds(0) || now - changed > seconds(2);
+  };
+  const auto in_a_file = [](const Weight& weight) { return !weight.file->path().empty(); };
+  return std::ranges::all_of(parsed.files, is_sure) &&
+         std::ranges::all_of(parsed.structure.weights, in_a_file);
+}
+
+std::string key_for(const ModelSource& readable, const ParsedModel& parsed,
+                    const Provider& provider) {
+  std::string stamps;
+  for (const auto& file : parsed.files) {
+    const platform::FileStamp& stamp = file->stamp();
+    stamps += format("{} {} {} {} {}\n", stamp.device, stamp.inode, stamp.size, stamp.modified_ns,
+                     stamp.changed_ns);
+  }
+  const std::string fingerprint = provider.fingerprint();
+  return cache_key({{"optimized graph", readable.bytes(), stamps, fingerprint}});
+}
+
+/// ONNX Runtime can only save the graph from a whole session. Stand-ins for the weights keep that
+/// session from uploading them; the optimiser reads the files, and the session never runs.
+platform::File run_optimizer(const ModelSource& readable, const Structure& structure,
+                             const Provider& provider, const std::shared_ptr<Budget>& budget) {
+  auto saved = platform::File::in_memory();
+  Blueprint blueprint{.source = readable, .save_optimized_to = saved.own_path()};
+  const auto stand_in = std::make_shared<Block>(
+      budget, Space::device,
+      round_up(std::ranges::max(structure.weights, {}, &Weight::bytes).bytes));
+  for (const Weight& weight : structure.weights) {
+    if (weight.file->path().empty()) continue;
+    blueprint.shared.push_back(
+        {weight.name, Tensor::wrap(stand_in->data(), weight.dtype, weight.shape,
+                                   budget->device().location(), stand_in)});
+  }
+  open_session(provider, blueprint, budget);
+  return saved;
+}
+
+Structure read_optimized(platform::File file, std::uint64_t offset, const ParsedModel& parsed) {
+  std::map<std::string, std::shared_ptr<const DataFile>> originals;
+  for (const auto& original : parsed.files) originals[location_of(*original)] = original;
+  const FindFile find_file = [&](const std::string& location) {
+    const auto found = originals.find(location);
+    if (found != originals.end()) return found->second;
+    fail(ErrorCode::unsupported, "the optimised graph refers to {}", quote(location));
+  };
+  return read_structure(std::make_shared<DataFile>(std::move(file), "the optimised graph"), offset,
+                        find_file, Subgraphs::keep_weights);
+}
+
+}  // namespace
+
+OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
+                        const Provider& provider, const std::shared_ptr<Budget>& budget,
+                        const Options& options) {
+  const ModelSource readable = reading_files(source, parsed.structure);
+  const Cache cache(options);
+  const std::string key = stamps_identify(parsed) ? key_for(readable, parsed, provider) : "";
+  if (auto entry = key.empty() ? std::nullopt : cache.find(key)) {
+    return {read_optimized(std::move(entry->file), entry->offset, parsed), "hit"};
+  }
+  report_progress(options, {"optimizing"});
+  auto saved = run_optimizer(readable, parsed.structure, provider, budget);
+  parsed.check_unchanged();
+  const bool stored = !key.empty() && cache.store(key, saved);
+  return {read_optimized(std::move(saved), 0, parsed), stored ? "stored" : "not stored"};
+}
+
+}  // namespace ortlane

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "device/budget.h"
+#include "onnx/structure.h"
+#include "runtime/session.h"
+
+namespace ortlane {
+
+/// A model's structure, with every file that it was read from.
+struct ParsedModel {
+  Structure structure;
+  std::vector<std::shared_ptr<const DataFile>> files;  ///< The model's own is first.
+
+  /// Throws `WeightError`.
+  void check_unchanged() const;
+};
+
+/// Throws as `read_structure` does.
+ParsedModel parse_model(const ModelSource& source);
+
+/// The name by which `reading_files` refers to a file: its resolved path, without the first slash.
+/// ONNX Runtime refuses absolute locations and links, and `Locations` has done the checking.
+std::string location_of(const DataFile& file);
+
+/// The model as ONNX Runtime can read it, with its weights where they are.
+ModelSource reading_files(const ModelSource& source, const Structure& structure);
+
+/// The model for a session that is handed all its weights. It depends on no file of the user's.
+ModelSource without_files(const ModelSource& source, const Structure& structure);
+
+/// Opens a session whose own allocations count in `budget`.
+std::unique_ptr<Session> open_session(const Provider& provider, const Blueprint& blueprint,
+                                      const std::shared_ptr<Budget>& budget,
+                                      std::optional<StreamHandle> stream = {});
+
+}  // namespace ortlane
