@@ -39,7 +39,7 @@ double norm_of(const Outputs& outputs) {
 
 /// Reads the file, or its first `limit` bytes, on many threads. Returns how much that was.
 std::uint64_t read_through(const platform::File& file, std::uint64_t limit) {
-  constexpr std::size_t kBlock = std::size_t{4} << 20U;
+  constexpr std::size_t kBlock = std::size_t{2} << 20U;
   const auto bytes = std::min<std::uint64_t>(file.stamp().size, limit);
   const auto budget = std::make_shared<Budget>(nullptr, 0);
   std::atomic<std::uint64_t> next = 0;

@@ -124,7 +124,7 @@ class CuFileReader final : public ChunkReader {
     }
     for (const Piece& piece : chunk.pieces) {
       if (handle_->read(piece.offset, piece.to, piece.bytes)) continue;
-      fail(ErrorCode::unavailable, "cuFile could not read {}.", chunk.file->name());
+      fail(ErrorCode::unavailable, "cuFile could not read {}", chunk.file->name());
     }
   }
 
@@ -140,22 +140,25 @@ cuda::CuFile start_cufile(Device& device) {
   const auto path = load_nvidia_library("libcufile.so.0");
   const auto library = path.empty() ? std::nullopt : platform::Library::open(path);
   if (!library || std::endian::native != std::endian::little) {
-    fail(ErrorCode::unavailable,
-         "direct_storage needs libcufile.so.0. Install it: `pip install nvidia-cufile`. Or set "
-         "direct_storage to \"auto\".");
+    fail(ErrorCode::unavailable, "libcufile.so.0 is missing (pip install nvidia-cufile)");
   }
   const OnDevice current(device);
   return cuda::CuFile(*library);
 }
 
-/// Reads the chunks of the user's own files through cuFile, and removes them. Returns the route,
-/// which is empty if cuFile was not used.
-std::string read_through_cufile(std::vector<Chunk>& chunks,
-                                const std::map<const DataFile*, bool>& cold, Device& device,
-                                const Options& options) {
+struct CuFileOutcome {
+  std::string route{};    ///< Empty if cuFile read nothing.
+  std::string refusal{};  ///< Why not, if it was asked to.
+};
+
+/// Reads the chunks of the user's own files through cuFile, and removes them.
+CuFileOutcome read_through_cufile(std::vector<Chunk>& chunks,
+                                  const std::map<const DataFile*, bool>& cold, Device& device,
+                                  const Options& options) {
   const bool asked = options.direct_storage == DirectStorage::on;
-  if (!asked && (options.direct_storage == DirectStorage::off || !platform::has_nvidia_fs()))
+  if (options.direct_storage == DirectStorage::off || !(asked || platform::has_nvidia_fs())) {
     return {};
+  }
   const auto theirs = std::ranges::stable_partition(chunks, [&](const Chunk& chunk) {
     return chunk.file->path().empty() || !(asked || cold.at(chunk.file));
   });
@@ -165,10 +168,10 @@ std::string read_through_cufile(std::vector<Chunk>& chunks,
     read_chunks(theirs, kMaxThreads, options,
                 [&] { return std::make_unique<CuFileReader>(device, api); });
     chunks.erase(theirs.begin(), theirs.end());
-    return api.route();
+    return {.route = api.route()};
   } catch (const Error& failure) {
-    if (asked || failure.code() != ErrorCode::unavailable) throw;
-    return {};
+    if (failure.code() != ErrorCode::unavailable) throw;
+    return {.refusal = asked ? failure.what() : ""};
   }
 }
 
@@ -192,7 +195,8 @@ LoadedWeights read_to_device(std::span<const Weight> weights, const std::shared_
   }
 
   auto chunks = cut_into_chunks(weights, targets);
-  loaded.route = read_through_cufile(chunks, cold, budget->device(), options);
+  const auto cufile = read_through_cufile(chunks, cold, budget->device(), options);
+  loaded.route = cufile.route;
   if (chunks.empty() && !loaded.route.empty()) return loaded;
   // Reads from a disk wait rather than compute, so they gain from more threads than cores.
   const bool waits = std::ranges::any_of(cold, [](const auto& file) { return file.second; });
@@ -200,6 +204,7 @@ LoadedWeights read_to_device(std::span<const Weight> weights, const std::shared_
   read_chunks(chunks, waits ? kMaxThreads : std::min(platform::core_count(), kMaxThreads), options,
               [&] { return std::make_unique<StagingReader>(budget, cold, read_directly); });
   if (loaded.route.empty()) loaded.route = read_directly ? "direct I/O" : "plain reads";
+  if (!cufile.refusal.empty()) loaded.route += ", because " + cufile.refusal;
   return loaded;
 }
 

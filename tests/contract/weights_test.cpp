@@ -4,6 +4,7 @@
 
 #include "platform/file.h"
 #include "platform/files.h"
+#include "platform/process.h"
 #include "support/fixture.h"
 #include "support/model_writer.h"
 
@@ -426,8 +427,11 @@ TEST_P(Weights, CuFileSaysWhichWayItWent) {
   const Model model = load_file("model.onnx", {.direct_storage = DirectStorage::on});
   EXPECT_TRUE(adds(model, {w}));
   const std::string route = model.report().weights.route;
-  EXPECT_NE(route, "plain reads");
-  EXPECT_TRUE(platform::has_nvidia_fs() || route.find("compatibility mode") != std::string::npos);
+  if (platform::environment("CUFILE_FORCE_COMPAT_MODE") == "true") {
+    EXPECT_EQ(route, "cuFile in compatibility mode, through host memory");
+  }
+  EXPECT_NE(route, "plain reads") << "It must say why cuFile was not used.";
+  EXPECT_TRUE(platform::has_nvidia_fs() || route != "GPUDirect Storage");
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ template <class Function>
 Function* find(const platform::Library& library, const char* name) {
   auto* function = library.function<Function>(name);
   if (function == nullptr) {
-    fail(ErrorCode::unavailable, "{} has no {}.", library.path().string(), name);
+    fail(ErrorCode::unavailable, "{} has no {}", library.path().string(), name);
   }
   return function;
 }
@@ -47,14 +47,13 @@ CuFile::CuFile(const platform::Library& library)
       deregister_(find<void(void*)>(library, "cuFileHandleDeregister")),
       read_(find<std::remove_pointer_t<decltype(read_)>>(library, "cuFileRead")) {
   if (const int error = find<Status()>(library, "cuFileDriverOpen")().error; error != 0) {
-    fail(ErrorCode::unavailable, "cuFile did not start: error {}. Check it with gdscheck -p.",
-         error);
+    fail(ErrorCode::unavailable, "cuFile did not start: error {} (see gdscheck -p)", error);
   }
   platform::watch_exit();
   DriverProperties properties{};
   const bool known =
       find<Status(DriverProperties*)>(library, "cuFileDriverGetProperties")(&properties).error == 0;
-  if (!platform::has_nvidia_fs()) {
+  if (!platform::has_nvidia_fs() || platform::environment("CUFILE_FORCE_COMPAT_MODE") == "true") {
     route_ = "cuFile in compatibility mode, through host memory";
   } else if (known && (properties.control_flags & kAllowsCompatibilityMode) == 0) {
     route_ = "GPUDirect Storage";
@@ -66,7 +65,8 @@ CuFile::CuFile(const platform::Library& library)
 CuFile::Handle::Handle(const CuFile& api, const platform::File& file) : api_(api) {
   Description description{.descriptor = file.descriptor()};
   if (const int error = api.register_(&handle_, &description).error; error != 0) {
-    fail(ErrorCode::unavailable, "cuFile does not take the file: error {}.", error);
+    fail(ErrorCode::unavailable, "cuFile does not take the file: error {} (see gdscheck -p)",
+         error);
   }
 }
 
