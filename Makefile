@@ -43,7 +43,8 @@ test-build: .venv/.dev
 	$(CMAKE) --build build/release -j $(JOBS)
 
 test: test-build build/models/ocr.onnx
-	build/release/bin/ortlane_tests --gtest_brief=1
+	build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
+	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
 
 bench: test-build build/models/ocr.onnx build/models/chess.onnx

@@ -19,9 +19,23 @@ std::shared_ptr<const Block> Arena::Lease::slab() const {
   return arena_->slabs_.at(arena_->ranges_.at(data_).slab);
 }
 
+/// Host memory becomes results, and a small one that is held must not keep a large slab from
+/// `trim`.
+std::size_t Arena::largest_slab_for(std::size_t bytes) const {
+  return space_ == Space::host ? std::max(kMinSlab, 16 * std::min(bytes, SIZE_MAX / 16)) : SIZE_MAX;
+}
+
+Arena::FreeRanges::iterator Arena::best_fit(std::size_t bytes) {
+  const std::size_t largest = largest_slab_for(bytes);
+  auto fit = free_.lower_bound({bytes, nullptr});
+  while (fit != free_.end() && ranges_.at(fit->second).slab_bytes > largest) ++fit;
+  return fit;
+}
+
 void Arena::grow(std::size_t bytes) {
   const std::size_t rounded = growth_ == Growth::roomy ? size_class(bytes) : bytes;
-  const std::size_t spare = std::max(rounded, std::min(size_ / 4, kMaxSpare));
+  const std::size_t spare =
+      std::max(rounded, std::min({size_ / 4, kMaxSpare, largest_slab_for(bytes) / 2}));
   const bool small = growth_ == Growth::tight && spare < kMinSlab / 2;
   const std::size_t wanted = round_up(spare, small ? kSmallSlab : kMinSlab);
   std::shared_ptr<const Block> slab;
@@ -30,7 +44,7 @@ void Arena::grow(std::size_t bytes) {
   } catch (const AllocationError&) {
     slab = std::make_shared<Block>(budget_, space_, bytes);
   }
-  ranges_[slab->data()] = {.bytes = slab->size(), .slab = slab->data()};
+  ranges_[slab->data()] = {.bytes = slab->size(), .slab = slab->data(), .slab_bytes = slab->size()};
   free_.emplace(slab->size(), slab->data());
   size_ += slab->size();
   slabs_[slab->data()] = slab;
@@ -40,10 +54,10 @@ std::byte* Arena::allocate(std::size_t bytes) {
   // The first bound stops a size near the type's limit from wrapping round.
   bytes = round_up(std::clamp(bytes, std::size_t{1}, std::size_t{1} << 60U));
   const std::lock_guard lock(mutex_);
-  auto fit = free_.lower_bound({bytes, nullptr});
+  auto fit = best_fit(bytes);
   if (fit == free_.end()) {
     grow(bytes);
-    fit = free_.lower_bound({bytes, nullptr});
+    fit = best_fit(bytes);
   }
   auto entry = free_.extract(fit);
   const auto [available, start] = entry.value();
@@ -52,7 +66,9 @@ std::byte* Arena::allocate(std::size_t bytes) {
   range->second.free = false;
   if (available > bytes) {
     ranges_.emplace_hint(std::next(range), start + bytes,
-                         Range{.bytes = available - bytes, .slab = range->second.slab});
+                         Range{.bytes = available - bytes,
+                               .slab = range->second.slab,
+                               .slab_bytes = range->second.slab_bytes});
     entry.value() = {available - bytes, start + bytes};
     free_.insert(std::move(entry));
   }

@@ -49,9 +49,14 @@ class Arena : public std::enable_shared_from_this<Arena> {
   struct Range {
     std::size_t bytes = 0;
     std::byte* slab = nullptr;
+    std::size_t slab_bytes = 0;
     bool free = true;
   };
 
+  using FreeRanges = std::set<std::pair<std::size_t, std::byte*>>;
+
+  std::size_t largest_slab_for(std::size_t bytes) const;
+  FreeRanges::iterator best_fit(std::size_t bytes);
   std::byte* allocate(std::size_t bytes);
   void release(std::byte* start) noexcept;
   void grow(std::size_t bytes);
@@ -63,7 +68,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   mutable std::mutex mutex_;
   std::map<std::byte*, std::shared_ptr<const Block>> slabs_;
   std::map<std::byte*, Range> ranges_;
-  std::set<std::pair<std::size_t, std::byte*>> free_;
+  FreeRanges free_;
   std::size_t size_ = 0;
   bool closed_ = false;
 };

@@ -2,9 +2,8 @@
 
 import numpy as np
 import onnx
-import pytest
-
 import ortlane
+import pytest
 
 
 @pytest.fixture

@@ -46,6 +46,16 @@ TEST(Arena, AHeldSlabSurvivesTrim) {
   EXPECT_EQ(budget->used(), 0U);
 }
 
+TEST(Arena, ASmallHostLeaseDoesNotKeepALargeSlab) {
+  const auto arena = std::make_shared<Arena>(std::make_shared<Budget>(nullptr, 0), Space::host);
+  {
+    const Arena::Lease peak(arena, 100'000'000);
+  }
+  const Arena::Lease result(arena, 4);
+  arena->trim();
+  EXPECT_LT(arena->size(), 3'000'000U);
+}
+
 TEST(Arena, GrowingShapesHoldABoundedMultipleOfTheLargest) {
   const auto arena = std::make_shared<Arena>(std::make_shared<Budget>(nullptr, 0), Space::host);
   for (std::size_t step = 1; step <= 1000; ++step) const Arena::Lease lease(arena, step * 100'000);

@@ -4,7 +4,7 @@ import dataclasses
 from collections import Counter
 from typing import Any
 
-from .. import Fallback, Report
+from .. import Fallback, Report, WeightsReport
 from .providers import CUDA
 from .stock import onnxruntime
 
@@ -28,6 +28,7 @@ def stock_report(session: Any, reason: str) -> Report:
         runtime_path=onnxruntime.__path__[0],
         lanes=0,
         memory_limit=0,
+        weights=WeightsReport(0, "ONNX Runtime", "unused"),
         plans=[],
         fallbacks=[Fallback("session", reason)],
         notices=[],
