@@ -150,11 +150,11 @@ class Suite {
     const auto show = [&](std::string_view when) {
       const Stats stats = bench.model().stats();
       Device* device = bench.device();
-      say(format(
-          "minilm, 8 callers, {}: process {}, pinned {}, model on device {}, whole device {}", when,
-          describe_bytes(platform::resident_memory().now), describe_bytes(stats.pinned_bytes),
-          describe_bytes(stats.device_bytes),
-          describe_bytes(device != nullptr ? device->total_bytes() - device->free_bytes() : 0)));
+      const std::size_t whole =
+          device != nullptr ? device->total_bytes() - device->free_bytes() : 0;
+      say(format("minilm, 8 callers, {}, in KiB: process {}, pinned {}, model {}, whole GPU {}",
+                 when, platform::resident_memory().now >> 10U, stats.pinned_bytes >> 10U,
+                 stats.device_bytes >> 10U, whole >> 10U));
     };
     call(4'000);
     show("warm");

@@ -14,8 +14,6 @@ export ORTLANE_BUILD=$PWD/build/gpu ORTLANE_MODELS=${ORTLANE_MODELS:-$PWD/build/
 export ORTLANE_CACHE_DIR=$ORTLANE_BUILD/cache ORTLANE_REQUIRE_GPU=1 ORT_DISABLE_TELEMETRY=1
 export PYTHONPATH=$ORTLANE_BUILD/python${PYTHONPATH:+:$PYTHONPATH}
 export LD_LIBRARY_PATH=$ORTLANE_BUILD/lib:$ORTLANE_BUILD/runtime${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-# Without the driver for GPUDirect Storage, cuFile refuses some disks unless it is told this.
-[ -d /proc/driver/nvidia-fs ] || export CUFILE_FORCE_COMPAT_MODE=true
 bin=$ORTLANE_BUILD/bin logs=${OUT:-build/gpu-logs}
 mkdir -p "$logs"
 python3 scripts/link_runtime.py "$ORTLANE_BUILD/runtime" || exit 1

@@ -90,6 +90,7 @@ def test_ports_and_metadata_are_those_of_onnxruntime() -> None:
 
 def test_every_option_of_the_library_is_a_keyword() -> None:
     keywords = list(inspect.signature(ortlane.Model).parameters)[1:]
+    keywords.remove("progress")  # A function, and so not among the options that text can set.
     assert keywords == ortlane._core.option_names()
 
 

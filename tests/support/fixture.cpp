@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <mutex>
 #include <random>
 
 #include "api/load.h"
@@ -135,8 +136,15 @@ Subject Contract::open(const std::string& name, const Options& options, Quirk qu
   stock.threads = 1;
   // The default search takes seconds for each shape.
   stock.provider_options.try_emplace("cudnn_conv_algo_search", "HEURISTIC");
-  return {load(source, options, quirk),
-          plain_rival(source, stock, GetParam() == Target::cuda ? device_ : nullptr)};
+  // One call at a time: each concurrent one would get cuBLAS handles of its own, and under
+  // compute-sanitizer it takes minutes to destroy many.
+  const auto plain =
+      [run = plain_rival(source, stock, GetParam() == Target::cuda ? device_ : nullptr),
+       mutex = std::make_shared<std::mutex>()](const Inputs& inputs) {
+        const std::lock_guard lock(*mutex);
+        return run(inputs);
+      };
+  return {load(source, options, quirk), plain};
 }
 
 void Contract::expect_replays(const Model& model) const {

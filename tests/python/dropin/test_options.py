@@ -107,7 +107,7 @@ def test_a_load_that_needs_an_unseen_setting_falls_back(stock, tmp_path):
     options.add_external_initializers(["w"], [weights])
     with pytest.warns(FallbackWarning, match="ortlane cannot load it"):
         session = ortlane.InferenceSession(model, options)
-    assert_left_to_stock(session, stock, "keeps weights in")
+    assert_left_to_stock(session, stock, "Set base_dir")
 
 
 def test_the_patch_sees_any_config_key_and_fixed_dimensions(patch, loads, path, stock):
