@@ -133,7 +133,8 @@ int load_bench_command(const BenchArguments& arguments) {
     Json& row = rows.emplace_back(nlohmann::json(trial));
     row.update({{"name", each.name},
                 {"speedup", plain.load_seconds / trial.load_seconds},
-                {"disk_share", disk && each.cold ? Json(speed / *disk) : Json()},
+                {"disk_share",
+                 disk && each.cold && trial.route != "mapping" ? Json(speed / *disk) : Json()},
                 {"pcie_share", pcie ? Json(speed / *pcie) : Json()},
                 {"same_result", same}});
   }

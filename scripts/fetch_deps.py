@@ -35,3 +35,5 @@ async def fetch(folder: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(fetch(Path(sys.argv[1]).resolve(), sys.argv[2:]))
+    # rattler's threads sometimes abort an interpreter that is shutting down.
+    os._exit(0)

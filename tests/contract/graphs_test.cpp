@@ -50,8 +50,15 @@ TEST_P(OnGpu, ConcurrentCallersGainLanes) {
     return plans.empty() ? 0 : plans[0].graphs;
   };
   on_threads(6, [&](int) {
+    // The oracle's answers come first, so that the callers meet in our model and not in it.
+    std::vector<std::pair<Inputs, Outputs>> calls;
+    while (calls.size() < 5) {
+      const Inputs inputs{{"x", floats({1, 4096})}};
+      calls.emplace_back(inputs, subject.plain(inputs));
+    }
     for (int call = 0; call < 20'000 && (call < 100 || lanes_in_use() < 3); ++call) {
-      ASSERT_TRUE(subject.matches({{"x", floats({1, 4096})}}));
+      const auto& [inputs, wanted] = calls[call % calls.size()];
+      ASSERT_TRUE(same(subject.model.run(inputs), wanted));
     }
   });
   EXPECT_EQ(lanes_in_use(), 3);
