@@ -25,7 +25,8 @@ Mapping::~Mapping() { munmap(data_, bytes_); }
 void Mapping::fetch(std::uint64_t offset, std::size_t bytes) const {
   const std::size_t lead = offset % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   std::byte* start = data_ + offset - lead;
-  if (madvise(start, lead + bytes, kPopulateRead) != 0) madvise(start, lead + bytes, MADV_WILLNEED);
+  madvise(start, lead + bytes, MADV_WILLNEED);  // One large read, where faults make many small.
+  madvise(start, lead + bytes, kPopulateRead);
   madvise(start, lead + bytes, MADV_DONTNEED);
 }
 

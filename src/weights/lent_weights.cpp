@@ -13,16 +13,15 @@ constexpr std::chrono::milliseconds kSweepInterval(5);
 
 class Fetcher final : public ChunkReader {
  public:
-  explicit Fetcher(const std::map<const DataFile*, platform::Mapping>& mappings)
-      : mappings_(mappings) {}
+  explicit Fetcher(const std::map<const DataFile*, const platform::Mapping*>& cold) : cold_(cold) {}
 
   void read(const Chunk& chunk) override {
-    const auto mapping = mappings_.find(chunk.file);
-    if (mapping != mappings_.end()) mapping->second.fetch(chunk.extent.start, chunk.extent.size());
+    const auto found = cold_.find(chunk.file);
+    if (found != cold_.end()) found->second->fetch(chunk.extent.start, chunk.extent.size());
   }
 
  private:
-  const std::map<const DataFile*, platform::Mapping>& mappings_;
+  const std::map<const DataFile*, const platform::Mapping*>& cold_;
 };
 
 }  // namespace
@@ -44,8 +43,12 @@ std::byte* LentWeights::start_of(const DataFile& file) {
 LentWeights::LentWeights(std::span<const Weight> weights, const Options& options) {
   std::vector<std::byte*> places;
   for (const Weight& weight : weights) places.push_back(start_of(*weight.file) + weight.offset);
+  std::map<const DataFile*, const platform::Mapping*> cold;
+  for (const auto& [file, mapping] : mappings_) {
+    if (DataFile::Reader(*file).file()->is_cold()) cold[file] = &mapping;
+  }
   read_chunks(cut_into_chunks(weights, places), kMaxThreads, options,
-              [&] { return std::make_unique<Fetcher>(mappings_); });
+              [&] { return std::make_unique<Fetcher>(cold); });
   for (std::size_t index = 0; index < weights.size(); ++index) {
     const Weight& weight = weights[index];
     tensors_.push_back({weight.name, Tensor::wrap(places[index], weight.dtype, weight.shape)});
