@@ -80,6 +80,7 @@ TEST_P(OnGpu, ADeviceBufferIsWrittenInStreamOrder) {
     for (int call = 0; call < 12; ++call) {
       const Inputs inputs{{"x", floats({4, 8})}};
       subject.model.run(inputs, {.into = {{"y", y}}, .stream = stream.handle()});
+      calls.emplace_back(inputs, stream.read(y));
       stream.dawdle();  // The next run must not overwrite y before this read.
       calls.emplace_back(inputs, stream.read(y));
     }
