@@ -28,6 +28,8 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING \
 comma := ,
 SANITIZER ?= address,undefined
 SANITIZED := build/$(firstword $(subst $(comma), ,$(SANITIZER)))
+# The sanitizers of older compilers cannot start under newer kernels' address randomisation.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: build demo test test-build bench lint format sanitize gpu-bundle clean
 
@@ -66,7 +68,7 @@ format: .venv/.dev
 sanitize: .venv/.dev build/models/ocr.onnx
 	$(CONFIGURE) -B $(SANITIZED) -DORTLANE_BUILD_TESTS=ON -DORTLANE_SANITIZE=$(SANITIZER)
 	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
-	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 setarch -R \
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(FIXED_ADDRESSES) \
 	  $(SANITIZED)/bin/ortlane_tests --gtest_brief=1 --gtest_filter='-*/cuda'
 
 gpu-bundle: test-build build/models/ocr.onnx
