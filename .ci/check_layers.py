@@ -6,7 +6,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # Each may use those before it.
-LAYERS = "core platform cache onnx io device runtime weights exec schedule api tools".split()  # noqa: SIM905
+LAYERS = [
+    *("core", "platform", "cache", "onnx", "io", "device", "runtime", "weights"),
+    *("exec", "kernels", "rows", "schedule", "api", "tools"),
+]
 # Headers that only some folders may include.
 RESTRICTED = {
     r"cuda\w*\.h|cufile\.h|nvrtc\.h|device/cuda/(driver|cuda_graph)\.h": ("src/device/cuda/",),

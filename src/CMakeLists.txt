@@ -1,7 +1,7 @@
 # The library's code. The command and the tests link it whole, to reach what libortlane hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      core/*.cpp platform/*.cpp cache/*.cpp onnx/*.cpp device/*.cpp runtime/*.cpp weights/*.cpp
-     exec/*.cpp schedule/*.cpp api/*.cpp)
+     exec/*.cpp kernels/*.cpp rows/*.cpp schedule/*.cpp api/*.cpp)
 add_library(ortlane_objects OBJECT ${sources})
 target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}")

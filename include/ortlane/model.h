@@ -15,6 +15,7 @@
 #include "ortlane/options.h"
 #include "ortlane/port.h"
 #include "ortlane/report.h"
+#include "ortlane/sequence.h"
 #include "ortlane/slot.h"
 #include "ortlane/value.h"
 
@@ -41,6 +42,8 @@ class ORTLANE_API Model {
   const std::vector<Port>& outputs() const;
   /// Initializers that a call may override by passing them as inputs.
   const std::vector<Port>& overridable_initializers() const;
+  /// Of a pipeline: the outputs that a later model reads. A call gets them only by asking.
+  const std::vector<Port>& intermediates() const;
   const Metadata& metadata() const;
   Location device() const;
 
@@ -53,7 +56,16 @@ class ORTLANE_API Model {
   /// An input whose declared shape is fixed may be left out of `shapes`.
   Slot slot(const Shapes& shapes = {}) const;
 
-  /// Prepares every lane for calls with these inputs' shapes and these `options.outputs`.
+  /// Starts a sequence of a model that has the option `state`. State that `start` leaves out is
+  /// zeros. Its other inputs are copied to the device once, and feed every step.
+  Sequence sequence(const Inputs& start = {}) const;
+  /// One step of each of `sequences`, which get one row of the inputs each, in order. The outputs
+  /// have their rows in that order too. If it fails, no sequence has stepped.
+  Outputs run_sequences(std::span<const Sequence> sequences, const Inputs& inputs,
+                        const RunOptions& options = {}) const;
+
+  /// Prepares every lane for calls with these inputs' shapes and these `options.outputs`, in every
+  /// bucket of `max_batch` and `pad`. Inputs that leave out the state prepare for sequences' steps.
   void warm_up(const Inputs& examples, const RunOptions& options = {}) const;
   /// The same, with generated values: floats in [-1, 1], integers 0 or 1.
   void warm_up_shapes(const Shapes& shapes = {}, const RunOptions& options = {}) const;
@@ -72,6 +84,7 @@ class ORTLANE_API Model {
   void close() const;
 
  private:
+  friend class Pipeline;
   Engine& engine() const;
 
   std::shared_ptr<Engine> engine_;

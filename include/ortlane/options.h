@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "ortlane/export.h"
+#include "ortlane/preprocess.h"
 #include "ortlane/tensor.h"
 
 namespace ortlane {
@@ -66,6 +67,24 @@ struct ORTLANE_API Options {
   std::size_t max_queue = 1024;  ///< Requests waiting or running at once.
   WhenFull when_full = WhenFull::wait;
 
+  std::int64_t max_batch = 0;            ///< Rows that concurrent calls merge into. 0 is off.
+  std::chrono::nanoseconds max_delay{};  ///< How long a batch may wait for more rows.
+  std::vector<std::int64_t> buckets{};  ///< The sizes that batches are padded up to. Empty chooses.
+  /// For ports whose axis should not be found. `std::nullopt` says that a port has no rows.
+  std::map<std::string, std::optional<int>> batch_axis{};
+  bool assume_independent_rows = false;
+  /// For named dimensions, the sizes that they are padded up to.
+  std::map<std::string, std::vector<std::int64_t>> pad{};
+  std::map<std::string, double>
+      pad_values{};  ///< For inputs that `pad` should not fill with zeros.
+
+  std::map<std::string, Preprocessor> preprocess{};  ///< By the input that each one makes.
+  std::map<std::string, std::string> state{};  ///< Each input, and the output that feeds it next.
+  /// Inputs that are fixed at load, as host tensors. Numbers are converted to the input's type.
+  std::map<std::string, Tensor> constants{};
+  /// Of a `Pipeline`: each input, and what feeds it. "1.x" is the port x of the second model.
+  std::map<std::string, std::string> wires{};
+
   std::filesystem::path base_dir{};  ///< Where a model given as bytes has its external data.
   bool map_weights = false;          ///< On the CPU, map the files, which then must not change.
   DirectStorage direct_storage = DirectStorage::automatic;
@@ -82,6 +101,8 @@ struct ORTLANE_API Options {
   /// Sets a field from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE", and
   /// it and a list gain an entry with each call.
   void set(std::string_view name, std::string_view text);
+  /// The same for one entry of a map, whose key may hold any character.
+  void set(std::string_view name, std::string_view key, std::string_view text);
 };
 
 /// One field of `Options`, for front ends that build their flags from this list.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,6 +27,9 @@ struct ORTLANE_API Stats {
   std::uint64_t device_bytes = 0;  ///< What counts towards `memory_limit`.
   std::uint64_t peak_device_bytes = 0;
   std::uint64_t pinned_bytes = 0;
+  std::uint64_t batched_rows = 0;  ///< Callers' rows that ran under `max_batch`.
+  std::uint64_t padding_rows = 0;  ///< Those that filled their batches up to a bucket.
+  std::uint64_t sequences = 0;     ///< Open now.
 
   /// Every field, with its name.
   std::vector<std::pair<std::string_view, std::uint64_t>> items() const;
@@ -52,6 +56,19 @@ struct WeightsReport {
   std::string cache;        ///< Of the optimised graph: "hit", "stored", "not stored" or "unused".
 };
 
+struct BucketReport {
+  std::int64_t rows = 0;
+  std::uint64_t batches = 0;
+};
+
+/// How calls are merged.
+struct BatchingReport {
+  std::int64_t max_batch = 0;  ///< 0 when they are not.
+  /// Every bucket. Where batches are not padded, every size that has run.
+  std::vector<BucketReport> buckets;
+  std::map<std::string, int> axes;  ///< Of the ports that have rows.
+};
+
 /// What a model runs on, and which paths it takes.
 struct ORTLANE_API Report {
   std::string device;  ///< "cpu" or "cuda:N".
@@ -64,6 +81,7 @@ struct ORTLANE_API Report {
   int lanes = 0;
   std::uint64_t memory_limit = 0;
   WeightsReport weights;
+  BatchingReport batching;
   std::vector<PlanReport> plans;
   std::vector<Fallback> fallbacks;
   std::vector<std::string> notices;

@@ -20,7 +20,10 @@ std::vector<std::pair<std::string_view, std::uint64_t>> Stats::items() const {
           {"captures_failed", captures_failed},
           {"device_bytes", device_bytes},
           {"peak_device_bytes", peak_device_bytes},
-          {"pinned_bytes", pinned_bytes}};
+          {"pinned_bytes", pinned_bytes},
+          {"batched_rows", batched_rows},
+          {"padding_rows", padding_rows},
+          {"sequences", sequences}};
 }
 
 std::string Report::text() const {
@@ -38,6 +41,15 @@ std::string Report::text() const {
   }
   line("requests", format("{}: {} replayed, {} eager, {} failed", stats.requests,
                           stats.graph_replays, stats.eager_runs, stats.failed_requests));
+  if (batching.max_batch > 0) {
+    std::vector<std::string> used;
+    for (const auto& [rows, batches] : batching.buckets) {
+      if (batches > 0) used.push_back(format("{} of {}", batches, rows));
+    }
+    line("batches",
+         format("up to {} rows: {}; {} rows and {} of padding", batching.max_batch,
+                used.empty() ? "none yet" : join(used), stats.batched_rows, stats.padding_rows));
+  }
   if (memory_limit > 0) {
     line("memory", format("{} of {} on the device, {} pinned", describe_bytes(stats.device_bytes),
                           describe_bytes(memory_limit), describe_bytes(stats.pinned_bytes)));
@@ -67,9 +79,14 @@ std::string Report::json() const {
       {"lanes", lanes},
       {"memory_limit", memory_limit},
       {"weights", {{"bytes", weights.bytes}, {"route", weights.route}, {"cache", weights.cache}}},
+      {"batching",
+       {{"max_batch", batching.max_batch}, {"buckets", Json::array()}, {"axes", batching.axes}}},
       {"plans", Json::array()},
       {"fallbacks", Json::array()},
       {"notices", notices}};
+  for (const auto& [rows, batches] : batching.buckets) {
+    all["batching"]["buckets"].push_back({{"rows", rows}, {"batches", batches}});
+  }
   for (const auto& plan : plans) {
     all["plans"].push_back({{"inputs", plan.inputs},
                             {"graphs", plan.graphs},

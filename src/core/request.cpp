@@ -16,15 +16,6 @@ std::string list_names(const std::vector<Port>& ports) {
   return names.empty() ? "none" : join(names);
 }
 
-std::size_t find_output(const Signature& signature, std::string_view name) {
-  const auto found = std::ranges::find(signature.outputs, name, &Port::name);
-  if (found == signature.outputs.end()) {
-    fail(kInvalid, "The model has no output {}. Its outputs are {}.", quote(name),
-         list_names(signature.outputs));
-  }
-  return static_cast<std::size_t>(found - signature.outputs.begin());
-}
-
 void check_location(std::string_view role, const Port& port, Location given, Location device) {
   if (!given.on_host() && given != device) {
     fail(kInvalid, "{} {} is on {}, but the model is on {}. Move it there, or to the host.", role,
@@ -112,8 +103,8 @@ std::vector<const Input*> check_feeds(const Signature& signature, Location devic
 
 std::vector<Fetch> check_fetches(const Signature& signature, Location device,
                                  const RunOptions& options) {
-  std::vector<Fetch> fetches(options.outputs.empty() ? signature.outputs.size()
-                                                     : options.outputs.size());
+  const std::size_t listed = signature.outputs.size() - signature.unlisted_outputs;
+  std::vector<Fetch> fetches(options.outputs.empty() ? listed : options.outputs.size());
   for (std::size_t index = 0; index < fetches.size(); ++index) {
     fetches[index].port = index;
     if (options.outputs.empty()) continue;
@@ -125,8 +116,7 @@ std::vector<Fetch> check_fetches(const Signature& signature, Location device,
   }
   for (auto& fetch : fetches) {
     const Port& port = signature.outputs[fetch.port];
-    fetch.on_device = options.keep_on_device && !device.on_host() &&
-                      port.kind == Value::Kind::tensor && port.dtype != DType::string;
+    fetch.on_device = options.keep_on_device && !device.on_host() && is_numeric_tensor(port);
   }
   for (const auto& [name, tensor] : options.into) {
     const std::size_t index = find_output(signature, name);
@@ -166,6 +156,19 @@ std::size_t find_feed(const Signature& signature, std::string_view name) {
   }
   fail(kInvalid, "The model has no input {}. Its inputs are {}.", quote(name),
        list_names(signature.inputs));
+}
+
+std::size_t find_output(const Signature& signature, std::string_view name) {
+  const auto found = std::ranges::find(signature.outputs, name, &Port::name);
+  if (found == signature.outputs.end()) {
+    fail(kInvalid, "The model has no output {}. Its outputs are {}.", quote(name),
+         list_names(signature.outputs));
+  }
+  return static_cast<std::size_t>(found - signature.outputs.begin());
+}
+
+bool is_numeric_tensor(const Port& port) {
+  return port.kind == Value::Kind::tensor && port.dtype != DType::string;
 }
 
 Request check_request(const Signature& signature, Location device, const Inputs& inputs,

@@ -20,6 +20,8 @@ struct Signature {
   std::vector<Port> initializers;
   std::vector<Port> outputs;
   Metadata metadata;
+  /// How many of the last outputs a call gets only by asking for them.
+  std::size_t unlisted_outputs = 0;
 
   /// Feeds are the inputs, followed by the initializers that a call may override.
   std::size_t feed_count() const { return inputs.size() + initializers.size(); }
@@ -41,12 +43,22 @@ struct Patience {
   const std::function<bool()>* interrupted = nullptr;
 };
 
+/// Whether a request may have a plan.
+enum class Planning {
+  earned,
+  /// A step of state that grows: its shapes will not come back. Its device inputs are complete, and
+  /// its device results may stay in the memory where they were computed.
+  never,
+  trial,  ///< It runs eagerly to learn something of the model, and counts in no statistic.
+};
+
 /// A call that has been checked against a signature. It points into the caller's arguments.
 struct Request {
   std::vector<const Input*> feeds;  ///< One for each of the signature's; null when left out.
   std::vector<Fetch> fetches;
   std::optional<StreamHandle> stream{};
   Patience patience{};
+  Planning planning = Planning::earned;
 
   /// Whether it has an input or an output buffer in the caller's device memory.
   bool brings_device_memory() const;
@@ -65,6 +77,12 @@ void check_destinations(const Signature& signature, const Request& request,
 
 /// The index of the feed called `name`. Throws, naming those there are, if there is none.
 std::size_t find_feed(const Signature& signature, std::string_view name);
+
+/// The same for an output.
+std::size_t find_output(const Signature& signature, std::string_view name);
+
+/// Whether a port is a tensor of anything but strings.
+bool is_numeric_tensor(const Port& port);
 
 /// Whether a feed is given, and is a device tensor.
 bool is_on_device(const Input* feed);

@@ -73,6 +73,15 @@ class Device {
   /// Enqueues a copy. Pinned memory must stay unchanged, and pageable memory valid, until it ends.
   virtual void copy(Copy kind, void* to, const void* from, std::size_t bytes,
                     StreamHandle stream) = 0;
+  /// The same for `count` ranges of `bytes` each, whose starts lie a pitch apart.
+  virtual void copy_strided(Copy kind, void* to, std::size_t to_pitch, const void* from,
+                            std::size_t from_pitch, std::size_t bytes, std::size_t count,
+                            StreamHandle stream) {
+    for (std::size_t index = 0; index < count; ++index) {
+      copy(kind, static_cast<std::byte*>(to) + index * to_pitch,
+           static_cast<const std::byte*>(from) + index * from_pitch, bytes, stream);
+    }
+  }
   virtual void record(EventHandle event, StreamHandle stream) = 0;
   /// Later work on `stream` waits for the event's latest record. The host does not.
   virtual void enqueue_wait(StreamHandle stream, EventHandle event) = 0;

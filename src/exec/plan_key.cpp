@@ -11,10 +11,6 @@ namespace {
 // repeats.
 constexpr std::size_t kMaxKeyedBytes = 1024;
 
-bool is_numeric_tensor(const Port& port) {
-  return port.kind == Value::Kind::tensor && port.dtype != DType::string;
-}
-
 void append(std::string& key, const void* data, std::size_t bytes) {
   if (bytes > 0) key.append(static_cast<const char*>(data), bytes);
 }

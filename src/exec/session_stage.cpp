@@ -35,6 +35,7 @@ class SessionStage final : public Stage {
         session_(std::move(opened.session)) {}
 
   const Signature& signature() const override { return session_->signature(); }
+  Device* device() const override { return provider_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
   std::vector<Value> run(const Request& request) override { return session_->run(request); }
 

@@ -18,6 +18,8 @@ struct CaptureRules {
   std::string blocker;  ///< Why the stage can never be captured, or empty.
   std::vector<FeedRole> feeds;
   bool sealed = true;  ///< Each plan needs a session of its own.
+  /// False for a lone kernel, which runs however the stage beside it does.
+  bool worth_a_graph = true;
 };
 
 /// Work with ports that can be run eagerly and, rules permitting, captured.
@@ -29,6 +31,8 @@ class Stage {
   virtual ~Stage() = default;
 
   virtual const Signature& signature() const = 0;
+  /// Null for the CPU.
+  virtual Device* device() const = 0;
   virtual const CaptureRules& capture_rules() const = 0;
 
   /// As `Session::run`, from any number of threads.

@@ -1,5 +1,6 @@
 #include "device/cuda/cuda_device.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
@@ -18,6 +19,8 @@ namespace {
 constexpr const char* kForked =
     "CUDA was started before this process was forked, and cannot be used in it. Load models after "
     "the fork, or start workers with spawn.";
+
+constexpr std::size_t kMaxPitch = INT32_MAX;
 
 CUstream as_stream(StreamHandle stream) { return static_cast<CUstream>(stream); }
 CUevent as_event(EventHandle event) { return static_cast<CUevent>(event); }
@@ -113,6 +116,26 @@ class CudaDevice final : public Device {
       check(call(api_.cuMemcpyDtoDAsync, as_address(to), as_address(from), bytes, on),
             "copy a device tensor");
     }
+  }
+
+  void copy_strided(Copy kind, void* to, std::size_t to_pitch, const void* from,
+                    std::size_t from_pitch, std::size_t bytes, std::size_t count,
+                    StreamHandle stream) override {
+    if (count == 1 || std::max(to_pitch, from_pitch) > kMaxPitch) {
+      return Device::copy_strided(kind, to, to_pitch, from, from_pitch, bytes, count, stream);
+    }
+    CUDA_MEMCPY2D ranges{};
+    ranges.srcMemoryType = kind == Copy::upload ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    ranges.srcHost = from;
+    ranges.srcDevice = as_address(from);
+    ranges.srcPitch = from_pitch;
+    ranges.dstMemoryType = kind == Copy::download ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    ranges.dstHost = to;
+    ranges.dstDevice = as_address(to);
+    ranges.dstPitch = to_pitch;
+    ranges.WidthInBytes = bytes;
+    ranges.Height = count;
+    check(call(api_.cuMemcpy2DAsync, &ranges, as_stream(stream)), "copy part of a tensor");
   }
 
   void record(EventHandle event, StreamHandle stream) override {

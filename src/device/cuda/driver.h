@@ -13,6 +13,7 @@ namespace ortlane::cuda {
   X(cuDevicePrimaryCtxRetain) X(cuDeviceGraphMemTrim) X(cuCtxGetCurrent) X(cuCtxSetCurrent)      \
   X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo) X(cuMemHostRegister) X(cuMemHostUnregister)         \
   X(cuPointerGetAttribute) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync)        \
+  X(cuMemcpy2DAsync)                                                                             \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamSynchronize)                   \
   X(cuStreamWaitEvent) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuStreamIsCapturing)      \
   X(cuThreadExchangeStreamCaptureMode)                                                           \

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "exec/stage.h"
+
+namespace ortlane {
+
+/// Where a value comes from: an output of an earlier part, or else a feed of the whole circuit.
+struct Source {
+  std::optional<std::size_t> part{};
+  std::size_t port = 0;
+
+  auto operator<=>(const Source&) const = default;
+};
+
+/// What feeds what, apart from whatever does the work.
+struct Wiring {
+  Signature signature;
+  /// For each part, the source of each of its feeds.
+  std::vector<std::vector<Source>> feeds;
+  std::vector<Source> outputs;  ///< For each of the signature's.
+};
+
+/// Stages in the order in which they run, and their wiring. A plain model is a circuit of one.
+struct Circuit {
+  std::vector<std::shared_ptr<Stage>> parts;
+  Wiring wiring;
+
+  static Circuit of(std::shared_ptr<Stage> stage);
+
+  const Signature& signature() const { return wiring.signature; }
+  const Port& port(const Source& source) const {
+    return source.part ? parts[*source.part]->signature().outputs[source.port]
+                       : signature().feed(source.port);
+  }
+  /// The first GPU among the parts, or null. Callers' device tensors are there.
+  Device* device() const;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "exec/circuit.h"
+#include "exec/runner.h"
+#include "ortlane/options.h"
+#include "rows/layout.h"
+
+namespace ortlane {
+
+/// Finds the rows of each port, and shows from the graphs and by trial runs of `runner` that no
+/// row's answer depends on another. Throws `unsupported`, naming the node or output, if it cannot.
+/// It follows `options.batch_axis` and `options.assume_independent_rows`.
+RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options& options,
+                          std::vector<std::string>& notices);
+
+/// Finds the axes of each dimension in `options.pad`. Throws `invalid_argument` for one that no
+/// input has, or that is the batch axis of `rows`.
+std::vector<PaddedDimension> find_padded_dimensions(Runner& runner, const Options& options,
+                                                    const RowLayout* rows,
+                                                    std::vector<std::string>& notices);
+
+}  // namespace ortlane
