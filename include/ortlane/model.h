@@ -55,6 +55,8 @@ class ORTLANE_API Model {
 
   /// An input whose declared shape is fixed may be left out of `shapes`.
   Slot slot(const Shapes& shapes = {}) const;
+  /// Host memory of zeros, to reuse as an input or with `into`. For a GPU it is pinned.
+  Tensor buffer(DType dtype, Shape shape) const;
 
   /// Starts a sequence of a model that has the option `state`. State that `start` leaves out is
   /// zeros. Its other inputs are copied to the device once, and feed every step.

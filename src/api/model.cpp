@@ -31,12 +31,16 @@ Future Model::submit(const Inputs& inputs, const RunOptions& options) const {
   return engine().submit(inputs, options, Engine::Reading::before_return);
 }
 
+Tensor Model::buffer(DType dtype, Shape shape) const {
+  Tensor zeros = engine().allocate_input(dtype, std::move(shape));
+  if (dtype != DType::string) std::memset(zeros.data(), 0, zeros.size_bytes());
+  return zeros;
+}
+
 Slot Model::slot(const Shapes& shapes) const {
   Inputs buffers;
   for (auto& [port, shape] : resolve_shapes(engine().signature(), shapes)) {
-    Tensor buffer = engine_->allocate_input(port->dtype, std::move(shape));
-    if (port->dtype != DType::string) std::memset(buffer.data(), 0, buffer.size_bytes());
-    buffers.emplace_back(port->name, std::move(buffer));
+    buffers.emplace_back(port->name, buffer(port->dtype, std::move(shape)));
   }
   check_request(engine_->signature(), engine_->location(), buffers, {});
   return {engine_, std::move(buffers)};
