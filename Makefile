@@ -31,7 +31,14 @@ SANITIZED := build/$(firstword $(subst $(comma), ,$(SANITIZER)))
 # The sanitizers of older compilers cannot start under newer kernels' address randomisation.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: build demo test test-build bench lint format sanitize gpu-bundle clean
+# Each has a bindings/LANGUAGE/LANGUAGE.mk, which defines test-, lint-, examples-, bench- and
+# gpu-bundle-LANGUAGE. `make test LANGUAGES=` leaves them out.
+LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
+# A command for a recipe, so that the languages come after the steps that they build on.
+each_language = $(if $(LANGUAGES),$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
+C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
+
+.PHONY: build demo test test-build examples bench bench-bindings lint format sanitize gpu-bundle clean
 
 build: .venv/.build
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON
@@ -48,20 +55,28 @@ test: test-build build/models/ocr.onnx
 	build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
 	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
+	$(call each_language,test)
+
+examples: test-build
+	$(call each_language,examples)
 
 bench: test-build build/models/ocr.onnx build/models/chess.onnx
 	build/release/bin/ortlane_suite build/models $(if $(findstring -gpu,$(RUNTIME)),cuda,cpu)
 
+bench-bindings: test-build build/models/chess.onnx
+	$(call each_language,bench)
+
 lint: test-build
-	git ls-files -z '*.cpp' '*.h' '*.hpp' | xargs -0 .venv/bin/clang-format --dry-run --Werror
+	$(C_SOURCES) | xargs -0 .venv/bin/clang-format --dry-run --Werror
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python .ci/check_layers.py
 	.venv/bin/python .ci/tidy.py build/release
+	$(call each_language,lint)
 
 format: .venv/.dev
-	git ls-files -z '*.cpp' '*.h' '*.hpp' | xargs -0 .venv/bin/clang-format -i
+	$(C_SOURCES) | xargs -0 .venv/bin/clang-format -i
 	.venv/bin/ruff format
 
 # SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
@@ -73,6 +88,7 @@ sanitize: .venv/.dev build/models/ocr.onnx
 
 gpu-bundle: test-build build/models/ocr.onnx
 	scripts/gpu-bundle.sh build/release build/gpu
+	$(call each_language,gpu-bundle)
 
 clean:
 	rm -rf build .venv
@@ -91,3 +107,5 @@ build/models/ocr.onnx: | .venv/.dev
 
 build/models/chess.onnx: bench/models.py | .venv/.dev
 	.venv/bin/python bench/models.py generate build/models
+
+include $(wildcard bindings/*/*.mk)
