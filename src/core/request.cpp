@@ -141,6 +141,7 @@ std::vector<Fetch> check_fetches(const Signature& signature, Location device,
 }  // namespace
 
 bool Request::brings_device_memory() const {
+  if (settled) return false;
   const auto device_buffer = [](const Fetch& fetch) { return fetch.into && fetch.on_device; };
   return std::ranges::any_of(feeds, is_on_device) || std::ranges::any_of(fetches, device_buffer);
 }

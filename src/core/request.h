@@ -46,8 +46,8 @@ struct Patience {
 /// Whether a request may have a plan.
 enum class Planning {
   earned,
-  /// A step of state that grows: its shapes will not come back. Its device inputs are complete, and
-  /// its device results may stay in the memory where they were computed.
+  /// A step of state that grows: its shapes will not come back. Its device results stay in the
+  /// memory where they were computed.
   never,
   trial,  ///< It runs eagerly to learn something of the model, and counts in no statistic.
 };
@@ -59,6 +59,8 @@ struct Request {
   std::optional<StreamHandle> stream{};
   Patience patience{};
   Planning planning = Planning::earned;
+  /// Its device tensors are the library's own and complete, so no stream need be followed.
+  bool settled = false;
 
   /// Whether it has an input or an output buffer in the caller's device memory.
   bool brings_device_memory() const;

@@ -30,6 +30,8 @@ struct Wiring {
 struct Circuit {
   std::vector<std::shared_ptr<Stage>> parts;
   Wiring wiring;
+  /// For reports, in a pipeline: each part's model, such as "model 1".
+  std::vector<std::string> labels{};
 
   static Circuit of(std::shared_ptr<Stage> stage);
 
