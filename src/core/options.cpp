@@ -1,90 +1,25 @@
 #include "ortlane/options.h"
 
 #include <array>
-#include <charconv>
-#include <initializer_list>
-#include <utility>
 
+#include "core/setting.h"
 #include "core/text.h"
 
 namespace ortlane {
 namespace {
 
-/// One `Options::set` call.
-struct Setting {
-  std::string_view name;
-  std::string_view text;
-
-  [[noreturn]] void refuse(std::string_view wanted) const {
-    fail(ErrorCode::invalid_argument, "The option {} must be {}, not {}.", name, wanted,
-         quote(text));
-  }
-
-  template <class T>
-  T number() const {
-    T value{};
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-    if (error != std::errc{} || end != text.end() || text.starts_with('-')) {
-      refuse("a whole number, 0 or more");
-    }
-    return value;
-  }
-
-  std::size_t bytes() const {
-    constexpr std::array<std::pair<std::string_view, double>, 8> units{{{"", 1},
-                                                                        {"B", 1},
-                                                                        {"KB", 1e3},
-                                                                        {"MB", 1e6},
-                                                                        {"GB", 1e9},
-                                                                        {"KiB", 0x1p10},
-                                                                        {"MiB", 0x1p20},
-                                                                        {"GiB", 0x1p30}}};
-    double amount = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), amount);
-    std::string_view suffix(end, text.end());
-    if (suffix.starts_with(' ')) suffix.remove_prefix(1);
-    for (const auto& [unit, factor] : units) {
-      if (error == std::errc{} && suffix == unit && amount >= 0 && amount * factor < 0x1p62) {
-        return static_cast<std::size_t>(amount * factor);
-      }
-    }
-    refuse("a size such as 4096, 500MB or 1.5GiB");
-  }
-
-  /// `words` are in the order of the enumeration.
-  template <class Enum>
-  Enum choice(std::initializer_list<std::string_view> words) const {
-    std::vector<std::string> quoted;
-    for (const auto word : words) {
-      if (word == text) return static_cast<Enum>(quoted.size());
-      quoted.push_back(quote(word));
-    }
-    refuse("one of " + join(quoted));
-  }
-
-  bool flag() const { return text == "1" || (text != "0" && choice<bool>({"false", "true"})); }
-
-  std::string key() const {
-    const auto at = text.find('=');
-    if (at == std::string_view::npos || at == 0) refuse("KEY=VALUE");
-    return std::string(text.substr(0, at));
-  }
-
-  Setting value() const { return {name, text.substr(key().size() + 1)}; }
-};
-
 struct Field {
   OptionInfo info;
   void (*set)(Options&, const Setting&);
+
+  bool is_map() const { return info.placeholder.find('=') != std::string_view::npos; }
 };
 
 constexpr std::array kFields{
     Field{{"device", "DEVICE", "auto, cpu, cuda or cuda:N"},
           [](Options& to, const Setting& from) { to.device = from.text; }},
     Field{{"provider_options", "KEY=VALUE", "An option of ONNX Runtime's provider", true},
-          [](Options& to, const Setting& from) {
-            to.provider_options[from.key()] = from.value().text;
-          }},
+          [](Options& to, const Setting& from) { to.provider_options[from.key] = from.text; }},
     Field{{"precision", "PRECISION", "auto (TF32 on CUDA) or fp32"},
           [](Options& to, const Setting& from) {
             to.precision = from.choice<Precision>({"auto", "fp32"});
@@ -94,20 +29,45 @@ constexpr std::array kFields{
             to.graphs = from.choice<Graphs>({"auto", "warmed", "require", "off"});
           }},
     Field{{"lanes", "N", "Requests that compute side by side; 0 chooses"},
-          [](Options& to, const Setting& from) { to.lanes = from.number<int>(); }},
+          [](Options& to, const Setting& from) { to.lanes = from.small_count(); }},
     Field{{"threads", "N", "Threads for each operator on the CPU; 0 chooses"},
-          [](Options& to, const Setting& from) { to.threads = from.number<int>(); }},
+          [](Options& to, const Setting& from) { to.threads = from.small_count(); }},
     Field{{"memory_limit", "SIZE", "Device memory to use at most, such as 2GiB; 0 is all"},
           [](Options& to, const Setting& from) { to.memory_limit = from.bytes(); }},
     Field{{"max_queue", "N", "Requests that may be waiting or running at once"},
-          [](Options& to, const Setting& from) { to.max_queue = from.number<std::size_t>(); }},
+          [](Options& to, const Setting& from) { to.max_queue = from.count(); }},
     Field{{"when_full", "ACTION", "What a request does at a full queue: wait or fail"},
           [](Options& to, const Setting& from) {
             to.when_full = from.choice<WhenFull>({"wait", "fail"});
           }},
+    Field{{"max_batch", "N", "Merge concurrent calls into batches of up to N rows; 0 is off"},
+          [](Options& to, const Setting& from) { to.max_batch = from.count(); }},
+    Field{{"max_delay", "TIME", "How long a batch may wait for more rows, such as 2ms"},
+          [](Options& to, const Setting& from) { to.max_delay = from.duration(); }},
+    Field{{"buckets", "N,...", "The sizes that batches are padded up to", true},
+          [](Options& to, const Setting& from) {
+            for (const std::int64_t rows : from.sizes()) to.buckets.push_back(rows);
+          }},
+    Field{{"batch_axis", "PORT=AXIS", "The axis of a port's rows, or none", true},
+          [](Options& to, const Setting& from) { to.batch_axis[from.key] = from.axis(); }},
+    Field{{"assume_independent_rows", "BOOL", "Batch even if rows seem to affect each other"},
+          [](Options& to, const Setting& from) { to.assume_independent_rows = from.flag(); }},
+    Field{{"pad", "DIMENSION=N,...", "The sizes that a named dimension is padded up to", true},
+          [](Options& to, const Setting& from) { to.pad[from.key] = from.sizes(); }},
+    Field{{"pad_values", "INPUT=NUMBER", "What an input is padded with, if not zeros", true},
+          [](Options& to, const Setting& from) { to.pad_values[from.key] = from.real(); }},
+    Field{{"preprocess", "INPUT=KIND",
+           "Make an input from bit_planes, or from image:mean=M:std=S:bgr", true},
+          [](Options& to, const Setting& from) { to.preprocess[from.key] = from.preprocessor(); }},
+    Field{{"state", "INPUT=OUTPUT", "Feed an output back as an input at the next step", true},
+          [](Options& to, const Setting& from) { to.state[from.key] = from.text; }},
+    Field{{"constants", "INPUT=VALUE", "Fix an input at load, such as sr=16000 or v=[1,2,3]", true},
+          [](Options& to, const Setting& from) { to.constants[from.key] = from.tensor(); }},
+    Field{{"wires", "INPUT=OUTPUT", "Feed one model from another, such as 1.x=0.y", true},
+          [](Options& to, const Setting& from) { to.wires[from.key] = from.text; }},
     Field{{"base_dir", "FOLDER", "Where the model's external data is"},
           [](Options& to, const Setting& from) { to.base_dir = from.text; }},
-    Field{{"map_weights", "BOOL", "On the CPU, map files that will not change: true or false"},
+    Field{{"map_weights", "BOOL", "On the CPU, map files that will not change"},
           [](Options& to, const Setting& from) { to.map_weights = from.flag(); }},
     Field{{"direct_storage", "MODE", "Load through cuFile (GPUDirect Storage): auto, on or off"},
           [](Options& to, const Setting& from) {
@@ -118,9 +78,7 @@ constexpr std::array kFields{
     Field{{"cache_limit", "SIZE", "The cache's size at most; 0 turns it off"},
           [](Options& to, const Setting& from) { to.cache_limit = from.bytes(); }},
     Field{{"dimensions", "NAME=SIZE", "Fix a named dimension at load", true},
-          [](Options& to, const Setting& from) {
-            to.dimensions[from.key()] = from.value().number<std::int64_t>();
-          }},
+          [](Options& to, const Setting& from) { to.dimensions[from.key] = from.count(); }},
     Field{{"optimization", "LEVEL", "Graph optimisation: none, basic, extended, layout or all"},
           [](Options& to, const Setting& from) {
             to.optimization =
@@ -129,21 +87,37 @@ constexpr std::array kFields{
     Field{{"custom_ops", "LIBRARY", "A library of custom operators", true},
           [](Options& to, const Setting& from) { to.custom_ops.emplace_back(from.text); }},
     Field{{"session_config", "KEY=VALUE", "A session config entry of ONNX Runtime", true},
-          [](Options& to, const Setting& from) {
-            to.session_config[from.key()] = from.value().text;
-          }},
+          [](Options& to, const Setting& from) { to.session_config[from.key] = from.text; }},
 };
 
-}  // namespace
-
-void Options::set(std::string_view name, std::string_view text) {
+const Field& field_named(std::string_view name) {
   std::vector<std::string> names;
   for (const auto& field : kFields) {
-    if (field.info.name == name) return field.set(*this, {name, text});
+    if (field.info.name == name) return field;
     names.emplace_back(field.info.name);
   }
   fail(ErrorCode::invalid_argument, "There is no option {}. The options are {}.", quote(name),
        join(names));
+}
+
+}  // namespace
+
+void Options::set(std::string_view name, std::string_view text) {
+  const Field& field = field_named(name);
+  if (!field.is_map()) return field.set(*this, {name, text});
+  const auto at = text.find('=');
+  if (at == std::string_view::npos || at == 0) Setting{name, text}.refuse(field.info.placeholder);
+  set(name, text.substr(0, at), text.substr(at + 1));
+}
+
+void Options::set(std::string_view name, std::string_view key, std::string_view text) {
+  const Field& field = field_named(name);
+  if (!field.is_map()) {
+    fail(ErrorCode::invalid_argument, "The option {} is not a map, so it cannot take the key {}.",
+         name, quote(key));
+  }
+  if (key.empty()) fail(ErrorCode::invalid_argument, "A key of the option {} is empty.", name);
+  field.set(*this, {name, text, std::string(key)});
 }
 
 std::span<const OptionInfo> option_list() {

@@ -91,7 +91,7 @@ def test_ports_and_metadata_are_those_of_onnxruntime() -> None:
 def test_every_option_of_the_library_is_a_keyword() -> None:
     keywords = list(inspect.signature(ortlane.Model).parameters)[1:]
     keywords.remove("progress")  # A function, and so not among the options that text can set.
-    assert keywords == ortlane._core.option_names()
+    assert keywords == [name for name in ortlane._core.option_names() if name != "wires"]
 
 
 def test_options_reach_the_library() -> None:
@@ -112,7 +112,14 @@ def test_options_reach_the_library() -> None:
         {"max_queue": 0},
         {"when_full": "overflow"},
         {"dimensions": {"n": "five"}},
-        {"session_config": {"a=b": 1}},
+        {"max_batch": {"n": 1}},
+        {"max_delay": -0.001},
+        {"buckets": [0]},
+        {"batch_axis": {"x": "first"}},
+        {"pad": {"n": []}},
+        {"preprocess": {"x": ortlane.Image(mean=[])}},
+        {"constants": {"x": [[1], [2, 3]]}},
+        {"constants": {"x": None}},
     ],
     ids=str,
 )

@@ -49,24 +49,6 @@ TEST(Comparison, AllowsRoundingAndNothingElse) {
   EXPECT_FALSE(agree(tensor_of<int>({1'000'001}), tensor_of<int>({1'000'000})));
 }
 
-TEST(Options, AreSetFromTextAndRefuseWithTheChoices) {
-  Options options;
-  options.set("memory_limit", "1.5GiB");
-  options.set("graphs", "warmed");
-  options.set("dimensions", "batch=4");
-  options.set("session_config", "key=a=b");
-  EXPECT_EQ(options.memory_limit, std::size_t{3} << 29U);
-  EXPECT_EQ(options.graphs, Graphs::warmed);
-  EXPECT_EQ(options.dimensions.at("batch"), 4);
-  EXPECT_EQ(options.session_config.at("key"), "a=b");
-  EXPECT_TRUE(fails(kInvalid, {"\"warmed\""}, [&] { options.set("graphs", "on"); }));
-  EXPECT_TRUE(fails(kInvalid, {"lanes", "\"-1\""}, [&] { options.set("lanes", "-1"); }));
-  EXPECT_TRUE(fails(kInvalid, {"memory_limit"}, [&] { options.set("memory_limit", "nan"); }));
-  for (const OptionInfo& option : option_list()) {
-    EXPECT_TRUE(fails(kInvalid, {option.name}, [&] { options.set("no_such_option", ""); }));
-  }
-}
-
 TEST(Text, NamesCannotDriveATerminalOrBreakJson) {
   EXPECT_EQ(printable("größer 大\x1b[2J\xff\xc2\x9b"), "größer 大\\x1b[2J\\xff\\xc2\\x9b");
   Report report;

@@ -6,7 +6,8 @@ from . import _core
 from ._core import DeviceTensor
 from ._error import Error, ErrorCode
 from ._model import Model
-from ._report import Fallback, PlanReport, Report, WeightsReport
+from ._preprocess import BitPlanes, Image
+from ._report import BatchingReport, Fallback, PlanReport, Report, WeightsReport
 from ._signature import Metadata, Port
 from ._slot import Slot
 
@@ -14,10 +15,13 @@ __version__: str = _core.version
 
 # The drop-in's names are left out, so that `import *` works without onnxruntime.
 __all__ = [
+    "BatchingReport",
+    "BitPlanes",
     "DeviceTensor",
     "Error",
     "ErrorCode",
     "Fallback",
+    "Image",
     "Metadata",
     "Model",
     "PlanReport",

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from . import _core
+from ._options import Setting
 from ._packages import package_folders
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -15,7 +16,7 @@ _TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
 _runtime_started = False
 
 
-def load(source: Source, settings: list[tuple[str, str]], progress: Progress | None) -> _core.Model:
+def load(source: Source, settings: list[Setting], progress: Progress | None) -> _core.Model:
     global _runtime_started
     for folder in package_folders():
         _core.add_package_folder(os.fsencode(folder))

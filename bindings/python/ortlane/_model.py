@@ -3,6 +3,7 @@
 import os
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import Future
+from datetime import timedelta
 from typing import Any, Literal
 
 from . import _core
@@ -12,6 +13,7 @@ from ._core import all_dense_arrays
 from ._futures import future_of
 from ._loading import Progress, Source, load
 from ._options import settings
+from ._preprocess import Preprocessor
 from ._report import Report, read_report
 from ._signature import Metadata, Port
 from ._slot import Slot
@@ -37,6 +39,16 @@ class Model:
         memory_limit: Device memory to use at most, as bytes or such as "2GiB". 0 is all of it.
         max_queue: Requests that may be waiting or running at once.
         when_full: What a request does at a full queue.
+        max_batch: Merges concurrent calls into batches of up to this many rows. 0 is off.
+        max_delay: How long a batch may wait for more rows, as seconds or a `timedelta`.
+        buckets: The sizes that batches are padded up to. By default they are chosen.
+        batch_axis: For a port, the axis of its rows, or None if it has none. Others are found.
+        assume_independent_rows: Batches even a model whose rows seem to affect each other.
+        pad: For a named dimension, the sizes that it is padded up to.
+        pad_values: For an input, what `pad` fills it with, if not zeros.
+        preprocess: For an input, the `BitPlanes` or `Image` that makes it on the device.
+        state: For an input, the output that feeds it at the next step of a `sequence`.
+        constants: Inputs that are fixed at load, as numbers or arrays.
         base_dir: Where a model given as bytes has its external data.
         map_weights: On the CPU, map the model's files, which then must not change.
         direct_storage: Whether weights go to the GPU through NVIDIA's cuFile.
@@ -65,6 +77,16 @@ class Model:
         memory_limit: int | str = 0,
         max_queue: int = 1024,
         when_full: WhenFull = "wait",
+        max_batch: int = 0,
+        max_delay: float | timedelta = 0,
+        buckets: Sequence[int] | None = None,
+        batch_axis: Mapping[str, int | None] | None = None,
+        assume_independent_rows: bool = False,
+        pad: Mapping[str, Sequence[int]] | None = None,
+        pad_values: Mapping[str, float] | None = None,
+        preprocess: Mapping[str, Preprocessor] | None = None,
+        state: Mapping[str, str] | None = None,
+        constants: Mapping[str, object] | None = None,
         base_dir: _Path | None = None,
         map_weights: bool = False,
         direct_storage: Literal["auto", "on", "off"] = "auto",
@@ -86,6 +108,16 @@ class Model:
             memory_limit=memory_limit,
             max_queue=max_queue,
             when_full=when_full,
+            max_batch=max_batch,
+            max_delay=max_delay,
+            buckets=buckets,
+            batch_axis=batch_axis,
+            assume_independent_rows=assume_independent_rows,
+            pad=pad,
+            pad_values=pad_values,
+            preprocess=preprocess,
+            state=state,
+            constants=constants,
             base_dir=base_dir,
             map_weights=map_weights,
             direct_storage=direct_storage,

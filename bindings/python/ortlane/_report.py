@@ -33,6 +33,21 @@ class WeightsReport:
 
 
 @dataclass(frozen=True)
+class BatchingReport:
+    """How calls are merged.
+
+    Attributes:
+        max_batch: 0 when they are not.
+        buckets: For each size of batch, how many have run.
+        axes: For each port that has rows, their axis.
+    """
+
+    max_batch: int
+    buckets: dict[int, int]
+    axes: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Report:
     """What a model runs on, and which paths it takes. Print it for a summary."""
 
@@ -46,6 +61,7 @@ class Report:
     lanes: int
     memory_limit: int
     weights: WeightsReport
+    batching: BatchingReport
     plans: list[PlanReport]
     fallbacks: list[Fallback]
     notices: list[str]
@@ -60,6 +76,8 @@ def read_report(document: str, text: str) -> Report:
     fields = json.loads(document)
     del fields["version"]
     fields["weights"] = WeightsReport(**fields["weights"])
+    buckets = {each["rows"]: each["batches"] for each in fields["batching"].pop("buckets")}
+    fields["batching"] = BatchingReport(**fields["batching"], buckets=buckets)
     fields["plans"] = [PlanReport(**plan) for plan in fields["plans"]]
     fields["fallbacks"] = [Fallback(**fallback) for fallback in fields["fallbacks"]]
     return Report(**fields, text=text)

@@ -64,7 +64,7 @@ class Converter:
             return value
         if not hasattr(value, "__array__"):
             value = array_from_literal(value, dtype)
-        return _dense(np.asarray(value), dtype)
+        return dense(np.asarray(value), dtype)
 
     def _borrow(self, producer: Any, for_writing: bool) -> object:
         # The producer makes this stream wait for the work that writes the tensor.
@@ -79,7 +79,7 @@ class Converter:
         return tensor
 
 
-def _dense(array: NDArray[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
+def dense(array: NDArray[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
     if _core.is_dense_array(array):
         return array
     if array.dtype.kind in "UST":

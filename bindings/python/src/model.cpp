@@ -26,7 +26,15 @@ struct Mark {
 Options read_options(const nb::list& settings) {
   Options options;
   for (const nb::handle setting : settings) {
-    options.set(from_str(setting[0], "An option's name"), from_str(setting[1], "An option"));
+    const auto text = [&](int index) { return from_str(setting[index], "An option"); };
+    if (nb::len(setting) == 2) {
+      options.set(text(0), text(1));
+    } else if (is_dense_array(setting[2])) {
+      // A copy, since the library may keep it, and Python may change or free the array.
+      options.constants[text(1)] = Tensor::copy_of(tensor_from_array(setting[2]).view());
+    } else {
+      options.set(text(0), text(1), text(2));
+    }
   }
   return options;
 }
