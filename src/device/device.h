@@ -14,6 +14,10 @@ enum class Space { device, pinned, host };
 enum class Copy { upload, download, on_device };
 
 using EventHandle = void*;
+using KernelHandle = void*;
+
+struct Kernel;
+struct Extent;
 
 struct ByteRange {
   const void* start = nullptr;
@@ -82,6 +86,13 @@ class Device {
            static_cast<const std::byte*>(from) + index * from_pitch, bytes, stream);
     }
   }
+
+  /// Compiles the kernel, once, and keeps it. May wait on the whole device, so never in a capture.
+  virtual KernelHandle load(const Kernel& kernel) = 0;
+  /// Enqueues it, over an extent that is not empty. `arguments` are copied, and frozen in a graph.
+  virtual void launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+                      StreamHandle stream) = 0;
+
   virtual void record(EventHandle event, StreamHandle stream) = 0;
   /// Later work on `stream` waits for the event's latest record. The host does not.
   virtual void enqueue_wait(StreamHandle stream, EventHandle event) = 0;

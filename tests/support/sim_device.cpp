@@ -144,6 +144,11 @@ std::byte* SimDevice::resolve(const void* address, std::size_t bytes) {
   throw Error(ErrorCode::device_lost, "The simulated GPU met an illegal address.");
 }
 
+std::byte* SimDevice::resolve(const void* address, std::size_t bytes, std::size_t alignment) {
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(address) % alignment, 0U) << "A misaligned address.";
+  return resolve(address, bytes);
+}
+
 bool SimDevice::is_pinned(const void* memory, std::size_t bytes) const {
   auto found = pinned_.upper_bound(memory);
   if (found == pinned_.begin()) return false;
@@ -250,6 +255,29 @@ void SimDevice::copy(Copy kind, void* to, const void* from, std::size_t bytes,
     }
   });
   if (!pinned && !capture) reach(end_of(stream));
+}
+
+KernelHandle SimDevice::load(const Kernel& kernel) {
+  const auto lock = begin_call();
+  const auto found = std::ranges::find(kernels_, kernel.source, &Kernel::source);
+  return found != kernels_.end() ? &*found : &kernels_.emplace_back(kernel);
+}
+
+std::vector<Kernel> SimDevice::loaded_kernels() {
+  const auto lock = begin_call();
+  return {kernels_.begin(), kernels_.end()};
+}
+
+void SimDevice::launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+                       StreamHandle stream) {
+  const auto lock = begin_call();
+  EXPECT_GT(extent.items(), 0U) << "CUDA refuses an empty grid.";
+  if (fails(Call::launch)) throw Error(ErrorCode::runtime, "A simulated launch failed.");
+  const auto* loaded = static_cast<const Kernel*>(kernel);
+  const auto* start = static_cast<const std::byte*>(arguments);
+  run_kernel(stream, [=, this, frozen = std::vector(start, start + loaded->argument_bytes)] {
+    loaded->twin(frozen.data(), extent, this);
+  });
 }
 
 void SimDevice::record(EventHandle event, StreamHandle stream) {

@@ -10,13 +10,13 @@
 #include <random>
 #include <vector>
 
-#include "device/device.h"
+#include "device/kernel.h"
 
 namespace ortlane::testing {
 
 /// A GPU that punishes every mistake. Its memory cannot be read from the host, its addresses are
 /// never reused, and its streams run their work late, in a seeded order that only events limit.
-class SimDevice final : public Device {
+class SimDevice final : public Device, private AddressMap {
  public:
   /// Lives until the process ends, as devices do.
   static SimDevice& create(std::uint64_t seed, int index = 0);
@@ -32,6 +32,7 @@ class SimDevice final : public Device {
   void set_total_bytes(std::size_t bytes) { total_bytes_ = bytes; }
   std::size_t allocated_bytes();
   std::size_t live_streams();
+  std::vector<Kernel> loaded_kernels();
   static bool entered() { return depth_ > 0; }
 
   /// Queues a kernel, or records it if the stream is being captured.
@@ -50,6 +51,9 @@ class SimDevice final : public Device {
   EventHandle create_event() override { return new Mark; }
   void destroy_event(EventHandle event) noexcept override { delete static_cast<Mark*>(event); }
   void copy(Copy kind, void* to, const void* from, std::size_t bytes, StreamHandle stream) override;
+  KernelHandle load(const Kernel& kernel) override;
+  void launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+              StreamHandle stream) override;
   void record(EventHandle event, StreamHandle stream) override;
   void enqueue_wait(StreamHandle stream, EventHandle event) override;
   bool event_done(EventHandle event) override;
@@ -91,6 +95,7 @@ class SimDevice final : public Device {
   SimDevice(std::uint64_t seed, int index);
   /// Locks, and throws if the device is lost.
   std::unique_lock<std::recursive_mutex> begin_call();
+  std::byte* resolve(const void* address, std::size_t bytes, std::size_t alignment) override;
   bool fails(Call call);
   const std::shared_ptr<Queue>& queue_of(StreamHandle stream);
   Mark end_of(StreamHandle stream);
@@ -109,6 +114,7 @@ class SimDevice final : public Device {
   std::map<std::uintptr_t, std::vector<std::byte>> memory_;
   std::map<const void*, std::size_t> pinned_;
   std::map<StreamHandle, std::shared_ptr<Queue>> queues_;
+  std::deque<Kernel> kernels_;
   std::optional<std::pair<Call, int>> fault_;
   int captures_to_spoil_ = 0;
   bool lost_ = false;

@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "device/cuda/cuda_graph.h"
+#include "device/cuda/cuda_kernels.h"
 #include "device/cuda/driver.h"
 #include "platform/library.h"
 #include "platform/pages.h"
@@ -138,6 +139,17 @@ class CudaDevice final : public Device {
     check(call(api_.cuMemcpy2DAsync, &ranges, as_stream(stream)), "copy part of a tensor");
   }
 
+  KernelHandle load(const Kernel& kernel) override {
+    const OnDevice current(*this);
+    return kernels_.load(kernel);
+  }
+
+  void launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+              StreamHandle stream) override {
+    const OnDevice current(*this);
+    Kernels::launch(static_cast<CUfunction>(kernel), arguments, extent, as_stream(stream));
+  }
+
   void record(EventHandle event, StreamHandle stream) override {
     check(call(api_.cuEventRecord, as_event(event), as_stream(stream)), "record an event");
   }
@@ -247,6 +259,7 @@ class CudaDevice final : public Device {
   platform::Origin origin_;
   int index_;
   CUdevice handle_;
+  Kernels kernels_{handle_};
   CUcontext context_ = nullptr;
   std::size_t total_bytes_ = 0;
   StreamHandle idle_stream_ = nullptr;

@@ -20,7 +20,8 @@ namespace ortlane::cuda {
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)      \
   X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphMemcpyNodeGetParams)       \
   X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy)          \
-  X(cuGraphLaunch)
+  X(cuGraphLaunch)                                                                               \
+  X(cuDeviceGetAttribute) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel)
 // clang-format on
 
 /// The driver's functions, found at run time so that one binary also works without a GPU.

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "device/device.h"
+
+namespace ortlane {
+
+/// A launch does its work once for each column of each row, in any order.
+struct Extent {
+  std::uint64_t columns = 0;
+  std::uint64_t rows = 0;
+
+  std::uint64_t items() const { return columns * rows; }
+};
+
+/// How the host reaches the memory of a device that it stands in for.
+class AddressMap {
+ public:
+  AddressMap() = default;
+  AddressMap(const AddressMap&) = delete;
+  AddressMap& operator=(const AddressMap&) = delete;
+  virtual ~AddressMap() = default;
+
+  virtual std::byte* resolve(const void* address, std::size_t bytes, std::size_t alignment) = 0;
+};
+
+/// One of our own kernels. kernels/portable.h makes both its forms from one text.
+struct Kernel {
+  static constexpr unsigned kBlockThreads = 256;
+
+  std::string name;
+  /// CUDA C++ that includes nothing. It defines `extern "C"` `name(arguments, columns, items)`.
+  std::string source;
+  std::size_t argument_bytes = 0;
+  /// Does a whole launch on the host, to the same bits. With no map, addresses are the host's own.
+  void (*twin)(const void* arguments, Extent extent, AddressMap* map) = nullptr;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,60 @@
+#include "kernels/portable.h"
+
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+/// Stands in for the headers that the host's form of a kernel has.
+constexpr std::string_view kDevicePrelude = R"(
+namespace std {
+using int8_t = signed char;
+using int16_t = short;
+using int32_t = int;
+using int64_t = long long;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using uint32_t = unsigned;
+using uint64_t = unsigned long long;
+}
+
+struct Float16 {
+  std::uint16_t bits = 0;
+  Float16() = default;
+  explicit Float16(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+};
+
+// The instruction for this came only with sm_80.
+struct BFloat16 {
+  std::uint16_t bits = 0;
+  BFloat16() = default;
+  explicit BFloat16(float value) {
+    const unsigned all = __float_as_uint(value);
+    bits = (value != value ? all | 0x400000U : all + 0x7fffU + ((all >> 16) & 1U)) >> 16;
+  }
+};
+
+struct DeviceMemory {
+  template <class T> T load(const T* from) const { return *from; }
+  template <class T> void store(T* to, const T& value) const { *to = value; }
+};
+)";
+
+constexpr std::string_view kEntry = R"(
+static_assert(sizeof({1}) == {2}, "The host lays the arguments out otherwise.");
+
+extern "C" __global__ void __launch_bounds__({3}) {0}(const {1} body, Index columns, Index items) {{
+  const Index item = Index(blockIdx.x) * {3} + threadIdx.x;
+  if (item < items) body(item % columns, item / columns, DeviceMemory());
+}}
+)";
+
+}  // namespace
+
+std::string cuda_source(const Kernel& kernel, std::string_view body_type, std::string_view text) {
+  return format(
+      "{}\n{}\n{}\n{}", kDevicePrelude, kKernelSupport, text,
+      format(kEntry, kernel.name, body_type, kernel.argument_bytes, Kernel::kBlockThreads));
+}
+
+}  // namespace ortlane

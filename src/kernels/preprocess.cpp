@@ -1,0 +1,47 @@
+#include "kernels/preprocess.h"
+
+#include <map>
+
+#include "kernels/order.h"
+
+namespace ortlane {
+
+// Preprocessors.cmake defines ORTLANE_PREPROCESSORS as X(NAME) for each file in preprocessors/.
+namespace preprocessors {
+#define X(name) Operation name(const Order& order);
+ORTLANE_PREPROCESSORS
+#undef X
+}  // namespace preprocessors
+
+namespace {
+
+using Make = Operation (*)(const preprocessors::Order&);
+
+std::map<std::string, Make> makers() {
+#define X(name) {#name, preprocessors::name},
+  return {ORTLANE_PREPROCESSORS};
+#undef X
+}
+
+}  // namespace
+
+std::vector<std::string> preprocessor_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, make] : makers()) names.push_back(name);
+  return names;
+}
+
+std::shared_ptr<Stage> preprocess_stage(const Preprocessor& preprocessor, const Port& target,
+                                        Device* device) {
+  const auto known = makers();
+  const auto found = known.find(preprocessor.name);
+  if (found == known.end()) {
+    fail(ErrorCode::invalid_argument, "There is no preprocessor {} for input {}. Choose from: {}.",
+         quote(preprocessor.name), quote(target.name), join(preprocessor_names()));
+  }
+  Operation operation = found->second({preprocessor, target});
+  operation.output = tensor_port(target.name, target.dtype, target.shape);
+  return kernel_stage(std::move(operation), device);
+}
+
+}  // namespace ortlane

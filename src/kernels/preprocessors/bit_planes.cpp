@@ -1,0 +1,79 @@
+#include "kernels/order.h"
+
+namespace ortlane::preprocessors {
+namespace {
+
+constexpr std::int64_t kSide = 8;
+
+// clang-format off
+ORTLANE_PORTABLE(kText,
+  constexpr Index kPlaneSize = 64;
+
+  /// A row is one plane, and a column is one pack of it.
+  template <class T>
+  struct ExpandPlanes {
+    const std::uint64_t* masks;
+    const T* values;
+    T* planes;
+
+    void operator()(Index column, Index plane, auto memory) const {
+      const Index first = column * Pack<T>::kSize;
+      const auto mask = static_cast<std::uint32_t>(memory.load(masks + plane) >> first);
+      const T value = memory.load(values + plane);
+      Pack<T> pack;
+      for (Index bit = 0; bit < Pack<T>::kSize; ++bit) {
+        pack.values[bit] = ((mask >> bit) & 1U) != 0 ? value : T();
+      }
+      store_pack(planes + plane * kPlaneSize + first, pack, Pack<T>::kSize, memory);
+    }
+  };
+)
+// clang-format on
+
+/// The sizes of one plane.
+Shape plane_shape(const Order& order, const std::vector<Dimension>& dimensions) {
+  const Shape sizes = dimensions.size() == 3 ? Shape{kSide * kSide} : Shape{kSide, kSide};
+  bool fits = dimensions.size() == 2 + sizes.size();
+  for (std::size_t axis = 2; fits && axis < dimensions.size(); ++axis) {
+    fits = dimensions[axis].size < 0 || dimensions[axis].size == sizes[0];
+  }
+  if (!fits) order.refuse("it gives [batch,planes,8,8] or [batch,planes,64]");
+  return sizes;
+}
+
+}  // namespace
+
+Operation bit_planes(const Order& order) {
+  order.allow_settings({});
+  Operation operation = order.for_target_type([]<class T>(std::string_view type) {
+    Operation typed{
+        make_kernel<ExpandPlanes<T>>("bit_planes", format("ExpandPlanes<{}>", type), kText)};
+    typed.compute = [](Feeds feeds, void* planes, const Launch& launch) {
+      const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(feeds[0].data()),
+                                 static_cast<const T*>(feeds[1].data()), static_cast<T*>(planes)};
+      launch(&body, {packs_for<T>(kPlaneSize), feeds[0].size()});
+    };
+    return typed;
+  });
+
+  const auto dimensions = order.dimensions(4);
+  const Shape plane = plane_shape(order, dimensions);
+  const std::vector packed{dimensions[0], dimensions[1]};
+  const std::string masks = order.target.name + ".masks";
+  const std::string values = order.target.name + ".values";
+  operation.inputs = {tensor_port(masks, DType::uint64, packed),
+                      tensor_port(values, order.target.dtype, packed)};
+  operation.check = [=](Feeds feeds) {
+    Shape shape = feeds[0].shape();
+    if (feeds[1].shape() != shape) {
+      fail(ErrorCode::invalid_argument,
+           "Input {} is {} but {} is {}. Give one value for each mask.", quote(masks),
+           describe(shape), quote(values), describe(feeds[1].shape()));
+    }
+    shape.insert(shape.end(), plane.begin(), plane.end());
+    return shape;
+  };
+  return operation;
+}
+
+}  // namespace ortlane::preprocessors
