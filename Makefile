@@ -51,7 +51,7 @@ test-build: .venv/.dev
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON -DORTLANE_BUILD_TESTS=ON $(CMAKE_FLAGS)
 	$(CMAKE) --build build/release -j $(JOBS)
 
-test: test-build build/models/ocr.onnx
+test: test-build build/models/minilm.txt
 	build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
 	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
@@ -86,7 +86,7 @@ sanitize: .venv/.dev build/models/ocr.onnx
 	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(FIXED_ADDRESSES) \
 	  $(SANITIZED)/bin/ortlane_tests --gtest_brief=1 --gtest_filter='-*/cuda'
 
-gpu-bundle: test-build build/models/ocr.onnx
+gpu-bundle: test-build build/models/minilm.txt
 	scripts/gpu-bundle.sh build/release build/gpu
 	$(call each_language,gpu-bundle)
 
@@ -104,6 +104,9 @@ clean:
 
 build/models/ocr.onnx: | .venv/.dev
 	.venv/bin/python bench/models.py fetch build/models
+
+build/models/minilm.txt: tests/vectors/generate.py | build/models/ocr.onnx
+	.venv/bin/python $< minilm build/models
 
 build/models/chess.onnx: bench/models.py | .venv/.dev
 	.venv/bin/python bench/models.py generate build/models

@@ -7,6 +7,11 @@ add_custom_command(OUTPUT "${test_models}/affine.ort" DEPENDS models.py
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/models.py" "${test_models}")
 add_custom_target(test_models ALL DEPENDS "${test_models}/affine.ort")
 
+set(vectors "${PROJECT_BINARY_DIR}/vectors")
+add_custom_command(OUTPUT "${vectors}/manifest.txt" DEPENDS vectors/generate.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/vectors/generate.py" all "${vectors}")
+add_custom_target(test_vectors ALL DEPENDS "${vectors}/manifest.txt")
+
 add_library(triple_op MODULE fixtures/triple_op.cpp)
 target_link_libraries(triple_op PRIVATE ortlane_deps::onnxruntime)
 add_library(old_runtime MODULE fixtures/old_runtime.cpp)
