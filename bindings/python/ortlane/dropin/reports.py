@@ -4,7 +4,7 @@ import dataclasses
 from collections import Counter
 from typing import Any
 
-from .. import Fallback, Report, WeightsReport
+from .. import BatchingReport, Fallback, Report, WeightsReport
 from .providers import CUDA
 from .stock import onnxruntime
 
@@ -29,6 +29,7 @@ def stock_report(session: Any, reason: str) -> Report:
         lanes=0,
         memory_limit=0,
         weights=WeightsReport(0, "ONNX Runtime", "unused"),
+        batching=BatchingReport(0, {}, {}),
         plans=[],
         fallbacks=[Fallback("session", reason)],
         notices=[],
