@@ -17,7 +17,7 @@ using EventHandle = void*;
 using KernelHandle = void*;
 
 struct Kernel;
-struct Extent;
+struct Grid;
 
 struct ByteRange {
   const void* start = nullptr;
@@ -89,8 +89,8 @@ class Device {
 
   /// Compiles the kernel, once, and keeps it. May wait on the whole device, so never in a capture.
   virtual KernelHandle load(const Kernel& kernel) = 0;
-  /// Enqueues it, over an extent that is not empty. `arguments` are copied, and frozen in a graph.
-  virtual void launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+  /// Enqueues it, over a grid that is not empty. `arguments` are copied, and frozen in a graph.
+  virtual void launch(KernelHandle kernel, const void* arguments, const Grid& grid,
                       StreamHandle stream) = 0;
 
   virtual void record(EventHandle event, StreamHandle stream) = 0;

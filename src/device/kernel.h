@@ -9,7 +9,7 @@
 namespace ortlane {
 
 /// A launch does its work once for each column of each row, in any order.
-struct Extent {
+struct Grid {
   std::uint64_t columns = 0;
   std::uint64_t rows = 0;
 
@@ -36,7 +36,7 @@ struct Kernel {
   std::string source;
   std::size_t argument_bytes = 0;
   /// Does a whole launch on the host, to the same bits. With no map, addresses are the host's own.
-  void (*twin)(const void* arguments, Extent extent, AddressMap* map) = nullptr;
+  void (*twin)(const void* arguments, Grid grid, AddressMap* map) = nullptr;
 };
 
 }  // namespace ortlane

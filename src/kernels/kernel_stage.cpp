@@ -52,8 +52,8 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
     const Call call = check(request);
     const Tensor* into = request.fetches.empty() ? nullptr : request.fetches[0].into;
     const Tensor result = into != nullptr ? *into : allocate_output(call);
-    operation_.compute(call.feeds, result.data(), [&](const void* arguments, Extent extent) {
-      if (extent.items() > 0) operation_.kernel.twin(arguments, extent, nullptr);
+    operation_.compute(call.feeds, result.data(), [&](const void* arguments, Grid grid) {
+      if (grid.items() > 0) operation_.kernel.twin(arguments, grid, nullptr);
     });
     return std::vector<Value>(request.fetches.size(), result);
   }
@@ -138,8 +138,8 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
   }
 
   void launch(const Call& call, void* output, StreamHandle stream) const {
-    operation_.compute(call.feeds, output, [&](const void* arguments, Extent extent) {
-      if (extent.items() > 0) device_->launch(kernel_, arguments, extent, stream);
+    operation_.compute(call.feeds, output, [&](const void* arguments, Grid grid) {
+      if (grid.items() > 0) device_->launch(kernel_, arguments, grid, stream);
     });
   }
 

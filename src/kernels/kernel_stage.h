@@ -16,7 +16,7 @@ namespace ortlane {
 using Feeds = std::span<const TensorView>;
 
 /// Launches the operation's kernel, whose struct `arguments` must be.
-using Launch = std::function<void(const void* arguments, Extent extent)>;
+using Launch = std::function<void(const void* arguments, Grid grid)>;
 
 /// What one kernel computes, apart from where.
 struct Operation {

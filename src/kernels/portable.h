@@ -73,12 +73,12 @@ struct TwinMemory {
 };
 
 template <class Body>
-void run_twin(const void* arguments, Extent extent, AddressMap* map) {
+void run_twin(const void* arguments, Grid grid, AddressMap* map) {
   Body body;
   std::memcpy(&body, arguments, sizeof body);
   const auto run = [&]<class Resolve>(Resolve resolve) {
-    for (Index row = 0; row < extent.rows; ++row) {
-      for (Index column = 0; column < extent.columns; ++column) {
+    for (Index row = 0; row < grid.rows; ++row) {
+      for (Index column = 0; column < grid.columns; ++column) {
         body(column, row, TwinMemory<Resolve>{resolve});
       }
     }

@@ -268,15 +268,15 @@ std::vector<Kernel> SimDevice::loaded_kernels() {
   return {kernels_.begin(), kernels_.end()};
 }
 
-void SimDevice::launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+void SimDevice::launch(KernelHandle kernel, const void* arguments, const Grid& grid,
                        StreamHandle stream) {
   const auto lock = begin_call();
-  EXPECT_GT(extent.items(), 0U) << "CUDA refuses an empty grid.";
+  EXPECT_GT(grid.items(), 0U) << "CUDA refuses an empty grid.";
   if (fails(Call::launch)) throw Error(ErrorCode::runtime, "A simulated launch failed.");
   const auto* loaded = static_cast<const Kernel*>(kernel);
   const auto* start = static_cast<const std::byte*>(arguments);
   run_kernel(stream, [=, this, frozen = std::vector(start, start + loaded->argument_bytes)] {
-    loaded->twin(frozen.data(), extent, this);
+    loaded->twin(frozen.data(), grid, this);
   });
 }
 

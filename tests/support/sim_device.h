@@ -52,7 +52,7 @@ class SimDevice final : public Device, private AddressMap {
   void destroy_event(EventHandle event) noexcept override { delete static_cast<Mark*>(event); }
   void copy(Copy kind, void* to, const void* from, std::size_t bytes, StreamHandle stream) override;
   KernelHandle load(const Kernel& kernel) override;
-  void launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+  void launch(KernelHandle kernel, const void* arguments, const Grid& grid,
               StreamHandle stream) override;
   void record(EventHandle event, StreamHandle stream) override;
   void enqueue_wait(StreamHandle stream, EventHandle event) override;

@@ -144,10 +144,10 @@ class CudaDevice final : public Device {
     return kernels_.load(kernel);
   }
 
-  void launch(KernelHandle kernel, const void* arguments, const Extent& extent,
+  void launch(KernelHandle kernel, const void* arguments, const Grid& grid,
               StreamHandle stream) override {
     const OnDevice current(*this);
-    Kernels::launch(static_cast<CUfunction>(kernel), arguments, extent, as_stream(stream));
+    Kernels::launch(static_cast<CUfunction>(kernel), arguments, grid, as_stream(stream));
   }
 
   void record(EventHandle event, StreamHandle stream) override {

@@ -34,14 +34,14 @@ CUfunction Kernels::load(const Kernel& kernel) {
   return by_source_[kernel.source] = function;
 }
 
-void Kernels::launch(CUfunction function, const void* arguments, Extent extent, CUstream stream) {
-  std::uint64_t items = extent.items();
+void Kernels::launch(CUfunction function, const void* arguments, Grid grid, CUstream stream) {
+  std::uint64_t items = grid.items();
   const std::uint64_t blocks = (items + Kernel::kBlockThreads - 1) / Kernel::kBlockThreads;
   if (blocks > INT32_MAX) {
     fail(ErrorCode::invalid_argument, "{} items are too many for one launch. Split the batch.",
          items);
   }
-  std::array<void*, 3> parameters{const_cast<void*>(arguments), &extent.columns, &items};
+  std::array<void*, 3> parameters{const_cast<void*>(arguments), &grid.columns, &items};
   check(driver().cuLaunchKernel(function, static_cast<unsigned>(blocks), 1, 1,
                                 Kernel::kBlockThreads, 1, 1, 0, stream, parameters.data(), nullptr),
         "launch a kernel");

@@ -15,7 +15,7 @@ class Kernels {
   explicit Kernels(CUdevice device) : device_(device) {}
 
   CUfunction load(const Kernel& kernel);
-  static void launch(CUfunction function, const void* arguments, Extent extent, CUstream stream);
+  static void launch(CUfunction function, const void* arguments, Grid grid, CUstream stream);
 
  private:
   int architecture() const;
