@@ -2,7 +2,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      core/*.cpp platform/*.cpp cache/*.cpp onnx/*.cpp device/*.cpp runtime/*.cpp weights/*.cpp
      exec/*.cpp kernels/*.cpp rows/*.cpp schedule/*.cpp api/*.cpp)
-add_library(ortlane_objects OBJECT ${sources})
+# Of the tensor files' code it needs only the conversion of numbers, for `constants`.
+add_library(ortlane_objects OBJECT ${sources} io/convert.cpp io/numbers.cpp io/small_floats.cpp)
 include(kernels/Preprocessors.cmake)
 target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,7 @@
 #include "onnx/file_kinds.h"
 #include "platform/temporary_file.h"
 #include "weights/chunks.h"
+#include "weights/constants.h"
 #include "weights/lent_weights.h"
 #include "weights/optimized.h"
 #include "weights/read_weights.h"
@@ -30,6 +31,7 @@ class Opener {
 
   OpenedModel taken_apart() const {
     ParsedModel parsed = parse_model(source_);
+    fix_constants(parsed.structure, options_.constants);
     OpenedModel opened = provider_.device() != nullptr ? on_device(parsed) : on_host(parsed);
     parsed.check_unchanged();
     opened.used_names = std::move(parsed.structure.used_names);
@@ -135,24 +137,45 @@ bool worth_a_plain_load(const Error& failure) {
          (failure.code() == ErrorCode::invalid_argument && failure.ort_status() != 0);
 }
 
+/// The model for ONNX Runtime's own loader.
+ModelSource whole_model(const ModelSource& source, const Constants& constants) {
+  auto folder = source.base_dir().empty() ? source.file().parent_path() : source.base_dir();
+  if (constants.empty() && !folder.empty()) return source;
+  // Without one, ONNX Runtime would look for external data in the working folder.
+  if (folder.empty()) folder = "/dev/null";
+  std::string bytes = source.start(SIZE_MAX);
+  try {
+    if (!constants.empty()) bytes = with_constants(bytes, constants);
+  } catch (const Error& failure) {
+    if (failure.code() != ErrorCode::invalid_model) throw;
+    fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
+         failure.what());
+  }
+  return source.rewritten(std::move(bytes), folder);
+}
+
 }  // namespace
 
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<Budget>& budget, const Options& options,
                        Report& report) {
   const Opener opener(source, provider, budget, options);
-  if (is_ort_format(source.start(8)))
+  if (is_ort_format(source.start(8))) {
+    if (!options.constants.empty()) {
+      fail(ErrorCode::unsupported,
+           "{} is an .ort file, whose inputs cannot be made constants. Load the .onnx file, or "
+           "feed them with each call.",
+           source.name());
+    }
     return opener.as_it_is("the nodes of an .ort file cannot be checked");
+  }
   try {
     return opener.taken_apart();
   } catch (const WeightError& fault) {
     fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
   } catch (const Error& failure) {
     if (!worth_a_plain_load(failure)) throw;
-    // ONNX Runtime would look for external data in the working folder.
-    const bool no_folder = source.file().empty() && source.base_dir().empty();
-    const ModelSource whole =
-        no_folder ? source.rewritten(std::string(source.bytes()), "/dev/null") : source;
+    const ModelSource whole = whole_model(source, options.constants);
     auto opened = Opener(whole, provider, budget, options)
                       .as_it_is("its sessions cannot share weights, as the notice says");
     report.notices.push_back(

@@ -1,0 +1,174 @@
+#include "weights/constants.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "io/convert.h"
+#include "weights/byte_order.h"
+
+namespace ortlane {
+namespace {
+
+using wire::bytes_field;
+
+constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
+
+// The numbers are those of onnx.proto.
+constexpr std::uint32_t kModelGraph = 7;
+constexpr std::uint32_t kGraphInitializer = 5;
+constexpr std::uint32_t kGraphInput = 11;
+constexpr std::uint32_t kGraphSparseInitializer = 15;
+constexpr std::uint32_t kSparseValues = 1;
+constexpr std::uint32_t kTensorStrings = 6;
+constexpr std::uint32_t kTensorName = 8;
+constexpr std::uint32_t kTensorRawData = 9;
+constexpr std::uint32_t kInputName = 1;
+constexpr std::uint32_t kInputType = 2;
+constexpr std::uint32_t kTypeTensor = 1;
+constexpr std::uint32_t kTypeElement = 1;
+constexpr std::uint32_t kTypeShape = 2;
+constexpr std::uint32_t kDimensionSize = 1;
+constexpr std::uint32_t kDimensionName = 2;
+
+std::optional<wire::Field> find_field(std::string_view message, std::uint32_t number) {
+  std::optional<wire::Field> last;
+  for (wire::Reader reader(message); const auto field = reader.next();) {
+    if (field->number == number) last = field;
+  }
+  return last;
+}
+
+std::string_view bytes_of(std::string_view message, std::uint32_t number) {
+  return find_field(message, number).value_or(wire::Field{}).bytes;
+}
+
+/// `message`, with `replace(field)` in place of each field for which it gives something.
+template <class Replace>
+std::string rewrite(std::string_view message, const Replace& replace) {
+  std::string rewritten;
+  for (wire::Reader reader(message); !reader.at_end();) {
+    const auto rest = message.substr(message.size() - reader.remaining());
+    const std::optional<std::string> other = replace(*reader.next());
+    rewritten += other ? *other : rest.substr(0, rest.size() - reader.remaining());
+  }
+  return rewritten;
+}
+
+/// Its `dtype` is undefined unless it is a tensor.
+Port read_input(std::string_view input) {
+  Port port;
+  port.name = bytes_of(input, kInputName);
+  const auto type = bytes_of(bytes_of(input, kInputType), kTypeTensor);
+  if (const auto element = find_field(type, kTypeElement)) {
+    port.dtype = static_cast<DType>(element->integer);
+  }
+  const auto shape = find_field(type, kTypeShape);
+  if (!shape) return port;
+  port.shape.emplace();
+  for (wire::Reader reader(shape->bytes); const auto dimension = reader.next();) {
+    const auto size = find_field(dimension->bytes, kDimensionSize);
+    port.shape->push_back({size ? static_cast<std::int64_t>(size->integer) : -1,
+                           std::string(bytes_of(dimension->bytes, kDimensionName))});
+  }
+  return port;
+}
+
+Shape shape_for(const Port& input, const Tensor& value) {
+  if (!input.shape) return value.shape();
+  // A lone number may be written as a scalar or as a list, whatever the model declares.
+  const bool lone = value.size() == 1 && value.shape().size() <= 1;
+  Shape shape = lone ? Shape(input.shape->size(), 1) : value.shape();
+  const auto fits = [](const Dimension& declared, std::int64_t size) {
+    return declared.size < 0 || declared.size == size;
+  };
+  if (!std::ranges::equal(*input.shape, shape, fits)) {
+    fail(kInvalid, "The constant {} must be {} but has the shape {}.", quote(input.name),
+         describe(input), describe(value.shape()));
+  }
+  return shape;
+}
+
+Tensor converted(const Port& input, const Tensor& value) try {
+  return io::convert({.name = {}, .tensor = value}, input.dtype);
+} catch (const Error& failure) {
+  fail(kInvalid, "The constant {} must be {}. {}", quote(input.name), describe(input),
+       failure.what());
+}
+
+std::string data_fields(const Tensor& value) {
+  std::string data;
+  if (value.dtype() == DType::string) {
+    for (const auto& text : value.values<std::string>()) data += bytes_field(kTensorStrings, text);
+    return data;
+  }
+  if (value.size() > 0) data.assign(static_cast<const char*>(value.data()), value.size_bytes());
+  to_host_order(std::as_writable_bytes(std::span(data)), value.dtype());  // Its own inverse.
+  return bytes_field(kTensorRawData, data);
+}
+
+/// The name that a field of a graph gives a value to, if it is an input or an initializer.
+std::optional<std::string> name_defined_by(const wire::Field& field) {
+  switch (field.number) {
+    case kGraphInput: return std::string(bytes_of(field.bytes, kInputName));
+    case kGraphInitializer: return std::string(bytes_of(field.bytes, kTensorName));
+    case kGraphSparseInitializer:
+      return std::string(bytes_of(bytes_of(field.bytes, kSparseValues), kTensorName));
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Tensor constant_for(const Port& input, const Tensor& value) {
+  if (input.kind != Value::Kind::tensor || bit_width(input.dtype) == 0) {
+    fail(kInvalid, "Input {} is not a tensor, so it cannot be a constant.", quote(input.name));
+  }
+  if (value.dtype() == DType::undefined) {
+    fail(kInvalid, "The constant {} has no value. Give it {}.", quote(input.name), describe(input));
+  }
+  if (!value.location().on_host()) {
+    fail(kInvalid, "The constant {} is on {}. Give it as a host tensor.", quote(input.name),
+         to_string(value.location()));
+  }
+  const Shape shape = shape_for(input, value);
+  const Tensor typed = converted(input, value);
+  return {TensorView(typed.data(), typed.dtype(), shape), typed.storage()};
+}
+
+std::string with_constants(std::string_view model, const Constants& constants) {
+  std::vector<Port> inputs;
+  const auto drop_fixed = [&](const wire::Field& field) -> std::optional<std::string> {
+    if (field.number == kGraphInput) inputs.push_back(read_input(field.bytes));
+    const auto name = name_defined_by(field);
+    return name && constants.contains(*name) ? std::optional("") : std::nullopt;
+  };
+  const std::string rest = rewrite(model, [&](const auto& field) -> std::optional<std::string> {
+    if (field.number != kModelGraph || field.type != wire::Type::bytes) return std::nullopt;
+    return bytes_field(kModelGraph, rewrite(field.bytes, drop_fixed));
+  });
+
+  std::string graph;
+  for (const auto& [name, value] : constants) {
+    const auto input = std::ranges::find(inputs, name, &Port::name);
+    if (input == inputs.end()) {
+      std::vector<std::string> names;
+      for (const Port& port : inputs) names.push_back(quote(port.name));
+      fail(kInvalid, "The constant {} is no input of the model. Its inputs: {}.", quote(name),
+           names.empty() ? "none" : join(names));
+    }
+    const Tensor fixed = constant_for(*input, value);
+    const Weight header{name, fixed.dtype(), fixed.shape(), nullptr};
+    graph += bytes_field(kGraphInitializer, encode_tensor(header, data_fields(fixed)));
+  }
+  return rest + bytes_field(kModelGraph, graph);  // A second graph is merged into the first.
+}
+
+void fix_constants(Structure& structure, const Constants& constants) {
+  if (constants.empty()) return;
+  structure.skeleton = with_constants(structure.skeleton, constants);
+  std::erase_if(structure.weights,
+                [&](const Weight& weight) { return constants.contains(weight.name); });
+  for (const auto& [name, value] : constants) structure.input_names.erase(name);
+}
+
+}  // namespace ortlane
