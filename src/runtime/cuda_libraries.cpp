@@ -86,6 +86,13 @@ CudaLibraries load_cuda_libraries() {
     add(format("libnvrtc.so.{}", found.cuda_major), false);
     add(format("libcufft.so.{}", found.cuda_major - 1), false);
   }
+  // Our own kernels can do with either NVRTC, where the provider's is missing.
+  const auto has_nvrtc = [](const CudaLibrary& library) {
+    return library.name.starts_with("libnvrtc.") && !library.path.empty();
+  };
+  if (std::ranges::none_of(found.libraries, has_nvrtc)) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) load_nvidia_library(name);
+  }
   for (const auto& folder : pip_folders()) found.searched.push_back((folder / "*/lib").string());
   found.searched.emplace_back("the system's library path");
   for (const auto& folder : toolkit_folders()) found.searched.push_back(folder.string());

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
+#include "device/cuda/nvrtc.h"
 #include "ortlane/model.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
@@ -70,6 +71,12 @@ Diagnosis diagnose() {
   const bool has_provider = has_runtime && examine(diagnosis, "CUDA provider", [&] {
                               return look_for_libraries(diagnosis, driver_version);
                             });
+  if (has_provider) {
+    examine(diagnosis, "NVRTC", [&] {
+      return format("{}, for preprocess and state",
+                    cuda::Nvrtc::find(driver_version).path().string());
+    });
+  }
   diagnosis.cuda_works = has_driver && has_provider && examine(diagnosis, "cuda:0", [] {
                            return try_model("cuda:0", Graphs::require);
                          });

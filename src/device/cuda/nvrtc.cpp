@@ -22,7 +22,7 @@ template <class... Arguments>
 int Nvrtc::try_call(const char* name, Arguments... arguments) const {
   auto* function = library_.function<int(Arguments...)>(name);
   if (function == nullptr) {
-    fail(ErrorCode::unavailable, "{} has no {}. Reinstall it.", library_.path().string(), name);
+    fail(ErrorCode::unavailable, "{} has no {}. Reinstall it.", path().string(), name);
   }
   return function(arguments...);
 }
@@ -30,8 +30,7 @@ int Nvrtc::try_call(const char* name, Arguments... arguments) const {
 template <class... Arguments>
 void Nvrtc::call(const char* name, Arguments... arguments) const {
   if (const int result = try_call(name, arguments...); result != 0) {
-    fail(ErrorCode::runtime, "{} of {} failed with error {}.", name, library_.path().string(),
-         result);
+    fail(ErrorCode::runtime, "{} of {} failed with error {}.", name, path().string(), result);
   }
 }
 
@@ -56,7 +55,7 @@ void Nvrtc::load_builtins() const {
   int minor = 0;
   call("nvrtcVersion", &major, &minor);
   const std::string name = format("libnvrtc-builtins.so.{}.{}", major, minor);
-  platform::Library::open((library_.path().parent_path() / name).string());
+  platform::Library::open((path().parent_path() / name).string());
 }
 
 int Nvrtc::nearest_architecture(int architecture) const {
@@ -68,7 +67,7 @@ int Nvrtc::nearest_architecture(int architecture) const {
   if (newer == known.begin()) {
     fail(ErrorCode::unavailable,
          "{} cannot compile for this GPU (sm_{}). Use ONNX Runtime and NVRTC for CUDA 12.",
-         library_.path().string(), architecture);
+         path().string(), architecture);
   }
   return *std::prev(newer);
 }
@@ -100,8 +99,8 @@ std::string Nvrtc::compile(const Kernel& kernel, int architecture) const {
   const std::unique_ptr<void*, decltype(destroy)> owner(&program, destroy);
   if (try_call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) !=
       0) {
-    fail(ErrorCode::unavailable, "{} could not compile the kernel {}:\n{}",
-         library_.path().string(), kernel.name, read(program, "ProgramLog").c_str());
+    fail(ErrorCode::unavailable, "{} could not compile the kernel {}:\n{}", path().string(),
+         kernel.name, read(program, "ProgramLog").c_str());
   }
   return read(program, known ? "CUBIN" : "PTX");
 }

@@ -15,6 +15,8 @@ class Nvrtc {
   /// `unavailable`, with the command that installs one.
   static Nvrtc find(int driver_version);
 
+  std::filesystem::path path() const { return library_.path(); }
+
   /// Machine code for an architecture, such as 90. For one that is newer than this NVRTC, PTX.
   std::string compile(const Kernel& kernel, int architecture) const;
 
