@@ -22,7 +22,10 @@ target_include_directories(ortlane PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # ONNX Runtime keeps pointers to our logger and is never unloaded, so neither are we.
 target_link_options(ortlane PRIVATE LINKER:-z,nodelete)
-set_target_properties(ortlane PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.1)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_link_options(ortlane PRIVATE "LINKER:--version-script=${exports}")
+set_target_properties(ortlane PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0.1 LINK_DEPENDS "${exports}")
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(ortlaneConfigVersion.cmake COMPATIBILITY SameMajorVersion)
@@ -33,4 +36,12 @@ install(EXPORT ortlane FILE ortlaneConfig.cmake NAMESPACE ortlane::
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ortlaneConfigVersion.cmake"
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ortlane)
 
-add_subdirectory(tools)
+# Its paths are relative to itself, so that the prefix may move.
+file(RELATIVE_PATH includes_from_libraries
+     "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file(ortlane.pc.in ortlane.pc @ONLY)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ortlane.pc" DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(ORTLANE_BUILD_CLI OR ORTLANE_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()

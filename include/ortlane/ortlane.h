@@ -37,6 +37,7 @@ typedef struct ortlane_options ortlane_options;
 typedef struct ortlane_model ortlane_model;
 typedef struct ortlane_value ortlane_value;
 typedef struct ortlane_future ortlane_future;
+typedef struct ortlane_completions ortlane_completions;
 typedef struct ortlane_slot ortlane_slot;
 typedef struct ortlane_sequence ortlane_sequence;
 typedef struct ortlane_mark ortlane_mark;
@@ -232,7 +233,7 @@ ortlane_error* ortlane_value_map_values(const ortlane_value* map, ortlane_value*
 
 ortlane_error* ortlane_options_new(ortlane_options** out);
 void ortlane_options_free(ortlane_options* options);
-/* A map takes "KEY=VALUE". It and `custom_ops` gain an entry with each call. */
+/* A map takes "KEY=VALUE". It and a list gain entries with each call. */
 ortlane_error* ortlane_options_set(ortlane_options* options, const char* name, const char* text);
 /* One entry of a map, whose key may hold any character. */
 ortlane_error* ortlane_options_set_entry(ortlane_options* options, const char* name,
@@ -374,6 +375,10 @@ enum {
   ORTLANE_WHEN_FULL_OVERFLOW = 3 /* Join the queue past its limit: for callers that cannot wait. */
 };
 
+/* The model's options of these names, for callers that wait for room in a way of their own. */
+ortlane_error* ortlane_model_queue_limit(const ortlane_model* model, size_t* max_queue,
+                                         ortlane_when_full* when_full);
+
 typedef struct ortlane_run_options {
   /* `sizeof(ortlane_run_options)`. The fields that a smaller struct lacks count as zeros, and
    * those that only a larger one has must be zeros. */
@@ -436,7 +441,8 @@ void ortlane_mark_free(ortlane_mark* mark);
 
 /* ---- Futures ---- */
 
-/* Waits, then gives the results or the request's error. It may be called again. */
+/* Waits, then gives the request's error, or its results unless `out` is NULL. It may be called
+ * again. */
 ortlane_error* ortlane_future_get(const ortlane_future* future, ortlane_outputs** out);
 ortlane_error* ortlane_future_done(const ortlane_future* future, bool* done);
 ortlane_error* ortlane_future_wait_for(const ortlane_future* future, int64_t time_ns, bool* done);
@@ -451,6 +457,17 @@ ortlane_error* ortlane_future_on_done(const ortlane_future* future, ortlane_done
                                       void* context);
 /* Does not wait, and leaves the request running. */
 void ortlane_future_free(ortlane_future* future);
+
+/* A queue of finished requests, for callers that want no callback on the library's threads. */
+ortlane_error* ortlane_completions_new(ortlane_completions** out);
+/* Adds `tag` to `completions` once the request is done. Either handle may be freed before. */
+ortlane_error* ortlane_future_notify(const ortlane_future* future,
+                                     const ortlane_completions* completions, uint64_t tag);
+/* Takes up to `capacity` tags, oldest first. It waits up to `time_ns` for the first, or for ever if
+ * that is negative. */
+ortlane_error* ortlane_completions_wait(const ortlane_completions* completions, int64_t time_ns,
+                                        uint64_t* tags, size_t capacity, size_t* count);
+void ortlane_completions_free(ortlane_completions* completions);
 
 /* ---- Slots: input buffers that the caller fills in place, again and again ---- */
 

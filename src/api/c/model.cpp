@@ -1,0 +1,115 @@
+#include "api/c/model.h"
+
+#include "api/c/call.h"
+#include "api/c/options.h"
+#include "core/text.h"
+
+using namespace ortlane;
+using namespace ortlane::c;
+
+struct ortlane_mark {
+  std::function<bool()> passed;
+};
+
+ortlane_error* ortlane_model_load(const char* path, const ortlane_options* options,
+                                  ortlane_model** out) {
+  return produce(out, [&] {
+    const Options how = to_options(options);
+    return new ortlane_model(Model::load(text(path, "path"), how), how);
+  });
+}
+
+ortlane_error* ortlane_model_load_bytes(const void* bytes, size_t size,
+                                        const ortlane_options* options, ortlane_model** out) {
+  return produce(out, [&] {
+    const auto content = array(static_cast<const std::byte*>(bytes), size, "bytes");
+    const Options how = to_options(options);
+    return new ortlane_model(Model::load_bytes(content, how), how);
+  });
+}
+
+ortlane_error* ortlane_model_close(const ortlane_model* model) {
+  return guard([&] { to_model(model).close(); });
+}
+
+void ortlane_model_free(ortlane_model* model) { delete model; }
+
+ortlane_error* ortlane_model_ports(const ortlane_model* model, ortlane_port_role role,
+                                   const ortlane_port** out, size_t* count) {
+  return lend(out, count, [&] { return required(model, "model").signature.ports(role); });
+}
+
+ortlane_error* ortlane_model_metadata(const ortlane_model* model, const ortlane_metadata** out) {
+  return produce(out, [&] { return &required(model, "model").signature.metadata(); });
+}
+
+ortlane_error* ortlane_model_device(const ortlane_model* model, ortlane_location* out) {
+  return produce(out, [&] { return from_location(to_model(model).device()); });
+}
+
+ortlane_error* ortlane_model_queue_limit(const ortlane_model* model, size_t* max_queue,
+                                         ortlane_when_full* when_full) {
+  return guard([&] {
+    required(max_queue, "max_queue") = required(model, "model").max_queue;
+    required(when_full, "when_full") = from_when_full(model->when_full);
+  });
+}
+
+ortlane_error* ortlane_model_run(const ortlane_model* model, const ortlane_input* inputs,
+                                 size_t input_count, const ortlane_run_options* options,
+                                 ortlane_outputs** out) {
+  return run_call(options, out, [&](const RunOptions& how) {
+    return to_model(model).run(to_inputs(inputs, input_count), how);
+  });
+}
+
+ortlane_error* ortlane_model_submit(const ortlane_model* model, const ortlane_input* inputs,
+                                    size_t input_count, const ortlane_run_options* options,
+                                    ortlane_future** out) {
+  return submit_call(options, out, [&](const RunOptions& how) {
+    return to_model(model).submit(to_inputs(inputs, input_count), how);
+  });
+}
+
+ortlane_error* ortlane_model_buffer(const ortlane_model* model, ortlane_dtype dtype,
+                                    const int64_t* shape, size_t rank, ortlane_value** out) {
+  return produce(out, [&] {
+    return new ortlane_value(to_model(model).buffer(writable(DType{dtype}), to_shape(shape, rank)));
+  });
+}
+
+ortlane_error* ortlane_model_warm_up(const ortlane_model* model, const ortlane_input* examples,
+                                     size_t count, const ortlane_run_options* options) {
+  return guard([&] {
+    const RunOptions how = to_run_options(options);
+    to_model(model).warm_up(to_inputs(examples, count), how);
+  });
+}
+
+ortlane_error* ortlane_model_warm_up_shapes(const ortlane_model* model,
+                                            const ortlane_named_shape* shapes, size_t count,
+                                            const ortlane_run_options* options) {
+  return guard([&] {
+    const RunOptions how = to_run_options(options);
+    to_model(model).warm_up_shapes(to_shapes(shapes, count), how);
+  });
+}
+
+ortlane_error* ortlane_model_mark(const ortlane_model* model, void* stream, ortlane_mark** out) {
+  return produce(out, [&] { return new ortlane_mark{to_model(model).mark(stream)}; });
+}
+
+ortlane_error* ortlane_mark_passed(const ortlane_mark* mark, bool* out) {
+  return produce(out, [&] { return required(mark, "mark").passed(); });
+}
+
+void ortlane_mark_free(ortlane_mark* mark) { delete mark; }
+
+ortlane_error* ortlane_model_trim(const ortlane_model* model, uint32_t flags) {
+  return guard([&] {
+    if (flags > ORTLANE_TRIM_PLANS) {
+      fail(ErrorCode::invalid_argument, "flags must be 0 or ORTLANE_TRIM_PLANS, not {}.", flags);
+    }
+    to_model(model).trim({.plans = flags == ORTLANE_TRIM_PLANS});
+  });
+}
