@@ -24,8 +24,15 @@ void check_feed(const Port& port, FeedRole role, const TensorView& feed) {
     fail(kInvalid, "Input {} must be {} but is {}.", quote(port.name), describe(port),
          describe(feed));
   }
-  if (role == FeedRole::by_value && !feed.location().on_host()) {
+  if (feed.location().on_host()) return;
+  if (role == FeedRole::by_value) {
     fail(kInvalid, "Input {} is read on the host. Move it there.", quote(port.name));
+  }
+  // A misaligned load would cost the whole process its GPU.
+  const std::size_t alignment = std::min(bit_width(port.dtype) / 8, sizeof(std::uint64_t));
+  if (reinterpret_cast<std::uintptr_t>(feed.data()) % alignment != 0) {
+    fail(kInvalid, "Input {} must start at a multiple of {} bytes. Copy it to a tensor of its own.",
+         quote(port.name), alignment);
   }
 }
 

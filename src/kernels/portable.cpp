@@ -36,7 +36,17 @@ struct BFloat16 {
 
 struct DeviceMemory {
   template <class T> T load(const T* from) const { return *from; }
-  template <class T> void store(T* to, const T& value) const { *to = value; }
+  template <class T> void store(T* to, const T& value) const {
+    if constexpr (sizeof(T) == 16 && alignof(T) == 16) {
+      // Left to itself, the compiler splits this store to merge it with a narrow one nearby.
+      unsigned words[4];
+      memcpy(words, &value, sizeof words);
+      asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" :: "l"(__cvta_generic_to_global(to)),
+                   "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+    } else {
+      *to = value;
+    }
+  }
 };
 )";
 
