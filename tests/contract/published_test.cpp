@@ -26,6 +26,24 @@ TEST_P(Contract, MinilmMatchesPlainOnnxRuntime) {
   expect_replays(subject.model);
 }
 
+TEST_P(Contract, SileroIsCapturedOnceItsRateIsFixed) {
+  for (const char* name : {"silero_vad", "silero_vad_16k_op15"}) {
+    const Tensor rate = scalar<std::int64_t>(16000);
+    const auto [model, plain] = open(published(name), {.constants = {{"sr", rate}}});
+    for (int call = 0; call < 8; ++call) {
+      const Tensor samples = floats({1 + call % 2, 576});
+      const Tensor state = floats({2, 1 + call % 2, 128});
+      EXPECT_TRUE(same(model.run({{"input", samples}, {"state", state}}),
+                       plain({{"input", samples}, {"state", state}, {"sr", rate}})));
+    }
+    expect_replays(model);
+    EXPECT_TRUE(model.report().notices.empty()) << model.report().text();
+    if (!on_gpu()) continue;
+    EXPECT_LT(model.report().weights.bytes, 1'300'000U) << "The 8 kHz network is left out.";
+    EXPECT_GT(model.report().weights.bytes, 1'200'000U) << "Sessions share the other.";
+  }
+}
+
 TEST_P(OnCuda, OcrGraphsSurviveOtherWidths) {
   const Subject subject = open(published("ocr"));
   std::vector<std::pair<Inputs, Outputs>> calls;
