@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "api/c/exit.h"
 #include "ortlane/ortlane.h"
 
 namespace ortlane::c {
@@ -18,7 +19,9 @@ ortlane_error* current_error() noexcept;
 
 template <class Action>
 ortlane_error* guard(const Action& action) noexcept {
+  const Visit visit;
   try {
+    visit.refuse_if_late();
     action();
     return nullptr;
   } catch (...) {
@@ -43,8 +46,9 @@ std::span<T> array(T* items, std::size_t count, const char* name) {
 /// Runs a call whose answer goes through `out`, which is zero after a failure.
 template <class T, class Make>
 ortlane_error* produce(T* out, const Make& make) noexcept {
+  if (out != nullptr) *out = {};
   return guard([&] {
-    required(out, "out") = {};
+    required(out, "out");
     *out = make();
   });
 }

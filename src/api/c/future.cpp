@@ -39,4 +39,4 @@ ortlane_error* ortlane_future_on_done(const ortlane_future* future, ortlane_done
   });
 }
 
-void ortlane_future_free(ortlane_future* future) { delete future; }
+void ortlane_future_free(ortlane_future* future) { destroy(future); }

@@ -32,7 +32,7 @@ ortlane_error* ortlane_model_close(const ortlane_model* model) {
   return guard([&] { to_model(model).close(); });
 }
 
-void ortlane_model_free(ortlane_model* model) { delete model; }
+void ortlane_model_free(ortlane_model* model) { destroy(model); }
 
 ortlane_error* ortlane_model_ports(const ortlane_model* model, ortlane_port_role role,
                                    const ortlane_port** out, size_t* count) {
@@ -103,7 +103,7 @@ ortlane_error* ortlane_mark_passed(const ortlane_mark* mark, bool* out) {
   return produce(out, [&] { return required(mark, "mark").passed(); });
 }
 
-void ortlane_mark_free(ortlane_mark* mark) { delete mark; }
+void ortlane_mark_free(ortlane_mark* mark) { destroy(mark); }
 
 ortlane_error* ortlane_model_trim(const ortlane_model* model, uint32_t flags) {
   return guard([&] {

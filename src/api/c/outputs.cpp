@@ -44,4 +44,4 @@ ortlane_error* ortlane_outputs_find(const ortlane_outputs* outputs, const char* 
   });
 }
 
-void ortlane_outputs_free(ortlane_outputs* outputs) { delete static_cast<Results*>(outputs); }
+void ortlane_outputs_free(ortlane_outputs* outputs) { destroy(static_cast<Results*>(outputs)); }

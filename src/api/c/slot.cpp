@@ -45,4 +45,4 @@ ortlane_error* ortlane_slot_submit(const ortlane_slot* slot, int64_t rows,
   });
 }
 
-void ortlane_slot_free(ortlane_slot* slot) { delete slot; }
+void ortlane_slot_free(ortlane_slot* slot) { destroy(slot); }

@@ -84,7 +84,7 @@ ortlane_error* ortlane_value_share(const ortlane_value* value, ortlane_value** o
   return produce(out, [&] { return new ortlane_value(required(value, "value")); });
 }
 
-void ortlane_value_free(ortlane_value* value) { delete value; }
+void ortlane_value_free(ortlane_value* value) { destroy(value); }
 
 ortlane_error* ortlane_tensor_empty(ortlane_dtype dtype, const int64_t* shape, size_t rank,
                                     ortlane_value** out) {
