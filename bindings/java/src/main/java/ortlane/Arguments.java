@@ -1,0 +1,64 @@
+package ortlane;
+
+import java.util.Map;
+
+/**
+ * Maps by name, as the C API's arrays. Each is copied first, since another thread may resize it.
+ */
+final class Arguments {
+  private Arguments() {}
+
+  /** Of {@code ortlane_input}. */
+  static Call.Array inputs(Call call, Map<String, ? extends Input> inputs) {
+    return encode(
+        call,
+        inputs,
+        Structs.Input.SIZE,
+        (struct, input) -> {
+          switch (input) {
+            case TensorView view -> view.encode(call, struct);
+            case Value value -> Memory.setLong(struct + Structs.Input.VALUE, value.hold(call));
+          }
+        });
+  }
+
+  /** Of {@code ortlane_named_shape}. */
+  static Call.Array shapes(Call call, Map<String, long[]> shapes) {
+    return encode(
+        call,
+        shapes,
+        Structs.NamedShape.SIZE,
+        (struct, shape) -> {
+          Memory.setLong(struct + Structs.NamedShape.SHAPE, call.longs(shape));
+          Memory.setLong(struct + Structs.NamedShape.RANK, shape.length);
+        });
+  }
+
+  /** Of {@code ortlane_destination}. */
+  static Call.Array destinations(Call call, Map<String, Tensor> into) {
+    return encode(
+        call,
+        into,
+        Structs.Entry.SIZE,
+        (struct, tensor) -> Memory.setLong(struct + Structs.Entry.VALUE, tensor.hold(call)));
+  }
+
+  private interface Encoder<T> {
+    void encode(long struct, T value);
+  }
+
+  /** Each of these structs starts with its name. */
+  private static <T> Call.Array encode(
+      Call call, Map<String, ? extends T> map, long structSize, Encoder<T> encoder) {
+    Object[] entries = map.entrySet().toArray();
+    long structs = call.zeros(entries.length * structSize);
+    for (int i = 0; i < entries.length; i++) {
+      @SuppressWarnings("unchecked")
+      var entry = (Map.Entry<String, T>) entries[i];
+      long struct = structs + i * structSize;
+      Memory.setLong(struct, call.text(entry.getKey()));
+      encoder.encode(struct, entry.getValue());
+    }
+    return new Call.Array(structs, entries.length);
+  }
+}

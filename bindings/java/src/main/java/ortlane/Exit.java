@@ -1,0 +1,83 @@
+package ortlane;
+
+import java.time.Duration;
+import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+
+/**
+ * Keeps the C library's {@code exit} from destroying ONNX Runtime under a thread that is using it.
+ *
+ * <p>Runs go on during shutdown, since other hooks may be finishing requests, and {@code exit}
+ * itself waits for them. It cannot do so for a load: what that constructs is destroyed before any
+ * handler that was registered earlier runs. So a shutdown hook waits for loads, and refuses more.
+ */
+final class Exit {
+  private static final Duration WAIT_FOR_CALLS = Duration.ofSeconds(10);
+
+  private static boolean hooked;
+  private static boolean exiting;
+  private static int loads;
+
+  private Exit() {}
+
+  /** Runs {@code load}, and makes an exit come after it. */
+  static <T> T after(Supplier<T> load) {
+    begin();
+    try {
+      return load.get();
+    } finally {
+      count(-1);
+    }
+  }
+
+  /** For the caller's code in a load, which may itself exit. False if the load should stop. */
+  static boolean during(BooleanSupplier callback) {
+    count(-1);
+    boolean proceed = false;
+    try {
+      proceed = callback.getAsBoolean();
+    } finally {
+      proceed &= count(1);
+    }
+    return proceed;
+  }
+
+  private static synchronized void begin() {
+    if (!hooked) {
+      waitAtExit(); // Runtime.halt runs no hook.
+      try {
+        Runtime.getRuntime().addShutdownHook(new Thread(Exit::awaitLoads, "ortlane-exit"));
+      } catch (IllegalStateException shuttingDown) {
+        exiting = true;
+      }
+      hooked = true;
+    }
+    if (exiting) {
+      throw new OrtlaneException(ErrorCode.CLOSED, "The JVM is exiting, so nothing can be loaded.");
+    }
+    loads++;
+  }
+
+  /** Returns whether the JVM is staying. */
+  private static synchronized boolean count(int change) {
+    loads += change;
+    Exit.class.notifyAll();
+    return !exiting;
+  }
+
+  private static synchronized void awaitLoads() {
+    exiting = true;
+    try {
+      while (loads > 0) {
+        Exit.class.wait();
+      }
+    } catch (InterruptedException impatient) {
+      Thread.currentThread().interrupt();
+    }
+    waitAtExit();
+  }
+
+  private static void waitAtExit() {
+    Function.check(Function.WAIT_AT_EXIT.invoke(WAIT_FOR_CALLS.toNanos()));
+  }
+}

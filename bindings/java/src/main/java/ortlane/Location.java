@@ -1,0 +1,40 @@
+package ortlane;
+
+import java.util.Objects;
+
+/** Where a tensor's memory is, or where a model computes. */
+public record Location(Kind kind, int index) {
+  public static final Location CPU = new Location(Kind.CPU, 0);
+
+  public enum Kind {
+    CPU,
+    CUDA
+  }
+
+  public Location {
+    Objects.requireNonNull(kind);
+  }
+
+  public static Location cuda(int index) {
+    return new Location(Kind.CUDA, index);
+  }
+
+  public boolean onHost() {
+    return kind == Kind.CPU;
+  }
+
+  /** From the bits of an {@code ortlane_location}, which fill one register. */
+  static Location unpack(long bits) {
+    return (int) bits == Kind.CPU.ordinal() ? CPU : cuda((int) (bits >> 32));
+  }
+
+  long pack() {
+    return (long) index << 32 | kind.ordinal();
+  }
+
+  /** "cpu" or "cuda:N". */
+  @Override
+  public String toString() {
+    return onHost() ? "cpu" : "cuda:" + index;
+  }
+}

@@ -1,0 +1,113 @@
+package ortlane;
+
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+
+/** Options for one call. Build them once, and pass them to many. */
+public final class RunOptions {
+  public static final RunOptions DEFAULT = builder().build();
+
+  static final long NO_TIMEOUT = Long.MAX_VALUE;
+
+  /** Null leaves it to the model. */
+  final WhenFull whenFull;
+
+  final long timeoutNanos;
+  private final List<String> outputs;
+  private final Map<String, Tensor> into;
+  private final boolean keepOnDevice;
+  private final Long stream;
+
+  private RunOptions(Builder builder) {
+    outputs = builder.outputs;
+    into = Map.copyOf(builder.into);
+    keepOnDevice = builder.keepOnDevice;
+    stream = builder.stream;
+    timeoutNanos = builder.timeoutNanos;
+    whenFull = builder.whenFull;
+  }
+
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /** An {@code ortlane_run_options}, but for how the request waits, which {@link Room} decides. */
+  long encode(Call call) {
+    long struct = call.zeros(Structs.RunOptions.SIZE);
+    Memory.setLong(struct + Structs.RunOptions.OWN_SIZE, Structs.RunOptions.SIZE);
+    if (!outputs.isEmpty()) {
+      long[] names = outputs.stream().mapToLong(call::text).toArray();
+      Memory.setLong(struct + Structs.RunOptions.OUTPUTS, call.longs(names));
+      Memory.setLong(struct + Structs.RunOptions.OUTPUT_COUNT, names.length);
+    }
+    if (!into.isEmpty()) {
+      Call.Array destinations = Arguments.destinations(call, into);
+      Memory.setLong(struct + Structs.RunOptions.INTO, destinations.address());
+      Memory.setLong(struct + Structs.RunOptions.INTO_COUNT, destinations.count());
+    }
+    if (stream != null) {
+      Memory.setBoolean(struct + Structs.RunOptions.HAS_STREAM, true);
+      Memory.setLong(struct + Structs.RunOptions.STREAM, stream);
+    }
+    Memory.setBoolean(struct + Structs.RunOptions.KEEP_ON_DEVICE, keepOnDevice);
+    return struct;
+  }
+
+  public static final class Builder {
+    private List<String> outputs = List.of();
+    private final Map<String, Tensor> into = new HashMap<>();
+    private boolean keepOnDevice;
+    private Long stream;
+    private long timeoutNanos = NO_TIMEOUT;
+    private WhenFull whenFull;
+
+    private Builder() {}
+
+    public RunOptions build() {
+      return new RunOptions(this);
+    }
+
+    /** The outputs to compute, in the order wanted. None asks for all. */
+    public Builder outputs(String... names) {
+      outputs = List.of(names);
+      return this;
+    }
+
+    /** A host or device buffer for an output, of exactly its type and shape. */
+    public Builder into(String output, Tensor buffer) {
+      into.put(output, buffer);
+      return this;
+    }
+
+    /** Leaves tensor results on the model's device. */
+    public Builder keepOnDevice(boolean keep) {
+      keepOnDevice = keep;
+      return this;
+    }
+
+    /**
+     * Reads and writes device tensors in this {@code cudaStream_t}'s order. When every result stays
+     * on the device, a run may then return before the GPU has finished. The stream is a raw
+     * pointer, which must outlast the results.
+     */
+    public Builder stream(long stream) {
+      this.stream = stream;
+      return this;
+    }
+
+    /** How long the request may wait before it starts. One that has started is finished. */
+    public Builder timeout(Duration timeout) {
+      timeoutNanos = TimeUnit.NANOSECONDS.convert(timeout);
+      return this;
+    }
+
+    /** Overrides the model's option. */
+    public Builder whenFull(WhenFull whenFull) {
+      this.whenFull = whenFull;
+      return this;
+    }
+  }
+}
