@@ -1,42 +1,24 @@
-"""Whole programs: how they start, fork and exit, the examples, and the installed package.
-
-ORTLANE_BUILD is the build folder, or a bundle made from it.
-"""
+"""Whole programs: how they start, fork and exit, the examples, and the installed package."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnxruntime
 import pytest
-
-ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("ORTLANE_BUILD", ROOT / "build/release")).resolve()
-MODELS = BUILD / "test-models"
-RUNTIME = Path(onnxruntime.__file__).parent / "capi"
-# With its telemetry on, ONNX Runtime itself hangs when a forked child exits.
-ENVIRONMENT = {**os.environ, "ORTLANE_RUNTIME": RUNTIME, "ORT_DISABLE_TELEMETRY": 1}
-GPU = bool(os.environ.get("ORTLANE_REQUIRE_GPU"))
-DEVICE = "cuda" if GPU else "cpu"
-needs_gpu = pytest.mark.skipif(not GPU, reason="needs a GPU, and ORTLANE_REQUIRE_GPU=1")
-
-
-def run(*words, status=0, **env):
-    done = subprocess.run(
-        list(map(str, words)),
-        env={name: str(value) for name, value in (ENVIRONMENT | env).items()},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=60,
-        check=False,
-    )
-    assert done.returncode == status, done.stdout
-    return done.stdout
+from programs import (
+    BUILD,
+    CMAKE,
+    DEVICE,
+    GPU,
+    MODELS,
+    ROOT,
+    RUNTIME,
+    needs_build_folder,
+    needs_gpu,
+    run,
+)
 
 
 def scenario(name, device=DEVICE, **options):
@@ -137,15 +119,14 @@ def test_the_adapter():
     assert "PASSED" in run(BUILD / "bin/adapter_tests", ORTLANE_TEST_MODELS=MODELS)
 
 
-@pytest.mark.skipif(not (BUILD / "CMakeCache.txt").exists(), reason="a bundle cannot be installed")
+@needs_build_folder
 def test_an_outside_project_finds_the_installed_package(tmp_path):
-    cmake = shutil.which("cmake", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    run(cmake, "--install", BUILD, "--prefix", tmp_path / "first")
+    run(CMAKE, "--install", BUILD, "--prefix", tmp_path / "first")
     prefix = (tmp_path / "first").rename(tmp_path / "moved prefix")
     project = shutil.copytree(ROOT / "tests/process/consumer", tmp_path / "consumer")
     shutil.copy(ROOT / "examples/cpp/first_run.cpp", project)
-    run(cmake, "-S", project, "-B", project / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run(cmake, "--build", project / "build")
+    run(CMAKE, "-S", project, "-B", project / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run(CMAKE, "--build", project / "build")
 
     assert run(project / "build/first_run", MODELS / "affine.onnx").startswith("3\n5\n7\n9\n")
     assert "a small model runs" in run(prefix / "bin/ortlane", "doctor")
