@@ -12,6 +12,7 @@ else
   RUNTIME ?= onnxruntime-gpu[cuda,cudnn]==1.31.1
   CLIENTS := 'rapidocr>=3.10,<4'
 endif
+DEVICE ?= $(if $(findstring -gpu,$(RUNTIME)),cuda,cpu)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv
@@ -58,12 +59,14 @@ test: test-build build/models/minilm.txt
 	$(call each_language,test)
 
 examples: test-build
+	.venv/bin/pytest -q -s tests/process/test_first_examples.py
 	$(call each_language,examples)
 
 bench: test-build build/models/ocr.onnx build/models/chess.onnx
-	build/release/bin/ortlane_suite build/models $(if $(findstring -gpu,$(RUNTIME)),cuda,cpu)
+	build/release/bin/ortlane_suite build/models $(DEVICE)
 
 bench-bindings: test-build build/models/chess.onnx
+	build/release/bin/call_cost build/models/one_node.onnx $(DEVICE)
 	$(call each_language,bench)
 
 lint: test-build

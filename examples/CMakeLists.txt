@@ -1,5 +1,9 @@
-add_executable(first_run cpp/first_run.cpp)
-target_link_libraries(first_run PRIVATE ortlane::ortlane)
+foreach(name first_run reused_buffers batching)
+  add_executable(${name} cpp/${name}.cpp)
+  add_executable(c_${name} c/${name}.c)
+  target_link_libraries(${name} PRIVATE ortlane::ortlane Threads::Threads)
+  target_link_libraries(c_${name} PRIVATE ortlane::ortlane Threads::Threads)
+endforeach()
 
 add_executable(drop_in cpp/drop_in.cpp)
 target_link_libraries(drop_in PRIVATE ortlane::ortlane ortlane_linked_runtime)
