@@ -31,12 +31,14 @@ class SessionStage final : public Stage {
         budget_(std::move(budget)),
         rules_(find_rules(opened, mode)),
         blueprint_(rules_.blocker.empty() ? std::move(opened.blueprint) : std::nullopt),
+        graph_(std::move(opened.graph)),
         charge_(std::move(opened.charge)),
         session_(std::move(opened.session)) {}
 
   const Signature& signature() const override { return session_->signature(); }
   Device* device() const override { return provider_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
+  Insides insides() const override { return {.is_model = true, .graph = graph_.get()}; }
   std::vector<Value> run(const Request& request) override { return session_->run(request); }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
@@ -48,6 +50,7 @@ class SessionStage final : public Stage {
   std::shared_ptr<Budget> budget_;
   CaptureRules rules_;
   std::optional<Blueprint> blueprint_;
+  std::shared_ptr<const onnx::ModelGraph> graph_;
   std::unique_ptr<Charge> charge_;
   std::unique_ptr<Session> session_;
 };

@@ -8,6 +8,10 @@
 
 namespace ortlane {
 
+namespace onnx {
+struct ModelGraph;
+}
+
 enum class FeedRole {
   device,    ///< Read on the device, so a graph sees each call's values.
   by_value,  ///< Read on the host, so a capture freezes it and it is part of the plan's key.
@@ -22,6 +26,13 @@ struct CaptureRules {
   bool worth_a_graph = true;
 };
 
+/// What can be known of how a stage computes.
+struct Insides {
+  /// False for a kernel of ours, which works row by row, with the rows on axis 0 of every port.
+  bool is_model = false;
+  const onnx::ModelGraph* graph = nullptr;  ///< Of a model, unless it cannot be read.
+};
+
 /// Work with ports that can be run eagerly and, rules permitting, captured.
 class Stage {
  public:
@@ -34,6 +45,7 @@ class Stage {
   /// Null for the CPU.
   virtual Device* device() const = 0;
   virtual const CaptureRules& capture_rules() const = 0;
+  virtual Insides insides() const { return {}; }
 
   /// As `Session::run`, from any number of threads.
   virtual std::vector<Value> run(const Request& request) = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,10 @@ namespace ortlane {
 /// It follows `options.batch_axis` and `options.assume_independent_rows`.
 RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options& options,
                           std::vector<std::string>& notices);
+
+/// The axes alone, as well as the graphs and `options.batch_axis` tell, with no proof and no run.
+/// Empty if no input can have rows.
+std::optional<RowLayout> guess_row_layout(const Circuit& circuit, const Options& options);
 
 /// Finds the axes of each dimension in `options.pad`. Throws `invalid_argument` for one that no
 /// input has, or that is the batch axis of `rows`.

@@ -12,6 +12,9 @@ struct RowLayout {
   std::vector<std::optional<int>> feeds;    ///< For each of the signature's.
   std::vector<std::optional<int>> outputs;  ///< One without rows depends on no feed that has them.
   std::int64_t fixed_rows = 0;              ///< The only batch size that the model takes, if any.
+  /// For each output, whether it depends on the rows and has no axis for them. A call that asks for
+  /// such an output must run alone.
+  std::vector<bool> unsplittable{};
 };
 
 /// Which axes a dimension of `pad` is.

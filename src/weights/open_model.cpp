@@ -34,6 +34,7 @@ class Opener {
     fix_constants(parsed.structure, options_.constants);
     OpenedModel opened = provider_.device() != nullptr ? on_device(parsed) : on_host(parsed);
     parsed.check_unchanged();
+    opened.graph = onnx::read_graph(parsed.structure);
     opened.used_names = std::move(parsed.structure.used_names);
     return opened;
   }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "device/budget.h"
+#include "onnx/graph.h"
 #include "runtime/session.h"
 
 namespace ortlane {
@@ -19,6 +20,7 @@ struct OpenedModel {
   std::optional<Blueprint> blueprint{};
   std::string why_no_blueprint{};
   std::set<std::string, std::less<>> used_names{};
+  std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any optimisation.
   WeightsReport weights{.bytes = 0, .route = "ONNX Runtime", .cache = "unused"};
 };
 

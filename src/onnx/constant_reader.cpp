@@ -1,0 +1,110 @@
+#include "onnx/constant_reader.h"
+
+#include <bit>
+#include <cmath>
+
+namespace ortlane::onnx {
+namespace {
+
+// The fields of TensorProto.
+enum : std::uint32_t {
+  kDims = 1,
+  kDataType = 2,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+};
+
+bool is_real(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+
+/// The types that shapes, scales and conditions have.
+bool is_listed(DType dtype) {
+  return is_real(dtype) || dtype == DType::int32 || dtype == DType::int64 ||
+         dtype == DType::boolean;
+}
+
+std::optional<std::int64_t> whole(double value) {
+  if (std::abs(value) > 0x1p53 || value != std::trunc(value)) return std::nullopt;
+  return static_cast<std::int64_t>(value);
+}
+
+std::optional<std::int64_t> decode(std::uint64_t bits, DType dtype) {
+  switch (dtype) {
+    case DType::float32: return whole(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+    case DType::float64: return whole(std::bit_cast<double>(bits));
+    case DType::int32: return static_cast<std::int32_t>(bits);
+    default: return static_cast<std::int64_t>(bits);
+  }
+}
+
+}  // namespace
+
+void NumberList::add_bits(std::uint64_t bits, DType dtype) {
+  constant_.real = is_real(dtype);
+  if (++size_ <= kMaxListedElements) constant_.elements.push_back(decode(bits, dtype));
+}
+
+void NumberList::add(const wire::Field& field, DType dtype) {
+  if (field.type != wire::Type::bytes) return add_bits(field.integer, dtype);
+  if (is_real(dtype)) return add_raw(field.bytes, dtype);
+  for (wire::Reader packed(field.bytes); !packed.at_end();) add_bits(packed.varint(), dtype);
+}
+
+void NumberList::add_raw(std::string_view bytes, DType dtype) {
+  const std::size_t width = bit_width(dtype) / 8;
+  if (bytes.size() > kMaxListedElements * width) {
+    size_ += bytes.size() / width;
+    return;
+  }
+  for (wire::Reader packed(bytes); !packed.at_end();) add_bits(packed.fixed(width), dtype);
+}
+
+Constant NumberList::as_constant(Shape shape) && {
+  double count = 1;
+  for (const auto size : shape) count *= static_cast<double>(size);
+  if (size_ != constant_.elements.size() || count != static_cast<double>(size_)) {
+    constant_.elements = {};
+  }
+  constant_.shape = std::move(shape);
+  return std::move(constant_);
+}
+
+std::pair<std::string, Constant> read_tensor(std::string_view message) {
+  std::string name;
+  Shape shape;
+  DType dtype = DType::undefined;
+  std::vector<wire::Field> data;
+  for (wire::Reader reader(message); const auto field = reader.next();) {
+    if (field->number == kDims && field->type == wire::Type::bytes) {
+      for (wire::Reader packed(field->bytes); !packed.at_end();) {
+        shape.push_back(static_cast<std::int64_t>(packed.varint()));
+      }
+    } else if (field->number == kDims) {
+      shape.push_back(static_cast<std::int64_t>(field->integer));
+    } else if (field->number == kDataType) {
+      dtype = static_cast<DType>(field->integer);
+    } else if (field->number == kName) {
+      name = field->bytes;
+    } else if (data.size() <= 2 * kMaxListedElements) {
+      data.push_back(*field);
+    }
+  }
+  if (!is_listed(dtype)) data.clear();
+  NumberList numbers;
+  for (const wire::Field& field : data) {
+    switch (field.number) {
+      case kRawData: numbers.add_raw(field.bytes, dtype); break;
+      case kFloatData: numbers.add(field, DType::float32); break;
+      case kDoubleData: numbers.add(field, DType::float64); break;
+      case kInt32Data: numbers.add(field, DType::int32); break;
+      case kInt64Data: numbers.add(field, DType::int64); break;
+      default: break;
+    }
+  }
+  return {std::move(name), std::move(numbers).as_constant(std::move(shape))};
+}
+
+}  // namespace ortlane::onnx

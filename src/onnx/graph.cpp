@@ -1,0 +1,200 @@
+#include "onnx/graph.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/text.h"
+#include "onnx/constant_reader.h"
+#include "onnx/structure.h"
+
+// The numbers of fields are those of onnx.proto. `read_structure` has limited their nesting.
+
+namespace ortlane::onnx {
+namespace {
+
+using wire::Reader;
+
+bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string qualified(std::string_view domain, std::string_view name) {
+  return is_standard(domain) ? std::string(name) : format("{}.{}", domain, name);
+}
+
+wire::Field last_field(std::string_view message, std::uint32_t number) {
+  wire::Field found;
+  for (Reader reader(message); const auto field = reader.next();) {
+    if (field->number == number) found = *field;
+  }
+  return found;
+}
+
+template <class Action>
+void for_each_read(const Node& node, const Action& action) {
+  for (const auto& input : node.inputs) action(input);
+  for (const auto& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    for (const auto& inner : attribute.graph->nodes) for_each_read(inner, action);
+    for (const auto& output : attribute.graph->outputs) action(output);
+  }
+}
+
+/// Files need not list their nodes in order.
+void sort_nodes(std::vector<Node>& nodes) {
+  std::map<std::string_view, std::size_t> makers;
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    for (const auto& output : nodes[index].outputs) makers[output] = index;
+  }
+  makers.erase("");
+  std::vector<std::size_t> waits(nodes.size());
+  std::vector<std::vector<std::size_t>> readers(nodes.size());
+  std::set<std::size_t> ready;
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    for_each_read(nodes[index], [&](const std::string& name) {
+      const auto maker = makers.find(name);
+      if (maker == makers.end() || maker->second == index) return;
+      readers[maker->second].push_back(index);
+      ++waits[index];
+    });
+    if (waits[index] == 0) ready.insert(index);
+  }
+  std::vector<Node> sorted;
+  sorted.reserve(nodes.size());
+  while (!ready.empty()) {
+    const std::size_t index = ready.extract(ready.begin()).value();
+    sorted.push_back(std::move(nodes[index]));
+    for (const auto reader : readers[index]) {
+      if (--waits[reader] == 0) ready.insert(reader);
+    }
+  }
+  if (sorted.size() != nodes.size()) fail(ErrorCode::invalid_model, "its nodes form a cycle");
+  nodes = std::move(sorted);
+}
+
+void add_to_graph(std::string_view message, Graph& graph);
+
+Attribute read_attribute(std::string_view message) {
+  Attribute attribute;
+  NumberList numbers;
+  std::uint64_t type = 0;
+  for (Reader reader(message); const auto field = reader.next();) {
+    switch (field->number) {
+      case 1: attribute.name = field->bytes; break;
+      case 2:
+      case 7: numbers.add(*field, DType::float32); break;
+      case 3:
+      case 8: numbers.add(*field, DType::int64); break;
+      case 4: attribute.text = field->bytes.substr(0, 256); break;
+      case 5: attribute.value = read_tensor(field->bytes).second; break;
+      case 6: {
+        auto graph = std::make_shared<Graph>();
+        add_to_graph(field->bytes, *graph);
+        sort_nodes(graph->nodes);
+        attribute.graph = std::move(graph);
+        break;
+      }
+      case 20: type = field->integer; break;
+      case 21: attribute.refers_to = field->bytes; break;
+      default: break;
+    }
+  }
+  if (type == 1 || type == 2) {  // FLOAT and INT. Some writers leave out a zero.
+    if (numbers.size() == 0) numbers.add({}, type == 1 ? DType::float32 : DType::int64);
+    attribute.value = std::move(numbers).as_constant({});
+  } else if (type == 6 || type == 7) {  // FLOATS and INTS.
+    const auto length = static_cast<std::int64_t>(numbers.size());
+    attribute.value = std::move(numbers).as_constant({length});
+  }
+  return attribute;
+}
+
+Node read_node(std::string_view message) {
+  Node node;
+  std::string_view op;
+  std::string_view domain;
+  for (Reader reader(message); const auto field = reader.next();) {
+    switch (field->number) {
+      case 1: node.inputs.emplace_back(field->bytes); break;
+      case 2: node.outputs.emplace_back(field->bytes); break;
+      case 3: node.name = field->bytes; break;
+      case 4: op = field->bytes; break;
+      case 5: node.attributes.push_back(read_attribute(field->bytes)); break;
+      case 7: domain = field->bytes; break;
+      case 8: node.overload = field->bytes; break;
+      default: break;
+    }
+  }
+  node.op = qualified(domain, op);
+  return node;
+}
+
+std::pair<std::string, Constant> read_sparse_tensor(std::string_view message) {
+  std::string dims;
+  for (Reader reader(message); const auto field = reader.next();) {
+    if (field->number != 3) continue;
+    dims += field->type == wire::Type::bytes ? wire::bytes_field(1, field->bytes)
+                                             : wire::integer_field(1, field->integer);
+  }
+  return {read_tensor(last_field(message, 1).bytes).first, read_tensor(dims).second};
+}
+
+void add_to_graph(std::string_view message, Graph& graph) {
+  for (Reader reader(message); const auto field = reader.next();) {
+    switch (field->number) {
+      case 1: graph.nodes.push_back(read_node(field->bytes)); break;
+      case 5: graph.initializers.push_back(read_tensor(field->bytes)); break;
+      case 12: graph.outputs.emplace_back(last_field(field->bytes, 1).bytes); break;
+      case 15: graph.initializers.push_back(read_sparse_tensor(field->bytes)); break;
+      default: break;
+    }
+  }
+}
+
+void add_function(std::string_view message, ModelGraph& model) {
+  Function function;
+  for (Reader reader(message); const auto field = reader.next();) {
+    switch (field->number) {
+      case 4: function.inputs.emplace_back(field->bytes); break;
+      case 5: function.body.outputs.emplace_back(field->bytes); break;
+      case 7: function.body.nodes.push_back(read_node(field->bytes)); break;
+      case 11: function.defaults.push_back(read_attribute(field->bytes)); break;
+      default: break;
+    }
+  }
+  sort_nodes(function.body.nodes);
+  model.functions[{qualified(last_field(message, 10).bytes, last_field(message, 1).bytes),
+                   std::string(last_field(message, 13).bytes)}] = std::move(function);
+}
+
+}  // namespace
+
+std::shared_ptr<const ModelGraph> read_graph(const Structure& structure) try {
+  auto model = std::make_shared<ModelGraph>();
+  for (Reader reader(structure.skeleton); const auto field = reader.next();) {
+    if (field->number == 7) add_to_graph(field->bytes, model->main);
+    if (field->number == 25) add_function(field->bytes, *model);
+    if (field->number == 8 && is_standard(last_field(field->bytes, 1).bytes)) {
+      model->opset = static_cast<std::int64_t>(last_field(field->bytes, 2).integer);
+    }
+  }
+  sort_nodes(model->main.nodes);
+  for (const Weight& weight : structure.weights) {
+    model->main.initializers.emplace_back(weight.name, Constant{weight.shape});
+  }
+  return model;
+} catch (const Error&) {
+  return nullptr;
+}
+
+const Attribute* find_attribute(const std::vector<Attribute>& attributes, std::string_view name) {
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+std::string describe(const Node& node) {
+  if (!node.name.empty() || node.outputs.empty()) {
+    return format("the {} node {}", printable(node.op), quote(node.name));
+  }
+  return format("the {} node that gives {}", printable(node.op), quote(node.outputs.front()));
+}
+
+}  // namespace ortlane::onnx

@@ -1,0 +1,115 @@
+#include "rows/trial.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/dtypes.h"
+#include "core/samples.h"
+
+namespace ortlane::rows {
+namespace {
+
+constexpr double kMaxTrialElements = 1 << 27;
+
+/// Calls `action(first, count)` for each run of elements that `start` and `count` pick on an axis.
+template <class Action>
+void for_each_run(const Tensor& tensor, int axis, std::int64_t start, std::int64_t count,
+                  const Action& action) {
+  const Shape& shape = tensor.shape();
+  std::size_t inner = 1;
+  for (std::size_t later = axis + 1; later < shape.size(); ++later) inner *= shape[later];
+  for (std::size_t block = 0; block < tensor.size(); block += shape[axis] * inner) {
+    action(block + start * inner, count * inner);
+  }
+}
+
+}  // namespace
+
+TrialFeeds make_feeds(const Signature& signature, const std::vector<bool>& also,
+                      const SizeOf& size_of, const MakeTensor& make) {
+  TrialFeeds feeds(signature.feed_count());
+  for (std::size_t index = 0; index < feeds.size(); ++index) {
+    const Port& port = signature.feed(index);
+    if ((port.optional && !also[index]) || port.kind != Value::Kind::tensor || !port.shape)
+      continue;
+    Shape shape;
+    double elements = 1;
+    for (const Dimension& dimension : *port.shape) {
+      const auto axis = static_cast<int>(shape.size());
+      shape.push_back(dimension.size >= 0 ? dimension.size : size_of(index, axis));
+      elements *= static_cast<double>(shape.back());
+    }
+    if (elements <= kMaxTrialElements) feeds[index] = make(index, port.dtype, std::move(shape));
+  }
+  return feeds;
+}
+
+TrialResult run_trial(Runner& runner, const TrialFeeds& feeds) try {
+  const Signature& signature = runner.signature();
+  Inputs inputs;
+  for (std::size_t index = 0; index < feeds.size(); ++index) {
+    if (feeds[index].kind() == Value::Kind::none) continue;
+    inputs.emplace_back(signature.feed(index).name, feeds[index]);
+  }
+  Request request = check_request(signature, Location::cpu(), inputs, {});
+  request.planning = Planning::trial;
+  request.fetches.clear();
+  for (std::size_t port = 0; port < signature.outputs.size(); ++port) {
+    if (signature.outputs[port].kind != Value::Kind::none) request.fetches.push_back({port});
+  }
+  auto values = runner.run(request);
+  TrialResult result{.outputs = std::vector<Value>(signature.outputs.size())};
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    result.outputs[request.fetches[index].port] = std::move(values[index]);
+  }
+  return result;
+} catch (const Error& failure) {
+  if (failure.code() == ErrorCode::device_lost) throw;
+  return {.failure = failure};
+}
+
+Tensor plain_sample(DType dtype, Shape shape, std::uint64_t seed) {
+  Tensor tensor = random_tensor(dtype, std::move(shape), seed);
+  visit_integer(
+      dtype, [&]<class T>(std::type_identity<T>) { std::ranges::fill(tensor.values<T>(), T{1}); });
+  if (dtype == DType::string) {
+    for (std::string& text : tensor.values<std::string>()) text = std::to_string(++seed);
+  }
+  return tensor;
+}
+
+Tensor cut(const Tensor& tensor, int axis, std::int64_t start, std::int64_t count) {
+  Shape shape = tensor.shape();
+  shape[axis] = count;
+  Tensor result = Tensor::empty(tensor.dtype(), std::move(shape));
+  if (result.size() == 0) return result;
+  const std::size_t width = bit_width(tensor.dtype()) / 8;
+  std::size_t done = 0;
+  for_each_run(tensor, axis, start, count, [&](std::size_t first, std::size_t length) {
+    if (tensor.dtype() == DType::string) {
+      std::ranges::copy(tensor.values<std::string>().subspan(first, length),
+                        result.values<std::string>().subspan(done).begin());
+    } else {
+      std::memcpy(static_cast<char*>(result.data()) + done * width,
+                  static_cast<const char*>(tensor.data()) + first * width, length * width);
+    }
+    done += length;
+  });
+  return result;
+}
+
+void fill_from(const Tensor& tensor, int axis, std::int64_t start, double value) {
+  const auto fill = [&]<class T>(const T& element) {
+    for_each_run(tensor, axis, start, tensor.shape()[axis] - start,
+                 [&](std::size_t first, std::size_t length) {
+                   std::ranges::fill(tensor.values<T>().subspan(first, length), element);
+                 });
+  };
+  visit_float(tensor.dtype(),
+              [&]<class T>(std::type_identity<T>) { fill(T(static_cast<float>(value))); });
+  visit_integer(tensor.dtype(),
+                [&]<class T>(std::type_identity<T>) { fill(static_cast<T>(value)); });
+  if (tensor.dtype() == DType::string) fill(std::string());
+}
+
+}  // namespace ortlane::rows

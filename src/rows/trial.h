@@ -1,0 +1,48 @@
+#pragma once
+
+// Runs on made-up inputs, to learn what a graph does not tell.
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "exec/runner.h"
+#include "ortlane/error.h"
+
+namespace ortlane::rows {
+
+/// Sizes to try for open dimensions. Most models take the first; the next suit images and sound.
+constexpr std::array<std::int64_t, 5> kTrialSizes{32, 224, 512, 4, 1};
+
+/// For each of a signature's feeds, a host tensor or else nothing.
+using TrialFeeds = std::vector<Value>;
+
+/// Gives the size of an open axis of a feed.
+using SizeOf = std::function<std::int64_t(std::size_t feed, int axis)>;
+using MakeTensor = std::function<Tensor(std::size_t feed, DType dtype, Shape shape)>;
+
+struct TrialResult {
+  std::vector<Value> outputs{};  ///< For each of the signature's. One not fetched is empty.
+  std::optional<Error> failure{};
+};
+
+/// A tensor for every feed that is required or in `also`. One that cannot be made, or would be
+/// huge, is left out, so that the run fails.
+TrialFeeds make_feeds(const Signature& signature, const std::vector<bool>& also,
+                      const SizeOf& size_of, const MakeTensor& make);
+
+/// Throws only what leaves the model unusable.
+TrialResult run_trial(Runner& runner, const TrialFeeds& feeds);
+
+/// Random floats and strings. Integers are 1, which suits indices, lengths and masks alike.
+Tensor plain_sample(DType dtype, Shape shape, std::uint64_t seed);
+
+/// A copy of `count` entries along an axis. The elements must be whole bytes or strings.
+Tensor cut(const Tensor& tensor, int axis, std::int64_t start, std::int64_t count);
+
+/// Sets the entries from `start` on along an axis. Strings become empty.
+void fill_from(const Tensor& tensor, int axis, std::int64_t start, double value);
+
+}  // namespace ortlane::rows
