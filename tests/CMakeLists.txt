@@ -34,3 +34,10 @@ target_link_libraries(c_vectors PRIVATE ortlane::ortlane)
 add_executable(adapter_tests process/adapter_test.cpp)
 target_link_libraries(adapter_tests PRIVATE ortlane::ortlane ortlane_linked_runtime ortlane_deps::gtest)
 target_compile_options(adapter_tests PRIVATE -O0)
+
+set(row_models "${PROJECT_BINARY_DIR}/row-models")
+add_custom_command(OUTPUT "${row_models}/other/plain.ort"
+  DEPENDS rows/generate.py rows/cases.py rows/random_graphs.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/rows/generate.py" "${row_models}")
+add_custom_target(row_models DEPENDS "${row_models}/other/plain.ort")
+add_dependencies(ortlane_tests row_models)

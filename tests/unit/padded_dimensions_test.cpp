@@ -1,0 +1,65 @@
+#include "platform/process.h"
+#include "unit/rows_support.h"
+
+namespace ortlane::testing {
+namespace {
+
+using AxisLists = std::vector<std::vector<int>>;
+
+AssertionResult says_only(const Opened& model, std::initializer_list<std::string_view> notices) {
+  const auto begins = [](const std::string& got, std::string_view start) {
+    return got.starts_with(start);
+  };
+  if (std::ranges::equal(model.notices, notices, begins)) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << ::testing::PrintToString(model.notices);
+}
+
+TEST(PaddedDimensions, AMaskedModelIsExact) {
+  const auto folder = platform::environment("ORTLANE_MODELS").value_or(built_file("../models"));
+  Opened model(folder + "/minilm.onnx", {.pad = {{"sequence_length", {16, 8, 16}}}});
+  const PaddedDimension dimension = model.padding().at(0);
+  EXPECT_EQ(dimension.sizes, (Shape{8, 16}));
+  EXPECT_EQ(dimension.feeds, (AxisLists{{1}, {1}, {1}}));
+  EXPECT_EQ(dimension.outputs, (AxisLists{{1}}));
+  EXPECT_TRUE(says_only(model, {}));
+}
+
+TEST(PaddedDimensions, OutputAxesComeFromRunsAndNotFromNames) {
+  Opened model(row_model("other/lengths"), {.pad = {{"T", {8}}}});
+  EXPECT_EQ(model.padding().at(0).outputs, (AxisLists{{0}, {1, 2}, {}, {}}));
+  EXPECT_TRUE(says_only(model, {R"(Output "twice" has a size that varies with "T")"}));
+}
+
+TEST(PaddedDimensions, InexactPaddingGetsANotice) {
+  Opened zeros(row_model("other/softmax_along"), {.pad = {{"T", {4, 8}}}});
+  zeros.padding();
+  EXPECT_TRUE(says_only(zeros, {R"(Output "y" changed in a trial)"}));
+  Opened ignored(row_model("other/softmax_along"),
+                 {.pad = {{"T", {4, 8}}}, .pad_values = {{"x", -1e4}}});
+  ignored.padding();
+  EXPECT_TRUE(says_only(ignored, {}));
+}
+
+TEST(PaddedDimensions, NamesServeWhenNoTrialRuns) {
+  Opened model(row_model("other/picky"), {.pad = {{"T", {8}}}});
+  EXPECT_EQ(model.padding().at(0).outputs, (AxisLists{{1}}));
+  EXPECT_TRUE(says_only(model, {"No trial"}));
+}
+
+TEST(PaddedDimensions, MistakesAreNamed) {
+  const auto refuses = [](const Options& options, std::initializer_list<std::string_view> words) {
+    Opened model(row_model("accepted/mean_pooling"), options);
+    const RowLayout rows = model.layout();
+    return fails(ErrorCode::invalid_argument, words, [&] { model.padding(&rows); });
+  };
+  EXPECT_TRUE(refuses({.pad = {{"length", {8}}}}, {R"("length")", R"("N", "T")"}));
+  EXPECT_TRUE(refuses({.pad = {{"T", {8, 0}}}}, {"1 or more"}));
+  EXPECT_TRUE(refuses({.pad = {{"T", {}}}}, {"1 or more"}));
+  EXPECT_TRUE(refuses({.pad = {{"N", {8}}}}, {"batch axis", "buckets"}));
+  EXPECT_TRUE(refuses({.pad = {{"T", {8}}}, .pad_values = {{"z", 1}}}, {R"(no input "z")"}));
+  EXPECT_TRUE(refuses({.pad_values = {{"x", 1}}}, {R"("x")", "no dimension"}));
+  EXPECT_TRUE(refuses({.pad = {{"T", {8}}}, .pad_values = {{"mask", 0.5}}}, {"int64 cannot hold"}));
+}
+
+}  // namespace
+}  // namespace ortlane::testing
