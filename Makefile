@@ -52,7 +52,7 @@ test-build: .venv/.dev
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON -DORTLANE_BUILD_TESTS=ON $(CMAKE_FLAGS)
 	$(CMAKE) --build build/release -j $(JOBS)
 
-test: test-build build/models/minilm.txt
+test: test-build build/models/minilm.txt build/models/chess.onnx
 	build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
 	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
@@ -105,13 +105,13 @@ clean:
 	$(PIP) -r requirements-dev.txt $(CLIENTS)
 	touch $@
 
-build/models/ocr.onnx: | .venv/.dev
+build/models/ocr.onnx: bench/models.py | .venv/.dev
 	.venv/bin/python bench/models.py fetch build/models
 
 build/models/minilm.txt: tests/vectors/generate.py | build/models/ocr.onnx
 	.venv/bin/python $< minilm build/models
 
-build/models/chess.onnx: bench/models.py | .venv/.dev
+build/models/chess.onnx: bench/models.py bench/speech.py | .venv/.dev
 	.venv/bin/python bench/models.py generate build/models
 
 include $(wildcard bindings/*/*.mk)
