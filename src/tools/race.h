@@ -1,12 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "runtime/rivals.h"
+#include "tools/tally.h"
 
 namespace ortlane {
 
@@ -21,16 +21,6 @@ struct Contender {
   std::span<const Sample> samples;  ///< Calls take them in turn, so neighbours never repeat.
 };
 
-struct Timing {
-  std::string name;
-  int callers = 0;
-  std::uint64_t calls = 0;
-  double median_us = 0;
-  double p99_us = 0;
-  double calls_per_second = 0;
-  bool correct = true;  ///< Every answer was right where sampled, and each round's last ones whole.
-};
-
 struct RaceSettings {
   int callers = 1;
   std::chrono::duration<double> time{1};  ///< For each contender.
@@ -39,7 +29,8 @@ struct RaceSettings {
 };
 
 /// Times the contenders in alternating rounds, so that drift in the machine hits them alike. The
-/// first caller is the calling thread.
+/// first caller is the calling thread. Every answer is checked where sampled, and each round's last
+/// ones whole.
 std::vector<Timing> race(const std::vector<Contender>& contenders, const RaceSettings& settings);
 
 }  // namespace ortlane

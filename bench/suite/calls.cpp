@@ -1,17 +1,12 @@
-// The figures in docs/benchmarks.md, each beside its target.
-// Usage: ortlane_suite MODEL_FOLDER DEVICE [PART...]
+// Models without batching or state, one call at a time from each caller.
 
 #include <algorithm>
-#include <cstdio>
-#include <filesystem>
-#include <functional>
 #include <future>
 #include <map>
-#include <string>
-#include <vector>
 
 #include "core/compare.h"
 #include "core/text.h"
+#include "parts.h"
 #include "platform/process.h"
 #include "tools/bench.h"
 
@@ -43,12 +38,9 @@ const std::vector<Workload>& workloads() {
   return all;
 }
 
-class Suite {
+class Calls {
  public:
-  Suite(std::filesystem::path folder, std::string device)
-      : folder_(std::move(folder)), device_(std::move(device)) {}
-
-  bool all_correct() const { return all_correct_; }
+  Calls(const Setup& setup, Table& table) : setup_(setup), table_(table) {}
 
   void small() {
     for (const Workload& workload : workloads()) {
@@ -145,7 +137,7 @@ class Suite {
           return correct;
         }));
       }
-      for (auto& caller : callers) all_correct_ &= caller.get();
+      for (auto& caller : callers) table_.check("minilm, memory", "ortlane", caller.get());
     };
     const auto show = [&](std::string_view when) {
       const Stats stats = bench.model().stats();
@@ -162,20 +154,10 @@ class Suite {
     show("100,000 calls later");
   }
 
-  static void say(const std::string& text) {
-    std::puts(text.c_str());
-    static_cast<void>(std::fflush(stdout));
-  }
-
  private:
   Bench open(const std::string& model) const {
-    Options options{.device = device_};
-    // For trying a setting on all cases, as in ORTLANE_BENCH_OPTION=lanes=4.
-    if (const auto option = platform::environment("ORTLANE_BENCH_OPTION")) {
-      const auto at = option->find('=');
-      options.set(option->substr(0, at), option->substr(at + 1));
-    }
-    const auto file = folder_ / (model + ".onnx");
+    const Options options = setup_.options();
+    const auto file = setup_.file(model);
     return {Model::load(file, options), file, options};
   }
 
@@ -193,49 +175,27 @@ class Suite {
   void row(const std::string& name, const Timing& rival, const Timing& ours, double target,
            bool mean = false) {
     const double ratio = microseconds(rival, mean) / microseconds(ours, mean);
-    all_correct_ &= ours.correct && rival.correct;
-    say(format("| {} | {} | {} | {:.1f} | {:.1f} | {:.2f}x | {:.2f}x {} |{}{}", name, ours.callers,
+    table_.head(
+        "| Case | Callers | Rival | Rival µs | ortlane µs | Ratio | Target |\n"
+        "|---|---|---|---|---|---|---|");
+    say(format("| {} | {} | {} | {:.1f} | {:.1f} | {:.2f}x | {:.2f}x {} |", name, ours.callers,
                rival.name, microseconds(rival, mean), microseconds(ours, mean), ratio, target,
-               ratio >= target ? "met" : "MISSED", ours.correct ? "" : " WRONG ANSWERS",
-               rival.correct ? "" : " THE RIVAL'S ANSWERS ARE WRONG"));
+               ratio >= target ? "met" : "MISSED"));
+    for (const Timing& timing : {rival, ours}) table_.check(name, timing.name, timing.correct);
   }
 
-  std::filesystem::path folder_;
-  std::string device_;
-  bool all_correct_ = true;
+  const Setup& setup_;
+  Table& table_;
 };
 
-int run_suite(std::vector<std::string> words) {
-  const std::map<std::string, void (Suite::*)()> parts{
-      {"small", &Suite::small},           {"large", &Suite::large},
-      {"rotation", &Suite::rotation},     {"eager", &Suite::eager},
-      {"new_shapes", &Suite::new_shapes}, {"memory", &Suite::memory},
-      {"overhead", &Suite::overhead}};
-  if (words.size() < 2 || !std::all_of(words.begin() + 2, words.end(),
-                                       [&](const auto& word) { return parts.contains(word); })) {
-    Suite::say(
-        "Usage: ortlane_suite MODEL_FOLDER DEVICE [small large rotation eager new_shapes "
-        "memory overhead]");
-    return 2;
-  }
-  Suite suite(words[0], words[1]);
-  if (words.size() == 2 && words[1] == "cpu") words.emplace_back("overhead");
-  if (words.size() == 2) {
-    words.insert(words.end(), {"small", "rotation", "large", "eager", "new_shapes", "memory"});
-  }
-  Suite::say(
-      "| Case | Callers | Rival | Rival µs | ortlane µs | Ratio | Target |\n"
-      "|---|---|---|---|---|---|---|");
-  for (const auto& word : std::span(words).subspan(2)) std::invoke(parts.at(word), suite);
-  return suite.all_correct() ? 0 : 1;
-}
-
 }  // namespace
-}  // namespace ortlane
 
-int main(int argc, char** argv) try {
-  return ortlane::run_suite({argv + 1, argv + argc});
-} catch (const std::exception& failure) {
-  static_cast<void>(std::fprintf(stderr, "%s\n", failure.what()));
-  return 1;
-}
+void bench_small(const Setup& setup, Table& table) { Calls(setup, table).small(); }
+void bench_large(const Setup& setup, Table& table) { Calls(setup, table).large(); }
+void bench_rotation(const Setup& setup, Table& table) { Calls(setup, table).rotation(); }
+void bench_eager(const Setup& setup, Table& table) { Calls(setup, table).eager(); }
+void bench_new_shapes(const Setup& setup, Table& table) { Calls(setup, table).new_shapes(); }
+void bench_memory(const Setup& setup, Table& table) { Calls(setup, table).memory(); }
+void bench_overhead(const Setup& setup, Table& table) { Calls(setup, table).overhead(); }
+
+}  // namespace ortlane

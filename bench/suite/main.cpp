@@ -1,0 +1,109 @@
+// The figures in docs/benchmarks.md, each beside its target.
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <span>
+
+#include "core/text.h"
+#include "device/cuda/cuda_device.h"
+#include "parts.h"
+
+namespace ortlane {
+namespace {
+
+struct Part {
+  std::string_view group;
+  std::string_view name;
+  void (*run)(const Setup&, Table&);
+};
+
+constexpr std::array kParts{
+    Part{"calls", "small", bench_small},
+    Part{"calls", "rotation", bench_rotation},
+    Part{"calls", "large", bench_large},
+    Part{"calls", "eager", bench_eager},
+    Part{"calls", "new_shapes", bench_new_shapes},
+    Part{"calls", "memory", bench_memory},
+    Part{"cpu", "overhead", bench_overhead},
+    Part{"batching", "positions", bench_positions},
+    Part{"batching", "texts", bench_texts},
+    Part{"batching", "images", bench_images},
+    Part{"batching", "packed", bench_packed},
+};
+
+int usage() {
+  say("Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [--quick] "
+      "[--stride=N]\n"
+      "  OPTION=VALUE  sets an option of ortlane's models, as in lanes=4\n"
+      "  --quick       shrinks batching and chains, to check their answers only\n"
+      "  --stride=N    sweeps only every Nth batch size, and the powers of two\n"
+      "Parts:");
+  for (const Part& part : kParts) say(format("  {:<12}in the group {}", part.name, part.group));
+  return 2;
+}
+
+/// Adds the part or group of that name, and returns whether there is one.
+bool choose(std::string_view word, std::vector<Part>& chosen) {
+  const std::size_t before = chosen.size();
+  std::ranges::copy_if(kParts, std::back_inserter(chosen),
+                       [&](const Part& part) { return part.name == word || part.group == word; });
+  return chosen.size() > before;
+}
+
+/// A part that fails leaves the others to run.
+bool run_part(const Part& part, const Setup& setup, Table& table) {
+  const auto began = Clock::now();
+  try {
+    part.run(setup, table);
+  } catch (const Error& failure) {
+    say(format("The part {} FAILED: {}", part.name, failure.what()));
+    return false;
+  }
+  const Seconds taken = Clock::now() - began;
+  static_cast<void>(
+      std::fputs(format("({} took {:.1f} s)\n", part.name, taken.count()).c_str(), stderr));
+  return true;
+}
+
+int run_suite(const std::vector<std::string>& words) {
+  if (words.size() < 2) return usage();
+  Setup setup{words[0], words[1]};
+  std::vector<Part> chosen;
+  for (const std::string& word : std::span(words).subspan(2)) {
+    const std::size_t equals = word.find('=');
+    if (word == "--quick") {
+      setup.quick = true;
+    } else if (word.starts_with("--stride=")) {
+      setup.stride = static_cast<int>(std::strtol(&word[equals + 1], nullptr, 10));
+      if (setup.stride < 1) return usage();
+    } else if (equals != std::string::npos) {
+      setup.extra_options.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+    } else if (!choose(word, chosen)) {
+      return usage();
+    }
+  }
+  const Location place =
+      Model::load(setup.file("one_node"), {.device = setup.device_name}).device();
+  if (!place.on_host()) setup.device = &cuda::open_device(place.index);
+  if (chosen.empty() && place.on_host()) choose("cpu", chosen);
+  if (chosen.empty()) {
+    for (const char* group : {"calls", "batching"}) choose(group, chosen);
+  }
+
+  Table table;
+  bool finished = true;
+  for (const Part& part : chosen) finished &= run_part(part, setup, table);
+  return finished && table.all_correct() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace ortlane
+
+int main(int argc, char** argv) try {
+  return ortlane::run_suite({argv + 1, argv + argc});
+} catch (const std::exception& failure) {
+  static_cast<void>(std::fprintf(stderr, "%s\n", failure.what()));
+  return 1;
+}

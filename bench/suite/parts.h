@@ -1,0 +1,26 @@
+#pragma once
+
+#include "contest.h"
+#include "setup.h"
+
+namespace ortlane {
+
+// Calls without batching or state.
+void bench_small(const Setup& setup, Table& table);
+void bench_large(const Setup& setup, Table& table);
+void bench_rotation(const Setup& setup, Table& table);
+void bench_eager(const Setup& setup, Table& table);
+void bench_new_shapes(const Setup& setup, Table& table);
+void bench_memory(const Setup& setup, Table& table);
+void bench_overhead(const Setup& setup, Table& table);
+
+/// Single chess positions from many callers, and from one.
+void bench_positions(const Setup& setup, Table& table);
+/// Packed chess positions at every batch size.
+void bench_packed(const Setup& setup, Table& table);
+/// Texts of many lengths from many callers.
+void bench_texts(const Setup& setup, Table& table);
+/// Batches of 8-bit images.
+void bench_images(const Setup& setup, Table& table);
+
+}  // namespace ortlane

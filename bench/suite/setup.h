@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ortlane/model.h"
+#include "runtime/rivals.h"
+
+namespace ortlane {
+
+using Seconds = std::chrono::duration<double>;
+
+/// What the command line asks of every part of the suite.
+struct Setup {
+  std::filesystem::path folder;
+  std::string device_name;
+  Device* device = nullptr;  ///< Null for the CPU.
+  /// For trying a setting on all of ortlane's models.
+  std::vector<std::pair<std::string, std::string>> extra_options{};
+  bool quick = false;
+  int stride = 1;  ///< Between the batch sizes of a sweep.
+
+  /// Quick runs show that a part works and that its answers are right. Their times mean nothing.
+  template <class T>
+  T scaled(T full, T when_quick) const {
+    return quick ? when_quick : full;
+  }
+  /// For each contender.
+  Seconds time() const { return Seconds(scaled(1.0, 0.05)); }
+
+  std::filesystem::path file(const std::string& model) const { return folder / (model + ".onnx"); }
+  /// A case's options, with the device and the extra ones. Where it has no batching, they add none.
+  Options options(Options wanted = {}) const;
+  Model load(const std::string& model, const Options& wanted = {}) const;
+  RunFunction plain(const std::string& model) const;
+};
+
+/// Prints a line at once.
+void say(const std::string& text);
+
+}  // namespace ortlane

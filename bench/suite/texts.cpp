@@ -1,0 +1,42 @@
+#include <algorithm>
+
+#include "core/samples.h"
+#include "core/text.h"
+#include "parts.h"
+#include "quiz.h"
+
+namespace ortlane {
+namespace {
+
+Inputs random_text(std::int64_t tokens, std::uint64_t seed) {
+  const Tensor mask = Tensor::empty(DType::int64, {1, tokens});
+  std::ranges::fill(mask.values<std::int64_t>(), 1);
+  return {{"input_ids", random_tensor(DType::int64, {1, tokens}, seed, 30'000)},
+          {"attention_mask", mask},
+          {"token_type_ids", zero_tensor(DType::int64, {1, tokens})}};
+}
+
+}  // namespace
+
+void bench_texts(const Setup& setup, Table& table) {
+  const RunFunction plain = setup.plain("minilm");
+  AnswerKey key;
+  Quiz quiz{{}, 1, &key};
+  // 37 is prime to 121, so this visits each length from 8 to 128 in turn, out of order.
+  for (int text = 0; text < setup.scaled(3 * 121, 12); ++text) {
+    key.add(plain(quiz.calls.emplace_back(random_text(8 + text * 37 % 121, text))));
+  }
+  key.require_distinct_rows();
+
+  const int callers = setup.scaled(64, 4);
+  const Model model =
+      setup.load("minilm", {.max_batch = callers, .pad = {{"sequence_length", {32, 64, 96, 128}}}});
+  model.warm_up(quiz.calls[0]);
+  const auto threads = setup.scaled<std::vector<int>>({2, 4, 8, 16, 32, 64}, {1, 2});
+  const auto scores = contest({at_its_best(calling("plain", plain, quiz), threads, setup.time()),
+                               calling("ortlane", model, quiz, callers)},
+                              setup.time());
+  table.row(format("minilm, {} callers, 8 to 128 tokens", callers), scores[0], scores[1], 8);
+}
+
+}  // namespace ortlane
