@@ -310,7 +310,7 @@ TEST(Nvrtc, CompilesEveryKernel) {
   gather_stage(port_of(kFloat, {1}), 0, &device);
   scatter_stage(port_of(kFloat, {1}), 0, &device);
   const auto kernels = device.loaded_kernels();
-  ASSERT_GT(kernels.size(), 2 * kFloatTypes.size());
+  ASSERT_GT(kernels.size(), preprocessor_names().size());
 
   const auto nvrtc = cuda::Nvrtc::find(13000);
   for (const Kernel& kernel : kernels) {

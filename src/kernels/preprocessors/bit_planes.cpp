@@ -9,7 +9,7 @@ constexpr std::int64_t kSide = 8;
 ORTLANE_PORTABLE(kText,
   constexpr Index kPlaneSize = 64;
 
-  /// A row is one plane, and a column is one pack of it.
+  /// A row is one plane, and a column is one pack of it. `T` is an integer as wide as a value.
   template <class T>
   struct ExpandPlanes {
     const std::uint64_t* masks;
@@ -22,13 +22,26 @@ ORTLANE_PORTABLE(kText,
       const T value = memory.load(values + plane);
       Pack<T> pack;
       for (Index bit = 0; bit < Pack<T>::kSize; ++bit) {
-        pack.values[bit] = ((mask >> bit) & 1U) != 0 ? value : T();
+        // Without a branch, which a CPU could not predict.
+        pack.values[bit] = static_cast<T>(value & (0U - ((mask >> bit) & 1U)));
       }
       store_pack(planes + plane * kPlaneSize + first, pack, Pack<T>::kSize, memory);
     }
   };
 )
 // clang-format on
+
+template <class T>
+Operation expansion() {
+  const std::string type = format("ExpandPlanes<std::uint{}_t>", 8 * sizeof(T));
+  Operation operation{make_kernel<ExpandPlanes<T>>("bit_planes", type, kText)};
+  operation.compute = [](Feeds feeds, void* planes, const Launch& launch) {
+    const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(feeds[0].data()),
+                               static_cast<const T*>(feeds[1].data()), static_cast<T*>(planes)};
+    launch(&body, {packs_for<T>(kPlaneSize), feeds[0].size()});
+  };
+  return operation;
+}
 
 /// The sizes of one plane.
 Shape plane_shape(const Order& order, const std::vector<Dimension>& dimensions) {
@@ -45,15 +58,8 @@ Shape plane_shape(const Order& order, const std::vector<Dimension>& dimensions) 
 
 Operation bit_planes(const Order& order) {
   order.allow_settings({});
-  Operation operation = order.for_target_type([]<class T>(std::string_view type) {
-    Operation typed{
-        make_kernel<ExpandPlanes<T>>("bit_planes", format("ExpandPlanes<{}>", type), kText)};
-    typed.compute = [](Feeds feeds, void* planes, const Launch& launch) {
-      const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(feeds[0].data()),
-                                 static_cast<const T*>(feeds[1].data()), static_cast<T*>(planes)};
-      launch(&body, {packs_for<T>(kPlaneSize), feeds[0].size()});
-    };
-    return typed;
+  Operation operation = order.for_target_type([]<class T>(std::string_view /*type*/) {
+    return expansion<std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>>();
   });
 
   const auto dimensions = order.dimensions(4);
