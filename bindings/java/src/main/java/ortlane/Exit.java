@@ -13,10 +13,12 @@ import java.util.function.Supplier;
  */
 final class Exit {
   private static final Duration WAIT_FOR_CALLS = Duration.ofSeconds(10);
+  private static final Duration WAIT_FOR_CALLBACKS = Duration.ofSeconds(1);
 
   private static boolean hooked;
   private static boolean exiting;
   private static int loads;
+  private static int callbacks;
 
   private Exit() {}
 
@@ -26,18 +28,18 @@ final class Exit {
     try {
       return load.get();
     } finally {
-      count(-1);
+      count(-1, 0);
     }
   }
 
-  /** For the caller's code in a load, which may itself exit. False if the load should stop. */
+  /** For the caller's code in a load. False if the load should stop. */
   static boolean during(BooleanSupplier callback) {
-    count(-1);
+    count(0, 1);
     boolean proceed = false;
     try {
       proceed = callback.getAsBoolean();
     } finally {
-      proceed &= count(1);
+      proceed &= count(0, -1);
     }
     return proceed;
   }
@@ -59,8 +61,9 @@ final class Exit {
   }
 
   /** Returns whether the JVM is staying. */
-  private static synchronized boolean count(int change) {
-    loads += change;
+  private static synchronized boolean count(int moreLoads, int moreCallbacks) {
+    loads += moreLoads;
+    callbacks += moreCallbacks;
     Exit.class.notifyAll();
     return !exiting;
   }
@@ -69,7 +72,11 @@ final class Exit {
     exiting = true;
     try {
       while (loads > 0) {
-        Exit.class.wait();
+        long start = System.nanoTime();
+        Exit.class.wait(WAIT_FOR_CALLBACKS.toMillis());
+        if (loads == callbacks && System.nanoTime() - start >= WAIT_FOR_CALLBACKS.toNanos()) {
+          break; // Each is stuck in its callback, which may be what called System.exit.
+        }
       }
     } catch (InterruptedException impatient) {
       Thread.currentThread().interrupt();

@@ -1,10 +1,10 @@
 package ortlane;
 
-import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assertions.*;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
@@ -17,50 +17,59 @@ class ProcessTest {
   private static final int REPEATS = Integer.getInteger("ortlane.repeats", 1);
 
   @TempDir Path folder;
+  @TempDir Path temporary;
 
   @ParameterizedTest
-  @CsvSource({
-    "loading, return",
-    "loading, exit",
-    "running, return",
-    "running, exit",
-    "queued, return",
-    "queued, exit",
-    "hook, return",
-    "progress, exit",
-    "retry, return"
-  })
-  void theJvmEndsCleanlyAndLeavesNoFiles(String scenario, String ending) throws Exception {
-    Path temporary = Files.createDirectory(folder.resolve("tmp"));
-    Path log = folder.resolve("log");
+  @CsvSource({"loading, return", "loading, exit", "queued, return", "queued, exit"})
+  void exitingWhileOtherThreadsWorkIsClean(String scenario, String ending) throws Exception {
     for (int repeat = 0; repeat < REPEATS; repeat++) {
-      Process jvm =
-          new ProcessBuilder(
-                  Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                  "--enable-native-access=ALL-UNNAMED",
-                  "-XX:TieredStopAtLevel=1",
-                  "-XX:ErrorFile=" + folder.resolve("crash"),
-                  "-Djava.io.tmpdir=" + temporary,
-                  "-Dortlane.build=" + Fixture.BUILD,
-                  "-cp",
-                  System.getProperty("java.class.path"),
-                  Scenarios.class.getName(),
-                  scenario,
-                  ending,
-                  Integer.toString(repeat % 25))
-              .redirectErrorStream(true)
-              .redirectOutput(log.toFile())
-              .start();
-      try {
-        assertTrue(jvm.waitFor(120, TimeUnit.SECONDS), "It hangs.");
-      } finally {
-        jvm.destroyForcibly();
-      }
-      assertEquals("", Files.readString(log));
-      assertEquals(0, jvm.exitValue());
-      try (Stream<Path> left = Files.list(temporary)) {
-        assertEquals(List.of(), left.toList());
-      }
+      assertEndsCleanly(scenario, ending, repeat % 25);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"running, return", "running, exit", "slow-load, exit"})
+  void theExitWaitsForACallInFlight(String scenario, String ending) throws Exception {
+    assertEndsCleanly(scenario, ending, 0);
+    byte[] proof = Files.readAllBytes(folder.resolve("proof"));
+    assertFalse(Arrays.equals(new byte[proof.length], proof));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"hook", "progress", "retry"})
+  void anUnusualStartOrEndIsClean(String scenario) throws Exception {
+    assertEndsCleanly(scenario, "return", 0);
+  }
+
+  private void assertEndsCleanly(String scenario, String ending, int delayMillis) throws Exception {
+    Path log = folder.resolve("log");
+    Process jvm =
+        new ProcessBuilder(
+                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                "--enable-native-access=ALL-UNNAMED",
+                "-XX:TieredStopAtLevel=1",
+                "-XX:ErrorFile=" + folder.resolve("crash"),
+                "-Djava.io.tmpdir=" + temporary,
+                "-Dortlane.build=" + Fixture.BUILD,
+                "-cp",
+                System.getProperty("java.class.path"),
+                Scenarios.class.getName(),
+                scenario,
+                ending,
+                Integer.toString(delayMillis),
+                folder.resolve("proof").toString())
+            .redirectErrorStream(true)
+            .redirectOutput(log.toFile())
+            .start();
+    try {
+      assertTrue(jvm.waitFor(120, TimeUnit.SECONDS), "It hangs.");
+    } finally {
+      jvm.destroyForcibly();
+    }
+    assertEquals("", Files.readString(log));
+    assertEquals(0, jvm.exitValue());
+    try (Stream<Path> left = Files.list(temporary)) {
+      assertEquals(List.of(), left.toList());
     }
   }
 }

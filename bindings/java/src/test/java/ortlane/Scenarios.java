@@ -1,15 +1,29 @@
 package ortlane;
 
+import static java.nio.channels.FileChannel.MapMode.READ_WRITE;
+import static java.nio.file.StandardOpenOption.CREATE;
+import static java.nio.file.StandardOpenOption.READ;
+import static java.nio.file.StandardOpenOption.WRITE;
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static ortlane.Fixture.*;
 
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.Linker;
+import java.lang.foreign.SymbolLookup;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Supplier;
 
 /**
  * What can only be seen from outside a JVM. Arguments: the scenario, how to end ("return" or
- * "exit"), and a delay in milliseconds. It prints nothing unless something is wrong.
+ * "exit"), a delay in milliseconds, and a file for proof that a call finished. It prints nothing
+ * unless something is wrong.
  */
 final class Scenarios {
   private static final Map<String, TensorView> IMAGE =
@@ -17,10 +31,11 @@ final class Scenarios {
 
   private Scenarios() {}
 
-  public static void main(String[] arguments) throws InterruptedException {
+  public static void main(String[] arguments) throws Exception {
     switch (arguments[0]) {
       case "loading" -> loadOnADaemon();
-      case "running" -> runOnDaemons();
+      case "running" -> runOnADaemon(Path.of(arguments[3]));
+      case "slow-load" -> startASlowLoad(Path.of(arguments[3]));
       case "queued" -> queueWork();
       case "hook" -> runInAShutdownHook();
       case "progress" -> load(file("affine"), options().progress(Scenarios::exit));
@@ -33,28 +48,41 @@ final class Scenarios {
     }
   }
 
+  /** Gives a thread that is still in ONNX Runtime time to trip over its destroyed objects. */
+  private static void lingerAtExit() {
+    SymbolLookup libc = Linker.nativeLinker().defaultLookup();
+    long microseconds = 300_000;
+    Downcall.invoke(
+        libc.find("__cxa_atexit").orElseThrow(),
+        libc.find("usleep").orElseThrow().address(),
+        microseconds);
+  }
+
   private static boolean exit(String step, long done, long total) {
     System.exit(0);
     return true;
   }
 
   private static void repeatOnADaemon(Runnable action) {
-    Thread.ofPlatform()
-        .daemon()
-        .start(
-            () ->
-                assertFails(
-                    ErrorCode.CLOSED,
-                    "exiting",
-                    () -> {
-                      while (true) {
-                        action.run();
-                      }
-                    }));
+    Runnable repeat =
+        () -> {
+          try {
+            while (true) {
+              action.run();
+            }
+          } catch (OrtlaneException failure) {
+            // An exit stops a load at its next report of progress, and refuses the next load.
+            if (failure.code() != ErrorCode.CANCELLED && failure.code() != ErrorCode.CLOSED) {
+              throw failure;
+            }
+          }
+        };
+    Thread.ofPlatform().daemon().start(repeat);
   }
 
-  /** Returns early in the first load, while ONNX Runtime is constructing its static objects. */
+  /** Returns early in the first load, which constructs static objects in ONNX Runtime. */
   private static void loadOnADaemon() throws InterruptedException {
+    lingerAtExit();
     CountDownLatch loading = new CountDownLatch(1);
     Progress signal =
         (_, _, _) -> {
@@ -71,14 +99,34 @@ final class Scenarios {
     loading.await();
   }
 
-  private static void runOnDaemons() {
-    Model model = load(file("convolutions"), options().threads(2));
-    for (int i = 0; i < 4; i++) {
-      repeatOnADaemon(() -> model.run(IMAGE).close());
+  /** The run writes straight into the file, and only at its very end. */
+  private static void runOnADaemon(Path proof) throws IOException {
+    Model model = load("loop");
+    TensorView trips = TensorView.of(new long[] {GPU ? 20_000 : 200_000});
+    var inputs = Map.of("x", TensorView.of(new float[8], 1, 8), "trips", trips);
+    try (FileChannel file = FileChannel.open(proof, CREATE, READ, WRITE)) {
+      long mapped = file.map(READ_WRITE, 0, 8 * Float.BYTES, Arena.global()).address();
+      Tensor y = Tensor.wrap(mapped, Location.CPU, DType.FLOAT32, 1, 8);
+      repeatOnADaemon(() -> model.run(inputs, RunOptions.builder().into("y", y).build()).close());
     }
+    await("it runs", () -> model.stats().requests() > 0);
+  }
+
+  private static void startASlowLoad(Path proof) throws InterruptedException {
+    CountDownLatch loading = new CountDownLatch(1);
+    Supplier<Path> slowLoad =
+        () -> {
+          loading.countDown();
+          await("the exit has begun", Scenarios::loadsAreRefused);
+          LockSupport.parkNanos(Duration.ofMillis(200).toNanos());
+          return assertDoesNotThrow(() -> Files.writeString(proof, "loaded"));
+        };
+    repeatOnADaemon(() -> Exit.after(slowLoad));
+    loading.await();
   }
 
   private static void queueWork() {
+    lingerAtExit();
     Model model = load("convolutions");
     for (int i = 0; i < 200; i++) {
       model.submit(IMAGE).thenAccept(Outputs::close);
