@@ -59,6 +59,19 @@ class LifetimeTest {
   }
 
   @Test
+  void anInputThatIsAlsoAnOutputDoesNotPointAtTheCallersMemory() {
+    float[] x = counting(1, LARGE);
+    Outputs out;
+    try (Model passthrough = load("passthrough");
+        Arena arena = Arena.ofConfined()) {
+      var view = TensorView.of(DType.FLOAT32, arena.allocateFrom(JAVA_FLOAT, x), LARGE);
+      out = passthrough.run(Map.of("x", view, "unused", view));
+    }
+    churn(LARGE);
+    assertArrayEquals(x, out.tensor("x").toFloatArray());
+  }
+
+  @Test
   void aClosedTensorCannotBeFedOrWritten() {
     Tensor buffer = model.buffer(DType.FLOAT32, 1, 4);
     RunOptions into = RunOptions.builder().into("y", buffer).build();
