@@ -1,7 +1,7 @@
 // An input that is fixed at load gives the answers of feeding it, and what it decides folds away.
 
 #include "support/fixture.h"
-#include "support/typed_ports.h"
+#include "support/model_writer.h"
 
 namespace ortlane::testing {
 namespace {
