@@ -35,7 +35,7 @@ add_executable(adapter_tests process/adapter_test.cpp)
 target_link_libraries(adapter_tests PRIVATE ortlane::ortlane ortlane_linked_runtime ortlane_deps::gtest)
 target_compile_options(adapter_tests PRIVATE -O0)
 
-set(row_models "${PROJECT_BINARY_DIR}/row-models")
+set(row_models "${test_models}/rows")
 add_custom_command(OUTPUT "${row_models}/other/plain.ort"
   DEPENDS rows/generate.py rows/cases.py rows/random_graphs.py
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/rows/generate.py" "${row_models}")

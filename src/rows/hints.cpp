@@ -62,14 +62,14 @@ const Dimension* sure_batch(const Signature& signature, const Options& options) 
   return nullptr;
 }
 
-/// The first size of the first input, passing over lists if there is anything else.
-std::int64_t leading_size(const Signature& signature, const Options& options) {
-  const std::vector<Dimension>* leader = nullptr;
+/// The first input, passing over lists if there is anything else. Null if none has an axis.
+const Port* leading_input(const Signature& signature, const Options& options) {
+  const Port* leader = nullptr;
   for (const Port& port : signature.inputs) {
     if (!port.shape || port.shape->empty() || options.batch_axis.contains(port.name)) continue;
-    if (leader == nullptr || (leader->size() == 1 && port.shape->size() > 1)) leader = &*port.shape;
+    if (leader == nullptr || (leader->shape->size() == 1 && port.shape->size() > 1)) leader = &port;
   }
-  return leader != nullptr ? leader->front().size : -1;
+  return leader;
 }
 
 }  // namespace
@@ -133,8 +133,14 @@ std::vector<Choices> list_choices(const Signature& signature, const Options& opt
   if (batch == nullptr || is_open(*batch)) {
     add([&](const Port& port) { return open_choices(port, options); });
   }
-  const std::int64_t fixed = batch != nullptr ? batch->size : leading_size(signature, options);
-  if (fixed > 0) add([&](const Port& port) { return fixed_choices(port, fixed); });
+  // Any fixed size could pass for the batch's, so with no other sign only the very first may.
+  const Port* leader = batch == nullptr ? leading_input(signature, options) : nullptr;
+  if (leader != nullptr) batch = &leader->shape->front();
+  if (batch != nullptr && batch->size > 0) {
+    add([&](const Port& port) {
+      return &port == leader ? Axes{0} : fixed_choices(port, batch->size);
+    });
+  }
   return all;
 }
 

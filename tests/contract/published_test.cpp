@@ -2,16 +2,10 @@
 
 #include <algorithm>
 
-#include "platform/process.h"
-#include "support/fixture.h"
+#include "support/published.h"
 
 namespace ortlane::testing {
 namespace {
-
-std::string published(const std::string& name) {
-  const auto folder = platform::environment("ORTLANE_MODELS");
-  return (folder ? *folder : built_file("../models").string()) + "/" + name + ".onnx";
-}
 
 TEST_P(Contract, MinilmMatchesPlainOnnxRuntime) {
   const Subject subject = open(published("minilm"), {.lanes = 2});

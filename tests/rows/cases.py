@@ -185,6 +185,12 @@ ACCEPTED = {
         "0 -> 0",
         graph("v, i = TopK(x, {2}) n = Neg(v) y = ScatterElements<axis=1>(x, i, n)"),
     ),
+    "layer_of_state_replaced": (
+        "1 -> 1",
+        graph(
+            "i = Reshape({0}, {1,1}) u = ReduceMax(x, {0}) y = ScatterND(x, i, u)", "float[2,N,4] x"
+        ),
+    ),
     "one_hot": ("0 -> 1", graph("y = OneHot<axis=0>(x, {3}s, {0,1}f)", "int64[N] x")),
     "lstm": (
         "1 1 -> 2 1",
@@ -338,6 +344,10 @@ REFUSED = {
         "GatherElements",
         graph("i = ArgMax<axis=1>(x) y = GatherElements<axis=1>(W{99,4}, i)"),
     ),
+    "first_row_replaced": (
+        "ScatterND",
+        graph("i = Reshape({0}, {1,1}) y = ScatterND(x, i, W{1,4})"),
+    ),
     "rows_doubled": ("Concat", graph("y = Concat<axis=0>(x, x)")),
     "rows_shifted": ("Pad", graph("y = Pad(x, {1,0,-1,0})")),
     "rows_resized": ("Resize", graph("y = Resize(x, , {2,1,1,1}f)", IMAGE)),
@@ -406,6 +416,7 @@ REFUSED = {
         ),
     ),
     "fixed_with_a_bias_for_each_place": ("place", graph("y = Add(x, W{4,4})", "float[4,4] x")),
+    "fixed_softmax_over_rows": ("Softmax", graph("y = Softmax<axis=0>(x)", "float[4,4] x")),
     "fixed_scrambled": (
         "Reshape",
         graph("r = Reshape(x, {3,4}) y = Softmax(r)", "float[4,3] x"),
@@ -429,7 +440,7 @@ OTHER = {
     "softmax_down": graph("y = Softmax<axis=0>(x)", "float[?,?] x"),
     "softmax_along": graph("y = Softmax(x)", "float[N,T] x"),
     "regroup": graph("y = Reshape(x, {-1,4})", "float[?,2] x"),
-    "picky": graph("y = Add(x, W{37})", "float[N,T] x", "float[N,T] y"),
+    "picky": graph("m = MatMul(x, W{37,1}) y = Add(x, m)", "float[N,T] x", "float[N,T] y"),
     "lengths": graph(
         "turned = Transpose<perm=[1,0,2]>(x) pairs = MatMul(x, k) k = Transpose<perm=[0,2,1]>(x)"
         " twice = Concat<axis=1>(x, x) total = ReduceSum(x, {1})",

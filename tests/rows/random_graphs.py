@@ -48,6 +48,8 @@ def steps(rng, a, b, shape, y):
         f"{y}, {y}i = TopK<axis={axis}>({a}, {{1}})",
         f"{y}i = ArgMax<axis={other}>({a}) {y} = GatherElements<axis={axis}>({b}, {y}i)",
         f"{y} = Gather<axis={axis}>({a}, {rng.choice(['{0}s', '{-1,0}'])})",
+        f"{y}i = Reshape({{0}}, {{1,1}}) {y}u = ReduceMin({b}, {{0}})"
+        f" {y} = ScatterND({a}, {y}i, {y}u)",
         f"{y} = Concat<axis={axis}>({a}, {b})",
         f"{y}, {y}u = Split<axis={axis}, num_outputs=2>({a})",
         f"{y} = Slice({a}, {{-1}}, {{-99}}, {{{axis}}}, {{-1}})",

@@ -1,4 +1,3 @@
-#include "platform/process.h"
 #include "unit/rows_support.h"
 
 namespace ortlane::testing {
@@ -15,8 +14,7 @@ AssertionResult says_only(const Opened& model, std::initializer_list<std::string
 }
 
 TEST(PaddedDimensions, AMaskedModelIsExact) {
-  const auto folder = platform::environment("ORTLANE_MODELS").value_or(built_file("../models"));
-  Opened model(folder + "/minilm.onnx", {.pad = {{"sequence_length", {16, 8, 16}}}});
+  Opened model(published("minilm"), {.pad = {{"sequence_length", {16, 8, 16}}}});
   const PaddedDimension dimension = model.padding().at(0);
   EXPECT_EQ(dimension.sizes, (Shape{8, 16}));
   EXPECT_EQ(dimension.feeds, (AxisLists{{1}, {1}, {1}}));

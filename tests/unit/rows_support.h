@@ -8,12 +8,13 @@
 #include "rows/find_layout.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"
+#include "support/published.h"
 
 namespace ortlane::testing {
 
 /// A model of tests/rows/cases.py.
 inline std::filesystem::path row_model(const std::string& name) {
-  return built_file("row-models/" + name + ".onnx");
+  return built_file("test-models/rows/" + name + ".onnx");
 }
 
 /// One model on the CPU, as the parts that a load puts together.

@@ -1,5 +1,4 @@
 #include "core/text.h"
-#include "platform/process.h"
 #include "rows/analysis.h"
 #include "rows/trial.h"
 #include "unit/rows_support.h"
@@ -10,7 +9,7 @@ namespace {
 constexpr ErrorCode kUnsupported = ErrorCode::unsupported;
 
 std::vector<std::filesystem::path> models_in(const std::string& folder) {
-  const std::filesystem::directory_iterator files(built_file("row-models/" + folder));
+  const std::filesystem::directory_iterator files(built_file("test-models/rows/" + folder));
   return {begin(files), end(files)};
 }
 
@@ -103,13 +102,20 @@ TEST(Rows, WhateverRandomGraphIsProvenMergesExactly) {
 }
 
 TEST(Rows, PublishedModelsAreAccepted) {
-  const auto folder = platform::environment("ORTLANE_MODELS").value_or(built_file("../models"));
   for (const auto& [name, layout] :
        std::map<std::string, std::string>{{"minilm", "0 0 0 -> 0"}, {"ocr", "0 -> 0"}}) {
-    Opened model(folder + "/" + name + ".onnx");
+    Opened model(published(name));
     EXPECT_EQ(outcome(model), layout) << name;
     EXPECT_EQ(model.notices, std::vector<std::string>()) << name;
   }
+}
+
+TEST(Rows, SileroHasTheRowsOfItsStateOnAxis1) {
+  Opened one_rate(published("silero_vad_16k_op15"));
+  EXPECT_EQ(outcome(one_rate), "0 1 - -> 0 1");
+  Opened both_rates(published("silero_vad"), {.constants = {{"sr", scalar<std::int64_t>(16'000)}}});
+  EXPECT_EQ(outcome(both_rates), "0 1 -> 0 1");
+  EXPECT_TRUE(one_rate.notices.empty() && both_rates.notices.empty());
 }
 
 TEST(Rows, TheProbeCatchesWhatTheGraphHides) {
@@ -176,7 +182,7 @@ TEST(Rows, AssumingIndependenceStillFindsTheAxes) {
 }
 
 TEST(Rows, AnOrtFileIsRefusedUnlessAssumed) {
-  Opened model(built_file("row-models/other/plain.ort"));
+  Opened model(built_file("test-models/rows/other/plain.ort"));
   EXPECT_TRUE(fails(kUnsupported, {".ort", "assume_independent_rows"}, [&] { model.layout(); }));
   model.options.assume_independent_rows = true;
   EXPECT_EQ(outcome(model), "0 -> 0");

@@ -60,18 +60,37 @@ void scatter_elements(Step& step) {
   step.give(data);
 }
 
+/// How many leading axes each index of GatherND or ScatterND addresses.
+std::size_t index_depth(const Sizes& indices) {
+  const auto depth = indices.at(indices.size() - 1).constant();
+  if (!depth) throw Refusal("has indices of unknown depth");
+  return *depth;
+}
+
 void gather_nd(Step& step) {
   const Sizes& data = step.shape(0);
   Sizes shape = step.shape(1);
-  const auto depth = shape.at(shape.size() - 1).constant();
-  if (!depth) throw Refusal("has indices of unknown depth");
+  const std::size_t depth = index_depth(shape);
   shape.pop_back();
   const auto walked = static_cast<std::size_t>(step.integer("batch_dims", 0));
   for (std::size_t axis = 0; axis < walked; ++axis) {
     shape.at(axis) = step.match(shape.at(axis), data.at(axis));
   }
-  step.across(part(data, walked, walked + *depth));
-  step.give(joined(shape, part(data, walked + *depth)));
+  step.across(part(data, walked, walked + depth));
+  step.give(joined(shape, part(data, walked + depth)));
+}
+
+void scatter_nd(Step& step) {
+  const Sizes& data = step.shape(0);
+  step.give(data);
+  if (!step.fact(0).row_axis()) return;
+  const Sizes& updates = step.shape(2);
+  const std::size_t depth = index_depth(step.shared_shape(1));
+  step.across(part(data, 0, depth));
+  for (std::size_t from_end = 1; from_end + depth <= data.size(); ++from_end) {
+    step.match(data[data.size() - from_end], updates.at(updates.size() - from_end));
+  }
+  step.across(part(updates, 0, step.shared_shape(1).size() - 1));
 }
 
 void one_hot(Step& step) {
@@ -233,15 +252,11 @@ void pad(Step& step) {
 }
 
 constexpr RuleEntry kRules[] = {
-    {"Gather", gather},
-    {"GatherElements", gather_elements},
-    {"GatherND", gather_nd},
-    {"Scatter ScatterElements", scatter_elements},
-    {"OneHot", one_hot},
-    {"Slice", slice},
-    {"Split", split},
-    {"Concat", concat},
-    {"Pad", pad},
+    {"Gather", gather},        {"GatherElements", gather_elements},
+    {"GatherND", gather_nd},   {"Scatter ScatterElements", scatter_elements},
+    {"ScatterND", scatter_nd}, {"OneHot", one_hot},
+    {"Slice", slice},          {"Split", split},
+    {"Concat", concat},        {"Pad", pad},
 };
 
 }  // namespace
