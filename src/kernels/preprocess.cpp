@@ -40,7 +40,8 @@ std::shared_ptr<Stage> preprocess_stage(const Preprocessor& preprocessor, const 
          quote(preprocessor.name), quote(target.name), join(preprocessor_names()));
   }
   Operation operation = found->second({preprocessor, target});
-  operation.output = tensor_port(target.name, target.dtype, target.shape);
+  // An output that has an input's name counts as that input handed back, and is never captured.
+  operation.output = tensor_port(target.name + " (preprocessed)", target.dtype, target.shape);
   return kernel_stage(std::move(operation), device);
 }
 
