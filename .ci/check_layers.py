@@ -12,7 +12,9 @@ LAYERS = [
 ]
 # Headers that only some folders may include.
 RESTRICTED = {
-    r"cuda\w*\.h|cufile\.h|nvrtc\.h|device/cuda/(driver|cuda_graph|cuda_kernels)\.h": ("src/device/cuda/",),
+    r"cuda\w*\.h|cufile\.h|nvrtc\.h|device/cuda/(driver|cuda_graph|cuda_kernels)\.h": (
+        "src/device/cuda/",
+    ),
     r"onnxruntime\w*\.h": (
         "src/runtime/",
         "include/ortlane/inference_session.h",
