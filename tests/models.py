@@ -247,9 +247,105 @@ def models():
     }
 
 
+def batching_models():
+    return {
+        "dense": model(
+            "g (float[N,8] x) => (float[N,8] y) { m = MatMul(x, w) y = Tanh(m) }", w=normal(8, 8)
+        ),
+        "lookup": model(
+            "g (int64[N] ids) => (float[N,8] y) { y = Gather(table, ids) }", table=normal(50, 8)
+        ),
+        "scaled": model(
+            "g (float[N,8] x, float k) => (float[N,8] y, float twice)"
+            "{ y = Mul(x, k) twice = Add(k, k) }"
+        ),
+        "second_axis": model(
+            "g (float[2,batch,4] s, float[batch,4] x) => (float[2,batch,4] t, float[batch,4] y)"
+            "{ t = Add(s, x) y = ReduceSum<keepdims=0>(t, first) }",
+            first=[0],
+        ),
+        "fixed_4": model(
+            "g (float[4,2,4] x) => (float[4,8] y) { r = Reshape(x, flat) y = MatMul(r, w) }",
+            flat=[4, 8],
+            w=normal(8, 8),
+        ),
+        "fixed_1": model("g (float[1,8] x) => (float[1,8] y) { y = Softmax<axis=1>(x) }"),
+        "softmax_over_rows": model(
+            "g (float[N,8] x) => (float[N,8] y) { [mixer] y = Softmax<axis=0>(x) }"
+        ),
+        # Each token sees the masked sum of all, so padding is exact only because of the mask.
+        "masked": model(
+            """g (float[B,T,4] x, float[B,T] mask) => (float[B,T,4] y, float[B,1,4] total) {
+              m = Unsqueeze(mask, last)  kept = Mul(x, m)  total = ReduceSum(kept, second)
+              y = Add(x, total) }""",
+            last=[2],
+            second=[1],
+        ),
+        "row_max": model(
+            "g (float[B,T] x) => (float[B,1] y) { y = ReduceMax(x, second) }", second=[1]
+        ),
+    }
+
+
+def pipeline_models():
+    def step(inputs, outputs, nodes, **weights):
+        def ports(names):
+            return ", ".join(f"float[N,8] {name}" for name in names.split())
+
+        return model(f"g ({ports(inputs)}) => ({ports(outputs)}) {{ {nodes} }}", **weights)
+
+    return {
+        "plus_one": step("x", "a", "a = Add(x, one)", one=ONE),
+        "times_two": step("a", "b", "b = Mul(a, two)", two=TWO),
+        "minus_three": step("b", "y", "y = Sub(b, three)", three=np.float32(3)),
+        "join": step("a b x", "y", "t = Mul(a, b) y = Sub(t, x)"),
+        "y_to_x": step("y", "x", "x = Sin(y)"),
+        "spread": model(
+            "g (float[1] x) => (float[2048,2048] big) { big = Expand(x, size) }", size=[2048, 2048]
+        ),
+        "shrink": model(
+            "g (float[H,W] big) => (float y) { y = ReduceMax<keepdims=0>(big) }",
+        ),
+        "size_of": model(
+            "g (float[2] sizes) => (int64[2] shape) { shape = Cast<to=7>(sizes) }",
+        ),
+    }
+
+
+def state_models():
+    return {
+        "accumulate": model(
+            "g (float[N,8] x, float[N,8] s) => (float[N,8] y, float[N,8] s_out)"
+            "{ s_out = Add(s, x) y = Neg(s_out) }"
+        ),
+        "only_state": model(
+            "g (float[N,8] x, float[N,8] s) => (float[N,8] s_out) { s_out = Add(s, x) }"
+        ),
+        # Written in place, the reversal would read what it has just overwritten.
+        "reversing": model(
+            "g (float[N,8] x, float[N,8] s) => (float[N,8] s_out)"
+            "{ r = Slice(s, last, far, second, last) s_out = Add(r, x) }",
+            **dict(last=[-1], far=[-100], second=[1]),
+        ),
+        "widening": model(
+            "g (float[1,4,8,8] x, float[A,B,C,D] s) => (float[1,4,8,8] s_out) { s_out = Add(s, x) }"
+        ),
+        "with_context": model(
+            "g (float[N,8] x, float[N,8] context, float[N,8] s) => (float[N,8] y, float[N,8] s_out)"
+            "{ s_out = Add(s, x) y = Mul(s_out, context) }"
+        ),
+        "looked_up": model(
+            "g (int64[N] ids, float[N,8] s) => (float[N,8] s_out)"
+            "{ e = Gather(table, ids) s_out = Add(s, e) }",
+            table=normal(50, 8),
+        ),
+    }
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for name, made in models().items():
+    every = models() | batching_models() | pipeline_models() | state_models()
+    for name, made in every.items():
         onnx.save(made, folder / f"{name}.onnx")
 
     text = "g (float[N,64] x) => (float[N,64] y) { m = MatMul(x, w) y = Sin(m) }"

@@ -6,84 +6,43 @@
 #include "core/text.h"
 
 namespace ortlane {
-namespace {
 
-Value deep_copy(const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::tensor: return Tensor::copy_of(value.tensor().view());
-    case Value::Kind::map:
-      return Value::map(Tensor::copy_of(value.map_keys().view()),
-                        Tensor::copy_of(value.map_values().view()));
-    case Value::Kind::sequence: {
-      std::vector<Value> items;
-      for (const auto& item : value.items()) items.push_back(deep_copy(item));
-      return Value::sequence(std::move(items));
-    }
-    case Value::Kind::none: break;
-  }
-  return {};
-}
-
-}  // namespace
-
-class Engine::SubmittedJob final : public Job {
- public:
-  SubmittedJob(Engine& engine, Gate::Pass pass, Inputs inputs, RunOptions options,
-               std::optional<Clock::time_point> deadline)
-      : engine_(engine),
-        pass_(std::move(pass)),
-        inputs_(std::move(inputs)),
-        options_(std::move(options)),
-        request_(check_request(engine.signature_, engine.location_, inputs_, options_)) {
-    request_.patience = {.deadline = deadline};
-  }
-
-  Outputs run() override {
-    try {
-      return engine_.execute(request_);
-    } catch (const std::exception&) {
-      engine_.failures_.add();
-      rethrow_as_error();
-    }
-  }
-
-  std::shared_ptr<void> owner() const override { return options_.owner; }
-
-  void abandon() noexcept override { engine_.failures_.add(); }
-
- private:
-  Engine& engine_;
-  Gate::Pass pass_;
-  Inputs inputs_;
-  RunOptions options_;
-  Request request_;
-};
-
-std::shared_ptr<Engine> Engine::create(std::unique_ptr<Runner> runner,
-                                       std::shared_ptr<Budget> budget, Location location,
+std::shared_ptr<Engine> Engine::create(Circuit circuit, std::shared_ptr<Budget> budget,
                                        Report facts, const Options& options) {
-  return {new Engine(std::move(runner), std::move(budget), location, std::move(facts), options),
+  return {new Engine(std::move(circuit), std::move(budget), std::move(facts), options),
           [](Engine* engine) {
             if (!engine->origin_.abandoned()) delete engine;
           }};
 }
 
-Engine::Engine(std::unique_ptr<Runner> runner, std::shared_ptr<Budget> budget, Location location,
-               Report facts, const Options& options)
-    : signature_(runner->signature()),
-      location_(location),
-      when_full_(options.when_full),
-      budget_(std::move(budget)),
-      gate_(options.max_queue),
-      runner_(std::move(runner)),
+Engine::Engine(Circuit circuit, std::shared_ptr<Budget> budget, Report facts,
+               const Options& options)
+    : budget_(std::move(budget)),
       facts_(std::move(facts)),
-      dispatcher_(std::min(runner_->concurrency(), options.max_queue)) {}
+      assembly_(std::make_unique<Assembly>(std::move(circuit), budget_, options, facts_)),
+      state_ports_(assembly_->state_ports()),
+      signature_(assembly_->route().signature()),
+      listed_outputs_(
+          signature_.outputs.begin(),
+          signature_.outputs.end() - static_cast<std::ptrdiff_t>(signature_.unlisted_outputs)),
+      unlisted_outputs_(signature_.outputs.begin() + std::ssize(listed_outputs_),
+                        signature_.outputs.end()),
+      location_(assembly_->circuit().location()),
+      when_full_(options.when_full),
+      graphs_(options.graphs),
+      schedules_(options.max_batch > 0 || !options.pad.empty() || !options.state.empty()),
+      gate_(options.max_queue) {}
 
+/// Submitted requests still finish. This thread helps, because it may be the only worker, and looks
+/// again from time to time, because the end of one step of a sequence queues the next.
 Engine::~Engine() {
-  dispatcher_.finish();
-  // Another thread may be half way through cancelling a request.
   gate_.close();
-  gate_.wait_until_empty();
+  const auto all = crews();
+  do {
+    for (const auto& crew : all) ignore_errors([&] { crew->drain(); });
+  } while (!gate_.wait_until_empty(std::chrono::milliseconds(1)));
+  for (const auto& crew : all) crew->stop();
+  assembly_.reset();
 }
 
 void Engine::check_process() const {
@@ -95,64 +54,50 @@ void Engine::check_process() const {
   if (platform::exiting()) fail(ErrorCode::closed, "The process is exiting.");
 }
 
-Outputs Engine::execute(const Request& request) {
-  auto values = runner_->run(request);
-  std::vector<Output> outputs;
-  outputs.reserve(values.size());
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    outputs.push_back(
-        {signature_.outputs[request.fetches[index].port].name, std::move(values[index])});
-  }
-  return Outputs(std::move(outputs));
-}
-
 Outputs Engine::run(const Inputs& inputs, const RunOptions& options) {
-  check_process();
-  requests_.add();
-  try {
+  return counted([&] {
     const Request request = check_request(signature_, location_, inputs, options);
-    const auto pass = gate_.enter(options.when_full.value_or(when_full_), request.patience);
-    return execute(request);
-  } catch (const std::exception&) {
-    failures_.add();
-    rethrow_as_error();
-  }
+    const auto pass = enter(options, request);
+    return name_outputs(signature_, request, assembly_->route().runner().run(request));
+  });
 }
 
-Input Engine::snapshot(const Input& input, std::optional<StreamHandle> stream) {
-  if (input.kind() == Value::Kind::tensor) return {input.name(), runner_->snapshot(input, stream)};
-  return {input.name(), deep_copy(input.value())};
+Future Engine::submit(const Inputs& inputs, const RunOptions& options,
+                      Submission::Reading reading) {
+  Aftermath aftermath;
+  return counted([&] {
+    auto job = std::make_unique<Submission>(signature_, failures_, options, [&](const auto& kept) {
+      return check_request(signature_, location_, inputs, kept);
+    });
+    job->enter(gate_, when_full_);
+    const Route& route = assembly_->route();
+    if (!route.reads_at_once(job->request())) job->keep_inputs(assembly_->porter(), reading);
+    Future future(job->completion());
+    route.submit(std::move(job), aftermath);
+    return future;
+  });
 }
 
-Future Engine::submit(const Inputs& inputs, const RunOptions& options, Reading reading) {
-  check_process();
-  requests_.add();
-  try {
-    const Patience patience = check_request(signature_, location_, inputs, options).patience;
-    auto pass = gate_.enter(options.when_full.value_or(when_full_), patience);
-    Inputs kept;
-    kept.reserve(inputs.size());
-    for (const Input& input : inputs) {
-      kept.push_back(reading == Reading::in_place ? input : snapshot(input, options.stream));
-    }
-    RunOptions later = options;
-    later.interrupted = nullptr;  // It belongs to the calling thread.
-    return dispatcher_.submit(
-        std::make_unique<SubmittedJob>(*this, std::move(pass), std::move(kept), std::move(later),
-                                       patience.deadline),
-        patience.deadline);
-  } catch (const std::exception&) {
-    failures_.add();
-    rethrow_as_error();
-  }
+const Signature& Engine::signature_to_warm(const std::map<std::string, Shape>& shapes) const {
+  const auto is_state = [&](const auto& entry) {
+    return state_ports_->is_state(find_feed(signature_, entry.first));
+  };
+  if (!state_ports_ || std::ranges::any_of(shapes, is_state)) return signature_;
+  return state_ports_->without_state();
 }
 
 void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
   check_process();
   const RunOptions without_buffers{.outputs = options.outputs, .stream = options.stream};
-  const Request request = check_request(signature_, location_, inputs, without_buffers);
+  const auto is_state = [&](const Input& input) {
+    return state_ports_->is_state(find_feed(signature_, input.name()));
+  };
   const auto pass = gate_.enter_past_queue();
-  runner_->warm_up(request);
+  if (state_ports_ && std::ranges::none_of(inputs, is_state)) {
+    return assembly_->sequencer()->warm_up(state_ports_->check_step(inputs, without_buffers));
+  }
+  assembly_->route().runner().warm_up(
+      check_request(signature_, location_, inputs, without_buffers));
 } catch (const std::exception&) {
   rethrow_as_error();
 }
@@ -160,7 +105,7 @@ void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
 Tensor Engine::allocate_input(DType dtype, Shape shape) {
   check_process();
   const auto pass = gate_.enter_past_queue();
-  return runner_->allocate_input(dtype, std::move(shape));
+  return assembly_->porter().staging(dtype, std::move(shape));
 }
 
 std::function<bool()> Engine::mark(StreamHandle stream) const {
@@ -170,9 +115,15 @@ std::function<bool()> Engine::mark(StreamHandle stream) const {
   return [budget = budget_, event] { return event->done(); };
 }
 
+Engine::Ingredients Engine::ingredients() {
+  check_process();
+  const auto pass = gate_.enter_past_queue();
+  return {assembly_->circuit(), facts_, graphs_, schedules_};
+}
+
 Stats Engine::stats_locked() const {
   Stats stats = facts_.stats;
-  if (runner_) runner_->count(stats);
+  if (assembly_) assembly_->count(stats);
   stats.requests = requests_.get();
   stats.failed_requests = failures_.get();
   stats.batches = stats.graph_replays + stats.eager_runs;
@@ -192,7 +143,7 @@ Report Engine::report() const {
   if (origin_.forked()) check_process();
   const std::lock_guard lock(mutex_);
   Report report = facts_;
-  if (runner_) runner_->describe(report);
+  if (assembly_) assembly_->describe(report);
   report.stats = stats_locked();
   return report;
 }
@@ -200,21 +151,29 @@ Report Engine::report() const {
 void Engine::trim(TrimOptions options) {
   check_process();
   const auto pass = gate_.enter_past_queue();
-  runner_->trim(options);
+  assembly_->trim(options);
+}
+
+std::vector<std::shared_ptr<Crew>> Engine::crews() const {
+  const std::lock_guard lock(mutex_);
+  return assembly_ ? assembly_->crews() : std::vector<std::shared_ptr<Crew>>();
 }
 
 void Engine::close() {
   if (origin_.abandoned()) return;
   gate_.close();
-  dispatcher_.stop();
+  for (const auto& crew : crews()) crew->stop();
   gate_.wait_until_empty();
+  // Again, for any that a running request has made since.
+  for (const auto& crew : crews()) crew->stop();
   const std::lock_guard lock(mutex_);
-  if (!runner_) return;
-  runner_->count(facts_.stats);
-  runner_->describe(facts_);
+  if (!assembly_) return;
+  assembly_->count(facts_.stats);
+  assembly_->describe(facts_);
   facts_.stats.plans = 0;
+  facts_.stats.sequences = 0;
   facts_.plans.clear();
-  runner_.reset();
+  assembly_.reset();
 }
 
 }  // namespace ortlane

@@ -3,21 +3,17 @@
 #include <memory>
 #include <mutex>
 
-#include "core/counters.h"
-#include "device/budget.h"
-#include "exec/runner.h"
+#include "api/assembly.h"
+#include "api/submission.h"
 #include "platform/process.h"
-#include "schedule/dispatcher.h"
-#include "schedule/gate.h"
 
 namespace ortlane {
 
-/// What a `Model` is a handle on: it checks each call, admits it, and gives it to the runner.
+/// What a `Model` is a handle on: it checks each call, admits it, and gives it to its route.
 class Engine {
  public:
   /// `facts` is the part of the report that never changes.
-  static std::shared_ptr<Engine> create(std::unique_ptr<Runner> runner,
-                                        std::shared_ptr<Budget> budget, Location location,
+  static std::shared_ptr<Engine> create(Circuit circuit, std::shared_ptr<Budget> budget,
                                         Report facts, const Options& options);
 
   Engine(const Engine&) = delete;
@@ -25,15 +21,26 @@ class Engine {
   ~Engine();
 
   const Signature& signature() const { return signature_; }
+  const std::vector<Port>& listed_outputs() const { return listed_outputs_; }
+  const std::vector<Port>& unlisted_outputs() const { return unlisted_outputs_; }
   Location location() const { return location_; }
 
-  enum class Reading { before_return, in_place };
-
   Outputs run(const Inputs& inputs, const RunOptions& options);
-  Future submit(const Inputs& inputs, const RunOptions& options, Reading reading);
+  Future submit(const Inputs& inputs, const RunOptions& options, Submission::Reading reading);
   void warm_up(const Inputs& inputs, const RunOptions& options);
+  /// The ports that a warm-up with only the inputs of `shapes` needs values for.
+  const Signature& signature_to_warm(const std::map<std::string, Shape>& shapes) const;
   Tensor allocate_input(DType dtype, Shape shape);
   std::function<bool()> mark(StreamHandle stream) const;
+
+  /// What a pipeline takes of its models.
+  struct Ingredients {
+    Circuit circuit;
+    Report facts;
+    Graphs graphs = Graphs::automatic;
+    bool schedules = false;  ///< It has `max_batch`, `pad` or `state`.
+  };
+  Ingredients ingredients();
 
   Stats stats() const;
   Report report() const;
@@ -41,28 +48,45 @@ class Engine {
   void close();
 
  private:
-  class SubmittedJob;
+  friend class OpenSequence;
 
-  Engine(std::unique_ptr<Runner> runner, std::shared_ptr<Budget> budget, Location location,
-         Report facts, const Options& options);
+  Engine(Circuit circuit, std::shared_ptr<Budget> budget, Report facts, const Options& options);
   void check_process() const;
-  Outputs execute(const Request& request);
-  Input snapshot(const Input& input, std::optional<StreamHandle> stream);
+  /// Counts the request that `serve` serves, and its failure.
+  template <class Serve>
+  auto counted(const Serve& serve) {
+    check_process();
+    requests_.add();
+    try {
+      return serve();
+    } catch (const std::exception&) {
+      failures_.add();
+      rethrow_as_error();
+    }
+  }
+  Gate::Pass enter(const RunOptions& options, const Request& request) {
+    return gate_.enter(options.when_full.value_or(when_full_), request.patience);
+  }
+  std::vector<std::shared_ptr<Crew>> crews() const;
   Stats stats_locked() const;
 
   platform::Origin origin_;
+  std::shared_ptr<Budget> budget_;
+  Report facts_;  ///< After `close`, it has the assembly's last counts too.
+  /// Guards `facts_` and `assembly_` against `close`. A pass from the gate also keeps them alive.
+  mutable std::mutex mutex_;
+  std::unique_ptr<Assembly> assembly_;
+  std::shared_ptr<const StatePorts> state_ports_;
   Signature signature_;
+  std::vector<Port> listed_outputs_;
+  std::vector<Port> unlisted_outputs_;
   Location location_;
   WhenFull when_full_;
-  std::shared_ptr<Budget> budget_;
+  Graphs graphs_;
+  bool schedules_;
   Counter requests_;
   Counter failures_;
   Gate gate_;
-  /// Guards the next two against `close`. A pass from the gate also keeps the runner alive.
-  mutable std::mutex mutex_;
-  std::unique_ptr<Runner> runner_;
-  Report facts_;  ///< After `close`, it has the runner's last counts too.
-  Dispatcher dispatcher_;
 };
 
 }  // namespace ortlane

@@ -2,29 +2,17 @@
 
 #include <charconv>
 
+#include "api/check_options.h"
 #include "api/engine.h"
+#include "api/preprocessing.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "exec/executor.h"
 #include "exec/session_stage.h"
 #include "runtime/loader.h"
 #include "runtime/providers.h"
 
 namespace ortlane {
 namespace {
-
-constexpr int kMaxLanes = 64;
-
-void check_options(const Options& options) {
-  if (options.lanes < 0 || options.lanes > kMaxLanes) {
-    fail(ErrorCode::invalid_argument, "lanes must be from 0 to {}, not {}.", kMaxLanes,
-         options.lanes);
-  }
-  if (options.threads < 0) {
-    fail(ErrorCode::invalid_argument, "threads must be 0 or more, not {}.", options.threads);
-  }
-  if (options.max_queue == 0) fail(ErrorCode::invalid_argument, "max_queue must be 1 or more.");
-}
 
 int cuda_index(std::string_view device) {
   constexpr std::string_view kPrefix = "cuda:";
@@ -54,7 +42,7 @@ ProviderChoice choose_automatically(const Options& options) {
 }  // namespace
 
 ProviderChoice choose_provider(const Options& options) {
-  check_options(options);
+  check_model_options(options);
   if (options.device == "auto") return choose_automatically(options);
   if (options.device == "cpu") return {cpu_provider(options)};
   return {cuda_provider(options, cuda_index(options.device))};
@@ -62,11 +50,7 @@ ProviderChoice choose_provider(const Options& options) {
 
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
-  if (device == nullptr && options.graphs == Graphs::require) {
-    fail(ErrorCode::unsupported,
-         R"(graphs is "require", but the CPU has none{}. Set graphs to "auto", or use a GPU.)",
-         choice.reason.empty() ? "" : " (" + choice.reason + ")");
-  }
+  check_graphs_on(device, options, choice.reason);
   const Location location = device != nullptr ? device->location() : Location::cpu();
   Report facts;
   facts.device = to_string(location);
@@ -74,15 +58,13 @@ Model load_model(const ModelSource& source, ProviderChoice choice, const Options
   facts.device_reason = std::move(choice.reason);
   facts.runtime_version = runtime_info().version;
   facts.runtime_path = runtime_info().path.string();
-  facts.memory_limit = options.memory_limit;
-  if (facts.memory_limit == 0 && device != nullptr) facts.memory_limit = device->total_bytes();
+  facts.memory_limit = memory_limit_on(device, options);
   choice.provider->describe(facts);
 
   const auto budget = std::make_shared<Budget>(device, options.memory_limit);
   auto stage = load_stage(std::move(choice.provider), source, budget, options, facts);
-  auto runner = device != nullptr ? device_executor(std::move(stage), budget, options)
-                                  : host_executor(std::move(stage), budget, options);
-  return Model(Engine::create(std::move(runner), budget, location, std::move(facts), options));
+  return Model(Engine::create(with_preprocessors(std::move(stage), options.preprocess), budget,
+                              std::move(facts), options));
 }
 
 Model Model::load(const std::filesystem::path& path, const Options& options) try {

@@ -15,7 +15,8 @@ Engine& Model::engine() const {
 }
 
 const std::vector<Port>& Model::inputs() const { return engine().signature().inputs; }
-const std::vector<Port>& Model::outputs() const { return engine().signature().outputs; }
+const std::vector<Port>& Model::outputs() const { return engine().listed_outputs(); }
+const std::vector<Port>& Model::intermediates() const { return engine().unlisted_outputs(); }
 const Metadata& Model::metadata() const { return engine().signature().metadata; }
 Location Model::device() const { return engine().location(); }
 
@@ -28,7 +29,7 @@ Outputs Model::run(const Inputs& inputs, const RunOptions& options) const {
 }
 
 Future Model::submit(const Inputs& inputs, const RunOptions& options) const {
-  return engine().submit(inputs, options, Engine::Reading::before_return);
+  return engine().submit(inputs, options, Submission::Reading::before_return);
 }
 
 Tensor Model::buffer(DType dtype, Shape shape) const {
@@ -53,7 +54,7 @@ void Model::warm_up(const Inputs& examples, const RunOptions& options) const {
 void Model::warm_up_shapes(const Shapes& shapes, const RunOptions& options) const {
   const auto generate = [&](std::int64_t max_integer) {
     Inputs inputs;
-    for (const auto& [port, shape] : resolve_shapes(engine().signature(), shapes)) {
+    for (const auto& [port, shape] : resolve_shapes(engine().signature_to_warm(shapes), shapes)) {
       inputs.emplace_back(port->name,
                           random_tensor(port->dtype, shape, inputs.size(), max_integer));
     }

@@ -64,7 +64,7 @@ Outputs Slot::run(std::optional<std::int64_t> rows, const RunOptions& options) c
 
 Future Slot::submit(std::optional<std::int64_t> rows, const RunOptions& options) const {
   const Inputs inputs = first(rows);
-  return engine_->submit(inputs, options, Engine::Reading::in_place);
+  return engine_->submit(inputs, options, Submission::Reading::in_place);
 }
 
 }  // namespace ortlane

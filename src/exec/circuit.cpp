@@ -1,5 +1,7 @@
 #include "exec/circuit.h"
 
+#include <algorithm>
+
 namespace ortlane {
 
 Circuit Circuit::of(std::shared_ptr<Stage> stage) {
@@ -18,6 +20,31 @@ Device* Circuit::device() const {
     if (part->device() != nullptr) return part->device();
   }
   return nullptr;
+}
+
+bool Circuit::is_read_only_on(const Device* device, const Source& source) const {
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    for (std::size_t feed = 0; feed < wiring.feeds[part].size(); ++feed) {
+      if (wiring.feeds[part][feed] != source) continue;
+      const Stage& reader = *parts[part];
+      if (reader.device() != device || reader.capture_rules().feeds[feed] == FeedRole::by_value) {
+        return false;
+      }
+    }
+  }
+  return device != nullptr;
+}
+
+bool can_feed(const Port& output, const Port& input) {
+  if (output.kind != input.kind || output.dtype != input.dtype ||
+      output.key_dtype != input.key_dtype) {
+    return false;
+  }
+  // ONNX Runtime shows an unknown rank as a scalar's.
+  if (!output.shape || !input.shape || output.shape->empty() || input.shape->empty()) return true;
+  return std::ranges::equal(*output.shape, *input.shape, [](const auto& one, const auto& other) {
+    return one.size < 0 || other.size < 0 || one.size == other.size;
+  });
 }
 
 }  // namespace ortlane

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Wiring {
   /// For each part, the source of each of its feeds.
   std::vector<std::vector<Source>> feeds;
   std::vector<Source> outputs;  ///< For each of the signature's.
+  /// The parts that write to memory of their own accord, and so run whatever outputs are wanted.
+  std::set<std::size_t> writers{};
 };
 
 /// Stages in the order in which they run, and their wiring. A plain model is a circuit of one.
@@ -42,6 +45,12 @@ struct Circuit {
   }
   /// The first GPU among the parts, or null. Callers' device tensors are there.
   Device* device() const;
+  Location location() const { return device() != nullptr ? device()->location() : Location::cpu(); }
+  /// Whether `device` is a GPU, and no part reads `source` anywhere else.
+  bool is_read_only_on(const Device* device, const Source& source) const;
 };
+
+/// Whether nothing that the two ports declare stands against passing a value between them.
+bool can_feed(const Port& output, const Port& input);
 
 }  // namespace ortlane

@@ -1,8 +1,5 @@
 #include <algorithm>
 
-#include "core/storage.h"
-#include "core/text.h"
-#include "device/results.h"
 #include "exec/eager.h"
 #include "exec/executor.h"
 #include "exec/flight.h"
@@ -27,17 +24,20 @@ std::size_t requests_in_flight(const Options& options) {
 /// Sends each request through its plan's graph if it has one, and eagerly if not.
 class DeviceExecutor final : public Runner {
  public:
-  DeviceExecutor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget,
+  DeviceExecutor(std::shared_ptr<Stage> stage, std::shared_ptr<Resources> resources,
                  const Options& options)
       : stage_(std::move(stage)),
-        resources_(std::move(budget)),
-        planner_(*stage_, resources_, options.graphs, lanes_for(options)),
+        resources_(std::move(resources)),
+        planner_(*stage_, *resources_, options.graphs, lanes_for(options)),
         turnstile_(requests_in_flight(options)) {}
 
   const Signature& signature() const override { return stage_->signature(); }
   std::size_t concurrency() const override { return turnstile_.capacity(); }
 
   std::vector<Value> run(const Request& request) override {
+    if (request.planning == Planning::trial) {
+      return in_turn(request, [&] { return run_eagerly(*stage_, *resources_, request); });
+    }
     auto values = in_turn(request, [&] { return replay_or_run(request); });
     count_bytes(request, values);
     return values;
@@ -46,37 +46,14 @@ class DeviceExecutor final : public Runner {
   void warm_up(const Request& request) override {
     in_turn(request, [&] {
       const std::string key = planner_.key_for(request);
-      if (key.empty() || !planner_.warm_up(key, request)) run_eagerly(*stage_, resources_, request);
+      if (key.empty() || !planner_.warm_up(key, request))
+        run_eagerly(*stage_, *resources_, request);
     });
-  }
-
-  Tensor allocate_input(DType dtype, Shape shape) override {
-    if (dtype == DType::string) return Tensor::empty(dtype, std::move(shape));
-    return pinned_tensor(*resources_.staging, dtype, std::move(shape));
-  }
-
-  Tensor snapshot(const Input& input, std::optional<StreamHandle> stream) override {
-    const TensorView& tensor = input.tensor();
-    if (tensor.location().on_host()) return Tensor::copy_of(tensor);
-    Device& device = resources_.device;
-    const OnDevice current(device);
-    refuse_capturing(stream);
-    StreamHandle on = stream.value_or(nullptr);
-    Tensor copy = DeviceResult::make(*resources_.buffers, tensor.dtype(), tensor.shape());
-    if (Storage* storage = storage_of(input)) storage->use_on(on);
-    if (tensor.size_bytes() > 0) {
-      device.copy(Copy::on_device, copy.data(), tensor.data(), tensor.size_bytes(), on);
-    }
-    copy.storage()->written_on(on);
-    if (!stream) device.finish_stream(on);
-    return copy;
   }
 
   void count(Stats& stats) const override {
     stats.graph_replays += replays_.get();
     stats.eager_runs += eager_runs_.get();
-    stats.bytes_uploaded += uploaded_.get();
-    stats.bytes_downloaded += downloaded_.get();
     planner_.count(stats);
   }
 
@@ -84,24 +61,17 @@ class DeviceExecutor final : public Runner {
 
   void trim(TrimOptions options) override {
     planner_.trim(options);
-    resources_.trim();
+    resources_->trim();
   }
 
  private:
-  void refuse_capturing(std::optional<StreamHandle> stream) const {
-    if (!stream || !resources_.device.is_capturing(*stream)) return;
-    fail(ErrorCode::unsupported,
-         "The given stream is being captured, and a run cannot be part of the caller's graph. Call "
-         "it outside the capture: ortlane replays graphs of its own.");
-  }
-
   template <class Attempt>
   std::invoke_result_t<Attempt> in_turn(const Request& request, const Attempt& attempt) {
-    Device& device = resources_.device;
+    Device& device = resources_->device;
     const OnDevice current(device);
-    const std::size_t limit = resources_.budget->limit();
+    const std::size_t limit = resources_->budget->limit();
     try {
-      refuse_capturing(request.stream);
+      refuse_capturing(device, request.stream);
       return run_within_budget(*this, turnstile_, limit > 0 ? limit : device.total_bytes(),
                                request.patience, attempt);
     } catch (const Error& failure) {
@@ -113,13 +83,13 @@ class DeviceExecutor final : public Runner {
   std::vector<Value> replay_or_run(const Request& request) {
     const std::string key = planner_.key_for(request);
     if (const Seat seat = key.empty() ? Seat() : planner_.seat(key, request); seat.replay()) {
-      auto values = run_replay(*seat.replay(), resources_, signature(), request);
+      auto values = run_replay(*seat.replay(), *resources_, signature(), request);
       seat.replay()->requests.add();
       replays_.add();
       return values;
     }
     const auto start = Clock::now();
-    auto values = run_eagerly(*stage_, resources_, request);
+    auto values = run_eagerly(*stage_, *resources_, request);
     if (!key.empty()) planner_.note_eager_run(key, Clock::now() - start);
     eager_runs_.add();
     return values;
@@ -134,29 +104,29 @@ class DeviceExecutor final : public Runner {
       const Input* feed = request.feeds[index];
       if (feed != nullptr && feed->kind() == Value::Kind::tensor &&
           stage_->capture_rules().feeds[index] == FeedRole::device) {
-        uploaded_.add(crossing(feed->tensor()));
+        resources_->uploaded.add(crossing(feed->tensor()));
       }
     }
     for (const Value& value : values) {
-      if (value.kind() == Value::Kind::tensor) downloaded_.add(crossing(value.tensor().view()));
+      if (value.kind() == Value::Kind::tensor)
+        resources_->downloaded.add(crossing(value.tensor().view()));
     }
   }
 
-  std::unique_ptr<Stage> stage_;
-  Resources resources_;
+  std::shared_ptr<Stage> stage_;
+  std::shared_ptr<Resources> resources_;
   Planner planner_;
   Turnstile turnstile_;
   Counter replays_;
   Counter eager_runs_;
-  Counter uploaded_;
-  Counter downloaded_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> device_executor(std::unique_ptr<Stage> stage,
-                                        std::shared_ptr<Budget> budget, const Options& options) {
-  return std::make_unique<DeviceExecutor>(std::move(stage), std::move(budget), options);
+std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
+                                        std::shared_ptr<Resources> resources,
+                                        const Options& options) {
+  return std::make_unique<DeviceExecutor>(std::move(stage), std::move(resources), options);
 }
 
 }  // namespace ortlane

@@ -22,9 +22,17 @@ Request without_buffers(Request request) {
   return request;
 }
 
+/// State is replaced at the next step, so it holds no scratch for long.
+bool may_stay_in_place(const Tensor& made, const Request& request) {
+  return request.planning == Planning::never && !made.location().on_host() &&
+         std::ranges::none_of(request.feeds, [&](const Input* feed) {
+           return is_on_device(feed) && overlap(feed->tensor(), made.view());
+         });
+}
+
 void deliver(const Tensor& made, const Tensor& to, const Stream& stream) {
-  if (made.location().on_host()) return copy_elements(made.view(), to);
-  stream.copy(to.location().on_host() ? Copy::download : Copy::on_device, to.data(), made.data(),
+  if (made.location().on_host() && to.location().on_host()) return copy_elements(made.view(), to);
+  stream.copy(copy_between(made.location(), to.location()), to.data(), made.data(),
               made.size_bytes());
   to.storage()->written_on(stream.handle());
 }
@@ -53,11 +61,13 @@ std::vector<Value> run_eagerly(Stage& stage, Resources& resources, const Request
     const Fetch& fetch = request.fetches[index];
     if (made[index].kind() != Value::Kind::tensor || !(fetch.into || fetch.on_device)) continue;
     const Tensor& tensor = made[index].tensor();
+    if (fetch.into == nullptr && may_stay_in_place(tensor, request)) continue;
     values[index] = fetch.into != nullptr
                         ? *fetch.into
                         : DeviceResult::make(*resources.buffers, tensor.dtype(), tensor.shape());
     moving.push_back(index);
   }
+  if (moving.empty()) return values;
   try {
     for (const auto index : moving) {
       deliver(made[index].tensor(), values[index].tensor(), workspace->stream);

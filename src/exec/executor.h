@@ -4,16 +4,18 @@
 
 #include "core/turnstile.h"
 #include "device/budget.h"
+#include "exec/resources.h"
 #include "exec/runner.h"
 #include "exec/stage.h"
 
 namespace ortlane {
 
-/// The runner of one stage: on the host, or on the budget's device.
-std::unique_ptr<Runner> host_executor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget,
+/// The runner of one stage: on the host, or on a device, whose resources other runners may share.
+std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage, std::shared_ptr<Budget> budget,
                                       const Options& options);
-std::unique_ptr<Runner> device_executor(std::unique_ptr<Stage> stage,
-                                        std::shared_ptr<Budget> budget, const Options& options);
+std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
+                                        std::shared_ptr<Resources> resources,
+                                        const Options& options);
 
 /// Runs `attempt` in its turn. Memory that is merely cached, or busy with other requests, is no
 /// reason to fail, so a request that runs out tries again alone, after `runner` has been trimmed.

@@ -14,7 +14,7 @@ constexpr std::size_t kUnlimited = std::size_t{1} << 20U;
 /// Runs on the caller's thread and the caller's memory: the CPU has nothing to stage or capture.
 class HostExecutor final : public Runner {
  public:
-  HostExecutor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget, const Options& options)
+  HostExecutor(std::shared_ptr<Stage> stage, std::shared_ptr<Budget> budget, const Options& options)
       : stage_(std::move(stage)),
         scratch_{.budget = budget, .host = std::make_shared<Arena>(std::move(budget), Space::host)},
         lanes_(options.lanes),
@@ -30,19 +30,11 @@ class HostExecutor final : public Runner {
 
   std::vector<Value> run(const Request& request) override {
     auto values = run_in_turn(request);
-    runs_.add();
+    if (request.planning != Planning::trial) runs_.add();
     return values;
   }
 
   void warm_up(const Request& request) override { run_in_turn(request); }
-
-  Tensor allocate_input(DType dtype, Shape shape) override {
-    return Tensor::empty(dtype, std::move(shape));
-  }
-
-  Tensor snapshot(const Input& input, std::optional<StreamHandle> /*stream*/) override {
-    return Tensor::copy_of(input.tensor());
-  }
 
   void count(Stats& stats) const override { stats.eager_runs += runs_.get(); }
   void describe(Report& report) const override { report.lanes = static_cast<int>(concurrency()); }
@@ -97,7 +89,7 @@ class HostExecutor final : public Runner {
     return values;
   }
 
-  std::unique_ptr<Stage> stage_;
+  std::shared_ptr<Stage> stage_;
   Scratch scratch_;
   int lanes_;
   Turnstile turnstile_;
@@ -106,7 +98,7 @@ class HostExecutor final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> host_executor(std::unique_ptr<Stage> stage, std::shared_ptr<Budget> budget,
+std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage, std::shared_ptr<Budget> budget,
                                       const Options& options) {
   return std::make_unique<HostExecutor>(std::move(stage), std::move(budget), options);
 }

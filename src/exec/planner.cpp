@@ -36,7 +36,7 @@ Planner::Planner(Stage& stage, Resources& resources, Graphs mode, std::size_t la
       mode_(mode),
       lanes_(lanes),
       table_(*resources.budget, limits_for(stage, resources, lanes)) {
-  const std::string& blocker = stage.capture_rules().blocker;
+  const std::string blocker = mode == Graphs::off ? "graphs is off" : stage.capture_rules().blocker;
   if (blocker.empty()) return;
   given_up_ = true;
   fall_back("model", blocker);
@@ -54,6 +54,11 @@ void Planner::fall_back(const std::string& subject, const std::string& reason) {
 
 std::string Planner::key_for(const Request& request) {
   if (given_up_) return {};
+  if (request.planning == Planning::never) {
+    fall_back("steps of sequences",
+              "their state changes its shape, so no plan would be used twice");
+    return {};
+  }
   const std::string blocker = find_request_blocker(stage_, request);
   if (blocker.empty()) return plan_key(stage_, request);
   fall_back(describe_feeds(request), blocker);

@@ -1,6 +1,7 @@
 #include "exec/resources.h"
 
 #include "core/storage.h"
+#include "core/text.h"
 
 namespace ortlane {
 
@@ -34,6 +35,13 @@ void Resources::trim() {
   workspaces.clear();
   for (const auto& pool : {buffers, staging, pinned_results}) pool->trim();
   host->trim();
+}
+
+void refuse_capturing(Device& device, std::optional<StreamHandle> stream) {
+  if (!stream || !device.is_capturing(*stream)) return;
+  fail(ErrorCode::unsupported,
+       "The given stream is being captured, and a run cannot be part of the caller's graph. Call "
+       "it outside the capture: ortlane replays graphs of its own.");
 }
 
 StreamHandle gather_on_callers_stream(const Request& request) {

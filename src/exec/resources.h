@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/counters.h"
 #include "core/request.h"
 #include "core/shelf.h"
 #include "device/memory_scope.h"
@@ -29,6 +30,14 @@ struct FlightEvents {
   Event done;
 };
 
+/// The stream of one `Porter::Trip`. Nothing is in flight on it while it is on the shelf.
+struct Errand {
+  explicit Errand(Device& device) : stream(device), event(device) {}
+
+  Stream stream;
+  Event event;
+};
+
 /// The memory, streams and events that all requests of a model on a device draw from.
 struct Resources {
   explicit Resources(std::shared_ptr<Budget> shared_budget);
@@ -49,7 +58,19 @@ struct Resources {
   Stream upload;
   Shelf<Workspace> workspaces;
   Shelf<FlightEvents> flight_events;
+  Shelf<Errand> errands;
+  Counter uploaded;  ///< Bytes of requests.
+  Counter downloaded;
 };
+
+/// At least one of the two is a device.
+inline Copy copy_between(Location from, Location to) {
+  if (from.on_host()) return Copy::upload;
+  return to.on_host() ? Copy::download : Copy::on_device;
+}
+
+/// Throws if the caller's stream is being captured.
+void refuse_capturing(Device& device, std::optional<StreamHandle> stream);
 
 /// The caller's stream, or else the default one, made to follow whatever produced the request's
 /// device tensors. Work that is ordered after it may read the inputs and write the buffers.

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "core/request.h"
@@ -26,16 +27,29 @@ class Runner {
   /// Prepares for requests like this one. It counts in no statistic of requests.
   virtual void warm_up(const Request& request) = 0;
 
-  /// Host memory, not initialised, that a run reads without a further copy on the host.
-  virtual Tensor allocate_input(DType dtype, Shape shape) = 0;
-  /// A private copy of a tensor input, for a request that runs later.
-  virtual Tensor snapshot(const Input& input, std::optional<StreamHandle> stream) = 0;
-
   /// Adds its counts to `stats`.
   virtual void count(Stats& stats) const = 0;
   /// Adds its lanes, plans and fallbacks to `report`.
   virtual void describe(Report& report) const = 0;
   virtual void trim(TrimOptions options) = 0;
+};
+
+/// A runner around another, to which it leaves whatever it does not override.
+class Wrapper : public Runner {
+ public:
+  explicit Wrapper(std::unique_ptr<Runner> inner) : inner_(std::move(inner)) {}
+
+  const Signature& signature() const override { return inner_->signature(); }
+  std::size_t concurrency() const override { return inner_->concurrency(); }
+  void count(Stats& stats) const override { inner_->count(stats); }
+  void describe(Report& report) const override { inner_->describe(report); }
+  void trim(TrimOptions options) override { inner_->trim(options); }
+
+ protected:
+  Runner& inner() const { return *inner_; }
+
+ private:
+  std::unique_ptr<Runner> inner_;
 };
 
 }  // namespace ortlane

@@ -6,13 +6,23 @@
 
 namespace ortlane {
 
-void Completion::finish(Outcome outcome) {
-  std::unique_lock lock(mutex_);
-  outcome_ = std::move(outcome);
-  done_ = true;
-  const auto callbacks = std::move(callbacks_);
-  lock.unlock();
+void Completion::waits_in(std::weak_ptr<Line> line) {
+  const std::lock_guard lock(mutex_);
+  line_ = std::move(line);
+}
+
+void Completion::settle(Outcome outcome) {
+  {
+    const std::lock_guard lock(mutex_);
+    outcome_ = std::move(outcome);
+    done_ = true;
+  }
   finished_.notify_all();
+}
+
+void Completion::announce() {
+  // Nobody adds to them once the request is done.
+  const auto callbacks = std::move(callbacks_);
   const Future future(shared_from_this());
   for (const auto& callback : callbacks) ignore_errors([&] { callback(future); });
 }
@@ -45,7 +55,12 @@ bool Future::wait_for(std::chrono::nanoseconds time) const {
   return completion_->finished_.wait_for(lock, time, [&] { return completion_->done_; });
 }
 
-bool Future::cancel() const { return !done() && completion_->withdraw_(*completion_); }
+bool Future::cancel() const {
+  auto lock = completion_->lock_in_own_process();
+  const auto line = completion_->done_ ? nullptr : completion_->line_.lock();
+  lock.unlock();
+  return line && line->withdraw(*completion_);
+}
 
 void Future::on_done(std::function<void(const Future&)> callback) const {
   if (const auto lock = completion_->lock_in_own_process(); !completion_->done_) {

@@ -13,17 +13,33 @@
 
 namespace ortlane {
 
+class Completion;
+
+/// Somewhere that submitted requests wait.
+class Line {
+ public:
+  Line() = default;
+  Line(const Line&) = delete;
+  Line& operator=(const Line&) = delete;
+  virtual ~Line() = default;
+
+  /// Takes the request out and fails it as `cancelled`. False if it has started, or is not here.
+  virtual bool withdraw(const Completion& completion) = 0;
+};
+
 /// What a `Future` shares with whoever finishes its request.
 class Completion : public std::enable_shared_from_this<Completion> {
  public:
   using Outcome = std::variant<Outputs, std::exception_ptr>;
 
-  /// `withdraw` takes the request out of its queue and fails it, unless it has started.
-  Completion(std::shared_ptr<void> owner, std::function<bool(const Completion&)> withdraw)
-      : owner_(std::move(owner)), withdraw_(std::move(withdraw)) {}
+  explicit Completion(std::shared_ptr<void> owner) : owner_(std::move(owner)) {}
 
-  /// Call once. It runs the callbacks.
-  void finish(Outcome outcome);
+  /// Says where `Future::cancel` finds the request from now on.
+  void waits_in(std::weak_ptr<Line> line);
+  /// Makes the future done. Call it once, and then `announce`.
+  void settle(Outcome outcome);
+  /// Runs the callbacks, which may close or destroy the model.
+  void announce();
 
  private:
   friend class Future;
@@ -32,9 +48,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   platform::Origin origin_;
   std::shared_ptr<void> owner_;  ///< Outlives the results, whose release uses the caller's stream.
-  std::function<bool(const Completion&)> withdraw_;
   std::mutex mutex_;
   std::condition_variable finished_;
+  std::weak_ptr<Line> line_;
   bool done_ = false;
   Outcome outcome_;
   std::vector<std::function<void(const Future&)>> callbacks_;

@@ -1,49 +1,39 @@
 #pragma once
 
 #include <cstddef>
+#include <list>
 #include <memory>
-#include <optional>
 
-#include "core/request.h"
-#include "ortlane/future.h"
+#include "exec/runner.h"
+#include "schedule/crew.h"
 
 namespace ortlane {
 
-/// A submitted request.
-class Job {
+/// Runs submitted jobs in order, each through a blocking call on a worker.
+class Dispatcher final : public Crew {
  public:
-  Job() = default;
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
-  virtual ~Job() = default;
+  /// `runner` must outlive the last job.
+  Dispatcher(Runner& runner, std::size_t max_workers) : Crew(max_workers), runner_(runner) {}
 
-  /// Exactly one of these is called, and the job is destroyed, before its future is done.
-  virtual Outputs run() = 0;
-  virtual void abandon() noexcept = 0;
-  /// What must outlive the job's results.
-  virtual std::shared_ptr<void> owner() const { return nullptr; }
-};
-
-/// Runs jobs in order, on threads that it starts as they are needed.
-class Dispatcher {
- public:
-  explicit Dispatcher(std::size_t max_workers);
-  Dispatcher(const Dispatcher&) = delete;
-  Dispatcher& operator=(const Dispatcher&) = delete;
-  ~Dispatcher() { stop(); }
-
-  /// A job that has not started by `deadline` fails as `timeout`.
-  Future submit(std::unique_ptr<Job> job, std::optional<Clock::time_point> deadline);
-  /// Fails the waiting jobs as `closed`, and waits for the running ones. A worker may call it.
-  /// It also happens when the process exits.
-  void stop() noexcept;
-  /// The same, but runs the waiting jobs first.
-  void finish() noexcept;
-
-  class Queue;
+  /// The job's inputs must stay valid until it ends. If it has not started by its deadline, it
+  /// fails as `timeout`.
+  void submit(std::unique_ptr<Job> job, Aftermath& aftermath);
+  bool withdraw(const Completion& completion) override;
 
  private:
-  std::shared_ptr<Queue> queue_;
+  struct Entry {
+    std::unique_ptr<Job> job;
+    Clock::time_point deadline;
+  };
+
+  static void fail_all(std::list<Entry> entries, const std::exception_ptr& error);
+  std::list<Entry> take_expired();
+  bool serve(Lock& lock, Pace pace) override;
+  void turn_away(Lock& lock) override;
+
+  Runner& runner_;
+  std::list<Entry> waiting_;
+  Clock::time_point earliest_ = Clock::time_point::max();
 };
 
 }  // namespace ortlane

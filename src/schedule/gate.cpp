@@ -51,4 +51,9 @@ void Gate::wait_until_empty() {
   empty_.wait(lock, [&] { return inside_ == 0; });
 }
 
+bool Gate::wait_until_empty(std::chrono::milliseconds at_most) {
+  std::unique_lock lock(mutex_);
+  return empty_.wait_for(lock, at_most, [&] { return inside_ == 0; });
+}
+
 }  // namespace ortlane

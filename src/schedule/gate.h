@@ -29,6 +29,8 @@ class Gate {
   /// Turns away whoever waits or comes later.
   void close();
   void wait_until_empty();
+  /// Returns whether it is.
+  bool wait_until_empty(std::chrono::milliseconds at_most);
 
  private:
   void leave() noexcept;

@@ -1,0 +1,68 @@
+#include "api/assembly.h"
+
+#include <algorithm>
+
+#include "rows/find_layout.h"
+
+namespace ortlane {
+
+Assembly::Assembly(Circuit circuit, std::shared_ptr<Budget> budget, const Options& options,
+                   Report& facts)
+    : circuit_(std::move(circuit)), sites_(circuit_, std::move(budget)), porter_(sites_.porter()) {
+  Options chosen = with_lanes_for_batches(options, circuit_);
+  chosen.progress = nullptr;  // It may point into its caller's stack.
+  auto runner = sites_.runner_for(circuit_, chosen);
+  auto& rows = arrangement_.rows;
+  if (options.max_batch > 0) rows = find_row_layout(circuit_, *runner, options, facts.notices);
+  if (!options.pad.empty()) {
+    arrangement_.padding =
+        Padding(runner->signature(),
+                find_padded_dimensions(*runner, options, rows ? &*rows : nullptr, facts.notices),
+                options.pad_values);
+  }
+  route_ = std::make_unique<Route>(std::move(runner), circuit_.signature(), arrangement_, porter_,
+                                   chosen);
+  if (options.state.empty()) return;
+  state_ports_ = std::make_shared<StatePorts>(circuit_, route_->signature(), options.state,
+                                              rows ? rows : guess_row_layout(circuit_, options));
+  sequencer_ = std::make_unique<Sequencer>(circuit_, sites_, *route_, arrangement_, state_ports_,
+                                           std::move(chosen));
+}
+
+std::vector<std::shared_ptr<Crew>> Assembly::crews() const {
+  std::vector<std::shared_ptr<Crew>> crews;
+  route_->list_crews(crews);
+  if (sequencer_) sequencer_->list_crews(crews);
+  return crews;
+}
+
+void Assembly::count(Stats& stats) const {
+  route_->runner().count(stats);
+  if (sequencer_) sequencer_->count(stats);
+  sites_.count(stats);
+}
+
+void Assembly::describe(Report& report) const {
+  route_->runner().describe(report);
+  if (!sequencer_) return;
+  Report steps;
+  steps.batching = report.batching;
+  sequencer_->describe(steps);
+  report.batching = std::move(steps.batching);
+  std::ranges::move(steps.plans, std::back_inserter(report.plans));
+  // What keeps the model from a graph keeps its steps from one too.
+  for (Fallback& fallback : steps.fallbacks) {
+    const auto repeats = [&](const Fallback& known) {
+      return known.subject == fallback.subject && known.reason == fallback.reason;
+    };
+    if (std::ranges::none_of(report.fallbacks, repeats))
+      report.fallbacks.push_back(std::move(fallback));
+  }
+}
+
+void Assembly::trim(TrimOptions options) const {
+  if (sequencer_) sequencer_->trim(options);
+  route_->runner().trim(options);
+}
+
+}  // namespace ortlane

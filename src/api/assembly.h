@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "schedule/route.h"
+#include "schedule/sequencer.h"
+
+namespace ortlane {
+
+/// Everything that runs one circuit, put together once from the options, and freed by `close`.
+class Assembly {
+ public:
+  /// `budget` is for the circuit's own device. It may add notices to `facts`.
+  Assembly(Circuit circuit, std::shared_ptr<Budget> budget, const Options& options, Report& facts);
+
+  const Circuit& circuit() const { return circuit_; }
+  const Porter& porter() const { return porter_; }
+  const Route& route() const { return *route_; }
+  /// Both are null without the option `state`.
+  const std::shared_ptr<const StatePorts>& state_ports() const { return state_ports_; }
+  Sequencer* sequencer() const { return sequencer_.get(); }
+
+  std::vector<std::shared_ptr<Crew>> crews() const;
+  void count(Stats& stats) const;
+  void describe(Report& report) const;
+  void trim(TrimOptions options) const;
+
+ private:
+  Circuit circuit_;
+  Sites sites_;
+  Porter porter_;
+  Arrangement arrangement_;
+  std::unique_ptr<Route> route_;
+  std::shared_ptr<const StatePorts> state_ports_;
+  std::unique_ptr<Sequencer> sequencer_;
+};
+
+}  // namespace ortlane

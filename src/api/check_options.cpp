@@ -1,0 +1,97 @@
+#include "api/check_options.h"
+
+#include <initializer_list>
+#include <utility>
+
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
+constexpr int kMaxLanes = 64;
+constexpr std::int64_t kMaxBatch = 1 << 20;
+constexpr std::chrono::hours kMaxDelay(1);
+
+/// Options by name, and whether each is set.
+using Given = std::initializer_list<std::pair<std::string_view, bool>>;
+
+void refuse_any(Given options, std::string_view why) {
+  for (const auto& [name, is_set] : options) {
+    if (is_set) fail(kInvalid, "The option {} {}.", name, why);
+  }
+}
+
+void check_batching(const Options& options) {
+  if (options.max_batch < 0 || options.max_batch > kMaxBatch) {
+    fail(kInvalid, "max_batch must be from 0 to {}, not {}.", kMaxBatch, options.max_batch);
+  }
+  if (options.max_delay.count() < 0 || options.max_delay > kMaxDelay) {
+    fail(kInvalid, "max_delay must be from 0 to an hour, not {} seconds.",
+         std::chrono::duration<double>(options.max_delay).count());
+  }
+  if (options.max_batch == 0) {
+    refuse_any({{"max_delay", options.max_delay.count() > 0},
+                {"buckets", !options.buckets.empty()},
+                {"batch_axis", !options.batch_axis.empty() && options.state.empty()}},
+               "has no effect without max_batch. Set that too");
+  }
+  for (const std::int64_t size : options.buckets) {
+    if (size >= 1 && size <= options.max_batch) continue;
+    fail(kInvalid, "buckets must be from 1 to max_batch, which is {}, not {}.", options.max_batch,
+         size);
+  }
+  refuse_any({{"pad_values", options.pad.empty() && !options.pad_values.empty()}},
+             "has no effect without pad. Set that too");
+}
+
+void check_running(const Options& options) {
+  if (options.lanes < 0 || options.lanes > kMaxLanes) {
+    fail(kInvalid, "lanes must be from 0 to {}, not {}.", kMaxLanes, options.lanes);
+  }
+  if (options.max_queue == 0) fail(kInvalid, "max_queue must be 1 or more.");
+  check_batching(options);
+}
+
+}  // namespace
+
+void check_model_options(const Options& options) {
+  check_running(options);
+  if (options.threads < 0) fail(kInvalid, "threads must be 0 or more, not {}.", options.threads);
+  refuse_any({{"wires", !options.wires.empty()}}, "is for a pipeline. Give it there");
+}
+
+void check_pipeline_options(const Options& options) {
+  check_running(options);
+  const Options usual;
+  refuse_any({{"device", options.device != usual.device},
+              {"provider_options", !options.provider_options.empty()},
+              {"precision", options.precision != usual.precision},
+              {"threads", options.threads != usual.threads},
+              {"preprocess", !options.preprocess.empty()},
+              {"constants", !options.constants.empty()},
+              {"base_dir", !options.base_dir.empty()},
+              {"map_weights", options.map_weights},
+              {"direct_storage", options.direct_storage != usual.direct_storage},
+              {"cache_dir", !options.cache_dir.empty()},
+              {"cache_limit", options.cache_limit != usual.cache_limit},
+              {"dimensions", !options.dimensions.empty()},
+              {"optimization", options.optimization != usual.optimization},
+              {"custom_ops", !options.custom_ops.empty()},
+              {"session_config", !options.session_config.empty()}},
+             "is for loading a model. Give it to the pipeline's models");
+}
+
+void check_graphs_on(const Device* device, const Options& options, const std::string& reason) {
+  if (device != nullptr || options.graphs != Graphs::require) return;
+  fail(ErrorCode::unsupported,
+       R"(graphs is "require", but the CPU has none{}. Set graphs to "auto", or use a GPU.)",
+       reason.empty() ? "" : " (" + reason + ")");
+}
+
+std::size_t memory_limit_on(const Device* device, const Options& options) {
+  return options.memory_limit == 0 && device != nullptr ? device->total_bytes()
+                                                        : options.memory_limit;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,71 @@
+#include "ortlane/pipeline.h"
+
+#include <algorithm>
+
+#include "api/check_options.h"
+#include "api/engine.h"
+#include "api/wires.h"
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+/// The facts of the first model on the pipeline's device, and what the others add to them.
+Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) {
+  Report facts = std::ranges::find(models, device, [](const auto& model) {
+                   return model.circuit.device();
+                 })->facts;
+  facts.weights.bytes = 0;
+  facts.notices.clear();
+  for (std::size_t index = 0; index < models.size(); ++index) {
+    const Report& own = models[index].facts;
+    facts.weights.bytes += own.weights.bytes;
+    if (own.device != facts.device) {
+      facts.notices.push_back(format("Model {} runs on {}.", index, own.device));
+    }
+    for (const auto& notice : own.notices)
+      facts.notices.push_back(format("Model {}: {}", index, notice));
+    if (models[index].schedules) {
+      facts.notices.push_back(format(
+          "Model {} has max_batch, pad or state of its own, which the pipeline does not use.",
+          index));
+    }
+  }
+  return facts;
+}
+
+std::shared_ptr<Engine> create_pipeline(const std::vector<Engine::Ingredients>& models,
+                                        Options options) {
+  std::vector<Circuit> circuits;
+  for (const auto& model : models) {
+    circuits.push_back(model.circuit);
+    // A program that must not meet a capture has said so on its models.
+    if (model.graphs == Graphs::warmed && options.graphs == Graphs::automatic) {
+      options.graphs = Graphs::warmed;
+    }
+  }
+  Circuit circuit = wire_models(circuits, options.wires);
+  Device* device = circuit.device();
+  Report facts = facts_of(models, device);
+  facts.memory_limit = memory_limit_on(device, options);
+  for (const auto& part : circuit.parts) check_graphs_on(part->device(), options, {});
+  return Engine::create(std::move(circuit), std::make_shared<Budget>(device, options.memory_limit),
+                        std::move(facts), options);
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const std::vector<Model>& models, const Options& options) : Model(nullptr) {
+  try {
+    check_pipeline_options(options);
+    if (models.empty()) fail(ErrorCode::invalid_argument, "A pipeline needs a model or more.");
+    std::vector<Engine::Ingredients> ingredients;
+    ingredients.reserve(models.size());
+    for (const Model& model : models) ingredients.push_back(model.engine().ingredients());
+    engine_ = create_pipeline(ingredients, options);
+  } catch (const std::exception&) {
+    rethrow_as_error();
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,44 @@
+#include "api/submission.h"
+
+namespace ortlane {
+
+Outputs name_outputs(const Signature& signature, const Request& request,
+                     std::vector<Value> values) {
+  std::vector<Output> outputs;
+  outputs.reserve(values.size());
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    outputs.push_back(
+        {signature.outputs[request.fetches[index].port].name, std::move(values[index])});
+  }
+  return Outputs(std::move(outputs));
+}
+
+void Submission::enter(Gate& gate, WhenFull when_full) {
+  pass_ = gate.enter(options_.when_full.value_or(when_full), call_.patience);
+  // It belongs to the calling thread.
+  call_.patience.interrupted = nullptr;
+  options_.interrupted = nullptr;
+}
+
+void Submission::keep_inputs(const Porter& porter, Reading reading) {
+  inputs_.reserve(call_.feeds.size());
+  for (const Input*& feed : call_.feeds) {
+    if (feed == nullptr) continue;
+    feed = &inputs_.emplace_back(
+        reading == Reading::in_place ? *feed : porter.snapshot(*feed, call_.stream));
+  }
+}
+
+Outputs Submission::conclude(Result result) {
+  try {
+    if (const auto* failure = std::get_if<std::exception_ptr>(&result)) {
+      std::rethrow_exception(*failure);
+    }
+    return name_outputs(signature_, call_, results_from(std::get<0>(std::move(result))));
+  } catch (const std::exception&) {
+    failures_.add();
+    throw;
+  }
+}
+
+}  // namespace ortlane

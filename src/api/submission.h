@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "core/counters.h"
+#include "exec/porter.h"
+#include "schedule/gate.h"
+#include "schedule/job.h"
+
+namespace ortlane {
+
+/// Names the values of a request's fetches.
+Outputs name_outputs(const Signature& signature, const Request& request, std::vector<Value> values);
+
+/// A submitted call, with its own copy of the caller's options.
+class Submission : public Job {
+ public:
+  /// `check(options)` gives the request. `signature` and `failures` must outlive the submission.
+  template <class Check>
+  Submission(const Signature& signature, Counter& failures, const RunOptions& options,
+             const Check& check)
+      : Job(options.owner),
+        signature_(signature),
+        failures_(failures),
+        options_(options),
+        call_(check(options_)) {}
+
+  /// Waits for a place in the queue, and keeps it.
+  void enter(Gate& gate, WhenFull when_full);
+
+  enum class Reading { before_return, in_place };
+  /// Makes the request independent of the caller's `Inputs`.
+  void keep_inputs(const Porter& porter, Reading reading);
+
+  const Request& request() const override { return call_; }
+  Outputs conclude(Result result) final;
+
+ protected:
+  const Request& call() const { return call_; }
+  /// The caller's values, from those of `request`.
+  virtual std::vector<Value> results_from(std::vector<Value> values) { return values; }
+
+ private:
+  Gate::Pass pass_;  ///< First, so that it goes last: without it the model may be freed.
+  const Signature& signature_;
+  Counter& failures_;
+  RunOptions options_;
+  Inputs inputs_;
+  Request call_;
+};
+
+}  // namespace ortlane

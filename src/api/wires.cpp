@@ -1,0 +1,230 @@
+#include "api/wires.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
+
+/// A port of one of the models.
+struct End {
+  std::size_t model = 0;
+  const Port* port = nullptr;
+
+  std::string full_name() const { return format("{}.{}", model, port->name); }
+  bool answers_to(const std::string& name) const {
+    return name == port->name || name == full_name();
+  }
+  std::string describe() const {
+    return format("{} of model {}, {}", quote(port->name), model, ortlane::describe(*port));
+  }
+};
+
+struct Offer {
+  End end;
+  Source source;
+  bool listed = true;  ///< False for an intermediate, also one of a model that is a pipeline.
+  bool read = false;
+};
+
+struct Unfed {
+  Port port;
+  End first;
+  bool initializer = false;
+};
+
+std::string list_names(const std::vector<End>& ends) {
+  std::vector<std::string> names;
+  names.reserve(ends.size());
+  for (const End& end : ends) names.push_back(quote(end.full_name()));
+  return names.empty() ? "none" : join(names);
+}
+
+/// Keeps what either of two ports that fit each other declares.
+void narrow(Port& port, const Port& other) {
+  port.optional &= other.optional;
+  if (!port.shape || port.shape->empty()) port.shape = other.shape;
+  if (!other.shape || other.shape->size() != port.shape.value().size()) return;
+  for (std::size_t axis = 0; axis < port.shape->size(); ++axis) {
+    Dimension& own = (*port.shape)[axis];
+    const Dimension& theirs = (*other.shape)[axis];
+    if (own.size < 0 && (theirs.size >= 0 || own.name.empty())) own = theirs;
+  }
+}
+
+class Wirer {
+ public:
+  Wirer(const std::vector<Circuit>& models, const std::map<std::string, std::string>& wires)
+      : models_(models), wires_(wires) {
+    for (std::size_t model = 0; model < models.size(); ++model) {
+      const Signature& signature = models[model].signature();
+      for (std::size_t feed = 0; feed < signature.feed_count(); ++feed) {
+        inputs_.push_back({model, &signature.feed(feed)});
+      }
+      for (const Port& output : signature.outputs) outputs_.push_back({model, &output});
+    }
+  }
+
+  Circuit wire() && {
+    for (std::size_t model = 0; model < models_.size(); ++model) add(model);
+    for (const auto& [to, from] : wires_) {
+      if (!used_.contains(to)) explain_unused(to, from);
+    }
+    list_inputs();
+    list_outputs();
+    return std::move(whole_);
+  }
+
+ private:
+  void add(std::size_t model) {
+    const Circuit& circuit = models_[model];
+    const Signature& signature = circuit.signature();
+    std::vector<Source> feeds;
+    feeds.reserve(signature.feed_count());
+    for (std::size_t feed = 0; feed < signature.feed_count(); ++feed) {
+      feeds.push_back(source_for({model, &signature.feed(feed)}, feed >= signature.inputs.size()));
+    }
+    const std::size_t first_part = whole_.parts.size();
+    const auto moved = [&](const Source& source) {
+      return source.part ? Source{*source.part + first_part, source.port} : feeds[source.port];
+    };
+    for (std::size_t part = 0; part < circuit.parts.size(); ++part) {
+      whole_.parts.push_back(circuit.parts[part]);
+      whole_.labels.push_back(format("model {}", model));
+      std::ranges::transform(circuit.wiring.feeds[part],
+                             std::back_inserter(whole_.wiring.feeds.emplace_back()), moved);
+    }
+    for (std::size_t port = 0; port < signature.outputs.size(); ++port) {
+      offers_.push_back({{model, &signature.outputs[port]},
+                         moved(circuit.wiring.outputs[port]),
+                         port + signature.unlisted_outputs < signature.outputs.size()});
+    }
+  }
+
+  Source source_for(const End& input, bool initializer) {
+    auto wire = wires_.find(input.full_name());
+    if (wire == wires_.end()) wire = wires_.find(input.port->name);
+    if (wire != wires_.end()) {
+      const std::string& from = wire->second;
+      const auto named = [&](const End& end) { return end.answers_to(from); };
+      const auto offer = std::ranges::find_if(offers_.rbegin(), offers_.rend(), named, &Offer::end);
+      const auto other = std::ranges::find_if(inputs_, named);
+      if (offer != offers_.rend()) {
+        used_.insert(wire->first);
+        return read(*offer, input);
+      }
+      if (other != inputs_.end() && std::ranges::none_of(outputs_, named)) {
+        used_.insert(wire->first);
+        return from_caller(other->port->name, input, false);
+      }
+    }
+    const auto offer =
+        std::ranges::find_if(offers_.rbegin(), offers_.rend(), [&](const Offer& earlier) {
+          return earlier.listed && earlier.end.port->name == input.port->name;
+        });
+    if (offer != offers_.rend() && !initializer) return read(*offer, input);
+    return from_caller(input.port->name, input, initializer);
+  }
+
+  static Source read(Offer& offer, const End& input) {
+    if (!can_feed(*offer.end.port, *input.port)) {
+      fail(kInvalid, "Output {}, cannot feed input {}. Put a model between them, or correct wires.",
+           offer.end.describe(), input.describe());
+    }
+    offer.read = true;
+    return offer.source;
+  }
+
+  /// Until `list_inputs`, the source counts among `unfed_`.
+  Source from_caller(const std::string& name, const End& input, bool initializer) {
+    // Weights of different models may share a name, and nothing else.
+    const auto known = std::ranges::find_if(unfed_, [&](const Unfed& other) {
+      return !initializer && !other.initializer && other.port.name == name;
+    });
+    const Source source{.port = static_cast<std::size_t>(known - unfed_.begin())};
+    if (known == unfed_.end()) {
+      unfed_.emplace_back(Unfed{*input.port, input, initializer}).port.name = name;
+    } else if (can_feed(known->port, *input.port)) {
+      narrow(known->port, *input.port);
+    } else {
+      fail(kInvalid, "Input {}, and input {}, would be one input of the pipeline, but differ.",
+           known->first.describe(), input.describe());
+    }
+    return source;
+  }
+
+  [[noreturn]] void explain_unused(const std::string& to, const std::string& from) const {
+    const auto wire = format("wires feeds {} from {}", quote(to), quote(from));
+    if (std::ranges::none_of(inputs_, [&](const End& end) { return end.answers_to(to); })) {
+      fail(kInvalid, "{}, but no model has that input. The inputs are {}.", wire,
+           list_names(inputs_));
+    }
+    if (std::ranges::none_of(outputs_, [&](const End& end) { return end.answers_to(from); })) {
+      fail(kInvalid, "{}, but no model has that output. The outputs are {}.", wire,
+           list_names(outputs_));
+    }
+    fail(kInvalid,
+         "{}, but that output does not come before that input. Change the order of the models, or "
+         "use state to feed the next step.",
+         wire);
+  }
+
+  void list_inputs() {
+    Signature& signature = whole_.wiring.signature;
+    const auto inputs = std::ranges::count(unfed_, false, &Unfed::initializer);
+    std::vector<std::size_t> places;
+    for (const Unfed& unfed : unfed_) {
+      auto& ports = unfed.initializer ? signature.initializers : signature.inputs;
+      places.push_back((unfed.initializer ? inputs : 0) + ports.size());
+      const auto same_name = [&](const Unfed& other) { return other.port.name == unfed.port.name; };
+      Port& port = ports.emplace_back(unfed.port);
+      if (unfed.initializer && std::ranges::count_if(unfed_, same_name) > 1) {
+        port.name = unfed.first.full_name();
+      }
+    }
+    for (auto& feeds : whole_.wiring.feeds) {
+      for (Source& source : feeds) {
+        if (!source.part) source.port = places[source.port];
+      }
+    }
+  }
+
+  /// An output keeps its name unless a later one has it too.
+  void list_outputs() {
+    Signature& signature = whole_.wiring.signature;
+    for (const bool listed : {true, false}) {
+      for (auto offer = offers_.begin(); offer != offers_.end(); ++offer) {
+        if ((offer->listed && !offer->read) != listed) continue;
+        Port& port = signature.outputs.emplace_back(*offer->end.port);
+        const auto same_name = [&](const Offer& later) {
+          return later.end.port->name == port.name;
+        };
+        if (std::any_of(offer + 1, offers_.end(), same_name)) port.name = offer->end.full_name();
+        whole_.wiring.outputs.push_back(offer->source);
+        if (!listed) ++signature.unlisted_outputs;
+      }
+    }
+  }
+
+  const std::vector<Circuit>& models_;
+  const std::map<std::string, std::string>& wires_;
+  std::vector<End> inputs_;
+  std::vector<End> outputs_;
+  std::vector<Offer> offers_;  ///< The outputs of the models so far.
+  std::vector<Unfed> unfed_;
+  std::set<std::string> used_;
+  Circuit whole_;
+};
+
+}  // namespace
+
+Circuit wire_models(const std::vector<Circuit>& models,
+                    const std::map<std::string, std::string>& wires) {
+  return Wirer(models, wires).wire();
+}
+
+}  // namespace ortlane

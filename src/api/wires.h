@@ -1,0 +1,16 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "exec/circuit.h"
+
+namespace ortlane {
+
+/// The circuit of a pipeline. Throws for a wire or a pair of ports that does not fit, naming both
+/// ends.
+Circuit wire_models(const std::vector<Circuit>& models,
+                    const std::map<std::string, std::string>& wires);
+
+}  // namespace ortlane

@@ -1,0 +1,177 @@
+#include "exec/chain_stage.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/storage.h"
+#include "core/text.h"
+#include "device/memory_scope.h"
+#include "exec/walk.h"
+
+namespace ortlane {
+namespace {
+
+bool names_a_feed(const Signature& signature, const std::string& name) {
+  return std::ranges::count(signature.inputs, name, &Port::name) > 0 ||
+         std::ranges::count(signature.initializers, name, &Port::name) > 0;
+}
+
+CaptureRules combine_rules(const Circuit& circuit) {
+  CaptureRules rules{.blocker = {},
+                     .feeds = std::vector(circuit.signature().feed_count(), FeedRole::unused),
+                     .sealed = false};
+  for (std::size_t part = 0; part < circuit.parts.size(); ++part) {
+    const CaptureRules& own = circuit.parts[part]->capture_rules();
+    if (rules.blocker.empty()) rules.blocker = find_chain_blocker(*circuit.parts[part]);
+    rules.sealed |= own.sealed;
+    for (std::size_t feed = 0; feed < own.feeds.size(); ++feed) {
+      const Source& source = circuit.wiring.feeds[part][feed];
+      if (source.part || own.feeds[feed] == FeedRole::unused) continue;
+      rules.feeds[source.port] = own.feeds[feed];
+    }
+  }
+  return rules;
+}
+
+Walker walker_for(const Circuit& circuit) {
+  std::vector<const Signature*> signatures;
+  signatures.reserve(circuit.parts.size());
+  for (const auto& part : circuit.parts) signatures.push_back(&part->signature());
+  // In one model a shared name means an input handed back, which is not so across parts.
+  Wiring wiring = circuit.wiring;
+  for (Port& output : wiring.signature.outputs) {
+    while (names_a_feed(wiring.signature, output.name)) output.name += '\'';
+  }
+  return {std::move(wiring), std::move(signatures),
+          [&](const Source& /*source*/) { return circuit.device() != nullptr; }};
+}
+
+/// An input that a part hands back is not written to a buffer, and on the device it would be the
+/// input's own memory, which the walk releases. So it comes as a copy on the host.
+std::vector<Value> run_part(Stage& part, Request& request) {
+  const Signature& signature = part.signature();
+  std::vector<std::pair<std::size_t, const Tensor*>> buffers;
+  for (std::size_t index = 0; index < request.fetches.size(); ++index) {
+    Fetch& fetch = request.fetches[index];
+    if (!names_a_feed(signature, signature.outputs[fetch.port].name)) continue;
+    if (fetch.into != nullptr) buffers.emplace_back(index, fetch.into);
+    fetch = {.port = fetch.port};
+  }
+  auto values = part.run(request);
+  for (const auto& [index, into] : buffers) {
+    const Tensor& made = values[index].tensor();
+    check_destination(signature.outputs[request.fetches[index].port], *into, made.dtype(),
+                      made.shape());
+    copy_elements(made.view(), *into);
+    values[index] = *into;
+  }
+  return values;
+}
+
+class ChainStage final : public Stage {
+ public:
+  explicit ChainStage(const Circuit& circuit)
+      : parts_(circuit.parts), walker_(walker_for(circuit)), rules_(combine_rules(circuit)) {}
+
+  const Signature& signature() const override { return walker_.wiring().signature; }
+  Device* device() const override { return parts_.front()->device(); }
+  const CaptureRules& capture_rules() const override { return rules_; }
+
+  std::vector<Value> run(const Request& request) override {
+    return walker_.walk(
+        request, [&](std::size_t part, Request& own) { return run_part(*parts_[part], own); });
+  }
+
+  std::unique_ptr<Session> open_on(StreamHandle stream) override {
+    return std::make_unique<ChainSession>(*this, stream);
+  }
+
+ private:
+  class ChainSession final : public Session {
+   public:
+    ChainSession(const ChainStage& stage, StreamHandle stream) : stage_(stage) {
+      for (const auto& part : stage.parts_) sessions_.push_back(part->open_on(stream));
+    }
+
+    const Signature& signature() const override { return stage_.signature(); }
+    Placement placement() const override { return {}; }
+
+    std::vector<Value> run(const Request& request) override {
+      return stage_.walker_.walk(request, [&](std::size_t part, Request& own) {
+        auto values = sessions_[part]->run(own);
+        for (std::size_t index = 0; index < values.size(); ++index) {
+          last_shapes_[{part, own.fetches[index].port}] = values[index].tensor().shape();
+        }
+        return values;
+      });
+    }
+
+    /// Only right after a `run` of the same shapes, which has shown those between the parts.
+    void enqueue(const Request& request) override {
+      stage_.walker_.walk(request, [&](std::size_t part, Request& own) {
+        const Inputs stand_ins = replace_unused(part, own);
+        std::vector<Value> values(own.fetches.size());
+        for (std::size_t index = 0; index < values.size(); ++index) {
+          Fetch& fetch = own.fetches[index];
+          values[index] = fetch.into != nullptr ? *fetch.into : scratch_for({part, fetch.port});
+          fetch.into = &values[index].tensor();
+        }
+        sessions_[part]->enqueue(own);
+        return values;
+      });
+    }
+
+   private:
+    Tensor scratch_for(const Source& source) const {
+      const DType dtype = sessions_[*source.part]->signature().outputs[source.port].dtype;
+      const Shape& shape = last_shapes_.at(source);
+      // ONNX Runtime takes a null pointer for no buffer, so an empty tensor gets a byte.
+      const std::shared_ptr<void> memory(
+          MemoryScope::allocate(Space::device, std::max<std::size_t>(tensor_bytes(dtype, shape), 1),
+                                nullptr),
+          MemoryScope::release);
+      return Tensor::wrap(memory.get(), dtype, shape, stage_.device()->location(), memory);
+    }
+
+    /// ONNX Runtime downloads an input that no node reads, which a graph must not do.
+    Inputs replace_unused(std::size_t part, Request& request) const {
+      Inputs stand_ins;
+      stand_ins.reserve(request.feeds.size());
+      for (std::size_t index = 0; index < request.feeds.size(); ++index) {
+        const Input*& feed = request.feeds[index];
+        if (stage_.parts_[part]->capture_rules().feeds[index] != FeedRole::unused ||
+            !is_on_device(feed)) {
+          continue;
+        }
+        feed = &stand_ins.emplace_back(
+            feed->name(), Tensor::empty(feed->tensor().dtype(), feed->tensor().shape()));
+      }
+      return stand_ins;
+    }
+
+    const ChainStage& stage_;
+    std::vector<std::unique_ptr<Session>> sessions_;
+    std::map<Source, Shape> last_shapes_;
+  };
+
+  std::vector<std::shared_ptr<Stage>> parts_;
+  Walker walker_;
+  CaptureRules rules_;
+};
+
+}  // namespace
+
+std::string find_chain_blocker(const Stage& stage) {
+  if (!stage.capture_rules().blocker.empty()) return stage.capture_rules().blocker;
+  for (const Port& output : stage.signature().outputs) {
+    if (!names_a_feed(stage.signature(), output.name)) continue;
+    return format("output {} is an input handed back, which no kernel writes", quote(output.name));
+  }
+  return {};
+}
+
+std::shared_ptr<Stage> chain_stage(const Circuit& circuit) {
+  return std::make_shared<ChainStage>(circuit);
+}
+
+}  // namespace ortlane

@@ -1,0 +1,181 @@
+#include "exec/porter.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/storage.h"
+#include "device/results.h"
+
+namespace ortlane {
+namespace {
+
+/// Equal ranges at even distances in two tensors. All are counted in elements.
+struct Ranges {
+  std::size_t from = 0;
+  std::size_t from_pitch = 0;
+  std::size_t to = 0;
+  std::size_t to_pitch = 0;
+  std::size_t length = 0;
+  std::size_t count = 1;
+};
+
+/// The elements from one index on `axis` to the next.
+std::size_t stride_of(const Shape& shape, std::size_t axis) {
+  std::size_t stride = 1;
+  for (std::size_t inner = axis + 1; inner < shape.size(); ++inner) stride *= shape[inner];
+  return stride;
+}
+
+std::size_t offset_of(const Shape& shape, Corner corner) {
+  return corner.axis ? corner.first * stride_of(shape, *corner.axis) : 0;
+}
+
+/// Calls `action` with ranges that together are the box.
+template <class Action>
+void cover_box(const Shape& from, const Shape& to, const Shape& extent, Ranges ranges,
+               const Action& action, std::size_t axis = 0) {
+  const auto whole_after = [&](std::size_t outer) {
+    for (std::size_t inner = outer + 1; inner < extent.size(); ++inner) {
+      if (extent[inner] != from[inner] || extent[inner] != to[inner]) return false;
+    }
+    return true;
+  };
+  if (whole_after(axis)) {
+    ranges.length = extent.empty() ? 1 : extent[axis] * stride_of(extent, axis);
+    return action(ranges);
+  }
+  ranges.from_pitch = stride_of(from, axis);
+  ranges.to_pitch = stride_of(to, axis);
+  if (whole_after(axis + 1)) {
+    ranges.count = extent[axis];
+    ranges.length = stride_of(extent, axis);
+    return action(ranges);
+  }
+  for (std::int64_t index = 0; index < extent[axis]; ++index) {
+    cover_box(from, to, extent, ranges, action, axis + 1);
+    ranges.from += ranges.from_pitch;
+    ranges.to += ranges.to_pitch;
+  }
+}
+
+template <class T>
+void copy_on_host(const void* from, void* to, const Ranges& ranges) {
+  for (std::size_t index = 0; index < ranges.count; ++index) {
+    std::copy_n(static_cast<const T*>(from) + ranges.from + index * ranges.from_pitch,
+                ranges.length, static_cast<T*>(to) + ranges.to + index * ranges.to_pitch);
+  }
+}
+
+Ranges in_bytes(const Ranges& ranges, DType dtype) {
+  const auto bytes = [bits = bit_width(dtype)](std::size_t count) {
+    return (count * bits + 7) / 8;
+  };
+  return {bytes(ranges.from),     bytes(ranges.from_pitch), bytes(ranges.to),
+          bytes(ranges.to_pitch), bytes(ranges.length),     ranges.count};
+}
+
+}  // namespace
+
+Value deep_copy(const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::tensor: return Tensor::copy_of(value.tensor().view());
+    case Value::Kind::map:
+      return Value::map(Tensor::copy_of(value.map_keys().view()),
+                        Tensor::copy_of(value.map_values().view()));
+    case Value::Kind::sequence: {
+      std::vector<Value> items;
+      for (const auto& item : value.items()) items.push_back(deep_copy(item));
+      return Value::sequence(std::move(items));
+    }
+    case Value::Kind::none: break;
+  }
+  return {};
+}
+
+Tensor Porter::staging(DType dtype, Shape shape) const {
+  if (!resources_ || dtype == DType::string) return Tensor::empty(dtype, std::move(shape));
+  return pinned_tensor(*resources_->staging, dtype, std::move(shape));
+}
+
+Tensor Porter::allocate(DType dtype, Shape shape, bool on_device) const {
+  if (!resources_ || !on_device) return Tensor::empty(dtype, std::move(shape));
+  return DeviceResult::make(*resources_->buffers, dtype, std::move(shape));
+}
+
+Input Porter::snapshot(const Input& input, std::optional<StreamHandle> stream) const {
+  if (input.kind() != Value::Kind::tensor) return {input.name(), deep_copy(input.value())};
+  const TensorView& tensor = input.tensor();
+  if (tensor.location().on_host()) return {input.name(), Tensor::copy_of(tensor)};
+  Device& device = resources_->device;
+  const OnDevice current(device);
+  refuse_capturing(stream);
+  StreamHandle on = stream.value_or(nullptr);
+  Tensor copy = allocate(tensor.dtype(), tensor.shape(), true);
+  if (Storage* storage = storage_of(input)) storage->use_on(on);
+  if (tensor.size_bytes() > 0) {
+    device.copy(Copy::on_device, copy.data(), tensor.data(), tensor.size_bytes(), on);
+  }
+  copy.storage()->written_on(on);
+  if (!stream) device.finish_stream(on);
+  return {input.name(), std::move(copy)};
+}
+
+void Porter::await(const Request& request) const {
+  refuse_capturing(request.stream);
+  if (!request.brings_device_memory()) return;
+  Trip trip(*this, request);
+  trip.stream();
+  trip.finish();
+}
+
+Porter::Trip::~Trip() {
+  ignore_errors([&] { finish(); });
+}
+
+StreamHandle Porter::Trip::stream() {
+  if (errand_) return errand_->stream.handle();
+  Resources& resources = *porter_.resources_;
+  porter_.refuse_capturing(request_.stream);
+  errand_ = resources.errands.borrow(resources.device);
+  if (request_.brings_device_memory()) {
+    errand_->event.order(gather_on_callers_stream(request_), errand_->stream.handle());
+  }
+  return errand_->stream.handle();
+}
+
+void Porter::Trip::copy(const TensorView& from, Corner from_corner, const Tensor& to,
+                        Corner to_corner, const Shape& extent) {
+  if (std::ranges::count(extent, 0) > 0) return;
+  const bool from_host = from.location().on_host();
+  const bool to_host = to.location().on_host();
+  const Ranges start{.from = offset_of(from.shape(), from_corner),
+                     .to = offset_of(to.shape(), to_corner)};
+  cover_box(from.shape(), to.shape(), extent, start, [&](const Ranges& elements) {
+    if (from.dtype() == DType::string) {
+      return copy_on_host<std::string>(from.data(), to.data(), elements);
+    }
+    const Ranges ranges = in_bytes(elements, from.dtype());
+    if (from_host && to_host) return copy_on_host<std::byte>(from.data(), to.data(), ranges);
+    Resources& resources = *porter_.resources_;
+    const Copy kind = copy_between(from.location(), to.location());
+    resources.device.copy_strided(kind, static_cast<std::byte*>(to.data()) + ranges.to,
+                                  ranges.to_pitch,
+                                  static_cast<const std::byte*>(from.data()) + ranges.from,
+                                  ranges.from_pitch, ranges.length, ranges.count, stream());
+    if (kind == Copy::on_device || request_.planning == Planning::trial) return;
+    (from_host ? resources.uploaded : resources.downloaded).add(ranges.length * ranges.count);
+  });
+}
+
+Tensor Porter::Trip::copy_of(const TensorView& from, bool on_device) {
+  Tensor to = porter_.allocate(from.dtype(), from.shape(), on_device);
+  hold(to);
+  copy(from, to);
+  return to;
+}
+
+void Porter::Trip::finish() {
+  if (const auto errand = std::move(errand_)) errand->stream.finish();
+}
+
+}  // namespace ortlane

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "exec/circuit.h"
+
+namespace ortlane {
+
+/// Cuts a circuit into runs of parts that go together: on one device, and either all in one graph
+/// or all eagerly. The result has a part for each run, and the same ports.
+Circuit join_segments(const Circuit& circuit);
+
+}  // namespace ortlane

@@ -1,0 +1,93 @@
+#include "exec/walk.h"
+
+#include <algorithm>
+
+namespace ortlane {
+namespace {
+
+Input renamed(const Input& input, const std::string& name) {
+  if (input.value().kind() == Value::Kind::none) return {name, input.tensor()};
+  return {name, input.value()};
+}
+
+}  // namespace
+
+/// One output of one part.
+struct Walker::Cell {
+  const Fetch* fetch = nullptr;
+  int readers = 0;
+  Value value;
+
+  bool wanted() const { return fetch != nullptr || readers > 0; }
+};
+
+Walker::Walker(Wiring wiring, std::vector<const Signature*> parts,
+               const StaysOnDevice& stays_on_device)
+    : wiring_(std::move(wiring)), parts_(std::move(parts)) {
+  for (std::size_t part = 0; part < parts_.size(); ++part) {
+    first_cell_.push_back(stays_on_device_.size());
+    for (std::size_t port = 0; port < parts_[part]->outputs.size(); ++port) {
+      stays_on_device_.push_back(is_numeric_tensor(parts_[part]->outputs[port]) &&
+                                 stays_on_device({part, port}));
+    }
+  }
+}
+
+std::vector<bool> Walker::find_needed(const Request& request, std::vector<Cell>& cells) const {
+  for (const Fetch& fetch : request.fetches) {
+    cells[cell_of(wiring_.outputs[fetch.port])].fetch = &fetch;
+  }
+  std::vector<bool> needed(parts_.size());
+  for (std::size_t part = parts_.size(); part-- > 0;) {
+    const auto own = std::span(cells).subspan(first_cell_[part], parts_[part]->outputs.size());
+    needed[part] = wiring_.writers.contains(part) || std::ranges::any_of(own, &Cell::wanted);
+    for (const Source& source : wiring_.feeds[part]) {
+      if (needed[part] && source.part) ++cells[cell_of(source)].readers;
+    }
+  }
+  return needed;
+}
+
+std::vector<Value> Walker::walk(const Request& request, const RunPart& run_part) const {
+  std::vector<Cell> cells(stays_on_device_.size());
+  const std::vector<bool> needed = find_needed(request, cells);
+  for (std::size_t part = 0; part < parts_.size(); ++part) {
+    if (!needed[part]) continue;
+    Request own = request;
+    own.feeds.clear();
+    own.fetches.clear();
+    Inputs inputs;
+    inputs.reserve(wiring_.feeds[part].size());
+    for (const Source& source : wiring_.feeds[part]) {
+      const std::string& name = parts_[part]->feed(own.feeds.size()).name;
+      const Input* feed = nullptr;
+      if (source.part) {
+        Cell& cell = cells[cell_of(source)];
+        if (cell.value.kind() != Value::Kind::none) feed = &inputs.emplace_back(name, cell.value);
+        if (--cell.readers == 0 && cell.fetch == nullptr) cell.value = {};
+      } else if (request.feeds[source.port] != nullptr) {
+        feed = &inputs.emplace_back(renamed(*request.feeds[source.port], name));
+      }
+      own.feeds.push_back(feed);
+    }
+    for (std::size_t port = 0; port < parts_[part]->outputs.size(); ++port) {
+      const std::size_t cell = cell_of({part, port});
+      if (!cells[cell].wanted()) continue;
+      const Fetch* given = cells[cell].fetch;
+      own.fetches.push_back(given != nullptr ? Fetch{port, given->into, given->on_device}
+                                             : Fetch{port, nullptr, stays_on_device_[cell]});
+    }
+    auto values = run_part(part, own);
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      cells[cell_of({part, own.fetches[index].port})].value = std::move(values[index]);
+    }
+  }
+  std::vector<Value> values;
+  values.reserve(request.fetches.size());
+  for (const Fetch& fetch : request.fetches) {
+    values.push_back(std::move(cells[cell_of(wiring_.outputs[fetch.port])].value));
+  }
+  return values;
+}
+
+}  // namespace ortlane

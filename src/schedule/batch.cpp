@@ -1,0 +1,127 @@
+#include "schedule/batch.h"
+
+#include <algorithm>
+
+#include "core/samples.h"
+
+namespace ortlane {
+namespace {
+
+/// Whether the ranges follow each other from the first row on.
+bool are_packed(std::span<const RowRange> ranges) {
+  std::int64_t next = 0;
+  return std::ranges::all_of(ranges, [&](const RowRange& range) {
+    return std::exchange(next, next + range.rows) == range.first;
+  });
+}
+
+Shape with_rows(Shape shape, int axis, std::int64_t rows) {
+  shape[axis] = rows;
+  return shape;
+}
+
+/// Fills the rest of `tensor` with its first `used` rows, which the model is known to accept.
+void pad_rows(const Tensor& tensor, int axis, std::int64_t used, Porter::Trip& trip) {
+  if (used == 0) {
+    const Tensor zeros = zero_tensor(tensor.dtype(), tensor.shape());
+    trip.hold(zeros);
+    return trip.copy(zeros.view(), tensor);
+  }
+  for (const std::int64_t all = tensor.shape()[axis]; used < all; used *= 2) {
+    trip.copy(tensor.view(), {}, tensor, {axis, used},
+              with_rows(tensor.shape(), axis, std::min(used, all - used)));
+  }
+}
+
+}  // namespace
+
+Batch::Batch(const Packing& packing, const Parcel& like, std::int64_t capacity, Memory memory)
+    : packing_(packing),
+      feeds_(like.shared),
+      fetches_(like.request.fetches),
+      planning_(like.request.planning) {
+  for (Fetch& fetch : fetches_) fetch.into = nullptr;
+  for (std::size_t index = 0; index < feeds_.size(); ++index) {
+    const Input* feed = like.request.feeds[index];
+    const std::optional<int> axis = packing.layout.feeds[index];
+    if (feed == nullptr || !axis) continue;
+    Shape shape = packing.padding.padded_shape(index, feed->tensor().shape(), like.sizes);
+    feeds_[index].emplace(
+        feed->name(),
+        allocate(feed->tensor(), with_rows(std::move(shape), *axis, capacity), memory));
+  }
+}
+
+Tensor Batch::allocate(const TensorView& like, Shape shape, Memory memory) const {
+  const bool on_host = like.location().on_host();
+  if (on_host && memory == Memory::pinned) {
+    return packing_.porter.staging(like.dtype(), std::move(shape));
+  }
+  return packing_.porter.allocate(like.dtype(), std::move(shape), !on_host);
+}
+
+std::size_t Batch::size_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& feed : feeds_) {
+    if (feed && feed->kind() == Value::Kind::tensor) bytes += feed->tensor().size_bytes();
+  }
+  return bytes;
+}
+
+void Batch::write(const Parcel& parcel, RowRange from, std::int64_t at) const {
+  Porter::Trip trip(packing_.porter, parcel.request);
+  for (std::size_t index = 0; index < feeds_.size(); ++index) {
+    const std::optional<int> axis = packing_.layout.feeds[index];
+    if (!feeds_[index] || !axis) continue;
+    packing_.padding.write(index, parcel.request.feeds[index]->tensor(), {axis, from.first},
+                           feeds_[index]->value().tensor(), {axis, at}, from.rows, trip);
+  }
+  trip.finish();
+}
+
+Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, std::int64_t bucket,
+                           Porter::Trip& trip) const {
+  const Tensor& slot = feeds_[feed]->value().tensor();
+  const int axis = packing_.layout.feeds[feed].value();
+  Shape shape = with_rows(slot.shape(), axis, bucket);
+  std::int64_t used = 0;
+  for (const RowRange& range : ranges) used += range.rows;
+
+  const bool rows_lead =
+      std::all_of(shape.begin(), shape.begin() + axis, [](std::int64_t size) { return size == 1; });
+  // Padding in place would overwrite the rows of members that are to run after these.
+  const bool may_pad = used == bucket || used >= written_rows_;
+  Tensor arranged;
+  if (are_packed(ranges) && may_pad && (rows_lead || shape == slot.shape())) {
+    arranged = {{slot.data(), slot.dtype(), std::move(shape), slot.location()}, slot.storage()};
+  } else {
+    arranged = allocate(slot.view(), std::move(shape), Memory::pinned);
+    trip.hold(arranged);
+    std::int64_t at = 0;
+    for (const RowRange& range : ranges) {
+      trip.copy(slot.view(), {axis, range.first}, arranged,
+                {axis, std::exchange(at, at + range.rows)},
+                with_rows(slot.shape(), axis, range.rows));
+    }
+  }
+  pad_rows(arranged, axis, used, trip);
+  return arranged;
+}
+
+Request Batch::arrange(std::span<const RowRange> ranges, std::int64_t bucket,
+                       Inputs& inputs) const {
+  Request request{.feeds = {}, .fetches = fetches_, .planning = planning_, .settled = true};
+  inputs.reserve(feeds_.size());
+  Porter::Trip trip(packing_.porter, request);
+  for (std::size_t index = 0; index < feeds_.size(); ++index) {
+    const Input* feed = feeds_[index] ? &*feeds_[index] : nullptr;
+    if (feed != nullptr && packing_.layout.feeds[index]) {
+      feed = &inputs.emplace_back(feed->name(), arrange_feed(index, ranges, bucket, trip));
+    }
+    request.feeds.push_back(feed);
+  }
+  trip.finish();
+  return request;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,285 @@
+#include "schedule/batch_line.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "schedule/gate.h"
+
+namespace ortlane {
+namespace {
+
+// Every slot has room for a full batch, so many shapes at once would pin far more than they use.
+constexpr std::size_t kMaxPinnedSlotBytes = std::size_t{256} << 20U;
+constexpr Clock::time_point kNever = Clock::time_point::max();
+
+}  // namespace
+
+struct BatchLine::Slot {
+  Slot(const Packing& packing, const Parcel& like, std::atomic<std::size_t>& total_bytes)
+      : batch(packing, like, packing.buckets.size_for(packing.buckets.largest()),
+              total_bytes < kMaxPinnedSlotBytes ? Batch::Memory::pinned : Batch::Memory::pageable),
+        total(total_bytes) {
+    total += batch.size_bytes();
+  }
+  Slot(const Slot&) = delete;
+  Slot& operator=(const Slot&) = delete;
+  ~Slot() { total -= batch.size_bytes(); }
+
+  Batch batch;
+  std::atomic<std::size_t>& total;
+  std::atomic<int> writers = 0;
+};
+
+/// One request, which is a member of one batch, or of several if it is too large for one.
+struct BatchLine::Call {
+  Call(const Packing& packing, const Parcel& parcel, std::unique_ptr<Job> submitted)
+      : deadline(parcel.request.patience.deadline),
+        completion(submitted ? submitted->completion().get() : nullptr),
+        receiver(packing, parcel),
+        job(std::move(submitted)) {}
+
+  /// Takes the share of one of its members. The thread must hold no lock.
+  void accept(RowRange own, Share share, Aftermath& aftermath) {
+    std::unique_lock lock(mutex);
+    --pending;
+    if (completion == nullptr) {
+      arrived.emplace_back(own, std::move(share));
+      lock.unlock();
+      return changed.notify_one();
+    }
+    receiver.receive(own, share);
+    share = {};
+    if (pending > 0) return;
+    lock.unlock();
+    Result result;
+    try {
+      result = receiver.take();
+    } catch (const std::exception&) {
+      result = current_error();
+    }
+    aftermath.settle(std::move(job), std::move(result));
+  }
+
+  std::exception_ptr why_unwritten() {
+    const std::lock_guard lock(mutex);
+    return unwritten;
+  }
+
+  void expect_share() {
+    const std::lock_guard lock(mutex);
+    ++pending;
+  }
+
+  const std::optional<Clock::time_point> deadline;
+  const Completion* const completion;  ///< Null for a caller that waits.
+  /// Under the line's lock. Once one member has started, or left, so do all.
+  enum class State { waiting, started, gone } state = State::waiting;
+
+  std::mutex mutex;  ///< Guards the rest.
+  /// Why some of its rows could not be written. A batch looks once its writers have finished.
+  std::exception_ptr unwritten;
+  std::condition_variable changed;
+  std::size_t pending = 0;
+  std::vector<std::pair<RowRange, Share>> arrived;  ///< For the caller that waits to copy out.
+  Receiver receiver;
+  std::unique_ptr<Job> job;
+};
+
+// While one worker hands out a batch's results, another takes over its lane.
+BatchLine::BatchLine(BatchRunner& runner, const Packing& packing,
+                     std::chrono::nanoseconds max_delay, std::size_t lanes)
+    : Crew(2 * lanes),
+      runner_(runner),
+      packing_(packing),
+      lanes_(lanes),
+      queue_(packing.buckets.largest(), max_delay, lanes) {}
+
+std::unique_ptr<BatchLine, BatchLine::Release> BatchLine::take_lane_for(std::int64_t rows) {
+  const Lock held = lock();
+  return std::unique_ptr<BatchLine, Release>(queue_.take_lane_for(rows) ? this : nullptr);
+}
+
+void BatchLine::release_lane() noexcept {
+  const Lock held = lock();
+  queue_.release_lane();
+  if (queue_.has_work()) ignore_errors([&] { call_worker(1); });
+}
+
+std::shared_ptr<BatchLine::Slot> BatchLine::enter_queue(const std::shared_ptr<Call>& call,
+                                                        const Parcel& parcel,
+                                                        Queue::Member& member) {
+  const Lock held = lock();
+  if (call->state == Call::State::gone) return nullptr;
+  if (stopped() && call->state != Call::State::started) throw_closed();
+  if (!has_worker_) call_worker(1);
+  has_worker_ = true;
+  const auto& batch = queue_.join(parcel.key, member, Clock::now(), call->deadline, [&] {
+    return std::make_shared<Slot>(packing_, parcel, slot_bytes_);
+  });
+  member.at = batch.members.back().at;
+  ++batch.slot->writers;
+  const bool news = member.at == 0 || batch.used == packing_.buckets.largest() || call->deadline;
+  const bool expires_first =
+      call->completion && call->deadline.value_or(kNever) < earliest_deadline_;
+  if (expires_first) earliest_deadline_ = *call->deadline;
+  if ((news && queue_.has_work()) || expires_first) call_worker(1);
+  return batch.slot;
+}
+
+void BatchLine::join(const std::shared_ptr<Call>& call, const Parcel& parcel, std::int64_t first,
+                     Aftermath& aftermath) {
+  Queue::Member member{call, first, std::min(parcel.rows - first, packing_.buckets.largest())};
+  call->expect_share();
+  std::shared_ptr<Slot> slot;
+  try {
+    slot = enter_queue(call, parcel, member);
+  } catch (const std::exception&) {
+    return call->accept({}, {.failure = current_error()}, aftermath);
+  }
+  if (!slot) return call->accept({}, {}, aftermath);
+  try {
+    slot->batch.write(parcel, {first, member.rows}, member.at);
+  } catch (const std::exception&) {
+    const std::lock_guard guard(call->mutex);
+    call->unwritten = current_error();
+  }
+  if (--slot->writers == 0) slot->writers.notify_all();
+  // The later rows of a call that had started may find the workers gone.
+  Lock held = first > 0 ? lock() : Lock();
+  if (held && stopped()) {
+    held.unlock();
+    drain();
+  }
+}
+
+void BatchLine::await_shares(Call& call, const Patience& patience, std::size_t may_remain) {
+  std::unique_lock guard(call.mutex);
+  bool patient = false;
+  while (call.pending > may_remain || !call.arrived.empty()) {
+    const Waited outcome = wait_patiently(guard, call.changed, patient ? Patience() : patience,
+                                          [&] { return !call.arrived.empty(); });
+    const auto arrived = std::exchange(call.arrived, {});
+    guard.unlock();
+    for (const auto& [own, share] : arrived) call.receiver.receive(own, share);
+    if (outcome != Waited::ready) {
+      patient = true;
+      Lock held = lock();
+      Members members = withdraw_if([&](const Call& other) { return &other == &call; });
+      held.unlock();
+      fail_all(std::move(members), error_of(outcome));
+    }
+    guard.lock();
+  }
+}
+
+std::vector<Value> BatchLine::run(const Parcel& parcel) {
+  const auto call = std::make_shared<Call>(packing_, parcel, nullptr);
+  // A large request takes little memory, unless a result may overwrite rows that are still unread.
+  const bool buffers = std::ranges::any_of(parcel.request.fetches, &Fetch::into);
+  Aftermath aftermath;
+  std::int64_t first = 0;
+  do {
+    join(call, parcel, first, aftermath);
+    first += packing_.buckets.largest();
+    if (first < parcel.rows && !buffers) await_shares(*call, parcel.request.patience, 2 * lanes_);
+  } while (first < parcel.rows && !call->receiver.failed());
+  await_shares(*call, parcel.request.patience, 0);
+  return call->receiver.take();
+}
+
+void BatchLine::submit(const Parcel& parcel, std::unique_ptr<Job> job, Aftermath& aftermath) {
+  job->completion()->waits_in(weak_from_this());
+  const auto call = std::make_shared<Call>(packing_, parcel, std::move(job));
+  call->expect_share();  // The job, which has the request, must not end while this reads it.
+  std::int64_t first = 0;
+  do {
+    join(call, parcel, first, aftermath);
+    first += packing_.buckets.largest();
+  } while (first < parcel.rows);
+  call->accept({}, {}, aftermath);
+}
+
+template <class Leaves>
+BatchLine::Members BatchLine::withdraw_if(const Leaves& leaves) {
+  return queue_.withdraw_if([&](const std::shared_ptr<Call>& call) {
+    if (call->state == Call::State::waiting && leaves(*call)) call->state = Call::State::gone;
+    return call->state == Call::State::gone;
+  });
+}
+
+void BatchLine::fail_all(Members members, const std::exception_ptr& error) {
+  Aftermath aftermath;
+  for (const auto& member : members) member.caller->accept({}, {.failure = error}, aftermath);
+  members.clear();
+}
+
+bool BatchLine::withdraw(const Completion& completion) {
+  Lock held = lock();
+  Members members = withdraw_if([&](const Call& call) { return call.completion == &completion; });
+  held.unlock();
+  if (members.empty()) return false;
+  fail_all(std::move(members), error_of(Waited::interrupted));
+  return true;
+}
+
+void BatchLine::turn_away(Lock& lock) {
+  Members members = withdraw_if([](const Call& /*call*/) { return true; });
+  lock.unlock();
+  fail_all(std::move(members), closed_error());
+}
+
+Clock::time_point BatchLine::next_event() const {
+  return std::min(queue_.next_due(), earliest_deadline_);
+}
+
+bool BatchLine::serve(Lock& lock, Pace pace) {
+  const auto now = Clock::now();
+  if (now >= earliest_deadline_) {
+    earliest_deadline_ = kNever;
+    Members expired = withdraw_if([&](const Call& call) {
+      const auto deadline = call.deadline.value_or(kNever);
+      if (deadline > now) earliest_deadline_ = std::min(earliest_deadline_, deadline);
+      return deadline <= now;
+    });
+    lock.unlock();
+    fail_all(std::move(expired), error_of(Waited::timed_out));
+    lock.lock();
+    return true;
+  }
+  if (pace == Pace::when_due && !queue_.has_work()) return false;
+  auto batch = queue_.start(pace == Pace::at_once ? kNever : now);
+  if (!batch) return false;
+  for (const auto& member : batch->members) member.caller->state = Call::State::started;
+  if (next_event() != kNever) ignore_errors([&] { call_worker(1); });
+  lock.unlock();
+  run_batch(*std::move(batch));
+  lock.lock();
+  return true;
+}
+
+void BatchLine::run_batch(Queue::Forming batch) {
+  Slot& slot = *batch.slot;
+  for (int writers = slot.writers; writers > 0; writers = slot.writers) slot.writers.wait(writers);
+  slot.batch.seal(batch.used);
+
+  Aftermath aftermath;
+  Members members;
+  std::vector<RowRange> ranges;
+  for (auto& member : std::exchange(batch.members, {})) {
+    if (const auto failure = member.caller->why_unwritten()) {
+      member.caller->accept({}, {.failure = failure}, aftermath);
+      continue;
+    }
+    ranges.push_back({member.at, member.rows});
+    members.push_back(std::move(member));
+  }
+  auto shares = runner_.run(slot.batch, ranges);
+  batch.slot.reset();
+  release_lane();
+  for (std::size_t index = 0; index < members.size(); ++index) {
+    const auto call = std::move(members[index].caller);
+    call->accept({members[index].first, members[index].rows}, std::move(shares[index]), aftermath);
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "schedule/batch_queue.h"
+#include "schedule/batch_run.h"
+#include "schedule/crew.h"
+
+namespace ortlane {
+
+/// Where requests wait for a lane, in batches. Callers write their own rows, and those that wait
+/// copy out their own results, so that the copying is spread over their threads.
+class BatchLine final : public Crew {
+ public:
+  /// `runner` and `packing` must outlive the last request.
+  BatchLine(BatchRunner& runner, const Packing& packing, std::chrono::nanoseconds max_delay,
+            std::size_t lanes);
+
+  struct Release {
+    void operator()(BatchLine* line) const noexcept { line->release_lane(); }
+  };
+  /// A lane for a caller to run its request on, or null if the request should join a batch.
+  std::unique_ptr<BatchLine, Release> take_lane_for(std::int64_t rows);
+
+  std::vector<Value> run(const Parcel& parcel);
+  /// Reads the parcel's inputs before it returns.
+  void submit(const Parcel& parcel, std::unique_ptr<Job> job, Aftermath& aftermath);
+  bool withdraw(const Completion& completion) override;
+
+ private:
+  struct Call;
+  struct Slot;
+  using Queue = BatchQueue<std::shared_ptr<Slot>, std::shared_ptr<Call>>;
+  using Members = std::vector<Queue::Member>;
+
+  /// Adds the call's rows from `first` on, as many as a batch holds. A failure is the call's.
+  void join(const std::shared_ptr<Call>& call, const Parcel& parcel, std::int64_t first,
+            Aftermath& aftermath);
+  std::shared_ptr<Slot> enter_queue(const std::shared_ptr<Call>& call, const Parcel& parcel,
+                                    Queue::Member& member);
+  void await_shares(Call& call, const Patience& patience, std::size_t may_remain);
+  void release_lane() noexcept;
+  void run_batch(Queue::Forming batch);
+
+  /// Takes out the calls that `leaves` picks and that have not started. Call it under the lock.
+  template <class Leaves>
+  Members withdraw_if(const Leaves& leaves);
+  static void fail_all(Members members, const std::exception_ptr& error);
+
+  bool serve(Lock& lock, Pace pace) override;
+  Clock::time_point next_event() const override;
+  void turn_away(Lock& lock) override;
+
+  BatchRunner& runner_;
+  const Packing& packing_;
+  std::size_t lanes_;
+  std::atomic<std::size_t> slot_bytes_ = 0;
+  Queue queue_;
+  Clock::time_point earliest_deadline_ = Clock::time_point::max();
+  bool has_worker_ = false;
+};
+
+}  // namespace ortlane

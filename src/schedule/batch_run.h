@@ -1,0 +1,71 @@
+#pragma once
+
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "schedule/batch.h"
+#include "schedule/delivery.h"
+
+namespace ortlane {
+
+/// One member's part in a batch that has run. It is empty for a member that never joined one.
+struct Share {
+  std::exception_ptr failure{};
+  std::shared_ptr<const std::vector<Value>> made{};  ///< The whole batch's results.
+  std::int64_t bucket = 0;
+  std::int64_t at = 0;  ///< Where the member's rows are in them.
+};
+
+/// Runs batches, and counts them. Any thread may call.
+class BatchRunner {
+ public:
+  BatchRunner(Runner& runner, const Packing& packing) : runner_(runner), packing_(packing) {}
+
+  /// A share for each member. A batch that fails runs again in halves, until the members that are
+  /// at fault have failed alone.
+  std::vector<Share> run(const Batch& batch, std::span<const RowRange> members);
+  /// For a request that fills a bucket as it is.
+  std::vector<Value> run_whole(const Request& request, std::int64_t rows);
+
+  void count(Stats& stats) const;
+  std::vector<BucketReport> describe() const;
+
+ private:
+  void run_into(const Batch& batch, std::span<const RowRange> members, std::span<Share> shares);
+  std::vector<Value> run_counted(const Request& request, std::int64_t rows, std::int64_t bucket);
+
+  Runner& runner_;
+  const Packing& packing_;
+  mutable std::mutex mutex_;
+  std::map<std::int64_t, std::uint64_t> batches_;  ///< By bucket.
+  std::uint64_t rows_ = 0;
+  std::uint64_t padding_ = 0;
+};
+
+/// Gathers one request's results from its shares.
+class Receiver {
+ public:
+  /// It keeps nothing of the request's inputs, which may be gone by the time its results come.
+  Receiver(const Packing& packing, const Parcel& parcel);
+
+  /// Copies out the results for the request's rows `own`. It never throws: `take` does.
+  void receive(RowRange own, const Share& share) noexcept;
+  bool failed() const { return failure_ != nullptr; }
+  std::vector<Value> take();
+
+ private:
+  void copy_out(RowRange own, const Share& share);
+
+  const Packing& packing_;
+  Request request_;
+  std::int64_t rows_;
+  Padding::Sizes sizes_;
+  Delivery delivery_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,96 @@
+#include "schedule/crew.h"
+
+#include <system_error>
+
+#include "core/errors.h"
+
+namespace ortlane {
+namespace {
+
+/// The crews that have workers. `exit` must not destroy ONNX Runtime under those.
+struct Registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Crew>> crews;
+};
+
+Registry& registry() {
+  static auto* const all = new Registry;
+  return *all;
+}
+
+}  // namespace
+
+void Crew::stop_all() {
+  std::unique_lock lock(registry().mutex);
+  const auto crews = std::exchange(registry().crews, {});
+  lock.unlock();
+  for (const auto& weak : crews) {
+    if (const auto crew = weak.lock()) crew->stop();
+  }
+}
+
+void Crew::start_worker() {
+  if (workers_.empty()) {
+    const std::lock_guard lock(registry().mutex);
+    std::erase_if(registry().crews, [](const auto& crew) { return crew.expired(); });
+    registry().crews.push_back(weak_from_this());
+    platform::set_exit_hook(stop_all);
+    platform::watch_exit();
+  }
+  workers_.emplace_back([self = shared_from_this()] { self->work(); });
+  ++idle_;
+}
+
+void Crew::call_worker(std::size_t backlog) {
+  try {
+    if (!stopped_ && idle_ < backlog && workers_.size() < max_workers_) start_worker();
+  } catch (const std::system_error&) {
+    if (workers_.empty()) throw;
+  }
+  changed_.notify_one();
+}
+
+void Crew::work() {
+  Lock held = lock();
+  while (!stopped_) {
+    --idle_;
+    const bool served = serve(held, Pace::when_due);
+    ++idle_;
+    if (served) continue;
+    if (const auto next = next_event(); next != Clock::time_point::max()) {
+      changed_.wait_until(held, next);
+    } else {
+      changed_.wait(held);
+    }
+  }
+}
+
+bool Crew::drain() {
+  const auto self = shared_from_this();
+  Lock held = lock();
+  bool any = false;
+  while (serve(held, Pace::at_once)) any = true;
+  return any;
+}
+
+void Crew::stop() noexcept {
+  if (origin_.forked()) return;
+  ignore_errors([&] {
+    const auto self = shared_from_this();
+    Lock held = lock();
+    stopped_ = true;
+    auto workers = std::exchange(workers_, {});
+    changed_.notify_all();
+    turn_away(held);
+    drain();
+    for (auto& worker : workers) {
+      if (worker.get_id() == std::this_thread::get_id()) {
+        worker.detach();
+      } else {
+        worker.join();
+      }
+    }
+  });
+}
+
+}  // namespace ortlane

@@ -1,0 +1,76 @@
+#include "schedule/delivery.h"
+
+#include "core/text.h"
+
+namespace ortlane {
+
+void Delivery::put(std::size_t fetch, const TensorView& made, Shape trimmed,
+                   std::optional<Rows> rows, Porter::Trip& trip) {
+  const Fetch& wanted = request_.fetches[fetch];
+  const Port& port = signature_.outputs[wanted.port];
+  Shape whole = trimmed;
+  Corner from;
+  Corner to;
+  if (rows) {
+    whole[rows->axis] = rows->total;
+    trimmed[rows->axis] = rows->count;
+    from = {rows->axis, rows->from};
+    to = {rows->axis, rows->to};
+  }
+  if (has(fetch)) {
+    if (const Shape& earlier = values_[fetch].tensor().shape(); earlier != whole) {
+      fail(ErrorCode::unsupported,
+           "Output {} would be {} for some rows and {} for others. Give those in calls of their "
+           "own.",
+           quote(port.name), describe(earlier), describe(whole));
+    }
+  } else if (wanted.into != nullptr) {
+    check_destination(port, *wanted.into, made.dtype(), whole);
+    values_[fetch] = *wanted.into;
+  } else {
+    values_[fetch] = porter_.allocate(made.dtype(), std::move(whole), wanted.on_device);
+  }
+  trip.copy(made, from, values_[fetch].tensor(), to, trimmed);
+}
+
+std::vector<Value> Delivery::take() {
+  for (std::size_t fetch = 0; request_.stream && fetch < values_.size(); ++fetch) {
+    if (request_.fetches[fetch].on_device && has(fetch)) {
+      values_[fetch].tensor().use_on(*request_.stream);
+    }
+  }
+  return std::move(values_);
+}
+
+std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
+                              const RowLayout& layout, const Request& request,
+                              const std::vector<std::vector<Value>>& rows) {
+  Delivery delivery(porter, signature, request);
+  Porter::Trip trip(porter, request);
+  for (std::size_t fetch = 0; fetch < request.fetches.size(); ++fetch) {
+    const std::size_t port = request.fetches[fetch].port;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      const Value& value = rows[row][fetch];
+      if (value.kind() != Value::Kind::tensor || bit_width(value.tensor().dtype()) < 8) {
+        fail(ErrorCode::unsupported, "Output {} is a {}, which cannot be stacked. Leave it out.",
+             quote(signature.outputs[port].name), signature.outputs[port].type);
+      }
+      const Tensor& made = value.tensor();
+      Shape shape = made.shape();
+      int axis = layout.outputs[port].value_or(-1);
+      if (axis < 0 || std::cmp_greater_equal(axis, shape.size()) || shape[axis] != 1) {
+        shape.insert(shape.begin(), 1);
+        axis = 0;
+      }
+      const Delivery::Rows one{.axis = axis,
+                               .to = static_cast<std::int64_t>(row),
+                               .count = 1,
+                               .total = std::ssize(rows)};
+      delivery.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, trip);
+    }
+  }
+  trip.finish();
+  return delivery.take();
+}
+
+}  // namespace ortlane

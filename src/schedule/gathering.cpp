@@ -1,0 +1,142 @@
+#include "schedule/gathering.h"
+
+#include <algorithm>
+
+#include "kernels/state.h"
+
+namespace ortlane {
+namespace {
+
+/// A new graph is checked by its outputs, and would be trusted with none for the state.
+class Witness final : public Wrapper {
+ public:
+  Witness(std::unique_ptr<Runner> inner, std::vector<StateLink> links)
+      : Wrapper(std::move(inner)), links_(std::move(links)) {}
+
+  std::vector<Value> run(const Request& request) override {
+    auto values = inner().run(with_state(request));
+    values.resize(request.fetches.size());
+    return values;
+  }
+
+  void warm_up(const Request& request) override { inner().warm_up(with_state(request)); }
+
+ private:
+  Request with_state(Request request) const {
+    for (const StateLink& link : links_) {
+      if (std::ranges::count(request.fetches, link.output, &Fetch::port) > 0) continue;
+      request.fetches.push_back({.port = link.output, .on_device = true});
+    }
+    return request;
+  }
+
+  std::vector<StateLink> links_;
+};
+
+/// Puts a gather before the circuit for each of `gathered`, and a scatter after it for each link.
+/// Their feeds come after all others: addresses and a shape for each gather, then addresses for
+/// each scatter.
+class Surrounder {
+ public:
+  Surrounder(const Circuit& inner, RowLayout& rows, const std::vector<std::size_t>& gathered)
+      : inner_(inner), rows_(rows), gathered_(gathered) {
+    whole_.wiring.signature = inner.signature();
+  }
+
+  Circuit surround(const std::vector<StateLink>& links) && {
+    Device* device = inner_.device();
+    std::vector<Source> shapes;
+    for (const std::size_t feed : gathered_) {
+      auto stage = gather_stage(inner_.signature().feed(feed), rows_.feeds[feed].value(), device);
+      const Source addresses = add_feed(stage->signature().inputs[0], 0);
+      shapes.push_back(add_feed(stage->signature().inputs[1], std::nullopt));
+      add_part(std::move(stage), {addresses, shapes.back()});
+    }
+    for (std::size_t part = 0; part < inner_.parts.size(); ++part) {
+      std::vector<Source> feeds = inner_.wiring.feeds[part];
+      for (Source& source : feeds) source = moved(source);
+      add_part(inner_.parts[part], std::move(feeds));
+      if (part < inner_.labels.size()) whole_.labels.back() = inner_.labels[part];
+    }
+    for (const Source& source : inner_.wiring.outputs)
+      whole_.wiring.outputs.push_back(moved(source));
+    for (const auto& [feed, output] : links) {
+      auto stage =
+          scatter_stage(inner_.signature().outputs[output], rows_.outputs[output].value(), device);
+      const Source addresses = add_feed(stage->signature().inputs[1], 0);
+      whole_.wiring.writers.insert(whole_.parts.size());
+      add_part(std::move(stage),
+               {whole_.wiring.outputs[output], addresses, shapes[*moved({.port = feed}).part]});
+    }
+    return std::move(whole_);
+  }
+
+ private:
+  Source moved(const Source& source) const {
+    if (source.part) return {*source.part + gathered_.size(), source.port};
+    const auto gather = std::ranges::find(gathered_, source.port);
+    if (gather == gathered_.end()) return source;
+    return {static_cast<std::size_t>(gather - gathered_.begin()), 0};
+  }
+
+  Source add_feed(const Port& port, std::optional<int> axis) {
+    whole_.wiring.signature.initializers.push_back(port);
+    rows_.feeds.push_back(axis);
+    return {.port = rows_.feeds.size() - 1};
+  }
+
+  void add_part(std::shared_ptr<Stage> stage, std::vector<Source> feeds) {
+    whole_.parts.push_back(std::move(stage));
+    whole_.wiring.feeds.push_back(std::move(feeds));
+    whole_.labels.emplace_back();
+  }
+
+  const Circuit& inner_;
+  RowLayout& rows_;
+  const std::vector<std::size_t>& gathered_;
+  Circuit whole_;
+};
+
+template <class AddressOf>
+Tensor addresses_of(const std::vector<Gathering::Row>& rows, const AddressOf& address_of) {
+  Tensor addresses = Tensor::empty(DType::uint64, {std::ssize(rows)});
+  std::ranges::transform(rows, addresses.values<std::uint64_t>().begin(), [&](const auto& row) {
+    return reinterpret_cast<std::uintptr_t>(address_of(row));
+  });
+  return addresses;
+}
+
+}  // namespace
+
+Gathering::Gathering(const Circuit& circuit, const Sites& sites, const Arrangement& arrangement,
+                     const StatePorts& ports, std::vector<std::size_t> gathered,
+                     const Options& options)
+    : gathered_(std::move(gathered)), links_(ports.links().size()) {
+  Arrangement own = arrangement;
+  const Circuit whole = Surrounder(circuit, own.rows.value(), gathered_).surround(ports.links());
+  auto runner = sites.runner_for(whole, options);
+  if (circuit.device() != nullptr)
+    runner = std::make_unique<Witness>(std::move(runner), ports.links());
+  route_ =
+      std::make_unique<Route>(std::move(runner), whole.signature(), own, sites.porter(), options);
+}
+
+void Gathering::address(const std::vector<Row>& rows, const std::vector<Shape>& shapes,
+                        Request& request, Inputs& inputs) const {
+  const Signature& signature = route_->runner().signature();
+  inputs.reserve(2 * gathered_.size() + links_);
+  const auto add = [&](Tensor tensor) {
+    request.feeds.push_back(
+        &inputs.emplace_back(signature.feed(request.feeds.size()).name, std::move(tensor)));
+  };
+  for (std::size_t index = 0; index < gathered_.size(); ++index) {
+    request.feeds[gathered_[index]] = nullptr;
+    add(addresses_of(rows, [&](const Row& row) { return row.read[index]; }));
+    add(Tensor::copy_of(TensorView(shapes[index], {std::ssize(shapes[index])})));
+  }
+  for (std::size_t link = 0; link < links_; ++link) {
+    add(addresses_of(rows, [&](const Row& row) { return row.written[link]; }));
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,50 @@
+#include "schedule/job.h"
+
+#include "core/errors.h"
+#include "schedule/gate.h"
+
+namespace ortlane {
+namespace {
+
+template <class Throw>
+std::exception_ptr thrown_by(const Throw& action) noexcept {
+  try {
+    action();
+  } catch (...) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::exception_ptr current_error() noexcept { return thrown_by(rethrow_as_error); }
+std::exception_ptr closed_error() noexcept { return thrown_by(throw_closed); }
+
+std::exception_ptr error_of(Waited outcome) noexcept {
+  return thrown_by([&] { check_waited(outcome); });
+}
+
+void Aftermath::settle(std::unique_ptr<Job> job, Result result) {
+  const auto completion = job->completion();
+  if (auto follow_up = job->follow_up()) follow_ups_.push_back(std::move(follow_up));
+  Completion::Outcome outcome;
+  try {
+    outcome = job->conclude(std::exchange(result, {}));
+  } catch (const std::exception&) {
+    outcome = current_error();
+  }
+  job.reset();
+  completion->settle(std::move(outcome));
+  settled_.push_back(completion);
+}
+
+Aftermath::~Aftermath() {
+  // A follow-up may settle further jobs.
+  for (; !follow_ups_.empty(); follow_ups_.pop_front()) {
+    ignore_errors([&] { follow_ups_.front()(*this); });
+  }
+  for (auto& completion : settled_) std::exchange(completion, nullptr)->announce();
+}
+
+}  // namespace ortlane

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "exec/porter.h"
+#include "rows/layout.h"
+#include "schedule/buckets.h"
+#include "schedule/padding.h"
+
+namespace ortlane {
+
+/// `signature`, with the batch dimension open where the model fixes it.
+Signature with_open_rows(Signature signature, const RowLayout& layout);
+
+/// The rules by which requests go into batches.
+struct Packing {
+  Signature signature;
+  RowLayout layout;
+  Padding padding;
+  Buckets buckets;
+  Porter porter;
+
+  /// The request's rows. Nothing if it must run as it is: its feeds disagree on them, or it wants
+  /// an output that cannot be split.
+  std::optional<std::int64_t> rows_of(const Request& request) const;
+};
+
+/// What the batches need to know of a request, made before any lock is taken.
+struct Parcel {
+  Parcel(const Packing& packing, const Request& of, std::int64_t count, Padding::Sizes padded);
+
+  const Request& request;
+  std::int64_t rows;
+  Padding::Sizes sizes;
+  /// For each feed that is given and has no rows, a padded copy.
+  std::vector<std::optional<Input>> shared;
+  /// Equal for exactly the requests that can share a batch.
+  std::string key;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,147 @@
+#include "schedule/padding.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <span>
+
+#include "core/dtypes.h"
+#include "core/samples.h"
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+/// Runners may add ports after the model's own, and those have none.
+std::span<const int> axes_of(const std::vector<std::vector<int>>& ports, std::size_t port) {
+  return port < ports.size() ? std::span(ports[port]) : std::span<const int>();
+}
+
+Tensor fill_for(const Port& port, double value) {
+  Tensor element = Tensor::empty(port.dtype, {});
+  bool fits = visit_float(port.dtype, [&]<class T>(std::type_identity<T>) {
+    element.values<T>()[0] =
+        T(static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(value));
+  });
+  visit_integer(port.dtype, [&]<class T>(std::type_identity<T>) {
+    using Limits = std::numeric_limits<T>;
+    fits = value == std::trunc(value) && value >= static_cast<double>(Limits::lowest()) &&
+           value < static_cast<double>(Limits::max()) + 1;
+    if (fits) element.values<T>()[0] = static_cast<T>(value);
+  });
+  if (!fits) {
+    fail(ErrorCode::invalid_argument, "pad_values has {} for input {}, which {} cannot hold.",
+         value, quote(port.name), to_string(port.dtype));
+  }
+  return element;
+}
+
+Tensor repeated(const Tensor& element, Shape shape) {
+  Tensor all = Tensor::empty(element.dtype(), std::move(shape));
+  auto* bytes = static_cast<std::byte*>(all.data());
+  for (std::size_t offset = 0; offset < all.size_bytes(); offset += element.size_bytes()) {
+    std::memcpy(bytes + offset, element.data(), element.size_bytes());
+  }
+  return all;
+}
+
+/// The one size that the request's feeds have in a dimension, or 0.
+std::int64_t size_in(const PaddedDimension& dimension, const Request& request) {
+  std::int64_t size = -1;
+  for (std::size_t feed = 0; feed < request.feeds.size(); ++feed) {
+    if (request.feeds[feed] == nullptr) continue;
+    for (const int axis : axes_of(dimension.feeds, feed)) {
+      const std::int64_t own = request.feeds[feed]->tensor().shape().at(axis);
+      if (size >= 0 && own != size) return 0;
+      size = own;
+    }
+  }
+  return std::max<std::int64_t>(size, 0);
+}
+
+}  // namespace
+
+Padding::Padding(const Signature& signature, std::vector<PaddedDimension> dimensions,
+                 const std::map<std::string, double>& values)
+    : dimensions_(std::move(dimensions)) {
+  for (const auto& [name, value] : values) {
+    const std::size_t feed = find_feed(signature, name);
+    if (value != 0) fills_[feed] = fill_for(signature.feed(feed), value);
+  }
+}
+
+bool Padding::pads_feed(std::size_t feed) const {
+  return std::ranges::any_of(dimensions_, [&](const PaddedDimension& dimension) {
+    return !axes_of(dimension.feeds, feed).empty();
+  });
+}
+
+Padding::Sizes Padding::sizes_for(const Request& request) const {
+  Sizes sizes(dimensions_.size());
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    const std::int64_t given = size_in(dimensions_[index], request);
+    const auto padded = std::ranges::lower_bound(dimensions_[index].sizes, given);
+    if (given > 0 && padded != dimensions_[index].sizes.end()) sizes[index] = {given, *padded};
+  }
+  return sizes;
+}
+
+std::vector<Padding::Sizes> Padding::all_sizes(const Request& request) const {
+  std::vector<Sizes> all{{}};
+  for (const PaddedDimension& dimension : dimensions_) {
+    const std::int64_t given = size_in(dimension, request);
+    std::vector<Sizes> longer;
+    for (const Sizes& start : all) {
+      if (given == 0 || given > dimension.sizes.back()) longer.emplace_back(start).emplace_back();
+      for (auto size = dimension.sizes.rbegin(); given > 0 && size != dimension.sizes.rend();
+           ++size) {
+        longer.emplace_back(start).push_back({given, *size});
+      }
+    }
+    all = std::move(longer);
+  }
+  return all;
+}
+
+bool Padding::changes_nothing(const Sizes& sizes) {
+  return std::ranges::all_of(sizes, [](const Size& size) { return size.given == size.padded; });
+}
+
+Shape Padding::padded_shape(std::size_t feed, Shape shape, const Sizes& sizes) const {
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    if (sizes[index].padded == 0) continue;
+    for (const int axis : axes_of(dimensions_[index].feeds, feed))
+      shape[axis] = sizes[index].padded;
+  }
+  return shape;
+}
+
+Shape Padding::trimmed_shape(std::size_t output, Shape shape, const Sizes& sizes) const {
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    for (const int axis : axes_of(dimensions_[index].outputs, output)) {
+      if (std::cmp_less(axis, shape.size()) && shape[axis] == sizes[index].padded) {
+        shape[axis] = sizes[index].given;
+      }
+    }
+  }
+  return shape;
+}
+
+void Padding::write(std::size_t feed, const TensorView& from, Corner from_corner, const Tensor& to,
+                    Corner to_corner, std::int64_t rows, Porter::Trip& trip) const {
+  Shape box = to.shape();
+  Shape extent = from.shape();
+  if (to_corner.axis) box[*to_corner.axis] = extent[*to_corner.axis] = rows;
+  std::ranges::transform(extent, box, extent.begin(), std::ranges::min);
+  if (extent != box) {
+    const auto fill = fills_.find(feed);
+    const Tensor blank =
+        fill != fills_.end() ? repeated(fill->second, box) : zero_tensor(to.dtype(), box);
+    if (!to.location().on_host()) trip.hold(blank);
+    trip.copy(blank.view(), {}, to, to_corner, box);
+  }
+  trip.copy(from, from_corner, to, to_corner, extent);
+}
+
+}  // namespace ortlane

@@ -1,0 +1,54 @@
+#include "schedule/route.h"
+
+#include <algorithm>
+
+#include "schedule/padder.h"
+
+namespace ortlane {
+namespace {
+
+// More lanes would only make the batches smaller, and each needs a graph for every bucket.
+constexpr int kLanesForBatches = 4;
+
+}  // namespace
+
+Options with_lanes_for_batches(Options options, const Circuit& circuit) {
+  if (options.max_batch > 0 && options.lanes == 0 && circuit.device() != nullptr) {
+    options.lanes = kLanesForBatches;
+  }
+  return options;
+}
+
+Route::Route(std::unique_ptr<Runner> runner, const Signature& signature,
+             const Arrangement& arrangement, const Porter& porter, const Options& options)
+    : signature_(arrangement.rows ? with_open_rows(signature, *arrangement.rows) : signature),
+      runner_(std::move(runner)) {
+  const std::size_t concurrency = runner_->concurrency();
+  if (const auto& rows = arrangement.rows) {
+    Packing packing{.signature = signature_,
+                    .layout = *rows,
+                    .padding = arrangement.padding,
+                    .buckets = Buckets(options, rows->fixed_rows, porter.device() != nullptr),
+                    .porter = porter};
+    const std::size_t lanes = options.lanes > 0 ? options.lanes : concurrency;
+    auto batcher =
+        std::make_unique<Batcher>(std::move(runner_), std::move(packing), options, lanes);
+    batcher_ = batcher.get();
+    runner_ = std::move(batcher);
+  } else if (!arrangement.padding.empty()) {
+    runner_ = padder(std::move(runner_), arrangement.padding, porter);
+  }
+  dispatcher_ = std::make_shared<Dispatcher>(*runner_, std::min(concurrency, options.max_queue));
+}
+
+void Route::submit(std::unique_ptr<Job> job, Aftermath& aftermath) const {
+  if (reads_at_once(job->request())) return batcher_->submit(std::move(job), aftermath);
+  dispatcher_->submit(std::move(job), aftermath);
+}
+
+void Route::list_crews(std::vector<std::shared_ptr<Crew>>& crews) const {
+  crews.push_back(dispatcher_);
+  if (batcher_ != nullptr) crews.push_back(batcher_->crew());
+}
+
+}  // namespace ortlane

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "exec/sites.h"
+#include "rows/layout.h"
+#include "schedule/batcher.h"
+#include "schedule/dispatcher.h"
+
+namespace ortlane {
+
+/// What the batching options come to for one circuit.
+struct Arrangement {
+  std::optional<RowLayout> rows{};  ///< Absent without `max_batch`.
+  Padding padding{};
+};
+
+/// A stack of runners, and the queues in front of it.
+class Route {
+ public:
+  /// Puts the padding and batching of `arrangement` around `runner`, whose ports callers know as
+  /// `signature`.
+  Route(std::unique_ptr<Runner> runner, const Signature& signature, const Arrangement& arrangement,
+        const Porter& porter, const Options& options);
+  Route(const Route&) = delete;
+  Route& operator=(const Route&) = delete;
+  ~Route() { dispatcher_->stop(); }
+
+  const Signature& signature() const { return signature_; }
+  Runner& runner() const { return *runner_; }
+  /// Whether `submit` reads this request's inputs before it returns. If not, the job must own them.
+  bool reads_at_once(const Request& request) const { return batcher_ && batcher_->takes(request); }
+  void submit(std::unique_ptr<Job> job, Aftermath& aftermath) const;
+  void list_crews(std::vector<std::shared_ptr<Crew>>& crews) const;
+
+ private:
+  Signature signature_;
+  std::unique_ptr<Runner> runner_;
+  Batcher* batcher_ = nullptr;  ///< `runner_`, if it is one.
+  std::shared_ptr<Dispatcher> dispatcher_;
+};
+
+/// `options`, with the lanes chosen that a route for a circuit on a GPU needs.
+Options with_lanes_for_batches(Options options, const Circuit& circuit);
+
+}  // namespace ortlane

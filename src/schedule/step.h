@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "schedule/gathering.h"
+#include "schedule/track.h"
+
+namespace ortlane {
+
+/// A step that is ready to run: the request for its route, and what becomes of the results.
+class Step {
+ public:
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  virtual ~Step() = default;
+
+  const Route& route() const { return route_; }
+  const Request& request() const { return request_; }
+  /// Takes the route's results, moves the memories on, and returns the caller's results. If it
+  /// throws, the memories are as they were.
+  virtual std::vector<Value> commit(std::vector<Value> values) = 0;
+
+ protected:
+  /// `call` must outlive the step, and its device tensors must be complete.
+  Step(const Route& route, const Request& call);
+  std::vector<Value> hand_over(std::vector<Value> values) const;
+
+  const Route& route_;
+  const Request& call_;
+  Request request_;
+  Inputs inputs_;
+};
+
+/// `call`, with the feeds that it leaves out taken from `memory`. The result points into `inputs`.
+Request with_memory(const StatePorts& ports, const Request& call, const Memory& memory,
+                    Inputs& inputs);
+
+/// One sequence's step, with the state as inputs and outputs of the model's own route. `shapes` has
+/// one for each link.
+std::unique_ptr<Step> plain_step(const Route& route, const StatePorts& ports, const Porter& porter,
+                                 const Request& call, Memory& memory,
+                                 const std::vector<Shape>& shapes);
+
+/// A step of each of `memories`, through `gathering`. `shapes` has one for each of `gathered`,
+/// which starts with the links. `make_cell` gives the tensors for the next state.
+std::unique_ptr<Step> gathered_step(const Gathering& gathering, const StatePorts& ports,
+                                    const Request& call, std::span<Memory* const> memories,
+                                    const std::vector<std::size_t>& gathered,
+                                    const std::vector<Shape>& shapes,
+                                    const std::function<Tensor(DType, Shape)>& make_cell);
+
+}  // namespace ortlane
