@@ -31,6 +31,10 @@ constexpr std::array kParts{
     Part{"batching", "texts", bench_texts},
     Part{"batching", "images", bench_images},
     Part{"batching", "packed", bench_packed},
+    Part{"chains", "pipelines", bench_pipelines},
+    Part{"chains", "vad", bench_vad},
+    Part{"chains", "decode", bench_decode},
+    Part{"chains", "sequences", bench_sequences},
 };
 
 int usage() {
@@ -89,7 +93,7 @@ int run_suite(const std::vector<std::string>& words) {
   if (!place.on_host()) setup.device = &cuda::open_device(place.index);
   if (chosen.empty() && place.on_host()) choose("cpu", chosen);
   if (chosen.empty()) {
-    for (const char* group : {"calls", "batching"}) choose(group, chosen);
+    for (const char* group : {"calls", "batching", "chains"}) choose(group, chosen);
   }
 
   Table table;

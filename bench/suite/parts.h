@@ -22,5 +22,13 @@ void bench_packed(const Setup& setup, Table& table);
 void bench_texts(const Setup& setup, Table& table);
 /// Batches of 8-bit images.
 void bench_images(const Setup& setup, Table& table);
+/// A large intermediate, and small stages.
+void bench_pipelines(const Setup& setup, Table& table);
+/// Voice detection on many streams.
+void bench_vad(const Setup& setup, Table& table);
+/// Memory over 10,000 sequences.
+void bench_sequences(const Setup& setup, Table& table);
+/// A decoder whose cache grows.
+void bench_decode(const Setup& setup, Table& table);
 
 }  // namespace ortlane

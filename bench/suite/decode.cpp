@@ -1,0 +1,98 @@
+#include <algorithm>
+
+#include "answer_key.h"
+#include "bound_loop.h"
+#include "core/samples.h"
+#include "core/text.h"
+#include "parts.h"
+
+namespace ortlane {
+namespace {
+
+using State = std::map<std::string, std::string>;
+
+// Of the decoder that bench/models.py generates.
+constexpr int kLayers = 4;
+constexpr std::int64_t kHeads = 4;
+constexpr std::int64_t kWidth = 256;
+
+State caches() {
+  State state;
+  for (int layer = 0; layer < kLayers; ++layer) {
+    for (const char* kind : {"key", "value"}) {
+      state[format("past_{}_{}", kind, layer)] = format("present_{}_{}", kind, layer);
+    }
+  }
+  return state;
+}
+
+/// An encoder's output, and what plain runs decode from it greedily.
+class Passage {
+ public:
+  Passage(const RunFunction& plain, const State& state, std::size_t length, std::uint64_t seed)
+      : start_{{"encoded", random_tensor(DType::float32, {1, 32, kWidth}, seed)}} {
+    for (const auto& [input, output] : state) {
+      start_.emplace_back(input, Tensor::empty(DType::float32, {1, kHeads, 0, kWidth / kHeads}));
+    }
+    Inputs fed = start_;
+    for (std::int64_t token = 0; tokens_.size() < length;) {
+      tokens_.push_back(token);
+      fed.emplace_back("token", TensorView(&token, {1, 1}));
+      const Outputs got = plain(fed);
+      key_.add(Outputs({{"logits", got["logits"]}}));
+      const auto logits = got["logits"].values<float>();
+      token = std::ranges::max_element(logits) - logits.begin();
+      fed = {start_[0]};
+      for (const auto& [input, output] : state) fed.emplace_back(input, got[output]);
+    }
+    key_.require_distinct_rows();
+  }
+
+  /// Feeds the tokens that plain runs chose, so that a near tie cannot lead to another passage.
+  void decode(const StartLoop& start, Laps& laps, Check check) const {
+    const RunFunction step = start(start_);
+    for (std::size_t at = 0; at < tokens_.size(); ++at) {
+      const Outputs got = step({{"token", TensorView(&tokens_[at], {1, 1})}});
+      laps.check(key_.matches(got, at, 1, check, at));
+    }
+  }
+
+ private:
+  Inputs start_;
+  std::vector<std::int64_t> tokens_;
+  AnswerKey key_;
+};
+
+}  // namespace
+
+void bench_decode(const Setup& setup, Table& table) {
+  const std::size_t length = setup.scaled(256, 16);
+  const State state = caches();
+  const RunFunction plain = setup.plain("decoder");
+  const std::vector<Passage> passages{{plain, state, length, 1}, {plain, state, length, 2}};
+  const auto decoding = [&](const StartLoop& start) {
+    return [&passages, start, turn = std::size_t{0}](Laps& laps, Check check) mutable {
+      do {
+        const auto began = Clock::now();
+        passages[turn++ % passages.size()].decode(start, laps, check);
+        laps.add(began);
+      } while (laps.time_left());
+    };
+  };
+
+  const Model model = setup.load("decoder", {.state = state});
+  const StartLoop ours = [&](const Inputs& start) -> RunFunction {
+    return
+        [sequence = model.sequence(start)](const Inputs& inputs) { return sequence.run(inputs); };
+  };
+  const StartLoop bound = bound_loop_rival(setup.file("decoder"), setup.device, state);
+  const auto scores = contest(
+      {{"hand-bound", 1, length, decoding(bound)}, {"ortlane", 1, length, decoding(ours), model}},
+      setup.time());
+  table.row(format("Decoding {} tokens", length), scores[0], scores[1], 1);
+  if (setup.device == nullptr) return;
+  say(format("Bytes up / down for a token: {:.0f} / {:.0f}. Plans: {}", scores[1].bytes_uploaded,
+             scores[1].bytes_downloaded, model.stats().plans));
+}
+
+}  // namespace ortlane
