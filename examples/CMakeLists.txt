@@ -7,3 +7,6 @@ endforeach()
 
 add_executable(drop_in cpp/drop_in.cpp)
 target_link_libraries(drop_in PRIVATE ortlane::ortlane ortlane_linked_runtime)
+
+add_executable(chess_backend cpp/chess_backend.cpp)
+target_link_libraries(chess_backend PRIVATE ortlane::ortlane Threads::Threads)
