@@ -36,7 +36,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # gpu-bundle-LANGUAGE. `make test LANGUAGES=` leaves them out.
 LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 # A command for a recipe, so that the languages come after the steps that they build on.
-each_language = $(if $(LANGUAGES),$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
+each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
 .PHONY: build demo test test-build examples bench bench-bindings lint format sanitize gpu-bundle clean

@@ -1,4 +1,4 @@
-foreach(name first_run reused_buffers batching)
+foreach(name first_run reused_buffers chain batching)
   add_executable(${name} cpp/${name}.cpp)
   add_executable(c_${name} c/${name}.c)
   target_link_libraries(${name} PRIVATE ortlane::ortlane Threads::Threads)

@@ -10,6 +10,7 @@ PlainSignature::PlainSignature(const Model& model) {
   ports_[ORTLANE_INPUTS] = convert(model.inputs());
   ports_[ORTLANE_OUTPUTS] = convert(model.outputs());
   ports_[ORTLANE_OVERRIDABLE_INITIALIZERS] = convert(model.overridable_initializers());
+  ports_[ORTLANE_INTERMEDIATES] = convert(model.intermediates());
 
   const Metadata& metadata = model.metadata();
   for (const auto& [key, value] : metadata.custom) custom_.push_back({key.c_str(), value.c_str()});
