@@ -6,8 +6,10 @@ from . import _core
 from ._core import DeviceTensor
 from ._error import Error, ErrorCode
 from ._model import Model
+from ._pipeline import Pipeline
 from ._preprocess import BitPlanes, Image
 from ._report import BatchingReport, Fallback, PlanReport, Report, WeightsReport
+from ._sequence import Sequence
 from ._signature import Metadata, Port
 from ._slot import Slot
 
@@ -24,9 +26,11 @@ __all__ = [
     "Image",
     "Metadata",
     "Model",
+    "Pipeline",
     "PlanReport",
     "Port",
     "Report",
+    "Sequence",
     "Slot",
     "WeightsReport",
 ]

@@ -1,7 +1,8 @@
 """The arguments of one call, made ready for the extension."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
 
 from . import _core
 from ._error import Error
@@ -12,6 +13,7 @@ from ._values import Converter
 WhenFull = Literal["wait", "fail"]
 Results = dict[str, Any]
 
+_Item = TypeVar("_Item")
 _CONVERSION_ERRORS = (ValueError, BufferError, OverflowError)
 
 
@@ -77,3 +79,12 @@ def by_name(what: str, given: Mapping[str, object]) -> Mapping[str, object]:
         message = f"{what} must be a dict with names as its keys, not {type(given).__name__}."
         raise Error("invalid_argument", message)
     return given
+
+
+def each_a(kind: type[_Item], what: str, given: Iterable[_Item]) -> list[_Item]:
+    """`given` as a list, once it is known to hold only instances of `kind`."""
+    items = list(given) if isinstance(given, Iterable) else None
+    if items is None or not all(isinstance(item, kind) for item in items):
+        message = f"{what} must be a list of ortlane.{kind.__name__}, not {reprlib.repr(given)}."
+        raise Error("invalid_argument", message)
+    return items

@@ -1,30 +1,29 @@
 """A loaded model."""
 
 import os
-from collections.abc import Coroutine, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from . import _core
-from ._awaiting import Awaiting
-from ._call import Call, Results, WhenFull, by_name
-from ._core import all_dense_arrays
-from ._futures import future_of
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _core, _sequence
+from ._call import Call, Results, WhenFull, by_name, each_a
 from ._loading import Progress, Source, load
 from ._options import settings
 from ._preprocess import Preprocessor
 from ._report import Report, read_report
+from ._runnable import Runnable
 from ._signature import Metadata, Port
 from ._slot import Slot
 from ._streams import Stream, release_passed
 
+_Self = TypeVar("_Self", bound="Model")
 _Path = str | os.PathLike[str]
 
-_PLAIN_CALL = _core.Call()
 
-
-class Model:
+class Model(Runnable):
     """A loaded `.onnx` or `.ort` model. Any thread may call any method.
 
     Args:
@@ -63,6 +62,8 @@ class Model:
     """
 
     __module__ = "ortlane"
+
+    _native: _core.Model
 
     def __init__(
         self,
@@ -128,12 +129,7 @@ class Model:
             custom_ops=custom_ops,
             session_config=session_config,
         )
-        self._native = load(source, options, progress)
-        self._when_full = when_full
-        self._inputs = tuple(Port(**fields) for fields in self._native.inputs())
-        self._outputs = tuple(Port(**fields) for fields in self._native.outputs())
-        self._initializers = tuple(Port(**fields) for fields in self._native.initializers())
-        self._feeds = {port.name: port for port in self._initializers + self._inputs}
+        self._adopt(load(source, options, progress), when_full)
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -160,8 +156,27 @@ class Model:
         """Where the model runs: "cpu" or "cuda:N"."""
         return self._native.device()
 
-    def run(
+    def slot(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Slot:
+        """Makes input buffers to fill in place. An input of fixed shape may be left out."""
+        named = {} if shapes is None else dict(by_name("shapes", shapes))
+        return Slot(self._native, self._native.slot(named))
+
+    def buffer(self, shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """An array of zeros, to reuse as an input or with `into`. For a GPU it is pinned."""
+        return self._native.buffer(shape, np.empty(0, dtype))
+
+    def sequence(self, start: Mapping[str, object] | None = None) -> _sequence.Sequence:
+        """Starts a sequence of a model that has the option `state`.
+
+        Args:
+            start: The first state, which is zeros where it is left out. Any other input in it is
+                copied to the device once, and feeds every step.
+        """
+        return _sequence.Sequence(self, self._native.sequence(self._ready("start", start)))
+
+    def run_sequences(
         self,
+        sequences: Iterable[_sequence.Sequence],
         inputs: Mapping[str, object],
         *,
         outputs: Sequence[str] | None = None,
@@ -171,80 +186,25 @@ class Model:
         timeout: float | None = None,
         when_full: WhenFull | None = None,
     ) -> Results:
-        """Runs the model, and returns results that belong to the caller, by name.
+        """One step of each sequence, which gets one row of the inputs and of the results, in order.
 
-        Args:
-            inputs: Arrays or DLPack tensors of exactly the ports' types, or Python values.
-            outputs: The names to compute, in the order wanted. The default is all.
-            into: The caller's host or device buffers for some outputs, which are then the results.
-            keep_on_device: On a GPU, return `DeviceTensor`s instead of NumPy arrays.
-            stream: The CUDA stream in whose order device tensors are read and written. When every
-                result stays on the device, the call may return before the GPU has finished.
-            timeout: Seconds that the request may wait before it starts.
-            when_full: Overrides the model's option for this call.
+        If it fails, no sequence has stepped. The other arguments are those of `run`.
         """
-        if into is None and stream is None and all_dense_arrays(inputs):
-            if outputs is None and timeout is None and when_full is None and not keep_on_device:
-                return self._native.run(inputs, _PLAIN_CALL)
-            options = _core.Call(
-                outputs, None, bool(keep_on_device), None, None, timeout, when_full
-            )
-            return self._native.run(inputs, options)
+        natives = [each._native for each in each_a(_sequence.Sequence, "sequences", sequences)]
         call = Call(self._native, outputs, into, keep_on_device, stream, timeout, when_full)
         ready = call.inputs(self._feeds, inputs)
         try:
-            return call.with_buffers(self._native.run(ready, call.options))
+            return call.with_buffers(self._native.run_sequences(natives, ready, call.options))
         finally:
             call.end()
-
-    def submit(
-        self,
-        inputs: Mapping[str, object],
-        *,
-        outputs: Sequence[str] | None = None,
-        into: Mapping[str, object] | None = None,
-        keep_on_device: bool = False,
-        stream: Stream | None = None,
-        timeout: float | None = None,
-        when_full: WhenFull | None = None,
-    ) -> Future[Results]:
-        """Copies the inputs, waits for room in the queue, and returns a future of `run`'s result.
-
-        Wrong inputs and a full queue raise here. A request can be cancelled until it starts.
-        """
-        call = Call(self._native, outputs, into, keep_on_device, stream, timeout, when_full)
-        return self._submit(call, inputs)
-
-    def run_async(
-        self,
-        inputs: Mapping[str, object],
-        *,
-        outputs: Sequence[str] | None = None,
-        into: Mapping[str, object] | None = None,
-        keep_on_device: bool = False,
-        stream: Stream | None = None,
-        timeout: float | None = None,
-        when_full: WhenFull | None = None,
-    ) -> Coroutine[Any, Any, Results]:
-        """Copies the inputs now, and returns a coroutine that awaits room and `run`'s result.
-
-        It does not wait at a full queue. Cancelling its task cancels the request.
-        """
-        overflow = (when_full or self._when_full) == "wait"
-        call = Call(
-            self._native, outputs, into, keep_on_device, stream, timeout, when_full, overflow
-        )
-        return Awaiting(self._submit(call, inputs))
-
-    def slot(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Slot:
-        """Makes input buffers to fill in place. An input of fixed shape may be left out."""
-        named = {} if shapes is None else dict(by_name("shapes", shapes))
-        return Slot(self._native, self._native.slot(named))
 
     def warm_up(
         self, inputs: Mapping[str, object] | None = None, *, outputs: Sequence[str] | None = None
     ) -> None:
         """Prepares every lane for calls with these shapes and these `outputs`.
+
+        It covers every bucket of `max_batch` and `pad`. Inputs that leave out the state prepare
+        for the steps of sequences.
 
         Args:
             inputs: Shapes, as tuples, or example inputs as `run` takes them. With shapes, an input
@@ -278,7 +238,7 @@ class Model:
         self._native.close()
         release_passed()
 
-    def __enter__(self) -> "Model":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -287,13 +247,12 @@ class Model:
     def __repr__(self) -> str:
         inputs = ", ".join(port.name for port in self._inputs)
         outputs = ", ".join(port.name for port in self._outputs)
-        return f"<ortlane.Model ({inputs}) -> ({outputs}) on {self.device}>"
+        return f"<ortlane.{type(self).__name__} ({inputs}) -> ({outputs}) on {self.device}>"
 
-    def _submit(self, call: Call, inputs: Mapping[str, object]) -> Future[Results]:
-        ready = inputs if all_dense_arrays(inputs) else call.inputs(self._feeds, inputs)
-        try:
-            request = self._native.submit(ready, call.options)
-        except BaseException:
-            call.end()
-            raise
-        return future_of(request, call)
+    def _adopt(self, native: _core.Model, when_full: WhenFull) -> None:
+        self._native = self._model = native
+        self._when_full = when_full
+        self._inputs = tuple(Port(**fields) for fields in native.inputs())
+        self._outputs = tuple(Port(**fields) for fields in native.outputs())
+        self._initializers = tuple(Port(**fields) for fields in native.initializers())
+        self._feeds = {port.name: port for port in self._initializers + self._inputs}

@@ -4,9 +4,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "calling.h"
 #include "ortlane/model.h"
+#include "ortlane/pipeline.h"
 #include "packing.h"
 #include "requests.h"
+#include "sequence.h"
 #include "signature.h"
 #include "text.h"
 #include "values.h"
@@ -22,6 +25,17 @@ using Rows = std::optional<std::int64_t>;
 struct Mark {
   std::function<bool()> passed;
 };
+
+/// Copies of the handles in a list. The list keeps its own, so dropping these never waits.
+template <class Handle>
+std::vector<Handle> handles_in(const nb::list& objects) {
+  std::vector<Handle> handles;
+  handles.reserve(objects.size());
+  for (const nb::handle object : objects) {
+    handles.push_back(*nb::cast<const SlowToDestroy<Handle>&>(object));
+  }
+  return handles;
+}
 
 Options read_options(const nb::list& settings) {
   Options options;
@@ -39,15 +53,21 @@ Options read_options(const nb::list& settings) {
   return options;
 }
 
+Shape read_shape(nb::handle sizes, const std::string& owner) {
+  Shape shape;
+  if (!nb::try_cast(sizes, shape)) {
+    throw Error(ErrorCode::invalid_argument, "The shape of " + owner +
+                                                 " must be a tuple of integers, not " +
+                                                 nb::repr(sizes).c_str() + ".");
+  }
+  return shape;
+}
+
 Shapes read_shapes(const nb::dict& named) {
   Shapes shapes;
   for (const auto [key, sizes] : named) {
     const std::string name = from_str(key, "An input's name");
-    if (!nb::try_cast(sizes, shapes[name])) {
-      throw Error(ErrorCode::invalid_argument, "The shape of input \"" + name +
-                                                   "\" must be a tuple of integers, not " +
-                                                   nb::repr(sizes).c_str() + ".");
-    }
+    shapes[name] = read_shape(sizes, "input \"" + name + '"');
   }
   return shapes;
 }
@@ -88,24 +108,16 @@ PyModel load_bytes(const nb::bytes& content, const nb::list& settings, nb::handl
                       [&](const Options& options) { return Model::load_bytes(bytes, options); });
 }
 
-/// Calls `Model::run`, `submit` or `warm_up`.
-template <class Method>
-auto call_with(const PyModel& self, Method method, const nb::dict& named, const Call& call) {
-  Reader reader(call.stream);
-  const Inputs inputs = reader.inputs(named);
-  return call.perform([&](const RunOptions& options) { return (*self.*method)(inputs, options); });
+PyModel chain(const nb::list& models, const nb::list& settings) {
+  const Options options = read_options(settings);
+  const auto stages = handles_in<Model>(models);
+  return PyModel(without_gil([&]() -> Model { return Pipeline(stages, options); }));
 }
 
-nb::dict run(const PyModel& self, const nb::dict& inputs, const Call& call) {
-  return call.results(call_with(self, &Model::run, inputs, call));
-}
-
-Request submit(const PyModel& self, const nb::dict& inputs, const Call& call) {
-  return {call, SlowToDestroy(call_with(self, &Model::submit, inputs, call.for_submit()))};
-}
-
-void warm_up(const PyModel& self, const nb::dict& inputs, const Call& call) {
-  call_with(self, &Model::warm_up, inputs, call);
+void warm_up(const PyModel& self, const nb::dict& named, const Call& call) {
+  call_with(named, call, [&](const Inputs& examples, const RunOptions& options) {
+    self->warm_up(examples, options);
+  });
 }
 
 void warm_up_shapes(const PyModel& self, const nb::dict& named, const Call& call) {
@@ -116,6 +128,30 @@ void warm_up_shapes(const PyModel& self, const nb::dict& named, const Call& call
 PySlot make_slot(const PyModel& self, const nb::dict& named) {
   const Shapes shapes = read_shapes(named);
   return PySlot(without_gil([&] { return self->slot(shapes); }));
+}
+
+nb::object make_buffer(const PyModel& self, nb::handle sizes, nb::handle like) {
+  if (!is_dense_array(like) || !is_shareable(like)) {
+    throw Error(ErrorCode::invalid_argument,
+                std::string("A buffer cannot hold ") + nb::repr(like.attr("dtype")).c_str() +
+                    ". It takes ONNX's numbers of 8 bits or more, in native byte order.");
+  }
+  const DType dtype = tensor_from_array(like).dtype();
+  const Shape shape = read_shape(sizes, "a buffer");
+  return array_from_tensor(without_gil([&] { return self->buffer(dtype, shape); }));
+}
+
+PySequence start_sequence(const PyModel& self, const nb::dict& start) {
+  return PySequence(
+      with_inputs(start, [&](const Inputs& inputs) { return self->sequence(inputs); }));
+}
+
+nb::dict run_sequences(const PyModel& self, const nb::list& sequences, const nb::dict& named,
+                       const Call& call) {
+  const auto stepped = handles_in<Sequence>(sequences);
+  return call.results(call_with(named, call, [&](const Inputs& inputs, const RunOptions& options) {
+    return self->run_sequences(stepped, inputs, options);
+  }));
 }
 
 nb::dict stats(const PyModel& self) {
@@ -168,17 +204,23 @@ void bind_model(nb::module_& module) {
   nb::class_<PyModel>(module, "Model")
       .def_static("load", load, "path"_a, "settings"_a, "progress"_a.none())
       .def_static("load_bytes", load_bytes, "content"_a, "settings"_a, "progress"_a.none())
+      .def_static("chain", chain)
       .def("inputs", [](const PyModel& self) { return describe_ports(self->inputs()); })
       .def("outputs", [](const PyModel& self) { return describe_ports(self->outputs()); })
       .def("initializers",
            [](const PyModel& self) { return describe_ports(self->overridable_initializers()); })
+      .def("intermediates",
+           [](const PyModel& self) { return describe_ports(self->intermediates()); })
       .def("metadata", [](const PyModel& self) { return describe_metadata(self->metadata()); })
       .def("device", [](const PyModel& self) { return to_str(to_string(self->device())); })
-      .def("run", run)
-      .def("submit", submit)
+      .def("run", run<Model>)
+      .def("submit", submit<Model>)
       .def("warm_up", warm_up)
       .def("warm_up_shapes", warm_up_shapes)
       .def("slot", make_slot)
+      .def("buffer", make_buffer, "shape"_a.none(), "like"_a)
+      .def("sequence", start_sequence)
+      .def("run_sequences", run_sequences)
       .def("mark",
            [](const PyModel& self, std::uintptr_t stream) {
              return Mark{without_gil([&] { return self->mark(to_stream(stream)); })};

@@ -4,6 +4,7 @@
 #include "model.h"
 #include "ortlane/runtime.h"
 #include "requests.h"
+#include "sequence.h"
 #include "text.h"
 #include "values.h"
 
@@ -37,6 +38,7 @@ void bind(nb::module_& module) {
   bind_device_tensor(module);
   bind_call(module);
   bind_requests(module);
+  bind_sequence(module);
   bind_model(module);
   module.attr("version") = to_str(version());
   module.def("option_names", option_names);

@@ -35,3 +35,11 @@ def whole_rows(random: np.random.Generator, count: int = 3) -> NDArray[np.float3
 
 def downloaded(results: dict[str, Any]) -> dict[str, NDArray[Any]]:
     return {name: tensor.numpy() for name, tensor in results.items()}
+
+
+def late_copy(torch: Any, x: Any) -> Any:
+    """A tensor of zeros that the current stream will fill with `x` after a delay."""
+    source = torch.from_numpy(x).cuda()
+    late = torch.zeros_like(source)
+    torch.cuda._sleep(SLOW_CYCLES)
+    return late.copy_(source)

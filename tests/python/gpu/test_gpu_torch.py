@@ -4,19 +4,11 @@ import ml_dtypes
 import numpy as np
 import ortlane
 import pytest
-from gpu_support import SLOW_CYCLES, downloaded, whole_rows
+from gpu_support import SLOW_CYCLES, downloaded, late_copy, whole_rows
 from python_support import assert_affine, assert_same, build, fails
 
 # Later rounds matter most: the first loads kernels and allocates, which may wait for the device.
 ROUNDS = 3
-
-
-def late_copy(torch: Any, x: Any) -> Any:
-    """A tensor of zeros that the current stream will fill with `x` after a delay."""
-    source = torch.from_numpy(x).cuda()
-    late = torch.zeros_like(source)
-    torch.cuda._sleep(SLOW_CYCLES)
-    return late.copy_(source)
 
 
 def test_tensors_pass_both_ways_without_a_visit_to_the_host(

@@ -18,7 +18,7 @@ from . import feeds, ort_values
 from . import run_options as options_of_run
 from .binding import Binding
 from .errors import as_call_error, as_ort_error
-from .fallback import NeedsStockError, warn
+from .fallback import NeedsStockError
 from .stock import native
 
 _FLOAT8 = "tensor(float8e4m3fn)"
@@ -30,7 +30,7 @@ class Backend:
     get_profiling_start_time_ns = 0  # A session that profiles is a plain one.
 
     def __init__(
-        self, load: Callable[[], Model], open_stock: Callable[[], Any], notices: list[str]
+        self, load: Callable[[], Model], open_stock: Callable[[object], Any], notices: list[str]
     ) -> None:
         self._load = load
         self._open_stock = open_stock
@@ -66,8 +66,7 @@ class Backend:
         """A plain native session beside ours, opened when something first needs it."""
         with self._lock:
             if self._stock is None:
-                warn(f"ortlane loads the model again, into plain ONNX Runtime, because {reason}.")
-                self._stock = self._open_stock()
+                self._stock = self._open_stock(reason)
                 self.notices.append(f"A plain session is open too, because {reason}.")
         return self._stock
 

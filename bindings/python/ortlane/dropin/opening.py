@@ -43,9 +43,12 @@ def open_session(
             raise NeedsStockError("disabled_optimizers is given")
         _open_on_ortlane(session, asked, overrides)
     except NeedsStockError as reason:
+        _refuse_stock(overrides, reason)
         _open_on_stock(session, asked, disabled_optimizers)
         _explain(session, asked, f"{reason}.")
     except Error as ours:
+        if _own_options(overrides):
+            raise
         try:
             _open_on_stock(session, asked, disabled_optimizers)
         except Exception as theirs:
@@ -66,7 +69,7 @@ def _open_on_ortlane(session: Any, asked: Providers, overrides: Mapping[str, Any
         try:
             backend = Backend(
                 functools.partial(Model, source, **{**options, **choice.options, **overrides}),
-                functools.partial(_open_beside, source, given, used),
+                functools.partial(_open_beside, source, given, used, overrides),
                 notices + choice.notices,
             )
         except Error as failure:
@@ -77,6 +80,20 @@ def _open_on_ortlane(session: Any, asked: Providers, overrides: Mapping[str, Any
             _check_types(backend)
             _attach(session, backend, given, used)
             return
+
+
+def _own_options(overrides: Mapping[str, Any]) -> list[str]:
+    """Those that change what a call gives, so that a plain session cannot stand in."""
+    return [name for name in ("preprocess", "state", "constants") if overrides.get(name)]
+
+
+def _refuse_stock(overrides: Mapping[str, Any], reason: object) -> None:
+    if names := _own_options(overrides):
+        message = (
+            f"Plain ONNX Runtime must serve this session, because {reason}, but it has no option "
+            f"{' or '.join(names)}. Leave that out."
+        )
+        raise Error("unsupported", message) from None
 
 
 def _check_types(backend: Backend) -> None:
@@ -106,8 +123,12 @@ def _open_on_stock(session: Any, asked: Providers, disabled_optimizers: Any = No
     create_stock_session(session, list(safe), list(safe.values()), disabled_optimizers)
 
 
-def _open_beside(source: Path | bytes, given: Any, used: Providers) -> Any:
+def _open_beside(
+    source: Path | bytes, given: Any, used: Providers, overrides: Mapping[str, Any], reason: object
+) -> Any:
     """A native session. It goes round `__init__`, which the patch would bring back here."""
+    _refuse_stock(overrides, reason)
+    warn(f"ortlane loads the model again, into plain ONNX Runtime, because {reason}.")
     holder = StockSession.__new__(StockSession)
     wrappers.Session.__init__(holder)
     holder._model_path = str(source) if isinstance(source, Path) else None

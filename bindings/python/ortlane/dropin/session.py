@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from .. import Error, Model, Report
+from .. import Sequence as ModelSequence
 from .backend import Backend
 from .opening import open_session
 from .reports import stock_report, with_notices
@@ -66,6 +67,13 @@ class InferenceSession(StockSession):  # type: ignore[misc]
     def stats(self) -> dict[str, int]:
         """As `Model.stats`. Every count is 0 if plain ONNX Runtime serves the session."""
         return self._sess.live_model().stats() if isinstance(self._sess, Backend) else Counter()
+
+    def sequence(self, start: Mapping[str, object] | None = None) -> ModelSequence:
+        """As `Model.sequence`, for a session that has the ortlane option `state`."""
+        if not isinstance(self._sess, Backend):
+            message = 'A sequence needs a session with the ortlane option "state".'
+            raise Error("invalid_argument", message)
+        return self._sess.live_model().sequence(start)
 
     def _create_inference_session(
         self, providers: Any, provider_options: Any, disabled_optimizers: Any = None
