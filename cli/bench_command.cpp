@@ -1,93 +1,110 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "bench_table.h"
 #include "commands.h"
 #include "console.h"
-#include "core/text.h"
-#include "flag_values.h"
+#include "loading.h"
+#include "tools/batch_shapes.h"
 #include "tools/bench.h"
 
 namespace ortlane {
 namespace {
 
-/// The timings for one number of callers. The plain rival's is first and ours is last.
-using Heat = std::vector<Timing>;
+/// The shapes that the calls of one case rotate through.
+using Rotation = std::vector<Shapes>;
 
-/// One caller cares for the time of a call, many for the calls in a second.
-double speedup(const Timing& timing, const Timing& plain) {
-  return timing.callers == 1 ? plain.median_us / timing.median_us
-                             : timing.calls_per_second / plain.calls_per_second;
-}
-
-std::string_view verdict(const Timing& timing, const Timing& plain) {
-  if (!plain.correct) return "unchecked";
-  return timing.correct ? "right" : "WRONG";
-}
-
-void print_table(const std::vector<Heat>& heats, const Report& report) {
-  print(format("{:>7}  {:<8} {:>11} {:>11} {:>11} {:>9}  {}\n", "callers", "", "median µs",
-               "p99 µs", "calls/s", "vs plain", "answers"));
-  for (const Heat& heat : heats) {
-    for (const Timing& timing : heat) {
-      print(format("{:>7}  {:<8} {:>11.1f} {:>11.1f} {:>11.0f} {:>8.2f}x  {}\n", timing.callers,
-                   timing.name, timing.median_us, timing.p99_us, timing.calls_per_second,
-                   speedup(timing, heat.front()), verdict(timing, heat.front())));
-    }
+Model load(const BenchArguments& arguments) {
+  Options options = arguments.options;
+  if (!options.state.empty()) {
+    throw UsageError(
+        "bench times single calls, so it cannot follow --state. Leave that out, and the state is "
+        "fed as any other input.");
   }
-  print("\n" + report.text());
+  if (options.max_batch == 0) options.batch_axis.clear();  // It is for --batch alone.
+  return load_with_flags({arguments.model}, options);
 }
 
-Json to_json(const std::vector<Heat>& heats) {
-  Json rows = Json::array();
-  for (const Heat& heat : heats) {
-    for (const Timing& timing : heat) {
-      rows.push_back({{"name", timing.name},
-                      {"callers", timing.callers},
-                      {"calls", timing.calls},
-                      {"median_us", timing.median_us},
-                      {"p99_us", timing.p99_us},
-                      {"calls_per_second", timing.calls_per_second},
-                      {"speedup", speedup(timing, heat.front())},
-                      {"answers", verdict(timing, heat.front())}});
-    }
+std::vector<Rotation> cases(const BenchArguments& arguments, const BatchShapes& layout) {
+  const Rotation given = arguments.shapes.empty() ? Rotation(1) : arguments.shapes;
+  std::vector<std::int64_t> batches = arguments.batches;
+  if (batches.empty()) {
+    if (arguments.options.max_batch == 0 || !arguments.shapes.empty()) return {given};
+    batches = {1};
   }
-  return rows;
+  std::vector<Rotation> all;
+  for (const std::int64_t rows : batches) {
+    for (Shapes& shapes : all.emplace_back(given)) shapes = layout.with_rows(shapes, rows);
+  }
+  return all;
+}
+
+double mean_rows(const std::vector<Sample>& samples, const BatchShapes& layout) {
+  std::int64_t rows = 0;
+  for (const Sample& sample : samples) rows += layout.rows_in(sample.inputs);
+  return static_cast<double>(rows) / static_cast<double>(samples.size());
+}
+
+/// What the cases have shown so far.
+struct Findings {
+  std::vector<Heat> heats;
+  std::vector<std::string> notes;
+  Report report;
+
+  void note(const std::string& text) {
+    if (std::ranges::count(notes, text) == 0) notes.push_back(text);
+  }
+};
+
+/// `bench` is a copy, since an expert may fix its dimensions to this case's.
+void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotation,
+             const BatchShapes& layout, Findings& found) {
+  const auto samples = bench.samples(rotation, arguments.max_integer);
+  const auto for_rivals = bench.for_rivals(samples);
+  const bool expert_applies = rotation.size() == 1 && std::ranges::count(arguments.callers, 1) > 0;
+  const auto expert = expert_applies ? bench.expert(for_rivals) : std::nullopt;
+  // A bucket that callers seldom fill would otherwise earn its plan while it is timed.
+  if (arguments.options.max_batch > 0 || !arguments.options.pad.empty()) {
+    for (const Sample& sample : std::span(samples).first(rotation.size()))
+      bench.model().warm_up(sample.inputs);
+  }
+  for (const int callers : arguments.callers) {
+    std::vector<Contender> contenders{bench.plain(for_rivals)};
+    if (expert && callers == 1) contenders.push_back(*expert);
+    contenders.push_back(bench.ours(samples));
+    const Heat heat{mean_rows(samples, layout),
+                    race(contenders, {callers, std::chrono::duration<double>(arguments.seconds)})};
+    if (!arguments.json) print((found.heats.empty() ? table_heading() : "") + table_lines(heat));
+    if (!heat.checked()) found.note("Plain ONNX Runtime's own answers vary, so none were checked.");
+    if (heat.wrong() && !arguments.options.pad.empty()) {
+      found.note(
+          "The rivals run without padding. --pad keeps the answers only of a model that masks it.");
+    }
+    found.heats.push_back(heat);
+  }
+  for (const auto& note : bench.notes()) found.note(note);
+  found.report = bench.model().report();
 }
 
 }  // namespace
 
 int bench_command(const BenchArguments& arguments) {
-  Bench bench(load_with_flags(arguments.model, arguments.options), arguments.model,
-              arguments.options);
-  const auto shapes = arguments.shapes.empty() ? std::vector<Shapes>(1) : arguments.shapes;
-  const auto samples = bench.samples(shapes, arguments.max_integer);
-  const bool expert_applies = shapes.size() == 1 && std::ranges::count(arguments.callers, 1) > 0;
-  const auto expert = expert_applies ? bench.expert(samples) : std::nullopt;
+  const Bench bench(load(arguments), arguments.model, arguments.options);
+  const BatchShapes layout(bench.model(), arguments.options.batch_axis);
+  Findings found;
+  for (const Rotation& rotation : cases(arguments, layout))
+    measure(arguments, bench, rotation, layout, found);
 
-  std::vector<Heat> heats;
-  bool wrong = false;
-  bool unchecked = false;
-  for (const int callers : arguments.callers) {
-    std::vector<Contender> contenders{bench.plain(samples)};
-    if (expert && callers == 1) contenders.push_back(*expert);
-    contenders.push_back(bench.ours(samples));
-    const Heat& heat = heats.emplace_back(
-        race(contenders, {callers, std::chrono::duration<double>(arguments.seconds)}));
-    unchecked |= !heat.front().correct;
-    wrong |= heat.front().correct && !heat.back().correct;
-  }
-
-  auto notes = bench.notes();
-  if (unchecked) notes.emplace_back("Plain ONNX Runtime's own answers vary, so none were checked.");
   if (arguments.json) {
     print_json({{"version", 1},
-                {"timings", to_json(heats)},
-                {"notes", notes},
-                {"report", Json::parse(bench.model().report().json())}});
+                {"timings", table_as_json(found.heats)},
+                {"notes", found.notes},
+                {"report", Json::parse(found.report.json())}});
   } else {
-    print_table(heats, bench.model().report());
-    for (const auto& note : notes) print_note(note);
+    print("\n" + found.report.text());
+    for (const auto& note : found.notes) print_note(note);
   }
-  return wrong ? kExitFailed : kExitDone;
+  return std::ranges::any_of(found.heats, &Heat::wrong) ? kExitFailed : kExitDone;
 }
 
 }  // namespace ortlane

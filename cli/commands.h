@@ -25,7 +25,7 @@ class UsageError : public Error {
 };
 
 struct RunArguments {
-  std::filesystem::path model;
+  std::vector<std::filesystem::path> models;  ///< Several make a pipeline.
   Options options;
   std::vector<std::string> inputs;  ///< Each is FILE or NAME=FILE, which only the model can tell.
   std::vector<std::string> outputs;
@@ -36,7 +36,8 @@ struct RunArguments {
 struct BenchArguments {
   std::filesystem::path model;
   Options options;
-  std::vector<Shapes> shapes;  ///< Calls rotate through these. Empty without `--shape`.
+  std::vector<Shapes> shapes;         ///< Calls rotate through these. Empty without `--shape`.
+  std::vector<std::int64_t> batches;  ///< Rows in a call, a case for each. Empty keeps the shapes.
   std::vector<int> callers{1};
   double seconds = 1;            ///< For each rival and case.
   std::int64_t max_integer = 1;  ///< The largest generated integer input.

@@ -7,12 +7,12 @@
 
 #include "commands.h"
 #include "core/text.h"
-#include "progress_bar.h"
 
 namespace ortlane {
 namespace {
 
 constexpr int kMaxCallers = 1024;
+constexpr std::int64_t kMaxBatch = 1 << 20;
 constexpr double kMaxSeconds = 86400;
 
 [[noreturn]] void refuse(std::string_view flag, std::string_view wanted, std::string_view text) {
@@ -50,27 +50,29 @@ std::string flag_of(std::string_view option) {
   return flag;
 }
 
+bool is_switch(const OptionInfo& option) { return option.placeholder == "BOOL"; }
+
+std::vector<std::string> with_switch_values(std::span<char* const> words) {
+  const auto is_bare = [&](std::size_t at) {
+    const auto named = [&](const OptionInfo& option) {
+      return is_switch(option) && flag_of(option.name) == words[at];
+    };
+    const std::string_view next = at + 1 < words.size() ? words[at + 1] : "";
+    return std::ranges::any_of(option_list(), named) && next != "true" && next != "false" &&
+           next != "1" && next != "0";
+  };
+  std::vector<std::string> spelled;
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    spelled.push_back(format("{}{}", words[at], is_bare(at) ? "=true" : ""));
+  }
+  return spelled;
+}
+
 void set_option(Options& options, std::string_view option, std::string_view text) {
   try {
     options.set(option, text);
   } catch (const Error& error) {
     throw UsageError(format("{}: {}", flag_of(option), error.what()));
-  }
-}
-
-Model load_with_flags(const std::filesystem::path& model, const Options& options) {
-  ProgressBar bar;
-  Options watched = options;
-  watched.progress = [&](const LoadProgress& progress) {
-    bar.show(progress);
-    return true;
-  };
-  try {
-    return Model::load(model, watched);
-  } catch (const Error& error) {
-    // A fault in the file has another code.
-    if (error.code() == ErrorCode::invalid_argument) throw UsageError(error.what());
-    throw;
   }
 }
 
@@ -91,6 +93,12 @@ std::vector<int> parse_callers(std::string_view text) {
   auto callers = parse_list(text, ",", 1, kMaxCallers);
   if (!callers) refuse("--callers", format("counts from 1 to {}, such as 1,8", kMaxCallers), text);
   return std::move(*callers);
+}
+
+std::vector<std::int64_t> parse_batches(std::string_view text) {
+  auto batches = parse_list<std::int64_t>(text, ",", 1, kMaxBatch);
+  if (!batches) refuse("--batch", format("sizes from 1 to {}, such as 1,4,16", kMaxBatch), text);
+  return std::move(*batches);
 }
 
 double parse_seconds(std::string_view text) {

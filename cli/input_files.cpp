@@ -21,18 +21,6 @@ std::vector<Port> feeds_of(const Model& model) {
   return ports;
 }
 
-/// The port that a tensor of this name feeds. A port's own name comes before another's part.
-const Port* find_port(const Model& model, std::string_view name) {
-  const Port* whole = nullptr;
-  for (const auto* ports : {&model.inputs(), &model.overridable_initializers()}) {
-    for (const auto& port : *ports) {
-      if (port.name == name) return &port;
-      if (io::is_part_of(port, name)) whole = &port;
-    }
-  }
-  return whole;
-}
-
 template <class Named>
 std::string list_names(const std::vector<Named>& items) {
   std::vector<std::string> names;
@@ -41,18 +29,21 @@ std::string list_names(const std::vector<Named>& items) {
   return names.empty() ? "none" : join(names);
 }
 
-/// For NAME=FILE: the file's only tensor, or the one that it calls NAME.
+/// For NAME=FILE: the file's only tensor, or the one that it calls NAME, or the alias.
 io::NamedTensor pick(const Model& model, const std::vector<io::NamedTensor>& tensors,
-                     const std::string& name, const std::filesystem::path& path) {
+                     const InputFile& file) {
+  const std::string& name = file.name.value();
   if (find_port(model, name) == nullptr) {
     fail(kInvalid, "The model has no input {}. Its inputs are {}.", quote(name),
          list_names(model.inputs()));
   }
-  const auto found = tensors.size() == 1 ? tensors.begin()
-                                         : std::ranges::find(tensors, name, &io::NamedTensor::name);
+  auto found = tensors.size() == 1 ? tensors.begin()
+                                   : std::ranges::find(tensors, name, &io::NamedTensor::name);
+  if (found == tensors.end() && file.alias)
+    found = std::ranges::find(tensors, *file.alias, &io::NamedTensor::name);
   if (found == tensors.end()) {
-    fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(path.string()), quote(name),
-         list_names(tensors));
+    fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(file.path.string()),
+         quote(name), list_names(tensors));
   }
   return {name, found->tensor, found->from_text};
 }
@@ -61,7 +52,7 @@ io::NamedTensor pick(const Model& model, const std::vector<io::NamedTensor>& ten
 std::vector<io::NamedTensor> read_file(const Model& model, const InputFile& file,
                                        std::vector<std::string>& notes) {
   auto tensors = io::read_tensor_file(file.path);
-  if (file.name) return {pick(model, tensors, *file.name, file.path)};
+  if (file.name) return {pick(model, tensors, file)};
   const std::string path = quote(file.path.string());
   for (auto& [name, tensor, from_text] : tensors) {
     if (find_port(model, name) != nullptr) continue;
@@ -101,6 +92,17 @@ bool file_exists(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+const Port* find_port(const Model& model, std::string_view name) {
+  const Port* whole = nullptr;
+  for (const auto* ports : {&model.inputs(), &model.overridable_initializers()}) {
+    for (const auto& port : *ports) {
+      if (port.name == name) return &port;
+      if (io::is_part_of(port, name)) whole = &port;
+    }
+  }
+  return whole;
+}
 
 InputFile parse_input_file(const Model& model, const std::string& argument) {
   std::vector<InputFile> readings{{std::nullopt, argument}};

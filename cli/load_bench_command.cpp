@@ -113,6 +113,13 @@ void print_table(const Json& rows) {
 }  // namespace
 
 int load_bench_command(const BenchArguments& arguments) {
+  if (!arguments.batches.empty())
+    throw UsageError("--load makes one call, so it takes --shape and not --batch.");
+  if (!arguments.options.preprocess.empty() || !arguments.options.constants.empty()) {
+    throw UsageError(
+        "--load gives every load the same inputs, so it cannot take --preprocess or --constants, "
+        "which plain ONNX Runtime lacks.");
+  }
   if (arguments.trial) return run_trial(arguments);
   const auto files = files_of(arguments.model, arguments.options);
   const auto cases = measure(files, arguments.repeats);

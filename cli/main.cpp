@@ -30,10 +30,10 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
-void add_model(CLI::App& command, std::filesystem::path& model, Options& options) {
-  command.add_option("MODEL", model, "An .onnx or .ort file")->type_name("")->required();
+void add_model_options(CLI::App& command, Options& options) {
   for (const OptionInfo& option : option_list()) {
-    add_value(command, flag_of(option.name), std::string(option.placeholder),
+    add_value(command, flag_of(option.name),
+              is_switch(option) ? "[BOOL]" : std::string(option.placeholder),
               format("{}{}", option.help, option.repeats ? " (repeatable)" : ""),
               [&](const std::string& text) { set_option(options, option.name, text); })
         ->group("MODEL OPTIONS");
@@ -41,7 +41,10 @@ void add_model(CLI::App& command, std::filesystem::path& model, Options& options
 }
 
 CLI::App& add_run(CLI::App& app, RunArguments& to) {
-  auto& command = add_command(app, "run", "Run a model on tensor files");
+  auto& command = add_command(app, "run", "Run a model, or a chain of models, on tensor files");
+  command.add_option("MODEL", to.models, "An .onnx or .ort file. Each feeds those after it")
+      ->type_name("")
+      ->required();
   add_value(command, "-i,--input", "[NAME=]FILE", "A .npy, .npz, .pb or .json file (repeatable)",
             [&](const std::string& text) { to.inputs.push_back(text); });
   add_value(command, "-o,--output-file", "FILE", "Save the results as .npz, not print a summary",
@@ -52,16 +55,20 @@ CLI::App& add_run(CLI::App& app, RunArguments& to) {
             });
   add_value(command, "--outputs", "NAME", "Compute only this output (repeatable)",
             [&](const std::string& text) { to.outputs.push_back(text); });
-  add_model(command, to.model, to.options);
+  add_model_options(command, to.options);
   return command;
 }
 
 CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
   auto& command = add_command(app, "bench", "Time a model beside plain ONNX Runtime");
+  command.add_option("MODEL", to.model, "An .onnx or .ort file")->type_name("")->required();
   add_value(command, "--shape", "NAME=SIZES",
             "Such as x=1x3x224x224, or x= for a scalar (repeatable). Naming an input again starts "
             "another set of shapes, and calls rotate through the sets",
             [&](const std::string& text) { add_shape(to.shapes, text); });
+  add_value(command, "--batch", "N,...",
+            "Rows in each call, a case for each (default: the shapes')",
+            [&](const std::string& text) { to.batches = parse_batches(text); });
   add_value(command, "--callers", "N,...", "Threads that call at once, a case for each (default 1)",
             [&](const std::string& text) { to.callers = parse_callers(text); });
   add_value(command, "--seconds", "TIME", "For each rival and case (default 1)",
@@ -75,11 +82,11 @@ CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
   add_value(command, "--trial", "", "", [&](const std::string& text) {
     to.trial = text;
   })->group("");
-  add_model(command, to.model, to.options);
+  add_model_options(command, to.options);
   return command;
 }
 
-int dispatch(int count, char** words, bool json) {
+int dispatch(std::span<char* const> words, bool json) {
   RunArguments run;
   BenchArguments bench;
   DoctorArguments doctor;
@@ -92,7 +99,9 @@ int dispatch(int count, char** words, bool json) {
   const auto& doctor_flags =
       add_command(app, "doctor", "Say what is installed, what is missing and what to type");
   try {
-    app.parse(count, words);
+    auto line = with_switch_values(words);
+    std::ranges::reverse(line);  // CLI11 takes words from the back.
+    app.parse(std::move(line));
   } catch (const CLI::CallForHelp&) {
     print(app.help());
     return kExitDone;
@@ -121,7 +130,7 @@ int main(int count, char** words) {
                                         [](std::string_view word) { return word == "--json"; });
   try {
     try {
-      return dispatch(count, words, json);
+      return dispatch({words + 1, words + count}, json);
     } catch (const std::exception&) {
       rethrow_as_error();
     }

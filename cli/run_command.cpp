@@ -3,12 +3,13 @@
 #include "commands.h"
 #include "console.h"
 #include "core/text.h"
-#include "flag_values.h"
 #include "input_files.h"
 #include "io/npz.h"
 #include "io/parts.h"
 #include "io/tensor_file.h"
+#include "loading.h"
 #include "platform/atomic_file.h"
+#include "steps.h"
 #include "summary.h"
 
 namespace ortlane {
@@ -56,22 +57,29 @@ void print_result(const RunArguments& arguments, const Report& report, const Out
 }  // namespace
 
 int run_command(const RunArguments& arguments) {
-  refuse_to_overwrite(arguments, arguments.model, "the model");
+  for (const auto& file : arguments.models) refuse_to_overwrite(arguments, file, "the model");
   if (arguments.output_file) check_output_file(*arguments.output_file);
 
-  const Model model = load_with_flags(arguments.model, arguments.options);
+  const Model model = load_with_flags(arguments.models, arguments.options);
+  const auto& state = arguments.options.state;
   std::vector<InputFile> files;
   for (const auto& argument : arguments.inputs) {
-    files.push_back(parse_input_file(model, argument));
-    refuse_to_overwrite(arguments, files.back().path, "an input");
+    InputFile& file = files.emplace_back(parse_input_file(model, argument));
+    refuse_to_overwrite(arguments, file.path, "an input");
+    // So that a run can go on from the state that an earlier one saved.
+    if (file.name && state.contains(*file.name)) file.alias = state.at(*file.name);
   }
   std::vector<std::string> notes;
   const Inputs inputs = read_inputs(model, files, notes);
   for (const auto& note : notes) print_note(note);
 
-  const Outputs outputs = model.run(inputs, {.outputs = arguments.outputs});
+  const std::size_t printed = notes.size();
+  const RunOptions wanted{.outputs = arguments.outputs};
+  const Outputs outputs =
+      state.empty() ? model.run(inputs, wanted) : run_steps(model, state, inputs, wanted, notes);
   const Report report = model.report();
-  for (const auto& notice : report.notices) print_note(notes.emplace_back(notice));
+  notes.insert(notes.end(), report.notices.begin(), report.notices.end());
+  for (const auto& note : std::span(notes).subspan(printed)) print_note(note);
   if (arguments.output_file) io::write_npz(*arguments.output_file, io::split_into_parts(outputs));
   print_result(arguments, report, outputs, notes);
   return kExitDone;

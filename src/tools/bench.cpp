@@ -6,12 +6,23 @@
 #include "core/shapes.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
+#include "tools/rival_inputs.h"
+#include "tools/split_options.h"
 
 namespace ortlane {
 namespace {
 
 Signature signature_of(const Model& model) {
   return {model.inputs(), model.overridable_initializers(), model.outputs(), {}};
+}
+
+/// Pixels and masks may have any value, unlike the indices that most integer inputs are.
+bool is_preprocessed(const Port& ours, const Signature& published) {
+  for (std::size_t index = 0; index < published.feed_count(); ++index) {
+    const Port& theirs = published.feed(index);
+    if (theirs.name == ours.name) return theirs.dtype != ours.dtype;
+  }
+  return true;
 }
 
 /// The sizes that the example gives to named dimensions. Empty if one name has two sizes.
@@ -33,7 +44,20 @@ std::map<std::string, std::int64_t> named_sizes(const Signature& signature, cons
 Bench::Bench(Model model, std::filesystem::path file, Options options)
     : file_(std::move(file)), options_(std::move(options)), model_(std::move(model)) {
   if (!model_.device().on_host()) device_ = &cuda::open_device(model_.device().index);
-  plain_ = plain_rival(ModelSource::from_file(file_, options_.base_dir), options_, device_);
+  plain_ = plain_rival(ModelSource::from_file(file_, options_.base_dir), loading_options(options_),
+                       device_, &published_);
+}
+
+Outputs Bench::plain_answer(const Inputs& ours) const {
+  const Inputs inputs = rival_inputs(published_, options_, ours);
+  try {
+    check_request(published_, Location::cpu(), inputs, {});
+  } catch (const Error& failure) {
+    fail(ErrorCode::unsupported,
+         "Plain ONNX Runtime cannot make this call, so there is nothing to time it against. {}",
+         failure.what());
+  }
+  return plain_(inputs);
 }
 
 std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64_t max_integer,
@@ -47,12 +71,20 @@ std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64
     for (std::size_t turn = 0; turn < count; ++turn) {
       Sample& sample = made[turn * shapes.size() + shape];
       for (const auto& [port, sizes] : resolve_shapes(signature, shapes[shape])) {
-        sample.inputs.emplace_back(port->name,
-                                   random_tensor(port->dtype, sizes, ++seed, max_integer));
+        const std::int64_t largest = is_preprocessed(*port, published_) ? INT64_MAX : max_integer;
+        sample.inputs.emplace_back(port->name, random_tensor(port->dtype, sizes, ++seed, largest));
       }
       check_request(signature, model_.device(), sample.inputs, {});
-      sample.expected = plain_(sample.inputs);
+      sample.expected = plain_answer(sample.inputs);
     }
+  }
+  return made;
+}
+
+std::vector<Sample> Bench::for_rivals(std::span<const Sample> samples) const {
+  std::vector<Sample> made;
+  for (const auto& [inputs, expected] : samples) {
+    made.push_back({rival_inputs(published_, options_, inputs), expected});
   }
   return made;
 }
@@ -67,7 +99,8 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
   if (device_ == nullptr) return std::nullopt;
   const Sample& example = samples.front();
   // A capture that ONNX Runtime fails to finish breaks every later session in the process.
-  Options probing = options_;
+  const Options loading = loading_options(options_);
+  Options probing = loading;
   probing.graphs = Graphs::require;
   try {
     Model::load(file_, probing).run(example.inputs);
@@ -83,15 +116,21 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
                      samples};
   };
   try {
-    return open(options_);
+    return open(loading);
   } catch (const Error& failure) {
     if (failure.ort_status() == 0) throw;
   }
-  Options fixed = options_;
-  fixed.dimensions.merge(named_sizes(signature_of(model_), example.inputs));
+  Options fixed = loading;
+  fixed.dimensions.merge(named_sizes(published_, example.inputs));
   try {
     Contender rival = open(fixed);
-    model_ = Model::load(file_, fixed);
+    if (options_.max_batch > 0 || !options_.pad.empty()) {
+      notes_.emplace_back("The expert needs fixed dimensions. ortlane keeps its own open.");
+      return rival;
+    }
+    Options ours = options_;
+    ours.dimensions = fixed.dimensions;
+    model_ = Model::load(file_, ours);
     notes_.emplace_back("The expert needs fixed dimensions, so ortlane has them too.");
     return rival;
   } catch (const Error& failure) {

@@ -25,18 +25,25 @@ class Bench {
   /// plain rival's answers. A `count` of 0 chooses.
   std::vector<Sample> samples(const std::vector<Shapes>& shapes, std::int64_t max_integer = 1,
                               std::size_t count = 0) const;
+  /// The same samples for `plain` and `expert`, which need other inputs than ours only where the
+  /// model has `preprocess` or `constants`.
+  std::vector<Sample> for_rivals(std::span<const Sample> samples) const;
 
   Contender ours(std::span<const Sample> samples) const;
   Contender plain(std::span<const Sample> samples) const;
   /// For samples of one shape, on a GPU, if ONNX Runtime can capture the model. Where it needs
-  /// fixed dimensions for that, our model is loaded again with the same, so call this first.
+  /// fixed dimensions for that, our model is loaded again with the same, unless it batches or pads.
+  /// So call this first.
   std::optional<Contender> expert(std::span<const Sample> samples);
 
  private:
+  Outputs plain_answer(const Inputs& ours) const;
+
   std::filesystem::path file_;
   Options options_;
   Model model_;
   Device* device_ = nullptr;
+  Signature published_;  ///< The file's own.
   RunFunction plain_;
   std::vector<std::string> notes_;
 };

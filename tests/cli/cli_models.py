@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 
@@ -20,6 +21,19 @@ def save_model(nodes, inputs, outputs, weights=None, path="model.onnx") -> str:
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 3)]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
     return path
+
+
+def from_text(graph: str, path="model.onnx") -> str:
+    """From a graph in ONNX's text syntax."""
+    onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]> g ' + graph), path)
+    return path
+
+
+def plain(path, **inputs) -> dict[str, np.ndarray]:
+    """What plain ONNX Runtime answers."""
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
 
 
 def identity_model(dtype=np.float32, source="x", result="y") -> str:

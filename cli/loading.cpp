@@ -1,0 +1,92 @@
+#include "loading.h"
+
+#include <set>
+
+#include "commands.h"
+#include "core/text.h"
+#include "ortlane/pipeline.h"
+#include "progress_bar.h"
+#include "tools/split_options.h"
+
+namespace ortlane {
+namespace {
+
+Model load_watched(const std::filesystem::path& file, Options options) {
+  ProgressBar bar;
+  options.progress = [&](const LoadProgress& progress) {
+    bar.show(progress);
+    return true;
+  };
+  return Model::load(file, options);
+}
+
+/// Deals the entries of one option to the models that have their input.
+template <class Entry>
+class Dealer {
+ public:
+  using Entries = std::map<std::string, Entry>;
+
+  Dealer(std::string_view flag, const Entries& entries) : flag_(flag), entries_(entries) {}
+
+  /// "1.x" is for the second model alone, and there it comes before "x".
+  Entries deal(const Model& model, std::size_t position) {
+    Entries hand;
+    for (const auto* ports : {&model.inputs(), &model.overridable_initializers()}) {
+      for (const Port& port : *ports) {
+        for (const std::string& key : {port.name, format("{}.{}", position, port.name)}) {
+          if (!entries_.contains(key)) continue;
+          hand.insert_or_assign(port.name, entries_.at(key));
+          dealt_.insert(key);
+        }
+      }
+    }
+    return hand;
+  }
+
+  void check_all_dealt() const {
+    for (const auto& [key, entry] : entries_) {
+      if (dealt_.contains(key)) continue;
+      throw UsageError(format("{} names {}, which is an input of no model.", flag_, quote(key)));
+    }
+  }
+
+ private:
+  std::string_view flag_;
+  const Entries& entries_;
+  std::set<std::string> dealt_;
+};
+
+Model load_chain(const std::vector<std::filesystem::path>& files, const Options& options) {
+  Dealer constants("--constants", options.constants);
+  Dealer preprocess("--preprocess", options.preprocess);
+  std::vector<Model> models;
+  for (const auto& file : files) {
+    Options own = loading_options(options);
+    Model model = load_watched(file, own);
+    own.constants = constants.deal(model, models.size());
+    own.preprocess = preprocess.deal(model, models.size());
+    // Only a load tells the inputs of every kind of file, and these options act at load.
+    if (!own.constants.empty() || !own.preprocess.empty()) {
+      model.close();
+      model = load_watched(file, own);
+    }
+    models.push_back(std::move(model));
+  }
+  constants.check_all_dealt();
+  preprocess.check_all_dealt();
+  return Pipeline(models, pipeline_options(options));
+}
+
+}  // namespace
+
+Model load_with_flags(const std::vector<std::filesystem::path>& files, const Options& options) {
+  try {
+    return files.size() == 1 ? load_watched(files[0], options) : load_chain(files, options);
+  } catch (const Error& error) {
+    // A fault in a file has another code.
+    if (error.code() == ErrorCode::invalid_argument) throw UsageError(error.what());
+    throw;
+  }
+}
+
+}  // namespace ortlane
