@@ -52,28 +52,27 @@ record Requests(Handle target, Function runs, Function submits, Room room) {
 
   private void invoke(Call call, Function function, Feed feed, RunOptions options, long out) {
     long struct = options.encode(call);
-    boolean placed = room.enter(options, struct);
+    room.enter(options, struct);
     try {
       call.invoke(function, arguments(call, feed, struct, out));
     } finally {
-      room.leave(placed);
+      room.leave();
     }
   }
 
   private Pending send(Feed feed, RunOptions options, Executor completer) {
     try (Call call = new Call()) {
       long struct = options.encode(call);
-      boolean placed = room.enter(options, struct);
+      room.enter(options, struct);
       try {
         long out = call.zeros(Structs.POINTER);
         call.invoke(submits, arguments(call, feed, struct, out));
         // The lambda also keeps the target from the cleaner, where freeing it would wait.
-        Pending pending =
-            new Pending(Memory.getLong(out), () -> this.room.leave(placed), completer);
+        Pending pending = new Pending(Memory.getLong(out), () -> this.room.leave(), completer);
         Completions.watch(call, pending);
         return pending;
       } catch (RuntimeException | Error refused) {
-        room.leave(placed);
+        room.leave();
         throw refused;
       }
     }

@@ -9,22 +9,35 @@ import java.util.concurrent.TimeUnit;
  * and so counts them.
  */
 final class Room {
-  private final Semaphore places;
+  private final Places places;
   private final WhenFull modelsChoice;
+
+  private static final class Places extends Semaphore {
+    private static final long serialVersionUID = 1;
+
+    Places(int count) {
+      super(count, true);
+    }
+
+    /** Takes one even if there is none, which leaves fewer than none. */
+    void overdraw() {
+      reducePermits(1);
+    }
+  }
 
   Room(Call call, long model) {
     long maxQueue = call.zeros(Long.BYTES);
     boolean fails =
         call.result(Function.MODEL_QUEUE_LIMIT, model, maxQueue) == WhenFull.FAIL.number();
-    places = new Semaphore(Math.clamp(Memory.getLong(maxQueue), 1, Integer.MAX_VALUE), true);
+    places = new Places(Math.clamp(Memory.getLong(maxQueue), 1, Integer.MAX_VALUE));
     modelsChoice = fails ? WhenFull.FAIL : WhenFull.WAIT;
   }
 
   /**
-   * Waits for a place if the request should, and completes its {@code ortlane_run_options}. Returns
-   * whether it has a place, to {@link #leave} when it is done.
+   * Waits for a place if the request should, and completes its {@code ortlane_run_options}. Unless
+   * this throws, the request must {@link #leave} once it is done or refused.
    */
-  boolean enter(RunOptions options, long struct) {
+  void enter(RunOptions options, long struct) {
     WhenFull whenFull = options.whenFull != null ? options.whenFull : modelsChoice;
     long nanos = options.timeoutNanos;
     boolean placed = !places.hasQueuedThreads() && places.tryAcquire();
@@ -35,20 +48,18 @@ final class Room {
         nanos = Math.max(0, nanos - (System.nanoTime() - start));
       }
     }
-    // Requests without a place may have filled the queue, and then the library would wait too.
-    if (placed && whenFull == WhenFull.WAIT) {
-      whenFull = WhenFull.OVERFLOW;
+    if (!placed) {
+      places.overdraw();
+    } else if (whenFull == WhenFull.WAIT) {
+      whenFull = WhenFull.OVERFLOW; // The library counts warm-ups too, and might wait again.
     }
     Memory.setInt(struct + Structs.RunOptions.WHEN_FULL, whenFull.number());
     Memory.setBoolean(struct + Structs.RunOptions.HAS_TIMEOUT, nanos != RunOptions.NO_TIMEOUT);
     Memory.setLong(struct + Structs.RunOptions.TIMEOUT_NS, nanos);
-    return placed;
   }
 
-  void leave(boolean placed) {
-    if (placed) {
-      places.release();
-    }
+  void leave() {
+    places.release();
   }
 
   /** Keeps the thread's interrupt status, as there is no checked exception to carry it. */

@@ -34,9 +34,11 @@ class QueueTest {
   private static Model busy(int maxQueue) {
     Model model = load(file("loop"), options().lanes(1).maxQueue(maxQueue));
     RunOptions overflow = RunOptions.builder().whenFull(WhenFull.OVERFLOW).build();
+    var first = model.submit(trips(5_000));
     for (int i = 0; i < SLOW_REQUESTS; i++) {
       model.submit(trips(GPU ? 5_000 : 50_000), overflow);
     }
+    first.join(); // Its place must not count as free while the others are past the limit.
     return model;
   }
 
