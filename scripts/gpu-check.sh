@@ -2,10 +2,11 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer python bench load python-bench nodes ocr. All of them by default.
+#   Steps: tests sanitizer python java rust bench load python-bench nodes ocr. All of them by default.
+#   FILTER picks among the tests, and PARTS among the benchmarks.
 #
-# It needs build/gpu from `make gpu-bundle`; minilm.onnx and ocr.onnx in ORTLANE_MODELS (default
-# build/models); and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
+# It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
+# ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
 # uses PyTorch, CuPy and JAX, and the ocr step rapidocr. Logs go to OUT (default build/gpu-logs).
 set -uo pipefail
 cd "$(dirname "$0")/.."
@@ -32,7 +33,7 @@ sharded() {
 }
 
 generate_models() {
-  [ -f "$ORTLANE_MODELS/chess.onnx" ] || python3 bench/models.py generate "$ORTLANE_MODELS"
+  [ -f "$ORTLANE_MODELS/speech.wav" ] || python3 bench/models.py generate "$ORTLANE_MODELS"
 }
 
 step_tests() { sharded 120 "$bin/ortlane_tests"; }
@@ -43,8 +44,9 @@ step_sanitizer() {
 }
 
 step_python() {
+  generate_models
   local status=0 pids=() pid
-  for suite in "tests/process" "tests/python/gpu" "tests/python/dropin -k cuda"; do
+  for suite in "tests/process" "tests/python/gpu tests/python/test_vectors.py" "tests/python/dropin -k cuda"; do
     # shellcheck disable=SC2086
     timeout 200 python3 -m pytest -q -p no:cacheprovider --tb=short $suite &
     pids+=($!)
@@ -53,10 +55,13 @@ step_python() {
   return $status
 }
 
+step_java() { ORTLANE_RUNTIME=$runtime timeout 120 "$ORTLANE_BUILD/java/run.sh"; }
+step_rust() { ORTLANE_RUNTIME=$runtime timeout 120 "$ORTLANE_BUILD/rust/run.sh"; }
+
 step_bench() {
   generate_models
   # shellcheck disable=SC2086
-  ORTLANE_RUNTIME=$runtime timeout 300 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda ${PARTS:-}
+  ORTLANE_RUNTIME=$runtime timeout 550 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda ${PARTS:-}
 }
 
 # The models take 10 GB of disk.
@@ -83,7 +88,7 @@ step_nodes() {
 
 step_ocr() { timeout 200 python3 bench/ocr_pages.py --device cuda; }
 
-[ $# -gt 0 ] || set -- tests sanitizer python bench load python-bench nodes ocr
+[ $# -gt 0 ] || set -- tests sanitizer python java rust bench load python-bench nodes ocr
 failed=()
 for step in "$@"; do
   echo "== $step"
