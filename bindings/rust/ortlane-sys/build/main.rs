@@ -1,0 +1,66 @@
+//! Links libortlane: the one in `ORTLANE_LIB_DIR`, else the one that pkg-config knows, else one
+//! built from the repository.
+
+mod source;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The crates and the library share a version, and the library's name has its first two parts.
+const VERSION: &str =
+    concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
+
+fn main() {
+    if let Err(error) = link() {
+        println!("cargo::error={error}");
+    }
+}
+
+fn link() -> Result<()> {
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Err("ortlane runs on Linux only.".into());
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo has not set OUT_DIR.")?);
+    let soname = format!("libortlane.so.{VERSION}");
+
+    println!("cargo::rerun-if-env-changed=ORTLANE_LIB_DIR");
+    if let Some(folder) = env::var_os("ORTLANE_LIB_DIR").filter(|folder| !folder.is_empty()) {
+        let folder = Path::new(&folder);
+        // A relative path would start from this crate's folder, not from the caller's.
+        if !folder.is_absolute() || !folder.join(&soname).exists() {
+            return Err(format!(
+                "ORTLANE_LIB_DIR must be the absolute path of a folder that holds {soname}, not \
+                 {folder:?}. Correct it, or unset it to build the library."
+            )
+            .into());
+        }
+        return link_shared(folder, &soname, &out);
+    }
+    if let Some(folder) = installed_folders().iter().find(|folder| folder.join(&soname).exists()) {
+        return link_shared(folder, &soname, &out);
+    }
+    source::build_and_link(&out)
+}
+
+fn installed_folders() -> Vec<PathBuf> {
+    let found = pkg_config::Config::new().cargo_metadata(false).probe("ortlane");
+    found.map(|library| library.link_paths).unwrap_or_default()
+}
+
+/// `cargo run` and `cargo test` put a search folder on the library path only if it lies within the
+/// target folder, so the library is reached through links there.
+fn link_shared(folder: &Path, soname: &str, out: &Path) -> Result<()> {
+    let links = out.join("shared");
+    if links.exists() {
+        fs::remove_dir_all(&links)?;
+    }
+    fs::create_dir(&links)?;
+    for name in ["libortlane.so", soname] {
+        std::os::unix::fs::symlink(folder.join(soname), links.join(name))?;
+    }
+    println!("cargo::rustc-link-search=native={}", links.display());
+    println!("cargo::rustc-link-lib=dylib=ortlane");
+    Ok(())
+}

@@ -1,0 +1,648 @@
+//! The declarations of ortlane's C API, in the order of `include/ortlane/ortlane.h`, which
+//! documents them. Most programs want the safe crate, `ortlane`.
+//!
+//! The build script links the library in `ORTLANE_LIB_DIR`, else the one that pkg-config knows,
+//! else one that it builds from the repository.
+
+#![no_std]
+#![allow(non_camel_case_types)]
+
+use core::ffi::{c_char, c_void};
+use core::marker::{PhantomData, PhantomPinned};
+
+/// Makes a handle's type impossible to construct, and neither `Send`, `Sync` nor `Unpin`.
+#[repr(C)]
+struct Opaque([u8; 0], PhantomData<(*mut u8, PhantomPinned)>);
+
+#[repr(C)]
+pub struct ortlane_error(Opaque);
+#[repr(C)]
+pub struct ortlane_options(Opaque);
+#[repr(C)]
+pub struct ortlane_model(Opaque);
+#[repr(C)]
+pub struct ortlane_value(Opaque);
+#[repr(C)]
+pub struct ortlane_future(Opaque);
+#[repr(C)]
+pub struct ortlane_completions(Opaque);
+#[repr(C)]
+pub struct ortlane_slot(Opaque);
+#[repr(C)]
+pub struct ortlane_sequence(Opaque);
+#[repr(C)]
+pub struct ortlane_mark(Opaque);
+
+pub type ortlane_release_callback = Option<unsafe extern "C" fn(owner: *mut c_void)>;
+
+// Errors
+
+pub type ortlane_code = i32;
+pub const ORTLANE_OK: ortlane_code = 0;
+pub const ORTLANE_INVALID_ARGUMENT: ortlane_code = 1;
+pub const ORTLANE_INVALID_MODEL: ortlane_code = 2;
+pub const ORTLANE_UNAVAILABLE: ortlane_code = 3;
+pub const ORTLANE_UNSUPPORTED: ortlane_code = 4;
+pub const ORTLANE_OUT_OF_MEMORY: ortlane_code = 5;
+pub const ORTLANE_QUEUE_FULL: ortlane_code = 6;
+pub const ORTLANE_TIMEOUT: ortlane_code = 7;
+pub const ORTLANE_CANCELLED: ortlane_code = 8;
+pub const ORTLANE_CLOSED: ortlane_code = 9;
+pub const ORTLANE_DEVICE_LOST: ortlane_code = 10;
+pub const ORTLANE_RUNTIME: ortlane_code = 11;
+
+unsafe extern "C" {
+    pub fn ortlane_error_code(error: *const ortlane_error) -> ortlane_code;
+    pub fn ortlane_error_message(error: *const ortlane_error) -> *const c_char;
+    pub fn ortlane_error_ort_status(error: *const ortlane_error) -> i32;
+    pub fn ortlane_error_free(error: *mut ortlane_error);
+    pub fn ortlane_code_name(code: ortlane_code) -> *const c_char;
+}
+
+// The library and ONNX Runtime
+
+pub const ORTLANE_ABI_VERSION: i32 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_runtime_info {
+    pub version: *const c_char,
+    pub path: *const c_char,
+    pub has_cuda: bool,
+}
+
+unsafe extern "C" {
+    pub fn ortlane_abi_version() -> i32;
+    pub fn ortlane_version() -> *const c_char;
+    pub fn ortlane_runtime_describe(out: *mut *const ortlane_runtime_info) -> *mut ortlane_error;
+    pub fn ortlane_use_runtime_library(path: *const c_char) -> *mut ortlane_error;
+    pub fn ortlane_use_runtime(api_base: *const c_void) -> *mut ortlane_error;
+    pub fn ortlane_add_package_folder(folder: *const c_char) -> *mut ortlane_error;
+    pub fn ortlane_wait_at_exit(time_ns: i64) -> *mut ortlane_error;
+}
+
+// Element types
+
+pub type ortlane_dtype = i32;
+pub const ORTLANE_UNDEFINED: ortlane_dtype = 0;
+pub const ORTLANE_FLOAT32: ortlane_dtype = 1;
+pub const ORTLANE_UINT8: ortlane_dtype = 2;
+pub const ORTLANE_INT8: ortlane_dtype = 3;
+pub const ORTLANE_UINT16: ortlane_dtype = 4;
+pub const ORTLANE_INT16: ortlane_dtype = 5;
+pub const ORTLANE_INT32: ortlane_dtype = 6;
+pub const ORTLANE_INT64: ortlane_dtype = 7;
+pub const ORTLANE_STRING: ortlane_dtype = 8;
+pub const ORTLANE_BOOL: ortlane_dtype = 9;
+pub const ORTLANE_FLOAT16: ortlane_dtype = 10;
+pub const ORTLANE_FLOAT64: ortlane_dtype = 11;
+pub const ORTLANE_UINT32: ortlane_dtype = 12;
+pub const ORTLANE_UINT64: ortlane_dtype = 13;
+pub const ORTLANE_COMPLEX64: ortlane_dtype = 14;
+pub const ORTLANE_COMPLEX128: ortlane_dtype = 15;
+pub const ORTLANE_BFLOAT16: ortlane_dtype = 16;
+pub const ORTLANE_FLOAT8_E4M3FN: ortlane_dtype = 17;
+pub const ORTLANE_FLOAT8_E4M3FNUZ: ortlane_dtype = 18;
+pub const ORTLANE_FLOAT8_E5M2: ortlane_dtype = 19;
+pub const ORTLANE_FLOAT8_E5M2FNUZ: ortlane_dtype = 20;
+pub const ORTLANE_UINT4: ortlane_dtype = 21;
+pub const ORTLANE_INT4: ortlane_dtype = 22;
+pub const ORTLANE_FLOAT4_E2M1FN: ortlane_dtype = 23;
+pub const ORTLANE_FLOAT8_E8M0FNU: ortlane_dtype = 24;
+pub const ORTLANE_UINT2: ortlane_dtype = 25;
+pub const ORTLANE_INT2: ortlane_dtype = 26;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_string {
+    pub data: *const c_char,
+    pub size: usize,
+}
+
+unsafe extern "C" {
+    pub fn ortlane_dtype_name(dtype: ortlane_dtype) -> *const c_char;
+    pub fn ortlane_dtype_parse(name: *const c_char) -> ortlane_dtype;
+    pub fn ortlane_dtype_bits(dtype: ortlane_dtype) -> usize;
+    pub fn ortlane_float16_from_float(value: f32) -> u16;
+    pub fn ortlane_float16_to_float(bits: u16) -> f32;
+    pub fn ortlane_bfloat16_from_float(value: f32) -> u16;
+    pub fn ortlane_bfloat16_to_float(bits: u16) -> f32;
+}
+
+// Values
+
+pub const ORTLANE_CPU: i32 = 0;
+pub const ORTLANE_CUDA: i32 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_location {
+    pub kind: i32,
+    pub index: i32,
+}
+
+pub type ortlane_kind = i32;
+pub const ORTLANE_KIND_NONE: ortlane_kind = 0;
+pub const ORTLANE_KIND_TENSOR: ortlane_kind = 1;
+pub const ORTLANE_KIND_SEQUENCE: ortlane_kind = 2;
+pub const ORTLANE_KIND_MAP: ortlane_kind = 3;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_value_info {
+    pub kind: ortlane_kind,
+    pub dtype: ortlane_dtype,
+    pub location: ortlane_location,
+    pub data: *mut c_void,
+    pub shape: *const i64,
+    pub rank: usize,
+    pub size: usize,
+    pub size_bytes: usize,
+}
+
+unsafe extern "C" {
+    pub fn ortlane_value_describe(
+        value: *const ortlane_value,
+        out: *mut ortlane_value_info,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_share(
+        value: *const ortlane_value,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_free(value: *mut ortlane_value);
+    pub fn ortlane_tensor_empty(
+        dtype: ortlane_dtype,
+        shape: *const i64,
+        rank: usize,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_tensor_copy(
+        data: *const c_void,
+        dtype: ortlane_dtype,
+        shape: *const i64,
+        rank: usize,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_tensor_wrap(
+        data: *mut c_void,
+        dtype: ortlane_dtype,
+        shape: *const i64,
+        rank: usize,
+        location: ortlane_location,
+        release: ortlane_release_callback,
+        owner: *mut c_void,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_tensor_use_on(
+        tensor: *const ortlane_value,
+        stream: *mut c_void,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_tensor_to_host(
+        tensor: *const ortlane_value,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_new_none(out: *mut *mut ortlane_value) -> *mut ortlane_error;
+    pub fn ortlane_value_new_sequence(
+        items: *const *const ortlane_value,
+        count: usize,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_new_map(
+        keys: *const ortlane_value,
+        values: *const ortlane_value,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_item(
+        sequence: *const ortlane_value,
+        index: usize,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_map_keys(
+        map: *const ortlane_value,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_value_map_values(
+        map: *const ortlane_value,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+}
+
+// Options of a model
+
+pub type ortlane_progress_callback = Option<
+    unsafe extern "C" fn(
+        context: *mut c_void,
+        step: *const c_char,
+        done_bytes: u64,
+        total_bytes: u64,
+    ) -> bool,
+>;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_option_info {
+    pub name: *const c_char,
+    pub placeholder: *const c_char,
+    pub help: *const c_char,
+    pub repeats: bool,
+}
+
+unsafe extern "C" {
+    pub fn ortlane_options_new(out: *mut *mut ortlane_options) -> *mut ortlane_error;
+    pub fn ortlane_options_free(options: *mut ortlane_options);
+    pub fn ortlane_options_set(
+        options: *mut ortlane_options,
+        name: *const c_char,
+        text: *const c_char,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_options_set_entry(
+        options: *mut ortlane_options,
+        name: *const c_char,
+        key: *const c_char,
+        text: *const c_char,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_options_set_constant(
+        options: *mut ortlane_options,
+        input: *const c_char,
+        tensor: *const ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_options_set_progress(
+        options: *mut ortlane_options,
+        progress: ortlane_progress_callback,
+        context: *mut c_void,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_option_list(
+        out: *mut *const ortlane_option_info,
+        count: *mut usize,
+    ) -> *mut ortlane_error;
+}
+
+// Models
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_dimension {
+    pub size: i64,
+    pub name: *const c_char,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_port {
+    pub name: *const c_char,
+    pub r#type: *const c_char,
+    pub description: *const c_char,
+    pub shape: *const ortlane_dimension,
+    pub rank: usize,
+    pub kind: ortlane_kind,
+    pub dtype: ortlane_dtype,
+    pub key_dtype: ortlane_dtype,
+    pub has_shape: bool,
+    pub optional: bool,
+}
+
+pub type ortlane_port_role = i32;
+pub const ORTLANE_INPUTS: ortlane_port_role = 0;
+pub const ORTLANE_OUTPUTS: ortlane_port_role = 1;
+pub const ORTLANE_OVERRIDABLE_INITIALIZERS: ortlane_port_role = 2;
+pub const ORTLANE_INTERMEDIATES: ortlane_port_role = 3;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_metadata_entry {
+    pub key: *const c_char,
+    pub value: *const c_char,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_metadata {
+    pub producer: *const c_char,
+    pub graph_name: *const c_char,
+    pub domain: *const c_char,
+    pub description: *const c_char,
+    pub graph_description: *const c_char,
+    pub version: i64,
+    pub custom: *const ortlane_metadata_entry,
+    pub custom_count: usize,
+}
+
+unsafe extern "C" {
+    pub fn ortlane_model_load(
+        path: *const c_char,
+        options: *const ortlane_options,
+        out: *mut *mut ortlane_model,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_load_bytes(
+        bytes: *const c_void,
+        size: usize,
+        options: *const ortlane_options,
+        out: *mut *mut ortlane_model,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_pipeline_new(
+        models: *const *const ortlane_model,
+        count: usize,
+        options: *const ortlane_options,
+        out: *mut *mut ortlane_model,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_close(model: *const ortlane_model) -> *mut ortlane_error;
+    pub fn ortlane_model_free(model: *mut ortlane_model);
+    pub fn ortlane_model_ports(
+        model: *const ortlane_model,
+        role: ortlane_port_role,
+        out: *mut *const ortlane_port,
+        count: *mut usize,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_metadata(
+        model: *const ortlane_model,
+        out: *mut *const ortlane_metadata,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_device(
+        model: *const ortlane_model,
+        out: *mut ortlane_location,
+    ) -> *mut ortlane_error;
+}
+
+// Running
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_input {
+    pub name: *const c_char,
+    pub data: *const c_void,
+    pub size_bytes: usize,
+    pub shape: *const i64,
+    pub rank: usize,
+    pub dtype: ortlane_dtype,
+    pub location: ortlane_location,
+    pub value: *const ortlane_value,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_output {
+    pub name: *const c_char,
+    pub value: *const ortlane_value,
+    pub info: ortlane_value_info,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_outputs {
+    pub items: *const ortlane_output,
+    pub count: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_destination {
+    pub name: *const c_char,
+    pub tensor: *const ortlane_value,
+}
+
+pub type ortlane_when_full = i32;
+pub const ORTLANE_WHEN_FULL_DEFAULT: ortlane_when_full = 0;
+pub const ORTLANE_WHEN_FULL_WAIT: ortlane_when_full = 1;
+pub const ORTLANE_WHEN_FULL_FAIL: ortlane_when_full = 2;
+pub const ORTLANE_WHEN_FULL_OVERFLOW: ortlane_when_full = 3;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_run_options {
+    pub size: usize,
+    pub outputs: *const *const c_char,
+    pub output_count: usize,
+    pub into: *const ortlane_destination,
+    pub into_count: usize,
+    pub keep_on_device: bool,
+    pub has_stream: bool,
+    pub has_timeout: bool,
+    pub when_full: ortlane_when_full,
+    pub stream: *mut c_void,
+    pub timeout_ns: i64,
+    pub interrupted: Option<unsafe extern "C" fn(context: *mut c_void) -> bool>,
+    pub interrupted_context: *mut c_void,
+    pub release: ortlane_release_callback,
+    pub owner: *mut c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_named_shape {
+    pub name: *const c_char,
+    pub shape: *const i64,
+    pub rank: usize,
+}
+
+unsafe extern "C" {
+    pub fn ortlane_outputs_find(
+        outputs: *const ortlane_outputs,
+        name: *const c_char,
+        out: *mut *const ortlane_output,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_outputs_free(outputs: *mut ortlane_outputs);
+    pub fn ortlane_model_queue_limit(
+        model: *const ortlane_model,
+        max_queue: *mut usize,
+        when_full: *mut ortlane_when_full,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_run(
+        model: *const ortlane_model,
+        inputs: *const ortlane_input,
+        input_count: usize,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_submit(
+        model: *const ortlane_model,
+        inputs: *const ortlane_input,
+        input_count: usize,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_future,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_buffer(
+        model: *const ortlane_model,
+        dtype: ortlane_dtype,
+        shape: *const i64,
+        rank: usize,
+        out: *mut *mut ortlane_value,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_warm_up(
+        model: *const ortlane_model,
+        examples: *const ortlane_input,
+        count: usize,
+        options: *const ortlane_run_options,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_warm_up_shapes(
+        model: *const ortlane_model,
+        shapes: *const ortlane_named_shape,
+        count: usize,
+        options: *const ortlane_run_options,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_mark(
+        model: *const ortlane_model,
+        stream: *mut c_void,
+        out: *mut *mut ortlane_mark,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_mark_passed(mark: *const ortlane_mark, out: *mut bool) -> *mut ortlane_error;
+    pub fn ortlane_mark_free(mark: *mut ortlane_mark);
+}
+
+// Futures
+
+pub type ortlane_done_callback =
+    Option<unsafe extern "C" fn(context: *mut c_void, future: *const ortlane_future)>;
+
+unsafe extern "C" {
+    pub fn ortlane_future_get(
+        future: *const ortlane_future,
+        out: *mut *mut ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_future_done(
+        future: *const ortlane_future,
+        done: *mut bool,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_future_wait_for(
+        future: *const ortlane_future,
+        time_ns: i64,
+        done: *mut bool,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_future_cancel(
+        future: *const ortlane_future,
+        cancelled: *mut bool,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_future_on_done(
+        future: *const ortlane_future,
+        callback: ortlane_done_callback,
+        context: *mut c_void,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_future_free(future: *mut ortlane_future);
+    pub fn ortlane_completions_new(out: *mut *mut ortlane_completions) -> *mut ortlane_error;
+    pub fn ortlane_future_notify(
+        future: *const ortlane_future,
+        completions: *const ortlane_completions,
+        tag: u64,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_completions_wait(
+        completions: *const ortlane_completions,
+        time_ns: i64,
+        tags: *mut u64,
+        capacity: usize,
+        count: *mut usize,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_completions_free(completions: *mut ortlane_completions);
+}
+
+// Slots
+
+pub const ORTLANE_ALL_ROWS: i64 = -1;
+
+unsafe extern "C" {
+    pub fn ortlane_model_slot(
+        model: *const ortlane_model,
+        shapes: *const ortlane_named_shape,
+        count: usize,
+        out: *mut *mut ortlane_slot,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_slot_inputs(
+        slot: *const ortlane_slot,
+        out: *mut *const ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_slot_run(
+        slot: *const ortlane_slot,
+        rows: i64,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_slot_submit(
+        slot: *const ortlane_slot,
+        rows: i64,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_future,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_slot_free(slot: *mut ortlane_slot);
+}
+
+// Sequences
+
+unsafe extern "C" {
+    pub fn ortlane_model_sequence(
+        model: *const ortlane_model,
+        start: *const ortlane_input,
+        count: usize,
+        out: *mut *mut ortlane_sequence,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_run_sequences(
+        model: *const ortlane_model,
+        sequences: *const *const ortlane_sequence,
+        sequence_count: usize,
+        inputs: *const ortlane_input,
+        input_count: usize,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_sequence_run(
+        sequence: *const ortlane_sequence,
+        inputs: *const ortlane_input,
+        input_count: usize,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_sequence_submit(
+        sequence: *const ortlane_sequence,
+        inputs: *const ortlane_input,
+        input_count: usize,
+        options: *const ortlane_run_options,
+        out: *mut *mut ortlane_future,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_sequence_state(
+        sequence: *const ortlane_sequence,
+        out: *mut *mut ortlane_outputs,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_sequence_fork(
+        sequence: *const ortlane_sequence,
+        out: *mut *mut ortlane_sequence,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_sequence_reset(
+        sequence: *const ortlane_sequence,
+        state: *const ortlane_input,
+        count: usize,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_sequence_close(sequence: *const ortlane_sequence) -> *mut ortlane_error;
+    pub fn ortlane_sequence_free(sequence: *mut ortlane_sequence);
+}
+
+// Stats
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_stat {
+    pub name: *const c_char,
+    pub value: u64,
+}
+
+pub const ORTLANE_TRIM_PLANS: u32 = 1;
+
+unsafe extern "C" {
+    pub fn ortlane_model_stats(
+        model: *const ortlane_model,
+        stats: *mut ortlane_stat,
+        capacity: usize,
+        count: *mut usize,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_stat(
+        model: *const ortlane_model,
+        name: *const c_char,
+        out: *mut u64,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_report_text(
+        model: *const ortlane_model,
+        out: *mut *mut c_char,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_report_json(
+        model: *const ortlane_model,
+        out: *mut *mut c_char,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_text_free(text: *mut c_char);
+    pub fn ortlane_model_trim(model: *const ortlane_model, flags: u32) -> *mut ortlane_error;
+}

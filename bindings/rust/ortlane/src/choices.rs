@@ -1,0 +1,134 @@
+//! The values of options. Each prints as the text that [`Options::set`](crate::Options::set) takes.
+
+use std::fmt;
+
+use ortlane_sys as sys;
+
+macro_rules! choice {
+    ($(#[$doc:meta])* $type:ident { $($(#[$meaning:meta])* $name:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$meaning])* $name,)*
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(match self {
+                    $(Self::$name => $text,)*
+                })
+            }
+        }
+    };
+}
+
+choice! {
+    /// How float32 is computed.
+    Precision {
+        /// As ONNX Runtime: on CUDA, float32 products use TF32.
+        Auto = "auto",
+        /// Full float32.
+        Fp32 = "fp32",
+    }
+}
+
+choice! {
+    /// When CUDA graphs are captured.
+    Graphs {
+        /// Once a shape has come back often enough, or in `warm_up`.
+        Auto = "auto",
+        /// Only in `warm_up`. For programs whose other threads use CUDA.
+        Warmed = "warmed",
+        /// At a shape's first call, which fails where that cannot be done.
+        Require = "require",
+        /// Never.
+        Off = "off",
+    }
+}
+
+choice! {
+    /// What a request does at a full queue.
+    WhenFull {
+        /// Blocks until there is room.
+        Wait = "wait",
+        /// Fails as `QueueFull`.
+        Fail = "fail",
+        /// Joins the queue past its limit. For one call only, such as from an executor's thread.
+        Overflow = "overflow",
+    }
+}
+
+choice! {
+    /// ONNX Runtime's graph optimisation level.
+    #[allow(missing_docs)]
+    Optimization {
+        None = "none",
+        Basic = "basic",
+        Extended = "extended",
+        Layout = "layout",
+        All = "all",
+    }
+}
+
+choice! {
+    /// Whether weights go to the GPU through NVIDIA's cuFile.
+    DirectStorage {
+        /// For files that are not in memory, where the nvidia-fs driver is loaded.
+        Auto = "auto",
+        /// Always.
+        On = "on",
+        /// Never.
+        Off = "off",
+    }
+}
+
+impl WhenFull {
+    pub(crate) fn raw(self) -> sys::ortlane_when_full {
+        match self {
+            Self::Wait => sys::ORTLANE_WHEN_FULL_WAIT,
+            Self::Fail => sys::ORTLANE_WHEN_FULL_FAIL,
+            Self::Overflow => sys::ORTLANE_WHEN_FULL_OVERFLOW,
+        }
+    }
+}
+
+/// Makes one of a model's inputs from something smaller, on the device.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Preprocessor {
+    /// Feed `NAME.masks`, `u64` `[batch, planes]`, and `NAME.values`, of that shape and the input's
+    /// type. Element b of a plane is its value where bit b is set, least significant first, else 0.
+    BitPlanes,
+    /// Feed `u8` `[batch, height, width, channels]`. The model gets `(x / 255 - mean) / std`, as
+    /// NCHW.
+    Image {
+        /// One value for all channels, or one for each, in the order that the model takes them.
+        mean: Vec<f64>,
+        /// Likewise.
+        std: Vec<f64>,
+        /// Reverses the three channels: BGR pixels for an RGB model, or the converse.
+        bgr: bool,
+    },
+}
+
+impl fmt::Display for Preprocessor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BitPlanes => formatter.write_str("bit_planes"),
+            Self::Image { mean, std, bgr } => {
+                write!(
+                    formatter,
+                    "image:mean={}:std={}:bgr={}",
+                    list(mean),
+                    list(std),
+                    u8::from(*bgr)
+                )
+            }
+        }
+    }
+}
+
+pub(crate) fn list(items: impl IntoIterator<Item: ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}

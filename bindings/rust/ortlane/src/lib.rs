@@ -1,0 +1,76 @@
+//! The GPU data path for ONNX Runtime: pinned buffers, streams, CUDA graphs, batching and state,
+//! behind one `run`. `docs/rust.md` in the repository is the guide.
+//!
+//! ```no_run
+//! use ortlane::{Model, inputs};
+//!
+//! # fn main() -> ortlane::Result<()> {
+//! # let pixels = vec![0f32; 3 * 224 * 224];
+//! let model = Model::load("net.onnx")?;
+//! let out = model.run(&inputs!["x" => (&pixels, [1, 3, 224, 224])])?;
+//! let y: &[f32] = out.tensor("y")?.values()?;
+//! # Ok(()) }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `ndarray` | Arrays of any strides as inputs, and array views of tensors |
+//! | `half` | `f16` and `bf16` as elements |
+//! | `num-complex` | `Complex<f32>` and `Complex<f64>` as elements |
+
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
+
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod buffer;
+mod callbacks;
+mod choices;
+mod destination;
+mod device;
+mod dtype;
+mod error;
+mod ffi;
+mod input;
+mod model;
+mod options;
+mod outputs;
+mod pending;
+mod port;
+mod report;
+mod run_options;
+mod runtime;
+mod sequence;
+mod shape;
+mod slot;
+mod tensor;
+mod tensor_ref;
+mod value;
+
+pub use buffer::Buffer;
+pub use choices::{DirectStorage, Graphs, Optimization, Precision, Preprocessor, WhenFull};
+pub use destination::{Destination, IntoDestination};
+pub use device::{Device, Mark};
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorCode, Result};
+pub use input::{Input, IntoInput};
+pub use model::Model;
+pub use options::{LoadProgress, Options};
+pub use outputs::Outputs;
+pub use pending::Pending;
+pub use port::{Dimension, Metadata, Port};
+pub use report::{
+    BatchingReport, BucketReport, Fallback, PlanReport, Report, Stats, WeightsReport,
+};
+pub use run_options::RunOptions;
+pub use runtime::{
+    Runtime, add_package_folder, runtime, use_runtime, use_runtime_library, version,
+};
+pub use sequence::Sequence;
+pub use slot::{PendingSlot, Slot, SlotInput};
+pub use tensor::Tensor;
+pub use tensor_ref::TensorRef;
+pub use value::{Kind, Value};
+
+// Shapes cross the C API as they are, where they are `int64_t`. One that is too large turns
+// negative, which the library refuses.
+const _: () = assert!(size_of::<usize>() == size_of::<i64>(), "ortlane needs a 64-bit target");
