@@ -38,13 +38,13 @@ examples-java: jar-java
 	  $(JAVA_RUN) -cp "$(JAVA_CLASSES)" $$(basename $$example .java) build/release/vectors || exit; \
 	done
 
-# In the second, Microsoft's jar is the runtime of both sides.
+# A small young generation reaches its steady state within the warm-up.
 bench-java: jar-java build/models/chess.onnx build/models/ocr.onnx
 	$(JAVA_MAVEN) dependency:copy-dependencies
-	$(JAVA_RUN) -cp "$(JAVA_CLASSES)" ortlane.bench.CallCost \
+	$(JAVA_RUN) -Xmn32m -cp "$(JAVA_CLASSES)" ortlane.bench.CallCost \
 	  build/release/bin/call_cost build/models/one_node.onnx $(DEVICE)
-	env -u ORTLANE_RUNTIME $(JAVA_RUN) -cp "$(JAVA_CLASSES):$(JAVA_BUILD)/target/dependency/*" \
-	  ortlane.bench.AgainstMicrosoft build/models
+	env -u ORTLANE_RUNTIME $(JAVA_RUN) -Xmn32m \
+	  -cp "$(JAVA_CLASSES):$(JAVA_BUILD)/target/dependency/*" ortlane.bench.AgainstMicrosoft build/models
 
 gpu-bundle-java: jar-java
 	$(JAVA_MAVEN) dependency:copy-dependencies

@@ -27,7 +27,7 @@ step_tests() {
 }
 
 step_bench() {
-  java ortlane.bench.CallCost "$bundle/bin/call_cost" \
+  java -Xmn32m ortlane.bench.CallCost "$bundle/bin/call_cost" \
     "${ORTLANE_MODELS:-build/models}/one_node.onnx" "${DEVICE:-cuda}"
 }
 

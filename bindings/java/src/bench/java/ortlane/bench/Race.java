@@ -1,5 +1,6 @@
 package ortlane.bench;
 
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.Map;
@@ -8,8 +9,8 @@ import java.util.Map;
 final class Race {
   private static final int ROUNDS = 41;
 
-  /** Rounds that are not timed, for the JIT compiler. */
-  private static final int WARM_UP_ROUNDS = 20;
+  /** For the JIT compiler, and to touch every page of a young generation that is kept small. */
+  private static final Duration WARM_UP = Duration.ofSeconds(4);
 
   /** Makes the call with this number, and throws if its answer is wrong. */
   interface Way {
@@ -25,21 +26,31 @@ final class Race {
 
   /** The median microseconds of a call, for each way. */
   Map<String, Double> run(int callsInARound) throws Exception {
+    long start = System.nanoTime();
+    while (System.nanoTime() - start < WARM_UP.toNanos()) {
+      for (Way way : ways.values()) {
+        microsecondsACall(way, callsInARound);
+      }
+    }
     Map<String, double[]> times = new LinkedHashMap<>();
-    for (int round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
       for (var way : ways.entrySet()) {
-        long start = System.nanoTime();
-        for (int number = 1; number <= callsInARound; number++) {
-          way.getValue().call(number);
-        }
-        double micros = (System.nanoTime() - start) / 1e3 / callsInARound;
-        times.computeIfAbsent(way.getKey(), _ -> new double[ROUNDS])[Math.max(0, round)] = micros;
+        double[] rounds = times.computeIfAbsent(way.getKey(), _ -> new double[ROUNDS]);
+        rounds[round] = microsecondsACall(way.getValue(), callsInARound);
       }
     }
     Map<String, Double> medians = new LinkedHashMap<>();
     times.forEach(
         (name, rounds) -> medians.put(name, Arrays.stream(rounds).sorted().toArray()[ROUNDS / 2]));
     return medians;
+  }
+
+  private static double microsecondsACall(Way way, int calls) throws Exception {
+    long start = System.nanoTime();
+    for (int number = 1; number <= calls; number++) {
+      way.call(number);
+    }
+    return (System.nanoTime() - start) / 1e3 / calls;
   }
 
   static void expect(boolean right) {
