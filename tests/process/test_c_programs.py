@@ -42,7 +42,8 @@ def test_a_runtime_can_be_chosen_after_the_search_has_failed():
 
 
 def test_no_function_crashes_on_zeros():
-    fallible = re.findall(r"ortlane_error\* (ortlane_\w+)\(", HEADER)
+    # Those that return an error and take a pointer.
+    fallible = re.findall(r"ortlane_error\* (ortlane_\w+)\([^)]*\*", HEADER)
     program = f"""if True:
         import ctypes
         library = ctypes.CDLL({str(LIBRARY)!r})
