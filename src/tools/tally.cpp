@@ -1,7 +1,6 @@
 #include "tools/tally.h"
 
 #include <algorithm>
-#include <future>
 #include <latch>
 
 namespace ortlane {
@@ -15,18 +14,13 @@ void Laps::add(Clock::time_point began) {
 
 void Tally::round(std::chrono::duration<double> time, const std::function<void(Laps&)>& drive) {
   std::latch ready(callers_);
-  const auto call = [&](int caller) {
+  std::vector<Laps> all(callers_, Laps(0, time));
+  team_->run([&](int caller) {
     ready.arrive_and_wait();
     Laps laps(caller, time);
     drive(laps);
-    return laps;
-  };
-  std::vector<std::future<Laps>> others;
-  for (int caller = 1; caller < callers_; ++caller) {
-    others.push_back(std::async(std::launch::async, call, caller));
-  }
-  std::vector<Laps> all{call(0)};
-  for (auto& other : others) all.push_back(other.get());
+    all[caller] = std::move(laps);
+  });
   elapsed_ += std::ranges::max_element(all, {}, &Laps::end_)->end_ -
               std::ranges::min_element(all, {}, &Laps::start_)->start_;
   for (const Laps& laps : all) {

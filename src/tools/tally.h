@@ -3,10 +3,12 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "core/request.h"
+#include "tools/team.h"
 
 namespace ortlane {
 
@@ -48,7 +50,7 @@ class Laps {
 /// One contender's calls so far.
 class Tally {
  public:
-  Tally(std::string name, int callers) : name_(std::move(name)), callers_(callers) {}
+  Tally(std::string name, int callers) : name_(std::move(name)), callers_(callers), team_(std::make_shared<Team>(callers)) {}
 
   /// Starts `drive` for all callers at once. The first is the calling thread.
   void round(std::chrono::duration<double> time, const std::function<void(Laps&)>& drive);
@@ -61,6 +63,7 @@ class Tally {
  private:
   std::string name_;
   int callers_;
+  std::shared_ptr<Team> team_;
   std::vector<double> times_us_;
   std::chrono::duration<double> elapsed_{};
   std::uint64_t calls_ = 0;

@@ -59,6 +59,7 @@ TEST_P(Pipelines, StagesReplayAsOneLaunch) {
   EXPECT_EQ(names_of(subject.model.inputs()), std::vector<std::string>{"x"});
   EXPECT_EQ(names_of(subject.model.outputs()), std::vector<std::string>{"y"});
   EXPECT_EQ(names_of(subject.model.intermediates()), (std::vector<std::string>{"a", "b"}));
+  subject.model.warm_up(x());  // A thread that ends can spoil a later capture.
   on_threads(4, [&](int) {
     for (int call = 0; call < 25; ++call) EXPECT_TRUE(subject.matches(x()));
   });
