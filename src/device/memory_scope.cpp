@@ -8,6 +8,9 @@
 namespace ortlane {
 namespace {
 
+constexpr std::size_t kMaxRecent = 32;
+constexpr std::size_t kMaxRecentBytes = std::size_t{128} << 10U;
+
 thread_local MemoryScope* current_scope = nullptr;
 
 /// Owners of the live allocations, by address. There are several so that threads rarely meet.
@@ -26,6 +29,13 @@ void* remember(void* memory, std::shared_ptr<const void> owner) {
   const std::lock_guard lock(shard.mutex);
   shard.owners.emplace(memory, std::move(owner));
   return memory;
+}
+
+void forget(void* memory) noexcept {
+  Shard& shard = shard_of(memory);
+  std::unique_lock lock(shard.mutex);
+  const auto owner = shard.owners.extract(memory);
+  lock.unlock();
 }
 
 const std::shared_ptr<Arena>& arena_for(const Scratch& scratch, Space space) {
@@ -47,7 +57,28 @@ bool CapturedMemory::holds_content(ByteRange range) const {
 MemoryScope::MemoryScope(const Scratch& scratch, CapturedMemory* captured)
     : scratch_(scratch), captured_(captured), outer_(std::exchange(current_scope, this)) {}
 
-MemoryScope::~MemoryScope() { current_scope = outer_; }
+MemoryScope::~MemoryScope() {
+  current_scope = outer_;
+  for (const Recent& recent : recent_) {
+    if (recent.idle) forget(recent.memory);
+  }
+}
+
+void* MemoryScope::reuse(std::size_t bytes) {
+  const auto found = std::ranges::find_if(
+      recent_, [&](const Recent& recent) { return recent.idle && recent.bytes == bytes; });
+  if (found == recent_.end()) return nullptr;
+  found->idle = false;
+  return found->memory;
+}
+
+void MemoryScope::note(void* memory, std::size_t bytes) {
+  // It may have been released outside this scope. No other scope allocates from this device arena.
+  std::erase_if(recent_, [&](const Recent& recent) { return recent.memory == memory; });
+  if (bytes > kMaxRecentBytes || recent_.size() == kMaxRecent) return;
+  recent_.reserve(kMaxRecent);
+  recent_.push_back({memory, bytes, false});
+}
 
 void* MemoryScope::allocate(Space space, std::size_t bytes,
                             const std::shared_ptr<Budget>& unscoped) {
@@ -59,7 +90,10 @@ void* MemoryScope::allocate(Space space, std::size_t bytes,
                                            space, bytes);
       return remember(block->data(), block);
     }
+    const bool reusable = space == Space::device && scope->captured_ == nullptr;
+    if (void* memory = reusable ? scope->reuse(bytes) : nullptr) return memory;
     auto lease = std::make_shared<Arena::Lease>(arena_for(scope->scratch_, space), bytes);
+    if (reusable) scope->note(lease->data(), bytes);
     if (scope->captured_ != nullptr && space == Space::device) {
       scope->captured_->keep_addresses(*lease);
     } else if (scope->captured_ != nullptr) {
@@ -74,10 +108,14 @@ void* MemoryScope::allocate(Space space, std::size_t bytes,
 }
 
 void MemoryScope::release(void* memory) noexcept {
-  Shard& shard = shard_of(memory);
-  std::unique_lock lock(shard.mutex);
-  const auto owner = shard.owners.extract(memory);
-  lock.unlock();
+  if (current_scope != nullptr) {
+    const auto found = std::ranges::find(current_scope->recent_, memory, &Recent::memory);
+    if (found != current_scope->recent_.end()) {
+      found->idle = true;
+      return;
+    }
+  }
+  forget(memory);
 }
 
 }  // namespace ortlane

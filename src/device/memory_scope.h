@@ -59,6 +59,18 @@ class MemoryScope {
   static void release(void* memory) noexcept;
 
  private:
+  /// A small device allocation of this scope. A run asks for the same few sizes again and again,
+  /// and handing one straight back takes no lock and no allocation.
+  struct Recent {
+    void* memory;
+    std::size_t bytes;
+    bool idle;
+  };
+
+  void* reuse(std::size_t bytes);
+  void note(void* memory, std::size_t bytes);
+
+  std::vector<Recent> recent_;
   const Scratch& scratch_;
   CapturedMemory* captured_;
   MemoryScope* outer_;

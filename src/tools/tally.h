@@ -50,7 +50,8 @@ class Laps {
 /// One contender's calls so far.
 class Tally {
  public:
-  Tally(std::string name, int callers) : name_(std::move(name)), callers_(callers), team_(std::make_shared<Team>(callers)) {}
+  Tally(std::string name, int callers)
+      : name_(std::move(name)), callers_(callers), team_(std::make_shared<Team>(callers)) {}
 
   /// Starts `drive` for all callers at once. The first is the calling thread.
   void round(std::chrono::duration<double> time, const std::function<void(Laps&)>& drive);
