@@ -334,6 +334,19 @@ def state_models():
             "g (float[N,8] x, float[N,8] context, float[N,8] s) => (float[N,8] y, float[N,8] s_out)"
             "{ s_out = Add(s, x) y = Mul(s_out, context) }"
         ),
+        "cache": model(
+            "g (float[B,T] x, float[B,P] past) => (float[B,All] present)"
+            "{ present = Concat<axis=1>(past, x) }"
+        ),
+        "masked_cache": model(
+            """g (float[B,T] x, float[B,All] mask, float[B,P] past, float[B,1] s)
+              => (float[B,1] y, float[B,All] present, float[B,1] s_out, float[2] fixed) {
+              present = Concat<axis=1>(past, x)  kept = Mul(present, mask)
+              y = ReduceMean(kept, second)  s_out = Add(s, y)
+              fixed = Identity(two) }""",
+            second=[1],
+            two=np.float32([1, 2]),
+        ),
         "looked_up": model(
             "g (int64[N] ids, float[N,8] s) => (float[N,8] s_out)"
             "{ e = Gather(table, ids) s_out = Add(s, e) }",

@@ -15,6 +15,7 @@ class Assembly {
   Assembly(Circuit circuit, std::shared_ptr<Budget> budget, const Options& options, Report& facts);
 
   const Circuit& circuit() const { return circuit_; }
+  const Arrangement& arrangement() const { return arrangement_; }
   const Porter& porter() const { return porter_; }
   const Route& route() const { return *route_; }
   /// Both are null without the option `state`.

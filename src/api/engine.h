@@ -23,6 +23,8 @@ class Engine {
   const Signature& signature() const { return signature_; }
   const std::vector<Port>& listed_outputs() const { return listed_outputs_; }
   const std::vector<Port>& unlisted_outputs() const { return unlisted_outputs_; }
+  /// Absent without `max_batch`.
+  const std::optional<RowLayout>& rows() const { return rows_; }
   Location location() const { return location_; }
 
   Outputs run(const Inputs& inputs, const RunOptions& options);
@@ -80,6 +82,7 @@ class Engine {
   Signature signature_;
   std::vector<Port> listed_outputs_;
   std::vector<Port> unlisted_outputs_;
+  std::optional<RowLayout> rows_;
   Location location_;
   WhenFull when_full_;
   Graphs graphs_;

@@ -8,9 +8,29 @@
 namespace ortlane {
 namespace {
 
-bool has_open_rows(const Port& port, const Tensor& buffer) {
-  return !buffer.shape().empty() &&
-         (!port.shape || port.shape->empty() || port.shape->front().size < 0);
+/// The batch axis under `max_batch`, and otherwise the first if it is open.
+std::optional<int> axis_of_rows(const Engine& engine, const Input& input) {
+  const std::size_t feed = find_feed(engine.signature(), input.name());
+  const auto& declared = engine.signature().feed(feed).shape;
+  std::optional<int> axis;
+  if (const auto& rows = engine.rows()) {
+    axis = rows->feeds[feed];
+  } else if (!declared || declared->empty() || declared->front().size < 0) {
+    axis = 0;
+  }
+  return axis && std::cmp_less(*axis, input.tensor().shape().size()) ? axis : std::nullopt;
+}
+
+/// Rows on a later axis are not side by side, and are copied.
+Tensor first_rows(const Tensor& buffer, int axis, std::int64_t rows) {
+  Shape shape = buffer.shape();
+  shape[axis] = rows;
+  if (axis == 0) return {{buffer.data(), buffer.dtype(), std::move(shape)}, buffer.storage()};
+  Tensor copy = Tensor::empty(buffer.dtype(), shape);
+  const Porter on_host(nullptr);
+  const Request none;
+  Porter::Trip(on_host, none).copy(buffer.view(), {}, copy, {}, shape);
+  return copy;
 }
 
 }  // namespace
@@ -32,18 +52,16 @@ Inputs Slot::first(std::optional<std::int64_t> rows) const {
   if (!engine_) fail(ErrorCode::closed, "The slot has been moved from.");
   Inputs inputs = inputs_;
   if (!rows) return inputs;
-  const Signature& signature = engine_->signature();
   bool applied = false;
   for (Input& input : inputs) {
     const Tensor buffer = input.value().tensor();
-    if (!has_open_rows(signature.feed(find_feed(signature, input.name())), buffer)) continue;
-    Shape shape = buffer.shape();
-    if (*rows < 0 || *rows > shape[0]) {
+    const std::optional<int> axis = axis_of_rows(*engine_, input);
+    if (!axis) continue;
+    if (*rows < 0 || *rows > buffer.shape()[*axis]) {
       fail(ErrorCode::invalid_argument, "rows must be from 0 to {}, the size of input {}, not {}.",
-           shape[0], quote(input.name()), *rows);
+           buffer.shape()[*axis], quote(input.name()), *rows);
     }
-    shape[0] = *rows;
-    input = {input.name(), Tensor({buffer.data(), buffer.dtype(), shape}, buffer.storage())};
+    input = {input.name(), first_rows(buffer, *axis, *rows)};
     applied = true;
   }
   const auto has_those_rows = [&](const Input& input) {

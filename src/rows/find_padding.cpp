@@ -173,6 +173,16 @@ class PaddingTrial {
     if (!plain_.failure) padded_ = rows::run_trial(runner_, padded);
   }
 
+  void refuse_as_state(const std::string& output) const {
+    for (const auto& [input, fed_from] : options_.state) {
+      if (fed_from != output) continue;
+      fail(ErrorCode::invalid_argument,
+           "pad cannot have {}: the state {} grows with it, and would keep the padding. Leave it "
+           "out.",
+           quote(dimension_.name), quote(input));
+    }
+  }
+
   /// Returns what the user should know of the output, if anything.
   std::string learn_output(std::size_t index) {
     const Value& plain = plain_.outputs[index];
@@ -190,6 +200,7 @@ class PaddingTrial {
         trimmed = rows::cut(trimmed.tensor(), axis, 0, length_);
       }
       if (trimmed.tensor().shape() != wanted) {
+        refuse_as_state(runner_.signature().outputs[index].name);
         return format(
             "has a size that varies with {} without equalling it, so its padding is not trimmed: "
             "it is {} at {} and {} at {}",

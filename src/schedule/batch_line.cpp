@@ -8,16 +8,20 @@
 namespace ortlane {
 namespace {
 
-// Every slot has room for a full batch, so many shapes at once would pin far more than they use.
-constexpr std::size_t kMaxPinnedSlotBytes = std::size_t{256} << 20U;
+// A slot has room for more rows than may come, so many shapes at once would hold far more memory
+// than they use. Past this, slots are pageable on the host, and have no spare room on the device.
+constexpr std::size_t kMaxSpareBytes = std::size_t{512} << 20U;
+constexpr std::size_t kMaxSlotBytes = std::size_t{256} << 20U;
 constexpr Clock::time_point kNever = Clock::time_point::max();
 
 }  // namespace
 
 struct BatchLine::Slot {
-  Slot(const Packing& packing, const Parcel& like, std::atomic<std::size_t>& total_bytes)
-      : batch(packing, like, packing.buckets.size_for(packing.buckets.largest()),
-              total_bytes < kMaxPinnedSlotBytes ? Batch::Memory::pinned : Batch::Memory::pageable),
+  Slot(const Packing& packing, const Parcel& like, std::int64_t capacity,
+       std::atomic<std::size_t>& total_bytes)
+      : batch(packing, like, packing.buckets.size_for(capacity),
+              total_bytes + capacity * like.row_bytes <= kMaxSpareBytes ? Batch::Memory::pinned
+                                                                        : Batch::Memory::pageable),
         total(total_bytes) {
     total += batch.size_bytes();
   }
@@ -42,11 +46,12 @@ struct BatchLine::Call {
   void accept(RowRange own, Share share, Aftermath& aftermath) {
     std::unique_lock lock(mutex);
     --pending;
-    if (completion == nullptr) {
+    if (completion == nullptr || reading) {
       arrived.emplace_back(own, std::move(share));
       lock.unlock();
       return changed.notify_one();
     }
+    for (const auto& [earlier, its] : std::exchange(arrived, {})) receiver.receive(earlier, its);
     receiver.receive(own, share);
     share = {};
     if (pending > 0) return;
@@ -65,6 +70,20 @@ struct BatchLine::Call {
     return unwritten;
   }
 
+  /// While a submitted call's rows are being read, no result is written, since its buffer may be an
+  /// input, and the job, which has the request, does not end.
+  void start_reading() {
+    ++pending;
+    reading = true;
+  }
+
+  void finish_reading(Aftermath& aftermath) {
+    std::unique_lock lock(mutex);
+    reading = false;
+    lock.unlock();
+    accept({}, {}, aftermath);
+  }
+
   void expect_share() {
     const std::lock_guard lock(mutex);
     ++pending;
@@ -80,7 +99,8 @@ struct BatchLine::Call {
   std::exception_ptr unwritten;
   std::condition_variable changed;
   std::size_t pending = 0;
-  std::vector<std::pair<RowRange, Share>> arrived;  ///< For the caller that waits to copy out.
+  bool reading = false;
+  std::vector<std::pair<RowRange, Share>> arrived;  ///< To be copied out.
   Receiver receiver;
   std::unique_ptr<Job> job;
 };
@@ -105,6 +125,13 @@ void BatchLine::release_lane() noexcept {
   if (queue_.has_work()) ignore_errors([&] { call_worker(1); });
 }
 
+std::int64_t BatchLine::capacity_for(const Parcel& parcel, std::int64_t rows) const {
+  rows = std::max<std::int64_t>(rows, 1);
+  if (parcel.alone || (parcel.on_device && slot_bytes_ > kMaxSpareBytes)) return rows;
+  const auto fitting = static_cast<std::int64_t>(kMaxSlotBytes / (parcel.row_bytes + 1));
+  return std::max(rows, packing_.buckets.largest_within(fitting));
+}
+
 std::shared_ptr<BatchLine::Slot> BatchLine::enter_queue(const std::shared_ptr<Call>& call,
                                                         const Parcel& parcel,
                                                         Queue::Member& member) {
@@ -113,12 +140,13 @@ std::shared_ptr<BatchLine::Slot> BatchLine::enter_queue(const std::shared_ptr<Ca
   if (stopped() && call->state != Call::State::started) throw_closed();
   if (!has_worker_) call_worker(1);
   has_worker_ = true;
-  const auto& batch = queue_.join(parcel.key, member, Clock::now(), call->deadline, [&] {
-    return std::make_shared<Slot>(packing_, parcel, slot_bytes_);
+  const std::int64_t capacity = capacity_for(parcel, member.rows);
+  const auto& batch = queue_.join(parcel.key, member, Clock::now(), call->deadline, capacity, [&] {
+    return std::make_shared<Slot>(packing_, parcel, capacity, slot_bytes_);
   });
   member.at = batch.members.back().at;
   ++batch.slot->writers;
-  const bool news = member.at == 0 || batch.used == packing_.buckets.largest() || call->deadline;
+  const bool news = member.at == 0 || batch.used == batch.capacity || call->deadline;
   const bool expires_first =
       call->completion && call->deadline.value_or(kNever) < earliest_deadline_;
   if (expires_first) earliest_deadline_ = *call->deadline;
@@ -190,13 +218,13 @@ std::vector<Value> BatchLine::run(const Parcel& parcel) {
 void BatchLine::submit(const Parcel& parcel, std::unique_ptr<Job> job, Aftermath& aftermath) {
   job->completion()->waits_in(weak_from_this());
   const auto call = std::make_shared<Call>(packing_, parcel, std::move(job));
-  call->expect_share();  // The job, which has the request, must not end while this reads it.
+  call->start_reading();
   std::int64_t first = 0;
   do {
     join(call, parcel, first, aftermath);
     first += packing_.buckets.largest();
   } while (first < parcel.rows);
-  call->accept({}, {}, aftermath);
+  call->finish_reading(aftermath);
 }
 
 template <class Leaves>

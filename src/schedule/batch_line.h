@@ -38,6 +38,8 @@ class BatchLine final : public Crew {
   /// Adds the call's rows from `first` on, as many as a batch holds. A failure is the call's.
   void join(const std::shared_ptr<Call>& call, const Parcel& parcel, std::int64_t first,
             Aftermath& aftermath);
+  /// The rows that a new batch has room for, if it starts with `rows` of the parcel's.
+  std::int64_t capacity_for(const Parcel& parcel, std::int64_t rows) const;
   std::shared_ptr<Slot> enter_queue(const std::shared_ptr<Call>& call, const Parcel& parcel,
                                     Queue::Member& member);
   void await_shares(Call& call, const Patience& patience, std::size_t may_remain);

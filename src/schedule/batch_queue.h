@@ -34,6 +34,7 @@ class BatchQueue {
     std::string key;
     std::size_t hash = 0;
     Slot slot;
+    std::int64_t capacity = 0;
     std::vector<Member> members{};
     std::int64_t used = 0;  ///< Rows of the slot, with those of members that have left.
     Time due{};
@@ -52,18 +53,20 @@ class BatchQueue {
   }
   void release_lane() { ++idle_lanes_; }
 
-  /// Puts the member in the oldest batch of that key with room, or in a new one from `make_slot`.
-  /// A caller's later rows always open a batch, so that they never start before its first.
+  /// Puts the member in the oldest batch of that key with room, or in a new one of `capacity` from
+  /// `make_slot`. A caller's later rows always open a batch, so that they never start before its
+  /// first.
   template <class MakeSlot>
   Forming& join(const std::string& key, Member member, Time now, std::optional<Time> deadline,
-                const MakeSlot& make_slot) {
+                std::int64_t capacity, const MakeSlot& make_slot) {
     const std::size_t hash = std::hash<std::string>{}(key);
     auto batch = std::ranges::find_if(forming_, [&](const Forming& other) {
-      return member.first == 0 && other.used + member.rows <= max_rows_ && other.hash == hash &&
-             other.key == key;
+      return member.first == 0 && other.used + member.rows <= other.capacity &&
+             other.hash == hash && other.key == key;
     });
     if (batch == forming_.end()) {
-      batch = forming_.insert(batch, {.key = key, .hash = hash, .slot = make_slot()});
+      batch = forming_.insert(
+          batch, {.key = key, .hash = hash, .slot = make_slot(), .capacity = capacity});
       batch->due = now + max_delay_;
     }
     // Waiting for more rows must not use up a member's whole timeout.
@@ -79,7 +82,7 @@ class BatchQueue {
   /// Takes a lane, even if none is idle, and the oldest batch that is ready at `now`.
   std::optional<Forming> start(Time now) {
     const auto batch = std::ranges::find_if(forming_, [&](const Forming& other) {
-      return other.used == max_rows_ || other.due <= now;
+      return other.used == other.capacity || other.due <= now;
     });
     if (batch == forming_.end()) return std::nullopt;
     std::list<Forming> taken;

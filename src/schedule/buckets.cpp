@@ -41,6 +41,12 @@ Buckets::Buckets(const Options& options, std::int64_t fixed_rows, bool on_gpu)
   sizes_.erase(std::ranges::unique(sizes_).begin(), sizes_.end());
 }
 
+std::int64_t Buckets::largest_within(std::int64_t rows) const {
+  if (sizes_.empty() || rows >= largest_) return std::min(rows, largest_);
+  const auto above = std::ranges::upper_bound(sizes_, rows);
+  return above == sizes_.begin() ? 0 : *std::prev(above);
+}
+
 std::int64_t Buckets::size_for(std::int64_t rows) const {
   return sizes_.empty() ? rows : *std::ranges::lower_bound(sizes_, rows);
 }

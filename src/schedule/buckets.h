@@ -17,6 +17,8 @@ class Buckets {
   /// Ascending. Empty if batches are not padded.
   const std::vector<std::int64_t>& sizes() const { return sizes_; }
   std::int64_t largest() const { return largest_; }
+  /// The most rows, up to `rows`, that need no padding. 0 if there are none.
+  std::int64_t largest_within(std::int64_t rows) const;
   /// The smallest that holds `rows`, which is at most `largest`.
   std::int64_t size_for(std::int64_t rows) const;
 

@@ -7,6 +7,8 @@
 namespace ortlane {
 namespace {
 
+thread_local bool is_worker = false;
+
 /// The crews that have workers. `exit` must not destroy ONNX Runtime under those.
 struct Registry {
   std::mutex mutex;
@@ -51,6 +53,7 @@ void Crew::call_worker(std::size_t backlog) {
 }
 
 void Crew::work() {
+  is_worker = true;
   Lock held = lock();
   while (!stopped_) {
     --idle_;
@@ -84,7 +87,8 @@ void Crew::stop() noexcept {
     turn_away(held);
     drain();
     for (auto& worker : workers) {
-      if (worker.get_id() == std::this_thread::get_id()) {
+      // Two workers whose callbacks close a model would each wait for the other.
+      if (is_worker) {
         worker.detach();
       } else {
         worker.join();

@@ -18,7 +18,7 @@ class Crew : public Line, public std::enable_shared_from_this<Crew> {
   /// Does all that waits on the calling thread, which may be the only worker. Returns whether there
   /// was anything.
   bool drain();
-  /// Fails what has not started as `closed`, and waits for the workers. One of them may call it.
+  /// Fails what has not started as `closed`, and waits for the workers, unless the caller is one.
   /// It also happens when the process exits.
   void stop() noexcept;
 

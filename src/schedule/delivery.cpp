@@ -44,7 +44,8 @@ std::vector<Value> Delivery::take() {
 
 std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
                               const RowLayout& layout, const Request& request,
-                              const std::vector<std::vector<Value>>& rows) {
+                              const std::vector<std::vector<Value>>& rows,
+                              bool differ_only_in_rows) {
   Delivery delivery(porter, signature, request);
   Porter::Trip trip(porter, request);
   for (std::size_t fetch = 0; fetch < request.fetches.size(); ++fetch) {
@@ -57,6 +58,10 @@ std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
       }
       const Tensor& made = value.tensor();
       Shape shape = made.shape();
+      if (differ_only_in_rows && !layout.outputs[port] && !layout.unsplittable[port]) {
+        delivery.put(fetch, made.view(), shape, std::nullopt, trip);
+        break;
+      }
       int axis = layout.outputs[port].value_or(-1);
       if (axis < 0 || std::cmp_greater_equal(axis, shape.size()) || shape[axis] != 1) {
         shape.insert(shape.begin(), 1);

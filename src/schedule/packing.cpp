@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "core/storage.h"
+
 namespace ortlane {
 namespace {
 
@@ -14,9 +16,12 @@ class Key {
     add_bytes(shape.data(), shape.size() * sizeof(std::int64_t));
   }
 
+  bool is_unique() const { return unique_; }
+
   void add_content(const Input& input) {
     if (input.kind() != Value::Kind::tensor || is_on_device(&input)) {
       static std::atomic<std::int64_t> unique = 0;  // It cannot be compared, so it equals no other.
+      unique_ = true;
       return add(--unique);
     }
     const TensorView& tensor = input.tensor();
@@ -36,6 +41,7 @@ class Key {
   }
 
   std::string text_;
+  bool unique_ = false;
 };
 
 /// ONNX Runtime allows that, but the rows were shown to be independent for a scalar.
@@ -100,7 +106,9 @@ Parcel::Parcel(const Packing& packing, const Request& of, std::int64_t count, Pa
     const TensorView& given = feed->tensor();
     Shape shape = packing.padding.padded_shape(index, given.shape(), sizes);
     if (const auto axis = packing.layout.feeds[index]) {
-      shape[*axis] = 0;
+      shape[*axis] = 1;
+      row_bytes += tensor_bytes(given.dtype(), shape);
+      on_device |= is_on_device(feed);
       text.add(shape);
       continue;
     }
@@ -115,6 +123,7 @@ Parcel::Parcel(const Packing& packing, const Request& of, std::int64_t count, Pa
     text.add(static_cast<std::int64_t>(2 * fetch.port) + static_cast<int>(fetch.on_device));
   }
   text.add(static_cast<std::int64_t>(request.planning));
+  alone = text.is_unique();
   key = text.take();
 }
 

@@ -39,6 +39,9 @@ struct Parcel {
   std::vector<std::optional<Input>> shared;
   /// Equal for exactly the requests that can share a batch.
   std::string key;
+  bool alone = false;  ///< No other has that key, since a feed without rows cannot be compared.
+  std::size_t row_bytes = 0;  ///< Padded.
+  bool on_device = false;     ///< Some of its rows are.
 };
 
 }  // namespace ortlane

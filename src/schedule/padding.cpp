@@ -77,6 +77,12 @@ bool Padding::pads_feed(std::size_t feed) const {
   });
 }
 
+bool Padding::trims_output(std::size_t output) const {
+  return std::ranges::any_of(dimensions_, [&](const PaddedDimension& dimension) {
+    return !axes_of(dimension.outputs, output).empty();
+  });
+}
+
 Padding::Sizes Padding::sizes_for(const Request& request) const {
   Sizes sizes(dimensions_.size());
   for (std::size_t index = 0; index < sizes.size(); ++index) {

@@ -26,6 +26,7 @@ class Padding {
 
   bool empty() const { return dimensions_.empty(); }
   bool pads_feed(std::size_t feed) const;
+  bool trims_output(std::size_t output) const;
 
   /// A dimension is left alone if it is empty, is past its last size, or has no one size here.
   Sizes sizes_for(const Request& request) const;

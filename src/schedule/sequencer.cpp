@@ -113,7 +113,8 @@ bool Sequencer::can_gather(const Feeds& feeds) const {
            !arrangement_.padding.pads_feed(feed);
   };
   const auto can_be_written = [&](const StateLink& link) {
-    return rows.outputs[link.output] == rows.feeds[link.feed];
+    return rows.outputs[link.output] == rows.feeds[link.feed] &&
+           !arrangement_.padding.trims_output(link.output);
   };
   return std::ranges::all_of(feeds, can_be_read) &&
          std::ranges::all_of(ports_->links(), can_be_written);
@@ -140,7 +141,6 @@ std::unique_ptr<Step> Sequencer::try_to_gather(const Request& call, const Reques
     }
   }
   std::vector<Shape> shapes = shapes_.shapes_for(whole);
-  const auto is_empty = [](const Shape& shape) { return std::ranges::count(shape, 0) > 0; };
   if (std::ranges::any_of(shapes, is_empty) || !shapes_.are_steady(whole, shapes)) return nullptr;
 
   // The others may be at their start, or hold other inputs.
@@ -207,7 +207,13 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
     const auto step = prepare_plainly(own, next.emplace_back(*memory));
     results.push_back(step->commit(route_.runner().run(step->request())));
   }
-  auto values = stack_rows(porter_, ports_->signature(), ports_->rows(), call, results);
+  const auto has_rows = [&](std::size_t feed) { return ports_->rows().feeds[feed].has_value(); };
+  const bool differ_only_in_rows =
+      ports_->rows_are_known() && std::ranges::all_of(memories, [&](const Memory* memory) {
+        return std::ranges::all_of(feeds_from(*memory, call), has_rows);
+      });
+  auto values =
+      stack_rows(porter_, ports_->signature(), ports_->rows(), call, results, differ_only_in_rows);
   for (std::size_t row = 0; row < next.size(); ++row) *memories[row] = std::move(next[row]);
   return values;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/text.h"
 
@@ -9,6 +10,7 @@ namespace ortlane {
 namespace {
 
 constexpr std::size_t kMaxRemembered = 4096;
+constexpr std::size_t kMaxRank = 8;
 
 /// The size that the request gives the dimension of that name, if it has one size.
 std::optional<std::int64_t> size_by_name(const Signature& signature, const Request& request,
@@ -45,7 +47,37 @@ std::vector<std::size_t> open_axes(const Port& port) {
   return axes;
 }
 
+/// A step of no tokens would not show that a cache grows. The result points into `inputs`.
+Request without_empty_inputs(const StatePorts& ports, Request request, Inputs& inputs) {
+  inputs.reserve(request.feeds.size());
+  for (std::size_t feed = 0; feed < request.feeds.size(); ++feed) {
+    const Input*& given = request.feeds[feed];
+    if (given == nullptr || given->kind() != Value::Kind::tensor || ports.is_state(feed)) continue;
+    Shape shape = given->tensor().shape();
+    if (!is_empty(shape)) continue;
+    std::ranges::replace(shape, 0, 1);
+    given =
+        &inputs.emplace_back(given->name(), zero_tensor(given->tensor().dtype(), std::move(shape)));
+  }
+  return request;
+}
+
+/// A few integers that all rows share may be a length or a shape.
+bool may_shape_the_state(const TensorView& tensor) {
+  return tensor.location().on_host() && tensor.size() <= kMaxRank &&
+         (tensor.dtype() == DType::int64 || tensor.dtype() == DType::int32);
+}
+
 }  // namespace
+
+std::optional<std::int64_t> StateShapes::size_from_inputs(std::size_t feed, std::size_t axis,
+                                                          const Request& request) const {
+  if (ports_.rows_are_known() && ports_.rows().feeds[feed] == static_cast<int>(axis)) {
+    return rows_in(ports_.rows(), request);
+  }
+  const Signature& signature = ports_.signature();
+  return size_by_name(signature, request, signature.feed(feed).shape.value()[axis].name);
+}
 
 Shape StateShapes::first_guess(const StateLink& link, const Request& request) const {
   const Port& port = ports_.signature().feed(link.feed);
@@ -56,14 +88,10 @@ Shape StateShapes::first_guess(const StateLink& link, const Request& request) co
          quote(port.name));
   }
   Shape shape;
-  for (const auto& [size, name] : *port.shape) {
-    if (size >= 0) {
-      shape.push_back(size);
-    } else if (ports_.rows_are_known() && ports_.rows().feeds[link.feed] == std::ssize(shape)) {
-      shape.push_back(rows_in(ports_.rows(), request));
-    } else {
-      shape.push_back(size_by_name(ports_.signature(), request, name).value_or(1));
-    }
+  for (const Dimension& declared : *port.shape) {
+    shape.push_back(declared.size >= 0
+                        ? declared.size
+                        : size_from_inputs(link.feed, shape.size(), request).value_or(1));
   }
   return shape;
 }
@@ -111,20 +139,19 @@ std::vector<StateShapes::Start> StateShapes::learn(const Request& request,
     if (starts[index].known || request.feeds[feed] != nullptr) continue;
     starts[index].known = emptied[index].known = true;
     auto axes = open_axes(ports_.signature().feed(feed));
-    if (after) {
+    std::erase_if(axes, [&](std::size_t axis) {
+      if (!after) return size_from_inputs(feed, axis, request).has_value();
       const Shape& next = (*after)[index];
-      std::erase_if(axes, [&](std::size_t axis) {
-        return next.size() != guesses[index].size() || next[axis] == guesses[index][axis];
-      });
-    }
+      return next.size() != guesses[index].size() || next[axis] == guesses[index][axis];
+    });
     // State that changes on several axes is broadcast from its start, not appended to.
     if (axes.empty() || (after && axes.size() > 1)) continue;
     emptied[index].empty_axis = axes.back();
     shapes[index][axes.back()] = 0;
   }
   try {
-    if (shapes != guesses) {
-      shapes_after(request, shapes);
+    // What was emptied must then grow.
+    if (shapes != guesses && std::ranges::none_of(shapes_after(request, shapes), is_empty)) {
       return emptied;
     }
   } catch (const Error& failure) {
@@ -134,32 +161,32 @@ std::vector<StateShapes::Start> StateShapes::learn(const Request& request,
   return starts;
 }
 
-std::vector<Shape> StateShapes::shapes_for(const Request& request) {
-  const auto& links = ports_.links();
+std::vector<Shape> StateShapes::shapes_from(const Request& request,
+                                            const std::vector<Start>& starts) const {
   std::vector<Shape> shapes;
-  std::vector<std::size_t> open;  // The links that start as zeros of a shape that is not declared.
-  for (const StateLink& link : links) {
+  for (const StateLink& link : ports_.links()) {
     const Input* given = request.feeds[link.feed];
-    if (given == nullptr && !open_axes(ports_.signature().feed(link.feed)).empty()) {
-      open.push_back(shapes.size());
-    }
+    const auto empty_axis = starts[shapes.size()].empty_axis;
     shapes.push_back(given != nullptr ? given->tensor().shape() : first_guess(link, request));
-  }
-  if (open.empty()) return shapes;
-
-  // Under the lock, so that many sequences that start at once make one trial.
-  const std::lock_guard lock(mutex_);
-  const auto apply = [&] {
-    for (const std::size_t index : open) {
-      if (const auto axis = empty_axes_[index].empty_axis) shapes[index][*axis] = 0;
-    }
-  };
-  apply();
-  if (std::ranges::any_of(open, [&](std::size_t index) { return !empty_axes_[index].known; })) {
-    empty_axes_ = learn(request, shapes, empty_axes_);
-    apply();
+    if (given == nullptr && empty_axis) shapes.back()[*empty_axis] = 0;
   }
   return shapes;
+}
+
+std::vector<Shape> StateShapes::shapes_for(const Request& request) {
+  // Under the lock, so that many sequences that start at once make one trial.
+  const std::lock_guard lock(mutex_);
+  for (std::size_t index = 0; index < starts_.size(); ++index) {
+    const std::size_t feed = ports_.links()[index].feed;
+    if (starts_[index].known || request.feeds[feed] != nullptr ||
+        open_axes(ports_.signature().feed(feed)).empty()) {
+      continue;
+    }
+    Inputs inputs;
+    const Request sample = without_empty_inputs(ports_, request, inputs);
+    starts_ = learn(sample, shapes_from(sample, starts_), starts_);
+  }
+  return shapes_from(request, starts_);
 }
 
 bool StateShapes::are_steady(const Request& request, const std::vector<Shape>& shapes) {
@@ -167,7 +194,12 @@ bool StateShapes::are_steady(const Request& request, const std::vector<Shape>& s
   for (std::size_t feed = 0; feed < request.feeds.size(); ++feed) {
     const Input* given = request.feeds[feed];
     if (given == nullptr || given->kind() != Value::Kind::tensor || ports_.is_state(feed)) continue;
-    key.push_back(given->tensor().shape());
+    const TensorView& tensor = given->tensor();
+    key.push_back(tensor.shape());
+    if (ports_.rows().feeds[feed] || !may_shape_the_state(tensor)) continue;
+    visit_integer(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
+      key.emplace_back(tensor.values<T>().begin(), tensor.values<T>().end());
+    });
   }
   const std::lock_guard lock(mutex_);
   if (const auto known = steady_.find(key); known != steady_.end()) return known->second;

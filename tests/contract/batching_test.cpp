@@ -119,6 +119,18 @@ TEST_P(Batching, RowsMayBeOnAnotherAxis) {
   expect_all_match(subject, calls);
 }
 
+TEST_P(Batching, ASlotsRowsFollowTheBatchAxes) {
+  const Subject subject = open("second_axis", {.max_batch = 8});
+  const Slot slot = subject.model.slot({{"s", {2, 4, 4}}, {"x", {4, 4}}});
+  const Inputs inputs{{"s", floats({2, 3, 4})}, {"x", floats({3, 4})}};
+  const auto s = inputs[0].tensor().values<float>();
+  std::ranges::copy(s.first(12), slot.input("s").values<float>().begin());
+  std::ranges::copy(s.last(12), slot.input("s").values<float>().begin() + 16);
+  std::ranges::copy(inputs[1].tensor().values<float>(), slot.input("x").values<float>().begin());
+  EXPECT_TRUE(same(slot.run(3), subject.plain(inputs)));
+  EXPECT_TRUE(same(slot.submit(3).get(), subject.plain(inputs)));
+}
+
 TEST_P(Batching, OnlyCallsWithEqualScalarsAndShapesShareABatch) {
   const Subject scaled = open("scaled", {.max_batch = 2, .max_delay = 1h});
   std::vector<Inputs> calls;
@@ -169,6 +181,27 @@ TEST_P(Batching, AWrongBufferFailsAloneAndARightOneIsFilled) {
   EXPECT_EQ(subject.model.run(inputs, {.into = {{"y", right}}})["y"].data(), right.data());
   EXPECT_TRUE(same(right, subject.plain(inputs)["y"]));
   EXPECT_TRUE(fails(ErrorCode::invalid_argument, {"[2,8]", "[3,8]"}, [&] { wrong.get(); }));
+}
+
+TEST_P(Batching, ALargeCallMayWriteOverItsOwnLaterRows) {
+  const Subject subject = open("dense", {.max_batch = 2});
+  for (const bool submitted : {false, true}) {
+    const Tensor memory = floats({600, 8});
+    const Inputs inputs{{"x", TensorView(memory.values<float>().first(400 * 8), {400, 8})}};
+    const Tensor y = Tensor::wrap(memory.values<float>().last(400 * 8), {400, 8});
+    const Outputs wanted = subject.plain(inputs);
+    const RunOptions options{.into = {{"y", y}}};
+    EXPECT_TRUE(same(submitted ? subject.model.submit(inputs, options).get()
+                               : subject.model.run(inputs, options),
+                     wanted));
+  }
+}
+
+TEST_P(Batching, ALargeRowDoesNotReserveAWholeBatch) {
+  const Subject subject = open("affine", {.max_batch = 1 << 20});
+  const Inputs inputs{{"x", floats({1, 1 << 20})}};
+  EXPECT_TRUE(same(subject.model.submit(inputs).get(), subject.plain(inputs)));
+  EXPECT_LT(subject.model.stats().pinned_bytes, 512U << 20U);
 }
 
 TEST_P(Batching, ARequestThatLeavesTakesItsRowsAlong) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/errors.h"
 #include "support/callers_stream.h"
 #include "support/fixture.h"
 
@@ -273,6 +274,32 @@ TEST_P(Sequences, ACacheStartsEmptyAndGrowsWithoutPlans) {
     }
     EXPECT_EQ(subject.model.stats().plans, 0U);
   }
+}
+
+TEST_P(Sequences, OnlyTheCacheStartsEmptyWhateverTheFirstStepWas) {
+  const Options options{.state = {{"past", "present"}, {"s", "s_out"}}};
+  for (const std::int64_t first_tokens : {0, 1, 3}) {
+    const Subject subject = open("masked_cache", options);
+    const auto tokens = [](std::int64_t count) {
+      return Inputs{{"x", floats({1, count})}, {"mask", floats({1, count})}};
+    };
+    // Whether a step of no tokens runs is up to the provider.
+    ignore_errors([&] { subject.model.sequence().run(tokens(first_tokens)); });
+    Inputs inputs = tokens(2);
+    const Outputs got =
+        subject.model.sequence().run(inputs, {.outputs = {"y", "present", "s_out"}});
+    inputs.emplace_back("past", floats({1, 0}));
+    inputs.emplace_back("s", zero_tensor(DType::float32, {1, 1}));
+    EXPECT_TRUE(same(got, subject.plain(inputs))) << first_tokens;
+    const std::vector two{subject.model.sequence(), subject.model.sequence()};
+    const Inputs rows{{"x", floats({2, 1})}, {"mask", floats({2, 1})}};
+    EXPECT_EQ(subject.model.run_sequences(two, rows)["fixed"].shape(), Shape{2});
+  }
+}
+
+TEST_P(Sequences, PaddingThatWouldStayInTheStateIsRefused) {
+  EXPECT_TRUE(fails(ErrorCode::invalid_argument, {"\"past\"", "padding"},
+                    [&] { open("cache", {.pad = {{"T", {4}}}, .state = {{"past", "present"}}}); }));
 }
 
 TEST_P(Sequences, AFirstShapeMayDifferFromTheRest) {

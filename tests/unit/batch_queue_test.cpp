@@ -13,13 +13,19 @@ namespace ortlane::testing {
 namespace {
 
 using namespace std::chrono_literals;
-using Queue = BatchQueue<int, int>;
+/// Every batch has room for the most rows.
+struct Queue : BatchQueue<int, int> {
+  Queue(std::int64_t rows, std::chrono::nanoseconds delay, std::size_t lanes)
+      : BatchQueue(rows, delay, lanes), capacity(rows) {}
+  std::int64_t capacity;
+};
 
 constexpr Queue::Time kStart{1h};
 
 void join(Queue& queue, const std::string& key, int caller, std::int64_t rows, Queue::Time now,
           std::optional<Queue::Time> deadline = {}) {
-  queue.join(key, {.caller = caller, .rows = rows}, now, deadline, [] { return 0; });
+  queue.join(key, {.caller = caller, .rows = rows}, now, deadline, queue.capacity,
+             [] { return 0; });
 }
 
 TEST(BatchQueue, ARequestGoesAtOnceOnlyIfALaneIsIdleAndNobodyWaits) {
