@@ -91,6 +91,7 @@ class DeviceExecutor final : public Runner {
     const auto start = Clock::now();
     auto values = run_eagerly(*stage_, *resources_, request);
     if (!key.empty()) planner_.note_eager_run(key, Clock::now() - start);
+    if (eager_runs_.get() == 0) platform::watch_exit();  // Kernels make statics at their first run.
     eager_runs_.add();
     return values;
   }

@@ -58,6 +58,8 @@ ortlane_error* ortlane_wait_at_exit(int64_t time_ns) {
   return guard([&] {
     origin();
     longest_wait = std::chrono::nanoseconds(time_ns);
+    // First, so that the workers are stopped once the calls have ended.
+    ortlane::platform::watch_exit();
     if (std::atexit(wait_for_visits) != 0) throw std::bad_alloc();
   });
 }

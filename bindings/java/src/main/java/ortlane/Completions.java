@@ -3,6 +3,7 @@ package ortlane;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
+import java.util.function.BooleanSupplier;
 
 /**
  * The thread that hears of finished requests. The library's workers never call into Java: a slow
@@ -43,6 +44,12 @@ final class Completions {
       throw refused;
     }
     UNFINISHED.release();
+  }
+
+  /** Returns a test for whether any request that has been submitted so far is unfinished. */
+  static BooleanSupplier watchSubmitted() {
+    Map<Long, Pending> submitted = Map.copyOf(WATCHED);
+    return () -> submitted.entrySet().stream().anyMatch(WATCHED.entrySet()::contains);
   }
 
   private static void serve() {

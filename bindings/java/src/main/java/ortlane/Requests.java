@@ -3,9 +3,14 @@ package ortlane;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Runs and submits for a model, a slot or a sequence, whose C functions differ in little. */
-record Requests(Handle target, Function runs, Function submits, Room room) {
+record Requests(Handle target, Function runs, Function submits, Room room, AtomicBoolean hasRun) {
+  Requests(Handle target, Function runs, Function submits, Room room) {
+    this(target, runs, submits, room, new AtomicBoolean());
+  }
+
   /** Encodes the arguments that lie between a function's first and its options. */
   interface Feed {
     long[] encode(Call call);
@@ -53,9 +58,19 @@ record Requests(Handle target, Function runs, Function submits, Room room) {
   private void invoke(Call call, Function function, Feed feed, RunOptions options, long out) {
     long struct = options.encode(call);
     room.enter(options, struct);
+    boolean first = !hasRun.get();
+    if (first) {
+      Exit.FIRST_RUNS.incrementAndGet();
+    }
     try {
       call.invoke(function, arguments(call, feed, struct, out));
+      if (first) {
+        hasRun.set(true);
+      }
     } finally {
+      if (first) {
+        Exit.FIRST_RUNS.decrementAndGet();
+      }
       room.leave();
     }
   }
