@@ -8,9 +8,9 @@ namespace ortlane {
 namespace {
 
 // Up to here a batch costs about the same at any size, so doubling wastes little.
-constexpr std::int64_t kLaunchBoundRows = 16;
+constexpr std::int64_t kLaunchBoundRows = 4;
 
-/// 1, 2, 4, 8, 16, 24, 32, 48, 64, 96 and so on: from 16, at most a third of a batch is padding.
+/// 1, 2, 4, 6, 8, 12, 16, 24, 32 and so on: at most a third of a batch is padding.
 std::vector<std::int64_t> default_sizes(std::int64_t max_batch) {
   std::vector<std::int64_t> sizes;
   for (std::int64_t size = 1; size < max_batch; size *= 2) {

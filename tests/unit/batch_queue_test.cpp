@@ -159,12 +159,13 @@ TEST(BatchQueue, EveryRequestRunsOnceInItsOwnRowsAndNeverWaitsBesideAnIdleLane) 
 
 TEST(Buckets, AreFineAtTheSmallEndAndHoldEverySize) {
   using Sizes = std::vector<std::int64_t>;
-  EXPECT_EQ(Buckets({.max_batch = 64}, 0, true).sizes(), (Sizes{1, 2, 4, 8, 16, 24, 32, 48, 64}));
+  EXPECT_EQ(Buckets({.max_batch = 64}, 0, true).sizes(),
+            (Sizes{1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64}));
   EXPECT_EQ(Buckets({.max_batch = 20, .buckets = {16, 4, 4}}, 0, true).sizes(), (Sizes{4, 16, 20}));
   EXPECT_EQ(Buckets({.max_batch = 64}, 0, false).size_for(37), 37);
   EXPECT_EQ(Buckets({.max_batch = 64}, 8, true).largest(), 8);
   const Buckets buckets({.max_batch = 1000}, 0, true);
-  for (std::int64_t rows = 17; rows <= 1000; ++rows) {
+  for (std::int64_t rows = 1; rows <= 1000; ++rows) {
     EXPECT_GE(buckets.size_for(rows), rows);
     EXPECT_LT(buckets.size_for(rows), 1.5 * static_cast<double>(rows));
   }
