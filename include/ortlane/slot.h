@@ -27,7 +27,7 @@ class ORTLANE_API Slot {
   const Inputs& inputs() const { return inputs_; }
   const Tensor& input(std::string_view name) const;
 
-  /// With `rows`, uses only that many along axis 0 of each input whose first dimension is open.
+  /// With `rows`, uses only that many on each input's batch axis, or else an open first one.
   Outputs run(std::optional<std::int64_t> rows = {}, const RunOptions& options = {}) const;
   /// The buffers must stay unchanged until the future is done.
   Future submit(std::optional<std::int64_t> rows = {}, const RunOptions& options = {}) const;

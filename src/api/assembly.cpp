@@ -6,9 +6,9 @@
 
 namespace ortlane {
 
-Assembly::Assembly(Circuit circuit, std::shared_ptr<Budget> budget, const Options& options,
+Assembly::Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const Options& options,
                    Report& facts)
-    : circuit_(std::move(circuit)), sites_(circuit_, std::move(budget)), porter_(sites_.porter()) {
+    : circuit_(std::move(circuit)), sites_(circuit_, budget), porter_(sites_.porter()) {
   Options chosen = with_lanes_for_batches(options, circuit_);
   chosen.progress = nullptr;  // It may point into its caller's stack.
   auto runner = sites_.runner_for(circuit_, chosen);

@@ -12,7 +12,8 @@ namespace ortlane {
 class Assembly {
  public:
   /// `budget` is for the circuit's own device. It may add notices to `facts`.
-  Assembly(Circuit circuit, std::shared_ptr<Budget> budget, const Options& options, Report& facts);
+  Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const Options& options,
+           Report& facts);
 
   const Circuit& circuit() const { return circuit_; }
   const Arrangement& arrangement() const { return arrangement_; }

@@ -17,7 +17,8 @@ bool is_one_stage(const Circuit& circuit) {
 
 }  // namespace
 
-Sites::Sites(const Circuit& circuit, std::shared_ptr<Budget> budget) : main_(circuit.device()) {
+Sites::Sites(const Circuit& circuit, const std::shared_ptr<Budget>& budget)
+    : main_(circuit.device()) {
   for (const auto& part : circuit.parts) {
     Device* device = part->device();
     Site& site = sites_[device];

@@ -13,7 +13,7 @@ namespace ortlane {
 class Sites {
  public:
   /// `budget` is for the circuit's own device. Its other devices get one of the same limit.
-  Sites(const Circuit& circuit, std::shared_ptr<Budget> budget);
+  Sites(const Circuit& circuit, const std::shared_ptr<Budget>& budget);
 
   /// Of the circuit's own device.
   const std::shared_ptr<Budget>& budget() const { return sites_.at(main_).budget; }

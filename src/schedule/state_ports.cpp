@@ -40,7 +40,7 @@ RowLayout rows_on_first_axis(const Signature& signature) {
 
 StatePorts::StatePorts(const Circuit& circuit, Signature signature,
                        const std::map<std::string, std::string>& state,
-                       std::optional<RowLayout> rows)
+                       const std::optional<RowLayout>& rows)
     : signature_(std::move(signature)),
       without_state_(signature_),
       all_optional_(signature_),

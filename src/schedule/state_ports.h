@@ -23,7 +23,7 @@ class StatePorts {
   /// Throws for links that name no port, or ports that do not fit. `signature` is the circuit's as
   /// callers see it. Without a layout, every port of one dimension or more has its rows on axis 0.
   StatePorts(const Circuit& circuit, Signature signature,
-             const std::map<std::string, std::string>& state, std::optional<RowLayout> rows);
+             const std::map<std::string, std::string>& state, const std::optional<RowLayout>& rows);
 
   /// The model's own, in which the state is required.
   const Signature& signature() const { return signature_; }

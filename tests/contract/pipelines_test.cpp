@@ -146,7 +146,11 @@ TEST_P(Pipelines, AnInputThatAStageHandsBackReachesTheNext) {
     const Inputs inputs{{"x", floats({6})}, {"unused", floats({6})}};
     const Tensor buffer = floats({6});
     const Outputs got = subject.model.run(inputs, {.outputs = {"x", "y"}, .into = {{"x", buffer}}});
-    EXPECT_TRUE(same(got, subject.plain(inputs)));
+    // Plain ONNX Runtime on a GPU may hand such an input back before it has been uploaded.
+    const Tensor wanted = Tensor::copy_of(inputs[0].tensor());
+    EXPECT_TRUE(same(buffer, wanted));
+    std::ranges::reverse(wanted.values<float>());
+    EXPECT_TRUE(same(got["y"], wanted));
   }
 }
 

@@ -104,7 +104,8 @@ def test_the_embedding_pipeline_pads_and_batches_without_changing_an_answer():
 
 
 def test_the_embedding_script_finds_the_related_sentence():
-    pytest.importorskip("tokenizers")
+    if os.environ.get("HF_HUB_OFFLINE"):
+        pytest.skip("It downloads the tokenizer.")
     sentences = ["A cat sleeps on the sofa.", "The kitten naps on a couch.", "Bond yields fell."]
     text = script("embed_pipeline", MODELS / "minilm.onnx", MODELS / "pooling.onnx", *sentences)
     same, related, unrelated = (float(line.split()[0]) for line in text.splitlines()[1:])

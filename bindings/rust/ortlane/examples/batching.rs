@@ -12,8 +12,8 @@ const CALLS_EACH: u16 = 50;
 
 fn call_repeatedly(model: &Model, caller: f32) -> ortlane::Result<()> {
     for call in (0..CALLS_EACH).map(f32::from) {
-        let out = model.run(&inputs!["x" => (&[caller, 1000.0 * call, call, caller], [1, 4])])?;
-        assert_eq!(out["y"].values::<f32>()?, [caller + 1000.0 * call, call - caller]);
+        let out = model.run(&inputs!["x" => (&[caller, 16.0 * call, call, caller], [1, 4])])?;
+        assert_eq!(out["y"].values::<f32>()?, [caller + 16.0 * call, call - caller]);
     }
     Ok(())
 }
