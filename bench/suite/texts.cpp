@@ -29,14 +29,21 @@ void bench_texts(const Setup& setup, Table& table) {
   key.require_distinct_rows();
 
   const int callers = setup.scaled(64, 4);
-  const Model model =
-      setup.load("minilm", {.max_batch = callers, .pad = {{"sequence_length", {32, 64, 96, 128}}}});
-  model.warm_up(quiz.calls[0]);
+  Options options{.max_batch = callers, .pad = {{"sequence_length", {32, 64, 96, 128}}}};
+  const Model model = setup.load("minilm", options);
+  // The GPU is the limit here, so rows of padding cost their full price.
+  for (int rows = 1; rows <= std::min(callers, 20); ++rows) options.buckets.push_back(rows);
+  if (callers > 32) options.buckets.push_back(32);
+  const Model unpadded = setup.load("minilm", options);
+  for (const Model& each : {model, unpadded}) each.warm_up(quiz.calls[0]);
   const auto threads = setup.scaled<std::vector<int>>({2, 4, 8, 16, 32, 64}, {1, 2});
-  const auto scores = contest({at_its_best(calling("plain", plain, quiz), threads, setup.time()),
-                               calling("ortlane", model, quiz, callers)},
-                              setup.time());
-  table.row(format("minilm, {} callers, 8 to 128 tokens", callers), scores[0], scores[1], 8);
+  const auto scores = contest(
+      {at_its_best(calling("plain", plain, quiz), threads, setup.time()),
+       calling("ortlane", model, quiz, callers), calling("ortlane", unpadded, quiz, callers)},
+      setup.time());
+  const std::string name = format("minilm, {} callers, 8 to 128 tokens", callers);
+  table.row(name, scores[0], scores[1], 8);
+  table.row(name + ", a bucket for each size up to 20", scores[0], scores[2], 8);
 }
 
 }  // namespace ortlane

@@ -84,11 +84,16 @@ TEST_P(OnGpu, PlansGiveWayToARequestThatNeedsTheirMemory) {
 
 TEST_P(OnGpu, MemoryFollowsTheLanesNotTheThreads) {
   const Subject subject = open("affine", {.lanes = 2});
+  // The oracle stays on one thread: under compute-sanitizer each further one costs it seconds.
+  std::vector<std::pair<Inputs, Outputs>> calls;
+  for (int call = 0; call < 600; ++call) {
+    // Some shapes repeat and some never do, so both paths are in use.
+    const Inputs inputs{{"x", floats({1, call % 2 == 0 ? 64 : 100 + call})}};
+    calls.emplace_back(inputs, subject.plain(inputs));
+  }
   on_threads(30, [&](int thread) {
-    for (int call = 0; call < 20; ++call) {
-      // Some shapes repeat and some never do, so both paths are in use.
-      EXPECT_TRUE(
-          subject.matches({{"x", floats({1, call % 2 == 0 ? 64 : 100 + 20 * thread + call})}}));
+    for (const auto& [inputs, wanted] : std::span(calls).subspan(20UL * thread, 20)) {
+      EXPECT_TRUE(same(subject.model.run(inputs), wanted));
     }
   });
   // A slab of 2 MiB for each of 4 requests in flight, 2 lanes and 2 sessions, and one to spare.
