@@ -63,18 +63,13 @@ void bench_images(const Setup& setup, Table& table) {
   const Quiz theirs = quiz_of(floats, key, rows);
 
   const Model model = setup.load("resnet", {.preprocess = {{"x", scaling}}});
-  // A batch this large fills the GPU, and more than two at once only get in each other's way.
-  const Model narrow = setup.load("resnet", {.lanes = 2, .preprocess = {{"x", scaling}}});
-  for (const Model& each : {model, narrow}) each.warm_up(ours.calls[0]);
-  const int callers = setup.scaled(4, 2);
+  model.warm_up(ours.calls[0]);
   const auto threads = setup.scaled<std::vector<int>>({2, 4, 8}, {1});
-  const auto scores =
-      contest({at_its_best(calling("plain", plain, theirs), threads, setup.time()),
-               calling("ortlane", model, ours, callers), calling("ortlane", narrow, ours, callers)},
-              setup.time());
-  const std::string name = format("resnet, batch {}, uint8, {} callers", rows, callers);
-  table.row(name, scores[0], scores[1], 1);
-  table.row(name + ", lanes=2", scores[0], scores[2], 1);
+  const auto scores = contest({at_its_best(calling("plain", plain, theirs), threads, setup.time()),
+                               calling("ortlane", model, ours, setup.scaled(4, 2))},
+                              setup.time());
+  table.row(format("resnet, batch {}, uint8, {} callers", rows, scores[1].timing.callers),
+            scores[0], scores[1], 1);
   if (setup.device == nullptr) return;
   const std::size_t float_bytes = rows_of(floats[0].tensor(), 0, 1).size_bytes();
   Table::fact(format("Bytes uploaded for an image: {:.0f}, and {} as floats. Target half",

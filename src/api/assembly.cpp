@@ -9,7 +9,7 @@ namespace ortlane {
 Assembly::Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const Options& options,
                    Report& facts)
     : circuit_(std::move(circuit)), sites_(circuit_, budget), porter_(sites_.porter()) {
-  Options chosen = with_lanes_for_batches(options, circuit_);
+  Options chosen = options;
   chosen.progress = nullptr;  // It may point into its caller's stack.
   auto runner = sites_.runner_for(circuit_, chosen);
   auto& rows = arrangement_.rows;

@@ -45,6 +45,11 @@ const std::shared_ptr<Arena>& arena_for(const Scratch& scratch, Space space) {
 
 }  // namespace
 
+void CapturedMemory::keep_addresses(const Arena::Lease& lease, std::size_t bytes) {
+  slabs_.insert(lease.slab());
+  largest_bytes_ = std::max(largest_bytes_, bytes);
+}
+
 void CapturedMemory::keep_content(ByteRange range, std::shared_ptr<const void> owner) {
   contents_.emplace_back(range, std::move(owner));
 }
@@ -95,7 +100,7 @@ void* MemoryScope::allocate(Space space, std::size_t bytes,
     auto lease = std::make_shared<Arena::Lease>(arena_for(scope->scratch_, space), bytes);
     if (reusable) scope->note(lease->data(), bytes);
     if (scope->captured_ != nullptr && space == Space::device) {
-      scope->captured_->keep_addresses(*lease);
+      scope->captured_->keep_addresses(*lease, bytes);
     } else if (scope->captured_ != nullptr) {
       scope->captured_->keep_content({lease->data(), bytes}, lease);
     }

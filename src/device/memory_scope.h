@@ -22,7 +22,9 @@ struct Scratch {
 class CapturedMemory {
  public:
   /// Device addresses stay valid, but are shared with the other graphs of the lane.
-  void keep_addresses(const Arena::Lease& lease) { slabs_.insert(lease.slab()); }
+  void keep_addresses(const Arena::Lease& lease, std::size_t bytes);
+  /// The largest of those ranges.
+  std::size_t largest_bytes() const { return largest_bytes_; }
   /// Host memory is the graph's alone, because each replay reads it again.
   void keep_content(ByteRange range, std::shared_ptr<const void> owner);
   bool holds_content(ByteRange range) const;
@@ -30,6 +32,7 @@ class CapturedMemory {
  private:
   std::set<std::shared_ptr<const Block>> slabs_;
   std::vector<std::pair<ByteRange, std::shared_ptr<const void>>> contents_;
+  std::size_t largest_bytes_ = 0;
 };
 
 /// Directs what ONNX Runtime allocates on this thread, for as long as the scope lasts.

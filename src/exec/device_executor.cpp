@@ -9,16 +9,12 @@
 namespace ortlane {
 namespace {
 
-// As many as the GPU has hardware queues by default. Each is made when callers first need it.
-constexpr int kDefaultLanes = 8;
-
-int lanes_for(const Options& options) { return options.lanes > 0 ? options.lanes : kDefaultLanes; }
-
 /// Two for each lane, so that one can transfer while the other computes. Eager runs are bound by
 /// the CPU, so by default there is also room for one on each core.
 std::size_t requests_in_flight(const Options& options) {
-  const int for_lanes = 2 * lanes_for(options);
-  return options.lanes > 0 ? for_lanes : std::max(for_lanes, std::min(platform::core_count(), 64));
+  const std::size_t for_lanes = 2 * lanes_for(options);
+  return options.lanes > 0 ? for_lanes
+                           : std::max<std::size_t>(for_lanes, std::min(platform::core_count(), 64));
 }
 
 /// Sends each request through its plan's graph if it has one, and eagerly if not.
@@ -28,7 +24,7 @@ class DeviceExecutor final : public Runner {
                  const Options& options)
       : stage_(std::move(stage)),
         resources_(std::move(resources)),
-        planner_(*stage_, *resources_, options.graphs, lanes_for(options)),
+        planner_(*stage_, *resources_, options),
         turnstile_(requests_in_flight(options)) {}
 
   const Signature& signature() const override { return stage_->signature(); }

@@ -8,6 +8,9 @@ namespace {
 
 // One chance meeting of two callers is no reason to spend a lane's memory.
 constexpr std::uint64_t kCrowdedBeforeGraph = 4;
+// A plan is heavy if it has a tensor that outgrows the GPU's cache. Its kernels then fill the GPU,
+// and more of them side by side only evict each other's data.
+constexpr std::size_t kHeavyTensorBytes = std::size_t{64} << 20U;
 constexpr unsigned kMaxBackOff = 16;
 
 }  // namespace
@@ -15,6 +18,22 @@ constexpr unsigned kMaxBackOff = 16;
 bool PlanTable::is_full() const {
   return !plans_.empty() &&
          (plans_.size() >= limits_.plans || budget_.used() + plan_bytes_ > limits_.bytes);
+}
+
+bool PlanTable::is_complete(const Plan& plan) const {
+  std::size_t graphs = 0;
+  bool heavy = false;
+  for (const auto& graph : plan.graphs) {
+    graphs += graph ? 1 : 0;
+    heavy |= graph && graph->memory.largest_bytes() >= kHeavyTensorBytes;
+  }
+  return graphs >= (heavy ? limits_.lanes_for_heavy_plans : limits_.lanes);
+}
+
+bool PlanTable::is_complete(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(key);
+  return found != by_key_.end() && is_complete(*found->second);
 }
 
 bool PlanTable::has_room_for_graph() const { return budget_.used() < limits_.bytes; }
@@ -37,7 +56,7 @@ PlanTable::Choice PlanTable::choose(const std::string& key) {
   // The lowest lane wins a tie, so that a lone caller needs only one.
   const auto load = [](const auto& graph) { return graph ? graph->lane.load.load() : INT_MAX; };
   const auto& best = *std::ranges::min_element(plan.graphs, {}, load);
-  const bool wants_graph = load(best) > 0 && std::ranges::count(plan.graphs, nullptr) > 0 &&
+  const bool wants_graph = load(best) > 0 && !is_complete(plan) &&
                            ++plan.crowded >= kCrowdedBeforeGraph << (2 * plan.failures) &&
                            has_room_for_graph();
   return {Seat(best), wants_graph};

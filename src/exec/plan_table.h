@@ -41,6 +41,7 @@ class PlanTable {
  public:
   struct Limits {
     std::size_t lanes = 0;
+    std::size_t lanes_for_heavy_plans = 0;
     std::size_t plans = 0;
     std::size_t bytes = 0;  ///< No plan or graph is added that would take the budget past this.
   };
@@ -59,6 +60,8 @@ class PlanTable {
 
   /// One for each lane, null where it has no graph.
   std::vector<std::shared_ptr<const Replay>> graphs_of(const std::string& key) const;
+  /// Whether the plan is on as many lanes as it should be.
+  bool is_complete(const std::string& key) const;
   bool has_room_for_graph() const;
   /// Drops the least recently used plan, if there is no room for another. Returns whether it did.
   bool evict_if_full();
@@ -87,6 +90,7 @@ class PlanTable {
     unsigned failures = 0;
   };
 
+  bool is_complete(const Plan& plan) const;
   bool is_full() const;
   Candidates::Standing standing() const;
 

@@ -10,6 +10,12 @@
 namespace ortlane {
 namespace {
 
+// As many as the GPU has hardware queues by default. Each is made when callers first need it.
+constexpr std::size_t kDefaultLanes = 8;
+// More would only make the batches smaller, and each needs a graph for every bucket.
+constexpr std::size_t kLanesForBatches = 4;
+// One fills the gaps between the other's kernels.
+constexpr std::size_t kLanesForHeavyPlans = 2;
 // A session holds about 100 MB of library workspaces that no allocator of ours sees.
 constexpr std::size_t kMaxSealedPlans = 32;
 constexpr std::size_t kMaxSharedPlans = 256;
@@ -17,12 +23,14 @@ constexpr int kAttemptsWhenAsked = 3;
 // A model that has no plan after this many refused shapes will refuse the rest too.
 constexpr int kRefusalsToGiveUp = 3;
 
-PlanTable::Limits limits_for(const Stage& stage, const Resources& resources, std::size_t lanes) {
+PlanTable::Limits limits_for(const Stage& stage, const Resources& resources,
+                             const Options& options) {
   const std::size_t limit = resources.budget->limit();
   const std::size_t weights = resources.budget->used();
   const std::size_t rest = (limit > 0 ? limit : resources.device.total_bytes()) - weights;
   // Some is left for eager runs and results, and without a limit for the GPU's other users.
-  return {lanes, stage.capture_rules().sealed ? kMaxSealedPlans : kMaxSharedPlans,
+  return {lanes_for(options), options.lanes > 0 ? lanes_for(options) : kLanesForHeavyPlans,
+          stage.capture_rules().sealed ? kMaxSealedPlans : kMaxSharedPlans,
           weights + (limit > 0 ? rest / 4 * 3 : rest / 2)};
 }
 
@@ -30,13 +38,19 @@ bool sessions_are_changing() { return !std::unique_lock(capture_lock(), std::try
 
 }  // namespace
 
-Planner::Planner(Stage& stage, Resources& resources, Graphs mode, std::size_t lanes)
+std::size_t lanes_for(const Options& options) {
+  if (options.lanes > 0) return options.lanes;
+  return options.max_batch > 0 ? kLanesForBatches : kDefaultLanes;
+}
+
+Planner::Planner(Stage& stage, Resources& resources, const Options& options)
     : stage_(stage),
       resources_(resources),
-      mode_(mode),
-      lanes_(lanes),
-      table_(*resources.budget, limits_for(stage, resources, lanes)) {
-  const std::string blocker = mode == Graphs::off ? "graphs is off" : stage.capture_rules().blocker;
+      mode_(options.graphs),
+      lanes_(lanes_for(options)),
+      table_(*resources.budget, limits_for(stage, resources, options)) {
+  const std::string blocker =
+      mode_ == Graphs::off ? "graphs is off" : stage.capture_rules().blocker;
   if (blocker.empty()) return;
   given_up_ = true;
   fall_back("model", blocker);
@@ -86,12 +100,12 @@ Seat Planner::seat(const std::string& key, const Request& request) {
 
 bool Planner::warm_up(const std::string& key, const Request& request) {
   const std::lock_guard planning(planning_);
-  const auto missing = [&] {
-    return static_cast<std::size_t>(std::ranges::count(table_.graphs_of(key), nullptr));
-  };
-  if (missing() == lanes_.size() && !add_graph(key, request, Urgency::now)) return false;
+  const bool is_new =
+      std::ranges::none_of(table_.graphs_of(key), [](const auto& graph) { return !!graph; });
+  if (is_new && !add_graph(key, request, Urgency::now)) return false;
   try {
-    while (missing() > 0 && table_.has_room_for_graph() && add_graph(key, request, Urgency::now)) {
+    while (!table_.is_complete(key) && table_.has_room_for_graph() &&
+           add_graph(key, request, Urgency::now)) {
     }
   } catch (const AllocationError&) {
     trim_lanes();  // The lanes that fit are enough.

@@ -13,12 +13,15 @@
 
 namespace ortlane {
 
+/// The lanes on a GPU: those asked for, or else the default.
+std::size_t lanes_for(const Options& options);
+
 /// Makes a stage's plans, and finds each request its graph. A graph is made on the thread of the
 /// request that needs it, one at a time, while other requests carry on.
 class Planner {
  public:
-  /// Throws if `mode` requires graphs and the stage can have none.
-  Planner(Stage& stage, Resources& resources, Graphs mode, std::size_t lanes);
+  /// Throws if the options require graphs and the stage can have none.
+  Planner(Stage& stage, Resources& resources, const Options& options);
 
   /// The request's plan key, or an empty string if it can only run eagerly.
   std::string key_for(const Request& request);

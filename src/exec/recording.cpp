@@ -166,8 +166,8 @@ class Recording {
     scratch.device = replay_.lane.scratch();
     const Arena::Lease inputs(scratch.device, replay_.inputs.bytes);
     const Arena::Lease outputs(scratch.device, replay_.outputs.bytes);
-    replay_.memory.keep_addresses(inputs);
-    replay_.memory.keep_addresses(outputs);
+    replay_.memory.keep_addresses(inputs, replay_.inputs.bytes);
+    replay_.memory.keep_addresses(outputs, replay_.outputs.bytes);
     replay_.input_buffer = inputs.data();
     replay_.output_buffer = outputs.data();
 

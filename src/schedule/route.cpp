@@ -2,22 +2,10 @@
 
 #include <algorithm>
 
+#include "exec/planner.h"
 #include "schedule/padder.h"
 
 namespace ortlane {
-namespace {
-
-// More lanes would only make the batches smaller, and each needs a graph for every bucket.
-constexpr int kLanesForBatches = 4;
-
-}  // namespace
-
-Options with_lanes_for_batches(Options options, const Circuit& circuit) {
-  if (options.max_batch > 0 && options.lanes == 0 && circuit.device() != nullptr) {
-    options.lanes = kLanesForBatches;
-  }
-  return options;
-}
 
 Route::Route(std::unique_ptr<Runner> runner, const Signature& signature,
              const Arrangement& arrangement, const Porter& porter, const Options& options)
@@ -30,7 +18,7 @@ Route::Route(std::unique_ptr<Runner> runner, const Signature& signature,
                     .padding = arrangement.padding,
                     .buckets = Buckets(options, rows->fixed_rows, porter.device() != nullptr),
                     .porter = porter};
-    const std::size_t lanes = options.lanes > 0 ? options.lanes : concurrency;
+    const std::size_t lanes = porter.device() != nullptr ? lanes_for(options) : concurrency;
     auto batcher =
         std::make_unique<Batcher>(std::move(runner_), std::move(packing), options, lanes);
     batcher_ = batcher.get();

@@ -42,7 +42,4 @@ class Route {
   std::shared_ptr<Dispatcher> dispatcher_;
 };
 
-/// `options`, with the lanes chosen that a route for a circuit on a GPU needs.
-Options with_lanes_for_batches(Options options, const Circuit& circuit);
-
 }  // namespace ortlane

@@ -100,6 +100,17 @@ TEST_P(OnGpu, MemoryFollowsTheLanesNotTheThreads) {
   EXPECT_LE(subject.model.stats().peak_device_bytes, 18 * kMiB);
 }
 
+TEST_P(OnGpu, APlanThatFillsTheGpuTakesTwoLanesUnlessMoreAreAskedFor) {
+  const auto graphs_for = [&](std::int64_t rows, int lanes) {
+    const Model model = open("row_max", {.lanes = lanes}).model;
+    model.warm_up({{"x", zero_tensor(DType::float32, {rows, 4096})}});
+    return model.report().plans.at(0).graphs;
+  };
+  EXPECT_EQ(graphs_for(1, 0), 8);
+  EXPECT_EQ(graphs_for(4096, 0), 2);
+  EXPECT_EQ(graphs_for(4096, 3), 3);
+}
+
 TEST_P(OnGpu, HeldResultsDoNotPinMemoryWithoutBound) {
   const Subject subject = open("affine", {.lanes = 1});
   const Inputs inputs{{"x", floats({1, 4 * kMiB})}};
