@@ -27,9 +27,20 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)  # GCC bug 105329: false alarms on joining strings.
 endif()
 if(ORTLANE_SANITIZE)
-  add_compile_options(-fsanitize=${ORTLANE_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_compile_options(-fsanitize=${ORTLANE_SANITIZE} -fno-sanitize-recover=all -g1 -O0)
   add_link_options(-fsanitize=${ORTLANE_SANITIZE})
 endif()
+
+# Saves a third of a build. The tests' own build goes without, so that a missing include fails there,
+# and because clang-tidy cannot read GCC's precompiled headers.
+function(ortlane_precompile target)
+  if(ORTLANE_SANITIZE OR NOT ORTLANE_BUILD_TESTS)
+    foreach(header algorithm array atomic chrono complex condition_variable filesystem functional list
+                   map memory mutex optional set span string thread variant vector ${ARGN})
+      target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+    endforeach()
+  endif()
+endfunction()
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)

@@ -11,6 +11,8 @@ target_link_libraries(ortlane_objects
   PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash)
 
+ortlane_precompile(ortlane_objects)
+
 add_library(ortlane_internal STATIC)
 target_link_libraries(ortlane_internal PUBLIC ortlane_objects)
 
