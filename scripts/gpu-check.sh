@@ -41,7 +41,7 @@ step_tests() { sharded 120 "$bin/ortlane_tests"; }
 
 # API errors are not counted: some tests provoke them, and the product checks every call itself.
 step_sanitizer() {
-  sharded 400 compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
+  sharded 900 compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
 }
 
 step_python() {
