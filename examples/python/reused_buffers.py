@@ -13,7 +13,7 @@ y = model.buffer((8, 4), np.float32)
 with model.slot({"x": (8, 4)}) as slot:
     x = slot.inputs["x"]
     for call in range(100):
-        x.flat = range(call, call + x.size)
+        x[:] = np.arange(call, call + x.size).reshape(x.shape)
         slot.run(into={"y": y})
         assert (y == 2 * x + 1).all()
 print(f"100 calls through the same two buffers; the last y[0] is {y[0, 0]:g}")
