@@ -4,6 +4,7 @@ project(ortlane VERSION 0.1.0 LANGUAGES CXX)
 option(ORTLANE_BUILD_CLI "Build the ortlane command" ON)
 option(ORTLANE_BUILD_PYTHON "Build the Python package, into python/ in the build folder" OFF)
 option(ORTLANE_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(ORTLANE_UNITY "Compile each folder as one file. Turn it off for an editor's index" ON)
 option(ORTLANE_WERROR "Make warnings errors" OFF)
 set(ORTLANE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -31,17 +32,7 @@ if(ORTLANE_SANITIZE)
   add_link_options(-fsanitize=${ORTLANE_SANITIZE})
 endif()
 
-# Saves a third of a build. The tests' own build goes without, so that a missing include fails there,
-# and because clang-tidy cannot read GCC's precompiled headers.
-function(ortlane_precompile target)
-  if(ORTLANE_SANITIZE OR NOT ORTLANE_BUILD_TESTS)
-    foreach(header algorithm array atomic chrono complex condition_variable filesystem functional list
-                   map memory mutex optional set span string thread variant vector ${ARGN})
-      target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
-    endforeach()
-  endif()
-endfunction()
-
+include(cmake/Unity.cmake)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 find_package(Threads REQUIRED)

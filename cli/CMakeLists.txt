@@ -5,6 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ortlane_cli ${sources})
 set_target_properties(ortlane_cli PROPERTIES OUTPUT_NAME ortlane)
 target_link_libraries(ortlane_cli PRIVATE ortlane_io ortlane_tools ortlane_deps::cli11 ortlane_deps::json)
+ortlane_unite(ortlane_cli APART main.cpp)
 install(TARGETS ortlane_cli)
 
 # miniz comes only as a shared library. A private copy lets the command outlive the dependency

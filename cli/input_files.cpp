@@ -12,8 +12,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 std::vector<Port> feeds_of(const Model& model) {
   std::vector<Port> ports = model.inputs();
   const auto& initializers = model.overridable_initializers();

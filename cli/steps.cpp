@@ -9,8 +9,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 /// One step of such a type need not start on a byte.
 bool is_packed(DType dtype) { return dtype != DType::string && bit_width(dtype) < 8; }
 

@@ -1,7 +1,6 @@
 # The library's code. The command and the tests link it whole, to reach what libortlane hides.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     core/*.cpp platform/*.cpp cache/*.cpp onnx/*.cpp device/*.cpp runtime/*.cpp weights/*.cpp
-     exec/*.cpp kernels/*.cpp rows/*.cpp schedule/*.cpp api/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/(io|tools)/[^/]*$")
 # Of the tensor files' code it needs only the conversion of numbers, for `constants`.
 add_library(ortlane_objects OBJECT ${sources} io/convert.cpp io/numbers.cpp io/small_floats.cpp)
 include(kernels/Preprocessors.cmake)
@@ -11,7 +10,7 @@ target_link_libraries(ortlane_objects
   PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash)
 
-ortlane_precompile(ortlane_objects)
+ortlane_unite(ortlane_objects APART core/text.cpp)
 
 add_library(ortlane_internal STATIC)
 target_link_libraries(ortlane_internal PUBLIC ortlane_objects)

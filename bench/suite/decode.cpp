@@ -14,7 +14,7 @@ using State = std::map<std::string, std::string>;
 // Of the decoder that bench/models.py generates.
 constexpr int kLayers = 4;
 constexpr std::int64_t kHeads = 4;
-constexpr std::int64_t kWidth = 256;
+constexpr std::int64_t kDecoderWidth = 256;
 
 State caches() {
   State state;
@@ -30,9 +30,10 @@ State caches() {
 class Passage {
  public:
   Passage(const RunFunction& plain, const State& state, std::size_t length, std::uint64_t seed)
-      : start_{{"encoded", random_tensor(DType::float32, {1, 32, kWidth}, seed)}} {
+      : start_{{"encoded", random_tensor(DType::float32, {1, 32, kDecoderWidth}, seed)}} {
     for (const auto& [input, output] : state) {
-      start_.emplace_back(input, Tensor::empty(DType::float32, {1, kHeads, 0, kWidth / kHeads}));
+      start_.emplace_back(input,
+                          Tensor::empty(DType::float32, {1, kHeads, 0, kDecoderWidth / kHeads}));
     }
     Inputs fed = start_;
     for (std::int64_t token = 0; tokens_.size() < length;) {

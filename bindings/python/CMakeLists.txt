@@ -9,6 +9,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(ortlane_python STABLE_ABI NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS
                     NB_DOMAIN ortlane ${sources})
 target_link_libraries(ortlane_python PRIVATE ortlane Python::NumPy ortlane_deps::dlpack)
+ortlane_unite(ortlane_python)
 # nanobind's own sources are not written for our warnings.
 get_target_property(nanobind_library ortlane_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")

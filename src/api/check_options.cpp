@@ -8,7 +8,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 constexpr int kMaxLanes = 64;
 constexpr std::int64_t kMaxBatch = 1 << 20;
 constexpr std::chrono::hours kMaxDelay(1);

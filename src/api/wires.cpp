@@ -8,8 +8,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 /// A port of one of the models.
 struct End {
   std::size_t model = 0;

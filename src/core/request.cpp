@@ -7,8 +7,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 std::string list_names(const std::vector<Port>& ports) {
   std::vector<std::string> names;
   names.reserve(ports.size());

@@ -21,6 +21,8 @@ std::string format(fmt::format_string<const Args&...> pattern, const Args&... ar
   return format_arguments(pattern.str, fmt::make_format_args(args...));
 }
 
+inline constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
+
 template <class... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> pattern,
                        const Args&... args) {

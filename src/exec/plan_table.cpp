@@ -11,7 +11,7 @@ constexpr std::uint64_t kCrowdedBeforeGraph = 4;
 // A plan is heavy if it has a tensor that outgrows the GPU's cache. Its kernels then fill the GPU,
 // and more of them side by side only evict each other's data.
 constexpr std::size_t kHeavyTensorBytes = std::size_t{64} << 20U;
-constexpr unsigned kMaxBackOff = 16;
+constexpr unsigned kMaxLaneBackOff = 16;
 
 }  // namespace
 
@@ -114,7 +114,7 @@ void PlanTable::note_failure(const std::string& key, bool for_good) {
   if (const auto found = by_key_.find(key); found != by_key_.end()) {
     Plan& plan = *found->second;
     plan.crowded = 0;
-    plan.failures = for_good ? kMaxBackOff : std::min(plan.failures + 1, kMaxBackOff);
+    plan.failures = for_good ? kMaxLaneBackOff : std::min(plan.failures + 1, kMaxLaneBackOff);
   } else if (for_good) {
     candidates_.refuse(key);
   } else {

@@ -6,3 +6,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(convert|numbers|small_floats)\\.cpp$")  # In the library.
 add_library(ortlane_io STATIC ${sources})
 target_link_libraries(ortlane_io PUBLIC ortlane_internal PRIVATE ortlane_deps::json ortlane_deps::miniz)
+ortlane_unite(ortlane_io)

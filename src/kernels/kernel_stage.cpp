@@ -12,8 +12,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 /// Within a chain, a feed may be another stage's result, which nothing has checked.
 void check_feed(const Port& port, FeedRole role, const TensorView& feed) {
   const auto fits = [](const Dimension& declared, std::int64_t size) {

@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint32_t kDims = 1;
 constexpr std::uint32_t kDataType = 2;
 constexpr std::uint32_t kFloatData = 4;
-constexpr std::uint32_t kName = 8;
+constexpr std::uint32_t kTensorName = 8;
 constexpr std::uint32_t kRawData = 9;
 constexpr std::uint32_t kDoubleData = 10;
 constexpr std::uint32_t kExternalData = 13;
@@ -43,7 +43,7 @@ StoredTensor::StoredTensor(FileFields& fields, Extent message) {
       shape_.push_back(static_cast<std::int64_t>(field->integer));
     } else if (field->number == kDataType) {
       dtype_ = static_cast<DType>(field->integer);
-    } else if (field->is_bytes(kName)) {
+    } else if (field->is_bytes(kTensorName)) {
       name_ = fields.text(field->content);
     } else if (field->is_bytes(kExternalData)) {
       read_external_entry(fields, field->content);
@@ -134,7 +134,7 @@ std::string encode_tensor(const Weight& weight, const std::string& data_fields) 
   std::string tensor;
   for (const auto size : weight.shape) tensor += wire::integer_field(kDims, size);
   return tensor + wire::integer_field(kDataType, static_cast<std::uint64_t>(weight.dtype)) +
-         wire::bytes_field(kName, weight.name) + data_fields;
+         wire::bytes_field(kTensorName, weight.name) + data_fields;
 }
 
 std::string inline_data(const Weight& weight) {

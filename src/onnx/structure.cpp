@@ -18,7 +18,7 @@ constexpr std::uint32_t kModelGraph = 7;  // A second one is merged into the fir
 constexpr std::uint32_t kGraphNode = 1;
 constexpr std::uint32_t kGraphInitializer = 5;
 constexpr std::uint32_t kGraphInput = 11;
-constexpr std::uint32_t kName = 1;  // Of a node's input, an attribute, and a graph's port.
+constexpr std::uint32_t kOwnName = 1;  // Of a node's input, an attribute, and a graph's port.
 constexpr std::uint32_t kNodeOutput = 2;
 constexpr std::uint32_t kNodeOperator = 4;
 constexpr std::uint32_t kNodeAttribute = 5;
@@ -99,7 +99,7 @@ class Rewriter {
     std::string first_nodes;
     std::string rest;
     while (const auto field = fields_.next(message)) {
-      if (field->is_bytes(kName)) note_name(kind, field->content, depth);
+      if (field->is_bytes(kOwnName)) note_name(kind, field->content, depth);
       if (auto weight = lifts ? weight_in(*field, depth) : std::nullopt) {
         first_nodes += lift(std::move(*weight), depth);
         continue;
@@ -189,7 +189,7 @@ class Rewriter {
     if (depth != kMainGraphDepth) {
       // Subgraphs may use one name for different weights.
       const std::string unique = format("{} (subgraph weight {})", tensor.name(), lifted_.size());
-      node = bytes_field(kGraphNode, bytes_field(kName, unique) +
+      node = bytes_field(kGraphNode, bytes_field(kOwnName, unique) +
                                          bytes_field(kNodeOutput, tensor.name()) +
                                          bytes_field(kNodeOperator, "Identity"));
       structure_.used_names.insert(unique);
@@ -232,8 +232,8 @@ std::string Structure::with_weights_as_inputs() const {
     for (const auto size : weight.shape) shape += bytes_field(1, integer_field(1, size));
     const auto tensor =
         integer_field(1, static_cast<std::uint64_t>(weight.dtype)) + bytes_field(2, shape);
-    graph += bytes_field(kGraphInput,
-                         bytes_field(kName, weight.name) + bytes_field(2, bytes_field(1, tensor)));
+    graph += bytes_field(
+        kGraphInput, bytes_field(kOwnName, weight.name) + bytes_field(2, bytes_field(1, tensor)));
   }
   return skeleton + bytes_field(kModelGraph, graph);
 }

@@ -13,8 +13,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 std::vector<int> axes_named(const Port& port, const std::string& name) {
   std::vector<int> axes;
   if (port.kind != Value::Kind::tensor || !port.shape || name.empty()) return axes;

@@ -8,8 +8,6 @@
 namespace ortlane {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 StateLink find_link(const Signature& signature, const std::string& input,
                     const std::string& output) {
   const StateLink link{find_feed(signature, input), find_output(signature, output)};

@@ -11,8 +11,6 @@ namespace {
 
 using wire::bytes_field;
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 // The numbers are those of onnx.proto.
 constexpr std::uint32_t kModelGraph = 7;
 constexpr std::uint32_t kGraphInitializer = 5;

@@ -19,7 +19,7 @@ namespace {
 using platform::File;
 
 // With two chunks each, these hold 64 MiB of pinned memory, whatever the model's size.
-constexpr int kMaxThreads = 16;
+constexpr int kMaxDeviceReaders = 16;
 // A smaller file is read in a moment either way, and is then in the page cache for the next load.
 constexpr std::uint64_t kMinDirectBytes = std::uint64_t{16} << 20U;
 
@@ -165,7 +165,7 @@ CuFileOutcome read_through_cufile(std::vector<Chunk>& chunks,
   if (theirs.empty()) return {};
   try {
     const cuda::CuFile api = start_cufile(device);
-    read_chunks(theirs, kMaxThreads, options,
+    read_chunks(theirs, kMaxDeviceReaders, options,
                 [&] { return std::make_unique<CuFileReader>(device, api); });
     chunks.erase(theirs.begin(), theirs.end());
     return {.route = api.route()};
@@ -201,8 +201,9 @@ LoadedWeights read_to_device(std::span<const Weight> weights, const std::shared_
   // Reads from a disk wait rather than compute, so they gain from more threads than cores.
   const bool waits = std::ranges::any_of(cold, [](const auto& file) { return file.second; });
   std::atomic<bool> read_directly = false;
-  read_chunks(chunks, waits ? kMaxThreads : std::min(platform::core_count(), kMaxThreads), options,
-              [&] { return std::make_unique<StagingReader>(budget, cold, read_directly); });
+  read_chunks(
+      chunks, waits ? kMaxDeviceReaders : std::min(platform::core_count(), kMaxDeviceReaders),
+      options, [&] { return std::make_unique<StagingReader>(budget, cold, read_directly); });
   if (loaded.route.empty()) loaded.route = read_directly ? "direct I/O" : "plain reads";
   if (!cufile.refusal.empty()) loaded.route += ", because " + cufile.refusal;
   return loaded;

@@ -8,7 +8,7 @@
 namespace ortlane {
 namespace {
 
-constexpr int kMaxThreads = 16;
+constexpr int kMaxHostReaders = 16;
 
 class HostReader final : public ChunkReader {
  public:
@@ -36,7 +36,7 @@ LoadedWeights read_to_host(std::span<const Weight> weights, const std::shared_pt
     loaded.tensors.push_back(
         {weight.name, Tensor::wrap(block->data(), weight.dtype, weight.shape, {}, block)});
   }
-  read_chunks(cut_into_chunks(weights, targets), std::min(platform::core_count(), kMaxThreads),
+  read_chunks(cut_into_chunks(weights, targets), std::min(platform::core_count(), kMaxHostReaders),
               options, [] { return std::make_unique<HostReader>(); });
   return loaded;
 }

@@ -8,7 +8,6 @@
 namespace ortlane::c {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 // No later version will be this large, so a size above it was never set.
 constexpr std::size_t kMaxOptionsBytes = 1024;
 

@@ -8,7 +8,7 @@
 using namespace ortlane;
 using namespace ortlane::c;
 
-namespace {
+namespace ortlane::c {
 
 class TagQueue {
  public:
@@ -36,7 +36,7 @@ class TagQueue {
   std::deque<std::uint64_t> tags_;
 };
 
-}  // namespace
+}  // namespace ortlane::c
 
 struct ortlane_completions {
   std::shared_ptr<TagQueue> queue = std::make_shared<TagQueue>();

@@ -88,7 +88,7 @@ void rotary_embedding(Step& step) {
   step.give(shape);
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kAttentionRules[] = {
     {"GRU LSTM RNN", recurrent},
     {"Attention", standard_attention},
     {"ms.Attention", packed_attention},
@@ -99,6 +99,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable attention_rules() { return kRules; }
+RuleTable attention_rules() { return kAttentionRules; }
 
 }  // namespace ortlane::rows

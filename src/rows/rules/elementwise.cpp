@@ -78,7 +78,7 @@ void dynamic_quantize(Step& step) {
   step.give({}, 2);
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kElementwiseRules[] = {
     {"Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr "
      "BitwiseXor Ceil Celu Clip Cos Cosh Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual "
      "HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul "
@@ -97,6 +97,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable elementwise_rules() { return kRules; }
+RuleTable elementwise_rules() { return kElementwiseRules; }
 
 }  // namespace ortlane::rows

@@ -251,7 +251,7 @@ void pad(Step& step) {
   step.give(shape);
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kIndexingRules[] = {
     {"Gather", gather},        {"GatherElements", gather_elements},
     {"GatherND", gather_nd},   {"Scatter ScatterElements", scatter_elements},
     {"ScatterND", scatter_nd}, {"OneHot", one_hot},
@@ -261,6 +261,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable indexing_rules() { return kRules; }
+RuleTable indexing_rules() { return kIndexingRules; }
 
 }  // namespace ortlane::rows

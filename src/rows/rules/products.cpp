@@ -111,7 +111,7 @@ void einsum(Step& step) {
   step.give(shape);
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kProductRules[] = {
     {"MatMul Gemm ms.FusedGemm ms.FusedMatMul ms.TransposeMatMul", gemm},
     {"MatMulInteger", [](Step& step) { quantized(step, 1, {3}); }},
     {"QLinearMatMul", [](Step& step) { quantized(step, 3, {4, 5}); }},
@@ -124,6 +124,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable product_rules() { return kRules; }
+RuleTable product_rules() { return kProductRules; }
 
 }  // namespace ortlane::rows

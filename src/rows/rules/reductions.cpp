@@ -104,7 +104,7 @@ void classic(Step& step) {
   step.give(scores, 1);
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kReductionRules[] = {
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSum ReduceSumSquare",
      reduce},
@@ -127,6 +127,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable reduction_rules() { return kRules; }
+RuleTable reduction_rules() { return kReductionRules; }
 
 }  // namespace ortlane::rows

@@ -140,13 +140,13 @@ void transpose(Step& step) {
   output.real = step.fact(0).real;
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kReshapingRules[] = {
     {"Reshape", reshape},     {"Flatten", flatten},     {"Squeeze", squeeze},
     {"Unsqueeze", unsqueeze}, {"Transpose", transpose},
 };
 
 }  // namespace
 
-RuleTable reshaping_rules() { return kRules; }
+RuleTable reshaping_rules() { return kReshapingRules; }
 
 }  // namespace ortlane::rows

@@ -114,7 +114,7 @@ void draw(Step& step) {
   if (step.op().ends_with("Like") || step.op() == "Bernoulli") step.give(step.shape(0));
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kSourceRules[] = {
     {"Constant", constant},
     {"Shape", shape_of},
     {"Size", size_of},
@@ -127,6 +127,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable source_rules() { return kRules; }
+RuleTable source_rules() { return kSourceRules; }
 
 }  // namespace ortlane::rows

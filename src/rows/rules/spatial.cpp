@@ -114,7 +114,7 @@ void resize(Step& step) {
   step.give(shape);
 }
 
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kSpatialRules[] = {
     {"Conv ConvInteger", [](Step& step) { step.give(convolved(step, 1)); }},
     {"QLinearConv", [](Step& step) { step.give(convolved(step, 3)); }},
     {"ms.FusedConv", fused_conv},
@@ -129,6 +129,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-RuleTable spatial_rules() { return kRules; }
+RuleTable spatial_rules() { return kSpatialRules; }
 
 }  // namespace ortlane::rows
