@@ -23,10 +23,10 @@ ProgressBar::~ProgressBar() {
 void ProgressBar::show(const LoadProgress& progress) {
   if (!platform::stderr_is_terminal()) return;
   shown_ = true;
-  if (progress.total_bytes == 0) return redraw(format("{}...", progress.step));
-  const std::string filled(kWidth * progress.done_bytes / progress.total_bytes, '#');
+  if (progress.total == 0) return redraw(format("{}...", progress.step));
+  const std::string filled(kWidth * progress.done / progress.total, '#');
   redraw(format("{} [{:<{}}] {} of {}", progress.step, filled, kWidth,
-                describe_bytes(progress.done_bytes), describe_bytes(progress.total_bytes)));
+                describe_bytes(progress.done), describe_bytes(progress.total)));
 }
 
 }  // namespace ortlane

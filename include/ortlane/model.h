@@ -72,6 +72,11 @@ class ORTLANE_API Model {
   /// The same, with generated values: floats in [-1, 1], integers 0 or 1.
   void warm_up_shapes(const Shapes& shapes = {}, const RunOptions& options = {}) const;
 
+  /// Times the settings that matter for inputs like these, each in a process of its own, and leaves
+  /// the fastest whose answers match in the cache, for later loads.
+  TuningReport tune(const Inputs& examples, const TuneOptions& options = {}) const;
+  TuningReport tune_shapes(const Shapes& shapes = {}, const TuneOptions& options = {}) const;
+
   /// Returns a test for whether `stream` has passed the work now queued on it. Device tensors of
   /// earlier calls on that stream may then be freed.
   std::function<bool()> mark(StreamHandle stream) const;

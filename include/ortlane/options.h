@@ -22,6 +22,7 @@ namespace ortlane {
 enum class Precision {
   automatic,  ///< As ONNX Runtime: on CUDA, float32 products use TF32.
   fp32,       ///< Full float32.
+  fp16,       ///< Computes in float16, but for sensitive operators. The ports keep their types.
 };
 
 enum class Graphs {
@@ -47,19 +48,34 @@ enum class DirectStorage {
   off,
 };
 
+/// The sizes that a dimension may take, and the one to be fastest at.
+struct DimensionRange {
+  std::int64_t min = 1;
+  std::int64_t opt = 1;
+  std::int64_t max = 1;
+};
+
 struct LoadProgress {
-  /// "optimizing", then "reading", then "opening". A load skips those that it does not need.
+  /// "optimizing", "reading", "building", then "opening". A load skips those that it does not need.
   std::string_view step;
-  std::uint64_t done_bytes = 0;  ///< Of the weights. Both are 0 except while reading.
-  std::uint64_t total_bytes = 0;
+  /// Bytes of weights while reading, engines of TensorRT while building, and else both 0.
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;
 };
 
 /// How a model is loaded. docs/options.md describes each field.
 struct ORTLANE_API Options {
-  std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
+  /// "auto", "cpu", "cuda" or "cuda:N". A list such as "cuda:0,cuda:1" puts a replica on each.
+  std::string device = "auto";
+  /// "auto" is the device's own: "cpu" or "cuda". Else "tensorrt", or another of ONNX Runtime's.
+  std::string provider = "auto";
+  std::filesystem::path provider_library{};  ///< A plugin that has the provider.
   std::map<std::string, std::string> provider_options{};
   Precision precision = Precision::automatic;
   Graphs graphs = Graphs::automatic;
+  int builder_level = 3;  ///< How hard TensorRT searches, from 0 to 5.
+  /// For TensorRT: named dimensions that neither `max_batch` nor `pad` gives a range.
+  std::map<std::string, DimensionRange> ranges{};
 
   int lanes = 0;                 ///< 0 chooses.
   int threads = 0;               ///< For each operator on the CPU. 0 leaves it to ONNX Runtime.
@@ -95,8 +111,14 @@ struct ORTLANE_API Options {
 
   std::map<std::string, std::int64_t> dimensions{};  ///< Fixes named dimensions at load.
   Optimization optimization = Optimization::all;
+  /// Switches our own rewrites of the graph on or off, by name. "all" stands for those not named.
+  std::map<std::string, bool> rewrites{};
+  bool use_tuning = true;  ///< Use the settings that tuning has left in the cache.
   std::vector<std::filesystem::path> custom_ops{};
   std::map<std::string, std::string> session_config{};
+
+  double verify = 0;  ///< The share of requests that are compared with plain ONNX Runtime.
+  std::filesystem::path trace{};  ///< Where to write a Chrome trace of the model's work.
 
   /// Sets a field from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE", and
   /// it and a list gain an entry with each call.
@@ -135,6 +157,18 @@ struct RunOptions {
   std::function<bool()> interrupted{};
   /// Held until a submitted request and its future have let go of `stream` and `into`.
   std::shared_ptr<void> owner{};
+};
+
+struct TuneProgress {
+  std::string_view candidate;  ///< The settings about to be tried.
+  int done = 0;
+  int total = 0;
+};
+
+struct TuneOptions {
+  std::chrono::nanoseconds budget = std::chrono::seconds(60);
+  /// Called on the tuning thread. False ends the search, which keeps its best so far.
+  std::function<bool(const TuneProgress&)> progress{};
 };
 
 struct TrimOptions {

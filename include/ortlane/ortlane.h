@@ -248,8 +248,8 @@ ortlane_error* ortlane_options_set_constant(ortlane_options* options, const char
 
 /* `step` is "optimizing", "reading" or "opening", and lasts for this call. The counts are 0 except
  * while reading. False fails the load as `ORTLANE_CANCELLED`. */
-typedef bool (*ortlane_progress_callback)(void* context, const char* step, uint64_t done_bytes,
-                                          uint64_t total_bytes);
+typedef bool (*ortlane_progress_callback)(void* context, const char* step, uint64_t done,
+                                          uint64_t total);
 /* The optional `progress` is called on the loading thread, until the load returns. */
 ortlane_error* ortlane_options_set_progress(ortlane_options* options,
                                             ortlane_progress_callback progress, void* context);

@@ -16,18 +16,26 @@ struct Field {
 };
 
 constexpr std::array kFields{
-    Field{{"device", "DEVICE", "auto, cpu, cuda or cuda:N"},
+    Field{{"device", "DEVICE", "auto, cpu, cuda or cuda:N, or a list such as cuda:0,cuda:1"},
           [](Options& to, const Setting& from) { to.device = from.text; }},
+    Field{{"provider", "NAME", "auto, tensorrt, or another provider of ONNX Runtime"},
+          [](Options& to, const Setting& from) { to.provider = from.text; }},
+    Field{{"provider_library", "LIBRARY", "A plugin that has the provider"},
+          [](Options& to, const Setting& from) { to.provider_library = from.text; }},
     Field{{"provider_options", "KEY=VALUE", "An option of ONNX Runtime's provider", true},
           [](Options& to, const Setting& from) { to.provider_options[from.key] = from.text; }},
-    Field{{"precision", "PRECISION", "auto (TF32 on CUDA) or fp32"},
+    Field{{"precision", "PRECISION", "auto (TF32 on CUDA), fp32 or fp16"},
           [](Options& to, const Setting& from) {
-            to.precision = from.choice<Precision>({"auto", "fp32"});
+            to.precision = from.choice<Precision>({"auto", "fp32", "fp16"});
           }},
     Field{{"graphs", "MODE", "When to capture CUDA graphs: auto, warmed, require or off"},
           [](Options& to, const Setting& from) {
             to.graphs = from.choice<Graphs>({"auto", "warmed", "require", "off"});
           }},
+    Field{{"builder_level", "N", "How hard TensorRT searches, from 0 to 5"},
+          [](Options& to, const Setting& from) { to.builder_level = from.small_count(); }},
+    Field{{"ranges", "DIMENSION=MIN,[OPT,]MAX", "The sizes that TensorRT builds for", true},
+          [](Options& to, const Setting& from) { to.ranges[from.key] = from.range(); }},
     Field{{"lanes", "N", "Requests that compute side by side; 0 chooses"},
           [](Options& to, const Setting& from) { to.lanes = from.small_count(); }},
     Field{{"threads", "N", "Threads for each operator on the CPU; 0 chooses"},
@@ -84,10 +92,18 @@ constexpr std::array kFields{
             to.optimization =
                 from.choice<Optimization>({"none", "basic", "extended", "layout", "all"});
           }},
+    Field{{"rewrites", "NAME=BOOL", "Switch one rewrite of the graph, or all, on or off", true},
+          [](Options& to, const Setting& from) { to.rewrites[from.key] = from.flag(); }},
+    Field{{"use_tuning", "BOOL", "Use the settings that tuning has left in the cache"},
+          [](Options& to, const Setting& from) { to.use_tuning = from.flag(); }},
     Field{{"custom_ops", "LIBRARY", "A library of custom operators", true},
           [](Options& to, const Setting& from) { to.custom_ops.emplace_back(from.text); }},
     Field{{"session_config", "KEY=VALUE", "A session config entry of ONNX Runtime", true},
           [](Options& to, const Setting& from) { to.session_config[from.key] = from.text; }},
+    Field{{"verify", "SHARE", "Compare this share of requests with plain ONNX Runtime"},
+          [](Options& to, const Setting& from) { to.verify = from.real(); }},
+    Field{{"trace", "FILE", "Write a Chrome trace of the model's work"},
+          [](Options& to, const Setting& from) { to.trace = from.text; }},
 };
 
 const Field& field_named(std::string_view name) {

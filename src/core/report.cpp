@@ -23,7 +23,9 @@ std::vector<std::pair<std::string_view, std::uint64_t>> Stats::items() const {
           {"pinned_bytes", pinned_bytes},
           {"batched_rows", batched_rows},
           {"padding_rows", padding_rows},
-          {"sequences", sequences}};
+          {"sequences", sequences},
+          {"verified_requests", verified_requests},
+          {"differing_requests", differing_requests}};
 }
 
 std::string Report::text() const {

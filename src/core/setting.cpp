@@ -121,6 +121,13 @@ std::vector<std::int64_t> Setting::sizes() const {
   return std::move(*values);
 }
 
+DimensionRange Setting::range() const {
+  const auto values = parse_all<std::int64_t>(split(text, ','));
+  if (!values || values->size() < 2 || values->size() > 3)
+    refuse("sizes such as 1,128 or 1,32,128");
+  return {values->front(), (*values)[1], values->back()};
+}
+
 std::optional<int> Setting::axis() const {
   if (text == "none") return std::nullopt;
   return whole<int>(*this, "an axis, counted from 0, or none");

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ortlane/options.h"
 #include "ortlane/preprocess.h"
 #include "ortlane/tensor.h"
 
@@ -27,6 +28,8 @@ struct Setting {
   std::int64_t count() const;
   /// "1,4,16".
   std::vector<std::int64_t> sizes() const;
+  /// "1,32,128", or "1,128", which is fastest at 128.
+  DimensionRange range() const;
   /// "1", or "none".
   std::optional<int> axis() const;
   double real() const;

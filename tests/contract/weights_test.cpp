@@ -371,10 +371,10 @@ TEST_P(Weights, ProgressIsReportedAndCanCancel) {
   write_file(folder / "model.onnx", adding(embedded(floats({kLength}))));
   std::vector<std::string> seen;
   load_file("model.onnx", {.cache_limit = 0, .progress = [&](const LoadProgress& now) {
-                             if (now.done_bytes == 0 || now.done_bytes == now.total_bytes) {
+                             if (now.done == 0 || now.done == now.total) {
                                seen.push_back(std::string(now.step) + " " +
-                                              std::to_string(now.done_bytes) + "/" +
-                                              std::to_string(now.total_bytes));
+                                              std::to_string(now.done) + "/" +
+                                              std::to_string(now.total));
                              }
                              return true;
                            }});

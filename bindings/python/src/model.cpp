@@ -82,7 +82,7 @@ PyModel load_watched(const nb::list& settings, nb::handle progress, const Load& 
       bool go_on = true;
       const bool raised = released.interrupted([&] {
         if (progress.is_none()) return;
-        go_on = !progress(to_str(now.step), now.done_bytes, now.total_bytes).is(Py_False);
+        go_on = !progress(to_str(now.step), now.done, now.total).is(Py_False);
       });
       return go_on && !raised;
     };

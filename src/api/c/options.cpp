@@ -60,7 +60,7 @@ ortlane_error* ortlane_options_set_progress(ortlane_options* options,
     callback = nullptr;
     if (progress == nullptr) return;
     callback = [=](const LoadProgress& now) {
-      return progress(context, std::string(now.step).c_str(), now.done_bytes, now.total_bytes);
+      return progress(context, std::string(now.step).c_str(), now.done, now.total);
     };
   });
 }

@@ -233,8 +233,8 @@ pub type ortlane_progress_callback = Option<
     unsafe extern "C" fn(
         context: *mut c_void,
         step: *const c_char,
-        done_bytes: u64,
-        total_bytes: u64,
+        done: u64,
+        total: u64,
     ) -> bool,
 >;
 

@@ -22,9 +22,9 @@ pub struct LoadProgress<'a> {
     /// "optimizing", then "reading", then "opening". A load skips those that it does not need.
     pub step: &'a str,
     /// Of the weights. It is 0 except while reading.
-    pub done_bytes: u64,
+    pub done: u64,
     /// Likewise.
-    pub total_bytes: u64,
+    pub total: u64,
 }
 
 type Progress = dyn Fn(LoadProgress<'_>) -> bool + Send + Sync;
@@ -276,13 +276,13 @@ impl Options {
 unsafe extern "C" fn report(
     context: *mut c_void,
     step: *const c_char,
-    done_bytes: u64,
-    total_bytes: u64,
+    done: u64,
+    total: u64,
 ) -> bool {
     // SAFETY: This is called only during the load in `apply`, on its thread.
     unsafe {
         let step = &CStr::from_ptr(step).to_string_lossy();
-        let now = LoadProgress { step, done_bytes, total_bytes };
+        let now = LoadProgress { step, done, total };
         Guarded::<&Progress>::call(context, |progress| progress(now)).unwrap_or(false)
     }
 }

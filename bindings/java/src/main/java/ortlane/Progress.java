@@ -7,7 +7,7 @@ public interface Progress {
    * Returns false to fail the load as {@link ErrorCode#CANCELLED}.
    *
    * @param step "optimizing", then "reading", then "opening". A load skips those it does not need.
-   * @param doneBytes of the weights. Both counts are 0 except while reading.
+   * @param done of the weights. Both counts are 0 except while reading.
    */
-  boolean proceed(String step, long doneBytes, long totalBytes);
+  boolean proceed(String step, long done, long total);
 }

@@ -47,9 +47,9 @@ final class ProgressUpcall implements AutoCloseable {
     arena.close();
   }
 
-  private boolean call(long context, long step, long doneBytes, long totalBytes) {
+  private boolean call(long context, long step, long done, long total) {
     try {
-      return Exit.during(() -> progress.proceed(Memory.ALL.getString(step), doneBytes, totalBytes));
+      return Exit.during(() -> progress.proceed(Memory.ALL.getString(step), done, total));
     } catch (Throwable failure) { // One that left an upcall would end the JVM.
       thrown = failure;
       return false;
