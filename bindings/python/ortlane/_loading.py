@@ -8,7 +8,7 @@ from ._options import Setting
 from ._packages import package_folders
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
-#: Gets the step, and the bytes done and in all. Returning False, or raising, ends the load.
+#: Gets the step, and the bytes or engines done and in all. False, or raising, ends the load.
 Progress = Callable[[str, int, int], object]
 
 _TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"

@@ -28,11 +28,17 @@ class Model(Runnable):
 
     Args:
         source: A path, or the file's bytes.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "cuda" or "cuda:N". A list of devices puts a replica on each.
+        provider: "auto" is the device's own. Else "tensorrt", or another of ONNX Runtime's.
+        provider_library: A plugin that has the provider.
         provider_options: Passed to ONNX Runtime's provider.
-        precision: "auto" is ONNX Runtime's: on CUDA, float32 products use TF32.
+        precision: "auto" is ONNX Runtime's: on CUDA, float32 products use TF32. "fp16" computes
+            in float16, but for sensitive operators, and keeps the ports' types.
         graphs: When to capture CUDA graphs. "warmed" captures only in `warm_up`, and is for
             programs whose other threads use CUDA.
+        builder_level: How hard TensorRT searches, from 0 to 5.
+        ranges: For a named dimension, the sizes that TensorRT builds for: (min, max), or
+            (min, opt, max).
         lanes: Requests that compute side by side. 0 chooses.
         threads: Threads for each operator on the CPU. 0 chooses.
         memory_limit: Device memory to use at most, as bytes or such as "2GiB". 0 is all of it.
@@ -53,12 +59,16 @@ class Model(Runnable):
         direct_storage: Whether weights go to the GPU through NVIDIA's cuFile.
         cache_dir: Where optimised graphs are kept.
         cache_limit: The cache's size at most, 8 GiB by default. 0 turns it off.
-        progress: Called while loading with the step, the bytes done and the bytes in all.
+        progress: Called while loading with the step, and the bytes or engines done and in all.
             Returning False cancels the load, and so does an exception, which is passed on.
         dimensions: Fixes named dimensions at load.
         optimization: ONNX Runtime's graph optimisation level.
+        rewrites: Switches ortlane's own rewrites of the graph on or off, by name or as "all".
+        use_tuning: Whether to use the settings that tuning has left in the cache.
         custom_ops: Libraries of custom operators.
         session_config: ONNX Runtime's session config entries.
+        verify: The share of requests that are compared with plain ONNX Runtime.
+        trace: Where to write a Chrome trace of the model's work.
     """
 
     __module__ = "ortlane"
@@ -69,10 +79,14 @@ class Model(Runnable):
         self,
         source: Source,
         *,
-        device: str = "auto",
+        device: str | Sequence[str] = "auto",
+        provider: str = "auto",
+        provider_library: _Path | None = None,
         provider_options: Mapping[str, object] | None = None,
-        precision: Literal["auto", "fp32"] = "auto",
+        precision: Literal["auto", "fp32", "fp16"] = "auto",
         graphs: Literal["auto", "warmed", "require", "off"] = "auto",
+        builder_level: int = 3,
+        ranges: Mapping[str, Sequence[int]] | None = None,
         lanes: int = 0,
         threads: int = 0,
         memory_limit: int | str = 0,
@@ -96,14 +110,22 @@ class Model(Runnable):
         progress: Progress | None = None,
         dimensions: Mapping[str, int] | None = None,
         optimization: Literal["none", "basic", "extended", "layout", "all"] = "all",
+        rewrites: Mapping[str, bool] | None = None,
+        use_tuning: bool = True,
         custom_ops: Sequence[_Path] | None = None,
         session_config: Mapping[str, object] | None = None,
+        verify: float = 0,
+        trace: _Path | None = None,
     ) -> None:
         options = settings(
-            device=device,
+            device=[device],  # One setting, even for a list of devices.
+            provider=provider,
+            provider_library=provider_library,
             provider_options=provider_options,
             precision=precision,
             graphs=graphs,
+            builder_level=builder_level,
+            ranges=ranges,
             lanes=lanes,
             threads=threads,
             memory_limit=memory_limit,
@@ -126,8 +148,12 @@ class Model(Runnable):
             cache_limit=cache_limit,
             dimensions=dimensions,
             optimization=optimization,
+            rewrites=rewrites,
+            use_tuning=use_tuning,
             custom_ops=custom_ops,
             session_config=session_config,
+            verify=verify,
+            trace=trace,
         )
         self._adopt(load(source, options, progress), when_full)
 

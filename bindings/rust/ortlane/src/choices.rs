@@ -30,6 +30,8 @@ choice! {
         Auto = "auto",
         /// Full float32.
         Fp32 = "fp32",
+        /// Computes in float16, but for sensitive operators. The ports keep their types.
+        Fp16 = "fp16",
     }
 }
 

@@ -1,5 +1,6 @@
 use std::ffi::{CStr, OsStr, OsString, c_char, c_void};
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,9 +20,9 @@ use crate::tensor::Tensor;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LoadProgress<'a> {
-    /// "optimizing", then "reading", then "opening". A load skips those that it does not need.
+    /// "optimizing", "reading", "building", then "opening". A load skips some.
     pub step: &'a str,
-    /// Of the weights. It is 0 except while reading.
+    /// Bytes of weights while reading, engines of TensorRT while building, and else 0.
     pub done: u64,
     /// Likewise.
     pub total: u64,
@@ -63,6 +64,21 @@ impl Options {
         self.field("device", device)
     }
 
+    /// Puts a replica on each.
+    pub fn devices(self, devices: impl IntoIterator<Item = Device>) -> Self {
+        self.field("device", list(devices))
+    }
+
+    /// "tensorrt", or another of ONNX Runtime's. Without it, the device's own is used.
+    pub fn provider(self, name: &str) -> Self {
+        self.set("provider", name)
+    }
+
+    /// A plugin that has the provider.
+    pub fn provider_library(self, library: impl AsRef<Path>) -> Self {
+        self.set("provider_library", library.as_ref())
+    }
+
     /// An option of ONNX Runtime's provider.
     pub fn provider_option(self, key: &str, value: &str) -> Self {
         self.entry("provider_options", key, value)
@@ -76,6 +92,16 @@ impl Options {
     /// When CUDA graphs are captured.
     pub fn graphs(self, graphs: Graphs) -> Self {
         self.field("graphs", graphs)
+    }
+
+    /// How hard TensorRT searches, from 0 to 5.
+    pub fn builder_level(self, level: u8) -> Self {
+        self.field("builder_level", level)
+    }
+
+    /// The sizes of a named dimension that TensorRT builds for, and the one to be fastest at.
+    pub fn range(self, dimension: &str, sizes: RangeInclusive<usize>, opt: usize) -> Self {
+        self.entry("ranges", dimension, list([*sizes.start(), opt, *sizes.end()]))
     }
 
     /// Requests that compute side by side.
@@ -205,6 +231,16 @@ impl Options {
         self.field("optimization", level)
     }
 
+    /// Switches one of ortlane's own rewrites of the graph, or "all" those not named.
+    pub fn rewrite(self, name: &str, on: bool) -> Self {
+        self.entry("rewrites", name, on)
+    }
+
+    /// Whether to use the settings that tuning has left in the cache.
+    pub fn use_tuning(self, on: bool) -> Self {
+        self.field("use_tuning", on)
+    }
+
     /// Adds a library of custom operators.
     pub fn custom_ops(self, library: impl AsRef<Path>) -> Self {
         self.set("custom_ops", library.as_ref())
@@ -213,6 +249,16 @@ impl Options {
     /// A session config entry of ONNX Runtime.
     pub fn session_config(self, key: &str, value: &str) -> Self {
         self.entry("session_config", key, value)
+    }
+
+    /// The share of requests that are compared with plain ONNX Runtime.
+    pub fn verify(self, share: f64) -> Self {
+        self.field("verify", share)
+    }
+
+    /// Where to write a Chrome trace of the model's work.
+    pub fn trace(self, file: impl AsRef<Path>) -> Self {
+        self.set("trace", file.as_ref())
     }
 
     /// Sets any option from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE".

@@ -68,6 +68,10 @@ stats! {
     padding_rows,
     /// Open now.
     sequences,
+    /// Those that `verify` compared with plain ONNX Runtime.
+    verified_requests,
+    /// Those of them whose answers differed.
+    differing_requests,
 }
 
 impl Stats {

@@ -20,7 +20,9 @@ public final class Options {
   public enum Precision {
     /** As ONNX Runtime: on CUDA, float32 products use TF32. */
     AUTO,
-    FP32
+    FP32,
+    /** Computes in float16, but for sensitive operators. The ports keep their types. */
+    FP16
   }
 
   /** When a shape's CUDA graph is captured. */
@@ -107,6 +109,21 @@ public final class Options {
       return set("device", device);
     }
 
+    /** Puts a replica on each. */
+    public Builder devices(String... devices) {
+      return device(String.join(",", devices));
+    }
+
+    /** "auto" is the device's own. Else "tensorrt", or another of ONNX Runtime's. */
+    public Builder provider(String name) {
+      return set("provider", name);
+    }
+
+    /** A plugin that has the provider. */
+    public Builder providerLibrary(Path library) {
+      return set("provider_library", library);
+    }
+
     public Builder providerOption(String key, String value) {
       return put("provider_options", key, value);
     }
@@ -117,6 +134,16 @@ public final class Options {
 
     public Builder graphs(Graphs graphs) {
       return set("graphs", graphs);
+    }
+
+    /** How hard TensorRT searches, from 0 to 5. */
+    public Builder builderLevel(int level) {
+      return set("builder_level", level);
+    }
+
+    /** The sizes of a named dimension that TensorRT builds for, and the one to be fastest at. */
+    public Builder range(String dimension, long min, long opt, long max) {
+      return put("ranges", dimension, join(new long[] {min, opt, max}));
     }
 
     /** Requests that compute side by side. 0 chooses. */
@@ -245,6 +272,16 @@ public final class Options {
       return set("optimization", level);
     }
 
+    /** Switches one of ortlane's own rewrites of the graph, or "all" those not named. */
+    public Builder rewrite(String name, boolean on) {
+      return put("rewrites", name, on);
+    }
+
+    /** Whether to use the settings that tuning has left in the cache. */
+    public Builder useTuning(boolean use) {
+      return set("use_tuning", use);
+    }
+
     /** Adds a library of custom operators. */
     public Builder customOps(Path library) {
       return set("custom_ops", library);
@@ -252,6 +289,16 @@ public final class Options {
 
     public Builder sessionConfig(String key, String value) {
       return put("session_config", key, value);
+    }
+
+    /** The share of requests that are compared with plain ONNX Runtime. */
+    public Builder verify(double share) {
+      return set("verify", share);
+    }
+
+    /** Where to write a Chrome trace of the model's work. */
+    public Builder trace(Path file) {
+      return set("trace", file);
     }
 
     Builder set(String name, Object value) {

@@ -6,8 +6,8 @@ public interface Progress {
   /**
    * Returns false to fail the load as {@link ErrorCode#CANCELLED}.
    *
-   * @param step "optimizing", then "reading", then "opening". A load skips those it does not need.
-   * @param done of the weights. Both counts are 0 except while reading.
+   * @param step "optimizing", "reading", "building", then "opening". A load skips some.
+   * @param done bytes while reading, and engines while building. Else both counts are 0.
    */
   boolean proceed(String step, long done, long total);
 }

@@ -90,4 +90,12 @@ public record Stats(Map<String, Long> items) {
   public long sequences() {
     return items.get("sequences");
   }
+
+  public long verifiedRequests() {
+    return items.get("verified_requests");
+  }
+
+  public long differingRequests() {
+    return items.get("differing_requests");
+  }
 }
