@@ -62,8 +62,14 @@ examples: test-build
 	.venv/bin/pytest -q -s tests/process/test_first_examples.py
 	$(call each_language,examples)
 
-bench: test-build build/models/ocr.onnx build/models/chess.onnx
-	build/release/bin/ortlane_suite build/models $(DEVICE)
+bench: test-build build/models/ocr.onnx build/models/chess.onnx build/models/bert.onnx
+	bash -o pipefail -c 'build/release/bin/ortlane_suite build/models $(DEVICE) | tee build/bench.md'
+ifeq ($(DEVICE),cuda)
+	$(PIP) torch matplotlib
+	.venv/bin/python bench/plot_grid.py build/bench.md build/bench.svg
+	.venv/bin/python bench/torch_bench.py build/models
+	.venv/bin/python bench/kernel_profile.py build/models
+endif
 
 bench-bindings: test-build build/models/chess.onnx
 	build/release/bin/call_cost build/models/one_node.onnx $(DEVICE)
@@ -111,7 +117,10 @@ build/models/ocr.onnx: bench/models.py | .venv/.dev
 build/models/minilm.txt: tests/vectors/generate.py | build/models/ocr.onnx
 	.venv/bin/python $< minilm build/models
 
-build/models/chess.onnx: bench/models.py bench/speech.py | .venv/.dev
+build/models/chess.onnx: bench/models.py bench/net.py bench/speech.py | .venv/.dev
 	.venv/bin/python bench/models.py generate build/models
+
+build/models/bert.onnx: bench/net.py bench/transformer_nets.py | .venv/.dev
+	.venv/bin/python bench/models.py large build/models
 
 include $(wildcard bindings/*/*.mk)

@@ -1,6 +1,7 @@
 """Puts the benchmark models into a folder.
 
 Usage: models.py generate FOLDER   the models that are made here, with random weights, and audio
+       models.py large FOLDER      two more for benchmarks alone, which take 470 MB
        models.py fetch FOLDER      the published ones, which needs the network
 """
 
@@ -14,9 +15,11 @@ from typing import Any
 
 import numpy as np
 import onnx
+from net import Net
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from speech import write_speech
+from transformer_nets import bert, chess_transformer
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 # For each package, our name for each file that is taken from it.
@@ -27,55 +30,6 @@ PACKAGED = {
     },
 }
 HEADER = '<ir_version: 8, opset_import: ["": 17]>'
-
-
-class Net:
-    """Builds a float16 graph whose activations neither die out nor overflow."""
-
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[TensorProto] = []
-        self.random = np.random.default_rng(0)
-
-    def op(self, kind: str, *inputs: str, out: str = "", **attributes: Any) -> str:
-        name = f"{kind}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [out or name], name, **attributes))
-        return out or name
-
-    def constant(self, values: NDArray[Any]) -> str:
-        self.weights.append(numpy_helper.from_array(values, f"w{len(self.weights)}"))
-        return self.weights[-1].name
-
-    def weight_and_bias(self, shape: tuple[int, ...], gain: float) -> tuple[str, str]:
-        scale = gain * np.sqrt(2 / np.prod(shape[1:]))
-        weight = self.random.standard_normal(shape, dtype=np.float32) * scale
-        bias = self.random.standard_normal(shape[0]) * 0.02
-        return self.constant(weight.astype(np.float16)), self.constant(bias.astype(np.float16))
-
-    def conv(self, x: str, ins: int, outs: int, size: int, stride: int = 1, gain: float = 1) -> str:
-        weights = self.weight_and_bias((outs, ins, size, size), gain)
-        return self.op("Conv", x, *weights, pads=[size // 2] * 4, strides=[stride] * 2)
-
-    def dense(self, x: str, ins: int, outs: int, out: str = "") -> str:
-        return self.op("Gemm", x, *self.weight_and_bias((outs, ins), 0.7), out=out, transB=1)
-
-    def relu(self, x: str, out: str = "") -> str:
-        return self.op("Relu", x, out=out)
-
-    def model(self, inputs: dict[str, list[int]], outputs: dict[str, list[int]]) -> onnx.ModelProto:
-        def ports(sizes: dict[str, list[int]]) -> list[onnx.ValueInfoProto]:
-            return [
-                helper.make_tensor_value_info(name, TensorProto.FLOAT16, ["batch", *rest])
-                for name, rest in sizes.items()
-            ]
-
-        return self.with_ports(ports(inputs), ports(outputs))
-
-    def with_ports(
-        self, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
-    ) -> onnx.ModelProto:
-        graph = helper.make_graph(self.nodes, "net", inputs, outputs, self.weights)
-        return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
 
 def parse(graph: str, **weights: NDArray[Any]) -> onnx.ModelProto:
@@ -269,6 +223,11 @@ def generate(folder: Path) -> None:
     write_speech(folder / "speech.wav")
 
 
+def large(folder: Path) -> None:
+    onnx.save(chess_transformer(), folder / "chess_transformer.onnx")
+    onnx.save(bert(), folder / "bert.onnx")
+
+
 def fetch(folder: Path) -> None:
     from huggingface_hub import hf_hub_download
 
@@ -283,7 +242,8 @@ def fetch(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3 or sys.argv[1] not in ("generate", "fetch"):
+    commands = {"generate": generate, "large": large, "fetch": fetch}
+    if len(sys.argv) != 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
-    (generate if sys.argv[1] == "generate" else fetch)(Path(sys.argv[2]))
+    commands[sys.argv[1]](Path(sys.argv[2]))

@@ -8,7 +8,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,21 +17,9 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 import ortlane
-from numpy.typing import NDArray
+from timing import GPU_TOLERANCE, SMALL_CASES, Rival, distance, make_feeds, time_round
 
-Feed = dict[str, NDArray[Any]]
-Rival = Callable[[Feed], Any]
-
-FEEDS = 16
 ONE_NODE = '<ir_version: 10, opset_import: ["" : 21]> g (float[8] x) => (float[8] y) {y = Neg(x)}'
-SMALL_CASES = {
-    "chess": (16, 112, 8, 8),
-    "resnet": (1, 3, 224, 224),
-    "minilm": (1, 32),
-    "ocr": (1, 3, 48, 320),
-}
-# Relative to an output's largest value. It covers float16, TF32 and the choice of convolution.
-GPU_TOLERANCE = 2e-2
 
 
 @dataclass
@@ -49,33 +37,6 @@ def cases(device: str, models: Path | None) -> Iterator[Case]:
             yield Case(name, str(models / f"{name}.onnx"), shape, device)
 
 
-def make_input(port: ortlane.Port, shape: tuple[int, ...], random: np.random.Generator) -> Any:
-    if port.name == "input_ids":
-        return random.integers(1000, 20000, shape).astype(port.dtype)
-    if port.dtype == np.int64:
-        return np.full(shape, port.name == "attention_mask", np.int64)
-    return random.uniform(-1, 1, shape).astype(port.dtype)
-
-
-def distance(got: list[Any], wanted: list[Any]) -> float:
-    errors = [
-        np.abs(a.astype(np.float32) - b).max() / max(float(np.abs(b).max()), 1e-6)
-        for a, b in zip(got, wanted, strict=True)
-    ]
-    return float(np.max(errors))  # Unlike `max`, it passes a NaN on.
-
-
-def time_round(rival: Rival, feeds: list[Feed]) -> tuple[list[float], list[list[Any]]]:
-    """Microseconds for each call, and the answers."""
-    times, answers = [], []
-    for feed in feeds:
-        start = time.perf_counter_ns()
-        answer = rival(feed)
-        times.append((time.perf_counter_ns() - start) / 1000)
-        answers.append(list(answer.values()) if isinstance(answer, dict) else answer)
-    return times, answers
-
-
 def measure(case: Case, seconds: float) -> dict[str, Any]:
     provider = "CPUExecutionProvider" if case.device == "cpu" else "CUDAExecutionProvider"
     # First, because it loads the CUDA libraries that pip installed, which onnxruntime needs too.
@@ -89,11 +50,7 @@ def measure(case: Case, seconds: float) -> dict[str, Any]:
         "Model": lambda feed: model.run(feed),
         "InferenceSession": lambda feed: drop_in.run(None, feed),
     }
-    random = np.random.default_rng(0)
-    feeds = [
-        {port.name: make_input(port, case.shape, random) for port in model.inputs}
-        for _ in range(FEEDS)
-    ]
+    feeds = make_feeds(model, case.shape)
     wanted = time_round(rivals["onnxruntime"], feeds)[1]
     for rival in rivals.values():
         time_round(rival, feeds)

@@ -2,7 +2,8 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer python java rust bench load python-bench nodes ocr. All of them by default.
+#   Steps: tests sanitizer python java rust bench torch kernels load python-bench nodes ocr.
+#   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks.
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
@@ -37,6 +38,11 @@ generate_models() {
   [ -f "$ORTLANE_MODELS/speech.wav" ] || python3 bench/models.py generate "$ORTLANE_MODELS"
 }
 
+generate_all_models() {
+  generate_models
+  [ -f "$ORTLANE_MODELS/bert.onnx" ] || python3 bench/models.py large "$ORTLANE_MODELS"
+}
+
 step_tests() { sharded 120 "$bin/ortlane_tests"; }
 
 # API errors are not counted: some tests provoke them, and the product checks every call itself.
@@ -60,10 +66,13 @@ step_java() { ORTLANE_RUNTIME=$runtime timeout 120 "$ORTLANE_BUILD/java/run.sh";
 step_rust() { ORTLANE_RUNTIME=$runtime timeout 120 "$ORTLANE_BUILD/rust/run.sh"; }
 
 step_bench() {
-  generate_models
+  generate_all_models
   # shellcheck disable=SC2086
   ORTLANE_RUNTIME=$runtime timeout 550 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda ${PARTS:-}
 }
+
+step_torch() { generate_all_models && timeout 550 python3 bench/torch_bench.py "$ORTLANE_MODELS"; }
+step_kernels() { generate_all_models && timeout 200 python3 bench/kernel_profile.py "$ORTLANE_MODELS"; }
 
 # The models take 10 GB of disk.
 step_load() {
@@ -89,7 +98,7 @@ step_nodes() {
 
 step_ocr() { timeout 200 python3 bench/ocr_pages.py --device cuda; }
 
-[ $# -gt 0 ] || set -- tests sanitizer python java rust bench load python-bench nodes ocr
+[ $# -gt 0 ] || set -- tests sanitizer python java rust bench torch kernels load python-bench nodes ocr
 failed=()
 for step in "$@"; do
   echo "== $step"

@@ -9,41 +9,19 @@
 #include "parts.h"
 #include "platform/process.h"
 #include "tools/bench.h"
+#include "workloads.h"
 
 namespace ortlane {
 namespace {
 
 using namespace std::chrono_literals;
 
-Shapes tokens(std::int64_t batch, std::int64_t length) {
-  const Shape shape{batch, length};
-  return {{"input_ids", shape}, {"attention_mask", shape}, {"token_type_ids", shape}};
-}
-
-Shapes line(std::int64_t batch, std::int64_t width) { return {{"x", {batch, 3, 48, width}}}; }
-
-struct Workload {
-  std::string model;
-  Shapes small;
-  Shapes large;
-  double lone_target;
-};
-
-const std::vector<Workload>& workloads() {
-  static const std::vector<Workload> all{
-      {"chess", {{"planes", {16, 112, 8, 8}}}, {{"planes", {256, 112, 8, 8}}}, 2},
-      {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 1.5},
-      {"minilm", tokens(1, 32), tokens(64, 32), 2},
-      {"ocr", line(1, 320), line(16, 320), 2}};
-  return all;
-}
-
 class Calls {
  public:
   Calls(const Setup& setup, Table& table) : setup_(setup), table_(table) {}
 
   void small() {
-    for (const Workload& workload : workloads()) {
+    for (const Workload& workload : core_workloads()) {
       Bench bench = open(workload.model);
       const auto samples = bench.samples({workload.small});
       const auto expert = bench.expert(samples);
@@ -58,7 +36,7 @@ class Calls {
   }
 
   void large() {
-    for (const Workload& workload : workloads()) {
+    for (const Workload& workload : core_workloads()) {
       const Bench bench = open(workload.model);
       const auto samples = bench.samples({workload.large}, 1, 3);
       against_plain(workload.model + ", large", bench, samples, {1, 500ms}, 0.95);
@@ -104,6 +82,20 @@ class Calls {
       against_plain("minilm, 500 new shapes", bench, samples,
                     {.callers = callers, .each_once = true}, 0.95);
     }
+  }
+
+  /// Real text rarely repeats a width. The rival has the quickest search that keeps its speed.
+  void new_widths() {
+    std::vector<Shapes> shapes;
+    const int count = setup_.scaled(100, 10);
+    for (int step = 0; step < count; ++step) shapes.push_back(line(1, 160 + 8 * (step * 37 % 100)));
+    const Options heuristic{.provider_options = {{"cudnn_conv_algo_search", "HEURISTIC"}}};
+    const Options wanted = setup_.device != nullptr ? heuristic : Options();
+    const auto samples = open("ocr", wanted).samples(shapes, 1, 1);
+    const Bench bench = open("ocr", wanted);
+    const auto first = bench.samples({line(1, 152)}, 1, 1);
+    bench.model().run(first.front().inputs);
+    against_plain(format("ocr, {} new widths", count), bench, samples, {.each_once = true}, 10);
   }
 
   /// On the CPU, where a call may cost 5% or 5 µs more.
@@ -155,8 +147,8 @@ class Calls {
   }
 
  private:
-  Bench open(const std::string& model) const {
-    const Options options = setup_.options();
+  Bench open(const std::string& model, const Options& wanted = {}) const {
+    const Options options = setup_.options(wanted);
     const auto file = setup_.file(model);
     return {Model::load(file, options), file, options};
   }
@@ -195,6 +187,7 @@ void bench_large(const Setup& setup, Table& table) { Calls(setup, table).large()
 void bench_rotation(const Setup& setup, Table& table) { Calls(setup, table).rotation(); }
 void bench_eager(const Setup& setup, Table& table) { Calls(setup, table).eager(); }
 void bench_new_shapes(const Setup& setup, Table& table) { Calls(setup, table).new_shapes(); }
+void bench_new_widths(const Setup& setup, Table& table) { Calls(setup, table).new_widths(); }
 void bench_memory(const Setup& setup, Table& table) { Calls(setup, table).memory(); }
 void bench_overhead(const Setup& setup, Table& table) { Calls(setup, table).overhead(); }
 

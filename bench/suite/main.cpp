@@ -26,6 +26,9 @@ constexpr std::array kParts{
     Part{"calls", "eager", bench_eager},
     Part{"calls", "new_shapes", bench_new_shapes},
     Part{"calls", "memory", bench_memory},
+    Part{"field", "grid", bench_grid},
+    Part{"field", "start", bench_start},
+    Part{"field", "new_widths", bench_new_widths},
     Part{"cpu", "overhead", bench_overhead},
     Part{"batching", "positions", bench_positions},
     Part{"batching", "texts", bench_texts},
@@ -41,7 +44,7 @@ int usage() {
   say("Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [--quick] "
       "[--stride=N]\n"
       "  OPTION=VALUE  sets an option of ortlane's models, as in lanes=4\n"
-      "  --quick       shrinks batching and chains, to check their answers only\n"
+      "  --quick       shrinks all but calls and cpu, to check their answers only\n"
       "  --stride=N    sweeps only every Nth batch size, and the powers of two\n"
       "Parts:");
   for (const Part& part : kParts) say(format("  {:<12}in the group {}", part.name, part.group));
@@ -93,7 +96,7 @@ int run_suite(const std::vector<std::string>& words) {
   if (!place.on_host()) setup.device = &cuda::open_device(place.index);
   if (chosen.empty() && place.on_host()) choose("cpu", chosen);
   if (chosen.empty()) {
-    for (const char* group : {"calls", "batching", "chains"}) choose(group, chosen);
+    for (const char* group : {"calls", "field", "batching", "chains"}) choose(group, chosen);
   }
 
   Table table;

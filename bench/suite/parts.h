@@ -11,8 +11,14 @@ void bench_large(const Setup& setup, Table& table);
 void bench_rotation(const Setup& setup, Table& table);
 void bench_eager(const Setup& setup, Table& table);
 void bench_new_shapes(const Setup& setup, Table& table);
+void bench_new_widths(const Setup& setup, Table& table);
 void bench_memory(const Setup& setup, Table& table);
 void bench_overhead(const Setup& setup, Table& table);
+
+/// Six models, small and large, from 1 to 64 callers.
+void bench_grid(const Setup& setup, Table& table);
+/// The time and the GPU memory that each contender takes to be ready.
+void bench_start(const Setup& setup, Table& table);
 
 /// Single chess positions from many callers, and from one.
 void bench_positions(const Setup& setup, Table& table);

@@ -1,0 +1,58 @@
+"""What the benchmarks in Python share: their cases, their inputs and their clock."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import ortlane
+from numpy.typing import NDArray
+
+Feed = dict[str, NDArray[Any]]
+Rival = Callable[[Feed], Any]
+
+FEEDS = 16
+SMALL_CASES = {
+    "chess": (16, 112, 8, 8),
+    "resnet": (1, 3, 224, 224),
+    "minilm": (1, 32),
+    "ocr": (1, 3, 48, 320),
+}
+# The models of `models.py large`.
+FURTHER_CASES = {"chess_transformer": (16, 112, 8, 8), "bert": (1, 128)}
+# Relative to an output's largest value. It covers float16, TF32 and the choice of convolution.
+GPU_TOLERANCE = 2e-2
+
+
+def make_input(port: ortlane.Port, shape: tuple[int, ...], random: np.random.Generator) -> Any:
+    if port.name == "input_ids":
+        return random.integers(1000, 20000, shape).astype(port.dtype)
+    if port.dtype == np.int64:
+        return np.full(shape, port.name == "attention_mask", np.int64)
+    return random.uniform(-1, 1, shape).astype(port.dtype)
+
+
+def make_feeds(model: ortlane.Model, shape: tuple[int, ...]) -> list[Feed]:
+    random = np.random.default_rng(0)
+    return [
+        {port.name: make_input(port, shape, random) for port in model.inputs} for _ in range(FEEDS)
+    ]
+
+
+def distance(got: list[Any], wanted: list[Any]) -> float:
+    errors = [
+        np.abs(a.astype(np.float32) - b).max() / max(float(np.abs(b).max()), 1e-6)
+        for a, b in zip(got, wanted, strict=True)
+    ]
+    return float(np.max(errors))  # Unlike `max`, it passes a NaN on.
+
+
+def time_round(rival: Rival, feeds: list[Feed]) -> tuple[list[float], list[list[Any]]]:
+    """Microseconds for each call, and the answers."""
+    times, answers = [], []
+    for feed in feeds:
+        start = time.perf_counter_ns()
+        answer = rival(feed)
+        times.append((time.perf_counter_ns() - start) / 1000)
+        answers.append(list(answer.values()) if isinstance(answer, dict) else answer)
+    return times, answers
