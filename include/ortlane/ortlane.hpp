@@ -5,6 +5,7 @@
 #include "ortlane/dtype.h"
 #include "ortlane/error.h"
 #include "ortlane/future.h"
+#include "ortlane/log.h"
 #include "ortlane/model.h"
 #include "ortlane/options.h"
 #include "ortlane/pipeline.h"

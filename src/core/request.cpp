@@ -179,6 +179,7 @@ Request check_request(const Signature& signature, Location device, const Inputs&
   if (options.timeout && *options.timeout < std::chrono::years(10)) {
     request.patience.deadline = Clock::now() + *options.timeout;
   }
+  request.patience.since = Clock::now();
   if (options.interrupted) request.patience.interrupted = &options.interrupted;
   return request;
 }

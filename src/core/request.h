@@ -41,6 +41,8 @@ struct Fetch {
 struct Patience {
   std::optional<Clock::time_point> deadline{};
   const std::function<bool()>* interrupted = nullptr;
+  /// When the caller made it. Empty for the library's own, such as a batch, whose members waited.
+  std::optional<Clock::time_point> since{};
 };
 
 /// Whether a request may have a plan.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -72,6 +73,8 @@ class Device {
   virtual StreamHandle create_stream() = 0;
   virtual void destroy_stream(StreamHandle stream) noexcept = 0;
   virtual EventHandle create_event() = 0;
+  /// One that also notes when its stream reaches it, which makes it slower to record.
+  virtual EventHandle create_timed_event() = 0;
   virtual void destroy_event(EventHandle event) noexcept = 0;
 
   /// Enqueues a copy. Pinned memory must stay unchanged, and pageable memory valid, until it ends.
@@ -98,6 +101,9 @@ class Device {
   virtual void enqueue_wait(StreamHandle stream, EventHandle event) = 0;
   /// An event that was never recorded is done.
   virtual bool event_done(EventHandle event) = 0;
+  /// Between two timed events that are done. It is negative if `to` came first, and is good to half
+  /// a microsecond and to seven digits.
+  virtual std::chrono::nanoseconds time_between(EventHandle from, EventHandle to) = 0;
   virtual void finish_event(EventHandle event) = 0;
   virtual void finish_stream(StreamHandle stream) = 0;
 

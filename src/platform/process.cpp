@@ -52,6 +52,8 @@ int core_count() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::max(1, CPU_COUNT(&cores)) : 1;
 }
 
+int thread_id() { return gettid(); }
+
 ResidentMemory resident_memory() {
   ResidentMemory memory;
   std::ifstream status("/proc/self/status");

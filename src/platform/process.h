@@ -15,6 +15,9 @@ std::filesystem::path executable_path();
 /// The cores that this process may use.
 int core_count();
 
+/// The calling thread's number, as profilers and `top` show it.
+int thread_id();
+
 /// Bytes of this process in physical memory.
 struct ResidentMemory {
   std::size_t now = 0;

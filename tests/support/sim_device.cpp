@@ -282,23 +282,40 @@ void SimDevice::launch(KernelHandle kernel, const void* arguments, const Grid& g
 
 void SimDevice::record(EventHandle event, StreamHandle stream) {
   const auto lock = begin_call();
-  *static_cast<Mark*>(event) = end_of(stream);
+  auto& recorded = *static_cast<SimEvent*>(event);
+  if (recorded.timed) {
+    EXPECT_FALSE(queue_of(stream)->capture) << "An event was timed inside a capture.";
+    recorded.time = std::make_shared<std::chrono::steady_clock::time_point>();
+    run_kernel(stream, [time = recorded.time] { *time = std::chrono::steady_clock::now(); });
+  }
+  recorded.mark = end_of(stream);
 }
 
 void SimDevice::enqueue_wait(StreamHandle stream, EventHandle event) {
   const auto lock = begin_call();
-  queue_of(stream)->waiting.push_back({nullptr, *static_cast<Mark*>(event)});
+  queue_of(stream)->waiting.push_back({nullptr, static_cast<SimEvent*>(event)->mark});
 }
 
 bool SimDevice::event_done(EventHandle event) {
   const auto lock = begin_call();
   step_any();
-  return static_cast<Mark*>(event)->reached();
+  return static_cast<SimEvent*>(event)->mark.reached();
+}
+
+std::chrono::nanoseconds SimDevice::time_between(EventHandle from, EventHandle to) {
+  const auto lock = begin_call();
+  const auto time_of = [](EventHandle handle) {
+    const auto& event = *static_cast<SimEvent*>(handle);
+    if (event.time && event.mark.reached()) return *event.time;
+    ADD_FAILURE() << "The time was read of an event that has none yet.";
+    throw Error(ErrorCode::runtime, "The simulated event has no time.");
+  };
+  return time_of(to) - time_of(from);
 }
 
 void SimDevice::finish_event(EventHandle event) {
   const auto lock = begin_call();
-  reach(*static_cast<Mark*>(event));
+  reach(static_cast<SimEvent*>(event)->mark);
 }
 
 void SimDevice::finish_stream(StreamHandle stream) {

@@ -48,8 +48,9 @@ class SimDevice final : public Device, private AddressMap {
   void release(Space space, void* memory, std::size_t bytes) noexcept override;
   StreamHandle create_stream() override;
   void destroy_stream(StreamHandle stream) noexcept override;
-  EventHandle create_event() override { return new Mark; }
-  void destroy_event(EventHandle event) noexcept override { delete static_cast<Mark*>(event); }
+  EventHandle create_event() override { return new SimEvent; }
+  EventHandle create_timed_event() override { return new SimEvent{.timed = true}; }
+  void destroy_event(EventHandle event) noexcept override { delete static_cast<SimEvent*>(event); }
   void copy(Copy kind, void* to, const void* from, std::size_t bytes, StreamHandle stream) override;
   KernelHandle load(const Kernel& kernel) override;
   void launch(KernelHandle kernel, const void* arguments, const Grid& grid,
@@ -57,6 +58,7 @@ class SimDevice final : public Device, private AddressMap {
   void record(EventHandle event, StreamHandle stream) override;
   void enqueue_wait(StreamHandle stream, EventHandle event) override;
   bool event_done(EventHandle event) override;
+  std::chrono::nanoseconds time_between(EventHandle from, EventHandle to) override;
   void finish_event(EventHandle event) override;
   void finish_stream(StreamHandle stream) override;
   void begin_capture(StreamHandle stream) override;
@@ -75,6 +77,12 @@ class SimDevice final : public Device, private AddressMap {
     std::shared_ptr<Queue> queue;
     std::uint64_t steps = 0;
     bool reached() const;
+  };
+  struct SimEvent {
+    Mark mark{};
+    bool timed = false;
+    /// Set when the stream reaches the latest record.
+    std::shared_ptr<std::chrono::steady_clock::time_point> time{};
   };
   struct Step {
     std::function<void()> work;

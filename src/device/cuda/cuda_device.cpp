@@ -96,11 +96,8 @@ class CudaDevice final : public Device {
     clean_up(api_.cuStreamDestroy, as_stream(stream));
   }
 
-  EventHandle create_event() override {
-    CUevent event = nullptr;
-    check(call(api_.cuEventCreate, &event, CU_EVENT_DISABLE_TIMING), "create an event");
-    return event;
-  }
+  EventHandle create_event() override { return event_with(CU_EVENT_DISABLE_TIMING); }
+  EventHandle create_timed_event() override { return event_with(CU_EVENT_DEFAULT); }
 
   void destroy_event(EventHandle event) noexcept override {
     clean_up(api_.cuEventDestroy, as_event(event));
@@ -162,6 +159,14 @@ class CudaDevice final : public Device {
     const CUresult result = call(api_.cuEventQuery, as_event(event));
     if (result != CUDA_ERROR_NOT_READY) check(result, "query an event");
     return result == CUDA_SUCCESS;
+  }
+
+  std::chrono::nanoseconds time_between(EventHandle from, EventHandle to) override {
+    float milliseconds = 0;
+    check(call(api_.cuEventElapsedTime, &milliseconds, as_event(from), as_event(to)),
+          "read the time of an event");
+    return std::chrono::round<std::chrono::nanoseconds>(
+        std::chrono::duration<double, std::milli>(milliseconds));
   }
 
   void finish_event(EventHandle event) override {
@@ -238,6 +243,12 @@ class CudaDevice final : public Device {
   template <class Handle>
   void clean_up(CUresult (*function)(Handle), Handle handle) noexcept {
     ignore_errors([&] { call(function, handle); });
+  }
+
+  EventHandle event_with(CUevent_flags flags) {
+    CUevent event = nullptr;
+    check(call(api_.cuEventCreate, &event, flags), "create an event");
+    return event;
   }
 
   /// Our own pages, so that a result in them stays readable in a forked child and during exit.

@@ -18,6 +18,7 @@ namespace ortlane::cuda {
   X(cuStreamWaitEvent) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuStreamIsCapturing)      \
   X(cuThreadExchangeStreamCaptureMode)                                                           \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)      \
+  X(cuEventElapsedTime)                                                                          \
   X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphMemcpyNodeGetParams)       \
   X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy)          \
   X(cuGraphLaunch)                                                                               \
