@@ -29,11 +29,9 @@ Assembly::Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const
                                            std::move(chosen));
 }
 
-std::vector<std::shared_ptr<Crew>> Assembly::crews() const {
-  std::vector<std::shared_ptr<Crew>> crews;
+void Assembly::list_crews(std::vector<std::shared_ptr<Crew>>& crews) const {
   route_->list_crews(crews);
   if (sequencer_) sequencer_->list_crews(crews);
-  return crews;
 }
 
 void Assembly::count(Stats& stats) const {
@@ -51,7 +49,11 @@ void Assembly::describe(Report& report) const {
   report.batching = std::move(steps.batching);
   std::ranges::move(steps.plans, std::back_inserter(report.plans));
   // What keeps the model from a graph keeps its steps from one too.
-  for (Fallback& fallback : steps.fallbacks) {
+  add_new_fallbacks(std::move(steps.fallbacks), report);
+}
+
+void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
+  for (Fallback& fallback : fallbacks) {
     const auto repeats = [&](const Fallback& known) {
       return known.subject == fallback.subject && known.reason == fallback.reason;
     };

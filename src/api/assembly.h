@@ -23,7 +23,7 @@ class Assembly {
   const std::shared_ptr<const StatePorts>& state_ports() const { return state_ports_; }
   Sequencer* sequencer() const { return sequencer_.get(); }
 
-  std::vector<std::shared_ptr<Crew>> crews() const;
+  void list_crews(std::vector<std::shared_ptr<Crew>>& crews) const;
   void count(Stats& stats) const;
   void describe(Report& report) const;
   void trim(TrimOptions options) const;
@@ -37,5 +37,8 @@ class Assembly {
   std::shared_ptr<const StatePorts> state_ports_;
   std::unique_ptr<Sequencer> sequencer_;
 };
+
+/// Adds those that the report does not have yet.
+void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report);
 
 }  // namespace ortlane

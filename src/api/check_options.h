@@ -18,4 +18,7 @@ void check_graphs_on(const Device* device, const Options& options, const std::st
 /// For the report.
 std::size_t memory_limit_on(const Device* device, const Options& options);
 
+/// The entries of the option `device`: one, or one for each replica.
+std::vector<std::string> listed_devices(const std::string& device);
+
 }  // namespace ortlane

@@ -7,28 +7,23 @@
 
 namespace ortlane {
 
-std::shared_ptr<Engine> Engine::create(Circuit circuit, std::shared_ptr<Budget> budget,
-                                       Report facts, const Options& options) {
-  return {new Engine(std::move(circuit), std::move(budget), std::move(facts), options),
-          [](Engine* engine) {
+std::shared_ptr<Engine> Engine::create(std::vector<Loaded> loaded, const Options& options) {
+  return {new Engine(std::move(loaded), options), [](Engine* engine) {
             if (!engine->origin_.abandoned()) delete engine;
           }};
 }
 
-Engine::Engine(Circuit circuit, std::shared_ptr<Budget> budget, Report facts,
-               const Options& options)
-    : budget_(std::move(budget)),
-      facts_(std::move(facts)),
-      assembly_(std::make_unique<Assembly>(std::move(circuit), budget_, options, facts_)),
-      state_ports_(assembly_->state_ports()),
-      signature_(assembly_->route().signature()),
+Engine::Engine(std::vector<Loaded> loaded, const Options& options)
+    : replicas_(std::move(loaded), options),
+      side_work_(std::make_shared<SideWork>(replicas_.size())),
+      facts_(replicas_.facts(options)),
+      signature_(replicas_.first().assembly->route().signature()),
       listed_outputs_(
           signature_.outputs.begin(),
           signature_.outputs.end() - static_cast<std::ptrdiff_t>(signature_.unlisted_outputs)),
       unlisted_outputs_(signature_.outputs.begin() + std::ssize(listed_outputs_),
                         signature_.outputs.end()),
-      rows_(assembly_->arrangement().rows),
-      location_(assembly_->circuit().location()),
+      rows_(replicas_.first().assembly->arrangement().rows),
       when_full_(options.when_full),
       graphs_(options.graphs),
       schedules_(options.max_batch > 0 || !options.pad.empty() || !options.state.empty()),
@@ -43,7 +38,7 @@ Engine::~Engine() {
     for (const auto& crew : all) ignore_errors([&] { crew->drain(); });
   } while (!gate_.wait_until_empty(std::chrono::milliseconds(1)));
   for (const auto& crew : all) crew->stop();
-  assembly_.reset();
+  replicas_.free();
 }
 
 void Engine::check_process() const {
@@ -57,9 +52,12 @@ void Engine::check_process() const {
 
 Outputs Engine::run(const Inputs& inputs, const RunOptions& options) {
   return counted([&] {
-    const Request request = check_request(signature_, location_, inputs, options);
+    const auto tie = replicas_.tie_of(inputs, options);
+    const Request request = check_request(signature_, tie.value_or(location()), inputs, options);
     const auto pass = enter(options, request);
-    return name_outputs(signature_, request, assembly_->route().runner().run(request));
+    Replica& replica = replicas_.least_loaded(tie);
+    const auto burden = replicas_.burden(replica);
+    return name_outputs(signature_, request, replica.assembly->route().runner().run(request));
   });
 }
 
@@ -67,12 +65,15 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
                       Submission::Reading reading) {
   Aftermath aftermath;
   return counted([&] {
+    const auto tie = replicas_.tie_of(inputs, options);
     auto job = std::make_unique<Submission>(signature_, failures_, options, [&](const auto& kept) {
-      return check_request(signature_, location_, inputs, kept);
+      return check_request(signature_, tie.value_or(location()), inputs, kept);
     });
     job->enter(gate_, when_full_);
-    const Route& route = assembly_->route();
-    if (!route.reads_at_once(job->request())) job->keep_inputs(assembly_->porter(), reading);
+    Replica& replica = replicas_.least_loaded(tie);
+    job->carry(replicas_.burden(replica));
+    const Route& route = replica.assembly->route();
+    if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->porter(), reading);
     Future future(job->completion());
     route.submit(std::move(job), aftermath);
     return future;
@@ -80,25 +81,22 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
 }
 
 const Signature& Engine::signature_to_warm(const std::map<std::string, Shape>& shapes) const {
+  const auto& ports = replicas_.first().state_ports;
   const auto is_state = [&](const auto& entry) {
-    return state_ports_->is_state(find_feed(signature_, entry.first));
+    return ports->is_state(find_feed(signature_, entry.first));
   };
-  if (!state_ports_ || std::ranges::any_of(shapes, is_state)) return signature_;
-  return state_ports_->without_state();
+  if (!ports || std::ranges::any_of(shapes, is_state)) return signature_;
+  return ports->without_state();
 }
 
 void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
   check_process();
   const RunOptions without_buffers{.outputs = options.outputs, .stream = options.stream};
-  const auto is_state = [&](const Input& input) {
-    return state_ports_->is_state(find_feed(signature_, input.name()));
-  };
+  const auto tie = replicas_.tie_of(inputs, without_buffers);
   const auto pass = gate_.enter_past_queue();
-  if (state_ports_ && std::ranges::none_of(inputs, is_state)) {
-    return assembly_->sequencer()->warm_up(state_ports_->check_step(inputs, without_buffers));
+  for (const Replica& replica : replicas_) {
+    if (!tie || replica.location == *tie) replica.warm_up(inputs, without_buffers);
   }
-  assembly_->route().runner().warm_up(
-      check_request(signature_, location_, inputs, without_buffers));
 } catch (const std::exception&) {
   rethrow_as_error();
 }
@@ -106,31 +104,29 @@ void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
 Tensor Engine::allocate_input(DType dtype, Shape shape) {
   check_process();
   const auto pass = gate_.enter_past_queue();
-  return assembly_->porter().staging(dtype, std::move(shape));
+  // Every GPU can read memory that one has pinned.
+  return replicas_.first().assembly->porter().staging(dtype, std::move(shape));
 }
 
-std::function<bool()> Engine::mark(StreamHandle stream) const {
-  if (location_.on_host()) return [] { return true; };
-  const auto event = std::make_shared<Event>(budget_->device());
-  event->record(stream);
-  return [budget = budget_, event] { return event->done(); };
-}
+std::function<bool()> Engine::mark(StreamHandle stream) const { return replicas_.mark(stream); }
 
-Engine::Ingredients Engine::ingredients() {
+std::vector<Engine::Ingredients> Engine::ingredients() {
   check_process();
   const auto pass = gate_.enter_past_queue();
-  return {assembly_->circuit(), facts_, graphs_, schedules_};
+  std::vector<Ingredients> all;
+  for (const Replica& replica : replicas_) {
+    all.push_back({replica.assembly->circuit(), replica.facts, graphs_, schedules_});
+  }
+  return all;
 }
 
 Stats Engine::stats_locked() const {
   Stats stats = facts_.stats;
-  if (assembly_) assembly_->count(stats);
+  replicas_.count(stats);
   stats.requests = requests_.get();
   stats.failed_requests = failures_.get();
   stats.batches = stats.graph_replays + stats.eager_runs;
-  stats.device_bytes = budget_->used();
-  stats.peak_device_bytes = budget_->peak();
-  stats.pinned_bytes = budget_->held(Space::pinned);
+  replicas_.count_memory(stats);
   return stats;
 }
 
@@ -144,7 +140,8 @@ Report Engine::report() const {
   if (origin_.forked()) check_process();
   const std::lock_guard lock(mutex_);
   Report report = facts_;
-  if (assembly_) assembly_->describe(report);
+  replicas_.describe(report);
+  replicas_.list(report);
   report.stats = stats_locked();
   return report;
 }
@@ -152,12 +149,14 @@ Report Engine::report() const {
 void Engine::trim(TrimOptions options) {
   check_process();
   const auto pass = gate_.enter_past_queue();
-  assembly_->trim(options);
+  for (const Replica& replica : replicas_) replica.assembly->trim(options);
 }
 
 std::vector<std::shared_ptr<Crew>> Engine::crews() const {
   const std::lock_guard lock(mutex_);
-  return assembly_ ? assembly_->crews() : std::vector<std::shared_ptr<Crew>>();
+  auto crews = replicas_.crews();
+  crews.push_back(side_work_);
+  return crews;
 }
 
 void Engine::close() {
@@ -168,13 +167,12 @@ void Engine::close() {
   // Again, for any that a running request has made since.
   for (const auto& crew : crews()) crew->stop();
   const std::lock_guard lock(mutex_);
-  if (!assembly_) return;
-  assembly_->count(facts_.stats);
-  assembly_->describe(facts_);
+  replicas_.count(facts_.stats);
+  replicas_.describe(facts_);
   facts_.stats.plans = 0;
   facts_.stats.sequences = 0;
   facts_.plans.clear();
-  assembly_.reset();
+  replicas_.free();
 }
 
 }  // namespace ortlane

@@ -3,18 +3,19 @@
 #include <memory>
 #include <mutex>
 
-#include "api/assembly.h"
+#include "api/replicas.h"
 #include "api/submission.h"
 #include "platform/process.h"
+#include "schedule/side_work.h"
 
 namespace ortlane {
 
-/// What a `Model` is a handle on: it checks each call, admits it, and gives it to its route.
+/// What a `Model` is a handle on: it checks each call, admits it, and gives it to a replica's
+/// route.
 class Engine {
  public:
-  /// `facts` is the part of the report that never changes.
-  static std::shared_ptr<Engine> create(Circuit circuit, std::shared_ptr<Budget> budget,
-                                        Report facts, const Options& options);
+  /// `loaded` has one for each replica.
+  static std::shared_ptr<Engine> create(std::vector<Loaded> loaded, const Options& options);
 
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -25,7 +26,7 @@ class Engine {
   const std::vector<Port>& unlisted_outputs() const { return unlisted_outputs_; }
   /// Absent without `max_batch`.
   const std::optional<RowLayout>& rows() const { return rows_; }
-  Location location() const { return location_; }
+  Location location() const { return replicas_.first().location; }
 
   Outputs run(const Inputs& inputs, const RunOptions& options);
   Future submit(const Inputs& inputs, const RunOptions& options, Submission::Reading reading);
@@ -35,14 +36,14 @@ class Engine {
   Tensor allocate_input(DType dtype, Shape shape);
   std::function<bool()> mark(StreamHandle stream) const;
 
-  /// What a pipeline takes of its models.
+  /// What a pipeline takes of each replica of its models.
   struct Ingredients {
     Circuit circuit;
     Report facts;
     Graphs graphs = Graphs::automatic;
     bool schedules = false;  ///< It has `max_batch`, `pad` or `state`.
   };
-  Ingredients ingredients();
+  std::vector<Ingredients> ingredients();
 
   Stats stats() const;
   Report report() const;
@@ -52,7 +53,7 @@ class Engine {
  private:
   friend class OpenSequence;
 
-  Engine(Circuit circuit, std::shared_ptr<Budget> budget, Report facts, const Options& options);
+  Engine(std::vector<Loaded> loaded, const Options& options);
   void check_process() const;
   /// Counts the request that `serve` serves, and its failure.
   template <class Serve>
@@ -73,17 +74,15 @@ class Engine {
   Stats stats_locked() const;
 
   platform::Origin origin_;
-  std::shared_ptr<Budget> budget_;
-  Report facts_;  ///< After `close`, it has the assembly's last counts too.
-  /// Guards `facts_` and `assembly_` against `close`. A pass from the gate also keeps them alive.
+  /// Guards `facts_` and the assemblies against `close`. A pass from the gate does that too.
   mutable std::mutex mutex_;
-  std::unique_ptr<Assembly> assembly_;
-  std::shared_ptr<const StatePorts> state_ports_;
+  Replicas replicas_;
+  std::shared_ptr<SideWork> side_work_;
+  Report facts_;  ///< After `close`, it has the assemblies' last counts too.
   Signature signature_;
   std::vector<Port> listed_outputs_;
   std::vector<Port> unlisted_outputs_;
   std::optional<RowLayout> rows_;
-  Location location_;
   WhenFull when_full_;
   Graphs graphs_;
   bool schedules_;

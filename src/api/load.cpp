@@ -39,16 +39,7 @@ ProviderChoice choose_automatically(const Options& options) {
   }
 }
 
-}  // namespace
-
-ProviderChoice choose_provider(const Options& options) {
-  check_model_options(options);
-  if (options.device == "auto") return choose_automatically(options);
-  if (options.device == "cpu") return {cpu_provider(options)};
-  return {cuda_provider(options, cuda_index(options.device))};
-}
-
-Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
+Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
   check_graphs_on(device, options, choice.reason);
   const Location location = device != nullptr ? device->location() : Location::cpu();
@@ -63,13 +54,42 @@ Model load_model(const ModelSource& source, ProviderChoice choice, const Options
 
   const auto budget = std::make_shared<Budget>(device, options.memory_limit);
   auto stage = load_stage(std::move(choice.provider), source, budget, options, facts);
-  return Model(Engine::create(with_preprocessors(std::move(stage), options.preprocess), budget,
-                              std::move(facts), options));
+  return {with_preprocessors(std::move(stage), options.preprocess), budget, std::move(facts)};
+}
+
+}  // namespace
+
+ProviderChoice choose_provider(const Options& options) {
+  check_model_options(options);
+  if (options.device == "auto") return choose_automatically(options);
+  if (options.device == "cpu") return {cpu_provider(options)};
+  return {cuda_provider(options, cuda_index(options.device))};
+}
+
+std::vector<ProviderChoice> choose_providers(const Options& options) {
+  std::vector<ProviderChoice> choices;
+  Options own = options;
+  for (const std::string& device : listed_devices(options.device)) {
+    own.device = device;
+    choices.push_back(choose_provider(own));
+  }
+  return choices;
+}
+
+Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
+                    const Options& options) {
+  std::vector<Loaded> loaded;
+  for (auto& choice : choices) loaded.push_back(load_one(source, std::move(choice), options));
+  return Model(Engine::create(std::move(loaded), options));
+}
+
+Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
+  return Model(Engine::create({load_one(source, std::move(choice), options)}, options));
 }
 
 Model Model::load(const std::filesystem::path& path, const Options& options) try {
   const auto source = ModelSource::from_file(path, options.base_dir);
-  return load_model(source, choose_provider(options), options);
+  return load_replicas(source, choose_providers(options), options);
 } catch (const std::exception&) {
   rethrow_as_error();
 }
@@ -77,7 +97,7 @@ Model Model::load(const std::filesystem::path& path, const Options& options) try
 Model Model::load_bytes(std::span<const std::byte> bytes, const Options& options) try {
   const auto source = ModelSource::from_bytes(
       {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options.base_dir);
-  return load_model(source, choose_provider(options), options);
+  return load_replicas(source, choose_providers(options), options);
 } catch (const std::exception&) {
   rethrow_as_error();
 }

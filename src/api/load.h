@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "ortlane/model.h"
 #include "runtime/session.h"
@@ -13,10 +14,15 @@ struct ProviderChoice {
   std::string reason{};  ///< Why "auto" chose it.
 };
 
-/// Checks the options, loads ONNX Runtime, and follows `options.device`.
+/// Checks the options, loads ONNX Runtime, and follows `options.device`, which names one device.
 ProviderChoice choose_provider(const Options& options);
+/// The same for each device of a list.
+std::vector<ProviderChoice> choose_providers(const Options& options);
 
 /// Puts a model together. Tests bring the simulated device in here.
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options);
+/// The same with a replica for each choice.
+Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
+                    const Options& options);
 
 }  // namespace ortlane

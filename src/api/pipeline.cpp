@@ -34,23 +34,42 @@ Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) 
   return facts;
 }
 
-std::shared_ptr<Engine> create_pipeline(const std::vector<Engine::Ingredients>& models,
-                                        Options options) {
+Loaded join_models(const std::vector<Engine::Ingredients>& models, const Options& options) {
   std::vector<Circuit> circuits;
-  for (const auto& model : models) {
-    circuits.push_back(model.circuit);
-    // A program that must not meet a capture has said so on its models.
-    if (model.graphs == Graphs::warmed && options.graphs == Graphs::automatic) {
-      options.graphs = Graphs::warmed;
-    }
-  }
+  for (const auto& model : models) circuits.push_back(model.circuit);
   Circuit circuit = wire_models(circuits, options.wires);
   Device* device = circuit.device();
   Report facts = facts_of(models, device);
   facts.memory_limit = memory_limit_on(device, options);
   for (const auto& part : circuit.parts) check_graphs_on(part->device(), options, {});
-  return Engine::create(std::move(circuit), std::make_shared<Budget>(device, options.memory_limit),
-                        std::move(facts), options);
+  return {std::move(circuit), std::make_shared<Budget>(device, options.memory_limit),
+          std::move(facts)};
+}
+
+/// `models` has each model's replicas. Those of one index go together, and a lone one serves all.
+std::shared_ptr<Engine> create_pipeline(const std::vector<std::vector<Engine::Ingredients>>& models,
+                                        Options options) {
+  std::size_t count = 1;
+  for (const auto& replicas : models) {
+    if (count > 1 && replicas.size() > 1 && replicas.size() != count) {
+      fail(kInvalid,
+           "A pipeline cannot join a model of {} replicas to one of {}. Load them on the same "
+           "devices.",
+           count, replicas.size());
+    }
+    count = std::max(count, replicas.size());
+    // A program that must not meet a capture has said so on its models.
+    if (replicas.front().graphs == Graphs::warmed && options.graphs == Graphs::automatic) {
+      options.graphs = Graphs::warmed;
+    }
+  }
+  std::vector<Loaded> loaded;
+  for (std::size_t index = 0; index < count; ++index) {
+    std::vector<Engine::Ingredients> together;
+    for (const auto& replicas : models) together.push_back(replicas[index % replicas.size()]);
+    loaded.push_back(join_models(together, options));
+  }
+  return Engine::create(std::move(loaded), options);
 }
 
 }  // namespace
@@ -59,7 +78,7 @@ Pipeline::Pipeline(const std::vector<Model>& models, const Options& options) : M
   try {
     check_pipeline_options(options);
     if (models.empty()) fail(ErrorCode::invalid_argument, "A pipeline needs a model or more.");
-    std::vector<Engine::Ingredients> ingredients;
+    std::vector<std::vector<Engine::Ingredients>> ingredients;
     ingredients.reserve(models.size());
     for (const Model& model : models) ingredients.push_back(model.engine().ingredients());
     engine_ = create_pipeline(ingredients, options);

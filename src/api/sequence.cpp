@@ -5,6 +5,7 @@
 #include "api/engine.h"
 #include "core/text.h"
 #include "ortlane/model.h"
+#include "schedule/spread_step.h"
 
 namespace ortlane {
 namespace {
@@ -59,19 +60,21 @@ class SubmittedStep final : public Submission {
 /// What a `Sequence` is a handle on. Its submitted steps keep the track, and not the model.
 class OpenSequence {
  public:
-  OpenSequence(std::shared_ptr<Engine> engine, std::shared_ptr<Track> track)
-      : engine_(std::move(engine)), track_(std::move(track)) {}
+  OpenSequence(std::shared_ptr<Engine> engine, Replica& home, std::shared_ptr<Track> track)
+      : engine_(std::move(engine)), home_(home), track_(std::move(track)) {}
   OpenSequence(const OpenSequence&) = delete;
   OpenSequence& operator=(const OpenSequence&) = delete;
   ~OpenSequence() = default;
 
   static Sequence start(const std::shared_ptr<Engine>& engine, const Inputs& inputs) try {
     engine->check_process();
-    const Request given = ports_of(*engine).check_start(inputs);
+    check_has_state(*engine);
     const auto pass = engine->gate_.enter_past_queue();
-    Sequencer& sequencer = *engine->assembly_->sequencer();
+    Replica& home = engine->replicas_.for_sequence(engine->replicas_.tie_of(inputs, {}));
+    const Request given = home.state_ports->check_start(inputs);
+    Sequencer& sequencer = *home.assembly->sequencer();
     return Sequence(
-        std::make_shared<OpenSequence>(engine, sequencer.open(sequencer.remember(given))));
+        std::make_shared<OpenSequence>(engine, home, sequencer.open(sequencer.remember(given))));
   } catch (const std::exception&) {
     rethrow_as_error();
   }
@@ -80,24 +83,21 @@ class OpenSequence {
                          const Inputs& inputs, const RunOptions& options) {
     Aftermath aftermath;
     return engine.counted([&] {
-      const StatePorts& ports = ports_of(engine);
+      check_has_state(engine);
       auto turns = turns_of(engine, all);
-      const Request call = ports.check_step(inputs, options, all.size());
+      const Request call = all.front()->ports().check_step(inputs, options, all.size());
       const auto pass = engine.enter(options, call);
       const Turns::Turn turn(std::move(turns), call.patience, aftermath);
-      std::vector<Memory*> memories;
-      memories.reserve(all.size());
-      for (const OpenSequence* one : all) memories.push_back(&memory_of(*one->track_));
-      return name_outputs(engine.signature_, call,
-                          engine.assembly_->sequencer()->step_all(call, memories));
+      return name_outputs(engine.signature_, call, step_all(engine, all, call));
     });
   }
 
   Outputs run(const Inputs& inputs, const RunOptions& options) const {
     Aftermath aftermath;
     return engine_->counted([&] {
-      const Request call = engine_->state_ports_->check_step(inputs, options);
+      const Request call = ports().check_step(inputs, options);
       const auto pass = engine_->enter(options, call);
+      const auto burden = engine_->replicas_.burden(home_);
       const Turns::Turn turn({track_->turns.get()}, call.patience, aftermath);
       const auto step = sequencer().prepare(call, memory_of(*track_));
       return name_outputs(engine_->signature_, call,
@@ -108,10 +108,11 @@ class OpenSequence {
   Future submit(const Inputs& inputs, const RunOptions& options) const {
     Aftermath aftermath;
     return engine_->counted([&] {
-      auto job = std::make_unique<SubmittedStep>(*engine_->state_ports_, engine_->failures_, inputs,
-                                                 options, track_);
+      auto job =
+          std::make_unique<SubmittedStep>(ports(), engine_->failures_, inputs, options, track_);
       job->enter(engine_->gate_, engine_->when_full_);
-      job->keep_inputs(engine_->assembly_->porter(), Submission::Reading::before_return);
+      job->carry(engine_->replicas_.burden(home_));
+      job->keep_inputs(home_.assembly->porter(), Submission::Reading::before_return);
       Future future(job->completion());
       SubmittedStep::queue(std::move(job), sequencer(), aftermath);
       return future;
@@ -124,12 +125,12 @@ class OpenSequence {
 
   Sequence fork() const {
     return in_turn([&](Memory& memory) {
-      return Sequence(std::make_shared<OpenSequence>(engine_, sequencer().open(memory)));
+      return Sequence(std::make_shared<OpenSequence>(engine_, home_, sequencer().open(memory)));
     });
   }
 
   void reset(const Inputs& state) const {
-    const Request given = engine_->state_ports_->check_start(state);
+    const Request given = ports().check_start(state);
     in_turn([&](Memory& memory) { memory = sequencer().remember(given, track_->start); });
   }
 
@@ -142,8 +143,8 @@ class OpenSequence {
   }
 
  private:
-  static const StatePorts& ports_of(const Engine& engine) {
-    if (engine.state_ports_) return *engine.state_ports_;
+  static void check_has_state(const Engine& engine) {
+    if (engine.replicas_.first().state_ports) return;
     fail(ErrorCode::invalid_argument,
          "The model has no state. Load it with the option state, which names each input and the "
          "output that feeds it.");
@@ -166,8 +167,26 @@ class OpenSequence {
     return turns;
   }
 
+  /// Only with the turns of all.
+  static std::vector<Value> step_all(const Engine& engine, const std::vector<OpenSequence*>& all,
+                                     const Request& call) {
+    std::vector<Memory*> memories;
+    std::vector<Sequencer*> homes;
+    std::vector<Replicas::Burden> burdens;
+    for (const OpenSequence* one : all) {
+      if (std::ranges::find(homes, &one->sequencer()) == homes.end()) {
+        burdens.push_back(engine.replicas_.burden(one->home_));
+      }
+      memories.push_back(&memory_of(*one->track_));
+      homes.push_back(&one->sequencer());
+    }
+    if (burdens.size() == 1) return homes.front()->step_all(call, memories);
+    return step_spread(call, memories, homes, *engine.side_work_);
+  }
+
+  const StatePorts& ports() const { return *home_.state_ports; }
   /// Only while a pass is held.
-  Sequencer& sequencer() const { return *engine_->assembly_->sequencer(); }
+  Sequencer& sequencer() const { return *home_.assembly->sequencer(); }
 
   template <class Action>
   std::invoke_result_t<Action, Memory&> in_turn(const Action& action) const try {
@@ -181,6 +200,7 @@ class OpenSequence {
   }
 
   std::shared_ptr<Engine> engine_;
+  Replica& home_;
   std::shared_ptr<Track> track_;
 };
 

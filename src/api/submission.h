@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "api/replicas.h"
 #include "core/counters.h"
 #include "exec/porter.h"
 #include "schedule/gate.h"
@@ -28,6 +29,8 @@ class Submission : public Job {
   /// Waits for a place in the queue, and keeps it.
   void enter(Gate& gate, WhenFull when_full);
 
+  void carry(Replicas::Burden burden) { burden_ = std::move(burden); }
+
   enum class Reading { before_return, in_place };
   /// Makes the request independent of the caller's `Inputs`.
   void keep_inputs(const Porter& porter, Reading reading);
@@ -42,6 +45,7 @@ class Submission : public Job {
 
  private:
   Gate::Pass pass_;  ///< First, so that it goes last: without it the model may be freed.
+  Replicas::Burden burden_;
   const Signature& signature_;
   Counter& failures_;
   RunOptions options_;

@@ -43,6 +43,10 @@ std::string Report::text() const {
   }
   line("requests", format("{}: {} replayed, {} eager, {} failed", stats.requests,
                           stats.graph_replays, stats.eager_runs, stats.failed_requests));
+  for (std::size_t index = 0; index < replicas.size(); ++index) {
+    line("replica",
+         format("{} on {}: {} requests", index, replicas[index].device, replicas[index].requests));
+  }
   if (batching.max_batch > 0) {
     std::vector<std::string> used;
     for (const auto& [rows, batches] : batching.buckets) {
@@ -83,11 +87,15 @@ std::string Report::json() const {
       {"weights", {{"bytes", weights.bytes}, {"route", weights.route}, {"cache", weights.cache}}},
       {"batching",
        {{"max_batch", batching.max_batch}, {"buckets", Json::array()}, {"axes", batching.axes}}},
+      {"replicas", Json::array()},
       {"plans", Json::array()},
       {"fallbacks", Json::array()},
       {"notices", notices}};
   for (const auto& [rows, batches] : batching.buckets) {
     all["batching"]["buckets"].push_back({{"rows", rows}, {"batches", batches}});
+  }
+  for (const auto& replica : replicas) {
+    all["replicas"].push_back({{"device", replica.device}, {"requests", replica.requests}});
   }
   for (const auto& plan : plans) {
     all["plans"].push_back({{"inputs", plan.inputs},

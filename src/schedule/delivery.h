@@ -53,4 +53,9 @@ std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
                               const std::vector<std::vector<Value>>& rows,
                               bool differ_only_in_rows);
 
+/// Undoes `stack_rows`, for results on the host.
+std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Request& request,
+                                             const std::vector<Value>& stacked, std::size_t count,
+                                             bool differ_only_in_rows);
+
 }  // namespace ortlane

@@ -195,6 +195,13 @@ Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs)
   return own;
 }
 
+bool Sequencer::differ_only_in_rows(const Request& call, std::span<Memory* const> memories) const {
+  const auto has_rows = [&](std::size_t feed) { return ports_->rows().feeds[feed].has_value(); };
+  return ports_->rows_are_known() && std::ranges::all_of(memories, [&](const Memory* memory) {
+           return std::ranges::all_of(feeds_from(*memory, call), has_rows);
+         });
+}
+
 std::vector<Value> Sequencer::step_one_by_one(const Request& call,
                                               std::span<Memory* const> memories) {
   std::vector<Memory> next;
@@ -207,13 +214,8 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
     const auto step = prepare_plainly(own, next.emplace_back(*memory));
     results.push_back(step->commit(route_.runner().run(step->request())));
   }
-  const auto has_rows = [&](std::size_t feed) { return ports_->rows().feeds[feed].has_value(); };
-  const bool differ_only_in_rows =
-      ports_->rows_are_known() && std::ranges::all_of(memories, [&](const Memory* memory) {
-        return std::ranges::all_of(feeds_from(*memory, call), has_rows);
-      });
-  auto values =
-      stack_rows(porter_, ports_->signature(), ports_->rows(), call, results, differ_only_in_rows);
+  auto values = stack_rows(porter_, ports_->signature(), ports_->rows(), call, results,
+                           differ_only_in_rows(call, memories));
   for (std::size_t row = 0; row < next.size(); ++row) *memories[row] = std::move(next[row]);
   return values;
 }
@@ -256,7 +258,7 @@ std::vector<const Route*> Sequencer::gathering_routes() const {
 }
 
 void Sequencer::count(Stats& stats) const {
-  stats.sequences = open_.use_count() - 1;
+  stats.sequences += open_count();
   for (const Route* route : gathering_routes()) route->runner().count(stats);
 }
 

@@ -23,6 +23,10 @@ class Sequencer {
   Sequencer& operator=(const Sequencer&) = delete;
   ~Sequencer() { cells_->close(); }
 
+  const StatePorts& ports() const { return *ports_; }
+  const Porter& porter() const { return porter_; }
+  std::size_t open_count() const { return open_.use_count() - 1; }
+
   /// `memory`, or else an empty one, with copies of the feeds that `given` has.
   Memory remember(const Request& given, Memory memory = {});
   std::shared_ptr<Track> open(const Memory& start) const;
@@ -33,6 +37,8 @@ class Sequencer {
   std::unique_ptr<Step> prepare(const Request& call, Memory& memory);
   /// Steps each memory with its row of `call`. If that fails, all are as they were.
   std::vector<Value> step_all(const Request& call, std::span<Memory* const> memories);
+  /// Whether those steps are known to agree on every output that has no rows.
+  bool differ_only_in_rows(const Request& call, std::span<Memory* const> memories) const;
   void warm_up(const Request& call);
 
   void count(Stats& stats) const;

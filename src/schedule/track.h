@@ -15,6 +15,12 @@ struct Memory {
   bool growing = false;  ///< The last step changed a shape.
 };
 
+inline std::vector<Memory*> addresses_of(std::vector<Memory>& memories) {
+  std::vector<Memory*> addresses;
+  for (Memory& memory : memories) addresses.push_back(&memory);
+  return addresses;
+}
+
 /// One sequence. Only the holder of its turn may touch `start`, `now` and `open`.
 struct Track {
   std::shared_ptr<Turns> turns;

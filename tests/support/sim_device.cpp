@@ -14,6 +14,8 @@ namespace {
 constexpr std::byte kGarbage{0x5a};
 // Outside the range that a processor translates, so a read from the host faults.
 constexpr std::uintptr_t kFirstAddress = std::uintptr_t{1} << 60U;
+// So that no device takes another's address or stream for its own.
+constexpr std::uintptr_t kNumbersPerDevice = std::uintptr_t{1} << 48U;
 
 }  // namespace
 
@@ -37,7 +39,10 @@ class SimDevice::SimGraph final : public Graph {
 };
 
 SimDevice::SimDevice(std::uint64_t seed, int index)
-    : index_(index), random_(seed), next_address_(kFirstAddress) {
+    : index_(index),
+      random_(seed),
+      next_address_(kFirstAddress + index * kNumbersPerDevice),
+      next_stream_(16 + index * kNumbersPerDevice) {
   queues_[nullptr] = std::make_shared<Queue>();
 }
 
@@ -282,6 +287,10 @@ void SimDevice::launch(KernelHandle kernel, const void* arguments, const Grid& g
 
 void SimDevice::record(EventHandle event, StreamHandle stream) {
   const auto lock = begin_call();
+  if (stream != nullptr &&
+      std::cmp_not_equal(reinterpret_cast<std::uintptr_t>(stream) / kNumbersPerDevice, index_)) {
+    throw Error(ErrorCode::runtime, "The simulated stream is another device's.");
+  }
   auto& recorded = *static_cast<SimEvent*>(event);
   if (recorded.timed) {
     EXPECT_FALSE(queue_of(stream)->capture) << "An event was timed inside a capture.";

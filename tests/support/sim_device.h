@@ -118,7 +118,7 @@ class SimDevice final : public Device, private AddressMap {
   std::recursive_mutex mutex_;
   std::mt19937_64 random_;
   std::uintptr_t next_address_;
-  std::uintptr_t next_stream_ = 16;
+  std::uintptr_t next_stream_;
   std::map<std::uintptr_t, std::vector<std::byte>> memory_;
   std::map<const void*, std::size_t> pinned_;
   std::map<StreamHandle, std::shared_ptr<Queue>> queues_;

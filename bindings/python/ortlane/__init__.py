@@ -8,7 +8,7 @@ from ._error import Error, ErrorCode
 from ._model import Model
 from ._pipeline import Pipeline
 from ._preprocess import BitPlanes, Image
-from ._report import BatchingReport, Fallback, PlanReport, Report, WeightsReport
+from ._report import BatchingReport, Fallback, PlanReport, ReplicaReport, Report, WeightsReport
 from ._sequence import Sequence
 from ._signature import Metadata, Port
 from ._slot import Slot
@@ -29,6 +29,7 @@ __all__ = [
     "Pipeline",
     "PlanReport",
     "Port",
+    "ReplicaReport",
     "Report",
     "Sequence",
     "Slot",

@@ -48,6 +48,14 @@ class BatchingReport:
 
 
 @dataclass(frozen=True)
+class ReplicaReport:
+    """One copy of a model that was loaded on a list of devices, and the requests sent to it."""
+
+    device: str
+    requests: int
+
+
+@dataclass(frozen=True)
 class Report:
     """What a model runs on, and which paths it takes. Print it for a summary."""
 
@@ -62,6 +70,7 @@ class Report:
     memory_limit: int
     weights: WeightsReport
     batching: BatchingReport
+    replicas: list[ReplicaReport]
     plans: list[PlanReport]
     fallbacks: list[Fallback]
     notices: list[str]
@@ -78,6 +87,7 @@ def read_report(document: str, text: str) -> Report:
     fields["weights"] = WeightsReport(**fields["weights"])
     buckets = {each["rows"]: each["batches"] for each in fields["batching"].pop("buckets")}
     fields["batching"] = BatchingReport(**fields["batching"], buckets=buckets)
+    fields["replicas"] = [ReplicaReport(**replica) for replica in fields["replicas"]]
     fields["plans"] = [PlanReport(**plan) for plan in fields["plans"]]
     fields["fallbacks"] = [Fallback(**fallback) for fallback in fields["fallbacks"]]
     return Report(**fields, text=text)

@@ -1,0 +1,168 @@
+#include "api/replicas.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "core/text.h"
+
+namespace ortlane {
+
+Replica::Replica(Loaded loaded, const Options& options)
+    : budget(std::move(loaded.budget)),
+      facts(std::move(loaded.facts)),
+      assembly(std::make_unique<Assembly>(std::move(loaded.circuit), budget, options, facts)),
+      state_ports(assembly->state_ports()),
+      location(assembly->circuit().location()) {}
+
+void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
+  const Route& route = assembly->route();
+  const auto is_state = [&](const Input& input) {
+    return state_ports->is_state(find_feed(route.signature(), input.name()));
+  };
+  if (state_ports && std::ranges::none_of(inputs, is_state)) {
+    return assembly->sequencer()->warm_up(state_ports->check_step(inputs, options));
+  }
+  route.runner().warm_up(check_request(route.signature(), location, inputs, options));
+}
+
+Replicas::Replicas(std::vector<Loaded> loaded, const Options& options) {
+  for (Loaded& one : loaded) all_.emplace_back(std::move(one), options);
+}
+
+std::optional<Location> Replicas::tie_of(const Inputs& inputs, const RunOptions& options) const {
+  if (size() == 1) return std::nullopt;
+  std::optional<Location> tie;
+  const auto note = [&](std::string_view role, const std::string& name, Location location) {
+    if (location.on_host() || location == tie) return;
+    if (tie) {
+      fail(kInvalid, "{} {} is on {}, but another tensor of the call is on {}. Put them together.",
+           role, quote(name), to_string(location), to_string(*tie));
+    }
+    tie = location;
+    if (std::ranges::count(all_, location, &Replica::location) > 0) return;
+    std::vector<std::string> devices;
+    for (const Replica& replica : all_) devices.push_back(to_string(replica.location));
+    fail(kInvalid, "{} {} is on {}, but the replicas are on {}. Move it to one, or to the host.",
+         role, quote(name), to_string(location), join(devices));
+  };
+  for (const Input& input : inputs) {
+    if (is_on_device(&input)) note("Input", input.name(), input.tensor().location());
+  }
+  for (const auto& [name, tensor] : options.into) {
+    note("The buffer for output", name, tensor.location());
+  }
+  // A stream belongs to one GPU, and its handle does not say which.
+  return tie || !options.stream ? tie : first().location;
+}
+
+Replicas::Burden Replicas::burden(Replica& replica) const {
+  if (size() == 1) return nullptr;
+  replica.requests.add();
+  ++replica.load;
+  return Burden(&replica);
+}
+
+template <class Cost>
+Replica& Replicas::cheapest(std::optional<Location> tie, const Cost& cost) {
+  return *std::ranges::min_element(all_, {}, [&](const Replica& replica) {
+    return std::tuple(tie && replica.location != *tie, cost(replica));
+  });
+}
+
+Replica& Replicas::least_loaded(std::optional<Location> tie) {
+  // Equals take turns, so that each has earned its plans by the time the load rises.
+  return cheapest(tie, [](const Replica& replica) {
+    return std::pair(replica.load.load(), replica.requests.get());
+  });
+}
+
+Replica& Replicas::for_sequence(std::optional<Location> tie) {
+  return cheapest(tie, [](const Replica& replica) {
+    return std::pair(replica.assembly->sequencer()->open_count(), replica.load.load());
+  });
+}
+
+std::function<bool()> Replicas::mark(StreamHandle stream) const {
+  // The default stream is on every GPU. Any other refuses the events of all GPUs but its own.
+  const auto events = std::make_shared<std::vector<Event>>();
+  std::exception_ptr refusal;
+  for (const Replica& replica : all_) {
+    if (replica.location.on_host()) continue;
+    try {
+      Event event(replica.budget->device());
+      event.record(stream);
+      events->push_back(std::move(event));
+    } catch (const Error&) {
+      refusal = std::current_exception();
+    }
+  }
+  if (events->empty() && refusal) std::rethrow_exception(refusal);
+  return [events] { return std::ranges::all_of(*events, &Event::done); };
+}
+
+Report Replicas::facts(const Options& options) const {
+  Report facts = first().facts;
+  std::set<std::string> devices{facts.device};
+  for (auto replica = begin() + 1; replica != end(); ++replica) {
+    const Report& own = replica->facts;
+    // Without the option, the limit is the size of a GPU, which replicas may share.
+    if (devices.insert(own.device).second || options.memory_limit > 0) {
+      facts.memory_limit += own.memory_limit;
+    }
+    for (const std::string& notice : own.notices) {
+      if (std::ranges::count(facts.notices, notice) == 0) facts.notices.push_back(notice);
+    }
+  }
+  return facts;
+}
+
+void Replicas::count(Stats& stats) const {
+  for (const Replica& replica : all_) {
+    if (replica.assembly) replica.assembly->count(stats);
+  }
+}
+
+void Replicas::describe(Report& report) const {
+  if (!first().assembly) return;
+  if (size() == 1) return first().assembly->describe(report);
+  for (std::size_t index = 0; index < size(); ++index) {
+    const std::size_t known_plans = report.plans.size();
+    std::vector<Fallback> known = std::exchange(report.fallbacks, {});
+    all_[index].assembly->describe(report);
+    for (PlanReport& plan : std::span(report.plans).subspan(known_plans)) {
+      plan.inputs = format("replica {}: {}", index, plan.inputs);
+    }
+    add_new_fallbacks(std::exchange(report.fallbacks, std::move(known)), report);
+  }
+}
+
+void Replicas::count_memory(Stats& stats) const {
+  stats.device_bytes = stats.peak_device_bytes = stats.pinned_bytes = 0;
+  for (const Replica& replica : all_) {
+    stats.device_bytes += replica.budget->used();
+    stats.peak_device_bytes += replica.budget->peak();
+    stats.pinned_bytes += replica.budget->held(Space::pinned);
+  }
+}
+
+void Replicas::list(Report& report) const {
+  if (size() == 1) return;
+  for (const Replica& replica : all_) {
+    report.replicas.push_back({to_string(replica.location), replica.requests.get()});
+  }
+}
+
+std::vector<std::shared_ptr<Crew>> Replicas::crews() const {
+  std::vector<std::shared_ptr<Crew>> crews;
+  for (const Replica& replica : all_) {
+    if (replica.assembly) replica.assembly->list_crews(crews);
+  }
+  return crews;
+}
+
+void Replicas::free() {
+  for (Replica& replica : all_) replica.assembly.reset();
+}
+
+}  // namespace ortlane

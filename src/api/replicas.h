@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "api/assembly.h"
+#include "core/counters.h"
+
+namespace ortlane {
+
+/// A circuit that is on its device, and what a replica is made from.
+struct Loaded {
+  Circuit circuit;
+  std::shared_ptr<Budget> budget;  ///< For the circuit's own device.
+  Report facts;                    ///< The part of the report that never changes.
+};
+
+/// One copy of a model. Only `assembly` goes when the model closes.
+struct Replica {
+  Replica(Loaded loaded, const Options& options);
+  void warm_up(const Inputs& inputs, const RunOptions& options) const;
+
+  std::shared_ptr<Budget> budget;
+  Report facts;
+  std::unique_ptr<Assembly> assembly;
+  std::shared_ptr<const StatePorts> state_ports;  ///< Null without the option `state`.
+  Location location;
+  std::atomic<int> load = 0;  ///< Requests that wait or run here.
+  Counter requests;
+};
+
+/// A model's replicas, one or more, and the choice among them. Any thread may call.
+class Replicas {
+ public:
+  Replicas(std::vector<Loaded> loaded, const Options& options);
+
+  auto begin() const { return all_.begin(); }
+  auto end() const { return all_.end(); }
+  const Replica& first() const { return all_.front(); }
+  std::size_t size() const { return all_.size(); }
+
+  /// The device that a call's tensors or stream tie it to, if any. Throws if it has no replica.
+  std::optional<Location> tie_of(const Inputs& inputs, const RunOptions& options) const;
+
+  struct Unload {
+    void operator()(Replica* replica) const noexcept { --replica->load; }
+  };
+  /// Counts a request towards a replica's load for as long as it lives.
+  using Burden = std::unique_ptr<Replica, Unload>;
+  Burden burden(Replica& replica) const;
+
+  Replica& least_loaded(std::optional<Location> tie);
+  /// The one with the fewest open sequences. Only while the model is open.
+  Replica& for_sequence(std::optional<Location> tie);
+
+  /// See `Model::mark`.
+  std::function<bool()> mark(StreamHandle stream) const;
+
+  /// Of them all together.
+  Report facts(const Options& options) const;
+  /// These two add what the assemblies know, which is nothing after `free`.
+  void count(Stats& stats) const;
+  void describe(Report& report) const;
+  /// These two set what stays known.
+  void count_memory(Stats& stats) const;
+  void list(Report& report) const;
+
+  std::vector<std::shared_ptr<Crew>> crews() const;
+  void free();
+
+ private:
+  template <class Cost>
+  Replica& cheapest(std::optional<Location> tie, const Cost& cost);
+
+  std::deque<Replica> all_;
+};
+
+}  // namespace ortlane
