@@ -100,8 +100,20 @@ WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
 }
 
 
-def _without_shape_arithmetic(path: Path, shapes: Mapping[str, Sequence[int]]) -> onnx.GraphProto:
-    model = onnx.load(path)
+def _widen(graph: onnx.GraphProto) -> bool:
+    """Makes a float16 graph float32, or the CPU provider would rewrite it. True if it was one."""
+    halves = [each for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT16]
+    for half in halves:
+        half.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(half).astype("f"), half.name))
+    for port in [*graph.input, *graph.output]:
+        if port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
+            port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return bool(halves)
+
+
+def _without_shape_arithmetic(
+    model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]
+) -> onnx.GraphProto:
     for port in model.graph.input:
         for dimension, size in zip(port.type.tensor_type.shape.dim, shapes[port.name], strict=True):
             dimension.dim_value = size
@@ -110,9 +122,7 @@ def _without_shape_arithmetic(path: Path, shapes: Mapping[str, Sequence[int]]) -
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = f"{folder}/folded.onnx"
-        # The CPU provider would compute a float16 model in float32, and save it so.
-        providers = ["CUDAExecutionProvider"] if torch.cuda.is_available() else None
-        onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         return onnx.load(options.optimized_model_filepath).graph
 
 
@@ -132,7 +142,9 @@ def _operation(node: onnx.NodeProto) -> Callable[..., Any]:
 
 def as_torch(path: Path, shapes: Mapping[str, Sequence[int]], device: str) -> fx.GraphModule:
     """It takes the inputs in the model's order, and returns the outputs as a tuple."""
-    source = _without_shape_arithmetic(path, shapes)
+    model = onnx.load(path)
+    floats = torch.float16 if _widen(model.graph) else torch.float32
+    source = _without_shape_arithmetic(model, shapes)
     constants = {each.name: numpy_helper.to_array(each) for each in source.initializer}
     graph, weights = fx.Graph(), torch.nn.Module()
     values = {port.name: graph.placeholder(f"input{at}") for at, port in enumerate(source.input)}
@@ -143,7 +155,9 @@ def as_torch(path: Path, shapes: Mapping[str, Sequence[int]], device: str) -> fx
             # As in a model written in PyTorch, so that the compiler's patterns match.
             if constant.ndim == 0 and constant.dtype.kind == "f":
                 return constant.item()
-            weights.register_buffer(f"weight{len(values)}", torch.tensor(constant, device=device))
+            tensor = torch.tensor(constant, device=device)
+            tensor = tensor.to(floats) if tensor.is_floating_point() else tensor
+            weights.register_buffer(f"weight{len(values)}", tensor)
             values[name] = graph.get_attr(f"weight{len(values)}")
         return values[name]
 
