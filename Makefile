@@ -39,7 +39,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build examples bench bench-bindings lint format sanitize gpu-bundle clean
+.PHONY: build demo test test-build examples bench bench-bindings lint-quick lint format sanitize gpu-bundle clean
 
 build: .venv/.build
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON
@@ -75,12 +75,15 @@ bench-bindings: test-build build/models/chess.onnx
 	build/release/bin/call_cost build/models/one_node.onnx $(DEVICE)
 	$(call each_language,bench)
 
-lint: test-build
+# Needs no build, and takes seconds.
+lint-quick: .venv/.dev
 	$(C_SOURCES) | xargs -0 .venv/bin/clang-format --dry-run --Werror
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python .ci/check_layers.py
+
+lint: lint-quick test-build
 	.venv/bin/python .ci/tidy.py build/release
 	$(call each_language,lint)
 

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every file of a finished build, except those that passed as they are now.
+"""Runs clang-tidy on every unit of a finished build, except those that passed as they are now.
 
 Usage: tidy.py BUILD_FOLDER
 """
@@ -45,8 +45,13 @@ def main(build: Path) -> int:
         passed = CACHE / hashlib.sha256("\n".join(key).encode()).hexdigest()
         if passed.exists():
             return True
+        # A folder's files come as one, which lies in the build folder, away from their settings.
+        is_test = (build / unit["output"]).is_relative_to(build / "tests")
+        config = f"--config-file={ROOT / ('tests' if is_test else '.') / '.clang-tidy'}"
         done = subprocess.run(
-            ["clang-tidy", "--quiet", "-p", build, unit["file"]], capture_output=True, text=True
+            ["clang-tidy", "--quiet", config, "-p", build, unit["file"]],
+            capture_output=True,
+            text=True,
         )
         if done.returncode == 0:
             passed.touch()
@@ -57,9 +62,11 @@ def main(build: Path) -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     units = json.loads((build / "compile_commands.json").read_text())
     ours = [unit for unit in units if ".venv" not in Path(unit["file"]).parts]
+    # The largest first, so that no core is left with one of them at the end.
+    ours.sort(key=lambda unit: -(build / unit["output"]).stat().st_size)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(passes, ours))
-    print(f"clang-tidy: {sum(results)} files clean, {results.count(False)} with findings")
+    print(f"clang-tidy: {sum(results)} units clean, {results.count(False)} with findings")
     return 0 if all(results) else 1
 
 

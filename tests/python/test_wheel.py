@@ -37,7 +37,9 @@ def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
     python = os.environ.get("ORTLANE_WHEEL_PYTHON", sys.executable)
     run(python, "-m", "venv", "builder", cwd=folder)
     run("builder/bin/pip", "install", "build", cwd=folder)
-    run("builder/bin/python", "-m", "build", "--outdir", folder, ROOT, cwd=folder)
+    # What is tested here is the packaging. The other tests run the optimised code.
+    quickly = "--config-setting=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"
+    run("builder/bin/python", "-m", "build", quickly, "--outdir", folder, ROOT, cwd=folder)
     shutil.rmtree(folder / "builder")
     (built,) = folder.glob("*.whl")
     return built
