@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
     *("core", "platform", "cache", "onnx", "io", "device", "runtime", "weights"),
-    *("exec", "kernels", "rows", "schedule", "api", "tools"),
+    *("exec", "kernels", "rows", "tensorrt", "schedule", "api", "tools"),
 ]
 # Headers that only some folders may include.
 RESTRICTED = {

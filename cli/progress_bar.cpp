@@ -25,8 +25,11 @@ void ProgressBar::show(const LoadProgress& progress) {
   shown_ = true;
   if (progress.total == 0) return redraw(format("{}...", progress.step));
   const std::string filled(kWidth * progress.done / progress.total, '#');
-  redraw(format("{} [{:<{}}] {} of {}", progress.step, filled, kWidth,
-                describe_bytes(progress.done), describe_bytes(progress.total)));
+  const auto amount = [&](std::uint64_t count) {
+    return progress.step == "building" ? std::to_string(count) : describe_bytes(count);
+  };
+  redraw(format("{} [{:<{}}] {} of {}", progress.step, filled, kWidth, amount(progress.done),
+                amount(progress.total)));
 }
 
 }  // namespace ortlane

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "core/text.h"
+#include "runtime/provider_kind.h"
+#include "tensorrt/settings.h"
 
 namespace ortlane {
 namespace {
@@ -46,6 +48,27 @@ void check_batching(const Options& options) {
              "has no effect without pad. Set that too");
 }
 
+void check_provider(const Options& options) {
+  const ProviderKind kind = provider_kind(options);
+  if (kind == ProviderKind::tensorrt) {
+    tensorrt::check_options(options);
+  } else {
+    refuse_any({{"builder_level", options.builder_level != Options().builder_level},
+                {"ranges", !options.ranges.empty()}},
+               R"(has no effect unless provider is "tensorrt")");
+  }
+  if (kind == ProviderKind::automatic) {
+    refuse_any({{"provider_library", !options.provider_library.empty()}},
+               "has no effect without provider. Set that to the name of the library's provider");
+  } else if (kind == ProviderKind::named) {
+    refuse_any({{"precision", options.precision == Precision::fp32}},
+               R"(cannot hold this provider to "fp32". Ask for that in provider_options)");
+  } else if (options.device != "auto" && (kind == ProviderKind::cpu) != (options.device == "cpu")) {
+    fail(kInvalid, "The provider {} does not run on the device {}. Leave device out.",
+         quote(options.provider), quote(options.device));
+  }
+}
+
 void check_running(const Options& options) {
   if (options.lanes < 0 || options.lanes > kMaxLanes) {
     fail(kInvalid, "lanes must be from 0 to {}, not {}.", kMaxLanes, options.lanes);
@@ -59,6 +82,7 @@ void check_running(const Options& options) {
 void check_model_options(const Options& options) {
   check_running(options);
   if (options.threads < 0) fail(kInvalid, "threads must be 0 or more, not {}.", options.threads);
+  check_provider(options);
   refuse_any({{"wires", !options.wires.empty()}}, "is for a pipeline. Give it there");
 }
 
@@ -66,6 +90,10 @@ void check_pipeline_options(const Options& options) {
   check_running(options);
   const Options usual;
   refuse_any({{"device", options.device != usual.device},
+              {"provider", options.provider != usual.provider},
+              {"provider_library", !options.provider_library.empty()},
+              {"builder_level", options.builder_level != usual.builder_level},
+              {"ranges", !options.ranges.empty()},
               {"provider_options", !options.provider_options.empty()},
               {"precision", options.precision != usual.precision},
               {"threads", options.threads != usual.threads},

@@ -9,7 +9,9 @@
 #include "core/text.h"
 #include "exec/session_stage.h"
 #include "runtime/loader.h"
+#include "runtime/provider_kind.h"
 #include "runtime/providers.h"
+#include "tensorrt/stage.h"
 
 namespace ortlane {
 namespace {
@@ -53,7 +55,9 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
   choice.provider->describe(facts);
 
   const auto budget = std::make_shared<Budget>(device, options.memory_limit);
-  auto stage = load_stage(std::move(choice.provider), source, budget, options, facts);
+  const auto load =
+      provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
+  auto stage = load(std::move(choice.provider), source, budget, options, facts);
   return {with_preprocessors(std::move(stage), options.preprocess), budget, std::move(facts)};
 }
 
@@ -61,9 +65,14 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
 
 ProviderChoice choose_provider(const Options& options) {
   check_model_options(options);
-  if (options.device == "auto") return choose_automatically(options);
-  if (options.device == "cpu") return {cpu_provider(options)};
-  return {cuda_provider(options, cuda_index(options.device))};
+  const ProviderKind kind = provider_kind(options);
+  const bool any_device = options.device == "auto";
+  if (kind == ProviderKind::named) return {named_provider(options)};
+  if (kind == ProviderKind::automatic && any_device) return choose_automatically(options);
+  if (kind == ProviderKind::cpu || options.device == "cpu") return {cpu_provider(options)};
+  const int index = any_device ? 0 : cuda_index(options.device);
+  if (kind == ProviderKind::tensorrt) return {tensorrt_provider(options, index)};
+  return {cuda_provider(options, index)};
 }
 
 std::vector<ProviderChoice> choose_providers(const Options& options) {

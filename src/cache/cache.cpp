@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 #include <vector>
 
 #include "core/text.h"
@@ -96,8 +97,7 @@ bool Cache::store(const std::string& key, const platform::File& content) const t
   const std::string line = first_line(key, checksum_of(content, 0));
   const std::uint64_t bytes = line.size() + content.stamp().size;
   if (bytes > limit_) return false;
-  // Entries hold weights, which may be as private as their model.
-  if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms::owner_all);
+  make_folder();
   make_room(bytes);
   platform::AtomicFile entry(path_of(key));
   entry.write(line);
@@ -106,6 +106,27 @@ bool Cache::store(const std::string& key, const platform::File& content) const t
   return true;
 } catch (const std::runtime_error&) {
   return false;
+}
+
+std::unique_ptr<platform::FileLock> Cache::lock(const std::string& key,
+                                                const std::function<void()>& waiting) const try {
+  if (folder_.empty()) return nullptr;
+  make_folder();
+  // A byte for each key, in one empty file: a file for each could never be deleted safely.
+  auto lock = std::make_unique<platform::FileLock>(folder_ / "locks",
+                                                   XXH3_64bits(key.data(), key.size()) >> 33U);
+  while (!lock->try_lock()) {
+    waiting();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return lock;
+} catch (const std::system_error&) {
+  return nullptr;
+}
+
+void Cache::make_folder() const {
+  // Entries hold weights, which may be as private as their model.
+  if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms::owner_all);
 }
 
 void Cache::make_room(std::uint64_t bytes) const {

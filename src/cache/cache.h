@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +11,7 @@
 
 #include "ortlane/options.h"
 #include "platform/file.h"
+#include "platform/file_lock.h"
 
 namespace ortlane {
 
@@ -32,8 +35,14 @@ class Cache {
   /// Makes room by deleting the entries least recently used. Returns whether it was stored.
   bool store(const std::string& key, const platform::File& content) const;
 
+  /// For an entry that takes long to make, so that one maker spares the others the work. Calls
+  /// `waiting`, which may throw, while another holds it. Null if the cache cannot be written.
+  std::unique_ptr<platform::FileLock> lock(const std::string& key,
+                                           const std::function<void()>& waiting) const;
+
  private:
   std::filesystem::path path_of(const std::string& key) const;
+  void make_folder() const;
   void make_room(std::uint64_t bytes) const;
 
   std::filesystem::path folder_;  ///< Empty if the cache is off.

@@ -36,7 +36,12 @@ std::string Report::text() const {
   line("device", format("{} ({})", device, device_name));
   if (!device_reason.empty()) line("chosen", device_reason);
   line("runtime", format("ONNX Runtime {}, {}", runtime_version, runtime_path));
+  if (!device.starts_with(provider)) line("provider", provider);
   line("precision", precision);
+  for (const auto& [min_rows, max_rows, cache] : engines) {
+    const auto rows = max_rows > 0 ? format("{} to {} rows", min_rows, max_rows) : "every call";
+    line("engine", format("for {}; cache {}", rows, cache));
+  }
   if (weights.bytes > 0) {
     line("weights", format("{}, by {}; cache {}", describe_bytes(weights.bytes), weights.route,
                            weights.cache));
@@ -88,6 +93,7 @@ std::string Report::json() const {
       {"batching",
        {{"max_batch", batching.max_batch}, {"buckets", Json::array()}, {"axes", batching.axes}}},
       {"replicas", Json::array()},
+      {"engines", Json::array()},
       {"plans", Json::array()},
       {"fallbacks", Json::array()},
       {"notices", notices}};
@@ -96,6 +102,9 @@ std::string Report::json() const {
   }
   for (const auto& replica : replicas) {
     all["replicas"].push_back({{"device", replica.device}, {"requests", replica.requests}});
+  }
+  for (const auto& [min_rows, max_rows, cache] : engines) {
+    all["engines"].push_back({{"min_rows", min_rows}, {"max_rows", max_rows}, {"cache", cache}});
   }
   for (const auto& plan : plans) {
     all["plans"].push_back({{"inputs", plan.inputs},

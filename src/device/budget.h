@@ -60,21 +60,22 @@ class Budget {
   std::atomic<std::size_t> peak_ = 0;
 };
 
-/// Counts host memory that somebody else has allocated for the model.
+/// Counts memory that somebody else has allocated for the model.
 class Charge {
  public:
   /// Throws `AllocationError`.
-  Charge(std::shared_ptr<Budget> budget, std::size_t bytes)
-      : budget_(std::move(budget)), bytes_(bytes) {
-    budget_->note_peak(Space::host, budget_->add(Space::host, bytes) + bytes);
+  Charge(std::shared_ptr<Budget> budget, std::size_t bytes, Space space = Space::host)
+      : budget_(std::move(budget)), bytes_(bytes), space_(space) {
+    budget_->note_peak(space, budget_->add(space, bytes) + bytes);
   }
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
-  ~Charge() { budget_->held_[static_cast<std::size_t>(Space::host)] -= bytes_; }
+  ~Charge() { budget_->held_[static_cast<std::size_t>(space_)] -= bytes_; }
 
  private:
   std::shared_ptr<Budget> budget_;
   std::size_t bytes_;
+  Space space_;
 };
 
 /// One allocation from the driver or the system.

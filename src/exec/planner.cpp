@@ -19,9 +19,16 @@ constexpr std::size_t kLanesForHeavyPlans = 2;
 // A session holds about 100 MB of library workspaces that no allocator of ours sees.
 constexpr std::size_t kMaxSealedPlans = 32;
 constexpr std::size_t kMaxSharedPlans = 256;
+// Each holds another copy of an engine for every plan.
+constexpr std::size_t kLanesForEngines = 2;
 constexpr int kAttemptsWhenAsked = 3;
 // A model that has no plan after this many refused shapes will refuse the rest too.
 constexpr int kRefusalsToGiveUp = 3;
+
+std::size_t lanes_of(const Stage& stage, const Options& options) {
+  const bool costly = stage.capture_rules().session_per_graph && options.lanes == 0;
+  return costly ? kLanesForEngines : lanes_for(options);
+}
 
 PlanTable::Limits limits_for(const Stage& stage, const Resources& resources,
                              const Options& options) {
@@ -29,7 +36,7 @@ PlanTable::Limits limits_for(const Stage& stage, const Resources& resources,
   const std::size_t weights = resources.budget->used();
   const std::size_t rest = (limit > 0 ? limit : resources.device.total_bytes()) - weights;
   // Some is left for eager runs and results, and without a limit for the GPU's other users.
-  return {lanes_for(options), options.lanes > 0 ? lanes_for(options) : kLanesForHeavyPlans,
+  return {lanes_of(stage, options), options.lanes > 0 ? lanes_for(options) : kLanesForHeavyPlans,
           stage.capture_rules().sealed ? kMaxSealedPlans : kMaxSharedPlans,
           weights + (limit > 0 ? rest / 4 * 3 : rest / 2)};
 }
@@ -47,7 +54,7 @@ Planner::Planner(Stage& stage, Resources& resources, const Options& options)
     : stage_(stage),
       resources_(resources),
       mode_(options.graphs),
-      lanes_(lanes_for(options)),
+      lanes_(lanes_of(stage, options)),
       table_(*resources.budget, limits_for(stage, resources, options)) {
   const std::string blocker =
       mode_ == Graphs::off ? "graphs is off" : stage.capture_rules().blocker;
@@ -171,7 +178,8 @@ std::size_t Planner::choose_lane(const std::vector<std::shared_ptr<const Replay>
 std::shared_ptr<Recorder> Planner::recorder_for(
     const std::vector<std::shared_ptr<const Replay>>& graphs) {
   for (const auto& graph : graphs) {
-    if (graph && !graph->recorder->spoiled) return graph->recorder;
+    if (!graph || stage_.capture_rules().session_per_graph) continue;
+    if (!graph->recorder->spoiled) return graph->recorder;
   }
   if (auto shared = shared_recorder_.lock(); shared && !shared->spoiled) return shared;
   auto recorder = std::make_shared<Recorder>(resources_.device);

@@ -8,24 +8,16 @@ namespace ortlane {
 namespace {
 
 CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
-  const Signature& signature = opened.session->signature();
-  CaptureRules rules{.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_blueprint,
-                     .feeds = std::vector(signature.feed_count(), FeedRole::device)};
-  if (!rules.blocker.empty() || !opened.blueprint) return rules;
-  const Placement placement = opened.session->placement();
-  rules.blocker = find_capture_blocker(placement.nodes);
-  rules.sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version);
-  for (std::size_t index = 0; index < rules.feeds.size(); ++index) {
-    if (!placement.host_feeds[index]) continue;
-    const bool used = opened.used_names.contains(signature.feed(index).name);
-    rules.feeds[index] = used ? FeedRole::by_value : FeedRole::unused;
+  if (mode != Graphs::off && opened.blueprint) {
+    return capture_rules_of(*opened.session, opened.used_names);
   }
-  return rules;
+  return {.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_blueprint,
+          .feeds = std::vector(opened.session->signature().feed_count(), FeedRole::device)};
 }
 
 class SessionStage final : public Stage {
  public:
-  SessionStage(std::unique_ptr<Provider> provider, std::shared_ptr<Budget> budget,
+  SessionStage(std::shared_ptr<const Provider> provider, std::shared_ptr<Budget> budget,
                OpenedModel opened, Graphs mode)
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
@@ -46,7 +38,7 @@ class SessionStage final : public Stage {
   }
 
  private:
-  std::unique_ptr<Provider> provider_;
+  std::shared_ptr<const Provider> provider_;
   std::shared_ptr<Budget> budget_;
   CaptureRules rules_;
   std::optional<Blueprint> blueprint_;
@@ -57,10 +49,27 @@ class SessionStage final : public Stage {
 
 }  // namespace
 
-std::unique_ptr<Stage> load_stage(std::unique_ptr<Provider> provider, const ModelSource& source,
-                                  std::shared_ptr<Budget> budget, const Options& options,
-                                  Report& report) {
+CaptureRules capture_rules_of(const Session& session,
+                              const std::set<std::string, std::less<>>& used_names) {
+  const Signature& signature = session.signature();
+  const Placement placement = session.placement();
+  CaptureRules rules{
+      .blocker = find_capture_blocker(placement.nodes),
+      .feeds = std::vector(signature.feed_count(), FeedRole::device),
+      .sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version)};
+  for (std::size_t index = 0; index < rules.feeds.size(); ++index) {
+    if (!placement.host_feeds[index]) continue;
+    const bool used = used_names.contains(signature.feed(index).name);
+    rules.feeds[index] = used ? FeedRole::by_value : FeedRole::unused;
+  }
+  return rules;
+}
+
+std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
+                                  const ModelSource& source, std::shared_ptr<Budget> budget,
+                                  const Options& options, Report& report) {
   OpenedModel opened = open_model(source, *provider, budget, options, report);
+  provider->review(*opened.session, report);
   report.weights = opened.weights;
   return std::make_unique<SessionStage>(std::move(provider), std::move(budget), std::move(opened),
                                         options.graphs);

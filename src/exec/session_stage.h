@@ -1,15 +1,21 @@
 #pragma once
 
 #include <memory>
+#include <set>
+#include <string>
 
 #include "device/budget.h"
 #include "exec/stage.h"
 
 namespace ortlane {
 
+/// For a session on a device, whose model reads `used_names`.
+CaptureRules capture_rules_of(const Session& session,
+                              const std::set<std::string, std::less<>>& used_names);
+
 /// Loads a model as a stage, and says in `report` how its weights came.
-std::unique_ptr<Stage> load_stage(std::unique_ptr<Provider> provider, const ModelSource& source,
-                                  std::shared_ptr<Budget> budget, const Options& options,
-                                  Report& report);
+std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
+                                  const ModelSource& source, std::shared_ptr<Budget> budget,
+                                  const Options& options, Report& report);
 
 }  // namespace ortlane

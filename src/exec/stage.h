@@ -24,6 +24,8 @@ struct CaptureRules {
   bool sealed = true;  ///< Each plan needs a session of its own.
   /// False for a lone kernel, which runs however the stage beside it does.
   bool worth_a_graph = true;
+  /// A session computes in memory of its own, so even one plan's graphs cannot share one.
+  bool session_per_graph = false;
 };
 
 /// What can be known of how a stage computes.

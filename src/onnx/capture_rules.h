@@ -14,6 +14,8 @@ struct PlacedNode {
   std::string domain;
   std::string op;
   bool on_host = false;
+  std::string provider{};  ///< Such as "CUDAExecutionProvider".
+  std::size_t part = 0;    ///< The nodes that a provider compiles as one have the same.
 };
 
 /// Why a model with these nodes must not be captured, naming the node. Empty if none is known to

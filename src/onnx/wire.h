@@ -43,4 +43,16 @@ class Reader {
 std::string integer_field(std::uint32_t number, std::uint64_t value);
 std::string bytes_field(std::uint32_t number, std::string_view content);
 
+/// `message`, with `replace(field)` in place of each field for which it gives something.
+template <class Replace>
+std::string replace_fields(std::string_view message, const Replace& replace) {
+  std::string rewritten;
+  for (Reader reader(message); !reader.at_end();) {
+    const auto rest = message.substr(message.size() - reader.remaining());
+    const std::optional<std::string> other = replace(*reader.next());
+    rewritten += other ? *other : rest.substr(0, rest.size() - reader.remaining());
+  }
+  return rewritten;
+}
+
 }  // namespace ortlane::wire

@@ -24,4 +24,19 @@ class TemporaryFile {
   std::filesystem::path path_;
 };
 
+/// The same for a folder, with all that is put in it.
+class TemporaryFolder {
+ public:
+  /// Throws `std::system_error`.
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 }  // namespace ortlane::platform

@@ -15,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRuntimePrefix = "libcudart.so.";
+constexpr std::string_view kTensorRtPackage = "tensorrt_libs";
 
 /// pip puts each library in nvidia/NAME/lib.
 std::vector<fs::path> pip_folders() {
@@ -47,6 +48,7 @@ fs::path load_nvidia_library(const std::string& name) {
     for (const auto& package : entries_starting(nvidia, "")) {
       candidates.push_back(package / "lib" / name);
     }
+    candidates.push_back(nvidia.parent_path() / kTensorRtPackage / name);
   }
   candidates.emplace_back(name);
   for (const auto& folder : toolkit_folders()) candidates.push_back(folder / name);
@@ -97,6 +99,44 @@ CudaLibraries load_cuda_libraries() {
   found.searched.emplace_back("the system's library path");
   for (const auto& folder : toolkit_folders()) found.searched.push_back(folder.string());
   return found;
+}
+
+std::string load_tensorrt() {
+  const RuntimeInfo& runtime = runtime_info();
+  const auto needed = platform::needed_libraries(runtime.path.parent_path() /
+                                                 "libonnxruntime_providers_tensorrt.so");
+  const auto core = std::ranges::find_if(
+      needed, [](const std::string& name) { return name.starts_with("libnvinfer.so."); });
+  if (core == needed.end()) {
+    fail(ErrorCode::unavailable,
+         "TensorRT needs libonnxruntime_providers_tensorrt.so, which the ONNX Runtime in {} lacks, "
+         "and libnvinfer.so.10. Replace it: `pip uninstall -y onnxruntime onnxruntime-gpu && pip "
+         "install \"onnxruntime-gpu[cuda,cudnn]\" \"tensorrt<11\"`.",
+         runtime.path.string());
+  }
+  const CudaLibraries cuda = load_cuda_libraries();
+  const std::string major = core->substr(core->rfind('.') + 1);
+  std::vector<std::string> missing;
+  for (const auto& name : needed) {
+    if (name.starts_with("libnv") && load_nvidia_library(name).empty()) missing.push_back(name);
+  }
+  if (!missing.empty()) {
+    fail(ErrorCode::unavailable,
+         "ONNX Runtime {} needs {} to use TensorRT. Install what is missing: `pip install "
+         "\"tensorrt-cu{}-libs=={}.*\"`. Looked in pip's {} folder, and in:\n  {}",
+         runtime.version, join(missing), cuda.cuda_major, major, kTensorRtPackage,
+         join(cuda.searched, "\n  "));
+  }
+  load_nvidia_library("libnvinfer_plugin.so." + major);  // The provider opens it by name.
+  const auto library = platform::Library::loaded(*core);
+  const auto number = [&](const char* name) {
+    auto* const function = library ? library->function<std::int32_t()>(name) : nullptr;
+    return function != nullptr ? function() : 0;
+  };
+  const int version = number("getInferLibVersion");
+  if (version == 0) fail(ErrorCode::unavailable, "{} is not TensorRT's library.", *core);
+  return format("{}.{}.{}.{}", version / 10000, version / 100 % 100, version % 100,
+                number("getInferLibBuildVersion"));
 }
 
 void check_cuda_libraries(const CudaLibraries& found, int driver_version) {

@@ -27,6 +27,10 @@ CudaLibraries load_cuda_libraries();
 /// Loads one more from the same places. Returns its path, which is empty if it was not found.
 std::filesystem::path load_nvidia_library(const std::string& name);
 
+/// Loads what the TensorRT provider needs besides, and returns TensorRT's version. Throws
+/// `unavailable`, naming what is missing.
+std::string load_tensorrt();
+
 /// Throws `unavailable` if a required library is missing, or the driver is too old for them.
 void check_cuda_libraries(const CudaLibraries& found, int driver_version);
 

@@ -125,15 +125,16 @@ Placement read_placement(const OrtSession* session, const Signature& signature) 
   const OrtEpAssignedSubgraph* const* groups = nullptr;
   const auto group_count =
       get<std::size_t>(api().Session_GetEpGraphAssignmentInfo, session, &groups);
-  for (const auto* group : std::span(groups, group_count)) {
-    const std::string_view provider = get<const char*>(api().EpAssignedSubgraph_GetEpName, group);
+  for (std::size_t part = 0; part < group_count; ++part) {
+    const OrtEpAssignedSubgraph* group = groups[part];
+    const std::string provider = get<const char*>(api().EpAssignedSubgraph_GetEpName, group);
     const OrtEpAssignedNode* const* nodes = nullptr;
     const auto node_count = get<std::size_t>(api().EpAssignedSubgraph_GetNodes, group, &nodes);
     for (const auto* node : std::span(nodes, node_count)) {
       placement.nodes.push_back({get<const char*>(api().EpAssignedNode_GetName, node),
                                  get<const char*>(api().EpAssignedNode_GetDomain, node),
                                  get<const char*>(api().EpAssignedNode_GetOperatorType, node),
-                                 provider == "CPUExecutionProvider"});
+                                 provider == "CPUExecutionProvider", provider, part});
     }
   }
 

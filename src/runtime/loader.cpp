@@ -64,6 +64,7 @@ const Runtime* start(const OrtApiBase& base) {
   expect(api->GetAvailableProviders(&providers, &count));
   for (const std::string_view provider : std::span(providers, count)) {
     runtime->info.has_cuda |= provider == "CUDAExecutionProvider";
+    runtime->info.providers.emplace_back(provider);
   }
   expect(api->ReleaseAvailableProviders(providers, count));
   platform::watch_exit();

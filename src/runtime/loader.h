@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace ortlane {
 
@@ -10,6 +11,7 @@ struct RuntimeInfo {
   std::string version;
   std::filesystem::path path;
   bool has_cuda = false;
+  std::vector<std::string> providers{};  ///< Those built in, such as "CPUExecutionProvider".
 };
 
 /// Loads ONNX Runtime on first use. Throws `unavailable`, saying where it looked and what to type,

@@ -54,6 +54,15 @@ struct Release {
   void operator()(OrtCUDAProviderOptionsV2* object) const {
     api().ReleaseCUDAProviderOptions(object);
   }
+  void operator()(OrtTensorRTProviderOptionsV2* object) const {
+    api().ReleaseTensorRTProviderOptions(object);
+  }
+  void operator()(OrtDnnlProviderOptions* object) const {
+    api().ReleaseDnnlProviderOptions(object);
+  }
+  void operator()(OrtCANNProviderOptions* object) const {
+    api().ReleaseCANNProviderOptions(object);
+  }
 };
 
 template <class T>

@@ -10,7 +10,10 @@
 #include "runtime/allocators.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
+#include "runtime/ort_named.h"
 #include "runtime/ort_session.h"
+#include "runtime/provider_kind.h"
+#include "runtime/review.h"
 #include "runtime/session_options.h"
 
 namespace ortlane {
@@ -79,7 +82,7 @@ class CpuProvider final : public Provider {
   Options options_;
 };
 
-class CudaProvider final : public Provider {
+class CudaProvider : public Provider {
  public:
   CudaProvider(Options options, Device& device)
       : options_(without_progress(std::move(options))),
@@ -124,6 +127,10 @@ class CudaProvider final : public Provider {
     }
     // A session for graphs runs only shape arithmetic on the CPU, and needs no thread pool.
     if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
+    if (ort::Settings ahead = blueprint.tensorrt; !ahead.empty()) {
+      ahead["device_id"] = settings_.at("device_id");
+      ort::append_tensorrt(options.get(), ahead, stream);
+    }
     ort::append_cuda(options.get(), settings_, stream);
     return open_session(blueprint, options.get(), &device_);
   }
@@ -132,6 +139,57 @@ class CudaProvider final : public Provider {
   Options options_;
   Device& device_;
   ort::Settings settings_;
+};
+
+/// CUDA alone, but for a blueprint with options for TensorRT.
+class TensorRtProvider final : public CudaProvider {
+ public:
+  TensorRtProvider(Options options, Device& device, std::string versions)
+      : CudaProvider(std::move(options), device), versions_(std::move(versions)) {}
+
+  std::string toolchain() const override {
+    // An engine from a GPU with more memory may not load on one of the same name with less.
+    return format("{}, {} GiB, {}, TF32 {}", device()->name(), device()->total_bytes() >> 30U,
+                  versions_, platform::environment("NVIDIA_TF32_OVERRIDE").value_or("on"));
+  }
+
+ private:
+  std::string versions_;
+};
+
+/// A provider that takes and gives host tensors, wherever it computes.
+class NamedProvider final : public Provider {
+ public:
+  explicit NamedProvider(Options options)
+      : options_(without_progress(std::move(options))), target_(options_) {}
+
+  Device* device() const override { return nullptr; }
+
+  std::string fingerprint() const override {
+    return format("{} {} {}", target_.name(), target_.hardware(),
+                  fingerprint_of(options_, options_.provider_options));
+  }
+
+  void describe(Report& report) const override {
+    report.provider = short_provider_name(target_.name());
+    report.precision = "the provider's";
+    if (!target_.hardware().empty()) report.device_name = target_.hardware();
+  }
+
+  void review(const Session& session, Report& report) const override {
+    review_placement(session.placement(), target_.name(), report.notices);
+  }
+
+  std::unique_ptr<Session> open(const Blueprint& blueprint,
+                                std::optional<StreamHandle> /*stream*/) const override {
+    const auto options = ort::session_options(options_);
+    target_.append(options.get());
+    return open_session(blueprint, options.get(), nullptr);
+  }
+
+ private:
+  Options options_;
+  ort::NamedTarget target_;
 };
 
 void check_cuda_options(const Options& options, int index) {
@@ -163,6 +221,19 @@ std::unique_ptr<Provider> cuda_provider(const Options& options, int index) {
   const int driver_version = cuda::driver_version();
   check_cuda_libraries(load_cuda_libraries(), driver_version);
   return std::make_unique<CudaProvider>(options, cuda::open_device(index));
+}
+
+std::unique_ptr<Provider> tensorrt_provider(const Options& options, int index) {
+  check_cuda_options(options, index);
+  const std::string version = load_tensorrt();
+  const CudaLibraries found = load_cuda_libraries();
+  check_cuda_libraries(found, cuda::driver_version());
+  return std::make_unique<TensorRtProvider>(
+      options, cuda::open_device(index), format("CUDA {}, TensorRT {}", found.cuda_major, version));
+}
+
+std::unique_ptr<Provider> named_provider(const Options& options) {
+  return std::make_unique<NamedProvider>(options);
 }
 
 }  // namespace ortlane

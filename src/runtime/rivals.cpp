@@ -6,7 +6,9 @@
 #include "device/budget.h"
 #include "runtime/allocators.h"
 #include "runtime/introspection.h"
+#include "runtime/ort_named.h"
 #include "runtime/ort_values.h"
+#include "runtime/provider_kind.h"
 #include "runtime/session_options.h"
 
 namespace ortlane {
@@ -21,6 +23,8 @@ class Plain {
     const auto made = ort::session_options(options);
     if (device != nullptr) {
       ort::append_cuda(made.get(), ort::cuda_settings(options, device->location().index), {});
+    } else if (provider_kind(options) == ProviderKind::named) {
+      ort::NamedTarget(options).append(made.get());
     }
     session_ = ort::create_session(source, made.get());
     signature_ = ort::read_signature(session_.get());

@@ -16,7 +16,8 @@ namespace ortlane {
 using RunFunction = std::function<Outputs(const Inputs&)>;
 
 /// `Run` on one session, from any number of threads, with ONNX Runtime's defaults and its own
-/// memory. `device` is null for the CPU. `signature`, if given, receives the model's.
+/// memory. `device` is null for the CPU and for a named provider. In TensorRT's place it uses CUDA.
+/// `signature`, if given, receives the model's.
 RunFunction plain_rival(const ModelSource& source, const Options& options, Device* device,
                         Signature* signature = nullptr);
 

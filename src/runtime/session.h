@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -53,6 +54,8 @@ struct Blueprint {
   std::vector<NamedWeight> given{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};
+  /// The options of TensorRT, which then goes ahead of CUDA. Only its provider takes any.
+  std::map<std::string, std::string> tensorrt{};
 };
 
 /// One way of running models: an execution provider of ONNX Runtime, with its device and options.
@@ -70,6 +73,11 @@ class Provider {
 
   /// Everything that the optimised graph depends on, apart from the model.
   virtual std::string fingerprint() const = 0;
+  /// The GPU and the versions of the libraries that build engines for it. Empty if none does.
+  virtual std::string toolchain() const { return {}; }
+  /// Throws if a model's first session has passed this provider over, and notes where it partly
+  /// has.
+  virtual void review(const Session& /*session*/, Report& /*report*/) const {}
 
   /// With a stream, the session queues all its work there and serves one call at a time. Without,
   /// any number of threads may run it, and each run gets a stream of ONNX Runtime's.

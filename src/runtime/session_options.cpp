@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "runtime/ort_values.h"
+#include "runtime/provider_kind.h"
 
 namespace ortlane::ort {
 namespace {
@@ -17,17 +18,6 @@ GraphOptimizationLevel level_of(Optimization optimization) {
     case Optimization::all: break;
   }
   return ORT_ENABLE_ALL;
-}
-
-/// Runs `action`, and blames its failure on the user's option.
-template <class Action>
-void apply(ErrorCode code, const std::string& option, const Action& action) {
-  try {
-    check(action());
-  } catch (const Error& failure) {
-    throw Error(code, format("ONNX Runtime refuses {}: {}", option, failure.what()),
-                failure.ort_status());
-  }
 }
 
 }  // namespace
@@ -58,26 +48,43 @@ Settings cuda_settings(const Options& options, int index) {
   if (options.precision == Precision::fp32) settings["use_tf32"] = "0";
   // ONNX Runtime's own graphs ignore new inputs.
   settings.erase("enable_cuda_graph");
+  if (provider_kind(options) == ProviderKind::tensorrt) {
+    std::erase_if(settings, [](const auto& entry) { return is_tensorrt_option(entry.first); });
+  }
   return settings;
 }
 
 void append_cuda(OrtSessionOptions* to, const Settings& settings,
                  std::optional<StreamHandle> stream) {
   const auto cuda = make<OrtCUDAProviderOptionsV2>(api().CreateCUDAProviderOptions);
-  std::vector<const char*> keys;
-  std::vector<const char*> values;
-  for (const auto& [key, value] : settings) {
-    keys.push_back(key.c_str());
-    values.push_back(value.c_str());
-  }
+  const SettingLists lists(settings);
   apply(ErrorCode::invalid_argument, "the provider_options", [&] {
-    return api().UpdateCUDAProviderOptions(cuda.get(), keys.data(), values.data(), keys.size());
+    return api().UpdateCUDAProviderOptions(cuda.get(), lists.keys(), lists.values(),
+                                           settings.size());
   });
   if (stream) {
     check(api().UpdateCUDAProviderOptionsWithValue(cuda.get(), "user_compute_stream", *stream));
   }
   apply(ErrorCode::unavailable, "its CUDA provider",
         [&] { return api().SessionOptionsAppendExecutionProvider_CUDA_V2(to, cuda.get()); });
+}
+
+void append_tensorrt(OrtSessionOptions* to, const Settings& settings,
+                     std::optional<StreamHandle> stream) {
+  const auto tensorrt = make<OrtTensorRTProviderOptionsV2>(api().CreateTensorRTProviderOptions);
+  const SettingLists lists(settings);
+  apply(ErrorCode::invalid_argument, "the provider_options", [&] {
+    return api().UpdateTensorRTProviderOptions(tensorrt.get(), lists.keys(), lists.values(),
+                                               settings.size());
+  });
+  // Afterwards, because the parser resets whatever it is not given.
+  if (stream) {
+    check(api().UpdateTensorRTProviderOptionsWithValue(tensorrt.get(), "user_compute_stream",
+                                                       *stream));
+  }
+  apply(ErrorCode::unavailable, "its TensorRT provider", [&] {
+    return api().SessionOptionsAppendExecutionProvider_TensorRT_V2(to, tensorrt.get());
+  });
 }
 
 std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSessionOptions* to) {

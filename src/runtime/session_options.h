@@ -3,7 +3,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "core/text.h"
 #include "ortlane/options.h"
 #include "runtime/ort.h"
 #include "runtime/session.h"
@@ -11,6 +13,35 @@
 namespace ortlane::ort {
 
 using Settings = std::map<std::string, std::string>;
+
+/// Keys and values side by side, as the C API takes them. They point into the settings.
+class SettingLists {
+ public:
+  explicit SettingLists(const Settings& settings) {
+    for (const auto& [key, value] : settings) {
+      keys_.push_back(key.c_str());
+      values_.push_back(value.c_str());
+    }
+  }
+
+  const char* const* keys() const { return keys_.data(); }
+  const char* const* values() const { return values_.data(); }
+
+ private:
+  std::vector<const char*> keys_;
+  std::vector<const char*> values_;
+};
+
+/// Runs `action`, and blames its failure on the user's option.
+template <class Action>
+void apply(ErrorCode code, const std::string& option, const Action& action) {
+  try {
+    check(action());
+  } catch (const Error& failure) {
+    throw Error(code, format("ONNX Runtime refuses {}: {}", option, failure.what()),
+                failure.ort_status());
+  }
+}
 
 /// What the user asked of ONNX Runtime itself, and nothing of ours.
 Owned<OrtSessionOptions> session_options(const Options& options);
@@ -20,6 +51,8 @@ Settings cuda_settings(const Options& options, int index);
 
 void append_cuda(OrtSessionOptions* to, const Settings& settings,
                  std::optional<StreamHandle> stream);
+void append_tensorrt(OrtSessionOptions* to, const Settings& settings,
+                     std::optional<StreamHandle> stream);
 
 struct SharedWeight {
   Tensor memory;

@@ -80,6 +80,7 @@ Diagnosis diagnose() {
   diagnosis.cuda_works = has_driver && has_provider && examine(diagnosis, "cuda:0", [] {
                            return try_model("cuda:0", Graphs::require);
                          });
+  if (has_runtime) examine(diagnosis, "TensorRT (optional)", load_tensorrt);
   return diagnosis;
 }
 

@@ -40,18 +40,6 @@ std::string_view bytes_of(std::string_view message, std::uint32_t number) {
   return find_field(message, number).value_or(wire::Field{}).bytes;
 }
 
-/// `message`, with `replace(field)` in place of each field for which it gives something.
-template <class Replace>
-std::string rewrite(std::string_view message, const Replace& replace) {
-  std::string rewritten;
-  for (wire::Reader reader(message); !reader.at_end();) {
-    const auto rest = message.substr(message.size() - reader.remaining());
-    const std::optional<std::string> other = replace(*reader.next());
-    rewritten += other ? *other : rest.substr(0, rest.size() - reader.remaining());
-  }
-  return rewritten;
-}
-
 /// Its `dtype` is undefined unless it is a tensor.
 Port read_input(std::string_view input) {
   Port port;
@@ -140,10 +128,11 @@ std::string with_constants(std::string_view model, const Constants& constants) {
     const auto name = name_defined_by(field);
     return name && constants.contains(*name) ? std::optional("") : std::nullopt;
   };
-  const std::string rest = rewrite(model, [&](const auto& field) -> std::optional<std::string> {
-    if (field.number != kModelGraph || field.type != wire::Type::bytes) return std::nullopt;
-    return bytes_field(kModelGraph, rewrite(field.bytes, drop_fixed));
-  });
+  const std::string rest =
+      wire::replace_fields(model, [&](const auto& field) -> std::optional<std::string> {
+        if (field.number != kModelGraph || field.type != wire::Type::bytes) return std::nullopt;
+        return bytes_field(kModelGraph, wire::replace_fields(field.bytes, drop_fixed));
+      });
 
   std::string graph;
   for (const auto& [name, value] : constants) {

@@ -8,7 +8,15 @@ from ._error import Error, ErrorCode
 from ._model import Model
 from ._pipeline import Pipeline
 from ._preprocess import BitPlanes, Image
-from ._report import BatchingReport, Fallback, PlanReport, ReplicaReport, Report, WeightsReport
+from ._report import (
+    BatchingReport,
+    EngineReport,
+    Fallback,
+    PlanReport,
+    ReplicaReport,
+    Report,
+    WeightsReport,
+)
 from ._sequence import Sequence
 from ._signature import Metadata, Port
 from ._slot import Slot
@@ -20,6 +28,7 @@ __all__ = [
     "BatchingReport",
     "BitPlanes",
     "DeviceTensor",
+    "EngineReport",
     "Error",
     "ErrorCode",
     "Fallback",

@@ -56,6 +56,15 @@ class ReplicaReport:
 
 
 @dataclass(frozen=True)
+class EngineReport:
+    """One of TensorRT's engines: its batch sizes, and whether it came from the cache."""
+
+    min_rows: int
+    max_rows: int
+    cache: str
+
+
+@dataclass(frozen=True)
 class Report:
     """What a model runs on, and which paths it takes. Print it for a summary."""
 
@@ -71,6 +80,7 @@ class Report:
     weights: WeightsReport
     batching: BatchingReport
     replicas: list[ReplicaReport]
+    engines: list[EngineReport]
     plans: list[PlanReport]
     fallbacks: list[Fallback]
     notices: list[str]
@@ -88,6 +98,7 @@ def read_report(document: str, text: str) -> Report:
     buckets = {each["rows"]: each["batches"] for each in fields["batching"].pop("buckets")}
     fields["batching"] = BatchingReport(**fields["batching"], buckets=buckets)
     fields["replicas"] = [ReplicaReport(**replica) for replica in fields["replicas"]]
+    fields["engines"] = [EngineReport(**engine) for engine in fields["engines"]]
     fields["plans"] = [PlanReport(**plan) for plan in fields["plans"]]
     fields["fallbacks"] = [Fallback(**fallback) for fallback in fields["fallbacks"]]
     return Report(**fields, text=text)

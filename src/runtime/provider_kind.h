@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ortlane/options.h"
+
+namespace ortlane {
+
+/// What `Options::provider` asks for. Any provider from a plugin is `named`.
+enum class ProviderKind { automatic, cpu, cuda, tensorrt, named };
+
+ProviderKind provider_kind(const Options& options);
+
+/// "openvino" for "OpenVINOExecutionProvider", "OpenVINO" or itself.
+std::string short_provider_name(std::string_view name);
+
+/// Whether one of the `provider_options` is TensorRT's. The rest are for CUDA behind it.
+inline bool is_tensorrt_option(std::string_view key) { return key.starts_with("trt_"); }
+
+}  // namespace ortlane

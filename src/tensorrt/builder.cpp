@@ -1,0 +1,137 @@
+#include "tensorrt/builder.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/text.h"
+#include "tensorrt/inner_ranges.h"
+#include "weights/sources.h"
+
+namespace ortlane::tensorrt {
+namespace {
+
+using Kind = EngineFolder::Kind;
+
+constexpr std::string_view kWayOut =
+    "Fix what its shapes depend on in constants, keep the nodes after it from TensorRT with "
+    "trt_op_types_to_exclude in provider_options, or use the provider cuda.";
+
+bool says(const Error& failure, std::string_view words) {
+  return std::string_view(failure.what()).find(words) != std::string_view::npos;
+}
+
+/// A part without ranges is built at its first call, and again whenever its shapes grow.
+void check_all_built(const Session& session, const FileSet& files) {
+  std::set<std::size_t> parts;
+  for (const PlacedNode& node : session.placement().nodes) {
+    if (node.provider == kProviderName) parts.insert(node.part);
+  }
+  const auto is_engine = [](const auto& file) { return file.first.ends_with(".engine"); };
+  if (std::ranges::count_if(files, is_engine) >= std::ssize(parts)) return;
+  fail(ErrorCode::unsupported,
+       "TensorRT would build a part of this model while serving, because values decide its "
+       "shapes. {}",
+       kWayOut);
+}
+
+}  // namespace
+
+std::unique_ptr<Session> Builder::open_in(const EngineFolder& folder, const NamedRanges& ranges,
+                                          std::optional<StreamHandle> stream) const {
+  Blueprint blueprint = network_.blueprint;
+  blueprint.tensorrt = with_folder(with_ranges(network_.settings, ranges), folder.path());
+  return open_session(*provider_, blueprint, budget_, stream);
+}
+
+/// Each failure that it mends removes files or adds ranges, so there is an end to them.
+std::unique_ptr<Session> Builder::open_somehow(EngineFolder& folder, const Profile& profile,
+                                               NamedRanges& ranges) const {
+  for (std::set<Kind> removed;;) {
+    try {
+      return open_in(folder, ranges);
+    } catch (const Error& failure) {
+      const auto drops = [&](Kind kind, std::string_view words) {
+        return says(failure, words) && removed.insert(kind).second && folder.remove(kind);
+      };
+      if (drops(Kind::engines, "could not deserialize engine from cache") ||
+          drops(Kind::timings, "could not create timing cache")) {
+        continue;
+      }
+      const auto tensors = tensors_without_range(failure.what());
+      if (tensors.empty()) throw;
+      add_ranges(tensors, profile, ranges);
+    }
+  }
+}
+
+void Builder::add_ranges(const std::vector<std::string>& tensors, const Profile& profile,
+                         NamedRanges& ranges) const {
+  const auto refuse = [](const std::string& tensor, std::string_view why) {
+    fail(ErrorCode::unsupported, "TensorRT needs a range for {}, {}. {}", quote(tensor), why,
+         kWayOut);
+  };
+  for (const auto& tensor : tensors) {
+    if (ranges.contains(tensor)) refuse(tensor, "and does not take the one that it has");
+    if (std::ranges::count(network_.scout->signature().inputs, tensor, &Port::name) > 0) {
+      refuse(tensor, "an input whose values are a shape");
+    }
+  }
+  try {
+    ranges.merge(measure_ranges(tensors, profile, network_, *provider_, budget_));
+  } catch (const Error& failure) {
+    if (failure.ort_status() == 0) throw;
+    refuse(tensors.front(), format("which a trial could not find ({})", failure.what()));
+  }
+}
+
+std::unique_ptr<Charge> Builder::charge_for(const BuiltEngine& engine) const {
+  std::size_t bytes = 0;
+  for (const auto& file : engine.files) bytes += file.second.size();
+  return std::make_unique<Charge>(budget_, bytes, Space::device);
+}
+
+std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const Options& options,
+                                                     const std::function<void()>& waiting) const {
+  const Cache cache(options);
+  const std::string toolchain = provider_->toolchain();
+  const std::string key = cache_key({{recipe.key, toolchain}});
+  const std::string timing_key = cache_key({{recipe.timing_key, toolchain}});
+  BuiltEngine engine{.ranges = recipe.ranges, .files = find_files(cache, key)};
+  // On the wider key, so that it also keeps two builds from losing each other's timings.
+  const auto lock = engine.files.empty() ? cache.lock(timing_key, waiting) : nullptr;
+  if (lock) engine.files = find_files(cache, key);
+
+  EngineFolder folder;
+  folder.put(engine.files);
+  folder.put(find_files(cache, timing_key));
+  auto session = open_somehow(folder, recipe.profile, engine.ranges);
+  const bool built = engine.files.empty() || folder.was_written(Kind::engines);
+  if (built) engine.files = folder.read(Kind::engines);
+  check_all_built(*session, engine.files);
+
+  if (folder.was_written(Kind::timings)) store_files(cache, timing_key, folder.read(Kind::timings));
+  engine.cache = "hit";
+  if (built) {
+    const bool stored = !engine.files.empty() && store_files(cache, key, engine.files);
+    engine.cache = stored ? "stored" : "not stored";
+  }
+  EngineSession opened{charge_for(engine), std::move(session)};
+  return {std::move(engine), std::move(opened)};
+}
+
+bool Builder::reopens(const BuiltEngine& engine) const {
+  if (engine.cache == "hit") return true;
+  EngineFolder folder;
+  folder.put(engine.files);
+  open_in(folder, engine.ranges);
+  return !folder.was_written(Kind::engines);
+}
+
+EngineSession Builder::open(const BuiltEngine& engine, StreamHandle stream) const {
+  auto charge = charge_for(engine);
+  EngineFolder folder;
+  folder.put(engine.files);
+  return {std::move(charge), open_in(folder, engine.ranges, stream)};
+}
+
+}  // namespace ortlane::tensorrt

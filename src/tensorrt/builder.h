@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tensorrt/engine_folder.h"
+#include "tensorrt/network.h"
+
+namespace ortlane::tensorrt {
+
+constexpr const char* kProviderName = "TensorrtExecutionProvider";
+
+/// All that it takes to open a session without a build.
+struct BuiltEngine {
+  NamedRanges ranges;
+  FileSet files{};
+  std::string cache{};  ///< As in `EngineReport`.
+};
+
+struct EngineSession {
+  /// TensorRT allocates an engine's weights itself. They take about as much as its files.
+  std::unique_ptr<Charge> charge;
+  std::unique_ptr<Session> session;
+};
+
+/// Makes a network's engines, and opens sessions on them.
+class Builder {
+ public:
+  Builder(std::shared_ptr<const Provider> provider, std::shared_ptr<Budget> budget, Network network)
+      : provider_(std::move(provider)), budget_(std::move(budget)), network_(std::move(network)) {}
+
+  const Network& network() const { return network_; }
+
+  /// The engine, from the cache or else built and stored there, and a session on it without a
+  /// stream. `waiting` is called while another process builds it.
+  std::pair<BuiltEngine, EngineSession> build(const Recipe& recipe, const Options& options,
+                                              const std::function<void()>& waiting) const;
+  /// Whether another session can open without a build. The provider takes an engine from its cache
+  /// only if that has all of the model's ranges, which one for a part of the model may not.
+  bool reopens(const BuiltEngine& engine) const;
+  EngineSession open(const BuiltEngine& engine, StreamHandle stream) const;
+
+ private:
+  std::unique_ptr<Session> open_in(const EngineFolder& folder, const NamedRanges& ranges,
+                                   std::optional<StreamHandle> stream = {}) const;
+  std::unique_ptr<Session> open_somehow(EngineFolder& folder, const Profile& profile,
+                                        NamedRanges& ranges) const;
+  void add_ranges(const std::vector<std::string>& tensors, const Profile& profile,
+                  NamedRanges& ranges) const;
+  std::unique_ptr<Charge> charge_for(const BuiltEngine& engine) const;
+
+  std::shared_ptr<const Provider> provider_;
+  std::shared_ptr<Budget> budget_;
+  Network network_;
+};
+
+}  // namespace ortlane::tensorrt

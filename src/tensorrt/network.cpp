@@ -1,0 +1,149 @@
+#include "tensorrt/network.h"
+
+#include <sstream>
+
+#include "cache/cache.h"
+#include "core/text.h"
+#include "exec/session_stage.h"
+#include "onnx/file_kinds.h"
+#include "onnx/wire.h"
+#include "platform/files.h"
+#include "runtime/loader.h"
+#include "weights/constants.h"
+#include "weights/read_weights.h"
+#include "weights/sources.h"
+
+namespace ortlane::tensorrt {
+namespace {
+
+using wire::bytes_field;
+
+Options for_scout(Options options) {
+  options.graphs = Graphs::off;
+  options.rewrites = {{"all", false}};
+  if (options.precision == Precision::fp16) options.precision = Precision::automatic;
+  return options;
+}
+
+/// The provider's lists of shapes have no way to escape their separators.
+std::string profile_name(const Signature& signature, std::size_t input) {
+  const std::string& name = signature.inputs[input].name;
+  return name.find_first_of(":,") == std::string::npos ? name : format("ortlane_input_{}", input);
+}
+
+/// Gives an input another name, and its old one to an Identity of it. Sessions are fed by position.
+void rename_input(Structure& structure, const std::string& from, const std::string& to) {
+  // The numbers are those of onnx.proto. Of two names in one message, the last counts.
+  const auto rename = [&](const wire::Field& field) -> std::optional<std::string> {
+    if (field.number != 11) return std::nullopt;
+    std::string_view name;
+    for (wire::Reader reader(field.bytes); const auto inner = reader.next();) {
+      if (inner->number == 1) name = inner->bytes;
+    }
+    if (name != from) return std::nullopt;
+    return bytes_field(11, std::string(field.bytes) + bytes_field(1, to)) +
+           bytes_field(1, bytes_field(1, to) + bytes_field(2, from) + bytes_field(4, "Identity"));
+  };
+  structure.skeleton = wire::replace_fields(structure.skeleton, [&](const wire::Field& field) {
+    return field.number == 7
+               ? std::optional(bytes_field(7, wire::replace_fields(field.bytes, rename)))
+               : std::nullopt;
+  });
+  structure.used_names.insert(to);
+}
+
+/// The files that the options name, and whose contents go into an engine.
+std::vector<std::filesystem::path> files_named(const Options& options, Settings settings) {
+  std::vector<std::filesystem::path> files = options.custom_ops;
+  std::istringstream list(settings["trt_extra_plugin_lib_paths"] + ";" +
+                          settings["trt_int8_calibration_table_name"]);
+  for (std::string name; std::getline(list, name, ';');) {
+    if (platform::stamp(name)) files.emplace_back(name);
+  }
+  return files;
+}
+
+/// By content alone, so that a copy of the model, on this machine or another, has the same.
+std::string key_of_graph(const Network& network, const Options& options) {
+  std::vector<std::string> parts{
+      runtime_info().version,
+      format("{} {}", static_cast<int>(options.optimization), static_cast<int>(options.precision))};
+  const auto add = [&](const char* kind, const auto& entries) {
+    for (const auto& [key, value] : entries)
+      parts.insert(parts.end(), {kind, key, format("{}", value)});
+  };
+  add("provider", network.settings);
+  add("config", options.session_config);
+  add("dimension", options.dimensions);
+  for (const auto& file : files_named(options, network.settings)) {
+    if (std::filesystem::is_regular_file(file)) parts.push_back(platform::read_file(file));
+  }
+  std::vector<std::string_view> views(parts.begin(), parts.end());
+  views.push_back(network.blueprint.source.bytes());
+  return cache_key(views);
+}
+
+std::string key_of_weights(const std::vector<NamedWeight>& weights) {
+  std::vector<std::string_view> contents;
+  for (const auto& [name, tensor] : weights) {
+    contents.emplace_back(static_cast<const char*>(tensor.data()), tensor.size_bytes());
+  }
+  return cache_key(contents);
+}
+
+std::vector<Recipe> make_recipes(const Network& network, std::vector<Profile> profiles,
+                                 const Options& options) {
+  const std::string graph = key_of_graph(network, options);
+  const std::string weights = key_of_weights(network.blueprint.given);
+  std::vector<Recipe> recipes;
+  for (Profile& profile : profiles) {
+    Recipe& recipe = recipes.emplace_back();
+    for (const auto& [input, range] : profile.inputs) {
+      recipe.ranges[profile_name(network.scout->signature(), input)] = range;
+    }
+    std::string shapes;
+    for (const auto& entry : with_ranges({}, recipe.ranges)) shapes += entry.second + '\n';
+    recipe.profile = std::move(profile);
+    recipe.timing_key = cache_key({{"tensorrt timings", graph, shapes}});
+    recipe.key = cache_key({{"tensorrt engine", graph, shapes, weights}});
+  }
+  return recipes;
+}
+
+}  // namespace
+
+Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
+                     const std::shared_ptr<Budget>& budget, const Options& options,
+                     Report& report) try {
+  if (is_ort_format(source.start(8))) {
+    fail(ErrorCode::unsupported, "{} is an .ort file, and TensorRT needs the .onnx file.",
+         source.name());
+  }
+  const auto stamp = platform::stamp(source.file());
+  const std::shared_ptr<Stage> scout =
+      ortlane::load_stage(std::move(provider), source, budget, for_scout(options), report);
+  ParsedModel parsed = parse_model(source);
+  if (platform::stamp(source.file()) != stamp) throw WeightError("It changed during the load.");
+  Structure& structure = parsed.structure;
+  fix_constants(structure, options.constants);
+
+  auto profiles = make_profiles(scout, structure.used_names, options);
+  for (const auto& entry : profiles.front().inputs) {
+    const std::string& own = scout->signature().inputs[entry.first].name;
+    const std::string name = profile_name(scout->signature(), entry.first);
+    if (name != own) rename_input(structure, own, name);
+  }
+  Network network{.scout = scout,
+                  .blueprint = {.source = without_files(source, structure),
+                                .given = read_to_host(structure.weights, budget, options).tensors},
+                  .used_names = std::move(structure.used_names),
+                  .settings = common_settings(options),
+                  .recipes = {}};
+  parsed.check_unchanged();
+  network.recipes = make_recipes(network, std::move(profiles), options);
+  return network;
+} catch (const WeightError& fault) {
+  fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
+}
+
+}  // namespace ortlane::tensorrt

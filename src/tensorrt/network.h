@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "device/budget.h"
+#include "tensorrt/settings.h"
+
+namespace ortlane::tensorrt {
+
+/// What one engine is built from, besides the network.
+struct Recipe {
+  Profile profile;
+  NamedRanges ranges;
+  /// Of the graph, the weights, the profile, the options and ONNX Runtime's version.
+  std::string key;
+  /// The same without the weights, since a retrained model has the same kernels to time.
+  std::string timing_key;
+};
+
+/// A model as TensorRT is given it. It needs no GPU, and depends on no file.
+struct Network {
+  /// The model on the provider that is behind TensorRT, without graphs. It gives the ports, and
+  /// serves the trials of batching and padding, whose shapes no engine need take.
+  std::shared_ptr<Stage> scout;
+  /// As written, since TensorRT does its own fusing, with the weights on the host.
+  Blueprint blueprint;
+  std::set<std::string, std::less<>> used_names;
+  Settings settings;
+  std::vector<Recipe> recipes;
+};
+
+Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
+                     const std::shared_ptr<Budget>& budget, const Options& options, Report& report);
+
+}  // namespace ortlane::tensorrt

@@ -1,0 +1,21 @@
+#include "tensorrt/preview.h"
+
+#include "runtime/providers.h"
+#include "tensorrt/network.h"
+
+namespace ortlane::tensorrt {
+
+std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Options& options) {
+  check_options(options);
+  Report unused;
+  const Network network = read_network(cpu_provider(options), source,
+                                       std::make_shared<Budget>(nullptr, 0), options, unused);
+  std::vector<ProfilePreview> previews;
+  for (const Recipe& recipe : network.recipes) {
+    const auto [min, opt, max] = recipe.profile.rows;
+    previews.push_back({min, opt, max, recipe.key, with_ranges(network.settings, recipe.ranges)});
+  }
+  return previews;
+}
+
+}  // namespace ortlane::tensorrt

@@ -1,0 +1,187 @@
+#include "tensorrt/profiles.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "rows/find_layout.h"
+
+namespace ortlane::tensorrt {
+namespace {
+
+// Up to here a batch is bound by its launches, and wants other kernels than a large one.
+constexpr std::int64_t kSmallRows = 4;
+// An engine takes minutes to build, so by default one serves several buckets.
+constexpr std::int64_t kGrowth = 4;
+
+std::vector<std::int64_t> default_tops(std::int64_t max_batch) {
+  std::vector<std::int64_t> tops{max_batch > kSmallRows ? kSmallRows : 1};
+  for (auto top = kSmallRows * kGrowth; 2 * top <= max_batch; top *= kGrowth) tops.push_back(top);
+  return tops;
+}
+
+/// The rows of the model by itself, without the ports that its preprocessors add.
+std::optional<RowLayout> rows_of(const std::shared_ptr<Stage>& model, Options options) {
+  const Signature& signature = model->signature();
+  std::erase_if(options.batch_axis, [&](const auto& entry) {
+    return std::ranges::count(signature.inputs, entry.first, &Port::name) == 0 &&
+           std::ranges::count(signature.outputs, entry.first, &Port::name) == 0;
+  });
+  for (const Port& input : signature.inputs) {
+    if (options.preprocess.contains(input.name)) options.batch_axis[input.name] = 0;
+  }
+  return guess_row_layout(Circuit::of(model), options);
+}
+
+/// Finds each open dimension its range in the options.
+class RangeFinder {
+ public:
+  explicit RangeFinder(const Options& options) : options_(options) {}
+
+  /// `batch` is the range of `max_batch`, for the axis that has the rows.
+  DimensionRange range_of(const Port& input, int axis, const DimensionRange* batch) {
+    const Dimension& dimension = (*input.shape)[axis];
+    if (dimension.size >= 0) return {dimension.size, dimension.size, dimension.size};
+    const std::string place = format("{}[{}]", input.name, axis);
+    auto given = options_.ranges.find(place);
+    if (given == options_.ranges.end()) given = options_.ranges.find(dimension.name);
+    const auto padded = options_.pad.find(dimension.name);
+    const bool is_padded = padded != options_.pad.end() && !padded->second.empty();
+    if (given != options_.ranges.end()) {
+      if (batch != nullptr) {
+        fail(kInvalid,
+             "ranges names {}, which is the batch axis of input {}. Use buckets for that.",
+             quote(given->first), quote(input.name));
+      }
+      if (is_padded) check_holds(given->second, padded->second, dimension.name);
+      found_.insert({place, dimension.name});
+      return given->second;
+    }
+    if (batch != nullptr) return *batch;
+    if (is_padded) {
+      const auto [least, most] = std::ranges::minmax(padded->second);
+      return {least, most, most};
+    }
+    fail(kInvalid,
+         "TensorRT needs the sizes of axis {} of input {}, which is {}. Give {} its least and "
+         "greatest in ranges, or use max_batch or pad.",
+         axis, quote(input.name), describe(input),
+         quote(dimension.name.empty() ? place : dimension.name));
+  }
+
+  void check_all_found() const {
+    for (const auto& entry : options_.ranges) {
+      if (found_.contains(entry.first)) continue;
+      fail(kInvalid,
+           "ranges names {}, which is no open dimension of an input. Give a dimension's name, or "
+           "an input and its axis, as in \"x[2]\".",
+           quote(entry.first));
+    }
+  }
+
+ private:
+  static void check_holds(const DimensionRange& range, const Shape& sizes,
+                          const std::string& name) {
+    const auto [least, most] = std::ranges::minmax(sizes);
+    if (least >= range.min && most <= range.max) return;
+    fail(kInvalid, "ranges gives {} the sizes {} to {}, but pad has {}. Widen the range.",
+         quote(name), range.min, range.max, describe(sizes));
+  }
+
+  const Options& options_;
+  std::set<std::string> found_;
+};
+
+bool needs_profile(const Port& input) {
+  if (!is_numeric_tensor(input)) return false;
+  if (input.shape) {
+    return std::ranges::any_of(*input.shape, [](const Dimension& each) { return each.size < 0; });
+  }
+  fail(ErrorCode::unsupported,
+       "TensorRT needs the rank of input {}, which the model does not state. Export it with one.",
+       quote(input.name));
+}
+
+/// The first axis of `shape` that is outside, if any.
+std::optional<std::size_t> stray_axis(const Shape& shape, const Shape& min, const Shape& max) {
+  for (std::size_t axis = 0; axis < min.size() && axis < shape.size(); ++axis) {
+    if (shape[axis] < min[axis] || shape[axis] > max[axis]) return axis;
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_shapes(std::span<const Profile> profiles, const Signature& signature,
+                                const Request& request) {
+  for (const auto& [index, least] : profiles.front().inputs) {
+    if (request.feeds[index] == nullptr) continue;
+    const Shape& shape = request.feeds[index]->tensor().shape();
+    const Shape& max = profiles.back().inputs.at(index).max;
+    if (const auto axis = stray_axis(shape, least.min, max)) {
+      fail(kInvalid,
+           "Input {} is {}, but TensorRT's engines take {} to {} on axis {}. Load the model with "
+           "more room in ranges, pad or max_batch.",
+           quote(signature.inputs[index].name), describe(shape), least.min[*axis], max[*axis],
+           *axis);
+    }
+  }
+  fail(kInvalid, "No engine of TensorRT takes {}. Give each input the same number of rows.",
+       printable(describe_feeds(request)));
+}
+
+}  // namespace
+
+std::vector<DimensionRange> batch_ranges(const Options& options) {
+  std::set<std::int64_t> tops{options.max_batch};
+  const auto chosen = options.buckets.empty() ? default_tops(options.max_batch) : options.buckets;
+  tops.insert(chosen.begin(), chosen.end());
+  std::vector<DimensionRange> ranges;
+  for (const std::int64_t top : tops) {
+    ranges.push_back({ranges.empty() ? 1 : ranges.back().max + 1, top, top});
+  }
+  return ranges;
+}
+
+std::vector<Profile> make_profiles(const std::shared_ptr<Stage>& model,
+                                   const std::set<std::string, std::less<>>& used_names,
+                                   const Options& options) {
+  const std::vector<Port>& inputs = model->signature().inputs;
+  const std::optional<RowLayout> layout = rows_of(model, options);
+  const std::int64_t fixed = layout ? layout->fixed_rows : 0;
+  const bool batched = layout && options.max_batch > 0;
+  RangeFinder finder(options);
+  std::vector<Profile> profiles;
+  for (const DimensionRange& batch : batched&& fixed == 0
+                                         ? batch_ranges(options)
+                                         : std::vector{DimensionRange{fixed, fixed, fixed}}) {
+    Profile& profile = profiles.emplace_back(Profile{.rows = batch});
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      const Port& input = inputs[index];
+      if (!used_names.contains(input.name) || !needs_profile(input)) continue;
+      ShapeRange& shapes = profile.inputs[index];
+      for (int axis = 0; axis < std::ssize(*input.shape); ++axis) {
+        const bool has_rows = layout && layout->feeds[index] == axis;
+        const auto range = finder.range_of(input, axis, has_rows && batched ? &batch : nullptr);
+        if (has_rows) profile.rows = range;
+        shapes.min.push_back(range.min);
+        shapes.opt.push_back(range.opt);
+        shapes.max.push_back(range.max);
+      }
+    }
+  }
+  finder.check_all_found();
+  return profiles;
+}
+
+std::size_t find_profile(std::span<const Profile> profiles, const Signature& signature,
+                         const Request& request) {
+  const auto is_inside = [&](const auto& entry) {
+    const Input* feed = request.feeds[entry.first];
+    return feed == nullptr ||
+           !stray_axis(feed->tensor().shape(), entry.second.min, entry.second.max);
+  };
+  for (std::size_t index = 0; index < profiles.size(); ++index) {
+    if (std::ranges::all_of(profiles[index].inputs, is_inside)) return index;
+  }
+  refuse_shapes(profiles, signature, request);
+}
+
+}  // namespace ortlane::tensorrt
