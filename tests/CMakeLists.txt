@@ -16,7 +16,7 @@ add_library(triple_op MODULE fixtures/triple_op.cpp)
 target_link_libraries(triple_op PRIVATE ortlane_deps::onnxruntime)
 add_library(old_runtime MODULE fixtures/old_runtime.cpp)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp contract/*.cpp unit/*.cpp io/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp contract/*.cpp unit/*.cpp io/*.cpp stress/*.cpp)
 add_executable(ortlane_tests ${sources})
 target_include_directories(ortlane_tests PRIVATE .)
 target_link_libraries(ortlane_tests PRIVATE ortlane_io ortlane_tools ortlane_deps::gtest)
