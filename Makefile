@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 SENTENCES ?= examples/sentences.txt
+SOAK_ANSWERS ?= 1000000
 JOBS ?= $(shell nproc)
 
 # The two runtimes overwrite each other. fastembed, which a test runs, insists on the CPU's.
@@ -39,7 +40,8 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build examples bench bench-bindings lint-quick lint format sanitize gpu-bundle clean
+.PHONY: build demo test test-build examples bench bench-bindings lint-quick lint format sanitize soak \
+  plant-faults gpu-bundle clean
 
 build: .venv/.build
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON
@@ -97,6 +99,14 @@ sanitize: .venv/.dev build/models/ocr.onnx
 	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
 	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(FIXED_ADDRESSES) \
 	  $(SANITIZED)/bin/ortlane_tests --gtest_brief=1 --gtest_filter='-*/cuda'
+
+soak: test-build
+	ORTLANE_STRESS_ANSWERS=$(SOAK_ANSWERS) build/release/bin/ortlane_tests --gtest_shuffle \
+	  --gtest_filter='MixedLoad.*:-*/host'
+
+plant-faults: .venv/.dev
+	.venv/bin/python scripts/plant_faults.py build/planted --log-level=WARNING \
+	  -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" -DORTLANE_DEPS_DIR="$(CURDIR)/build/deps"
 
 gpu-bundle: test-build build/models/minilm.txt
 	scripts/gpu-bundle.sh build/release build/gpu
