@@ -1,10 +1,11 @@
 #include "onnx/graph.h"
 
 #include <algorithm>
-#include <set>
 
 #include "core/text.h"
 #include "onnx/constant_reader.h"
+#include "onnx/messages.h"
+#include "onnx/node_order.h"
 #include "onnx/structure.h"
 
 // The numbers of fields are those of onnx.proto. `read_structure` has limited their nesting.
@@ -13,20 +14,6 @@ namespace ortlane::onnx {
 namespace {
 
 using wire::Reader;
-
-bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
-
-std::string qualified(std::string_view domain, std::string_view name) {
-  return is_standard(domain) ? std::string(name) : format("{}.{}", domain, name);
-}
-
-wire::Field last_field(std::string_view message, std::uint32_t number) {
-  wire::Field found;
-  for (Reader reader(message); const auto field = reader.next();) {
-    if (field->number == number) found = *field;
-  }
-  return found;
-}
 
 template <class Action>
 void for_each_read(const Node& node, const Action& action) {
@@ -38,36 +25,8 @@ void for_each_read(const Node& node, const Action& action) {
   }
 }
 
-/// Files need not list their nodes in order.
 void sort_nodes(std::vector<Node>& nodes) {
-  std::map<std::string_view, std::size_t> makers;
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    for (const auto& output : nodes[index].outputs) makers[output] = index;
-  }
-  makers.erase("");
-  std::vector<std::size_t> waits(nodes.size());
-  std::vector<std::vector<std::size_t>> readers(nodes.size());
-  std::set<std::size_t> ready;
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    for_each_read(nodes[index], [&](const std::string& name) {
-      const auto maker = makers.find(name);
-      if (maker == makers.end() || maker->second == index) return;
-      readers[maker->second].push_back(index);
-      ++waits[index];
-    });
-    if (waits[index] == 0) ready.insert(index);
-  }
-  std::vector<Node> sorted;
-  sorted.reserve(nodes.size());
-  while (!ready.empty()) {
-    const std::size_t index = ready.extract(ready.begin()).value();
-    sorted.push_back(std::move(nodes[index]));
-    for (const auto reader : readers[index]) {
-      if (--waits[reader] == 0) ready.insert(reader);
-    }
-  }
-  if (sorted.size() != nodes.size()) fail(ErrorCode::invalid_model, "its nodes form a cycle");
-  nodes = std::move(sorted);
+  put_in_order(nodes, [](const Node& node, const auto& action) { for_each_read(node, action); });
 }
 
 void add_to_graph(std::string_view message, Graph& graph);
@@ -134,7 +93,7 @@ std::pair<std::string, Constant> read_sparse_tensor(std::string_view message) {
     dims += field->type == wire::Type::bytes ? wire::bytes_field(1, field->bytes)
                                              : wire::integer_field(1, field->integer);
   }
-  return {read_tensor(last_field(message, 1).bytes).first, read_tensor(dims).second};
+  return {read_tensor(bytes_of(message, 1)).first, read_tensor(dims).second};
 }
 
 void add_to_graph(std::string_view message, Graph& graph) {
@@ -142,7 +101,7 @@ void add_to_graph(std::string_view message, Graph& graph) {
     switch (field->number) {
       case 1: graph.nodes.push_back(read_node(field->bytes)); break;
       case 5: graph.initializers.push_back(read_tensor(field->bytes)); break;
-      case 12: graph.outputs.emplace_back(last_field(field->bytes, 1).bytes); break;
+      case 12: graph.outputs.emplace_back(bytes_of(field->bytes, 1)); break;
       case 15: graph.initializers.push_back(read_sparse_tensor(field->bytes)); break;
       default: break;
     }
@@ -161,8 +120,8 @@ void add_function(std::string_view message, ModelGraph& model) {
     }
   }
   sort_nodes(function.body.nodes);
-  model.functions[{qualified(last_field(message, 10).bytes, last_field(message, 1).bytes),
-                   std::string(last_field(message, 13).bytes)}] = std::move(function);
+  model.functions[{qualified(bytes_of(message, 10), bytes_of(message, 1)),
+                   std::string(bytes_of(message, 13))}] = std::move(function);
 }
 
 }  // namespace
@@ -172,8 +131,9 @@ std::shared_ptr<const ModelGraph> read_graph(const Structure& structure) try {
   for (Reader reader(structure.skeleton); const auto field = reader.next();) {
     if (field->number == 7) add_to_graph(field->bytes, model->main);
     if (field->number == 25) add_function(field->bytes, *model);
-    if (field->number == 8 && is_standard(last_field(field->bytes, 1).bytes)) {
-      model->opset = static_cast<std::int64_t>(last_field(field->bytes, 2).integer);
+    if (field->number == 8 && is_standard(bytes_of(field->bytes, 1))) {
+      model->opset =
+          static_cast<std::int64_t>(find_field(field->bytes, 2).value_or(wire::Field{}).integer);
     }
   }
   sort_nodes(model->main.nodes);

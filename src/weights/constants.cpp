@@ -4,11 +4,13 @@
 
 #include "core/text.h"
 #include "io/convert.h"
+#include "onnx/messages.h"
 #include "weights/byte_order.h"
 
 namespace ortlane {
 namespace {
 
+using onnx::bytes_of;
 using wire::bytes_field;
 
 // The numbers are those of onnx.proto.
@@ -21,43 +23,6 @@ constexpr std::uint32_t kTensorStrings = 6;
 constexpr std::uint32_t kTensorName = 8;
 constexpr std::uint32_t kTensorRawData = 9;
 constexpr std::uint32_t kInputName = 1;
-constexpr std::uint32_t kInputType = 2;
-constexpr std::uint32_t kTypeTensor = 1;
-constexpr std::uint32_t kTypeElement = 1;
-constexpr std::uint32_t kTypeShape = 2;
-constexpr std::uint32_t kDimensionSize = 1;
-constexpr std::uint32_t kDimensionName = 2;
-
-std::optional<wire::Field> find_field(std::string_view message, std::uint32_t number) {
-  std::optional<wire::Field> last;
-  for (wire::Reader reader(message); const auto field = reader.next();) {
-    if (field->number == number) last = field;
-  }
-  return last;
-}
-
-std::string_view bytes_of(std::string_view message, std::uint32_t number) {
-  return find_field(message, number).value_or(wire::Field{}).bytes;
-}
-
-/// Its `dtype` is undefined unless it is a tensor.
-Port read_input(std::string_view input) {
-  Port port;
-  port.name = bytes_of(input, kInputName);
-  const auto type = bytes_of(bytes_of(input, kInputType), kTypeTensor);
-  if (const auto element = find_field(type, kTypeElement)) {
-    port.dtype = static_cast<DType>(element->integer);
-  }
-  const auto shape = find_field(type, kTypeShape);
-  if (!shape) return port;
-  port.shape.emplace();
-  for (wire::Reader reader(shape->bytes); const auto dimension = reader.next();) {
-    const auto size = find_field(dimension->bytes, kDimensionSize);
-    port.shape->push_back({size ? static_cast<std::int64_t>(size->integer) : -1,
-                           std::string(bytes_of(dimension->bytes, kDimensionName))});
-  }
-  return port;
-}
 
 Shape shape_for(const Port& input, const Tensor& value) {
   if (!input.shape) return value.shape();
@@ -124,7 +89,7 @@ Tensor constant_for(const Port& input, const Tensor& value) {
 std::string with_constants(std::string_view model, const Constants& constants) {
   std::vector<Port> inputs;
   const auto drop_fixed = [&](const wire::Field& field) -> std::optional<std::string> {
-    if (field.number == kGraphInput) inputs.push_back(read_input(field.bytes));
+    if (field.number == kGraphInput) inputs.push_back(onnx::read_port(field.bytes));
     const auto name = name_defined_by(field);
     return name && constants.contains(*name) ? std::optional("") : std::nullopt;
   };
