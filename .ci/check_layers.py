@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
-    *("core", "platform", "cache", "onnx", "io", "device", "runtime", "weights"),
+    *("core", "platform", "cache", "onnx", "io", "device", "runtime", "rewrite", "weights"),
     *("exec", "kernels", "rows", "tensorrt", "schedule", "api", "tools"),
 ]
 # Headers that only some folders may include.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "rewrite/rewrite.h"
 #include "runtime/provider_kind.h"
 #include "tensorrt/settings.h"
 
@@ -83,6 +84,7 @@ void check_model_options(const Options& options) {
   check_running(options);
   if (options.threads < 0) fail(kInvalid, "threads must be 0 or more, not {}.", options.threads);
   check_provider(options);
+  check_rewrites(options);
   refuse_any({{"wires", !options.wires.empty()}}, "is for a pipeline. Give it there");
 }
 
@@ -106,6 +108,7 @@ void check_pipeline_options(const Options& options) {
               {"cache_limit", options.cache_limit != usual.cache_limit},
               {"dimensions", !options.dimensions.empty()},
               {"optimization", options.optimization != usual.optimization},
+              {"rewrites", !options.rewrites.empty()},
               {"custom_ops", !options.custom_ops.empty()},
               {"session_config", !options.session_config.empty()}},
              "is for loading a model. Give it to the pipeline's models");

@@ -16,12 +16,14 @@ Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) 
                    return model.circuit.device();
                  })->facts;
   facts.weights.bytes = 0;
+  facts.rewrites.clear();
   facts.notices.clear();
   facts.engines.clear();
   for (std::size_t index = 0; index < models.size(); ++index) {
     const Report& own = models[index].facts;
     facts.weights.bytes += own.weights.bytes;
     facts.engines.insert(facts.engines.end(), own.engines.begin(), own.engines.end());
+    for (const auto& [name, places] : own.rewrites) facts.rewrites[name] += places;
     if (own.device != facts.device) {
       facts.notices.push_back(format("Model {} runs on {}.", index, own.device));
     }

@@ -42,6 +42,9 @@ std::string Report::text() const {
     const auto rows = max_rows > 0 ? format("{} to {} rows", min_rows, max_rows) : "every call";
     line("engine", format("for {}; cache {}", rows, cache));
   }
+  std::vector<std::string> changes;
+  for (const auto& [name, places] : rewrites) changes.push_back(format("{} {}", name, places));
+  if (!changes.empty()) line("rewrites", join(changes));
   if (weights.bytes > 0) {
     line("weights", format("{}, by {}; cache {}", describe_bytes(weights.bytes), weights.route,
                            weights.cache));
@@ -85,6 +88,7 @@ std::string Report::json() const {
       {"device_reason", device_reason},
       {"provider", provider},
       {"precision", precision},
+      {"rewrites", rewrites},
       {"runtime_version", runtime_version},
       {"runtime_path", runtime_path},
       {"lanes", lanes},

@@ -46,6 +46,10 @@ Settings cuda_settings(const Options& options, int index) {
   Settings settings = options.provider_options;
   settings["device_id"] = std::to_string(index);
   if (options.precision == Precision::fp32) settings["use_tf32"] = "0";
+  // Without it, older releases keep that operator's statistics in float16. Newer ones ignore it.
+  if (options.precision == Precision::fp16) {
+    settings.try_emplace("enable_skip_layer_norm_strict_mode", "1");
+  }
   // ONNX Runtime's own graphs ignore new inputs.
   settings.erase("enable_cuda_graph");
   if (provider_kind(options) == ProviderKind::tensorrt) {

@@ -19,22 +19,44 @@ namespace {
 // copies of them, which matters from about this size.
 constexpr std::size_t kSpillBytes = std::size_t{16} << 20U;
 
+/// Whether ONNX Runtime's own loader might do better, or else give the truer error.
+bool worth_a_plain_load(const Error& failure) {
+  return failure.code() == ErrorCode::invalid_model || failure.code() == ErrorCode::unsupported ||
+         (failure.code() == ErrorCode::invalid_argument && failure.ort_status() != 0);
+}
+
 class Opener {
  public:
   Opener(const ModelSource& source, const Provider& provider, const std::shared_ptr<Budget>& budget,
-         const Options& options)
-      : source_(source), provider_(provider), budget_(budget), options_(options) {}
+         const Options& options, Report& report)
+      : source_(source), provider_(provider), budget_(budget), options_(options), report_(report) {}
 
-  OpenedModel as_it_is(std::string reason) const {
-    return {.session = open({source_}), .why_no_blueprint = std::move(reason)};
+  OpenedModel as_it_is(const ModelSource& whole, std::string reason) const {
+    return {.session = open({whole}), .why_no_blueprint = std::move(reason)};
+  }
+
+  OpenedModel as_it_is_after(const Error& failure, const ModelSource& whole) const {
+    auto opened = as_it_is(whole, "its sessions cannot share weights, as the notice says");
+    report_.notices.push_back(
+        format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
+    return opened;
   }
 
   OpenedModel taken_apart() const {
     ParsedModel parsed = parse_model(source_);
     fix_constants(parsed.structure, options_.constants);
-    OpenedModel opened = provider_.device() != nullptr ? on_device(parsed) : on_host(parsed);
+    if (provider_.device() != nullptr && !parsed.structure.weights.empty() &&
+        source_.bytes().size() >= kSpillBytes) {
+      if (const auto spilled = platform::TemporaryFile::holding(source_.bytes())) {
+        return by_way_of(*spilled);
+      }
+    }
+    auto as_written = onnx::read_graph(parsed.structure);
+    const Rewritten rewritten = rewrite_model(parsed.structure, options_);
+    OpenedModel opened = place(parsed, rewritten.changed);
     parsed.check_unchanged();
-    opened.graph = onnx::read_graph(parsed.structure);
+    opened.graph = std::move(as_written);
+    opened.rewritten = rewritten;
     opened.used_names = std::move(parsed.structure.used_names);
     return opened;
   }
@@ -43,6 +65,16 @@ class Opener {
   std::unique_ptr<Session> open(const Blueprint& blueprint) const {
     report_progress(options_, {"opening"});
     return open_session(provider_, blueprint, budget_);
+  }
+
+  OpenedModel place(const ParsedModel& parsed, bool is_rewritten) const try {
+    return provider_.device() != nullptr ? on_device(parsed) : on_host(parsed);
+  } catch (const WeightError&) {
+    throw;
+  } catch (const Error& failure) {
+    // Such as for over 2 GB of converted weights. The user's file would lose the precision.
+    if (!is_rewritten || !worth_a_plain_load(failure)) throw;
+    return as_it_is_after(failure, reading_files(source_, parsed.structure));
   }
 
   OpenedModel on_host(const ParsedModel& parsed) const {
@@ -71,10 +103,6 @@ class Opener {
       const Blueprint blueprint{without_files(source_, parsed.structure)};
       return {.session = open(blueprint), .blueprint = blueprint};
     }
-    if (source_.bytes().size() >= kSpillBytes) {
-      if (const auto spilled = platform::TemporaryFile::holding(source_.bytes()))
-        return by_way_of(*spilled);
-    }
     const auto [structure, cache] = optimize(source_, parsed, provider_, budget_, options_);
     OpenedModel opened;
     try {
@@ -95,7 +123,7 @@ class Opener {
     Options uncached = options_;
     uncached.cache_limit = 0;  // The file is never seen again.
     const auto source = ModelSource::from_file(file.path(), source_.base_dir());
-    return Opener(source, provider_, budget_, uncached).taken_apart();
+    return Opener(source, provider_, budget_, uncached, report_).taken_apart();
   }
 
   OpenedModel share(const Structure& structure, const std::set<std::string>& on_host) const {
@@ -130,13 +158,8 @@ class Opener {
   const Provider& provider_;
   const std::shared_ptr<Budget>& budget_;
   const Options& options_;
+  Report& report_;
 };
-
-/// Whether ONNX Runtime's own loader might do better, or else give the truer error.
-bool worth_a_plain_load(const Error& failure) {
-  return failure.code() == ErrorCode::invalid_model || failure.code() == ErrorCode::unsupported ||
-         (failure.code() == ErrorCode::invalid_argument && failure.ort_status() != 0);
-}
 
 /// The model for ONNX Runtime's own loader.
 ModelSource whole_model(const ModelSource& source, const Constants& constants) {
@@ -155,12 +178,7 @@ ModelSource whole_model(const ModelSource& source, const Constants& constants) {
   return source.rewritten(std::move(bytes), folder);
 }
 
-}  // namespace
-
-OpenedModel open_model(const ModelSource& source, const Provider& provider,
-                       const std::shared_ptr<Budget>& budget, const Options& options,
-                       Report& report) {
-  const Opener opener(source, provider, budget, options);
+OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const Options& options) {
   if (is_ort_format(source.start(8))) {
     if (!options.constants.empty()) {
       fail(ErrorCode::unsupported,
@@ -168,7 +186,7 @@ OpenedModel open_model(const ModelSource& source, const Provider& provider,
            "feed them with each call.",
            source.name());
     }
-    return opener.as_it_is("the nodes of an .ort file cannot be checked");
+    return opener.as_it_is(source, "the nodes of an .ort file cannot be checked");
   }
   try {
     return opener.taken_apart();
@@ -176,13 +194,18 @@ OpenedModel open_model(const ModelSource& source, const Provider& provider,
     fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
   } catch (const Error& failure) {
     if (!worth_a_plain_load(failure)) throw;
-    const ModelSource whole = whole_model(source, options.constants);
-    auto opened = Opener(whole, provider, budget, options)
-                      .as_it_is("its sessions cannot share weights, as the notice says");
-    report.notices.push_back(
-        format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
-    return opened;
+    return opener.as_it_is_after(failure, whole_model(source, options.constants));
   }
+}
+
+}  // namespace
+
+OpenedModel open_model(const ModelSource& source, const Provider& provider,
+                       const std::shared_ptr<Budget>& budget, const Options& options,
+                       Report& report) {
+  auto opened = open_somehow({source, provider, budget, options, report}, source, options);
+  report_rewrites(opened.rewritten, options, report);
+  return opened;
 }
 
 }  // namespace ortlane

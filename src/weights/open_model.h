@@ -7,6 +7,7 @@
 
 #include "device/budget.h"
 #include "onnx/graph.h"
+#include "rewrite/rewrite.h"
 #include "runtime/session.h"
 
 namespace ortlane {
@@ -20,7 +21,8 @@ struct OpenedModel {
   std::optional<Blueprint> blueprint{};
   std::string why_no_blueprint{};
   std::set<std::string, std::less<>> used_names{};
-  std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any optimisation.
+  std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any rewrite.
+  Rewritten rewritten{};
   WeightsReport weights{.bytes = 0, .route = "ONNX Runtime", .cache = "unused"};
 };
 

@@ -25,6 +25,7 @@ bool stamps_identify(const ParsedModel& parsed) {
          std::ranges::all_of(parsed.structure.weights, in_a_file);
 }
 
+/// `readable` is the graph after our rewrites, so the key changes with whatever they do.
 std::string key_for(const ModelSource& readable, const ParsedModel& parsed,
                     const Provider& provider) {
   std::string stamps;

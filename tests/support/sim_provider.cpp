@@ -228,6 +228,9 @@ class SimProvider final : public Provider {
 
   std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> stream) const override {
+    if (quirk_ == Quirk::cannot_save && !blueprint.save_optimized_to.empty()) {
+      throw Error(ErrorCode::invalid_model, "Protobuf serialization failed.", 1);
+    }
     // The kernel computes with what is on the device now, so a wrong upload gives wrong answers.
     Blueprint on_host = blueprint;
     const Stream own(device_);

@@ -7,13 +7,14 @@
 
 namespace ortlane::testing {
 
-/// Something that a real kernel might do, and that makes its graph wrong.
+/// Something that a real provider might do, and that rules out a graph.
 enum class Quirk {
   none,
   waits_for_stream,
   downloads,
   uploads_from_stack,
   freezes_inputs,  ///< Its graph keeps the answer of the last eager run.
+  cannot_save,     ///< The optimised graph cannot be saved, as when it is over 2 GB.
 };
 
 /// Runs models on the simulated device, with the real CPU provider as the kernel. Like the CUDA

@@ -73,6 +73,7 @@ class Report:
     device_reason: str
     provider: str
     precision: str
+    rewrites: dict[str, int]
     runtime_version: str
     runtime_path: str
     lanes: int

@@ -163,6 +163,8 @@ pub struct Report {
     pub device_reason: String,
     pub provider: String,
     pub precision: String,
+    /// How many places of the graph each rewrite has changed.
+    pub rewrites: BTreeMap<String, usize>,
     pub runtime_version: String,
     pub runtime_path: String,
     pub lanes: usize,
@@ -209,6 +211,9 @@ impl Report {
             device_reason: string(&all["device_reason"])?,
             provider: string(&all["provider"])?,
             precision: string(&all["precision"])?,
+            rewrites: (all["rewrites"].as_object()?.iter())
+                .map(|(name, places)| Some((name.clone(), count(places)?)))
+                .collect::<Option<_>>()?,
             runtime_version: string(&all["runtime_version"])?,
             runtime_path: string(&all["runtime_path"])?,
             lanes: count(&all["lanes"])?,

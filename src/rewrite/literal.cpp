@@ -1,0 +1,137 @@
+#include "rewrite/literal.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "onnx/constant_reader.h"
+#include "onnx/messages.h"
+
+namespace ortlane::rewrite {
+namespace {
+
+// The fields of TensorProto.
+enum : std::uint32_t {
+  kTensorType = 2,
+  kTensorFloats = 4,
+  kTensorInt32s = 5,  // Also the bits of float16.
+  kTensorInt64s = 7,
+  kTensorName = 8,
+  kTensorRaw = 9,
+};
+
+constexpr std::size_t kScanBytes = std::size_t{1} << 20U;
+constexpr std::uint32_t kInfinityBits = 0x7f800000;
+
+/// Of little-endian floats. Magnitudes are ordered as their bits are.
+float peak_of(std::string_view floats) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(floats.data());
+  const auto* const end = bytes + floats.size() / 4 * 4;
+  std::uint32_t peak = 0;
+  for (; bytes != end; bytes += 4) {
+    const std::uint32_t bits = bytes[0] | std::uint32_t{bytes[1]} << 8U |
+                               std::uint32_t{bytes[2]} << 16U | (bytes[3] & 0x7fU) << 24U;
+    peak = bits > peak ? bits : peak;
+  }
+  return std::bit_cast<float>(std::min(peak, kInfinityBits));
+}
+
+std::string little_endian(std::uint64_t bits, std::size_t width) {
+  std::string bytes;
+  for (; bytes.size() < width; bits >>= 8U) bytes += static_cast<char>(bits);
+  return bytes;
+}
+
+/// The elements of a tensor of float32 or float16, as raw data.
+std::string raw_reals(std::string_view message, std::size_t width) {
+  std::string raw;
+  for (wire::Reader reader(message); const auto field = reader.next();) {
+    const bool typed = field->number == kTensorFloats || field->number == kTensorInt32s;
+    if (typed && field->type != wire::Type::bytes) {
+      raw += little_endian(field->integer, width);
+    } else if (field->number == kTensorInt32s) {
+      for (wire::Reader packed(field->bytes); !packed.at_end();) {
+        raw += little_endian(packed.varint(), width);
+      }
+    } else if (typed || field->number == kTensorRaw) {
+      raw += field->bytes;
+    }
+  }
+  return raw;
+}
+
+float decode_real(std::string_view raw) {
+  const std::uint64_t bits = wire::Reader(raw).fixed(raw.size());
+  if (raw.size() == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  return static_cast<float>(std::bit_cast<Float16>(static_cast<std::uint16_t>(bits)));
+}
+
+}  // namespace
+
+Literal read_literal(std::string_view message) {
+  const auto [name, content] = onnx::read_tensor(message);
+  const auto type = onnx::find_field(message, kTensorType).value_or(wire::Field{});
+  Literal literal{name, {static_cast<DType>(type.integer), to_dims(content.shape)}};
+  Fact& fact = literal.fact;
+  fact.constant = true;
+  if (fact.dtype == DType::float32 || fact.dtype == DType::float16) {
+    const std::size_t width = bit_width(fact.dtype) / 8;
+    const std::string raw = raw_reals(message, width);
+    if (raw.size() == width) fact.number = decode_real(raw);
+    if (fact.dtype == DType::float32) literal.peak = peak_of(raw);
+  } else if (!content.elements.empty()) {
+    fact.elements.emplace();
+    for (const auto& element : content.elements) {
+      fact.elements->push_back(element ? std::optional(Dim{*element}) : std::nullopt);
+    }
+  }
+  return literal;
+}
+
+float read_peak(const Weight& weight) {
+  if (weight.dtype != DType::float32) return 0;
+  const DataFile::Reader reader(*weight.file);
+  std::string buffer;
+  float peak = 0;
+  for (std::size_t done = 0; done < weight.bytes; done += buffer.size()) {
+    buffer.resize(std::min(kScanBytes, weight.bytes - done));
+    reader.read(weight.offset + done, buffer.data(), buffer.size());
+    peak = std::max(peak, peak_of(buffer));
+  }
+  return peak;
+}
+
+std::string encode_real(const std::string& name, DType dtype, const Shape& shape, float fill) {
+  const std::string element = dtype == DType::float16
+                                  ? little_endian(Float16(fill).bits, 2)
+                                  : little_endian(std::bit_cast<std::uint32_t>(fill), 4);
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) count *= size;
+  std::string raw;
+  for (; count > 0; --count) raw += element;
+  return encode_tensor({name, dtype, shape, nullptr}, wire::bytes_field(kTensorRaw, raw));
+}
+
+std::string encode_integers(const std::string& name, const Shape& shape, const Integers& values) {
+  std::string data;
+  for (const std::int64_t value : values) data += wire::integer_field(kTensorInt64s, value);
+  return encode_tensor({name, DType::int64, shape, nullptr}, data);
+}
+
+std::string encode_constant(const Node& node) {
+  if (!node.is("Constant")) return {};
+  const std::string& name = node.output();
+  if (const auto tensor = node.tensor("value"); !tensor.empty()) {
+    return std::string(tensor) + wire::bytes_field(kTensorName, name);
+  }
+  if (const auto list = node.integers("value_ints")) {
+    return encode_integers(name, {std::ssize(*list)}, *list);
+  }
+  if (!node.attribute("value_int").empty()) {
+    return encode_integers(name, {}, {node.integer("value_int", 0)});
+  }
+  if (node.attribute("value_float").empty()) return {};
+  return encode_real(name, DType::float32, {}, node.real("value_float", 0));
+}
+
+}  // namespace ortlane::rewrite

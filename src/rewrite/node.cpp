@@ -1,0 +1,162 @@
+#include "rewrite/node.h"
+
+#include <bit>
+
+#include "onnx/messages.h"
+
+namespace ortlane::rewrite {
+namespace {
+
+// The numbers are those of onnx.proto.
+enum : std::uint32_t {
+  kNodeInput = 1,
+  kNodeOutput = 2,
+  kNodeName = 3,
+  kNodeOperator = 4,
+  kNodeAttribute = 5,
+  kNodeDomain = 7,
+};
+enum : std::uint32_t {
+  kAttributeName = 1,
+  kAttributeReal = 2,
+  kAttributeInteger = 3,
+  kAttributeText = 4,
+  kAttributeTensor = 5,
+  kAttributeGraph = 6,
+  kAttributeIntegers = 8,
+  kAttributeGraphs = 11,
+  kAttributeType = 20,
+};
+enum : std::uint32_t { kSubgraphNode = 1, kSubgraphOutput = 12, kSubgraphOutputName = 1 };
+enum : std::uint64_t { kRealType = 1, kIntegerType = 2 };
+
+const std::string& name_at(const Names& names, std::size_t index) {
+  static const std::string kNone;
+  return index < names.size() ? names[index] : kNone;
+}
+
+/// `read_structure` has limited how deep this goes.
+void add_captured(std::string_view attribute, Names& names) {
+  for (wire::Reader fields(attribute); const auto graph = fields.next();) {
+    if (graph->number != kAttributeGraph && graph->number != kAttributeGraphs) continue;
+    for (wire::Reader reader(graph->bytes); const auto field = reader.next();) {
+      if (field->number == kSubgraphOutput) {
+        names.emplace_back(onnx::bytes_of(field->bytes, kSubgraphOutputName));
+      } else if (field->number == kSubgraphNode) {
+        const Node inner = read_node(field->bytes);
+        names.insert(names.end(), inner.inputs.begin(), inner.inputs.end());
+        names.insert(names.end(), inner.captured.begin(), inner.captured.end());
+      }
+    }
+  }
+}
+
+/// Some writers leave out a zero.
+std::uint64_t bits_in(std::string_view attribute, std::uint32_t number) {
+  return onnx::find_field(attribute, number).value_or(wire::Field{}).integer;
+}
+
+std::string attribute_field(std::string_view name, std::uint64_t type, const std::string& value) {
+  return wire::bytes_field(kNodeAttribute, wire::bytes_field(kAttributeName, name) + value +
+                                               wire::integer_field(kAttributeType, type));
+}
+
+}  // namespace
+
+const std::string& Node::input(std::size_t index) const { return name_at(inputs, index); }
+const std::string& Node::output(std::size_t index) const { return name_at(outputs, index); }
+
+bool Node::is(std::string_view ops) const {
+  while (!ops.empty()) {
+    const std::string_view word = ops.substr(0, ops.find(' '));
+    if (word == op) return true;
+    ops.remove_prefix(std::min(word.size() + 1, ops.size()));
+  }
+  return false;
+}
+
+std::string_view Node::attribute(std::string_view name) const {
+  for (wire::Reader reader(rest); const auto field = reader.next();) {
+    if (field->number == kNodeAttribute && onnx::bytes_of(field->bytes, kAttributeName) == name) {
+      return field->bytes;
+    }
+  }
+  return {};
+}
+
+std::int64_t Node::integer(std::string_view name, std::int64_t fallback) const {
+  const auto found = attribute(name);
+  return found.empty() ? fallback : static_cast<std::int64_t>(bits_in(found, kAttributeInteger));
+}
+
+float Node::real(std::string_view name, float fallback) const {
+  const auto found = attribute(name);
+  if (found.empty()) return fallback;
+  return std::bit_cast<float>(static_cast<std::uint32_t>(bits_in(found, kAttributeReal)));
+}
+
+std::optional<Integers> Node::integers(std::string_view name) const {
+  const auto found = attribute(name);
+  if (found.empty()) return std::nullopt;
+  Integers list;
+  for (wire::Reader reader(found); const auto field = reader.next();) {
+    if (field->number != kAttributeIntegers) continue;
+    if (field->type != wire::Type::bytes) list.push_back(static_cast<std::int64_t>(field->integer));
+    for (wire::Reader packed(field->bytes); !packed.at_end();) {
+      list.push_back(static_cast<std::int64_t>(packed.varint()));
+    }
+  }
+  return list;
+}
+
+std::string_view Node::text(std::string_view name) const {
+  return onnx::bytes_of(attribute(name), kAttributeText);
+}
+
+std::string_view Node::tensor(std::string_view name) const {
+  return onnx::bytes_of(attribute(name), kAttributeTensor);
+}
+
+std::string Node::encode() const {
+  std::string message;
+  for (const auto& name : inputs) message += wire::bytes_field(kNodeInput, name);
+  for (const auto& name : outputs) message += wire::bytes_field(kNodeOutput, name);
+  return message + rest;
+}
+
+Node read_node(std::string_view message) {
+  Node node;
+  node.op =
+      onnx::qualified(onnx::bytes_of(message, kNodeDomain), onnx::bytes_of(message, kNodeOperator));
+  onnx::for_each_field(message, [&](const wire::Field& field, std::string_view encoded) {
+    if (field.number == kNodeInput) {
+      node.inputs.emplace_back(field.bytes);
+    } else if (field.number == kNodeOutput) {
+      node.outputs.emplace_back(field.bytes);
+    } else {
+      node.rest += encoded;
+      if (field.number == kNodeAttribute) add_captured(field.bytes, node.captured);
+    }
+  });
+  return node;
+}
+
+Node make_node(const std::string& name, const std::string& op, Names inputs, Names outputs,
+               const std::string& attributes) {
+  const std::size_t dot = op.rfind('.');
+  std::string rest = wire::bytes_field(kNodeName, name) +
+                     wire::bytes_field(kNodeOperator, op.substr(dot + 1)) + attributes;
+  if (dot != std::string::npos) rest += wire::bytes_field(kNodeDomain, op.substr(0, dot));
+  return {op, std::move(inputs), std::move(outputs), {}, std::move(rest)};
+}
+
+std::string integer_attribute(std::string_view name, std::int64_t value) {
+  return attribute_field(name, kIntegerType, wire::integer_field(kAttributeInteger, value));
+}
+
+std::string real_attribute(std::string_view name, double value) {
+  return attribute_field(name, kRealType,
+                         onnx::float_field(kAttributeReal, static_cast<float>(value)));
+}
+
+}  // namespace ortlane::rewrite

@@ -1,0 +1,18 @@
+#pragma once
+
+// Each pass returns how many places it has changed. docs/rewrites.md describes them.
+
+#include "rewrite/graph.h"
+
+namespace ortlane::rewrite {
+
+int fuse_layer_norm(Graph& graph);
+int fuse_attention(Graph& graph);
+int fuse_skip_layer_norm(Graph& graph);
+int fuse_bias_gelu(Graph& graph);
+int use_global_pool(Graph& graph);
+
+/// Returns whether any matrix product or convolution is in float16 now.
+bool convert_to_half(Graph& graph);
+
+}  // namespace ortlane::rewrite

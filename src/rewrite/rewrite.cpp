@@ -1,0 +1,105 @@
+#include "rewrite/rewrite.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "rewrite/passes.h"
+#include "runtime/provider_kind.h"
+
+namespace ortlane {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  int (*run)(rewrite::Graph&);
+  bool by_default;
+};
+
+// In the order in which they run. Attention comes before the residual sums, whose shapes it
+// settles.
+constexpr Pass kPasses[] = {
+    {"layer_norm", rewrite::fuse_layer_norm, false},
+    {"attention", rewrite::fuse_attention, false},
+    {"skip_layer_norm", rewrite::fuse_skip_layer_norm, false},
+    {"bias_gelu", rewrite::fuse_bias_gelu, false},
+    {"global_pool", rewrite::use_global_pool, false},
+};
+
+constexpr std::string_view kAllPasses = "all";
+// Before it, broadcasting and Expand differ, and CUDA lacks kernels.
+constexpr std::int64_t kOldestOpset = 8;
+
+bool is_switched_on(const Pass& pass, const Options& options) {
+  for (const std::string_view name : {pass.name, kAllPasses}) {
+    const auto found = options.rewrites.find(std::string(name));
+    if (found != options.rewrites.end()) return found->second;
+  }
+  // Written out, each normalisation would stay in float32, between two casts.
+  return pass.by_default ||
+         (pass.run == rewrite::fuse_layer_norm && options.precision == Precision::fp16);
+}
+
+/// Other providers fuse for themselves, and would leave ONNX Runtime's own operators to these.
+bool takes_fusions(const Options& options) {
+  const ProviderKind kind = provider_kind(options);
+  return kind != ProviderKind::tensorrt && kind != ProviderKind::named;
+}
+
+bool needs_conversion(const Options& options) {
+  return options.precision == Precision::fp16 && provider_kind(options) != ProviderKind::tensorrt;
+}
+
+}  // namespace
+
+void check_rewrites(const Options& options) {
+  std::vector<std::string> names{std::string(kAllPasses)};
+  for (const Pass& pass : kPasses) names.emplace_back(pass.name);
+  for (const auto& [name, on] : options.rewrites) {
+    if (std::ranges::count(names, name) > 0) continue;
+    fail(kInvalid, "rewrites has no {}. Its names are {}.", quote(name), join(names));
+  }
+}
+
+Rewritten rewrite_model(Structure& structure, const Options& options) {
+  const auto runs = [&](const Pass& pass) {
+    return takes_fusions(options) && is_switched_on(pass, options);
+  };
+  if (std::ranges::none_of(kPasses, runs) && !needs_conversion(options)) return {};
+  rewrite::Graph graph(structure, options.dimensions);
+  if (graph.opset() < kOldestOpset) return {};
+  Rewritten rewritten;
+  for (const Pass& pass : kPasses) {
+    if (!runs(pass)) continue;
+    const int count = pass.run(graph);
+    rewritten.counts[std::string(pass.name)] = count;
+    rewritten.changed |= count > 0;
+  }
+  rewritten.in_half = needs_conversion(options) && rewrite::convert_to_half(graph);
+  rewritten.changed |= rewritten.in_half;
+  if (rewritten.changed) structure = graph.structure();
+  return rewritten;
+}
+
+void report_rewrites(const Rewritten& rewritten, const Options& options, Report& report) {
+  report.rewrites = rewritten.counts;
+  if (rewritten.in_half) {
+    report.precision = "fp16";
+  } else if (needs_conversion(options)) {
+    report.notices.push_back(
+        format("precision is fp16, but the model runs as it was written. That needs an .onnx file "
+               "of opset {} or newer, with a float32 matrix product or convolution in its main "
+               "graph whose operands fit float16.",
+               kOldestOpset));
+  }
+  const auto is_on = [](const auto& entry) { return entry.second; };
+  const auto would_run = [&](const Pass& pass) { return is_switched_on(pass, options); };
+  if (rewritten.counts.empty() && std::ranges::any_of(options.rewrites, is_on) &&
+      std::ranges::any_of(kPasses, would_run)) {
+    report.notices.push_back(
+        format("rewrites had no effect. They need an .onnx file of opset {} or newer, and the "
+               "provider \"cpu\" or \"cuda\".",
+               kOldestOpset));
+  }
+}
+
+}  // namespace ortlane

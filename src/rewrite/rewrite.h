@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "onnx/structure.h"
+#include "ortlane/options.h"
+#include "ortlane/report.h"
+
+namespace ortlane {
+
+/// What was done to a model's graph. As it starts out, nothing.
+struct Rewritten {
+  bool changed = false;
+  bool in_half = false;
+  std::map<std::string, int> counts{};  ///< Of the passes that ran.
+};
+
+/// Throws `invalid_argument` if `options.rewrites` has a name that no pass has.
+void check_rewrites(const Options& options);
+
+/// Applies the passes that are switched on, then `precision`. With neither it reads nothing.
+Rewritten rewrite_model(Structure& structure, const Options& options);
+
+/// Fills in the counts and the precision, and says what was asked for in vain.
+void report_rewrites(const Rewritten& rewritten, const Options& options, Report& report);
+
+}  // namespace ortlane

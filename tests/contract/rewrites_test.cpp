@@ -1,0 +1,152 @@
+// A rewritten model takes every path that the written one does. The Python tests have the patterns.
+
+#include <algorithm>
+
+#include "core/compare.h"
+#include "platform/files.h"
+#include "support/model_writer.h"
+#include "support/published.h"
+
+namespace ortlane::testing {
+namespace {
+
+const std::map<std::string, bool> kAllRewrites{{"all", true}};
+
+/// The first row hides its first `hidden` tokens.
+Inputs masked_tokens(const Shape& shape, std::size_t hidden) {
+  const Tensor mask = zero_tensor(DType::int64, shape);
+  std::ranges::fill(mask.values<std::int64_t>().subspan(hidden), 1);
+  return {{"input_ids", integers(shape, 30'000)},
+          {"attention_mask", mask},
+          {"token_type_ids", integers(shape, 1)}};
+}
+
+AssertionResult only_rounded(const Outputs& got, const Outputs& wanted, const std::string& name) {
+  const double error = relative_error(got[name].view(), wanted[name].view());
+  return AssertionResult(error <= tolerance(DType::float16)) << "The error is " << error;
+}
+
+TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
+  const Subject subject =
+      open(published("minilm"), {.max_batch = 2, .buckets = {2}, .rewrites = kAllRewrites});
+  for (const std::size_t hidden : {0, 3, 8, 1, 5, 8}) {
+    EXPECT_TRUE(subject.matches(masked_tokens({hidden == 1 ? 1 : 2, 8}, hidden)));
+  }
+  expect_replays(subject.model);
+  const Report report = subject.model.report();
+  EXPECT_EQ(report.rewrites.at("attention"), 6);
+  EXPECT_EQ(report.batching.max_batch, 2) << report.text();
+  EXPECT_EQ(report.weights.cache, "stored");
+}
+
+// CUDA has other attention kernels for long sequences, and for lengths that are aligned.
+TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
+  const Subject subject = open(published("minilm"), {.rewrites = kAllRewrites});
+  const Model half = load(ModelSource::from_file(published("minilm")),
+                          {.precision = Precision::fp16, .rewrites = kAllRewrites});
+  for (const std::int64_t length : {1, 7, 32, 100, 256, 511, 512}) {
+    for (const std::int64_t hidden : {length * 0, length / 4, length * 3 / 4, length - 1}) {
+      const Inputs inputs = masked_tokens({2, length}, hidden);
+      const Outputs wanted = subject.plain(inputs);
+      EXPECT_TRUE(same(subject.model.run(inputs), wanted)) << length << " " << hidden;
+      EXPECT_TRUE(only_rounded(half.run(inputs), wanted, "last_hidden_state")) << length;
+    }
+    EXPECT_TRUE(subject.matches(masked_tokens({2, length}, length))) << length;
+  }
+  expect_replays(subject.model);
+  expect_replays(half);
+}
+
+TEST_P(OnCuda, RewrittenConvolutionalModelsAreCaptured) {
+  const Subject chess = open(published("chess"), {.rewrites = kAllRewrites});
+  const Subject ocr = open(published("ocr"), {.rewrites = kAllRewrites});
+  const Model half = load(ModelSource::from_file(published("ocr")),
+                          {.precision = Precision::fp16, .rewrites = kAllRewrites});
+  for (int call = 0; call < 6; ++call) {
+    EXPECT_TRUE(chess.matches({{"planes", random_tensor(DType::float16, {16, 112, 8, 8}, call)}}));
+    const Inputs line{{"x", floats({1, 3, 48, 320})}};
+    EXPECT_TRUE(ocr.matches(line));
+    EXPECT_TRUE(only_rounded(half.run(line), ocr.plain(line), "fetch_name_0"));
+  }
+  for (const Model* model : {&chess.model, &ocr.model, &half}) expect_replays(*model);
+}
+
+/// y = Gelu(x @ w + b), with w in a file of its own.
+class Rewriting : public Contract {
+ protected:
+  static constexpr std::int64_t kWidth = 64;
+  static constexpr std::size_t kWeightBytes = kWidth * kWidth * sizeof(float);
+
+  void SetUp() override {
+    Contract::SetUp();
+    write_file(folder / "data", bytes_of(floats({kWidth, kWidth})));
+    write_file(file,
+               model_proto(node("MatMul", {"x", "w"}, "p") + node("Add", {"p", "b"}, "s") +
+                           node("Gelu", {"s"}, "y") +
+                           initializer("w", DType::float32, {kWidth, kWidth},
+                                       external({{"location", "data"}})) +
+                           initializer("b", DType::float32, {kWidth}, embedded(floats({kWidth}))) +
+                           shaped_input("x", DType::float32, {-1, kWidth}) + output("y")));
+  }
+
+  Report run_and_report(const Model& model) const {
+    const RunFunction plain = plain_rival(ModelSource::from_file(file), {.threads = 1}, nullptr);
+    for (int call = 0; call < 5; ++call) {
+      const Inputs inputs{{"x", floats({3, kWidth})}};
+      EXPECT_TRUE(only_rounded(model.run(inputs), plain(inputs), "y"));
+    }
+    return model.report();
+  }
+
+  TemporaryFolder folder;
+  std::filesystem::path file = folder / "model.onnx";
+};
+INSTANTIATE_TEST_SUITE_P(, Rewriting, ::testing::Values(Target::simulated, Target::cuda),
+                         target_name);
+
+TEST_P(Rewriting, EachFormHasItsOwnEntryInTheCache) {
+  for (const char* cache : {"stored", "hit"}) {
+    for (const Precision precision : {Precision::automatic, Precision::fp16}) {
+      for (const bool fused : {false, true}) {
+        const Model model = load(ModelSource::from_file(file),
+                                 {.precision = precision, .rewrites = {{"bias_gelu", fused}}});
+        const Report report = run_and_report(model);
+        const bool half = precision == Precision::fp16;
+        EXPECT_EQ(report.weights.cache, cache);
+        EXPECT_EQ(report.weights.bytes, half ? kWeightBytes / 2 : kWeightBytes);
+        EXPECT_EQ(report.precision == "fp16", half);
+        EXPECT_EQ(report.rewrites.contains("bias_gelu"), fused);
+        expect_replays(model);
+      }
+    }
+  }
+}
+
+TEST_P(Rewriting, BytesOfAnySizeAreConverted) {
+  constexpr std::uint32_t kDocString = 6;
+  for (const std::size_t filler : {0, 17 << 20}) {
+    const auto bytes =
+        platform::read_file(file) + bytes_field(kDocString, std::string(filler, 'x'));
+    const Model model = load(ModelSource::from_bytes(bytes, file.parent_path()),
+                             {.precision = Precision::fp16, .rewrites = kAllRewrites});
+    const Report report = run_and_report(model);
+    EXPECT_EQ(report.weights.bytes, kWeightBytes / 2);
+    EXPECT_EQ(report.precision, "fp16");
+    EXPECT_EQ(report.rewrites.at("bias_gelu"), 1);
+    expect_replays(model);
+  }
+}
+
+class RewritingOnSimulated : public Rewriting {};
+INSTANTIATE_TEST_SUITE_P(, RewritingOnSimulated, ::testing::Values(Target::simulated), target_name);
+
+TEST_P(RewritingOnSimulated, AModelWhoseOptimisedGraphCannotBeSavedKeepsItsPrecision) {
+  const Options options{.precision = Precision::fp16, .cache_limit = 0};
+  const Model model = load(ModelSource::from_file(file), options, Quirk::cannot_save);
+  const Report report = run_and_report(model);
+  EXPECT_EQ(report.precision, "fp16");
+  EXPECT_TRUE(explains(model, "cannot share weights"));
+}
+
+}  // namespace
+}  // namespace ortlane::testing

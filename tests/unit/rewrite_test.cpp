@@ -1,0 +1,93 @@
+// What rewriting does to a model's structure, where answers cannot show it.
+
+#include "rewrite/rewrite.h"
+
+#include "onnx/graph.h"
+#include "support/model_writer.h"
+#include "support/published.h"
+#include "weights/sources.h"
+
+namespace ortlane::testing {
+namespace {
+
+std::map<std::string, int> count_operators(const Structure& structure) {
+  std::map<std::string, int> counts;
+  const auto graph = onnx::read_graph(structure);
+  for (const onnx::Node& each : graph->main.nodes) ++counts[each.op];
+  return counts;
+}
+
+/// Each message has a field that ONNX does not know.
+std::string model_with_unknown_fields() {
+  const auto unknown = [](const char* text) { return bytes_field(999, text); };
+  return unknown("in the model") +
+         model_proto(unknown("in the graph") +
+                     node("MatMul", {"x", "w"}, "p", unknown("in a node")) +
+                     node("Add", {"p", "b"}, "s") + node("Gelu", {"s"}, "y") +
+                     initializer("w", DType::float32, {32, 32}, embedded(floats({32, 32}))) +
+                     initializer("b", DType::float32, {32},
+                                 embedded(floats({32})) + unknown("in a tensor")) +
+                     shaped_input("x", DType::float32, {-1, 32}) + output("y"));
+}
+
+TEST(Rewrite, KeepsUnknownFields) {
+  const std::string model = model_with_unknown_fields();
+  Structure structure = parse_model(ModelSource::from_bytes(model)).structure;
+  const Options options{.precision = Precision::fp16, .rewrites = {{"all", true}}};
+  ASSERT_TRUE(rewrite_model(structure, options).in_half);
+  for (const char* text : {"in the model", "in the graph", "in a node", "in a tensor"}) {
+    EXPECT_NE(structure.skeleton.find(bytes_field(999, text)), std::string::npos) << text;
+  }
+}
+
+TEST(Rewrite, FusionsReadNoWeight) {
+  const std::string model = model_with_unknown_fields();
+  Structure structure = parse_model(ModelSource::from_bytes(model)).structure;
+  structure.weights.at(0).offset = model.size();
+  EXPECT_EQ(rewrite_model(structure, {.rewrites = {{"all", true}}}).counts.at("bias_gelu"), 1);
+  EXPECT_THROW(rewrite_model(structure, {.precision = Precision::fp16}), WeightError);
+}
+
+TEST(Rewrite, LeavesAModelAloneForTensorRtOrWhereNothingMatches) {
+  const std::string model = model_with_unknown_fields();
+  const Structure written = parse_model(ModelSource::from_bytes(model)).structure;
+  for (const Options& options :
+       {Options{.provider = "tensorrt", .precision = Precision::fp16, .rewrites = {{"all", true}}},
+        Options{.rewrites = {{"all", true}, {"bias_gelu", false}}}}) {
+    Structure structure = written;
+    EXPECT_FALSE(rewrite_model(structure, options).changed);
+    EXPECT_EQ(structure.skeleton, written.skeleton);
+  }
+}
+
+TEST(Rewrite, FusedMinilmInHalfCastsOnlyAtItsEnds) {
+  Structure structure = parse_model(ModelSource::from_file(published("minilm"))).structure;
+  rewrite_model(structure, {.precision = Precision::fp16, .rewrites = {{"all", true}}});
+  const auto counts = count_operators(structure);
+  EXPECT_EQ(counts.at("MatMul"), 18);
+  EXPECT_EQ(counts.at("Expand"), 1) << "The layers share their mask.";
+  EXPECT_FALSE(counts.contains("Transpose") || counts.contains("Reshape"));
+  // Each layer has 12 weights, whose casts are folded. The rest are the integer mask, the additive
+  // one and the embeddings, then the two terms of the last sum, whose 3 weights are not cast.
+  EXPECT_EQ(counts.at("Cast"), 6 * 12 - 3 + 5);
+}
+
+TEST(Rewrite, SurvivesAnyDamagedByte) {
+  const std::string model = model_with_unknown_fields();
+  const Structure whole = parse_model(ModelSource::from_bytes(model)).structure;
+  int rewritten = 0;
+  for (std::size_t at = 0; at < whole.skeleton.size(); ++at) {
+    Structure damaged = whole;
+    damaged.skeleton[at] = static_cast<char>(damaged.skeleton[at] ^ (1U << (at % 8)));
+    try {
+      const Options options{.precision = Precision::fp16, .rewrites = {{"all", true}}};
+      rewritten += rewrite_model(damaged, options).changed ? 1 : 0;
+    } catch (const Error& failure) {
+      EXPECT_EQ(failure.code(), ErrorCode::invalid_model) << failure.what();
+    }
+  }
+  EXPECT_GT(rewritten, 100);
+}
+
+}  // namespace
+}  // namespace ortlane::testing
