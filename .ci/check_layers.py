@@ -7,14 +7,15 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
-    *("core", "platform", "cache", "onnx", "io", "device", "runtime", "rewrite", "weights"),
-    *("exec", "kernels", "rows", "tensorrt", "schedule", "api", "tools"),
+    *("core", "platform", "cache", "onnx", "io", "device", "observe", "runtime", "rewrite"),
+    *("weights", "exec", "kernels", "rows", "tensorrt", "schedule", "api", "tools"),
 ]
 # Headers that only some folders may include.
 RESTRICTED = {
     r"cuda\w*\.h|cufile\.h|nvrtc\.h|device/cuda/(driver|cuda_graph|cuda_kernels)\.h": (
         "src/device/cuda/",
     ),
+    r"nvtx3/.*": ("src/observe/nvtx.cpp",),
     r"onnxruntime\w*\.h": (
         "src/runtime/",
         "include/ortlane/inference_session.h",

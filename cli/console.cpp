@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "commands.h"
 #include "core/text.h"
+#include "ortlane/log.h"
 
 namespace ortlane {
 namespace {
@@ -42,6 +44,16 @@ void print(std::string_view text) {
 void print_json(const Json& document) { print(json_line(document)); }
 
 void print_note(std::string_view note) { write(stderr, printable_lines(format("note: {}", note))); }
+
+void print_log_from(std::string_view level) {
+  const auto print_record = [](const LogRecord& record) {
+    write(stderr, format("{} {}: {}\n", record.source, to_string(record.level), record.message));
+  };
+  for (const auto least : {LogLevel::debug, LogLevel::info, LogLevel::warning, LogLevel::error}) {
+    if (to_string(least) == level) return set_log_callback(print_record, least);
+  }
+  throw UsageError(format("--log must be debug, info, warning or error, not {}.", quote(level)));
+}
 
 void print_error(const Error& error, bool json) {
   const Json document{{"error", {{"code", to_string(error.code())}, {"message", error.what()}}}};

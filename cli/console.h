@@ -15,6 +15,9 @@ void print(std::string_view text);
 void print_json(const Json& document);
 /// Writes to standard error, so that it never mixes with a result.
 void print_note(std::string_view note);
+/// Sends the log to standard error from this level up. Throws `UsageError` if there is no such
+/// level.
+void print_log_from(std::string_view level);
 /// As JSON on standard output, or as text on standard error.
 void print_error(const Error& error, bool json);
 

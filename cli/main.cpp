@@ -27,6 +27,8 @@ CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::st
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_flag("--json", "Print the result, or the error, as JSON")->disable_flag_override();
+  add_value(command, "--log", "LEVEL",
+            "Log to standard error from debug, info, warning or error up", print_log_from);
   return command;
 }
 

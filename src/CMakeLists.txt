@@ -8,7 +8,8 @@ target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include
 target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortlane_objects
   PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash)
+  PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash
+          ortlane_deps::nvtx)
 
 ortlane_unite(ortlane_objects APART core/text.cpp)
 

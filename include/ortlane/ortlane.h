@@ -104,6 +104,36 @@ ortlane_error* ortlane_add_package_folder(const char* folder);
  * destroys the static objects that exist now, so call this once the models are loaded. */
 ortlane_error* ortlane_wait_at_exit(int64_t time_ns);
 
+/* ---- The log: one for the process. See docs/observing.md ---- */
+
+typedef int32_t ortlane_log_level;
+enum {
+  ORTLANE_LOG_DEBUG = 0,
+  ORTLANE_LOG_INFO = 1,
+  ORTLANE_LOG_WARNING = 2,
+  ORTLANE_LOG_ERROR = 3
+};
+
+typedef struct ortlane_log_record {
+  const char* source;  /* "ortlane" or "onnxruntime". */
+  const char* message; /* One line, with control characters escaped. */
+  ortlane_log_level level;
+} ortlane_log_record;
+
+/* Any thread may call it, several at once and with locks held, so it must not call ortlane. */
+typedef void (*ortlane_log_callback)(void* context, const ortlane_log_record* record);
+/* Sends messages from level `least` up to `callback`, instead of where they went. The optional
+ * `release` gets `context` once the callback has been replaced and has returned. */
+ortlane_error* ortlane_log_to_callback(ortlane_log_level least, ortlane_log_callback callback,
+                                       ortlane_release_callback release, void* context);
+/* Sends them to a queue of 4096 instead, for a language that foreign threads must not enter. */
+ortlane_error* ortlane_log_to_queue(ortlane_log_level least);
+/* As at the start. */
+void ortlane_log_to_nowhere(void);
+/* The queue's oldest record, which the caller frees. NULL if there is none. */
+ortlane_log_record* ortlane_log_take(void);
+void ortlane_log_record_free(ortlane_log_record* record);
+
 /* ---- Element types ---- */
 
 /* Numbered as in ONNX's `TensorProto.DataType`. */
@@ -537,6 +567,23 @@ typedef struct ortlane_stat {
 ortlane_error* ortlane_model_stats(const ortlane_model* model, ortlane_stat* stats, size_t capacity,
                                    size_t* count);
 ortlane_error* ortlane_model_stat(const ortlane_model* model, const char* name, uint64_t* out);
+
+typedef struct ortlane_histogram {
+  const char* name;       /* It ends in its unit, as "compute_seconds" does. */
+  const double* bounds;   /* Rising. Each is the largest value that its bucket takes. */
+  const uint64_t* counts; /* One for each bound, and a last for larger values. */
+  size_t bound_count;
+  double sum;
+} ortlane_histogram;
+
+typedef struct ortlane_histograms {
+  const ortlane_histogram* items;
+  size_t count;
+} ortlane_histograms;
+
+/* How times, batches and memory have been distributed since the model was loaded. */
+ortlane_error* ortlane_model_histograms(const ortlane_model* model, ortlane_histograms** out);
+void ortlane_histograms_free(ortlane_histograms* histograms);
 
 /* What the model runs on, and which paths it takes. Free it with `ortlane_text_free`. */
 ortlane_error* ortlane_model_report_text(const ortlane_model* model, char** out);

@@ -11,6 +11,8 @@ Assembly::Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const
     : circuit_(std::move(circuit)), sites_(circuit_, budget), porter_(sites_.porter()) {
   Options chosen = options;
   chosen.progress = nullptr;  // It may point into its caller's stack.
+  // Some runners are made later, when the working folder may be another.
+  if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
   auto runner = sites_.runner_for(circuit_, chosen);
   auto& rows = arrangement_.rows;
   if (options.max_batch > 0) rows = find_row_layout(circuit_, *runner, options, facts.notices);

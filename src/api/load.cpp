@@ -2,12 +2,14 @@
 
 #include <charconv>
 
+#include "api/announce.h"
 #include "api/check_options.h"
 #include "api/engine.h"
 #include "api/preprocessing.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "exec/session_stage.h"
+#include "observe/trace.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"
 #include "runtime/providers.h"
@@ -39,6 +41,14 @@ ProviderChoice choose_automatically(const Options& options) {
     if (failure.code() != ErrorCode::unavailable) throw;
     return {cpu_provider(options), failure.what()};
   }
+}
+
+/// Ahead of the runners that share it, so that a bad path does not cost a whole load.
+std::shared_ptr<Trace> open_trace(const ModelSource& source, const Options& options) {
+  if (std::error_code missing; std::filesystem::equivalent(options.trace, source.file(), missing)) {
+    fail(kInvalid, "trace names the model's own file, which it would overwrite. Name another.");
+  }
+  return Trace::open(options.trace);
 }
 
 Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
@@ -87,13 +97,19 @@ std::vector<ProviderChoice> choose_providers(const Options& options) {
 
 Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
                     const Options& options) {
+  const auto start = Clock::now();
+  const auto trace = open_trace(source, options);
   std::vector<Loaded> loaded;
   for (auto& choice : choices) loaded.push_back(load_one(source, std::move(choice), options));
-  return Model(Engine::create(std::move(loaded), options));
+  Model model(Engine::create(std::move(loaded), options));
+  announce(model, source.name(), start);
+  return model;
 }
 
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
-  return Model(Engine::create({load_one(source, std::move(choice), options)}, options));
+  std::vector<ProviderChoice> choices;
+  choices.push_back(std::move(choice));
+  return load_replicas(source, std::move(choices), options);
 }
 
 Model Model::load(const std::filesystem::path& path, const Options& options) try {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/announce.h"
 #include "api/check_options.h"
 #include "api/engine.h"
 #include "api/wires.h"
@@ -80,12 +81,14 @@ std::shared_ptr<Engine> create_pipeline(const std::vector<std::vector<Engine::In
 
 Pipeline::Pipeline(const std::vector<Model>& models, const Options& options) : Model(nullptr) {
   try {
+    const auto start = Clock::now();
     check_pipeline_options(options);
     if (models.empty()) fail(ErrorCode::invalid_argument, "A pipeline needs a model or more.");
     std::vector<std::vector<Engine::Ingredients>> ingredients;
     ingredients.reserve(models.size());
     for (const Model& model : models) ingredients.push_back(model.engine().ingredients());
     engine_ = create_pipeline(ingredients, options);
+    announce(*this, "The pipeline", start);
   } catch (const std::exception&) {
     rethrow_as_error();
   }

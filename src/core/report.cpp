@@ -121,6 +121,10 @@ std::string Report::json() const {
     all["fallbacks"].push_back({{"subject", fallback.subject}, {"reason", fallback.reason}});
   }
   for (const auto& [name, count] : stats.items()) all["stats"][std::string(name)] = count;
+  all["stats"]["histograms"] = Json::object();
+  for (const auto& [name, bounds, counts, sum] : stats.histograms) {
+    all["stats"]["histograms"][name] = {{"bounds", bounds}, {"counts", counts}, {"sum", sum}};
+  }
   return all.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -4,6 +4,7 @@
 #include "exec/executor.h"
 #include "exec/flight.h"
 #include "exec/planner.h"
+#include "observe/stopwatch.h"
 #include "platform/process.h"
 
 namespace ortlane {
@@ -24,7 +25,9 @@ class DeviceExecutor final : public Runner {
                  const Options& options)
       : stage_(std::move(stage)),
         resources_(std::move(resources)),
-        planner_(*stage_, *resources_, options),
+        observer_(options),
+        timer_(resources_->device, observer_),
+        planner_(*stage_, *resources_, observer_, options),
         turnstile_(requests_in_flight(options)) {}
 
   const Signature& signature() const override { return stage_->signature(); }
@@ -34,7 +37,11 @@ class DeviceExecutor final : public Runner {
     if (request.planning == Planning::trial) {
       return in_turn(request, [&] { return run_eagerly(*stage_, *resources_, request); });
     }
-    auto values = in_turn(request, [&] { return replay_or_run(request); });
+    auto since = request.patience.since;
+    auto values = in_turn(request, [&] {
+      observer_.note_wait(std::exchange(since, std::nullopt), Clock::now());
+      return replay_or_run(request);
+    });
     count_bytes(request, values);
     return values;
   }
@@ -51,6 +58,7 @@ class DeviceExecutor final : public Runner {
     stats.graph_replays += replays_.get();
     stats.eager_runs += eager_runs_.get();
     planner_.count(stats);
+    observer_.meters().count(stats);
   }
 
   void describe(Report& report) const override { planner_.describe(report); }
@@ -77,16 +85,29 @@ class DeviceExecutor final : public Runner {
   }
 
   std::vector<Value> replay_or_run(const Request& request) {
+    const bool sampled = observer_.takes_sample();
     const std::string key = planner_.key_for(request);
     if (const Seat seat = key.empty() ? Seat() : planner_.seat(key, request); seat.replay()) {
-      auto values = run_replay(*seat.replay(), *resources_, signature(), request);
+      const Span span(observer_, "replay", request);
+      auto stopwatch = sampled ? timer_.lend() : DeviceTimer::Loan(nullptr, {});
+      auto values = run_replay(*seat.replay(), *resources_, signature(), request, stopwatch.get());
+      if (sampled) {
+        timer_.take_back(std::move(stopwatch), request);
+        observer_.note_memory(resources_->budget->used());
+      }
       seat.replay()->requests.add();
       replays_.add();
       return values;
     }
+    const Span span(observer_, "eager run", request);
     const auto start = Clock::now();
     auto values = run_eagerly(*stage_, *resources_, request);
-    if (!key.empty()) planner_.note_eager_run(key, Clock::now() - start);
+    const auto took = Clock::now() - start;
+    if (!key.empty()) planner_.note_eager_run(key, took);
+    if (sampled) {
+      observer_.meters().add(Quantity::compute, took);
+      observer_.note_memory(resources_->budget->used());
+    }
     if (eager_runs_.get() == 0) platform::watch_exit();  // Kernels make statics at their first run.
     eager_runs_.add();
     return values;
@@ -112,6 +133,8 @@ class DeviceExecutor final : public Runner {
 
   std::shared_ptr<Stage> stage_;
   std::shared_ptr<Resources> resources_;
+  Observer observer_;
+  DeviceTimer timer_;
   Planner planner_;
   Turnstile turnstile_;
   Counter replays_;

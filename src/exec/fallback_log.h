@@ -12,9 +12,11 @@ namespace ortlane {
 /// The reasons for eager runs, for the report. It keeps the first few subjects.
 class FallbackLog {
  public:
-  void note(const std::string& subject, const std::string& reason) {
+  /// Returns whether the subject has been added.
+  bool note(const std::string& subject, const std::string& reason) {
     const std::lock_guard lock(mutex_);
-    if (reasons_.size() < kMaxSubjects || reasons_.contains(subject)) reasons_[subject] = reason;
+    if (reasons_.size() >= kMaxSubjects && !reasons_.contains(subject)) return false;
+    return reasons_.insert_or_assign(subject, reason).second;
   }
 
   void withdraw(const std::string& subject) {

@@ -6,6 +6,7 @@
 
 #include "core/storage.h"
 #include "device/results.h"
+#include "observe/stopwatch.h"
 
 namespace ortlane {
 namespace {
@@ -32,14 +33,21 @@ void enqueue(const Stream& stream, const std::vector<Transfer>& transfers) {
   for (const auto& [kind, to, from, bytes] : transfers) stream.copy(kind, to, from, bytes);
 }
 
+bool has_any(const std::vector<Transfer>& transfers, Copy kind) {
+  return std::ranges::any_of(transfers, [&](const Transfer& transfer) {
+    return transfer.kind == kind && transfer.bytes > 0;
+  });
+}
+
 bool is_pinned(const Storage* storage) { return storage != nullptr && storage->pinned(); }
 
 class Flight {
  public:
-  Flight(const Replay& replay, Resources& resources, const Request& request)
+  Flight(const Replay& replay, Resources& resources, const Request& request, Stopwatch* stopwatch)
       : replay_(replay),
         resources_(resources),
         request_(request),
+        stopwatch_(stopwatch),
         events_(resources.flight_events.borrow(resources.device)),
         values_(request.fetches.size()),
         must_wait_(!request.stream) {}
@@ -159,15 +167,40 @@ class Flight {
   void upload_ahead(std::byte* to, const std::byte* from, std::size_t bytes, bool pinned) {
     const Stream& stream = resources_.upload;
     uploaded_ahead_ = true;
-    if (pinned) return stream.copy(Copy::upload, to, from, bytes);
+    if (pinned) return upload_chunk(to, from, bytes);
     for (std::size_t offset = 0; offset < bytes; offset += kChunkBytes) {
       auto& chunk = chunks_.at(offset / kChunkBytes % kChunks);
       if (!chunk) chunk = resources_.staging->acquire(kChunkBytes);
       const std::size_t length = std::min(kChunkBytes, bytes - offset);
       chunk->fence(0).finish();
       std::memcpy(chunk->data(), from + offset, length);
-      stream.copy(Copy::upload, to + offset, chunk->data(), length);
+      upload_chunk(to + offset, chunk->data(), length);
       chunk->fence(0).record(stream.handle());
+    }
+  }
+
+  void upload_chunk(std::byte* to, const std::byte* from, std::size_t bytes) {
+    const Stream& stream = resources_.upload;
+    if (stopwatch_ == nullptr) return stream.copy(Copy::upload, to, from, bytes);
+    const std::lock_guard lock(resources_.timing_upload);
+    stopwatch_->start("upload", stream.handle());
+    stream.copy(Copy::upload, to, from, bytes);
+    stopwatch_->lap(Activity::upload);
+  }
+
+  void enqueue_steps(const Stream& stream) {
+    const bool timed = stopwatch_ != nullptr;
+    if (timed) stopwatch_->start("lane", stream.handle());
+    enqueue(stream, copies_in_);
+    if (timed) {
+      stopwatch_->lap(has_any(copies_in_, Copy::upload) ? Activity::upload : Activity::copy_in);
+    }
+    replay_.graph->launch(stream.handle());
+    if (timed) stopwatch_->lap(Activity::compute);
+    enqueue(stream, copies_out_);
+    if (timed) {
+      stopwatch_->lap(has_any(copies_out_, Copy::download) ? Activity::download
+                                                           : Activity::copy_out);
     }
   }
 
@@ -181,9 +214,7 @@ class Flight {
     if (!must_wait_) lane.limit_run_ahead();
     if (follows_caller) events_->order.order(callers, stream);
     if (uploaded_ahead_) events_->order.order(resources_.upload.handle(), stream);
-    enqueue(lane.stream(), copies_in_);
-    replay_.graph->launch(stream);
-    enqueue(lane.stream(), copies_out_);
+    enqueue_steps(lane.stream());
     for (std::size_t index = 0; index < values_.size(); ++index) {
       if (!request_.fetches[index].on_device) continue;
       values_[index].tensor().storage()->written_on(stream);
@@ -192,8 +223,10 @@ class Flight {
     if (!large_downloads_.empty()) {
       download_stream_ = &lane.download_stream();
       events_->order.order(stream, download_stream_->handle());
-      enqueue(*download_stream_, large_downloads_);
       stream = download_stream_->handle();
+      if (stopwatch_ != nullptr) stopwatch_->start("download", stream);
+      enqueue(*download_stream_, large_downloads_);
+      if (stopwatch_ != nullptr) stopwatch_->lap(Activity::download);
     }
     events_->done.record(stream);
     if (must_wait_) return;
@@ -205,6 +238,7 @@ class Flight {
   const Replay& replay_;
   Resources& resources_;
   const Request& request_;
+  Stopwatch* stopwatch_;
   Shelf<FlightEvents>::Loan events_;
   std::vector<Value> values_;
   bool must_wait_;
@@ -221,13 +255,14 @@ class Flight {
 }  // namespace
 
 std::vector<Value> run_replay(const Replay& replay, Resources& resources,
-                              const Signature& signature, const Request& request) {
+                              const Signature& signature, const Request& request,
+                              Stopwatch* stopwatch) {
   for (const Place& place : replay.outputs.places) {
     const Fetch& fetch = request.fetches[place.index];
     if (fetch.into == nullptr) continue;
     check_destination(signature.outputs[fetch.port], *fetch.into, place.dtype, place.shape);
   }
-  return Flight(replay, resources, request).run();
+  return Flight(replay, resources, request, stopwatch).run();
 }
 
 }  // namespace ortlane

@@ -4,6 +4,7 @@
 #include "core/storage.h"
 #include "device/memory_scope.h"
 #include "exec/executor.h"
+#include "observe/observer.h"
 #include "platform/process.h"
 
 namespace ortlane {
@@ -18,7 +19,8 @@ class HostExecutor final : public Runner {
       : stage_(std::move(stage)),
         scratch_{.budget = budget, .host = std::make_shared<Arena>(std::move(budget), Space::host)},
         lanes_(options.lanes),
-        turnstile_(options.lanes > 0 ? options.lanes : kUnlimited) {}
+        turnstile_(options.lanes > 0 ? options.lanes : kUnlimited),
+        observer_(options) {}
 
   ~HostExecutor() override { scratch_.host->close(); }
 
@@ -29,25 +31,45 @@ class HostExecutor final : public Runner {
   }
 
   std::vector<Value> run(const Request& request) override {
-    auto values = run_in_turn(request);
-    if (request.planning != Planning::trial) runs_.add();
-    return values;
+    if (request.planning == Planning::trial) return run_unobserved(request);
+    auto since = request.patience.since;
+    return in_turn(request, [&] {
+      const auto start = Clock::now();
+      observer_.note_wait(std::exchange(since, std::nullopt), start);
+      const Span span(observer_, "run", request);
+      auto values = compute(request);
+      observer_.meters().add(Quantity::compute, Clock::now() - start);
+      if (observer_.takes_sample()) observer_.note_memory(scratch_.budget->used());
+      runs_.add();
+      return values;
+    });
   }
 
-  void warm_up(const Request& request) override { run_in_turn(request); }
+  void warm_up(const Request& request) override { run_unobserved(request); }
 
-  void count(Stats& stats) const override { stats.eager_runs += runs_.get(); }
+  void count(Stats& stats) const override {
+    stats.eager_runs += runs_.get();
+    observer_.meters().count(stats);
+  }
+
   void describe(Report& report) const override { report.lanes = static_cast<int>(concurrency()); }
   void trim(TrimOptions /*options*/) override { scratch_.host->trim(); }
 
  private:
-  std::vector<Value> run_in_turn(const Request& request) {
+  template <class Attempt>
+  std::vector<Value> in_turn(const Request& request, const Attempt& attempt) {
     const std::size_t limit = scratch_.budget->limit();
-    return run_within_budget(
-        *this, turnstile_, limit > 0 ? limit : SIZE_MAX, request.patience, [&] {
-          const bool buffers = std::ranges::any_of(request.fetches, &Fetch::into);
-          return buffers ? run_into(request) : run_stage(request);
-        });
+    return run_within_budget(*this, turnstile_, limit > 0 ? limit : SIZE_MAX, request.patience,
+                             attempt);
+  }
+
+  std::vector<Value> run_unobserved(const Request& request) {
+    return in_turn(request, [&] { return compute(request); });
+  }
+
+  std::vector<Value> compute(const Request& request) {
+    const bool buffers = std::ranges::any_of(request.fetches, &Fetch::into);
+    return buffers ? run_into(request) : run_stage(request);
   }
 
   std::vector<Value> run_stage(const Request& request) {
@@ -93,6 +115,7 @@ class HostExecutor final : public Runner {
   Scratch scratch_;
   int lanes_;
   Turnstile turnstile_;
+  Observer observer_;
   Counter runs_;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/log.h"
+
 namespace ortlane {
 namespace {
 
@@ -76,20 +78,25 @@ std::vector<std::shared_ptr<const Replay>> PlanTable::graphs_of(const std::strin
 
 bool PlanTable::evict_if_full() {
   std::list<Plan> dropped;  // Destroyed after the lock is released: that waits for the GPU.
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!is_full()) return false;
   by_key_.erase(plans_.back().key);
   dropped.splice(dropped.end(), plans_, std::prev(plans_.end()));
   ++evicted_;
+  lock.unlock();
+  write_log(LogLevel::info, "Evicted the plan for {}, to make room.", dropped.front().inputs);
   return true;
 }
 
 void PlanTable::evict_all() {
   std::list<Plan> dropped;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   by_key_.clear();
   dropped.swap(plans_);
   evicted_ += dropped.size();
+  lock.unlock();
+  if (dropped.empty()) return;
+  write_log(LogLevel::info, "Evicted all {} plan(s), to free memory.", dropped.size());
 }
 
 void PlanTable::add(const std::string& key, std::string inputs, std::size_t lane,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "core/text.h"
+#include "core/log.h"
 #include "device/capture_lock.h"
 #include "exec/plan_key.h"
 
@@ -50,9 +50,11 @@ std::size_t lanes_for(const Options& options) {
   return options.max_batch > 0 ? kLanesForBatches : kDefaultLanes;
 }
 
-Planner::Planner(Stage& stage, Resources& resources, const Options& options)
+Planner::Planner(Stage& stage, Resources& resources, const Observer& observer,
+                 const Options& options)
     : stage_(stage),
       resources_(resources),
+      observer_(observer),
       mode_(options.graphs),
       lanes_(lanes_of(stage, options)),
       table_(*resources.budget, limits_for(stage, resources, options)) {
@@ -70,7 +72,9 @@ void Planner::fall_back(const std::string& subject, const std::string& reason) {
          "run it eagerly.",
          subject == "model" ? "this model" : printable(subject), reason);
   }
-  fallbacks_.note(subject, reason);
+  if (fallbacks_.note(subject, reason)) {
+    write_log(LogLevel::info, "Running eagerly: {}: {}.", subject, reason);
+  }
 }
 
 std::string Planner::key_for(const Request& request) {
@@ -128,6 +132,8 @@ bool Planner::add_graph(const std::string& key, const Request& request, Urgency 
     } catch (const CaptureFailure& failure) {
       if (failure.kind() == CaptureFailure::Kind::postponed) return false;
       failed_.add();
+      write_log(LogLevel::warning, "No graph was made for {}: {}.", describe_feeds(request),
+                failure.what());
       const bool again = failure.kind() == CaptureFailure::Kind::spoiled &&
                          urgency == Urgency::now && attempt < kAttemptsWhenAsked;
       if (again) continue;
@@ -145,6 +151,7 @@ void Planner::try_add_graph(const std::string& key, const Request& request, Urge
   const auto graphs = table_.graphs_of(key);
   const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
   if (missing == 0) return;
+  const Span span(observer_, "make graph", request);
   while (missing == graphs.size() && table_.evict_if_full()) {
     resources_.trim();
     trim_lanes();
@@ -156,7 +163,12 @@ void Planner::try_add_graph(const std::string& key, const Request& request, Urge
                              stage_.capture_rules(), request, urgency == Urgency::now);
   const std::size_t used = std::max(resources_.budget->used(), used_before) - used_before;
   const std::string inputs = describe_feeds(request);
-  table_.add(key, inputs, lane, std::move(replay), {Clock::now() - start, used});
+  const auto took = Clock::now() - start;
+  table_.add(key, inputs, lane, std::move(replay), {took, used});
+  const bool is_new = missing == graphs.size();
+  write_log(is_new ? LogLevel::info : LogLevel::debug, "Made {} for {} in {:.0f} ms, with {}.",
+            is_new ? "a plan" : "another lane's graph", inputs,
+            std::chrono::duration<double, std::milli>(took).count(), describe_bytes(used));
   fallbacks_.withdraw(inputs);
   captured_.add();
   refusals_in_a_row_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "core/counters.h"
 #include "core/request.h"
@@ -56,6 +57,7 @@ struct Resources {
   std::shared_ptr<Arena> host;
   /// Nothing on it ever waits for another stream, so one serves all lanes.
   Stream upload;
+  std::mutex timing_upload;  ///< Keeps the laps of two stopwatches on that stream apart.
   Shelf<Workspace> workspaces;
   Shelf<FlightEvents> flight_events;
   Shelf<Errand> errands;

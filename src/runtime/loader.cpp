@@ -5,7 +5,7 @@
 #include <mutex>
 #include <span>
 
-#include "core/text.h"
+#include "core/log.h"
 #include "ortlane/runtime.h"
 #include "platform/library.h"
 #include "platform/process.h"
@@ -40,6 +40,14 @@ std::string objection(const OrtApiBase& base) {
   return format("is version {}, and 1.{} or newer is needed", version, ORT_API_VERSION);
 }
 
+/// Its information is a running commentary on each load, so it counts as debugging.
+void pass_on_message(void* /*context*/, OrtLoggingLevel severity, const char* /*category*/,
+                     const char* /*logger*/, const char* /*location*/, const char* message) {
+  LogLevel level = severity == ORT_LOGGING_LEVEL_WARNING ? LogLevel::warning : LogLevel::error;
+  if (severity < ORT_LOGGING_LEVEL_WARNING) level = LogLevel::debug;
+  if (is_logged(level)) send_log(level, "onnxruntime", message);
+}
+
 /// Nothing here may use `ort::check`, which would come back to the loader.
 const Runtime* start(const OrtApiBase& base) {
   const OrtApi* api = base.GetApi(ORT_API_VERSION);
@@ -55,9 +63,11 @@ const Runtime* start(const OrtApiBase& base) {
   };
   auto runtime = std::make_unique<Runtime>(
       Runtime{&base, api, nullptr, {base.GetVersionString(), platform::library_containing(&base)}});
-  const auto silent = [](void*, OrtLoggingLevel, const char*, const char*, const char*,
-                         const char*) {};
-  expect(api->CreateEnvWithCustomLogger(silent, nullptr, ORT_LOGGING_LEVEL_FATAL, "ortlane",
+  // If the program has made the environment already, this changes nothing in it. Changing the level
+  // later would, so it is chosen once.
+  const auto least =
+      is_logged(LogLevel::debug) ? ORT_LOGGING_LEVEL_INFO : ORT_LOGGING_LEVEL_WARNING;
+  expect(api->CreateEnvWithCustomLogger(pass_on_message, nullptr, least, "ortlane",
                                         &runtime->environment));
   char** providers = nullptr;
   int count = 0;

@@ -37,7 +37,8 @@ struct BatchLine::Slot {
 /// One request, which is a member of one batch, or of several if it is too large for one.
 struct BatchLine::Call {
   Call(const Packing& packing, const Parcel& parcel, std::unique_ptr<Job> submitted)
-      : deadline(parcel.request.patience.deadline),
+      : since(parcel.request.patience.since),
+        deadline(parcel.request.patience.deadline),
         completion(submitted ? submitted->completion().get() : nullptr),
         receiver(packing, parcel),
         job(std::move(submitted)) {}
@@ -89,6 +90,7 @@ struct BatchLine::Call {
     ++pending;
   }
 
+  const std::optional<Clock::time_point> since;
   const std::optional<Clock::time_point> deadline;
   const Completion* const completion;  ///< Null for a caller that waits.
   /// Under the line's lock. Once one member has started, or left, so do all.
@@ -298,6 +300,7 @@ void BatchLine::run_batch(Queue::Forming batch) {
       member.caller->accept({}, {.failure = failure}, aftermath);
       continue;
     }
+    if (member.first == 0) runner_.note_wait(member.caller->since);
     ranges.push_back({member.at, member.rows});
     members.push_back(std::move(member));
   }

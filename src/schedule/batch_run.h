@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "observe/observer.h"
 #include "schedule/batch.h"
 #include "schedule/delivery.h"
 
@@ -23,13 +24,19 @@ struct Share {
 /// Runs batches, and counts them. Any thread may call.
 class BatchRunner {
  public:
-  BatchRunner(Runner& runner, const Packing& packing) : runner_(runner), packing_(packing) {}
+  BatchRunner(Runner& runner, const Packing& packing, const Options& options)
+      : runner_(runner), packing_(packing), observer_(options) {}
 
   /// A share for each member. A batch that fails runs again in halves, until the members that are
   /// at fault have failed alone.
   std::vector<Share> run(const Batch& batch, std::span<const RowRange> members);
   /// For a request that fills a bucket as it is.
   std::vector<Value> run_whole(const Request& request, std::int64_t rows);
+
+  /// The first rows of a request are about to run in a batch.
+  void note_wait(std::optional<Clock::time_point> since) {
+    observer_.note_wait(since, Clock::now());
+  }
 
   void count(Stats& stats) const;
   std::vector<BucketReport> describe() const;
@@ -40,6 +47,7 @@ class BatchRunner {
 
   Runner& runner_;
   const Packing& packing_;
+  Observer observer_;
   mutable std::mutex mutex_;
   std::map<std::int64_t, std::uint64_t> batches_;  ///< By bucket.
   std::uint64_t rows_ = 0;

@@ -10,7 +10,7 @@ Batcher::Batcher(std::unique_ptr<Runner> inner, Packing packing, const Options& 
     : Wrapper(std::move(inner)),
       packing_(std::move(packing)),
       max_batch_(options.max_batch),
-      runner_(Wrapper::inner(), packing_),
+      runner_(Wrapper::inner(), packing_, options),
       line_(std::make_shared<BatchLine>(runner_, packing_, options.max_delay, lanes)) {}
 
 std::vector<Value> Batcher::run(const Request& request) {
@@ -37,6 +37,7 @@ std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
   }
   const Parcel parcel(packing_, request, rows, std::move(sizes));
   Receiver receiver(packing_, parcel);
+  if (request.planning != Planning::trial) runner_.note_wait(request.patience.since);
   std::int64_t first = 0;
   do {
     const RowRange own{first, std::min(rows - first, buckets.largest())};

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from . import _core
+from ._log import forward_log
 from ._options import Setting
 from ._packages import package_folders
 
@@ -18,6 +19,7 @@ _runtime_started = False
 
 def load(source: Source, settings: list[Setting], progress: Progress | None) -> _core.Model:
     global _runtime_started
+    forward_log()
     for folder in package_folders():
         _core.add_package_folder(os.fsencode(folder))
     # ONNX Runtime's telemetry has a thread, for which a forked child waits for ever at its exit.

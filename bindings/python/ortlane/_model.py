@@ -243,8 +243,12 @@ class Model(Runnable):
         else:
             self._native.warm_up(call.inputs(self._feeds, named), call.options)
 
-    def stats(self) -> dict[str, int]:
-        """Counts since the model was loaded, and the memory that it holds now."""
+    def stats(self) -> dict[str, Any]:
+        """Counts since the model was loaded, and the memory that it holds now.
+
+        Under "histograms" are those of times, batches and memory, by name. Each has its buckets'
+        upper "bounds", their "counts" with a last for larger values, and the "sum" of the values.
+        """
         return self._native.stats()
 
     def report(self) -> Report:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Report:
     plans: list[PlanReport]
     fallbacks: list[Fallback]
     notices: list[str]
-    stats: dict[str, int]
+    stats: dict[str, Any]
     text: str = field(repr=False)
 
     def __str__(self) -> str:

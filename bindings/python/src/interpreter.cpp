@@ -6,6 +6,8 @@
 #include <chrono>
 #include <thread>
 
+#include "log.h"
+
 namespace ortlane::python {
 namespace {
 
@@ -53,6 +55,7 @@ void WithoutGil::acquire() {
   try {
     PyEval_RestoreThread(state_);
     release_dropped();
+    deliver_log();
   } catch (...) {
     // Before 3.14, Python ends a daemon thread by unwinding it, which aborts in a destructor.
     while (true) std::this_thread::sleep_for(std::chrono::hours(1));

@@ -154,12 +154,27 @@ nb::dict run_sequences(const PyModel& self, const nb::list& sequences, const nb:
   }));
 }
 
+template <class Number>
+nb::list to_list(const std::vector<Number>& numbers) {
+  nb::list list;
+  for (const Number number : numbers) list.append(number);
+  return list;
+}
+
 nb::dict stats(const PyModel& self) {
-  nb::dict counts;
-  for (const auto& [name, count] : without_gil([&] { return self->stats(); }).items()) {
-    counts[to_str(name)] = count;
+  const Stats now = without_gil([&] { return self->stats(); });
+  nb::dict all;
+  for (const auto& [name, count] : now.items()) all[to_str(name)] = count;
+  nb::dict histograms;
+  for (const Histogram& histogram : now.histograms) {
+    nb::dict fields;
+    fields["bounds"] = to_list(histogram.bounds);
+    fields["counts"] = to_list(histogram.counts);
+    fields["sum"] = histogram.sum;
+    histograms[to_str(histogram.name)] = fields;
   }
-  return counts;
+  all["histograms"] = histograms;
+  return all;
 }
 
 nb::tuple report(const PyModel& self) {

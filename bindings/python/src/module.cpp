@@ -1,6 +1,7 @@
 #include "arrays.h"
 #include "call.h"
 #include "dlpack.h"
+#include "log.h"
 #include "model.h"
 #include "ortlane/runtime.h"
 #include "requests.h"
@@ -40,6 +41,7 @@ void bind(nb::module_& module) {
   bind_requests(module);
   bind_sequence(module);
   bind_model(module);
+  bind_log(module);
   module.attr("version") = to_str(version());
   module.def("option_names", option_names);
   module.def("add_package_folder",

@@ -1,7 +1,7 @@
 """Reports on sessions."""
 
 import dataclasses
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from .. import BatchingReport, Fallback, Report, WeightsReport
@@ -12,6 +12,11 @@ from .stock import onnxruntime
 def with_notices(report: Report, notices: list[str]) -> Report:
     text = report.text + "".join(_line("notice", notice) for notice in notices)
     return dataclasses.replace(report, notices=report.notices + notices, text=text)
+
+
+def stock_stats() -> dict[str, Any]:
+    """Every count is 0."""
+    return defaultdict(int, {"histograms": {}})
 
 
 def stock_report(session: Any, reason: str) -> Report:
@@ -33,7 +38,7 @@ def stock_report(session: Any, reason: str) -> Report:
         plans=[],
         fallbacks=[Fallback("session", reason)],
         notices=[],
-        stats=Counter(),
+        stats=stock_stats(),
         text=_line("provider", provider) + _line("fallback", reason),
     )
 

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ from .. import Error, Model, Report
 from .. import Sequence as ModelSequence
 from .backend import Backend
 from .opening import open_session
-from .reports import stock_report, with_notices
+from .reports import stock_report, stock_stats, with_notices
 from .stock import StockSession
 
 # The arguments of `InferenceSession` decide these.
@@ -64,9 +63,11 @@ class InferenceSession(StockSession):  # type: ignore[misc]
             return with_notices(self._sess.live_model().report(), self._sess.notices)
         return stock_report(self, getattr(self, "_why_stock", "It was made before the patch."))
 
-    def stats(self) -> dict[str, int]:
+    def stats(self) -> dict[str, Any]:
         """As `Model.stats`. Every count is 0 if plain ONNX Runtime serves the session."""
-        return self._sess.live_model().stats() if isinstance(self._sess, Backend) else Counter()
+        if isinstance(self._sess, Backend):
+            return self._sess.live_model().stats()
+        return stock_stats()
 
     def sequence(self, start: Mapping[str, object] | None = None) -> ModelSequence:
         """As `Model.sequence`, for a session that has the ortlane option `state`."""

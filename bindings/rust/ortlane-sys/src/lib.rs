@@ -81,6 +81,38 @@ unsafe extern "C" {
     pub fn ortlane_wait_at_exit(time_ns: i64) -> *mut ortlane_error;
 }
 
+// The log
+
+pub type ortlane_log_level = i32;
+pub const ORTLANE_LOG_DEBUG: ortlane_log_level = 0;
+pub const ORTLANE_LOG_INFO: ortlane_log_level = 1;
+pub const ORTLANE_LOG_WARNING: ortlane_log_level = 2;
+pub const ORTLANE_LOG_ERROR: ortlane_log_level = 3;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_log_record {
+    pub source: *const c_char,
+    pub message: *const c_char,
+    pub level: ortlane_log_level,
+}
+
+pub type ortlane_log_callback =
+    Option<unsafe extern "C" fn(context: *mut c_void, record: *const ortlane_log_record)>;
+
+unsafe extern "C" {
+    pub fn ortlane_log_to_callback(
+        least: ortlane_log_level,
+        callback: ortlane_log_callback,
+        release: ortlane_release_callback,
+        context: *mut c_void,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_log_to_queue(least: ortlane_log_level) -> *mut ortlane_error;
+    pub fn ortlane_log_to_nowhere();
+    pub fn ortlane_log_take() -> *mut ortlane_log_record;
+    pub fn ortlane_log_record_free(record: *mut ortlane_log_record);
+}
+
 // Element types
 
 pub type ortlane_dtype = i32;
@@ -230,12 +262,7 @@ unsafe extern "C" {
 // Options of a model
 
 pub type ortlane_progress_callback = Option<
-    unsafe extern "C" fn(
-        context: *mut c_void,
-        step: *const c_char,
-        done: u64,
-        total: u64,
-    ) -> bool,
+    unsafe extern "C" fn(context: *mut c_void, step: *const c_char, done: u64, total: u64) -> bool,
 >;
 
 #[repr(C)]
@@ -621,6 +648,23 @@ pub struct ortlane_stat {
     pub value: u64,
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_histogram {
+    pub name: *const c_char,
+    pub bounds: *const f64,
+    pub counts: *const u64,
+    pub bound_count: usize,
+    pub sum: f64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ortlane_histograms {
+    pub items: *const ortlane_histogram,
+    pub count: usize,
+}
+
 pub const ORTLANE_TRIM_PLANS: u32 = 1;
 
 unsafe extern "C" {
@@ -635,6 +679,11 @@ unsafe extern "C" {
         name: *const c_char,
         out: *mut u64,
     ) -> *mut ortlane_error;
+    pub fn ortlane_model_histograms(
+        model: *const ortlane_model,
+        out: *mut *mut ortlane_histograms,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_histograms_free(histograms: *mut ortlane_histograms);
     pub fn ortlane_model_report_text(
         model: *const ortlane_model,
         out: *mut *mut c_char,

@@ -15,7 +15,7 @@ const PRELUDE: &str = "
 #include <type_traits>
 using c_char = char; using c_void = void; using f32 = float; using usize = size_t;
 using i32 = int32_t; using i64 = int64_t; using u16 = uint16_t; using u32 = uint32_t;
-using u64 = uint64_t;
+using u64 = uint64_t; using f64 = double;
 template <class T> using Option = T*;
 #define SAME(...) static_assert(std::is_same_v<__VA_ARGS__>)
 ";

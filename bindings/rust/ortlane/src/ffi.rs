@@ -30,6 +30,7 @@ owned! {
     c_char => ortlane_text_free,
     sys::ortlane_error => ortlane_error_free,
     sys::ortlane_future => ortlane_future_free,
+    sys::ortlane_histograms => ortlane_histograms_free,
     sys::ortlane_mark => ortlane_mark_free,
     sys::ortlane_model => ortlane_model_free,
     sys::ortlane_options => ortlane_options_free,

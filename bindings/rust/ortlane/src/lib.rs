@@ -17,6 +17,7 @@
 //! | `ndarray` | Arrays of any strides as inputs, and array views of tensors |
 //! | `half` | `f16` and `bf16` as elements |
 //! | `num-complex` | `Complex<f32>` and `Complex<f64>` as elements |
+//! | `log` | `forward_to_log`, which sends the library's messages to the `log` crate |
 
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
@@ -30,7 +31,9 @@ mod device;
 mod dtype;
 mod error;
 mod ffi;
+mod histogram;
 mod input;
+mod logging;
 mod model;
 mod options;
 mod outputs;
@@ -52,7 +55,11 @@ pub use destination::{Destination, IntoDestination};
 pub use device::{Device, Mark};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorCode, Result};
+pub use histogram::Histogram;
 pub use input::{Input, IntoInput};
+#[cfg(feature = "log")]
+pub use logging::forward_to_log;
+pub use logging::{LogLevel, LogRecord, clear_log_callback, set_log_callback};
 pub use model::Model;
 pub use options::{LoadProgress, Options};
 pub use outputs::Outputs;

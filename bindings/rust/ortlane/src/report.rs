@@ -7,18 +7,21 @@ use serde_json::Value as Json;
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::ffi::{self, Handle};
+use crate::histogram::Histogram;
 
 macro_rules! stats {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// Counts since the model was loaded, and the memory that it holds now.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Debug, Default, PartialEq)]
         #[non_exhaustive]
         pub struct Stats {
             $($(#[$doc])* pub $name: u64,)*
+            /// Of times, batches and memory, by names such as "compute_seconds".
+            pub histograms: BTreeMap<String, Histogram>,
         }
 
         impl Stats {
-            /// Every field, with its name.
+            /// Every count, with its name.
             pub fn items(&self) -> impl ExactSizeIterator<Item = (&'static str, u64)> + use<> {
                 [$((stringify!($name), self.$name),)*].into_iter()
             }
@@ -78,7 +81,7 @@ impl Stats {
     pub(crate) fn of(model: &Handle<sys::ortlane_model>) -> Result<Self> {
         // With room for those that a newer library adds.
         let mut raw = [sys::ortlane_stat::default(); 64];
-        let mut stats = Self::default();
+        let mut stats = Self { histograms: Histogram::all_of(model)?, ..Self::default() };
         // SAFETY: The capacity is the array's, and the names are static.
         unsafe {
             let count = ffi::get(|count| {
@@ -153,7 +156,7 @@ pub struct BatchingReport {
 }
 
 /// What a model runs on, and which paths it takes. It prints as text for a terminal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct Report {
     /// "cpu" or "cuda:N".
@@ -203,7 +206,10 @@ impl Report {
         let (weights, batching) = (&all["weights"], &all["batching"]);
         let mut stats = Stats::default();
         for (name, value) in all["stats"].as_object()? {
-            stats.set(name, value.as_u64()?);
+            match name.as_str() {
+                "histograms" => stats.histograms = Histogram::parse_all(value)?,
+                _ => stats.set(name, value.as_u64()?),
+            }
         }
         Some(Self {
             device: string(&all["device"])?,

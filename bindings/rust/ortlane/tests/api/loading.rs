@@ -145,7 +145,12 @@ fn stats_and_the_report_have_all_that_the_library_counts() {
     assert_eq!((stats.requests, stats.failed_requests, stats.batches), (2, 1, 1));
     assert_eq!(report.stats, stats);
     let json: serde_json::Value = serde_json::from_str(report.json()).unwrap();
-    assert_eq!(json["stats"], stats.items().collect::<serde_json::Value>());
+    let mut counts = json["stats"].as_object().unwrap().clone();
+    counts.remove("histograms");
+    assert_eq!(serde_json::Value::from(counts), stats.items().collect::<serde_json::Value>());
+    let queue = &stats.histograms["queue_seconds"];
+    assert_eq!((queue.count(), queue.bounds[0]), (1, 1e-6));
+    assert!(queue.sum > 0.0);
     assert_eq!(report.device.parse(), Ok(model.device()));
     assert_eq!(report.runtime_version, ortlane::runtime().unwrap().version);
     assert!(report.to_string().contains(&report.runtime_version));

@@ -60,6 +60,15 @@ public final class Ortlane {
     }
   }
 
+  /**
+   * Sends the library's messages, and ONNX Runtime's, to {@code logger}, on a thread of its own.
+   * Debugging messages are made only if the logger takes them now. Null, as at the start, sends
+   * them nowhere. The logger before gets what is still queued for it before this returns.
+   */
+  public static void logTo(System.Logger logger) {
+    Log.sendTo(logger);
+  }
+
   /** The jar comes before the search, because a program declares it and a machine does not. */
   private static RuntimeInfo findRuntime() {
     if (!System.getenv().getOrDefault("ORTLANE_RUNTIME", "").isEmpty()) {

@@ -8,8 +8,9 @@ import java.util.Map;
  * Counts since a model was loaded, and the memory that it holds now. docs/options.md explains each.
  *
  * @param items all of them, by names such as "bytes_downloaded"
+ * @param histograms of times, batches and memory, by names such as "compute_seconds"
  */
-public record Stats(Map<String, Long> items) {
+public record Stats(Map<String, Long> items, Map<String, Histogram> histograms) {
   static Stats read(Call call, long model) {
     long count = call.result(Function.MODEL_STATS, model, 0, 0);
     long stats = call.allocate(count * Structs.Entry.SIZE);
@@ -20,7 +21,7 @@ public record Stats(Map<String, Long> items) {
       items.put(
           Memory.getText(stat + Structs.Entry.NAME), Memory.getLong(stat + Structs.Entry.VALUE));
     }
-    return new Stats(Collections.unmodifiableMap(items));
+    return new Stats(Collections.unmodifiableMap(items), Histogram.readAll(call, model));
   }
 
   public long requests() {

@@ -19,6 +19,21 @@ final class Structs {
     long VERSION = 0, PATH = 8, HAS_CUDA = 16;
   }
 
+  /** {@code ortlane_log_record} */
+  interface LogRecord {
+    long SOURCE = 0, MESSAGE = 8, LEVEL = 16;
+  }
+
+  /** {@code ortlane_histogram} */
+  interface Histogram {
+    long NAME = 0, BOUNDS = 8, COUNTS = 16, BOUND_COUNT = 24, SUM = 32, SIZE = 40;
+  }
+
+  /** {@code ortlane_histograms} */
+  interface Histograms {
+    long ITEMS = 0, COUNT = 8;
+  }
+
   /** {@code ortlane_value_info} */
   interface ValueInfo {
     long KIND = 0, DTYPE = 4, LOCATION = 8, DATA = 16, SHAPE = 24, RANK = 32, COUNT = 40;

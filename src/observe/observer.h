@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "core/request.h"
+#include "observe/meters.h"
+
+namespace ortlane {
+
+class Trace;
+
+/// What one runner tells of its work: to its histograms, and to the trace and the profiler if
+/// there are any. Any thread may call.
+class Observer {
+ public:
+  /// Timing a replay takes about ten calls to the driver, which this share keeps out of the 99th
+  /// percentile. It is prime, so that it does not keep step with a rotation of shapes.
+  static constexpr std::uint64_t kSampleEvery = 127;
+
+  /// Throws if the trace cannot be written.
+  explicit Observer(const Options& options);
+
+  Meters& meters() { return meters_; }
+  const Meters& meters() const { return meters_; }
+  /// Null without the option.
+  Trace* trace() const { return trace_.get(); }
+
+  /// Call once for each run: whether to take the measurements that cost something. The third run
+  /// is the first, since those before it pay for setting up.
+  bool takes_sample() {
+    return trace_ || runs_.fetch_add(1, std::memory_order_relaxed) % kSampleEvery == 2;
+  }
+
+  /// A request that a caller made at `since` starts to run. Those of the library's own have none.
+  void note_wait(std::optional<Clock::time_point> since, Clock::time_point now) noexcept;
+  void note_memory(std::size_t bytes) { meters_.add(Quantity::memory, static_cast<double>(bytes)); }
+
+ private:
+  friend class Span;
+
+  std::shared_ptr<Trace> trace_;
+  bool profiled_;
+  std::atomic<std::uint64_t> runs_ = 0;
+  Meters meters_;
+};
+
+/// Shows a scope on its thread's track, in the trace and in the profiler.
+class Span {
+ public:
+  /// `name` is a literal. The request must outlive the span.
+  Span(const Observer& observer, const char* name, const Request& request)
+      : observer_(observer), name_(name), request_(request) {
+    if (is_shown()) begin();
+  }
+  Span(const Span&) = delete;
+  Span& operator=(const Span&) = delete;
+  ~Span() {
+    if (is_shown()) end();
+  }
+
+ private:
+  bool is_shown() const { return observer_.trace_ || observer_.profiled_; }
+  void begin() noexcept;
+  void end() noexcept;
+
+  const Observer& observer_;
+  const char* name_;
+  const Request& request_;
+  Clock::time_point began_;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/shelf.h"
+#include "device/device.h"
+#include "observe/observer.h"
+
+namespace ortlane {
+
+/// What a stream does for a replay. The two copies stay on the device.
+enum class Activity { upload, copy_in, compute, copy_out, download };
+
+/// Times one replay with events between its steps. None of its streams is ever captured.
+class Stopwatch {
+ public:
+  explicit Stopwatch(Device& device) : device_(device) {}
+
+  /// Begins a series of laps on a stream, whose `role` is a literal. Each series must be ordered
+  /// after the one before.
+  void start(const char* role, StreamHandle stream);
+  /// Ends what was queued since the start or the last lap.
+  void lap(Activity activity);
+
+ private:
+  friend class DeviceTimer;
+
+  struct Destroy {
+    Device* device;
+    void operator()(EventHandle event) const noexcept { device->destroy_event(event); }
+  };
+  using TimedEvent = std::unique_ptr<void, Destroy>;
+
+  struct Mark {
+    TimedEvent event{};
+    const char* role = "";
+    StreamHandle stream = nullptr;
+    std::optional<Activity> ends{};
+    std::chrono::nanoseconds time{};  ///< After the first mark, once it has been read.
+  };
+
+  void mark(const char* role, StreamHandle stream, std::optional<Activity> ends);
+
+  Device& device_;
+  std::vector<Mark> marks_;  ///< Kept with their events from one use to the next.
+  std::size_t used_ = 0;
+  Clock::time_point started_;
+  std::string inputs_;
+};
+
+/// Lends stopwatches, and reads each once the device has passed it. No request waits for that.
+class DeviceTimer {
+ public:
+  using Loan = Shelf<Stopwatch>::Loan;
+
+  DeviceTimer(Device& device, Observer& observer) : device_(device), observer_(observer) {}
+  DeviceTimer(const DeviceTimer&) = delete;
+  DeviceTimer& operator=(const DeviceTimer&) = delete;
+  /// Waits for those that are still running, so that the trace has them.
+  ~DeviceTimer();
+
+  Loan lend();
+  /// After its replay has been queued. One that is still running is read by a later call.
+  void take_back(Loan stopwatch, const Request& request) noexcept;
+
+ private:
+  void read(Stopwatch& stopwatch);
+  /// The host's time at the stopwatch's first mark.
+  Clock::time_point place(Stopwatch& stopwatch);
+
+  Device& device_;
+  Observer& observer_;
+  Shelf<Stopwatch> idle_;
+  std::mutex mutex_;  ///< Guards the rest.
+  std::vector<Loan> running_;
+  /// The latest event to have been placed on the host's clock, and where.
+  Stopwatch::TimedEvent landmark_{};
+  Clock::time_point landmark_time_;
+};
+
+}  // namespace ortlane
