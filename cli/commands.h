@@ -48,6 +48,16 @@ struct BenchArguments {
   bool json = false;
 };
 
+struct CheckArguments {
+  std::filesystem::path model;
+  Options options;
+  std::vector<std::string>
+      inputs;  ///< As for `run`. The inputs that these leave out are generated.
+  std::vector<Shapes> shapes;
+  std::int64_t max_integer = 1;
+  bool json = false;
+};
+
 struct DoctorArguments {
   bool json = false;
 };
@@ -55,6 +65,7 @@ struct DoctorArguments {
 int run_command(const RunArguments& arguments);
 int bench_command(const BenchArguments& arguments);
 int load_bench_command(const BenchArguments& arguments);
+int check_command(const CheckArguments& arguments);
 int doctor_command(const DoctorArguments& arguments);
 
 }  // namespace ortlane

@@ -88,9 +88,24 @@ CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
   return command;
 }
 
+CLI::App& add_check(CLI::App& app, CheckArguments& to) {
+  auto& command = add_command(app, "check", "Compare each fast path with plain ONNX Runtime");
+  command.add_option("MODEL", to.model, "An .onnx or .ort file")->type_name("")->required();
+  add_value(command, "-i,--input", "[NAME=]FILE",
+            "Values to vary, as for run (repeatable). Other inputs are generated",
+            [&](const std::string& text) { to.inputs.push_back(text); });
+  add_value(command, "--shape", "NAME=SIZES", "As for bench (default: sizes that the model runs)",
+            [&](const std::string& text) { add_shape(to.shapes, text); });
+  add_value(command, "--max-integer", "N", "The largest generated integer input (default 1)",
+            [&](const std::string& text) { to.max_integer = parse_max_integer(text); });
+  add_model_options(command, to.options);
+  return command;
+}
+
 int dispatch(std::span<char* const> words, bool json) {
   RunArguments run;
   BenchArguments bench;
+  CheckArguments check;
   DoctorArguments doctor;
   CLI::App app("Runs ONNX models through ONNX Runtime, at an expert's speed.", "ortlane");
   app.set_version_flag("--version", "", "Print the version and exit");
@@ -98,6 +113,7 @@ int dispatch(std::span<char* const> words, bool json) {
   app.require_subcommand(0, 1);
   const auto& run_flags = add_run(app, run);
   const auto& bench_flags = add_bench(app, bench);
+  const auto& check_flags = add_check(app, check);
   const auto& doctor_flags =
       add_command(app, "doctor", "Say what is installed, what is missing and what to type");
   try {
@@ -115,11 +131,12 @@ int dispatch(std::span<char* const> words, bool json) {
     throw UsageError(format("{}. See \"ortlane {}--help\".", error.what(),
                             chosen.empty() ? "" : chosen[0]->get_name() + ' '));
   }
-  run.json = bench.json = doctor.json = json;
+  run.json = bench.json = check.json = doctor.json = json;
   if (run_flags.parsed()) return run_command(run);
   if (bench_flags.parsed()) return bench.load ? load_bench_command(bench) : bench_command(bench);
+  if (check_flags.parsed()) return check_command(check);
   if (doctor_flags.parsed()) return doctor_command(doctor);
-  throw UsageError("Name a command: run, bench or doctor. See \"ortlane --help\".");
+  throw UsageError("Name a command: run, bench, check or doctor. See \"ortlane --help\".");
 }
 
 }  // namespace

@@ -5,12 +5,10 @@
 
 #include "core/text.h"
 #include "input_files.h"
+#include "tools/slices.h"
 
 namespace ortlane {
 namespace {
-
-/// One step of such a type need not start on a byte.
-bool is_packed(DType dtype) { return dtype != DType::string && bit_width(dtype) < 8; }
 
 /// A port that states no rank cannot tell one step from many, and is taken to get many.
 bool is_series(const Port& port, const Input& input) {

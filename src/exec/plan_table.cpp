@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/lane_scope.h"
 #include "core/log.h"
 
 namespace ortlane {
@@ -54,6 +55,11 @@ PlanTable::Choice PlanTable::choose(const std::string& key) {
   plans_.splice(plans_.begin(), plans_, found->second);
   Plan& plan = plans_.front();
   plan.last_used = now_;
+  if (LaneScope* scope = LaneScope::current();
+      scope != nullptr && scope->lane() < plan.graphs.size() && plan.graphs[scope->lane()]) {
+    scope->note_reached();
+    return {Seat(plan.graphs[scope->lane()]), false};
+  }
 
   // The lowest lane wins a tie, so that a lone caller needs only one.
   const auto load = [](const auto& graph) { return graph ? graph->lane.load.load() : INT_MAX; };

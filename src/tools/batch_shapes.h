@@ -20,6 +20,10 @@ class BatchShapes {
   Shapes with_rows(Shapes shapes, std::int64_t rows) const;
   /// 1 if no input has rows.
   std::int64_t rows_in(const Inputs& inputs) const;
+  /// Nothing for an input without rows.
+  std::optional<std::size_t> axis_of(const std::string& input) const {
+    return axes_.contains(input) ? std::optional(axes_.at(input)) : std::nullopt;
+  }
 
  private:
   std::vector<Port> ports_;

@@ -6,24 +6,12 @@
 #include "core/shapes.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
+#include "tools/baseline.h"
 #include "tools/rival_inputs.h"
 #include "tools/split_options.h"
 
 namespace ortlane {
 namespace {
-
-Signature signature_of(const Model& model) {
-  return {model.inputs(), model.overridable_initializers(), model.outputs(), {}};
-}
-
-/// Pixels and masks may have any value, unlike the indices that most integer inputs are.
-bool is_preprocessed(const Port& ours, const Signature& published) {
-  for (std::size_t index = 0; index < published.feed_count(); ++index) {
-    const Port& theirs = published.feed(index);
-    if (theirs.name == ours.name) return theirs.dtype != ours.dtype;
-  }
-  return true;
-}
 
 /// The sizes that the example gives to named dimensions. Empty if one name has two sizes.
 std::map<std::string, std::int64_t> named_sizes(const Signature& signature, const Inputs& example) {

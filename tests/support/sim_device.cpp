@@ -23,7 +23,10 @@ thread_local int SimDevice::depth_ = 0;
 
 class SimDevice::SimGraph final : public Graph {
  public:
-  SimGraph(SimDevice& device, Capture capture) : device_(device), capture_(std::move(capture)) {}
+  SimGraph(SimDevice& device, Capture capture)
+      : device_(device),
+        capture_(std::move(capture)),
+        stalls_(device.graphs_before_stall_-- == 0) {}
 
   const GraphContents& contents() const override { return capture_.contents; }
 
@@ -31,11 +34,13 @@ class SimDevice::SimGraph final : public Graph {
     const auto lock = device_.begin_call();
     if (device_.fails(Call::launch)) throw Error(ErrorCode::runtime, "A simulated launch failed.");
     for (const auto& work : capture_.work) device_.run_kernel(stream, work);
+    if (stalls_) capture_.work.clear();
   }
 
  private:
   SimDevice& device_;
   Capture capture_;
+  bool stalls_;
 };
 
 SimDevice::SimDevice(std::uint64_t seed, int index)

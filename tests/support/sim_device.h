@@ -28,6 +28,9 @@ class SimDevice final : public Device, private AddressMap {
   bool disarm();
   /// As another thread's `cudaDeviceSynchronize` would.
   void spoil_captures(int count);
+  /// Of the graphs captured from now on, the one at this place does nothing after its first launch,
+  /// so that its buffers keep an old answer.
+  void stall_graph(int place) { graphs_before_stall_ = place; }
   void lose();
   void set_total_bytes(std::size_t bytes) { total_bytes_ = bytes; }
   std::size_t allocated_bytes();
@@ -125,6 +128,7 @@ class SimDevice final : public Device, private AddressMap {
   std::deque<Kernel> kernels_;
   std::optional<std::pair<Call, int>> fault_;
   int captures_to_spoil_ = 0;
+  int graphs_before_stall_ = -1;
   bool lost_ = false;
 };
 

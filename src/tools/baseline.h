@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "ortlane/model.h"
+#include "runtime/rivals.h"
+
+namespace ortlane {
+
+Signature signature_of(const Model& model);
+
+/// Pixels and masks may have any value, unlike the indices that most integer inputs are.
+bool is_preprocessed(const Port& ours, const Signature& published);
+
+/// What a file gives, run as it is, for the inputs of a model that was loaded from it with options.
+class Baseline {
+ public:
+  /// `run` takes the file's own inputs, which `published` lists. `ours` was loaded with `options`.
+  Baseline(RunFunction run, Signature published, const Model& ours, Options options);
+
+  const Signature& published() const { return published_; }
+  /// If the file fixes the batch size and `max_batch` has opened it, this runs batch after batch.
+  Outputs answer(const Inputs& ours) const;
+
+ private:
+  Outputs in_one_run(const Inputs& ours) const;
+  Outputs in_fixed_batches(const Inputs& ours, std::int64_t rows) const;
+
+  RunFunction run_;
+  Signature published_;
+  Options options_;
+  std::map<std::string, int> axes_;
+  std::int64_t fixed_rows_ = 0;
+};
+
+}  // namespace ortlane

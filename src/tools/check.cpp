@@ -1,0 +1,298 @@
+#include "tools/check.h"
+
+#include <algorithm>
+
+#include "core/compare.h"
+#include "core/text.h"
+#include "device/cuda/cuda_device.h"
+#include "runtime/provider_kind.h"
+#include "tools/call_ways.h"
+#include "tools/check_sizes.h"
+#include "tools/check_state.h"
+#include "tools/split_options.h"
+
+namespace ortlane {
+namespace {
+
+constexpr std::size_t kDrawsForEachShape = 4;
+
+Device* real_device(const CheckSubject& subject) {
+  const Location location = subject.model.device();
+  if (location.on_host() || subject.stand_in != nullptr) return nullptr;
+  return &cuda::open_device(location.index);
+}
+
+/// In full float32 if the model has been converted from that.
+Baseline plain_baseline(const CheckSubject& subject) {
+  Options stock = loading_options(subject.options);
+  if (stock.precision == Precision::fp16) stock.precision = Precision::fp32;
+  // The default search takes seconds for each shape.
+  if (real_device(subject) != nullptr) {
+    stock.provider_options.try_emplace("cudnn_conv_algo_search", "HEURISTIC");
+  }
+  Signature published;
+  auto run = plain_rival(ModelSource::from_file(subject.file, stock.base_dir), stock,
+                         real_device(subject), &published);
+  return {std::move(run), std::move(published), subject.model, subject.options};
+}
+
+/// Options under which every call is an eager run of the graph that ONNX Runtime alone makes.
+Options without_fast_paths(Options options) {
+  options.graphs = Graphs::off;
+  options.rewrites = {{"all", false}};
+  options.use_tuning = false;
+  options.verify = 0;
+  options.trace.clear();
+  return options;
+}
+
+/// What the paths must agree with. A converted model differs from its file by the user's choice.
+Baseline baseline_for_paths(const CheckSubject& subject, const Baseline& plain) {
+  if (subject.options.precision != Precision::fp16) return plain;
+  const auto eager_runs = [&](const Options& options) -> RunFunction {
+    return [model = subject.load(without_fast_paths(options))](const Inputs& inputs) {
+      return model.run(inputs);
+    };
+  };
+  // TensorRT does the converting itself, in engines that it builds from the other options.
+  if (provider_kind(subject.options) == ProviderKind::tensorrt) {
+    return {eager_runs(subject.options), signature_of(subject.model), subject.model, {}};
+  }
+  return {eager_runs(loading_options(subject.options)), plain.published(), subject.model,
+          subject.options};
+}
+
+void keep_largest(std::optional<double>& largest, double error) {
+  largest = std::max(largest.value_or(0), error);
+}
+
+class Checker {
+ public:
+  Checker(const CheckSubject& subject, InputWishes wishes,
+          const std::function<void(std::string_view)>& starting)
+      : subject_(subject),
+        model_(subject.model),
+        options_(subject.options),
+        starting_(starting),
+        plain_(plain_baseline(subject)),
+        baseline_(baseline_for_paths(subject, plain_)),
+        examples_(model_, options_, baseline_, std::move(wishes)),
+        samples_(examples_.draw(examples_.shapes(), kDrawsForEachShape)) {}
+
+  CheckResult run() {
+    result_.shapes = examples_.shapes();
+    study_outputs();
+    check_graph_changes();
+    check_replays();
+    check_ways_of_calling();
+    check_options();
+    result_.report = model_.report();
+    return std::move(result_);
+  }
+
+ private:
+  /// Makes a path's calls, and returns what is worth saying about them.
+  using Calls = std::function<std::string(const Judge&)>;
+
+  void study_outputs() {
+    const bool converted = options_.precision == Precision::fp16;
+    for (const Port& port : model_.outputs()) {
+      const bool halved = converted && port.dtype == DType::float32;
+      result_.outputs.push_back({port.name, tolerance(halved ? DType::float16 : port.dtype)});
+    }
+    const Outputs& first = samples_.front().expected;
+    const Outputs again = baseline_.answer(samples_.front().inputs);
+    bool all_alike = true;
+    for (CheckedOutput& output : result_.outputs) {
+      const auto differs = [&](const Outputs& other) {
+        return relative_error(other.value(output.name), first.value(output.name)) >
+               output.tolerance;
+      };
+      output.random = differs(again);
+      if (output.random) {
+        result_.notes.push_back(format(
+            "Plain ONNX Runtime gives output {} other values at each run, so it is not compared.",
+            quote(output.name)));
+      }
+      for (std::size_t draw = 1; draw < kDrawsForEachShape; ++draw) {
+        all_alike &= !differs(samples_[draw * result_.shapes.size()].expected);
+      }
+    }
+    if (all_alike) {
+      result_.notes.emplace_back(
+          "All inputs of one shape had the same answers, so a stale one would pass. Give inputs "
+          "that vary more.");
+    }
+    if (converted) measure_precision_cost();
+  }
+
+  void measure_precision_cost() {
+    for (const auto& [inputs, converted] : samples_) {
+      const Outputs exact = plain_.answer(inputs);
+      for (CheckedOutput& output : result_.outputs) {
+        if (output.random) continue;
+        keep_largest(output.precision_cost,
+                     relative_error(converted.value(output.name), exact.value(output.name)));
+      }
+    }
+  }
+
+  void check_graph_changes() {
+    const Report report = model_.report();
+    std::vector<std::string> rewrites;
+    for (const auto& [name, places] : report.rewrites) {
+      if (places > 0) rewrites.push_back(format("{} in {}", name, places));
+    }
+    std::vector<std::string> tuned;
+    for (const auto& [name, value] : report.tuning.settings) tuned.push_back(name + '=' + value);
+
+    Options bare = without_fast_paths(options_);
+    const bool is_bare = !may_replay() && rewrites.empty() && tuned.empty();
+    check_eagerly("eager", is_bare ? model_ : subject_.load(bare), {});
+    bare.rewrites = options_.rewrites;
+    if (rewrites.empty()) {
+      skip("rewrites", "none changed the graph");
+    } else {
+      check_eagerly("rewrites", subject_.load(bare), join(rewrites));
+    }
+    check_if(!tuned.empty(), "tuned settings", "none are in use", in_turn(join(tuned)));
+  }
+
+  /// Buffers and device tensors have code of their own in an eager run.
+  void check_eagerly(const std::string& name, const Model& model, const std::string& detail) {
+    check(name, model, [&](const Judge& judge) {
+      call_in_turn(model, samples_, judge);
+      call_into_buffers(model, samples_, judge);
+      if (device() != nullptr) call_with_device_tensors(model, *device(), samples_, judge);
+      return detail;
+    });
+  }
+
+  void check_replays() {
+    if (!may_replay()) {
+      return skip("replay", device() == nullptr ? "the CPU has no graphs" : "graphs is off");
+    }
+    check("replay", model_, [&](const Judge& judge) {
+      call_in_turn(model_, samples_, judge);  // Plans are earned here.
+      for (const Sample& sample : Samples(samples_).first(result_.shapes.size())) {
+        model_.warm_up(sample.inputs);
+      }
+      const int lanes = model_.report().lanes;
+      return format("on {} of {} lanes", call_on_each_lane(model_, lanes, samples_, judge), lanes);
+    });
+    CheckedPath& path = result_.paths.back();
+    if (path.replays > 0 || !result_.agrees(path)) return;
+    const auto fallbacks = model_.report().fallbacks;
+    path = {.name = path.name, .detail = fallbacks.empty() ? "no graph" : fallbacks.front().reason};
+  }
+
+  void check_ways_of_calling() {
+    check("concurrent callers", model_, [&](const Judge& judge) {
+      call_from_threads(model_, samples_, judge);
+      return format("{} threads", kConcurrentCallers);
+    });
+    check("submit", model_, by(submit_all));
+    const auto is_tensor = [](const auto& input) { return input.kind() == Value::Kind::tensor; };
+    check_if(std::ranges::all_of(samples_.front().inputs, is_tensor), "slots",
+             "an input is no tensor", by(call_through_slots));
+    check_if(std::ranges::any_of(model_.outputs(), is_numeric_tensor), "into",
+             "no output is a tensor of numbers", by(call_into_buffers));
+    check_if(device() != nullptr, "device tensors", "the model is on the CPU",
+             [&](const Judge& judge) {
+               call_with_device_tensors(model_, *device(), samples_, judge);
+               return std::string();
+             });
+  }
+
+  void check_options() {
+    check_if(options_.max_batch > 0, "batching", "max_batch is not set",
+             [&](const Judge& judge) { return call_in_batches(model_, examples_, judge); });
+    check_if(!options_.pad.empty(), "padding", "pad is not set", [&](const Judge& judge) {
+      return call_padded(model_, options_.pad, examples_, judge);
+    });
+    std::vector<std::string> made;
+    for (const auto& [input, preprocessor] : options_.preprocess) {
+      made.push_back(format("{} for {}", preprocessor.name, quote(input)));
+    }
+    check_if(!made.empty(), "preprocessors", "preprocess is not set", in_turn(join(made)));
+    check_if(!options_.state.empty(), "state", "state is not set", [&](const Judge& judge) {
+      return step_sequences(model_, options_, examples_, judge);
+    });
+  }
+
+  Calls by(void (*way)(const Model&, Samples, const Judge&), const std::string& detail = {}) {
+    return [this, way, detail](const Judge& judge) {
+      way(model_, samples_, judge);
+      return detail;
+    };
+  }
+  Calls in_turn(const std::string& detail) { return by(call_in_turn, detail); }
+
+  void skip(const std::string& name, const std::string& why) {
+    result_.paths.push_back({.name = name, .detail = why});
+  }
+
+  void check_if(bool applies, const std::string& name, const std::string& why_not,
+                const Calls& calls) {
+    applies ? check(name, model_, calls) : skip(name, why_not);
+  }
+
+  void check(const std::string& name, const Model& model, const Calls& calls) {
+    if (starting_) starting_(name);
+    CheckedPath path{.name = name, .ran = true};
+    path.errors.resize(result_.outputs.size());
+    const Stats before = model.stats();
+    try {
+      path.detail = calls([&](const Outputs& got, const Outputs& wanted) {
+        for (const auto& [output, value] : got) {
+          const auto known = std::ranges::find(result_.outputs, output, &CheckedOutput::name);
+          if (known == result_.outputs.end() || known->random) continue;
+          keep_largest(path.errors[known - result_.outputs.begin()],
+                       relative_error(value, wanted.value(output)));
+        }
+      });
+    } catch (const Error& failure) {
+      path.failure = failure.what();
+    }
+    const Stats after = model.stats();
+    path.calls = after.requests - before.requests;
+    path.replays = after.graph_replays - before.graph_replays;
+    path.eager_runs = after.eager_runs - before.eager_runs;
+    result_.paths.push_back(std::move(path));
+  }
+
+  Device* device() const {
+    return subject_.stand_in != nullptr ? subject_.stand_in : real_device(subject_);
+  }
+  bool may_replay() const { return device() != nullptr && options_.graphs != Graphs::off; }
+
+  const CheckSubject& subject_;
+  const Model& model_;
+  const Options& options_;
+  const std::function<void(std::string_view)>& starting_;
+  Baseline plain_;
+  Baseline baseline_;
+  Examples examples_;
+  std::vector<Sample> samples_;
+  CheckResult result_;
+};
+
+}  // namespace
+
+bool CheckResult::agrees(const CheckedPath& path) const {
+  for (std::size_t index = 0; index < path.errors.size(); ++index) {
+    if (path.errors[index] > outputs[index].tolerance) return false;
+  }
+  return path.failure.empty();
+}
+
+bool CheckResult::agrees() const {
+  return std::ranges::all_of(paths, [&](const CheckedPath& path) { return agrees(path); });
+}
+
+CheckResult check_paths(const CheckSubject& subject, InputWishes wishes,
+                        const std::function<void(std::string_view)>& starting) {
+  return Checker(subject, std::move(wishes), starting).run();
+}
+
+}  // namespace ortlane

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/device.h"
+#include "ortlane/model.h"
+#include "tools/examples.h"
+
+namespace ortlane {
+
+struct CheckedOutput {
+  std::string name;
+  double tolerance = 0;
+  /// The baseline itself answers the same inputs in two ways, so there is nothing to compare.
+  bool random = false;
+  /// With `Precision::fp16`: the largest `relative_error` against plain ONNX Runtime in float32.
+  std::optional<double> precision_cost{};
+};
+
+struct CheckedPath {
+  std::string name;
+  bool ran = false;
+  std::string detail{};   ///< What it did, or why it did not run.
+  std::string failure{};  ///< The error that ended it.
+  std::uint64_t calls = 0;
+  std::uint64_t replays = 0;
+  std::uint64_t eager_runs = 0;
+  /// For each output, its largest `relative_error`, if it was compared.
+  std::vector<std::optional<double>> errors{};
+};
+
+struct CheckResult {
+  std::vector<Shapes> shapes;
+  std::vector<CheckedOutput> outputs;
+  std::vector<CheckedPath> paths;
+  std::vector<std::string> notes;
+  Report report;
+
+  bool agrees(const CheckedPath& path) const;
+  bool agrees() const;
+};
+
+struct CheckSubject {
+  std::filesystem::path file;
+  Options options;
+  Model model;  ///< `file`, loaded with `options`.
+  /// Loads the file again with some of them switched off.
+  std::function<Model(const Options&)> load;
+  /// The model's device, if ONNX Runtime does not know it. Plain runs are then on the CPU.
+  Device* stand_in = nullptr;
+};
+
+/// Runs each path that the options switch on beside plain ONNX Runtime. `starting` is told the
+/// name of each.
+CheckResult check_paths(const CheckSubject& subject, InputWishes wishes,
+                        const std::function<void(std::string_view)>& starting = {});
+
+}  // namespace ortlane

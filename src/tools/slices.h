@@ -1,0 +1,33 @@
+#pragma once
+
+// Parts of host tensors along one axis.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ortlane/tensor.h"
+
+namespace ortlane {
+
+/// Whether several elements share a byte. Nothing here takes such a type.
+inline bool is_packed(DType dtype) { return dtype != DType::string && bit_width(dtype) < 8; }
+
+/// How a row-major tensor lies around one axis: `count` times over, its rows side by side.
+struct Strips {
+  Strips(const Shape& shape, std::size_t axis);
+
+  std::int64_t count = 1;
+  std::int64_t row_elements = 1;
+};
+
+/// `count` elements from `first` on, as one dimension that shares the tensor's memory.
+Tensor flat_part(const Tensor& tensor, std::int64_t first, std::int64_t count);
+
+/// The tensors agree in type, and in their other axes.
+void copy_rows(const Tensor& from, std::int64_t from_row, const Tensor& to, std::int64_t to_row,
+               std::int64_t rows, std::size_t axis);
+
+/// A copy of `rows` rows from `first` on. Past the last row it goes on with the first.
+Tensor take_rows(const Tensor& from, std::size_t axis, std::int64_t first, std::int64_t rows);
+
+}  // namespace ortlane
