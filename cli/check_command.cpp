@@ -150,7 +150,8 @@ CheckResult check_watched(const CheckArguments& arguments) {
   std::vector<InputFile> files;
   for (const auto& text : arguments.inputs) files.push_back(parse_input_file(subject.model, text));
   std::vector<std::string> notes;
-  InputWishes wishes{arguments.shapes, read_inputs(subject.model, files, notes),
+  auto given = open_inputs(subject.model, files, io::Reading::at_once, notes);
+  InputWishes wishes{arguments.shapes, read_inputs(subject.model, std::move(given), notes),
                      arguments.max_integer};
   ProgressBar bar;
   CheckResult result = check_paths(subject, std::move(wishes), [&](std::string_view path) {

@@ -1,13 +1,11 @@
 #include "input_files.h"
 
 #include <algorithm>
-#include <map>
 
 #include "commands.h"
 #include "core/text.h"
 #include "io/convert.h"
 #include "io/parts.h"
-#include "io/tensor_file.h"
 
 namespace ortlane {
 namespace {
@@ -28,31 +26,34 @@ std::string list_names(const std::vector<Named>& items) {
 }
 
 /// For NAME=FILE: the file's only tensor, or the one that it calls NAME, or the alias.
-io::NamedTensor pick(const Model& model, const std::vector<io::NamedTensor>& tensors,
-                     const InputFile& file) {
+io::OpenTensor pick(const Model& model, const std::vector<io::OpenTensor>& tensors,
+                    const InputFile& file) {
   const std::string& name = file.name.value();
   if (find_port(model, name) == nullptr) {
     fail(kInvalid, "The model has no input {}. Its inputs are {}.", quote(name),
          list_names(model.inputs()));
   }
   auto found = tensors.size() == 1 ? tensors.begin()
-                                   : std::ranges::find(tensors, name, &io::NamedTensor::name);
+                                   : std::ranges::find(tensors, name, &io::OpenTensor::name);
   if (found == tensors.end() && file.alias)
-    found = std::ranges::find(tensors, *file.alias, &io::NamedTensor::name);
+    found = std::ranges::find(tensors, *file.alias, &io::OpenTensor::name);
   if (found == tensors.end()) {
     fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(file.path.string()),
          quote(name), list_names(tensors));
   }
-  return {name, found->tensor, found->from_text};
+  io::OpenTensor picked = *found;
+  picked.name = name;
+  return picked;
 }
 
 /// The file's tensors, each under the name of what it feeds.
-std::vector<io::NamedTensor> read_file(const Model& model, const InputFile& file,
-                                       std::vector<std::string>& notes) {
-  auto tensors = io::read_tensor_file(file.path);
+std::vector<io::OpenTensor> open_file(const Model& model, const InputFile& file,
+                                      io::Reading reading, std::vector<std::string>& notes) {
+  auto tensors = io::open_tensor_file(file.path, reading);
   if (file.name) return {pick(model, tensors, file)};
   const std::string path = quote(file.path.string());
-  for (auto& [name, tensor, from_text] : tensors) {
+  for (io::OpenTensor& tensor : tensors) {
+    std::string& name = tensor.name;
     if (find_port(model, name) != nullptr) continue;
     if (tensors.size() == 1 && model.inputs().size() == 1) {
       const std::string& only = model.inputs()[0].name;
@@ -69,19 +70,6 @@ std::vector<io::NamedTensor> read_file(const Model& model, const InputFile& file
          list_names(model.inputs()));
   }
   return tensors;
-}
-
-Tensor convert(const io::NamedTensor& given, DType dtype, std::vector<std::string>& notes) {
-  if (given.tensor.dtype() == dtype) return given.tensor;
-  const std::string_view from = given.from_text ? "JSON" : to_string(given.tensor.dtype());
-  try {
-    notes.push_back(
-        format("Input {} is converted from {} to {}.", quote(given.name), from, to_string(dtype)));
-    return io::convert(given, dtype);
-  } catch (const Error& error) {
-    fail(error.code(), "Input {} cannot be converted from {} to {}. {}", quote(given.name), from,
-         to_string(dtype), error.what());
-  }
 }
 
 bool file_exists(const std::filesystem::path& path) {
@@ -125,23 +113,42 @@ InputFile parse_input_file(const Model& model, const std::string& argument) {
   return found == readings.end() ? readings[0] : *found;
 }
 
-Inputs read_inputs(const Model& model, const std::vector<InputFile>& files,
-                   std::vector<std::string>& notes) {
-  std::map<std::string, io::NamedTensor> unused;
+GivenTensors open_inputs(const Model& model, const std::vector<InputFile>& files,
+                         io::Reading reading, std::vector<std::string>& notes) {
+  GivenTensors given;
   for (const auto& file : files) {
-    for (const auto& tensor : read_file(model, file, notes)) {
-      if (!unused.emplace(tensor.name, tensor).second) {
+    for (const auto& tensor : open_file(model, file, reading, notes)) {
+      if (!given.emplace(tensor.name, tensor).second) {
         fail(kInvalid, "Input {} is given twice, the second time by {}.", quote(tensor.name),
              quote(file.path.string()));
       }
     }
   }
+  return given;
+}
+
+Tensor convert_input(const io::NamedTensor& given, DType dtype, std::vector<std::string>& notes) {
+  if (given.tensor.dtype() == dtype) return given.tensor;
+  const std::string_view from = given.from_text ? "JSON" : to_string(given.tensor.dtype());
+  try {
+    notes.push_back(
+        format("Input {} is converted from {} to {}.", quote(given.name), from, to_string(dtype)));
+    return io::convert(given, dtype);
+  } catch (const Error& error) {
+    fail(error.code(), "Input {} cannot be converted from {} to {}. {}", quote(given.name), from,
+         to_string(dtype), error.what());
+  }
+}
+
+Inputs read_inputs(const Model& model, GivenTensors unused, std::vector<std::string>& notes) {
   Inputs inputs;
   for (const auto& port : feeds_of(model)) {
     Value value = io::join_parts(port, [&](const std::string& name, DType dtype) {
-      const bool ours = unused.contains(name) && find_port(model, name)->name == port.name;
-      return ours ? std::optional(convert(unused.extract(name).mapped(), dtype, notes))
-                  : std::nullopt;
+      if (!unused.contains(name) || find_port(model, name)->name != port.name) {
+        return std::optional<Tensor>();
+      }
+      const io::OpenTensor given = std::move(unused.extract(name).mapped());
+      return std::optional(convert_input({name, given.read_all(), given.from_text}, dtype, notes));
     });
     if (value.kind() != Value::Kind::none) inputs.emplace_back(port.name, std::move(value));
   }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "io/tensor_file.h"
 #include "ortlane/model.h"
 
 namespace ortlane {
@@ -22,8 +24,15 @@ const Port* find_port(const Model& model, std::string_view name);
 /// Splits NAME=FILE. Either may hold a '=', so the model's names and the files that exist decide.
 InputFile parse_input_file(const Model& model, const std::string& argument);
 
-/// Reads the files and converts their tensors to the model's types. Adds what it did to `notes`.
-Inputs read_inputs(const Model& model, const std::vector<InputFile>& files,
-                   std::vector<std::string>& notes);
+/// By the name of the input, or the part of one, that each feeds.
+using GivenTensors = std::map<std::string, io::OpenTensor>;
+
+// These add what they did to `notes`.
+
+GivenTensors open_inputs(const Model& model, const std::vector<InputFile>& files,
+                         io::Reading reading, std::vector<std::string>& notes);
+Tensor convert_input(const io::NamedTensor& given, DType dtype, std::vector<std::string>& notes);
+/// Reads the tensors whole, and converts them to the model's types.
+Inputs read_inputs(const Model& model, GivenTensors unused, std::vector<std::string>& notes);
 
 }  // namespace ortlane

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
+
 #include "ortlane/options.h"
 
 namespace ortlane {
@@ -13,9 +16,13 @@ class ProgressBar {
   ~ProgressBar();
 
   void show(const LoadProgress& progress);
+  /// With the time that is left. It may be called for every batch.
+  void show_rows(std::int64_t done, std::int64_t total);
 
  private:
   bool shown_ = false;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point next_draw_ = start_;
 };
 
 }  // namespace ortlane

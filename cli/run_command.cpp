@@ -10,6 +10,7 @@
 #include "loading.h"
 #include "platform/atomic_file.h"
 #include "steps.h"
+#include "streaming.h"
 #include "summary.h"
 
 namespace ortlane {
@@ -34,7 +35,7 @@ void check_output_file(const std::filesystem::path& path) {
   const platform::AtomicFile trial(path);
 }
 
-void print_result(const RunArguments& arguments, const Report& report, const Outputs& outputs,
+void print_result(const RunArguments& arguments, const Report& report, const Summary& outputs,
                   const std::vector<std::string>& notes) {
   const auto& file = arguments.output_file;
   if (arguments.json) {
@@ -43,15 +44,25 @@ void print_result(const RunArguments& arguments, const Report& report, const Out
                 {"device_reason", report.device_reason},
                 {"notes", notes},
                 {"file", file ? Json(file->string()) : Json()},
-                {"outputs", summarize_as_json(outputs, !file)}});
+                {"outputs", outputs.json(!file)}});
     return;
   }
   print(file ? format("Wrote {} output{} to {}.\n", outputs.size(), outputs.size() == 1 ? "" : "s",
                       quote(file->string()))
-             : summarize(outputs));
+             : outputs.text());
   print(printable(format("Ran on {} ({}){}{}", report.device, report.device_name,
                          report.device_reason.empty() ? "." : ": ", report.device_reason)) +
         '\n');
+}
+
+Summary run_whole(const Model& model, const RunArguments& arguments, const Inputs& inputs,
+                  std::vector<std::string>& notes) {
+  const auto& state = arguments.options.state;
+  const RunOptions wanted{.outputs = arguments.outputs};
+  const Outputs outputs =
+      state.empty() ? model.run(inputs, wanted) : run_steps(model, state, inputs, wanted, notes);
+  if (arguments.output_file) io::write_npz(*arguments.output_file, io::split_into_parts(outputs));
+  return Summary(outputs);
 }
 
 }  // namespace
@@ -70,17 +81,19 @@ int run_command(const RunArguments& arguments) {
     if (file.name && state.contains(*file.name)) file.alias = state.at(*file.name);
   }
   std::vector<std::string> notes;
-  const Inputs inputs = read_inputs(model, files, notes);
+  const bool may_stream = arguments.options.max_batch > 0 && state.empty();
+  GivenTensors given =
+      open_inputs(model, files, may_stream ? io::Reading::on_demand : io::Reading::at_once, notes);
+  const auto stream = may_stream ? plan_stream(model, arguments, given, notes) : std::nullopt;
+  const Inputs inputs = stream ? Inputs() : read_inputs(model, std::move(given), notes);
   for (const auto& note : notes) print_note(note);
 
   const std::size_t printed = notes.size();
-  const RunOptions wanted{.outputs = arguments.outputs};
-  const Outputs outputs =
-      state.empty() ? model.run(inputs, wanted) : run_steps(model, state, inputs, wanted, notes);
+  const Summary outputs =
+      stream ? run_stream(model, arguments, *stream) : run_whole(model, arguments, inputs, notes);
   const Report report = model.report();
   notes.insert(notes.end(), report.notices.begin(), report.notices.end());
   for (const auto& note : std::span(notes).subspan(printed)) print_note(note);
-  if (arguments.output_file) io::write_npz(*arguments.output_file, io::split_into_parts(outputs));
   print_result(arguments, report, outputs, notes);
   return kExitDone;
 }

@@ -1,12 +1,12 @@
 #include "summary.h"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
-#include <optional>
+#include <numeric>
 
+#include "core/storage.h"
 #include "core/text.h"
-#include "io/numbers.h"
+#include "tools/slices.h"
 
 namespace ortlane {
 namespace {
@@ -15,35 +15,6 @@ using io::Number;
 
 constexpr std::size_t kShownValues = 8;
 constexpr std::size_t kShownItems = 3;
-
-/// Leaves out NaNs, so that one of them does not hide the rest.
-struct Statistics {
-  Number least = NAN;
-  Number greatest = NAN;
-  Number mean = NAN;
-  std::size_t nans = 0;
-};
-
-std::optional<Statistics> measure(const TensorView& tensor) {
-  if (tensor.size() == 0 || tensor.dtype() == DType::string || io::is_complex(tensor.dtype())) {
-    return std::nullopt;
-  }
-  Statistics found;
-  Number sum = 0;
-  for (std::size_t index = 0; index < tensor.size(); ++index) {
-    const Number value = io::load_number(tensor, index);
-    if (std::isnan(value)) {
-      ++found.nans;
-      continue;
-    }
-    if (!(value >= found.least)) found.least = value;
-    if (!(value <= found.greatest)) found.greatest = value;
-    sum += value;
-  }
-  if (found.nans < tensor.size())
-    found.mean = sum / static_cast<Number>(tensor.size() - found.nans);
-  return found;
-}
 
 std::string element_text(const TensorView& tensor, std::size_t index) {
   if (tensor.dtype() == DType::string) return quote(tensor.values<std::string>()[index]);
@@ -65,23 +36,10 @@ std::string first_few(std::size_t count, const Item& item) {
   return shown.empty() ? "empty" : join(shown);
 }
 
-std::string tensor_text(const TensorView& tensor, const std::string& indent) {
-  const auto element = [&](std::size_t index) { return element_text(tensor, index); };
-  std::string text =
-      format("{}\n{}{}\n", describe(tensor), indent, first_few(tensor.size(), element));
-  if (const auto found = measure(tensor); found && tensor.size() > 1) {
-    text += format("{}min {}, max {}, mean {:.6g}{}\n", indent,
-                   io::describe_number(found->least, tensor.dtype()),
-                   io::describe_number(found->greatest, tensor.dtype()), found->mean,
-                   found->nans > 0 ? format(", without {} NaN", found->nans) : "");
-  }
-  return text;
-}
-
 // NOLINTNEXTLINE(misc-no-recursion): only as deep as the model's declared type.
 std::string value_text(const Value& value, const std::string& indent) {
   if (value.kind() == Value::Kind::none) return "none\n";
-  if (value.kind() == Value::Kind::tensor) return tensor_text(value.tensor().view(), indent);
+  if (value.kind() == Value::Kind::tensor) return TensorDigest(value.tensor()).text(indent);
   if (value.kind() == Value::Kind::map) {
     const TensorView& keys = value.map_keys().view();
     const TensorView& values = value.map_values().view();
@@ -118,18 +76,12 @@ Json element_json(const TensorView& tensor, std::size_t index) {
   return Json::array({part(2 * index), part(2 * index + 1)});
 }
 
-Json tensor_json(const TensorView& tensor, bool with_values) {
-  Json json{{"dtype", to_string(tensor.dtype())}, {"shape", tensor.shape()}};
-  if (const auto found = measure(tensor)) {
-    json["min"] = number_json(found->least, tensor.dtype());
-    json["max"] = number_json(found->greatest, tensor.dtype());
-    json["mean"] = number_json(found->mean, DType::float64);
-    json["nan_count"] = found->nans;
-  }
+Json tensor_json(const Tensor& tensor, bool with_values) {
+  Json json = TensorDigest(tensor).json();
   if (with_values) {
     Json& values = json["values"] = Json::array();
     for (std::size_t index = 0; index < tensor.size(); ++index) {
-      values.push_back(element_json(tensor, index));
+      values.push_back(element_json(tensor.view(), index));
     }
   }
   return json;
@@ -140,10 +92,10 @@ Json value_json(const Value& value, bool with_values) {
   Json json{{"kind", to_string(value.kind())}};
   switch (value.kind()) {
     case Value::Kind::none: break;
-    case Value::Kind::tensor: json.update(tensor_json(value.tensor().view(), with_values)); break;
+    case Value::Kind::tensor: json.update(tensor_json(value.tensor(), with_values)); break;
     case Value::Kind::map:
-      json["keys"] = tensor_json(value.map_keys().view(), with_values);
-      json["values"] = tensor_json(value.map_values().view(), with_values);
+      json["keys"] = tensor_json(value.map_keys(), with_values);
+      json["values"] = tensor_json(value.map_values(), with_values);
       break;
     case Value::Kind::sequence:
       json["items"] = Json::array();
@@ -154,19 +106,91 @@ Json value_json(const Value& value, bool with_values) {
 
 }  // namespace
 
-std::string summarize(const Outputs& outputs) {
-  std::string text;
-  for (const auto& [name, value] : outputs) {
-    text += format("{}: {}", printable(name), value_text(value, "  "));
+TensorDigest::TensorDigest(DType dtype, Shape shape)
+    : shape_(std::move(shape)),
+      size_(std::accumulate(shape_.begin(), shape_.end(), std::size_t{1}, std::multiplies())),
+      first_(Tensor::empty(dtype, {static_cast<std::int64_t>(std::min(size_, kShownValues))})) {}
+
+TensorDigest::TensorDigest(const Tensor& whole)
+    : shape_(whole.shape()), size_(whole.size()), first_(whole) {
+  measure(whole.view());
+}
+
+void TensorDigest::add(std::int64_t first_element, const Tensor& values) {
+  measure(values.view());
+  const std::int64_t shown =
+      std::min(first_.shape()[0] - first_element, static_cast<std::int64_t>(values.size()));
+  if (shown <= 0) return;
+  copy_elements(flat_part(values, 0, shown).view(), flat_part(first_, first_element, shown));
+}
+
+void TensorDigest::measure(const TensorView& values) {
+  if (values.dtype() == DType::string || io::is_complex(values.dtype())) return;
+  measured_ += values.size();
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const Number value = io::load_number(values, index);
+    if (std::isnan(value)) {
+      ++nans_;
+      continue;
+    }
+    if (!(value >= least_)) least_ = value;
+    if (!(value <= greatest_)) greatest_ = value;
+    sum_ += value;
+  }
+}
+
+Number TensorDigest::mean() const {
+  return nans_ < measured_ ? sum_ / static_cast<Number>(measured_ - nans_) : NAN;
+}
+
+std::string TensorDigest::text(const std::string& indent) const {
+  const DType dtype = first_.dtype();
+  const auto element = [&](std::size_t index) { return element_text(first_.view(), index); };
+  std::string text = format("{} {}\n{}{}\n", to_string(dtype), describe(shape_), indent,
+                            first_few(size_, element));
+  if (measured_ > 1) {
+    text += format("{}min {}, max {}, mean {:.6g}{}\n", indent, io::describe_number(least_, dtype),
+                   io::describe_number(greatest_, dtype), mean(),
+                   nans_ > 0 ? format(", without {} NaN", nans_) : "");
   }
   return text;
 }
 
-Json summarize_as_json(const Outputs& outputs, bool with_values) {
+Json TensorDigest::json() const {
+  Json json{{"dtype", to_string(first_.dtype())}, {"shape", shape_}};
+  if (measured_ > 0) {
+    json["min"] = number_json(least_, first_.dtype());
+    json["max"] = number_json(greatest_, first_.dtype());
+    json["mean"] = number_json(mean(), DType::float64);
+    json["nan_count"] = nans_;
+  }
+  return json;
+}
+
+Summary::Summary(const Outputs& outputs) {
+  for (const auto& [name, value] : outputs) add(name, value);
+}
+
+void Summary::add(std::string name, std::variant<Value, TensorDigest> output) {
+  outputs_.emplace_back(std::move(name), std::move(output));
+}
+
+std::string Summary::text() const {
+  std::string text;
+  for (const auto& [name, output] : outputs_) {
+    const auto* digest = std::get_if<TensorDigest>(&output);
+    text += format("{}: {}", printable(name),
+                   digest ? digest->text("  ") : value_text(std::get<Value>(output), "  "));
+  }
+  return text;
+}
+
+Json Summary::json(bool with_values) const {
   Json list = Json::array();
-  for (const auto& [name, value] : outputs) {
-    list.push_back(Json{{"name", name}});
-    list.back().update(value_json(value, with_values));
+  for (const auto& [name, output] : outputs_) {
+    const auto* digest = std::get_if<TensorDigest>(&output);
+    list.push_back({{"name", name}, {"kind", to_string(Value::Kind::tensor)}});
+    list.back().update(digest ? digest->json() : value_json(std::get<Value>(output), with_values));
   }
   return list;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <tuple>
 
 #include "core/samples.h"
 #include "core/storage.h"
@@ -44,18 +45,20 @@ NpyHeader read_header(std::uint64_t& left, const ReadBytes& read) {
   return parse_npy_header(take(length));
 }
 
-/// Room for the data as the file has it. Strings get a last axis for their padded bytes.
-Tensor allocate(const NpyHeader& header, std::uint64_t available) {
+/// The data as the file has it. Strings get a last axis for their padded bytes.
+std::pair<DType, Shape> stored_form(const NpyHeader& header) {
   Shape shape = header.shape;
-  if (header.dtype == DType::string) shape.push_back(static_cast<std::int64_t>(header.item_bytes));
-  const DType dtype = header.dtype == DType::string ? DType::uint8 : header.dtype;
-  const std::size_t needed = tensor_bytes(dtype, shape);
-  if (needed != available) {
-    refuse("{}: {} {} needs {} bytes of data, but it has {}.",
-           needed > available ? "It is cut short" : "It is longer than one array",
-           to_string(header.dtype), describe(header.shape), needed, available);
-  }
-  return Tensor::empty(dtype, std::move(shape));
+  if (header.dtype != DType::string) return {header.dtype, shape};
+  shape.push_back(static_cast<std::int64_t>(header.item_bytes));
+  return {DType::uint8, shape};
+}
+
+void check_data_size(const NpyHeader& header, std::uint64_t available) {
+  const std::size_t needed = std::apply(tensor_bytes, stored_form(header));
+  if (needed == available) return;
+  refuse("{}: {} {} needs {} bytes of data, but it has {}.",
+         needed > available ? "It is cut short" : "It is longer than one array",
+         to_string(header.dtype), describe(header.shape), needed, available);
 }
 
 Tensor to_row_major(const Tensor& columns, const NpyHeader& header) {
@@ -129,11 +132,8 @@ NpyFile encode_strings(const TensorView& tensor) {
   return encode_strings<std::u32string>(texts, tensor.shape());
 }
 
-}  // namespace
-
-Tensor read_npy(std::uint64_t size, const ReadBytes& read) {
-  const NpyHeader header = read_header(size, read);
-  Tensor tensor = allocate(header, size);
+Tensor read_data(const NpyHeader& header, const ReadBytes& read) {
+  Tensor tensor = std::apply(Tensor::empty, stored_form(header));
   read(tensor.data(), tensor.size_bytes());
   if (header.big_endian) {
     for (std::size_t at = 0; at < tensor.size_bytes(); at += header.unit_bytes) {
@@ -145,23 +145,49 @@ Tensor read_npy(std::uint64_t size, const ReadBytes& read) {
   return header.dtype == DType::string ? decode_strings(tensor, header) : tensor;
 }
 
+}  // namespace
+
+OpenTensor open_npy(std::uint64_t size, const ReadBytes& read) {
+  const NpyHeader header = read_header(size, read);
+  check_data_size(header, size);
+  OpenTensor tensor{{}, header.shape, [header, read, size] {
+                      check_file_size(size);
+                      return read_data(header, read);
+                    }};
+  if (header.shape.empty() || header.fortran_order) return tensor;
+  tensor.read_rows = [header, read](std::int64_t rows) {
+    NpyHeader part = header;
+    part.shape.front() = rows;
+    return read_data(part, read);
+  };
+  return tensor;
+}
+
 Tensor read_npy(std::string_view bytes) {
-  return read_npy(bytes.size(), [&](void* to, std::size_t count) {
+  const auto read = [&](void* to, std::size_t count) {
     bytes.remove_prefix(bytes.copy(static_cast<char*>(to), count));
-  });
+  };
+  return open_npy(bytes.size(), read).read_all();
+}
+
+DType npy_dtype(DType dtype) {
+  if (dtype == DType::uint4 || dtype == DType::uint2) return DType::uint8;
+  return numpy_has(dtype) ? dtype : is_integer(dtype) ? DType::int8 : DType::float32;
+}
+
+std::string npy_header_for(DType dtype, const Shape& shape) {
+  const DType stored = npy_dtype(dtype);
+  const std::size_t item_bytes = bit_width(stored) / 8;
+  return encode_npy_header({.dtype = stored,
+                            .item_bytes = item_bytes,
+                            .unit_bytes = item_bytes / (is_complex(stored) ? 2 : 1),
+                            .shape = shape});
 }
 
 NpyFile encode_npy(const Tensor& tensor) {
   if (tensor.dtype() == DType::string) return encode_strings(tensor.view());
-  DType dtype = tensor.dtype();
-  if (dtype == DType::uint4 || dtype == DType::uint2) dtype = DType::uint8;
-  if (!numpy_has(dtype)) dtype = is_integer(dtype) ? DType::int8 : DType::float32;
-  const std::size_t item_bytes = bit_width(dtype) / 8;
-  return {encode_npy_header({.dtype = dtype,
-                             .item_bytes = item_bytes,
-                             .unit_bytes = item_bytes / (is_complex(dtype) ? 2 : 1),
-                             .shape = tensor.shape()}),
-          convert({.name = {}, .tensor = tensor}, dtype)};
+  return {npy_header_for(tensor.dtype(), tensor.shape()),
+          convert({.name = {}, .tensor = tensor}, npy_dtype(tensor.dtype()))};
 }
 
 }  // namespace ortlane::io

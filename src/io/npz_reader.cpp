@@ -19,18 +19,18 @@ struct Entry {
   std::uint64_t size = 0;
 };
 
+using Unpacking =
+    std::unique_ptr<mz_zip_reader_extract_iter_state, decltype(&mz_zip_reader_extract_iter_free)>;
+
 class Archive {
  public:
-  explicit Archive(std::string_view bytes) : bytes_(bytes) {
+  Archive(std::uint64_t size, ReadAt read) : size_(size), read_(std::move(read)) {
     // Not mz_zip_reader_init_mem: there, miniz waits for ever for the rest of a cut stream.
-    zip_.m_pIO_opaque = &bytes_;
-    zip_.m_pRead = [](void* opaque, mz_uint64 offset, void* to, std::size_t count) -> std::size_t {
-      const auto& all = *static_cast<const std::string_view*>(opaque);
-      return offset < all.size() ? all.copy(static_cast<char*>(to), count, offset) : 0;
+    zip_.m_pIO_opaque = &read_;
+    zip_.m_pRead = [](void* opaque, mz_uint64 offset, void* to, std::size_t count) {
+      return (*static_cast<const ReadAt*>(opaque))(offset, to, count);
     };
-    if (!mz_zip_reader_init(&zip_, bytes.size(), MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) {
-      damaged();
-    }
+    if (!mz_zip_reader_init(&zip_, size, MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) damaged();
   }
   Archive(const Archive&) = delete;
   Archive& operator=(const Archive&) = delete;
@@ -40,7 +40,6 @@ class Archive {
   std::vector<Entry> entries() {
     std::vector<Entry> found;
     std::uint64_t packed = 0;
-    std::uint64_t unpacked = 0;
     for (mz_uint index = 0; index < mz_zip_reader_get_num_files(&zip_); ++index) {
       mz_zip_archive_file_stat stat{};
       if (!mz_zip_reader_file_stat(&zip_, index, &stat)) damaged();
@@ -54,39 +53,23 @@ class Archive {
             quote(name));
       }
       // Summed, since entries that overlap could multiply a small file without limit.
-      if (stat.m_comp_size > bytes_.size() - packed ||
+      if (stat.m_comp_size > size_ - packed ||
           stat.m_uncomp_size > stat.m_comp_size * (stat.m_method == 0 ? 1 : kMaxDeflateRatio)) {
         refuse("Its entry {} claims {}, more than a file of {} can hold.", quote(name),
                describe_bytes(std::max(stat.m_uncomp_size, stat.m_comp_size)),
-               describe_bytes(bytes_.size()));
+               describe_bytes(size_));
       }
       packed += stat.m_comp_size;
-      unpacked += stat.m_uncomp_size;
-      if (unpacked > kMaxFileBytes) {
-        refuse("It unpacks to more than the limit of {}.", describe_bytes(kMaxFileBytes));
-      }
       found.push_back({index, name, stat.m_uncomp_size});
     }
     return found;
   }
 
-  Tensor read(const Entry& entry) {
-    std::unique_ptr<mz_zip_reader_extract_iter_state, decltype(&mz_zip_reader_extract_iter_free)>
-        stream(mz_zip_reader_extract_iter_new(&zip_, entry.index, 0),
-               mz_zip_reader_extract_iter_free);
+  Unpacking unpack(const Entry& entry) {
+    Unpacking stream(mz_zip_reader_extract_iter_new(&zip_, entry.index, 0),
+                     mz_zip_reader_extract_iter_free);
     if (!stream) damaged();
-    const auto pull = [&](void* to, std::size_t count) {
-      return mz_zip_reader_extract_iter_read(stream.get(), to, count);
-    };
-    Tensor tensor = read_npy(entry.size, [&](void* to, std::size_t count) {
-      if (count > 0 && pull(to, count) != count) refuse("Its data is damaged or cut short.");
-    });
-    // miniz compares the checksum only once it has met the end of the stream.
-    char extra = 0;
-    if (pull(&extra, 1) != 0 || !mz_zip_reader_extract_iter_free(stream.release())) {
-      refuse("Its data is damaged: the checksum is wrong.");
-    }
-    return tensor;
+    return stream;
   }
 
  private:
@@ -104,23 +87,80 @@ class Archive {
   }
 
   mz_zip_archive zip_{};
-  std::string_view bytes_;
+  std::uint64_t size_;
+  ReadAt read_;
 };
+
+/// One entry's bytes, in order.
+class EntryStream {
+ public:
+  EntryStream(std::shared_ptr<Archive> archive, const Entry& entry)
+      : archive_(std::move(archive)), stream_(archive_->unpack(entry)), left_(entry.size) {}
+
+  void read(void* to, std::size_t count) {
+    if (count == 0) return;
+    if (pull(to, count) != count) refuse("Its data is damaged or cut short.");
+    left_ -= count;
+    if (left_ > 0) return;
+    // miniz compares the checksum only once it has met the end of the stream.
+    char extra = 0;
+    if (pull(&extra, 1) != 0 || !mz_zip_reader_extract_iter_free(stream_.release())) {
+      refuse("Its data is damaged: the checksum is wrong.");
+    }
+  }
+
+ private:
+  std::size_t pull(void* to, std::size_t count) {
+    return mz_zip_reader_extract_iter_read(stream_.get(), to, count);
+  }
+
+  std::shared_ptr<Archive> archive_;
+  Unpacking stream_;
+  std::uint64_t left_;
+};
+
+OpenTensor open_entry(const std::shared_ptr<Archive>& archive, const Entry& entry) {
+  const auto naming_it = [name = entry.name](const auto& read) {
+    try {
+      return read();
+    } catch (const Error& error) {
+      fail(error.code(), "Entry {}: {}", quote(name), error.what());
+    }
+  };
+  OpenTensor tensor = naming_it([&] {
+    return open_npy(entry.size, [stream = std::make_shared<EntryStream>(archive, entry)](
+                                    void* to, std::size_t count) { stream->read(to, count); });
+  });
+  const bool suffixed = entry.name.ends_with(".npy") || entry.name.ends_with(".NPY");
+  tensor.name = entry.name.substr(0, entry.name.size() - (suffixed ? 4 : 0));
+  return guarded(std::move(tensor), naming_it);
+}
 
 }  // namespace
 
 std::vector<NamedTensor> read_npz(std::string_view bytes) {
-  Archive archive(bytes);
-  std::vector<NamedTensor> tensors;
-  for (const auto& entry : archive.entries()) {
-    const bool suffixed = entry.name.ends_with(".npy") || entry.name.ends_with(".NPY");
-    try {
-      tensors.push_back(
-          {entry.name.substr(0, entry.name.size() - (suffixed ? 4 : 0)), archive.read(entry)});
-    } catch (const Error& error) {
-      fail(error.code(), "Entry {}: {}", quote(entry.name), error.what());
-    }
+  const auto archive = std::make_shared<Archive>(
+      bytes.size(), [bytes](std::uint64_t offset, void* to, std::size_t count) -> std::size_t {
+        return offset < bytes.size() ? bytes.copy(static_cast<char*>(to), count, offset) : 0;
+      });
+  const auto entries = archive->entries();
+  std::uint64_t unpacked = 0;
+  for (const auto& entry : entries) unpacked += entry.size;
+  if (unpacked > kMaxFileBytes) {
+    refuse("It unpacks to more than the limit of {}.", describe_bytes(kMaxFileBytes));
   }
+  std::vector<NamedTensor> tensors;
+  for (const auto& entry : entries) {
+    const OpenTensor opened = open_entry(archive, entry);
+    tensors.push_back({opened.name, opened.read_all()});
+  }
+  return tensors;
+}
+
+std::vector<OpenTensor> open_npz(std::uint64_t size, ReadAt read) {
+  const auto archive = std::make_shared<Archive>(size, std::move(read));
+  std::vector<OpenTensor> tensors;
+  for (const auto& entry : archive->entries()) tensors.push_back(open_entry(archive, entry));
   return tensors;
 }
 

@@ -45,7 +45,13 @@ AtomicFile::AtomicFile(std::filesystem::path path)
   std::random_device random;
   draft_ = target_.parent_path() / format(".ortlane-{:08x}{:08x}.tmp", random(), random());
   const mode_t mode = exists ? existing.st_mode & 0777U : 0666U;
-  descriptor_ = ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  // Only /proc can give such a file its name later.
+  if (::access("/proc/self/fd", X_OK) == 0) {
+    const auto folder = target_.has_parent_path() ? target_.parent_path() : ".";
+    descriptor_ = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+  }
+  has_name_ = descriptor_ < 0;
+  if (has_name_) descriptor_ = ::open(draft_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) refuse(errno);
   // Undoes the umask. A file system without permissions refuses, which loses nothing.
   if (exists) ::fchmod(descriptor_, mode);
@@ -53,23 +59,50 @@ AtomicFile::AtomicFile(std::filesystem::path path)
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
-  if (!draft_.empty()) ::unlink(draft_.c_str());
+  if (has_name_) ::unlink(draft_.c_str());
 }
 
 void AtomicFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) refuse(errno);
-    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  write_at(written_, bytes);
+  written_ += bytes.size();
+}
+
+void AtomicFile::write_at(std::uint64_t offset, std::string_view bytes) {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::pwrite(descriptor_, bytes.data() + done, bytes.size() - done,
+                                   static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) refuse(errno);
+    if (count > 0) done += count;
   }
+}
+
+void AtomicFile::read_at(std::uint64_t offset, char* to, std::size_t bytes) const {
+  for (std::size_t done = 0; done < bytes;) {
+    const ssize_t count =
+        ::pread(descriptor_, to + done, bytes - done, static_cast<off_t>(offset + done));
+    if (count == 0 || (count < 0 && errno != EINTR)) refuse(count == 0 ? EIO : errno);
+    if (count > 0) done += count;
+  }
+}
+
+void AtomicFile::reserve(std::uint64_t offset, std::uint64_t bytes) {
+  if (::fallocate(descriptor_, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) == 0)
+    return;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) refuse(errno);
 }
 
 void AtomicFile::commit() {
   // Without this, a power cut could keep the rename and lose the content.
   if (::fsync(descriptor_) != 0) refuse(errno);
+  // A link cannot replace a file, so it goes by way of the draft's name.
+  if (!has_name_ && ::linkat(AT_FDCWD, format("/proc/self/fd/{}", descriptor_).c_str(), AT_FDCWD,
+                             draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    refuse(errno);
+  }
+  has_name_ = true;
   if (::close(std::exchange(descriptor_, -1)) != 0) refuse(errno);
   if (std::rename(draft_.c_str(), target_.c_str()) != 0) refuse(errno);
-  draft_.clear();
+  has_name_ = false;
 }
 
 void AtomicFile::refuse(int error) const {
