@@ -1,12 +1,17 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "bench_plot.h"
 #include "bench_table.h"
 #include "commands.h"
 #include "console.h"
+#include "core/text.h"
+#include "io/tensor_file.h"
 #include "loading.h"
+#include "platform/atomic_file.h"
 #include "tools/batch_shapes.h"
 #include "tools/bench.h"
+#include "tools/limit.h"
 
 namespace ortlane {
 namespace {
@@ -50,6 +55,7 @@ struct Findings {
   std::vector<Heat> heats;
   std::vector<std::string> notes;
   Report report;
+  Evidence evidence;  ///< Of the last case.
 
   void note(const std::string& text) {
     if (std::ranges::count(notes, text) == 0) notes.push_back(text);
@@ -58,7 +64,7 @@ struct Findings {
 
 /// `bench` is a copy, since an expert may fix its dimensions to this case's.
 void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotation,
-             const BatchShapes& layout, Findings& found) {
+             const BatchShapes& layout, bool is_last, Findings& found) {
   const auto samples = bench.samples(rotation, arguments.max_integer);
   const auto for_rivals = bench.for_rivals(samples);
   const bool expert_applies = rotation.size() == 1 && std::ranges::count(arguments.callers, 1) > 0;
@@ -68,12 +74,14 @@ void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotat
     for (const Sample& sample : std::span(samples).first(rotation.size()))
       bench.model().warm_up(sample.inputs);
   }
+  const std::chrono::duration<double> time(arguments.seconds);
+  Stats before;
   for (const int callers : arguments.callers) {
+    before = bench.model().stats();
     std::vector<Contender> contenders{bench.plain(for_rivals)};
     if (expert && callers == 1) contenders.push_back(*expert);
     contenders.push_back(bench.ours(samples));
-    const Heat heat{mean_rows(samples, layout),
-                    race(contenders, {callers, std::chrono::duration<double>(arguments.seconds)})};
+    const Heat heat{mean_rows(samples, layout), race(contenders, {callers, time})};
     if (!arguments.json) print((found.heats.empty() ? table_heading() : "") + table_lines(heat));
     if (!heat.checked()) found.note("Plain ONNX Runtime's own answers vary, so none were checked.");
     if (heat.wrong() && !arguments.options.pad.empty()) {
@@ -84,27 +92,55 @@ void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotat
   }
   for (const auto& note : bench.notes()) found.note(note);
   found.report = bench.model().report();
+  if (!is_last) return;
+  found.evidence = gather_evidence(bench, layout, samples.front().inputs,
+                                   found.heats.back().timings.back(), before, time / 4);
+}
+
+/// Comes first, so that a mistake here does not cost the timings.
+std::unique_ptr<platform::AtomicFile> open_plot(const BenchArguments& arguments) {
+  if (!arguments.plot) return nullptr;
+  if (io::extension_of(*arguments.plot) != ".svg") {
+    throw UsageError(
+        format("--plot must name a .svg file, not {}.", quote(arguments.plot->string())));
+  }
+  return std::make_unique<platform::AtomicFile>(*arguments.plot);
 }
 
 }  // namespace
 
 int bench_command(const BenchArguments& arguments) {
+  const auto plot = open_plot(arguments);
   const Bench bench(load(arguments), arguments.model, arguments.options);
   const BatchShapes layout(bench.model(), arguments.options.batch_axis);
   Findings found;
-  for (const Rotation& rotation : cases(arguments, layout))
-    measure(arguments, bench, rotation, layout, found);
+  const auto all = cases(arguments, layout);
+  for (const Rotation& rotation : all)
+    measure(arguments, bench, rotation, layout, &rotation == &all.back(), found);
+  const bool wrong = std::ranges::any_of(found.heats, &Heat::wrong);
+  const std::string limit =
+      wrong ? "Some answers are wrong, so the speed means nothing: \"ortlane check\" with the same "
+              "options shows which path differs."
+            : name_the_limit(found.evidence, arguments.options);
+  if (plot) {
+    plot->write(
+        plot_as_svg(found.heats, format("{} on {} ({})", arguments.model.filename().string(),
+                                        found.report.device, found.report.device_name)));
+    plot->commit();
+  }
 
   if (arguments.json) {
     print_json({{"version", 1},
                 {"timings", table_as_json(found.heats)},
+                {"limit", limit},
                 {"notes", found.notes},
                 {"report", Json::parse(found.report.json())}});
   } else {
     print("\n" + found.report.text());
     for (const auto& note : found.notes) print_note(note);
+    print(format("\n{}\n", printable(limit)));
   }
-  return std::ranges::any_of(found.heats, &Heat::wrong) ? kExitFailed : kExitDone;
+  return wrong ? kExitFailed : kExitDone;
 }
 
 }  // namespace ortlane

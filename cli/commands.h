@@ -41,8 +41,9 @@ struct BenchArguments {
   std::vector<int> callers{1};
   double seconds = 1;            ///< For each rival and case.
   std::int64_t max_integer = 1;  ///< The largest generated integer input.
-  bool load = false;             ///< Time loading instead of running.
-  int repeats = 3;               ///< Of each load.
+  std::optional<std::filesystem::path> plot;
+  bool load = false;  ///< Time loading instead of running.
+  int repeats = 3;    ///< Of each load.
   /// Set only in the processes that `--load` starts: "plain", or the cache folder for ortlane.
   std::optional<std::string> trial;
   bool json = false;

@@ -77,7 +77,9 @@ CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
             [&](const std::string& text) { to.seconds = parse_seconds(text); });
   add_value(command, "--max-integer", "N", "The largest generated integer input (default 1)",
             [&](const std::string& text) { to.max_integer = parse_max_integer(text); });
-  command.add_flag("--load", to.load, "Time loading instead, in fresh processes");
+  auto* plot = add_value(command, "--plot", "FILE.svg", "Draw latency against throughput",
+                         [&](const std::string& text) { to.plot = text; });
+  command.add_flag("--load", to.load, "Time loading instead, in fresh processes")->excludes(plot);
   command.add_option("--repeats", to.repeats, "Of each load, with --load (default 3)")
       ->type_name("N")
       ->check(CLI::Range(1, 100).description(""));
