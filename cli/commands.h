@@ -59,6 +59,12 @@ struct CheckArguments {
   bool json = false;
 };
 
+struct InspectArguments {
+  std::filesystem::path model;
+  Options options;
+  bool json = false;
+};
+
 struct DoctorArguments {
   bool json = false;
 };
@@ -67,6 +73,7 @@ int run_command(const RunArguments& arguments);
 int bench_command(const BenchArguments& arguments);
 int load_bench_command(const BenchArguments& arguments);
 int check_command(const CheckArguments& arguments);
+int inspect_command(const InspectArguments& arguments);
 int doctor_command(const DoctorArguments& arguments);
 
 }  // namespace ortlane

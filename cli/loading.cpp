@@ -80,13 +80,9 @@ Model load_chain(const std::vector<std::filesystem::path>& files, const Options&
 }  // namespace
 
 Model load_with_flags(const std::vector<std::filesystem::path>& files, const Options& options) {
-  try {
+  return blaming_flags([&] {
     return files.size() == 1 ? load_watched(files[0], options) : load_chain(files, options);
-  } catch (const Error& error) {
-    // A fault in a file has another code.
-    if (error.code() == ErrorCode::invalid_argument) throw UsageError(error.what());
-    throw;
-  }
+  });
 }
 
 }  // namespace ortlane

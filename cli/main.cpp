@@ -104,10 +104,19 @@ CLI::App& add_check(CLI::App& app, CheckArguments& to) {
   return command;
 }
 
+CLI::App& add_inspect(CLI::App& app, InspectArguments& to) {
+  auto& command =
+      add_command(app, "inspect", "Show ports, weights, and what prevents a graph or batching");
+  command.add_option("MODEL", to.model, "An .onnx or .ort file")->type_name("")->required();
+  add_model_options(command, to.options);
+  return command;
+}
+
 int dispatch(std::span<char* const> words, bool json) {
   RunArguments run;
   BenchArguments bench;
   CheckArguments check;
+  InspectArguments inspect;
   DoctorArguments doctor;
   CLI::App app("Runs ONNX models through ONNX Runtime, at an expert's speed.", "ortlane");
   app.set_version_flag("--version", "", "Print the version and exit");
@@ -116,6 +125,7 @@ int dispatch(std::span<char* const> words, bool json) {
   const auto& run_flags = add_run(app, run);
   const auto& bench_flags = add_bench(app, bench);
   const auto& check_flags = add_check(app, check);
+  const auto& inspect_flags = add_inspect(app, inspect);
   const auto& doctor_flags =
       add_command(app, "doctor", "Say what is installed, what is missing and what to type");
   try {
@@ -133,12 +143,13 @@ int dispatch(std::span<char* const> words, bool json) {
     throw UsageError(format("{}. See \"ortlane {}--help\".", error.what(),
                             chosen.empty() ? "" : chosen[0]->get_name() + ' '));
   }
-  run.json = bench.json = check.json = doctor.json = json;
+  run.json = bench.json = check.json = inspect.json = doctor.json = json;
   if (run_flags.parsed()) return run_command(run);
   if (bench_flags.parsed()) return bench.load ? load_bench_command(bench) : bench_command(bench);
   if (check_flags.parsed()) return check_command(check);
+  if (inspect_flags.parsed()) return inspect_command(inspect);
   if (doctor_flags.parsed()) return doctor_command(doctor);
-  throw UsageError("Name a command: run, bench, check or doctor. See \"ortlane --help\".");
+  throw UsageError("Name a command: run, bench, check, inspect or doctor. See \"ortlane --help\".");
 }
 
 }  // namespace

@@ -97,26 +97,43 @@ bool contains(std::span<const std::string_view> list, std::string_view item) {
   return std::ranges::find(list, item) != list.end();
 }
 
-std::string_view objection(const PlacedNode& node) {
-  if (!contains(kKnownDomains, node.domain)) return "is a custom operator, which may do anything";
-  if (contains(kBranching, node.op)) return "branches, and a graph would freeze one path";
-  if (contains(kRandom, node.op)) return "draws random numbers, which a graph would repeat";
-  if (contains(kDataDependent, node.op)) return "has an output whose shape depends on the data";
-  if (node.on_host && !contains(kShapeArithmetic, node.op)) {
-    return "runs on the CPU, which a graph would skip";
-  }
-  return {};
+}  // namespace
+
+std::string describe(const PlacedNode& node) {
+  if (node.name.empty()) return format("an unnamed {} node", printable(node.op));
+  return format("the {} node {}", printable(node.op), quote(node.name));
 }
 
-}  // namespace
+std::optional<Objection> objection_to(const PlacedNode& node) {
+  if (!contains(kKnownDomains, node.domain)) {
+    return Objection{"is a custom operator, which may do anything",
+                     "Move it into a model of its own, in a pipeline."};
+  }
+  if (contains(kBranching, node.op)) {
+    return Objection{"branches, and a graph would freeze one path",
+                     "If an input or a size decides it, fix that with constants or dimensions. "
+                     "Else export the model without the branch, or with the loop unrolled."};
+  }
+  if (contains(kRandom, node.op)) {
+    return Objection{"draws random numbers, which a graph would repeat",
+                     "Export the model for inference, or feed the numbers as an input."};
+  }
+  if (contains(kDataDependent, node.op)) {
+    return Objection{"has an output whose shape depends on the data",
+                     "Use a mask or TopK instead, or cut the model before it and join the parts "
+                     "in a pipeline."};
+  }
+  if (node.on_host && !is_shape_arithmetic(node.op)) return kHostNode;
+  return std::nullopt;
+}
+
+bool is_shape_arithmetic(std::string_view op) { return contains(kShapeArithmetic, op); }
 
 std::string find_capture_blocker(std::span<const PlacedNode> nodes) {
   if (std::ranges::all_of(nodes, &PlacedNode::on_host)) return "none of its nodes runs on the GPU";
   for (const auto& node : nodes) {
-    const auto reason = objection(node);
-    if (reason.empty()) continue;
-    if (node.name.empty()) return format("an unnamed {} node {}", printable(node.op), reason);
-    return format("the {} node {} {}", printable(node.op), quote(node.name), reason);
+    if (const auto found = objection_to(node))
+      return format("{} {}", describe(node), found->reason);
   }
   const auto download = std::ranges::find(nodes, "MemcpyToHost", &PlacedNode::op);
   if (download == nodes.end()) return {};

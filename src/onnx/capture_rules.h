@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,25 @@ struct PlacedNode {
   std::string provider{};  ///< Such as "CUDAExecutionProvider".
   std::size_t part = 0;    ///< The nodes that a provider compiles as one have the same.
 };
+
+/// Such as `the NonZero node "finder"`.
+std::string describe(const PlacedNode& node);
+
+struct Objection {
+  std::string_view reason;  ///< Worded to follow the node's name.
+  std::string_view remedy;
+};
+
+inline constexpr Objection kHostNode{
+    "runs on the CPU, which a graph would skip",
+    "Export it as operators and types that CUDA has, or move it into a model of its own, in a "
+    "pipeline."};
+
+/// Why a graph cannot hold this node, if it cannot.
+std::optional<Objection> objection_to(const PlacedNode& node);
+
+/// Whether ONNX Runtime moves such a node to the CPU when it only works out shapes.
+bool is_shape_arithmetic(std::string_view op);
 
 /// Why a model with these nodes must not be captured, naming the node. Empty if none is known to
 /// stand in the way; the capture itself is still checked.

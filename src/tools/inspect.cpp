@@ -1,0 +1,144 @@
+#include "tools/inspect.h"
+
+#include <algorithm>
+
+#include "api/check_options.h"
+#include "api/load.h"
+#include "core/text.h"
+#include "runtime/provider_kind.h"
+#include "weights/open_model.h"
+#include "weights/sources.h"
+
+namespace ortlane {
+namespace {
+
+// Any size shows whether rows can be merged.
+constexpr std::int64_t kTrialMaxBatch = 8;
+
+/// Options for CUDA's own provider on one GPU, or else for the CPU's.
+Options for_own_provider(Options options, std::vector<std::string>& notes) {
+  const Options usual;
+  const ProviderKind kind = provider_kind(options);
+  if (kind == ProviderKind::tensorrt || kind == ProviderKind::named) {
+    notes.push_back(
+        format("The nodes are shown as CUDA's provider has them. {} takes those that it can when "
+               "the model loads.",
+               quote(options.provider)));
+    options.provider_options.clear();
+  }
+  const bool on_host = kind == ProviderKind::cpu || kind == ProviderKind::named;
+  options.device = on_host ? "cpu" : listed_devices(options.device).front();
+  options.provider = usual.provider;
+  options.provider_library.clear();
+  options.builder_level = usual.builder_level;
+  options.ranges.clear();
+  options.graphs = usual.graphs;
+  options.trace.clear();
+  options.verify = 0;
+  try {
+    if (choose_provider(options).provider->device() != nullptr) return options;
+  } catch (const Error& missing) {
+    if (missing.code() != ErrorCode::unavailable || options.device == "cpu") throw;
+    notes.emplace_back(missing.what());
+  }
+  options.device = "cpu";
+  options.provider_options.clear();
+  // Higher levels fuse nodes into ones that only the CPU has.
+  options.optimization = std::min(options.optimization, Optimization::basic);
+  return options;
+}
+
+void add_port_obstacles(const Signature& signature, std::vector<Obstacle>& obstacles) {
+  for (const Port& port : signature.inputs) {
+    if (is_numeric_tensor(port)) continue;
+    obstacles.push_back({"input " + quote(port.name),
+                         format("is a {}, which lives on the host", port.type),
+                         "Move the nodes that read it into a model of their own, in a pipeline."});
+  }
+  for (const Port& port : signature.outputs) {
+    const bool handed_back = std::ranges::count(signature.inputs, port.name, &Port::name) > 0;
+    if (is_numeric_tensor(port) && !port.optional && !handed_back) continue;
+    obstacles.push_back({"output " + quote(port.name),
+                         handed_back ? "is an input handed back, which no kernel writes"
+                                     : format("is a {}, which has no fixed buffer", port.type),
+                         "Ask only for the other outputs."});
+  }
+}
+
+BatchingFacts try_batching(const std::filesystem::path& file, Options options,
+                           std::vector<std::string>& notes) {
+  if (options.max_batch == 0) options.max_batch = kTrialMaxBatch;
+  try {
+    const Report report = Model::load(file, options).report();
+    for (const std::string& notice : report.notices) {
+      if (std::ranges::count(notes, notice) == 0) notes.push_back(notice);
+    }
+    return {{}, report.batching.axes};
+  } catch (const Error& refusal) {
+    if (refusal.code() != ErrorCode::unsupported) throw;
+    return {refusal.what(), {}};
+  }
+}
+
+}  // namespace
+
+Inspection inspect_graph(const ModelSource& source, const Provider& provider,
+                         const Options& options) {
+  Device* device = provider.device();
+  Report report;
+  const auto budget = std::make_shared<Budget>(device, options.memory_limit);
+  const OpenedModel opened = open_model(source, provider, budget, options, report);
+  Inspection found;
+  found.signature = opened.session->signature();
+  found.notes = report.notices;
+  if (!opened.graph || !opened.why_no_blueprint.empty()) {
+    found.graph_obstacles.push_back({"the model",
+                                     opened.why_no_blueprint.empty()
+                                         ? "has a graph that cannot be read"
+                                         : "stays eager, because " + opened.why_no_blueprint,
+                                     "Use an .onnx file that passes onnx.checker."});
+    return found;
+  }
+  found.opset = opened.graph->opset;
+  found.weights = parse_model(source).structure.weights;
+  std::ranges::stable_sort(found.weights, std::greater(), &Weight::bytes);
+
+  auto nodes = opened.session->placement().nodes;
+  if (device != nullptr)
+    found.gpu = format("{} ({})", to_string(device->location()), device->name());
+  found.sites = device != nullptr ? sort_nodes(nodes) : predict_sites(opened.graph->main);
+  // These are the nodes that folding has left, so a branch on a constant is no obstacle.
+  for (PlacedNode& node : nodes) {
+    node.on_host = false;  // The round trips have those.
+    if (const auto objection = objection_to(node)) {
+      found.graph_obstacles.push_back({describe(node), std::string(objection->reason),
+                                       std::string(objection->remedy), node.name, node.op});
+    }
+  }
+  std::ranges::copy(found.sites->round_trips, std::back_inserter(found.graph_obstacles));
+  if (found.sites->on_device.empty()) {
+    found.graph_obstacles.push_back(
+        {"the model", "has no node that runs on the GPU", "Run it with --device cpu."});
+  }
+  add_port_obstacles(found.signature, found.graph_obstacles);
+  return found;
+}
+
+Inspection inspect_model(const std::filesystem::path& file, const Options& options) {
+  const auto source = ModelSource::from_file(file, options.base_dir);
+  check_model_options(options);
+  std::vector<std::string> notes;
+  const Options own = for_own_provider(options, notes);
+  Inspection found = inspect_graph(source, *choose_provider(own).provider, own);
+  found.notes.insert(found.notes.begin(), notes.begin(), notes.end());
+  found.batching = try_batching(file, own, found.notes);
+  const ProviderKind kind = provider_kind(options);
+  if (kind == ProviderKind::tensorrt) found.profiles = tensorrt::preview_profiles(source, options);
+  if (kind == ProviderKind::named) {
+    found.graph_obstacles.push_back({"the provider " + quote(options.provider),
+                                     "always runs eagerly", "Use CUDA or TensorRT."});
+  }
+  return found;
+}
+
+}  // namespace ortlane
