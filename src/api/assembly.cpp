@@ -6,13 +6,17 @@
 
 namespace ortlane {
 
-Assembly::Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const Options& options,
-                   Report& facts)
-    : circuit_(std::move(circuit)), sites_(circuit_, budget), porter_(sites_.porter()) {
+Assembly::Assembly(Circuit circuit, std::optional<Reference> reference,
+                   const std::shared_ptr<Budget>& budget, const Options& options, Report& facts)
+    : circuit_(std::move(circuit)),
+      reference_(std::move(reference)),
+      sites_(circuit_, budget),
+      porter_(sites_.porter()) {
   Options chosen = options;
   chosen.progress = nullptr;  // It may point into its caller's stack.
   // Some runners are made later, when the working folder may be another.
   if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
+  chosen.verify = reference_ ? reference_->share : 0;
   auto runner = sites_.runner_for(circuit_, chosen);
   auto& rows = arrangement_.rows;
   if (options.max_batch > 0) rows = find_row_layout(circuit_, *runner, options, facts.notices);
@@ -24,11 +28,14 @@ Assembly::Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const
   }
   route_ = std::make_unique<Route>(std::move(runner), circuit_.signature(), arrangement_, porter_,
                                    chosen);
+  if (reference_) {
+    verifier_ = std::make_unique<Verifier>(*reference_, *route_, sites_, arrangement_, chosen);
+  }
   if (options.state.empty()) return;
   state_ports_ = std::make_shared<StatePorts>(circuit_, route_->signature(), options.state,
                                               rows ? rows : guess_row_layout(circuit_, options));
   sequencer_ = std::make_unique<Sequencer>(circuit_, sites_, *route_, arrangement_, state_ports_,
-                                           std::move(chosen));
+                                           std::move(chosen), verifier_.get());
 }
 
 void Assembly::list_crews(std::vector<std::shared_ptr<Crew>>& crews) const {
@@ -39,11 +46,13 @@ void Assembly::list_crews(std::vector<std::shared_ptr<Crew>>& crews) const {
 void Assembly::count(Stats& stats) const {
   route_->runner().count(stats);
   if (sequencer_) sequencer_->count(stats);
+  if (verifier_) verifier_->count(stats);
   sites_.count(stats);
 }
 
 void Assembly::describe(Report& report) const {
   route_->runner().describe(report);
+  if (verifier_) verifier_->describe(report);
   if (!sequencer_) return;
   Report steps;
   steps.batching = report.batching;
@@ -66,6 +75,7 @@ void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
 
 void Assembly::trim(TrimOptions options) const {
   if (sequencer_) sequencer_->trim(options);
+  if (verifier_) verifier_->trim();
   route_->runner().trim(options);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "schedule/route.h"
@@ -12,13 +13,19 @@ namespace ortlane {
 class Assembly {
  public:
   /// `budget` is for the circuit's own device. It may add notices to `facts`.
-  Assembly(Circuit circuit, const std::shared_ptr<Budget>& budget, const Options& options,
-           Report& facts);
+  Assembly(Circuit circuit, std::optional<Reference> reference,
+           const std::shared_ptr<Budget>& budget, const Options& options, Report& facts);
 
   const Circuit& circuit() const { return circuit_; }
+  const std::optional<Reference>& reference() const { return reference_; }
   const Arrangement& arrangement() const { return arrangement_; }
   const Porter& porter() const { return porter_; }
   const Route& route() const { return *route_; }
+  /// Null without the option `verify`.
+  Verifier* verifier() const { return verifier_.get(); }
+  std::vector<Value> run(const Request& request) const {
+    return verifier_ ? verifier_->run(request) : route_->runner().run(request);
+  }
   /// Both are null without the option `state`.
   const std::shared_ptr<const StatePorts>& state_ports() const { return state_ports_; }
   Sequencer* sequencer() const { return sequencer_.get(); }
@@ -30,10 +37,12 @@ class Assembly {
 
  private:
   Circuit circuit_;
+  std::optional<Reference> reference_;
   Sites sites_;
   Porter porter_;
   Arrangement arrangement_;
   std::unique_ptr<Route> route_;
+  std::unique_ptr<Verifier> verifier_;
   std::shared_ptr<const StatePorts> state_ports_;
   std::unique_ptr<Sequencer> sequencer_;
 };

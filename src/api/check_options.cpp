@@ -1,6 +1,7 @@
 #include "api/check_options.h"
 
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 #include <utility>
 
@@ -75,6 +76,9 @@ void check_running(const Options& options) {
     fail(kInvalid, "lanes must be from 0 to {}, not {}.", kMaxLanes, options.lanes);
   }
   if (options.max_queue == 0) fail(kInvalid, "max_queue must be 1 or more.");
+  if (std::isnan(options.verify) || options.verify < 0 || options.verify > 1) {
+    fail(kInvalid, "verify must be from 0 to 1, the share of requests, not {}.", options.verify);
+  }
   check_batching(options);
 }
 

@@ -57,7 +57,7 @@ Outputs Engine::run(const Inputs& inputs, const RunOptions& options) {
     const auto pass = enter(options, request);
     Replica& replica = replicas_.least_loaded(tie);
     const auto burden = replicas_.burden(replica);
-    return name_outputs(signature_, request, replica.assembly->route().runner().run(request));
+    return name_outputs(signature_, request, replica.assembly->run(request));
   });
 }
 
@@ -74,6 +74,7 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
     job->carry(replicas_.burden(replica));
     const Route& route = replica.assembly->route();
     if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->porter(), reading);
+    if (Verifier* verifier = replica.assembly->verifier()) job->offer_to(*verifier);
     Future future(job->completion());
     route.submit(std::move(job), aftermath);
     return future;
@@ -115,7 +116,8 @@ std::vector<Engine::Ingredients> Engine::ingredients() {
   const auto pass = gate_.enter_past_queue();
   std::vector<Ingredients> all;
   for (const Replica& replica : replicas_) {
-    all.push_back({replica.assembly->circuit(), replica.facts, graphs_, schedules_});
+    all.push_back({replica.assembly->circuit(), replica.facts, graphs_, schedules_,
+                   replica.assembly->reference()});
   }
   return all;
 }

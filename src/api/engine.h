@@ -42,6 +42,7 @@ class Engine {
     Report facts;
     Graphs graphs = Graphs::automatic;
     bool schedules = false;  ///< It has `max_batch`, `pad` or `state`.
+    std::optional<Reference> reference{};
   };
   std::vector<Ingredients> ingredients();
 

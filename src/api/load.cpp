@@ -6,6 +6,7 @@
 #include "api/check_options.h"
 #include "api/engine.h"
 #include "api/preprocessing.h"
+#include "api/reference.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "exec/session_stage.h"
@@ -65,10 +66,13 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
   choice.provider->describe(facts);
 
   const auto budget = std::make_shared<Budget>(device, options.memory_limit);
+  const std::shared_ptr<const Provider> provider = std::move(choice.provider);
   const auto load =
       provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
-  auto stage = load(std::move(choice.provider), source, budget, options, facts);
-  return {with_preprocessors(std::move(stage), options.preprocess), budget, std::move(facts)};
+  auto stage = load(provider, source, budget, options, facts);
+  auto reference = load_reference(*stage, *provider, source, budget, options, facts);
+  return {with_preprocessors(std::move(stage), options.preprocess), budget, std::move(facts),
+          std::move(reference)};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "api/announce.h"
 #include "api/check_options.h"
 #include "api/engine.h"
+#include "api/reference.h"
 #include "api/wires.h"
 #include "core/text.h"
 
@@ -41,14 +42,19 @@ Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) 
 
 Loaded join_models(const std::vector<Engine::Ingredients>& models, const Options& options) {
   std::vector<Circuit> circuits;
-  for (const auto& model : models) circuits.push_back(model.circuit);
+  std::vector<std::optional<Reference>> references;
+  for (const auto& model : models) {
+    circuits.push_back(model.circuit);
+    references.push_back(model.reference);
+  }
   Circuit circuit = wire_models(circuits, options.wires);
   Device* device = circuit.device();
   Report facts = facts_of(models, device);
   facts.memory_limit = memory_limit_on(device, options);
   for (const auto& part : circuit.parts) check_graphs_on(part->device(), options, {});
+  auto reference = join_references(references, options, facts);
   return {std::move(circuit), std::make_shared<Budget>(device, options.memory_limit),
-          std::move(facts)};
+          std::move(facts), std::move(reference)};
 }
 
 /// `models` has each model's replicas. Those of one index go together, and a lone one serves all.

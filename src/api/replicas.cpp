@@ -11,7 +11,8 @@ namespace ortlane {
 Replica::Replica(Loaded loaded, const Options& options)
     : budget(std::move(loaded.budget)),
       facts(std::move(loaded.facts)),
-      assembly(std::make_unique<Assembly>(std::move(loaded.circuit), budget, options, facts)),
+      assembly(std::make_unique<Assembly>(std::move(loaded.circuit), std::move(loaded.reference),
+                                          budget, options, facts)),
       state_ports(assembly->state_ports()),
       location(assembly->circuit().location()) {}
 

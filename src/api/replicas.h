@@ -17,6 +17,7 @@ struct Loaded {
   Circuit circuit;
   std::shared_ptr<Budget> budget;  ///< For the circuit's own device.
   Report facts;                    ///< The part of the report that never changes.
+  std::optional<Reference> reference{};
 };
 
 /// One copy of a model. Only `assembly` goes when the model closes.

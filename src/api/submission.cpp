@@ -29,6 +29,16 @@ void Submission::keep_inputs(const Porter& porter, Reading reading) {
   }
 }
 
+void Submission::offer_to(Verifier& verifier) {
+  verifier_ = &verifier;
+  specimen_ = verifier.pick(call_);
+  if (specimen_) call_.witness = &specimen_->witness;
+}
+
+std::vector<Value> Submission::results_from(std::vector<Value> values) {
+  return specimen_ ? verifier_->settle(*specimen_, std::move(values)) : std::move(values);
+}
+
 Outputs Submission::conclude(Result result) {
   try {
     if (const auto* failure = std::get_if<std::exception_ptr>(&result)) {

@@ -35,13 +35,16 @@ class Submission : public Job {
   /// Makes the request independent of the caller's `Inputs`.
   void keep_inputs(const Porter& porter, Reading reading);
 
+  /// Has the results verified, if the verifier picks this request.
+  void offer_to(Verifier& verifier);
+
   const Request& request() const override { return call_; }
   Outputs conclude(Result result) final;
 
  protected:
   const Request& call() const { return call_; }
   /// The caller's values, from those of `request`.
-  virtual std::vector<Value> results_from(std::vector<Value> values) { return values; }
+  virtual std::vector<Value> results_from(std::vector<Value> values);
 
  private:
   Gate::Pass pass_;  ///< First, so that it goes last: without it the model may be freed.
@@ -51,6 +54,8 @@ class Submission : public Job {
   RunOptions options_;
   Inputs inputs_;
   Request call_;
+  Verifier* verifier_ = nullptr;
+  std::unique_ptr<Specimen> specimen_;
 };
 
 }  // namespace ortlane

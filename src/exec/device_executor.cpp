@@ -4,6 +4,7 @@
 #include "exec/executor.h"
 #include "exec/flight.h"
 #include "exec/planner.h"
+#include "exec/witness.h"
 #include "observe/stopwatch.h"
 #include "platform/process.h"
 
@@ -97,6 +98,7 @@ class DeviceExecutor final : public Runner {
       }
       seat.replay()->requests.add();
       replays_.add();
+      if (request.witness != nullptr) request.witness->plans.push_back({&planner_, key});
       return values;
     }
     const Span span(observer_, "eager run", request);

@@ -105,6 +105,17 @@ void PlanTable::evict_all() {
   write_log(LogLevel::info, "Evicted all {} plan(s), to free memory.", dropped.size());
 }
 
+std::optional<std::string> PlanTable::retire(const std::string& key) {
+  std::list<Plan> dropped;
+  const std::lock_guard lock(mutex_);
+  candidates_.refuse(key);
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return std::nullopt;
+  dropped.splice(dropped.end(), plans_, found->second);
+  by_key_.erase(found);
+  return dropped.front().inputs;
+}
+
 void PlanTable::add(const std::string& key, std::string inputs, std::size_t lane,
                     std::shared_ptr<const Replay> replay, Cost cost) {
   const std::lock_guard lock(mutex_);

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -66,6 +67,8 @@ class PlanTable {
   /// Drops the least recently used plan, if there is no room for another. Returns whether it did.
   bool evict_if_full();
   void evict_all();
+  /// Drops the plan and refuses its shape. Returns its inputs, if it was still there.
+  std::optional<std::string> retire(const std::string& key);
 
   struct Cost {
     Candidates::Duration time{};

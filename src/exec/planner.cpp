@@ -214,6 +214,11 @@ void Planner::note_failure(const std::string& key, const Request& request, const
   }
 }
 
+void Planner::retire(const std::string& key, const std::string& reason) {
+  const std::lock_guard planning(planning_);
+  if (const auto inputs = table_.retire(key)) fallbacks_.note(*inputs, reason);
+}
+
 void Planner::trim_lanes() {
   for (const auto& lane : lanes_) {
     if (lane) lane->scratch()->trim();

@@ -33,6 +33,8 @@ class Planner {
   }
   /// Gives the request's plan a graph on every lane that fits. Returns false if it can have none.
   bool warm_up(const std::string& key, const Request& request);
+  /// Drops a plan that gave a wrong answer. Its shape earns no other, unless a caller asks for one.
+  void retire(const std::string& key, const std::string& reason);
 
   void count(Stats& stats) const;
   void describe(Report& report) const;

@@ -141,6 +141,8 @@ std::string find_capture_blocker(std::span<const PlacedNode> nodes) {
                 quote(download->name));
 }
 
+bool is_random(std::string_view op) { return contains(kRandom, op) || op == "Sampling"; }
+
 bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
                                  std::string_view runtime_version) {
   const auto tested = [&](std::string_view prefix) { return runtime_version.starts_with(prefix); };

@@ -42,6 +42,9 @@ bool is_shape_arithmetic(std::string_view op);
 /// stand in the way; the capture itself is still checked.
 std::string find_capture_blocker(std::span<const PlacedNode> nodes);
 
+/// Whether an operator of this name may draw random numbers.
+bool is_random(std::string_view op);
+
 /// Whether a session's graphs stay valid after it has run other shapes. Many kernels keep state
 /// for their last shape only, such as cuDNN plans, which a graph goes on using.
 bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,

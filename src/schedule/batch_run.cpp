@@ -28,12 +28,15 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
   for (const RowRange& member : members) rows += member.rows;
   const std::int64_t bucket = packing_.buckets.size_for(rows);
   try {
-    const auto made = std::make_shared<const std::vector<Value>>(batch.as_request(
-        members, bucket,
-        [&](const Request& request) { return run_counted(request, rows, bucket); }));
+    const auto witness = packing_.witnessed ? std::make_shared<Witness>() : nullptr;
+    const auto made = std::make_shared<const std::vector<Value>>(
+        batch.as_request(members, bucket, [&](Request request) {
+          request.witness = witness.get();
+          return run_counted(request, rows, bucket);
+        }));
     std::int64_t at = 0;
     for (std::size_t index = 0; index < members.size(); ++index) {
-      shares[index] = {.made = made, .bucket = bucket, .at = at};
+      shares[index] = {.made = made, .bucket = bucket, .at = at, .witness = witness};
       at += members[index].rows;
     }
     return;
@@ -89,7 +92,8 @@ Receiver::Receiver(const Packing& packing, const Parcel& parcel)
       request_{.feeds = {},
                .fetches = parcel.request.fetches,
                .stream = parcel.request.stream,
-               .planning = parcel.request.planning},
+               .planning = parcel.request.planning,
+               .witness = parcel.request.witness},
       rows_(parcel.rows),
       sizes_(parcel.sizes),
       delivery_(packing.porter, packing.signature, request_) {}
@@ -104,6 +108,9 @@ void Receiver::receive(RowRange own, const Share& share) noexcept {
 }
 
 void Receiver::copy_out(RowRange own, const Share& share) {
+  if (request_.witness != nullptr) {
+    std::ranges::copy(share.witness->plans, std::back_inserter(request_.witness->plans));
+  }
   Porter::Trip trip(packing_.porter, request_);
   for (std::size_t index = 0; index < request_.fetches.size(); ++index) {
     const std::size_t port = request_.fetches[index].port;

@@ -8,9 +8,9 @@ namespace ortlane {
 namespace {
 
 /// A new graph is checked by its outputs, and would be trusted with none for the state.
-class Witness final : public Wrapper {
+class StateFetcher final : public Wrapper {
  public:
-  Witness(std::unique_ptr<Runner> inner, std::vector<StateLink> links)
+  StateFetcher(std::unique_ptr<Runner> inner, std::vector<StateLink> links)
       : Wrapper(std::move(inner)), links_(std::move(links)) {}
 
   std::vector<Value> run(const Request& request) override {
@@ -116,7 +116,7 @@ Gathering::Gathering(const Circuit& circuit, const Sites& sites, const Arrangeme
   const Circuit whole = Surrounder(circuit, own.rows.value(), gathered_).surround(ports.links());
   auto runner = sites.runner_for(whole, options);
   if (circuit.device() != nullptr)
-    runner = std::make_unique<Witness>(std::move(runner), ports.links());
+    runner = std::make_unique<StateFetcher>(std::move(runner), ports.links());
   route_ =
       std::make_unique<Route>(std::move(runner), whole.signature(), own, sites.porter(), options);
 }

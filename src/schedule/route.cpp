@@ -17,7 +17,8 @@ Route::Route(std::unique_ptr<Runner> runner, const Signature& signature,
                     .layout = *rows,
                     .padding = arrangement.padding,
                     .buckets = Buckets(options, rows->fixed_rows, porter.device() != nullptr),
-                    .porter = porter};
+                    .porter = porter,
+                    .witnessed = options.verify > 0};
     const std::size_t lanes = porter.device() != nullptr ? lanes_for(options) : concurrency;
     auto batcher =
         std::make_unique<Batcher>(std::move(runner_), std::move(packing), options, lanes);

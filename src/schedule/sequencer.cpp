@@ -1,6 +1,7 @@
 #include "schedule/sequencer.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/samples.h"
 #include "core/storage.h"
@@ -24,13 +25,14 @@ bool has_one_row(const Shape& shape, int axis) {
 
 Sequencer::Sequencer(const Circuit& circuit, const Sites& sites, const Route& route,
                      const Arrangement& arrangement, std::shared_ptr<const StatePorts> ports,
-                     Options options)
+                     Options options, Verifier* verifier)
     : circuit_(circuit),
       sites_(sites),
       route_(route),
       arrangement_(arrangement),
       ports_(std::move(ports)),
       options_(std::move(options)),
+      verifier_(verifier),
       porter_(sites.porter()),
       shapes_(*ports_, route.runner()),
       cells_(std::make_shared<Arena>(sites.budget(),
@@ -170,6 +172,19 @@ std::unique_ptr<Step> Sequencer::prepare_plainly(const Request& call, Memory& me
 }
 
 std::unique_ptr<Step> Sequencer::prepare(const Request& call, Memory& memory) {
+  auto specimen = verifier_ != nullptr ? verifier_->pick(call) : nullptr;
+  if (!specimen) return prepare_unchecked(call, memory);
+  const auto repeat = [this](const Request& again, auto memories, const Verifier::Run& run) {
+    const auto step = prepare_plainly(again, *memories.front());
+    return step->commit(run(step->request()));
+  };
+  auto check = std::make_unique<StepCheck>(*verifier_, std::move(specimen), *ports_, porter_,
+                                           std::array{&memory}, repeat);
+  auto step = prepare_unchecked(check->call(), memory);
+  return checked_step(std::move(step), std::move(check));
+}
+
+std::unique_ptr<Step> Sequencer::prepare_unchecked(const Request& call, Memory& memory) {
   porter_.await(call);
   Memory* const one = &memory;
   auto step = try_to_gather(call, call, {&one, 1});
@@ -177,7 +192,8 @@ std::unique_ptr<Step> Sequencer::prepare(const Request& call, Memory& memory) {
 }
 
 Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs) const {
-  Request own{.feeds = call.feeds, .fetches = call.fetches, .settled = true};
+  Request own{
+      .feeds = call.feeds, .fetches = call.fetches, .settled = true, .witness = call.witness};
   for (Fetch& fetch : own.fetches) fetch.into = nullptr;
   inputs.reserve(own.feeds.size());
   Porter::Trip trip(porter_, own);
@@ -203,7 +219,8 @@ bool Sequencer::differ_only_in_rows(const Request& call, std::span<Memory* const
 }
 
 std::vector<Value> Sequencer::step_one_by_one(const Request& call,
-                                              std::span<Memory* const> memories) {
+                                              std::span<Memory* const> memories,
+                                              const Verifier::Run& run) {
   std::vector<Memory> next;
   std::vector<std::vector<Value>> results;
   next.reserve(memories.size());
@@ -212,7 +229,7 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
     Request own = row_of(call, std::ssize(next), inputs);
     if (next.empty()) own.patience = call.patience;
     const auto step = prepare_plainly(own, next.emplace_back(*memory));
-    results.push_back(step->commit(route_.runner().run(step->request())));
+    results.push_back(step->commit(run(step->request())));
   }
   auto values = stack_rows(porter_, ports_->signature(), ports_->rows(), call, results,
                            differ_only_in_rows(call, memories));
@@ -221,12 +238,22 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
 }
 
 std::vector<Value> Sequencer::step_all(const Request& call, std::span<Memory* const> memories) {
+  auto specimen = verifier_ != nullptr ? verifier_->pick(call) : nullptr;
+  if (!specimen) return step_all_unchecked(call, memories);
+  StepCheck check(*verifier_, std::move(specimen), *ports_, porter_, memories,
+                  std::bind_front(&Sequencer::step_one_by_one, this));
+  return check.settle(step_all_unchecked(check.call(), memories));
+}
+
+std::vector<Value> Sequencer::step_all_unchecked(const Request& call,
+                                                 std::span<Memory* const> memories) {
   porter_.await(call);
   Inputs inputs;
   if (const auto step = try_to_gather(call, row_of(call, 0, inputs), memories)) {
     return step->commit(step->route().runner().run(step->request()));
   }
-  return step_one_by_one(call, memories);
+  return step_one_by_one(call, memories,
+                         [&](const Request& step) { return route_.runner().run(step); });
 }
 
 void Sequencer::warm_up(const Request& call) {
@@ -244,7 +271,7 @@ void Sequencer::warm_up(const Request& call) {
     for (const std::size_t feed : held)
       start.feeds[feed] = std::exchange(step.feeds[feed], nullptr);
     Memory memory = remember(start);
-    const auto prepared = prepare(step, memory);
+    const auto prepared = prepare_unchecked(step, memory);
     prepared->route().runner().warm_up(prepared->request());
   }
 }

@@ -8,17 +8,17 @@
 
 #include "device/arena.h"
 #include "schedule/state_shapes.h"
-#include "schedule/step.h"
+#include "schedule/step_check.h"
 
 namespace ortlane {
 
 /// Steps a model's sequences. Any thread may call, for memories whose turn it holds.
 class Sequencer {
  public:
-  /// `route` is the model's own. The first four must outlive the sequencer.
+  /// `route` is the model's own. The first four, and any verifier, must outlive the sequencer.
   Sequencer(const Circuit& circuit, const Sites& sites, const Route& route,
             const Arrangement& arrangement, std::shared_ptr<const StatePorts> ports,
-            Options options);
+            Options options, Verifier* verifier);
   Sequencer(const Sequencer&) = delete;
   Sequencer& operator=(const Sequencer&) = delete;
   ~Sequencer() { cells_->close(); }
@@ -58,9 +58,12 @@ class Sequencer {
   /// Null unless the memories can share a batch. `first` is the first one's row of `call`.
   std::unique_ptr<Step> try_to_gather(const Request& call, const Request& first,
                                       std::span<Memory* const> memories);
+  std::unique_ptr<Step> prepare_unchecked(const Request& call, Memory& memory);
   std::unique_ptr<Step> prepare_plainly(const Request& call, Memory& memory);
   Request row_of(const Request& call, std::int64_t row, Inputs& inputs) const;
-  std::vector<Value> step_one_by_one(const Request& call, std::span<Memory* const> memories);
+  std::vector<Value> step_all_unchecked(const Request& call, std::span<Memory* const> memories);
+  std::vector<Value> step_one_by_one(const Request& call, std::span<Memory* const> memories,
+                                     const Verifier::Run& run);
 
   const Circuit& circuit_;
   const Sites& sites_;
@@ -68,6 +71,7 @@ class Sequencer {
   const Arrangement& arrangement_;
   std::shared_ptr<const StatePorts> ports_;
   Options options_;
+  Verifier* verifier_;
   Porter porter_;
   StateShapes shapes_;
   /// Every step has ended on the device before its state is released, so an arena can serve all.

@@ -123,7 +123,8 @@ Step::Step(const Route& route, const Request& call)
       request_{.feeds = call.feeds,
                .fetches = call.fetches,
                .patience = call.patience,
-               .settled = true} {}
+               .settled = true,
+               .witness = call.witness} {}
 
 std::vector<Value> Step::hand_over(std::vector<Value> values) const {
   for (std::size_t index = 0; call_.stream && index < values.size(); ++index) {

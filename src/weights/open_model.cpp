@@ -161,23 +161,6 @@ class Opener {
   Report& report_;
 };
 
-/// The model for ONNX Runtime's own loader.
-ModelSource whole_model(const ModelSource& source, const Constants& constants) {
-  auto folder = source.base_dir().empty() ? source.file().parent_path() : source.base_dir();
-  if (constants.empty() && !folder.empty()) return source;
-  // Without one, ONNX Runtime would look for external data in the working folder.
-  if (folder.empty()) folder = "/dev/null";
-  std::string bytes = source.start(SIZE_MAX);
-  try {
-    if (!constants.empty()) bytes = with_constants(bytes, constants);
-  } catch (const Error& failure) {
-    if (failure.code() != ErrorCode::invalid_model) throw;
-    fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
-         failure.what());
-  }
-  return source.rewritten(std::move(bytes), folder);
-}
-
 OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const Options& options) {
   if (is_ort_format(source.start(8))) {
     if (!options.constants.empty()) {
@@ -199,6 +182,22 @@ OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const 
 }
 
 }  // namespace
+
+ModelSource whole_model(const ModelSource& source, const Constants& constants) {
+  auto folder = source.base_dir().empty() ? source.file().parent_path() : source.base_dir();
+  if (constants.empty() && !folder.empty()) return source;
+  // Without one, ONNX Runtime would look for external data in the working folder.
+  if (folder.empty()) folder = "/dev/null";
+  std::string bytes = source.start(SIZE_MAX);
+  try {
+    if (!constants.empty()) bytes = with_constants(bytes, constants);
+  } catch (const Error& failure) {
+    if (failure.code() != ErrorCode::invalid_model) throw;
+    fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
+         failure.what());
+  }
+  return source.rewritten(std::move(bytes), folder);
+}
 
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<Budget>& budget, const Options& options,

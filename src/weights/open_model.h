@@ -9,6 +9,7 @@
 #include "onnx/graph.h"
 #include "rewrite/rewrite.h"
 #include "runtime/session.h"
+#include "weights/constants.h"
 
 namespace ortlane {
 
@@ -32,5 +33,8 @@ struct OpenedModel {
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<Budget>& budget, const Options& options,
                        Report& report);
+
+/// The model for ONNX Runtime's own loader.
+ModelSource whole_model(const ModelSource& source, const Constants& constants);
 
 }  // namespace ortlane

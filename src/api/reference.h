@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "schedule/verifier.h"
+
+namespace ortlane {
+
+/// What the option `verify` compares `stage` with. Nothing without that option, or for a model that
+/// cannot be verified, of which `facts` then has a notice.
+std::optional<Reference> load_reference(const Stage& stage, const Provider& provider,
+                                        const ModelSource& source,
+                                        const std::shared_ptr<Budget>& budget,
+                                        const Options& options, Report& facts);
+
+/// The same for a pipeline, from those of its models. Without a share of its own it takes the
+/// largest of theirs.
+std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
+                                         const Options& options, Report& facts);
+
+}  // namespace ortlane

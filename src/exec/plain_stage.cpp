@@ -1,0 +1,61 @@
+#include "exec/plain_stage.h"
+
+#include <stdexcept>
+
+#include "weights/open_model.h"
+#include "weights/sources.h"
+
+namespace ortlane {
+namespace {
+
+class PlainStage final : public Stage {
+ public:
+  PlainStage(const Stage& like, std::unique_ptr<Session> session, std::unique_ptr<Charge> charge)
+      : signature_(like.signature()),
+        device_(like.device()),
+        rules_{.blocker = "it is the reference", .feeds = like.capture_rules().feeds},
+        charge_(std::move(charge)),
+        session_(std::move(session)) {}
+
+  const Signature& signature() const override { return signature_; }
+  Device* device() const override { return device_; }
+  const CaptureRules& capture_rules() const override { return rules_; }
+
+  /// An optimised graph may list its ports in another order.
+  std::vector<Value> run(const Request& request) override {
+    const Signature& ports = session_->signature();
+    Request own = request;
+    own.feeds.assign(ports.feed_count(), nullptr);
+    for (const Input* feed : request.feeds) {
+      if (feed != nullptr) own.feeds[find_feed(ports, feed->name())] = feed;
+    }
+    for (Fetch& fetch : own.fetches) {
+      fetch.port = find_output(ports, signature_.outputs[fetch.port].name);
+    }
+    return session_->run(own);
+  }
+
+  std::unique_ptr<Session> open_on(StreamHandle /*stream*/) override {
+    throw std::logic_error("The reference has no graphs.");
+  }
+
+ private:
+  Signature signature_;
+  Device* device_;
+  CaptureRules rules_;
+  std::unique_ptr<Charge> charge_;
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> plain_stage(const Stage& like, const Provider& provider,
+                                   const ModelSource& source, const std::shared_ptr<Budget>& budget,
+                                   const Options& options, std::size_t weight_bytes) {
+  // On the CPU the weights are in ONNX Runtime's own memory.
+  auto charge = like.device() == nullptr ? std::make_unique<Charge>(budget, weight_bytes) : nullptr;
+  auto session = open_session(provider, {whole_model(source, options.constants)}, budget);
+  return std::make_unique<PlainStage>(like, std::move(session), std::move(charge));
+}
+
+}  // namespace ortlane

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ortlane {
+
+class Planner;
+
+/// The plans that have answered a request, so that they can be retired if the answer is wrong.
+struct Witness {
+  struct Plan {
+    Planner* planner = nullptr;
+    std::string key;
+  };
+
+  std::vector<Plan> plans;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "schedule/step.h"
+#include "schedule/verifier.h"
+
+namespace ortlane {
+
+/// Verifies one step of some sequences: its results, and the state that it leaves.
+class StepCheck {
+ public:
+  /// Takes the same step of other memories, with `run` in the place of the route.
+  using Repeat = std::function<std::vector<Value>(
+      const Request& call, std::span<Memory* const> memories, const Verifier::Run& run)>;
+
+  /// Make it before the step.
+  StepCheck(Verifier& verifier, std::unique_ptr<Specimen> specimen, const StatePorts& ports,
+            const Porter& porter, std::span<Memory* const> memories, Repeat repeat);
+
+  /// The call to take the step with.
+  const Request& call() const { return specimen_->watched; }
+  /// Takes the step's results, and returns them, or else puts both them and the memories right.
+  std::vector<Value> settle(std::vector<Value> values);
+
+ private:
+  std::vector<Answer> with_state(const std::vector<Value>& values,
+                                 std::span<Memory* const> memories) const;
+  void set_memories(const std::vector<Memory>& to) const;
+
+  Verifier& verifier_;
+  std::unique_ptr<Specimen> specimen_;
+  const StatePorts& ports_;
+  const Porter& porter_;
+  std::vector<Memory*> memories_;
+  std::vector<Memory> before_;
+  Repeat repeat_;
+};
+
+/// `step`, which was prepared for the check's call, with the check as the end of its commit.
+std::unique_ptr<Step> checked_step(std::unique_ptr<Step> step, std::unique_ptr<StepCheck> check);
+
+}  // namespace ortlane
