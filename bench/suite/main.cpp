@@ -30,6 +30,7 @@ constexpr std::array kParts{
     Part{"field", "start", bench_start},
     Part{"field", "new_widths", bench_new_widths},
     Part{"cpu", "overhead", bench_overhead},
+    Part{"cpu", "observing", bench_observing},
     Part{"batching", "positions", bench_positions},
     Part{"batching", "texts", bench_texts},
     Part{"batching", "images", bench_images},

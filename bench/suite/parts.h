@@ -14,6 +14,8 @@ void bench_new_shapes(const Setup& setup, Table& table);
 void bench_new_widths(const Setup& setup, Table& table);
 void bench_memory(const Setup& setup, Table& table);
 void bench_overhead(const Setup& setup, Table& table);
+/// What histograms, the trace and NVTX add to a call.
+void bench_observing(const Setup& setup, Table& table);
 
 /// Six models, small and large, from 1 to 64 callers.
 void bench_grid(const Setup& setup, Table& table);
