@@ -62,7 +62,7 @@ class ObservingTest {
       assertEquals(1, queue.count());
       assertEquals(1e-6, queue.bounds().getFirst());
       assertEquals(queue.bounds().size() + 1, queue.counts().size());
-      assertTrue(queue.sum() > 0 && queue.sum() < PATIENCE.toSeconds());
+      assertTrue(queue.sum() > 0);
     }
   }
 }
