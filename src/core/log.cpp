@@ -42,12 +42,13 @@ bool is_logged(LogLevel level) noexcept {
 }
 
 void send_log(LogLevel level, std::string_view source, std::string_view message) noexcept {
-  ignore_errors([&] {
+  try {
     std::unique_lock lock(listener().mutex);
     const auto callback = is_logged(level) ? listener().callback : nullptr;
     lock.unlock();
     if (callback) (*callback)({level, source, printable(message)});
-  });
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the callback may throw anything
+  }
 }
 
 }  // namespace ortlane

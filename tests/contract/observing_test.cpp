@@ -1,6 +1,7 @@
 // Histograms, traces and the log.
 
 #include <algorithm>
+#include <latch>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -114,8 +115,8 @@ class ObservingGpu : public Observing {};
 INSTANTIATE_TEST_SUITE_P(, ObservingGpu, ::testing::Values(Target::simulated, Target::cuda),
                          target_name);
 
-class ObservingFaults : public Observing {};
-INSTANTIATE_TEST_SUITE_P(, ObservingFaults, ::testing::Values(Target::simulated), target_name);
+class ObservingSimulated : public Observing {};
+INSTANTIATE_TEST_SUITE_P(, ObservingSimulated, ::testing::Values(Target::simulated), target_name);
 
 TEST(Meters, ABucketTakesValuesUpToItsBound) {
   Meters meters;
@@ -240,7 +241,7 @@ TEST_P(Observing, OnnxRuntimesMessagesAreLoggedAndAFailingCallbackHarmsNothing) 
     load(ModelSource::from_bytes(bytes));
     EXPECT_GT(diary.count(R"(onnxruntime warning: Removing initializer 'spare\x0a')"), 0);
   }
-  set_log_callback([](const LogRecord&) { throw std::runtime_error("ours"); });
+  set_log_callback([](const LogRecord&) { throw 1; });
   EXPECT_NO_THROW(load(ModelSource::from_bytes(bytes)));
   set_log_callback(nullptr);
 }
@@ -258,7 +259,7 @@ TEST_P(ObservingGpu, TheLogHasPlansEvictionsAndEachFallbackOnce) {
   EXPECT_EQ(diary.count("Running eagerly: model: graphs is off"), 1);
 }
 
-TEST_P(ObservingFaults, TheLogWarnsOfAFailedCapture) {
+TEST_P(ObservingSimulated, TheLogWarnsOfAFailedCapture) {
   Diary diary(LogLevel::warning);
   const Model model = negation("x", {});
   sim().spoil_captures(1);
@@ -266,7 +267,16 @@ TEST_P(ObservingFaults, TheLogWarnsOfAFailedCapture) {
   EXPECT_EQ(diary.count("ortlane warning: No graph was made for x [2]: the capture failed"), 1);
 }
 
-TEST_P(ObservingFaults, AFailedReplayLeavesTheTraceUsable) {
+TEST_P(ObservingSimulated, TheLogNamesThePlanThatMadeRoom) {
+  Diary diary;
+  const Model model = negation("x", {.lanes = 1});
+  for (int size = 1; size < 1000 && model.stats().plans_evicted == 0; ++size) {
+    model.warm_up({{"x", floats({size})}});
+  }
+  EXPECT_EQ(diary.count("Evicted the plan for x [1], "), 1);
+}
+
+TEST_P(ObservingSimulated, AFailedReplayLeavesTheTraceUsable) {
   const Model model = negation("x", {.trace = file_});
   model.warm_up({{"x", floats({2})}});
   sim().fail_after(SimDevice::Call::launch, 0);
@@ -300,10 +310,13 @@ TEST_P(ObservingGpu, EachStreamHasATrackOnWhichAReplaysStepsFollowEachOther) {
 
 TEST_P(ObservingGpu, TracingSpoilsNoCaptureAndLosesNoReplayAmongThreads) {
   const Subject subject = open("affine", {.lanes = 3, .trace = file_});
+  std::latch finished(4);
   on_threads(4, [&](int thread) {
     for (int call = 0; call < 30; ++call) {
       EXPECT_TRUE(subject.matches({{"x", floats({1 + (thread + call / 10) % 3, 64})}}));
     }
+    // ONNX Runtime's clean-up after a thread has ended can spoil another's capture.
+    finished.arrive_and_wait();
   });
   expect_replays(subject.model);
   subject.model.close();
