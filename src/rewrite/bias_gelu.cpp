@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <numbers>
 
 #include "rewrite/passes.h"
@@ -19,8 +18,7 @@ bool is_gate_of(const Graph& graph, const std::string& value, const std::string&
   const Node* erf = graph.producer(sum->value, "Erf");
   double scale = 1;
   if (erf == nullptr || unscaled(graph, erf->input(0), scale) != x) return false;
-  const double rounding = graph[x].dtype == DType::float16 ? 5e-4 : 1e-6;
-  return std::abs(scale * std::numbers::sqrt2 - 1) < rounding;
+  return is_nearly(scale, 1 / std::numbers::sqrt2, graph[x].dtype);
 }
 
 /// x, if the node gives the exact Gelu of x. Exporters multiply its three factors in any order.

@@ -1,8 +1,8 @@
 #include "rewrite/fact.h"
 
-#include <algorithm>
 #include <cmath>
 
+#include "onnx/graph.h"
 #include "rewrite/inference.h"
 
 namespace ortlane::rewrite {
@@ -21,6 +21,8 @@ const Fact& Facts::operator[](const std::string& value) const {
 
 void Facts::set(const std::string& value, Fact fact) {
   if (value.empty()) return;
+  // A few Gathers can otherwise double the rank again and again.
+  if (fact.rank() > onnx::kMaxListedElements) fact.shape.reset();
   const bool whole = fact.dtype == DType::int64 || fact.dtype == DType::int32;
   if (!whole || fact.rank() > 1) fact.elements.reset();
   if (fact.shape != Dims{} && fact.shape != Dims{{1}}) {

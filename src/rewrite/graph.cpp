@@ -43,12 +43,14 @@ void check_definitions(const std::vector<Node>& nodes, const Facts& given) {
 
 }  // namespace
 
-Graph::Graph(const Structure& structure, const std::map<std::string, std::int64_t>& dimensions)
+Graph::Graph(const Structure& structure, const std::map<std::string, std::int64_t>& dimensions,
+             const FindPeak& find_peak)
     : original_(structure) {
   for (const Weight& weight : structure.weights) {
     facts_.set(weight.name,
                {.dtype = weight.dtype, .shape = to_dims(weight.shape), .constant = true});
-    peaks_[weight.name] = [&weight] { return read_peak(weight); };
+    if (weight.dtype != DType::float32) continue;
+    peaks_[weight.name] = [&weight, &find_peak] { return find_peak(weight); };
   }
   read_model(dimensions);
   for (int count = 0; prefix_.empty() || structure.skeleton.find(prefix_) != std::string::npos;) {

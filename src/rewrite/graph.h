@@ -11,6 +11,7 @@
 #include "onnx/structure.h"
 #include "rewrite/fact.h"
 #include "rewrite/node.h"
+#include "rewrite/peak.h"
 
 namespace ortlane::rewrite {
 
@@ -21,8 +22,10 @@ namespace ortlane::rewrite {
 /// adds the nodes that compute them, which ONNX Runtime folds and the cache keeps.
 class Graph {
  public:
-  /// `structure` must outlive this. `dimensions` is the option. Throws `invalid_model`.
-  Graph(const Structure& structure, const std::map<std::string, std::int64_t>& dimensions);
+  /// `structure` and `find_peak` must outlive this. `dimensions` is the option. Throws
+  /// `invalid_model`.
+  Graph(const Structure& structure, const std::map<std::string, std::int64_t>& dimensions,
+        const FindPeak& find_peak);
 
   std::int64_t opset() const { return opset_; }
   const Facts& facts() const { return facts_; }

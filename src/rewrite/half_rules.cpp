@@ -16,8 +16,8 @@ constexpr float kSmallestNormalHalf = 0x1p-14F;
 constexpr std::string_view kHalfThroughout =
     "Abs Add AveragePool BatchNormalization Clip Concat Div Elu Erf Gelu GlobalAveragePool "
     "GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LayerNormalization LeakyRelu Max "
-    "MaxPool Min Mul Neg PRelu Relu Sigmoid Softmax Sub Sum Tanh com.microsoft.BiasGelu "
-    "com.microsoft.FastGelu com.microsoft.Gelu com.microsoft.QuickGelu "
+    "MaxPool Min Mul Neg PRelu Relu Sigmoid Softmax Softplus Sub Sum Tanh "
+    "com.microsoft.BiasGelu com.microsoft.FastGelu com.microsoft.Gelu com.microsoft.QuickGelu "
     "com.microsoft.SkipLayerNormalization";
 
 // Their other inputs are shapes, indices or scales.
@@ -61,8 +61,8 @@ bool is_product(const Node& node) {
 
 std::vector<std::size_t> half_operands(const Node& node, std::int64_t opset) {
   std::vector<std::size_t> operands;
-  // CUDA's Clip of opset 11 is for float32 alone.
-  if (!has_one_output_type(node) || is_square(node) || (node.is("Clip") && opset == 11)) return {};
+  // Before opset 12, CUDA's Clip is for float32 alone.
+  if (!has_one_output_type(node) || is_square(node) || (node.is("Clip") && opset < 12)) return {};
   if (node.is("com.microsoft.Attention")) {
     // Its float16 kernels need the bias. A cache is a port, and would be cast whole at every step.
     if (!node.input(2).empty() && node.input(4).empty()) operands = {0, 1, 2, kAttentionBias};

@@ -46,9 +46,9 @@ std::optional<std::int64_t> kept_index(const Graph& graph, const Node& node, std
 
 std::optional<Pick> find_pick(const Graph& graph, const std::string& value) {
   if (const Node* gather = graph.producer(value, "Gather")) {
-    const Fact& index = graph[gather->input(1)];
-    if (index.shape != Dims{} || !index.elements || !index.number) return std::nullopt;
-    return Pick{gather->input(0), gather->integer("axis", 0), index.elements->front()->value};
+    const auto index = graph.facts().list(*gather, {}, 1);
+    if (graph[gather->input(1)].shape != Dims{} || !index || index->empty()) return std::nullopt;
+    return Pick{gather->input(0), gather->integer("axis", 0), index->front()};
   }
   const Node* squeeze = graph.producer(value, "Squeeze");
   if (squeeze == nullptr) return std::nullopt;

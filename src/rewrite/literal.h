@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "onnx/stored_tensor.h"
 #include "rewrite/fact.h"
 
 namespace ortlane::rewrite {
@@ -13,13 +12,11 @@ namespace ortlane::rewrite {
 struct Literal {
   std::string name;
   Fact fact;
-  float peak = 0;  ///< The largest magnitude of a float32 tensor. A NaN counts as infinite.
+  float peak = 0;  ///< As `peak_of` gives it, for float32.
 };
 
 /// From a `TensorProto`.
 Literal read_literal(std::string_view message);
-/// The same peak for a weight, which this reads.
-float read_peak(const Weight& weight);
 
 /// Each gives a `TensorProto`. A real is float32 or float16.
 std::string encode_real(const std::string& name, DType dtype, const Shape& shape, float fill);

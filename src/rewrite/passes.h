@@ -10,6 +10,7 @@ int fuse_layer_norm(Graph& graph);
 int fuse_attention(Graph& graph);
 int fuse_skip_layer_norm(Graph& graph);
 int fuse_bias_gelu(Graph& graph);
+int fuse_hard_sigmoid(Graph& graph);
 int use_global_pool(Graph& graph);
 
 /// Returns whether any matrix product or convolution is in float16 now.

@@ -1,8 +1,14 @@
 #include "rewrite/patterns.h"
 
+#include <cmath>
+
 namespace ortlane::rewrite {
 
 bool is_fusable(DType dtype) { return dtype == DType::float32 || dtype == DType::float16; }
+
+bool is_nearly(double number, double wanted, DType dtype) {
+  return std::abs(number / wanted - 1) < (dtype == DType::float16 ? 5e-4 : 1e-6);
+}
 
 bool is_row_constant(const Graph& graph, const std::string& value, const std::string& of) {
   const Fact& row = graph[value];

@@ -12,6 +12,9 @@ namespace ortlane::rewrite {
 /// The types that the fused operators take on every provider.
 bool is_fusable(DType dtype);
 
+/// Whether they differ only by the rounding of a constant of that type.
+bool is_nearly(double number, double wanted, DType dtype);
+
 /// Whether `value` is a constant list, as long as the last axis of `of`.
 bool is_row_constant(const Graph& graph, const std::string& value, const std::string& of);
 

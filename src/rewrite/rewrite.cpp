@@ -22,6 +22,7 @@ constexpr Pass kPasses[] = {
     {"attention", rewrite::fuse_attention, false},
     {"skip_layer_norm", rewrite::fuse_skip_layer_norm, false},
     {"bias_gelu", rewrite::fuse_bias_gelu, false},
+    {"hard_sigmoid", rewrite::fuse_hard_sigmoid, false},
     {"global_pool", rewrite::use_global_pool, false},
 };
 
@@ -60,12 +61,13 @@ void check_rewrites(const Options& options) {
   }
 }
 
-Rewritten rewrite_model(Structure& structure, const Options& options) {
+Rewritten rewrite_model(Structure& structure, const Options& options,
+                        const rewrite::FindPeak& find_peak) {
   const auto runs = [&](const Pass& pass) {
     return takes_fusions(options) && is_switched_on(pass, options);
   };
   if (std::ranges::none_of(kPasses, runs) && !needs_conversion(options)) return {};
-  rewrite::Graph graph(structure, options.dimensions);
+  rewrite::Graph graph(structure, options.dimensions, find_peak);
   if (graph.opset() < kOldestOpset) return {};
   Rewritten rewritten;
   for (const Pass& pass : kPasses) {

@@ -6,6 +6,7 @@
 #include "onnx/structure.h"
 #include "ortlane/options.h"
 #include "ortlane/report.h"
+#include "rewrite/peak.h"
 
 namespace ortlane {
 
@@ -20,7 +21,8 @@ struct Rewritten {
 void check_rewrites(const Options& options);
 
 /// Applies the passes that are switched on, then `precision`. With neither it reads nothing.
-Rewritten rewrite_model(Structure& structure, const Options& options);
+Rewritten rewrite_model(Structure& structure, const Options& options,
+                        const rewrite::FindPeak& find_peak = rewrite::read_peak);
 
 /// Fills in the counts and the precision, and says what was asked for in vain.
 void report_rewrites(const Rewritten& rewritten, const Options& options, Report& report);

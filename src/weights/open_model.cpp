@@ -10,6 +10,7 @@
 #include "weights/constants.h"
 #include "weights/lent_weights.h"
 #include "weights/optimized.h"
+#include "weights/peaks.h"
 #include "weights/read_weights.h"
 
 namespace ortlane {
@@ -52,7 +53,9 @@ class Opener {
       }
     }
     auto as_written = onnx::read_graph(parsed.structure);
-    const Rewritten rewritten = rewrite_model(parsed.structure, options_);
+    const Rewritten rewritten = provider_.device() != nullptr
+                                    ? rewrite_with_cached_peaks(parsed, options_)
+                                    : rewrite_model(parsed.structure, options_);
     OpenedModel opened = place(parsed, rewritten.changed);
     parsed.check_unchanged();
     opened.graph = std::move(as_written);

@@ -1,7 +1,6 @@
 #include "weights/optimized.h"
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 
 #include "cache/cache.h"
@@ -11,29 +10,12 @@
 namespace ortlane {
 namespace {
 
-/// Whether the files' stamps will show any later change to their content.
-bool stamps_identify(const ParsedModel& parsed) {
-  using namespace std::chrono;
-  const auto now = system_clock::now().time_since_epoch();
-  const auto is_sure = [&](const auto& file) {
-    // Some file systems count whole seconds, or two, and give a second write the first one's time.
-    const nanoseconds changed(file->stamp().changed_ns);
-    return changed % seconds(1) != seconds(0) || now - changed > seconds(2);
-  };
-  const auto in_a_file = [](const Weight& weight) { return !weight.file->path().empty(); };
-  return std::ranges::all_of(parsed.files, is_sure) &&
-         std::ranges::all_of(parsed.structure.weights, in_a_file);
-}
-
-/// `readable` is the graph after our rewrites, so the key changes with whatever they do.
+/// `readable` is the graph after our rewrites, so the key changes with whatever they do. Empty if
+/// the model must not be cached.
 std::string key_for(const ModelSource& readable, const ParsedModel& parsed,
                     const Provider& provider) {
-  std::string stamps;
-  for (const auto& file : parsed.files) {
-    const platform::FileStamp& stamp = file->stamp();
-    stamps += format("{} {} {} {} {}\n", stamp.device, stamp.inode, stamp.size, stamp.modified_ns,
-                     stamp.changed_ns);
-  }
+  const std::string stamps = parsed.identity();
+  if (stamps.empty()) return {};
   const std::string fingerprint = provider.fingerprint();
   return cache_key({{"optimized graph", readable.bytes(), stamps, fingerprint}});
 }
@@ -76,7 +58,7 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
                         const Options& options) {
   const ModelSource readable = reading_files(source, parsed.structure);
   const Cache cache(options);
-  const std::string key = stamps_identify(parsed) ? key_for(readable, parsed, provider) : "";
+  const std::string key = key_for(readable, parsed, provider);
   if (auto entry = key.empty() ? std::nullopt : cache.find(key)) {
     return {read_optimized(std::move(entry->file), entry->offset, parsed), "hit"};
   }

@@ -1,8 +1,11 @@
 #include "weights/sources.h"
 
+#include <algorithm>
+#include <chrono>
 #include <set>
 #include <system_error>
 
+#include "core/text.h"
 #include "device/memory_scope.h"
 #include "onnx/locations.h"
 
@@ -18,10 +21,35 @@ std::shared_ptr<const DataFile> file_of(const ModelSource& source) try {
   throw Error(ErrorCode::unsupported, failure.what());
 }
 
+/// Whether the files' stamps will show any later change to their content.
+bool stamps_identify(const ParsedModel& parsed) {
+  using namespace std::chrono;
+  const auto now = system_clock::now().time_since_epoch();
+  const auto is_sure = [&](const auto& file) {
+    // Some file systems count whole seconds, or two, and give a second write the first one's time.
+    const nanoseconds changed(file->stamp().changed_ns);
+    return changed % seconds(1) != seconds(0) || now - changed > seconds(2);
+  };
+  const auto in_a_file = [](const Weight& weight) { return !weight.file->path().empty(); };
+  return std::ranges::all_of(parsed.files, is_sure) &&
+         std::ranges::all_of(parsed.structure.weights, in_a_file);
+}
+
 }  // namespace
 
 void ParsedModel::check_unchanged() const {
   for (const auto& file : files) file->check_unchanged();
+}
+
+std::string ParsedModel::identity() const {
+  if (!stamps_identify(*this)) return {};
+  std::string stamps;
+  for (const auto& file : files) {
+    const platform::FileStamp& stamp = file->stamp();
+    stamps += format("{} {} {} {} {}\n", stamp.device, stamp.inode, stamp.size, stamp.modified_ns,
+                     stamp.changed_ns);
+  }
+  return stamps;
 }
 
 ParsedModel parse_model(const ModelSource& source) {

@@ -18,6 +18,8 @@ struct ParsedModel {
 
   /// Throws `WeightError`.
   void check_unchanged() const;
+  /// For keys in the cache: text that changes when the weights do. Empty if none is sure to.
+  std::string identity() const;
 };
 
 /// Throws as `read_structure` does.

@@ -20,7 +20,7 @@ CONSTANTS = {
     **{"cut": [0, 0, 4, 6], "cut3": [0, -1, 3, 4, 6], "merge": [0, 0, 24], "heads": [4, 6]},
     **{"odd_cut": [0, 4, -1, 6], "odd_merge": [-1, 1, 24], "open_cut": [0, 0, -1, 6]},
     **{"apart": [0, 0, 0, 6], "flat": [-1, 24], "by3": [-1, 3, 4, 6], "by6": [-1, 6, 4, 6]},
-    **{"biases": (1, 4, 3, 3)},
+    **{"biases": (1, 4, 3, 3), "three": 3.0, "six": 6.0, "sixth": 1 / 6},
 }
 
 PROJECTIONS = """
@@ -65,7 +65,12 @@ POOL = """(float[b, s, 24] x) => (float[] y) {
     image = Reshape(x, cut)  y = ReduceMean<axes=[2, 3]>(image)
 }"""
 
+SWISH = """(float[b, s, 24] x) => (float[] y) {
+    wide = Mul(x, two)  a = Add(wide, three)  c = Clip(a, zero, six)  p = Mul(x, c)  y = Div(p, six)
+}"""
+
 GRAPHS = {
+    "hard_sigmoid": SWISH,
     "attention": ATTENTION,
     "layer_norm": LAYER_NORM,
     "skip_layer_norm": SKIP,
@@ -79,6 +84,10 @@ def also(*outputs):
 
 
 FORMS = {
+    "hard_sigmoid": {
+        "divided last": {},
+        "divided first": {"Mul(x, c)": "Mul(sixth, c)", "Div(p, six)": "Mul(p, x)"},
+    },
     "attention": {
         "BERT": {},
         "no mask": {"Add(s1, m)": "Identity(s1)"},
@@ -136,6 +145,13 @@ FORMS = {
 }
 
 NEAR_MISSES = {
+    "hard_sigmoid": {
+        "another shift": {"wide, three": "wide, two"},
+        "another top": {"zero, six": "zero, three"},
+        "no bottom": {"zero, six": '"", six'},
+        "another divisor": {"p, six": "p, three"},
+        "times six": {"Div(p, six)": "Mul(p, six)"},
+    },
     "attention": {
         "Softmax over the queries": {"axis=3": "axis=2"},
         "key from another tensor": {"k0 = MatMul(x": "other = Neg(x)  k0 = MatMul(other"},
@@ -284,7 +300,7 @@ def test_what_a_subgraph_reads_survives_in_a_file_that_is_out_of_order(random):
 def test_minilm_is_fused_throughout(random):
     ours = ortlane.Model(published("minilm"), device="cpu", rewrites={"all": True}, threads=1)
     assert ours.report().rewrites == {
-        **{"attention": 6, "bias_gelu": 6, "global_pool": 0},
+        **{"attention": 6, "bias_gelu": 6, "global_pool": 0, "hard_sigmoid": 0},
         **{"layer_norm": 13, "skip_layer_norm": 12},
     }
     assert "attention 6, bias_gelu 6" in str(ours.report())

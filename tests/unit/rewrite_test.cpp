@@ -2,6 +2,7 @@
 
 #include "rewrite/rewrite.h"
 
+#include "core/text.h"
 #include "onnx/graph.h"
 #include "support/model_writer.h"
 #include "support/published.h"
@@ -70,6 +71,45 @@ TEST(Rewrite, FusedMinilmInHalfCastsOnlyAtItsEnds) {
   // Each layer has 12 weights, whose casts are folded. The rest are the integer mask, the additive
   // one and the embeddings, then the two terms of the last sum, whose 3 weights are not cast.
   EXPECT_EQ(counts.at("Cast"), 6 * 12 - 3 + 5);
+}
+
+/// The operators that become float16, in a graph that leads from one product `a` to another of `b`.
+/// The CPU cannot show that, since it computes most of them in float32 anyway.
+std::string converted_between_products(const std::string& nodes) {
+  const std::string model = model_proto(
+      node("MatMul", {"x", "w"}, "a") + nodes + node("MatMul", {"b", "w"}, "y") +
+      initializer("w", DType::float32, {4, 4}, embedded(floats({4, 4}))) + input("x") +
+      input("given") + input("count", DType::int64) + input("bytes", DType::uint8) + output("y"));
+  Structure structure = parse_model(ModelSource::from_bytes(model)).structure;
+  rewrite_model(structure, {.precision = Precision::fp16});
+  std::vector<std::string> converted;
+  const auto graph = onnx::read_graph(structure);
+  for (const onnx::Node& each : graph->main.nodes) {
+    if (each.op != "Cast" && each.outputs.at(0).starts_with("ortlane"))
+      converted.push_back(each.op);
+  }
+  return join(converted, " ");
+}
+
+TEST(Rewrite, SensitiveOperatorsAndWhatTheyFeedStayInFloat32) {
+  const auto to_float = integer_attribute("to", 1);
+  const auto times_a = node("Mul", {"a", "t"}, "b");
+  const std::pair<std::string, std::string_view> cases[] = {
+      {node("Add", {"a", "given"}, "t") + node("Relu", {"t"}, "b"), "MatMul Add Relu MatMul"},
+      {node("Add", {"a", "given"}, "t") + node("Softmax", {"t"}, "b"), "MatMul MatMul"},
+      {node("Softmax", {"a"}, "b"), "MatMul Softmax MatMul"},
+      {node("ReduceMean", {"a"}, "t") + times_a, "MatMul MatMul"},
+      {node("Exp", {"a"}, "t") + times_a, "MatMul"},
+      {node("Exp", {"a"}, "t") + node("Div", {"a", "t"}, "b"), "MatMul MatMul"},
+      {node("Mul", {"a", "a"}, "b"), "MatMul"},
+      {node("Pow", {"a", "w"}, "t") + node("Sqrt", {"t"}, "b"), "MatMul MatMul"},
+      {node("Pow", {"a", "w"}, "p") + node("Tanh", {"p"}, "t") + times_a, "MatMul Mul MatMul"},
+      {node("Cast", {"count"}, "t", to_float) + times_a, "MatMul"},
+      {node("Cast", {"bytes"}, "t", to_float) + times_a, "MatMul Mul MatMul"},
+      {node("DequantizeLinear", {"bytes", "given"}, "b") + output("a"), "MatMul"}};
+  for (std::size_t index = 0; index < std::size(cases); ++index) {
+    EXPECT_EQ(converted_between_products(cases[index].first), cases[index].second) << index;
+  }
 }
 
 TEST(Rewrite, SurvivesAnyDamagedByte) {
