@@ -40,7 +40,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build examples bench bench-bindings lint-quick lint format sanitize soak \
+.PHONY: build demo test test-build test-providers examples bench bench-bindings lint-quick lint format sanitize soak \
   plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -59,6 +59,13 @@ test: test-build build/models/minilm.txt build/models/chess.onnx
 	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
 	$(call each_language,test)
+
+# Two more builds of ONNX Runtime, which take 600 MB. Neither needs a GPU.
+test-providers: test-build build/providers/gpu build/providers/openvino
+	.venv/bin/python tests/providers/make_stubs.py build/providers/gpu/*/capi build/providers/stubs
+	ORTLANE_RUNTIME=$$(ls $(CURDIR)/build/providers/gpu/*/capi/libonnxruntime.so.*) \
+	  LD_LIBRARY_PATH=build/providers/stubs build/release/bin/tensorrt_parser_tests
+	PYTHONPATH=$(PYTHONPATH):build/providers/openvino .venv/bin/pytest -q tests/python/test_providers.py
 
 examples: test-build
 	.venv/bin/pytest -q -s tests/process/test_first_examples.py
@@ -123,6 +130,12 @@ clean:
 .venv/.dev: .venv/.build requirements-dev.txt tests/python/dropin/requirements.txt
 	$(PIP) -r requirements-dev.txt $(CLIENTS)
 	touch $@
+
+build/providers/gpu: | .venv/.build
+	$(PIP) --no-deps --target $@ onnxruntime-gpu==1.31.1
+
+build/providers/openvino: | .venv/.build
+	$(PIP) --no-deps --target $@ onnxruntime-openvino==1.24.1
 
 build/models/ocr.onnx: bench/models.py | .venv/.dev
 	.venv/bin/python bench/models.py fetch build/models

@@ -14,6 +14,8 @@ add_custom_target(test_vectors ALL DEPENDS "${vectors}/manifest.txt")
 
 add_library(triple_op MODULE fixtures/triple_op.cpp)
 target_link_libraries(triple_op PRIVATE ortlane_deps::onnxruntime)
+add_library(tanh_provider MODULE fixtures/tanh_provider.cpp)
+target_link_libraries(tanh_provider PRIVATE ortlane_deps::onnxruntime)
 add_library(old_runtime MODULE fixtures/old_runtime.cpp)
 add_library(nvtx_profiler MODULE fixtures/nvtx_profiler.cpp)
 target_link_libraries(nvtx_profiler PRIVATE ortlane_deps::nvtx)
@@ -36,6 +38,12 @@ target_link_libraries(c_vectors PRIVATE ortlane::ortlane)
 add_executable(adapter_tests process/adapter_test.cpp)
 target_link_libraries(adapter_tests PRIVATE ortlane::ortlane ortlane_linked_runtime ortlane_deps::gtest)
 target_compile_options(adapter_tests PRIVATE -O0)
+# Only `make test-providers` runs it, with another build of ONNX Runtime.
+add_executable(tensorrt_parser_tests providers/tensorrt_parser_test.cpp)
+target_include_directories(tensorrt_parser_tests PRIVATE .)
+target_link_libraries(tensorrt_parser_tests PRIVATE
+  ortlane_internal ortlane_deps::onnxruntime ortlane_deps::gtest)
+target_compile_options(tensorrt_parser_tests PRIVATE -O0)
 
 set(row_models "${test_models}/rows")
 add_custom_command(OUTPUT "${row_models}/other/plain.ort"

@@ -6,6 +6,8 @@
 #include <set>
 #include <span>
 
+#include "platform/files.h"
+#include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"
@@ -73,6 +75,20 @@ std::vector<Offer> list_offers(const std::filesystem::path& library) {
            : "That includes those of provider_library that have found hardware here.");
 }
 
+/// A provider in a library of its own calls the runtime through one that a process has only once.
+/// If another build of ONNX Runtime has loaded that, the provider calls the wrong one and crashes.
+void check_bridge(const std::string& provider) {
+  const auto folder = runtime_info().path.parent_path();
+  if (!platform::stamp(folder / format("libonnxruntime_providers_{}.so", provider))) return;
+  const auto bridge = platform::Library::loaded("libonnxruntime_providers_shared.so");
+  std::error_code ignored;
+  if (!bridge || std::filesystem::equivalent(bridge->path().parent_path(), folder, ignored)) return;
+  fail(ErrorCode::unavailable,
+       "The provider {} of the ONNX Runtime in {} cannot be used beside the one in {}, which this "
+       "process has loaded. Use one for both.",
+       provider, folder.string(), bridge->path().parent_path().string());
+}
+
 /// "auto" takes a GPU, else an NPU, else the CPU.
 const Offer& choose_hardware(const std::vector<Offer>& offers, const Options& options) {
   const std::vector<std::string> wanted =
@@ -109,6 +125,7 @@ NamedTarget::NamedTarget(const Options& options) : settings_(options.provider_op
   const auto own = std::ranges::find_if(built_in, is_wanted);
   if (own != built_in.end() && options.provider_library.empty()) {
     name_ = *own;
+    check_bridge(wanted);
     if (options.device == "auto") return;
     fail(kInvalid,
          "The provider {} is built in, and is told its device in provider_options. Leave device "

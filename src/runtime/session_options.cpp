@@ -81,7 +81,6 @@ void append_tensorrt(OrtSessionOptions* to, const Settings& settings,
     return api().UpdateTensorRTProviderOptions(tensorrt.get(), lists.keys(), lists.values(),
                                                settings.size());
   });
-  // Afterwards, because the parser resets whatever it is not given.
   if (stream) {
     check(api().UpdateTensorRTProviderOptionsWithValue(tensorrt.get(), "user_compute_stream",
                                                        *stream));

@@ -53,8 +53,7 @@ std::unique_ptr<Session> Builder::open_somehow(EngineFolder& folder, const Profi
       const auto drops = [&](Kind kind, std::string_view words) {
         return says(failure, words) && removed.insert(kind).second && folder.remove(kind);
       };
-      if (drops(Kind::engines, "could not deserialize engine from cache") ||
-          drops(Kind::timings, "could not create timing cache")) {
+      if (drops(Kind::engines, kEngineRejected) || drops(Kind::timings, kTimingsRejected)) {
         continue;
       }
       const auto tensors = tensors_without_range(failure.what());
@@ -81,6 +80,9 @@ void Builder::add_ranges(const std::vector<std::string>& tensors, const Profile&
   } catch (const Error& failure) {
     if (failure.ort_status() == 0) throw;
     refuse(tensors.front(), format("which a trial could not find ({})", failure.what()));
+  }
+  for (const auto& tensor : tensors) {
+    if (!ranges.contains(tensor)) refuse(tensor, "whose shape depends on the data");
   }
 }
 

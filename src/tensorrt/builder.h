@@ -9,8 +9,6 @@
 
 namespace ortlane::tensorrt {
 
-constexpr const char* kProviderName = "TensorrtExecutionProvider";
-
 /// All that it takes to open a session without a build.
 struct BuiltEngine {
   NamedRanges ranges;

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/text.h"
+#include "core/errors.h"
+#include "core/samples.h"
 #include "device/memory_scope.h"
 #include "onnx/wire.h"
 #include "rows/trial.h"
@@ -26,8 +27,10 @@ Blueprint with_outputs(const Network& network, const std::vector<std::string>& t
   return blueprint;
 }
 
-std::vector<Value> run_at(Shape ShapeRange::* end, const Profile& profile, Session& session,
-                          const std::vector<std::string>& tensors) {
+enum class Fill { samples, zeros };
+
+std::vector<Value> run_at(Shape ShapeRange::* end, Fill fill, const Profile& profile,
+                          Session& session, const std::vector<std::string>& tensors) {
   const Signature& signature = session.signature();
   Inputs inputs;
   for (std::size_t index = 0; index < signature.inputs.size(); ++index) {
@@ -38,7 +41,9 @@ std::vector<Value> run_at(Shape ShapeRange::* end, const Profile& profile, Sessi
       shape.push_back(dimension.size < 0 ? 1 : dimension.size);
     }
     if (profile.inputs.contains(index)) shape = profile.inputs.at(index).*end;
-    inputs.emplace_back(port.name, rows::plain_sample(port.dtype, std::move(shape), index));
+    inputs.emplace_back(port.name, fill == Fill::zeros
+                                       ? zero_tensor(port.dtype, shape)
+                                       : rows::plain_sample(port.dtype, shape, index));
   }
   const RunOptions wanted{.outputs = tensors};
   return session.run(check_request(signature, Location::cpu(), inputs, wanted));
@@ -53,22 +58,18 @@ Shape values_of(const Tensor& tensor) {
   return {values.begin(), values.end()};
 }
 
-ShapeRange range_between(const Tensor& min, const Tensor& opt, const Tensor& max) {
-  // A list of integers of one length needs no range, unless TensorRT takes it for a shape.
-  const bool is_shape = (min.dtype() == DType::int64 || min.dtype() == DType::int32) &&
-                        min.shape().size() <= 1 && min.shape() == max.shape() &&
-                        values_of(min) != values_of(max);
-  if (is_shape) return {values_of(min), values_of(opt), values_of(max)};
-  return {min.shape(), opt.shape(), max.shape()};
+/// Integers of a fixed length need no range, unless TensorRT takes them for a shape.
+bool is_a_shape(const Port& port) {
+  return (port.dtype == DType::int64 || port.dtype == DType::int32) && port.shape &&
+         std::ranges::all_of(*port.shape, [](const Dimension& each) { return each.size >= 0; });
 }
 
 }  // namespace
 
 std::vector<std::string> tensors_without_range(std::string_view error) {
-  constexpr std::string_view kLead = "has no associated shape profiles provided: ";
-  const auto at = error.find(kLead);
+  const auto at = error.find(kRangesWanted);
   if (at == std::string_view::npos) return {};
-  error.remove_prefix(at + kLead.size());
+  error.remove_prefix(at + kRangesWanted.size());
   std::istringstream list{std::string(error.substr(0, error.find('\n')))};
   std::vector<std::string> names;
   for (std::string name; std::getline(list, name, ',');) names.push_back(name);
@@ -79,18 +80,29 @@ NamedRanges measure_ranges(const std::vector<std::string>& tensors, const Profil
                            const Network& network, const Provider& provider,
                            const std::shared_ptr<Budget>& budget) {
   const auto session = open_session(provider, with_outputs(network, tensors), budget);
+  const Signature& signature = session->signature();
   const OnDevice current(budget->device());
   const Scratch scratch{.budget = budget};
-  const auto run = [&](Shape ShapeRange::* end) {
-    return MemoryScope(scratch).run([&] { return run_at(end, profile, *session, tensors); });
+  const auto measure = [&](Shape ShapeRange::* end, Fill fill = Fill::samples) {
+    const auto values =
+        MemoryScope(scratch).run([&] { return run_at(end, fill, profile, *session, tensors); });
+    std::vector<Shape> shapes;
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      const Port& port = signature.outputs[find_output(signature, tensors[index])];
+      const Tensor& tensor = values[index].tensor();
+      shapes.push_back(is_a_shape(port) ? values_of(tensor) : tensor.shape());
+    }
+    return shapes;
   };
-  const auto min = run(&ShapeRange::min);
-  const auto opt = run(&ShapeRange::opt);
-  const auto max = run(&ShapeRange::max);
+  const auto min = measure(&ShapeRange::min);
+  const auto opt = measure(&ShapeRange::opt);
+  const auto max = measure(&ShapeRange::max);
+  auto on_zeros = max;
+  ignore_errors([&] { on_zeros = measure(&ShapeRange::max, Fill::zeros); });
   NamedRanges ranges;
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    ranges[tensors[index]] =
-        range_between(min[index].tensor(), opt[index].tensor(), max[index].tensor());
+    if (on_zeros[index] == max[index])
+      ranges[tensors[index]] = {min[index], opt[index], max[index]};
   }
   return ranges;
 }

@@ -14,7 +14,8 @@ namespace ortlane::tensorrt {
 /// The tensors that the provider's error asks ranges for. Empty for any other error.
 std::vector<std::string> tensors_without_range(std::string_view error);
 
-/// Finds their ranges by running the model, without TensorRT, at the ends of the profile.
+/// Finds their ranges by running the model, without TensorRT, at the ends of the profile. Those
+/// that other values give another shape are left out.
 NamedRanges measure_ranges(const std::vector<std::string>& tensors, const Profile& profile,
                            const Network& network, const Provider& provider,
                            const std::shared_ptr<Budget>& budget);

@@ -6,7 +6,7 @@
 #include "core/text.h"
 #include "exec/session_stage.h"
 #include "onnx/file_kinds.h"
-#include "onnx/wire.h"
+#include "onnx/messages.h"
 #include "platform/files.h"
 #include "runtime/loader.h"
 #include "weights/constants.h"
@@ -18,13 +18,6 @@ namespace {
 
 using wire::bytes_field;
 
-Options for_scout(Options options) {
-  options.graphs = Graphs::off;
-  options.rewrites = {{"all", false}};
-  if (options.precision == Precision::fp16) options.precision = Precision::automatic;
-  return options;
-}
-
 /// The provider's lists of shapes have no way to escape their separators.
 std::string profile_name(const Signature& signature, std::size_t input) {
   const std::string& name = signature.inputs[input].name;
@@ -35,12 +28,7 @@ std::string profile_name(const Signature& signature, std::size_t input) {
 void rename_input(Structure& structure, const std::string& from, const std::string& to) {
   // The numbers are those of onnx.proto. Of two names in one message, the last counts.
   const auto rename = [&](const wire::Field& field) -> std::optional<std::string> {
-    if (field.number != 11) return std::nullopt;
-    std::string_view name;
-    for (wire::Reader reader(field.bytes); const auto inner = reader.next();) {
-      if (inner->number == 1) name = inner->bytes;
-    }
-    if (name != from) return std::nullopt;
+    if (field.number != 11 || onnx::bytes_of(field.bytes, 1) != from) return std::nullopt;
     return bytes_field(11, std::string(field.bytes) + bytes_field(1, to)) +
            bytes_field(1, bytes_field(1, to) + bytes_field(2, from) + bytes_field(4, "Identity"));
   };
@@ -119,9 +107,11 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
     fail(ErrorCode::unsupported, "{} is an .ort file, and TensorRT needs the .onnx file.",
          source.name());
   }
+  Options eager = options;
+  eager.graphs = Graphs::off;
   const auto stamp = platform::stamp(source.file());
   const std::shared_ptr<Stage> scout =
-      ortlane::load_stage(std::move(provider), source, budget, for_scout(options), report);
+      ortlane::load_stage(std::move(provider), source, budget, eager, report);
   ParsedModel parsed = parse_model(source);
   if (platform::stamp(source.file()) != stamp) throw WeightError("It changed during the load.");
   Structure& structure = parsed.structure;

@@ -1,14 +1,22 @@
 #pragma once
 
-// The options that ONNX Runtime's TensorRT provider is given.
+// What ONNX Runtime's TensorRT provider is told, and what it answers.
 
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "tensorrt/profiles.h"
 
 namespace ortlane::tensorrt {
+
+inline constexpr const char* kProviderName = "TensorrtExecutionProvider";
+
+// The provider's errors have one code, so these words tell those that can be mended.
+inline constexpr std::string_view kEngineRejected = "could not deserialize engine from cache";
+inline constexpr std::string_view kTimingsRejected = "could not create timing cache";
+inline constexpr std::string_view kRangesWanted = "has no associated shape profiles provided: ";
 
 using Settings = std::map<std::string, std::string>;
 /// By the tensors' names. For a tensor that TensorRT takes as a shape, these are its values.

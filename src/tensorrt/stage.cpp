@@ -44,7 +44,7 @@ class EngineStage final : public Stage {
   Insides insides() const override { return scout_->insides(); }
 
   std::vector<Value> run(const Request& request) override {
-    if (request.planning == Planning::trial) return scout_->run(request);
+    if (request.planning == Planning::trial || is_empty(request)) return scout_->run(request);
     return eager_[route(request)].session->run(request);
   }
 
@@ -63,6 +63,7 @@ class EngineStage final : public Stage {
     void enqueue(const Request& request) override { opened_.session->enqueue(request); }
 
     std::vector<Value> run(const Request& request) override {
+      if (stage_.is_empty(request)) fail(ErrorCode::unsupported, "an empty batch has no engine");
       if (!opened_.session) open(request);
       return opened_.session->run(request);
     }
@@ -91,6 +92,16 @@ class EngineStage final : public Stage {
           "TensorRT has it in parts, which ONNX Runtime would build again for each graph";
     }
     return rules;
+  }
+
+  /// A batch of no rows has nothing to compute, and is in no range.
+  bool is_empty(const Request& request) const {
+    const Profile& least = profiles_.front();
+    return least.rows.min > 0 && !least.inputs.empty() &&
+           std::ranges::all_of(least.inputs, [&](const auto& entry) {
+             const Input* feed = request.feeds[entry.first];
+             return feed == nullptr || feed->tensor().size() == 0;
+           });
   }
 
   std::size_t route(const Request& request) const {

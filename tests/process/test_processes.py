@@ -78,6 +78,16 @@ def test_doctor_runs_a_model_on_each_device():
     assert found["cuda_works"] or not GPU
 
 
+def test_without_tensorrt_doctor_and_a_load_name_the_missing_library():
+    finding = doctor()["TensorRT (optional)"]
+    if finding["ok"]:
+        pytest.skip("TensorRT is installed")
+    assert "libnvinfer.so.10" in finding["detail"]
+    words = ("run", MODELS / "affine.onnx", "--provider", "tensorrt", "--json")
+    error = json.loads(run(BUILD / "bin/ortlane", *words, status=1))["error"]
+    assert (error["code"], error["message"]) == ("unavailable", finding["detail"])
+
+
 def test_cuda_with_no_visible_gpu_fails_and_auto_says_why_it_took_the_cpu():
     message = scenario("exit_with_statics", "cuda", status=1, CUDA_VISIBLE_DEVICES="-1")
     assert "NVIDIA driver" in message

@@ -1,0 +1,174 @@
+#pragma once
+
+// ONNX Runtime's TensorRT provider, as far as its source shows it, on the simulated device. Like
+// the real one it believes any engine file in its folder: the file is the model that then runs.
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <functional>
+#include <sstream>
+
+#include "platform/files.h"
+#include "support/model_writer.h"
+#include "support/sim_provider.h"
+#include "tensorrt/settings.h"
+
+namespace ortlane::testing {
+
+/// How the simulated TensorRT behaves, and what it has done.
+struct TensorRtWorld {
+  std::string toolchain = "one GPU";
+  /// An operator that is left to CUDA, and the tensor that then feeds TensorRT's part.
+  std::string declined_operator;
+  std::string inner_input;
+  bool builds_late = false;  ///< It has a part whose shapes are known only from values.
+  std::atomic<bool> rejects_engines = false;  ///< Once.
+  bool rejects_timings = false;
+  std::function<void()> during_build;
+
+  std::atomic<int> builds = 0;
+  std::atomic<int> builds_with_timings = 0;
+  std::atomic<std::int64_t> last_top = 0;  ///< The most rows of the engine that ran last.
+};
+
+class SimTensorRt final : public Provider {
+ public:
+  SimTensorRt(SimDevice& device, const Options& options, TensorRtWorld& world)
+      : cuda_(sim_provider(device, options)), world_(world) {}
+
+  Device* device() const override { return cuda_->device(); }
+  void describe(Report& report) const override { cuda_->describe(report); }
+  std::string fingerprint() const override { return cuda_->fingerprint(); }
+  std::string toolchain() const override { return world_.toolchain; }
+
+  std::unique_ptr<Session> open(const Blueprint& blueprint,
+                                std::optional<StreamHandle> stream) const override {
+    if (blueprint.tensorrt.empty()) return cuda_->open(blueprint, stream);
+    auto settings = blueprint.tensorrt;
+    EXPECT_EQ(settings["trt_cuda_graph_enable"], "0");
+    Shapes min = parse(settings["trt_profile_min_shapes"]);
+    Shapes max = parse(settings["trt_profile_max_shapes"]);
+    const bool in_parts = !world_.inner_input.empty();
+    if (in_parts && !min.contains(world_.inner_input)) {
+      refuse("Following input(s) has no associated shape profiles provided: " + world_.inner_input);
+    }
+    const auto engine = std::filesystem::path(settings["trt_engine_cache_path"]) / "a.engine";
+    if (world_.builds_late) return wrap(blueprint, stream, min, max);
+    if (in_parts || !std::filesystem::exists(engine)) {
+      build(blueprint, engine,
+            std::filesystem::path(settings["trt_timing_cache_path"]) / "a.timing");
+    } else if (world_.rejects_engines.exchange(false)) {
+      refuse("TensorRT EP could not deserialize engine from cache: " + engine.string());
+    }
+    return wrap(from_engine(blueprint, platform::read_file(engine)), stream, min, max);
+  }
+
+ private:
+  using Shapes = std::map<std::string, Shape>;
+
+  class Context final : public Session {
+   public:
+    Context(std::unique_ptr<Session> inner, Shapes min, Shapes max, TensorRtWorld& world)
+        : inner_(std::move(inner)), min_(std::move(min)), max_(std::move(max)), world_(world) {}
+
+    const Signature& signature() const override { return inner_->signature(); }
+
+    Placement placement() const override {
+      Placement placement = inner_->placement();
+      for (PlacedNode& node : placement.nodes) {
+        const bool declined = node.op == world_.declined_operator;
+        node.provider = declined ? "CUDAExecutionProvider" : tensorrt::kProviderName;
+        node.part = declined ? 1 : 0;
+      }
+      return placement;
+    }
+
+    std::vector<Value> run(const Request& request) override {
+      check(request);
+      return inner_->run(request);
+    }
+
+    void enqueue(const Request& request) override {
+      EXPECT_FALSE(std::exchange(captured_, true)) << "Two graphs share a context's scratch.";
+      check(request);
+      inner_->enqueue(request);
+    }
+
+   private:
+    void check(const Request& request) const {
+      for (std::size_t index = 0; index < signature().inputs.size(); ++index) {
+        const Port& port = signature().inputs[index];
+        const Shape& shape = request.feeds[index]->tensor().shape();
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+          if ((*port.shape)[axis].size >= 0) continue;
+          ASSERT_TRUE(min_.contains(port.name)) << port.name << " would cause a build.";
+          EXPECT_GE(shape[axis], min_.at(port.name)[axis]);
+          EXPECT_LE(shape[axis], max_.at(port.name)[axis]);
+          world_.last_top = max_.at(port.name)[0];
+        }
+      }
+      if (world_.inner_input.empty()) return;
+      // The tests' inner tensor has the rows of their input.
+      EXPECT_EQ(min_.at(world_.inner_input)[0], min_.at("x")[0]);
+      EXPECT_EQ(max_.at(world_.inner_input)[0], max_.at("x")[0]);
+    }
+
+    std::unique_ptr<Session> inner_;
+    Shapes min_;
+    Shapes max_;
+    TensorRtWorld& world_;
+    bool captured_ = false;
+  };
+
+  [[noreturn]] static void refuse(const std::string& message) {
+    throw Error(ErrorCode::invalid_model, message, 1);
+  }
+
+  static Shapes parse(const std::string& text) {
+    Shapes shapes;
+    std::istringstream entries(text);
+    for (std::string entry; std::getline(entries, entry, ',');) {
+      std::istringstream sizes(entry);
+      std::string name;
+      std::getline(sizes, name, ':');
+      for (std::string size; std::getline(sizes, size, 'x');)
+        shapes[name].push_back(std::stoi(size));
+    }
+    return shapes;
+  }
+
+  void build(const Blueprint& blueprint, const std::filesystem::path& engine,
+             const std::filesystem::path& timings) const {
+    if (std::filesystem::exists(timings)) {
+      if (world_.rejects_timings) refuse("TensorRT EP could not create timing cache: a.timing");
+      ++world_.builds_with_timings;
+    }
+    ++world_.builds;
+    if (world_.during_build) world_.during_build();
+    std::string content;
+    for (const auto& weight : blueprint.given) content += bytes_of(weight.tensor);
+    write_file(engine, content.append(blueprint.source.bytes()));
+    write_file(timings, "timings");
+  }
+
+  static Blueprint from_engine(Blueprint blueprint, std::string_view content) {
+    for (auto& [name, tensor] : blueprint.given) {
+      tensor = Tensor::empty(tensor.dtype(), tensor.shape());
+      content.remove_prefix(content.copy(static_cast<char*>(tensor.data()), tensor.size_bytes()));
+    }
+    blueprint.source =
+        blueprint.source.rewritten(std::string(content), blueprint.source.base_dir());
+    return blueprint;
+  }
+
+  std::unique_ptr<Session> wrap(const Blueprint& blueprint, std::optional<StreamHandle> stream,
+                                const Shapes& min, const Shapes& max) const {
+    return std::make_unique<Context>(cuda_->open(blueprint, stream), min, max, world_);
+  }
+
+  std::unique_ptr<Provider> cuda_;
+  TensorRtWorld& world_;
+};
+
+}  // namespace ortlane::testing
