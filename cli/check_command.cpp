@@ -58,7 +58,8 @@ std::string path_table(const CheckResult& result) {
   return text;
 }
 
-std::string output_table(const CheckResult& result, bool converted) {
+std::string output_table(const CheckResult& result) {
+  const bool converted = is_converted(result.report);
   std::size_t width = 18;
   for (const auto& output : result.outputs) width = std::max(width, printable(output.name).size());
   const auto line = [&](const auto& name, const auto& error, const auto& tolerance,
@@ -80,7 +81,8 @@ std::string output_table(const CheckResult& result, bool converted) {
   return text;
 }
 
-std::string check_conclusion(const CheckResult& result, bool converted) {
+std::string check_conclusion(const CheckResult& result) {
+  const bool converted = is_converted(result.report);
   const char* reference = converted ? "an eager run of the fp16 model" : "plain ONNX Runtime";
   std::vector<std::string> wrong;
   std::size_t compared = 0;
@@ -93,7 +95,7 @@ std::string check_conclusion(const CheckResult& result, bool converted) {
   return format("All {} paths that ran agree with {}.", compared, reference);
 }
 
-std::string check_text(const CheckResult& result, bool converted) {
+std::string check_text(const CheckResult& result) {
   const Report& report = result.report;
   std::string text =
       printable(format("device  {} ({}), {}, ONNX Runtime {}", report.device, report.device_name,
@@ -104,8 +106,8 @@ std::string check_text(const CheckResult& result, bool converted) {
     for (const auto& [name, shape] : shapes) inputs.push_back(name + ' ' + describe(shape));
     if (!inputs.empty()) text += format("inputs  {}\n", printable(join(inputs)));
   }
-  return format("{}\n{}\n{}\n{}\n", text, path_table(result), output_table(result, converted),
-                check_conclusion(result, converted));
+  return format("{}\n{}\n{}\n{}\n", text, path_table(result), output_table(result),
+                check_conclusion(result));
 }
 
 Json check_json(const CheckResult& result) {
@@ -171,7 +173,7 @@ int check_command(const CheckArguments& arguments) {
     print_json(check_json(result));
   } else {
     for (const auto& note : result.notes) print_note(note);
-    print(check_text(result, arguments.options.precision == Precision::fp16));
+    print(check_text(result));
   }
   return result.agrees() ? kExitDone : kExitFailed;
 }

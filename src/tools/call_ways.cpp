@@ -44,7 +44,9 @@ RunOptions waiting_for_room() { return {.when_full = WhenFull::wait}; }
 
 void call_in_turn(const Model& model, Samples samples, const Judge& judge) {
   std::vector<Outputs> results;
-  for (const Sample& sample : samples) results.push_back(model.run(sample.inputs));
+  for (const Sample& sample : samples) {
+    results.push_back(model.run(sample.inputs, waiting_for_room()));
+  }
   judge_all(results, samples, judge);
 }
 
@@ -97,7 +99,8 @@ void call_through_slots(const Model& model, Samples samples, const Judge& judge)
       const Slot& slot = slots.at(shapes);
       for (const Input& input : sample.inputs)
         copy_elements(input.tensor(), slot.input(input.name()));
-      results.push_back(submits ? slot.submit().get() : slot.run());
+      results.push_back(submits ? slot.submit({}, waiting_for_room()).get()
+                                : slot.run({}, waiting_for_room()));
     }
   }
   judge_all(results, samples, judge);
@@ -107,7 +110,7 @@ void call_into_buffers(const Model& model, Samples samples, const Judge& judge) 
   std::vector<Outputs> results;
   for (const bool pinned : {false, true}) {
     for (const Sample& sample : samples) {
-      RunOptions options;
+      RunOptions options = waiting_for_room();
       std::vector<Output> buffers;
       for (const auto& [name, value] : sample.expected) {
         if (!holds_numbers(value)) continue;

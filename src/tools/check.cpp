@@ -48,7 +48,7 @@ Options without_fast_paths(Options options) {
 
 /// What the paths must agree with. A converted model differs from its file by the user's choice.
 Baseline baseline_for_paths(const CheckSubject& subject, const Baseline& plain) {
-  if (subject.options.precision != Precision::fp16) return plain;
+  if (!is_converted(subject.model.report())) return plain;
   const auto eager_runs = [&](const Options& options) -> RunFunction {
     return [model = subject.load(without_fast_paths(options))](const Inputs& inputs) {
       return model.run(inputs);
@@ -95,7 +95,7 @@ class Checker {
   using Calls = std::function<std::string(const Judge&)>;
 
   void study_outputs() {
-    const bool converted = options_.precision == Precision::fp16;
+    const bool converted = is_converted(model_.report());
     for (const Port& port : model_.outputs()) {
       const bool halved = converted && port.dtype == DType::float32;
       result_.outputs.push_back({port.name, tolerance(halved ? DType::float16 : port.dtype)});
@@ -139,21 +139,24 @@ class Checker {
 
   void check_graph_changes() {
     const Report report = model_.report();
+    const Options bare = without_fast_paths(options_);
+    Options rewritten = bare;
     std::vector<std::string> rewrites;
+    // From the report, since tuning may have chosen them.
     for (const auto& [name, places] : report.rewrites) {
-      if (places > 0) rewrites.push_back(format("{} in {}", name, places));
+      if (places == 0) continue;
+      rewritten.rewrites[name] = true;
+      rewrites.push_back(format("{} {}", places, name));
     }
     std::vector<std::string> tuned;
     for (const auto& [name, value] : report.tuning.settings) tuned.push_back(name + '=' + value);
 
-    Options bare = without_fast_paths(options_);
     const bool is_bare = !may_replay() && rewrites.empty() && tuned.empty();
     check_eagerly("eager", is_bare ? model_ : subject_.load(bare), {});
-    bare.rewrites = options_.rewrites;
     if (rewrites.empty()) {
-      skip("rewrites", "none changed the graph");
+      skip("rewrites", report.rewrites.empty() ? "none is switched on" : "none changed the graph");
     } else {
-      check_eagerly("rewrites", subject_.load(bare), join(rewrites));
+      check_eagerly("rewrites", subject_.load(rewritten), join(rewrites));
     }
     check_if(!tuned.empty(), "tuned settings", "none are in use", in_turn(join(tuned)));
   }

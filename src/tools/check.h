@@ -17,7 +17,7 @@ struct CheckedOutput {
   double tolerance = 0;
   /// The baseline itself answers the same inputs in two ways, so there is nothing to compare.
   bool random = false;
-  /// With `Precision::fp16`: the largest `relative_error` against plain ONNX Runtime in float32.
+  /// Of a converted model: the largest `relative_error` against plain ONNX Runtime in float32.
   std::optional<double> precision_cost{};
 };
 
@@ -43,6 +43,9 @@ struct CheckResult {
   bool agrees(const CheckedPath& path) const;
   bool agrees() const;
 };
+
+/// Whether the model computes in float16 where its file has float32.
+inline bool is_converted(const Report& report) { return report.precision == "fp16"; }
 
 struct CheckSubject {
   std::filesystem::path file;

@@ -85,7 +85,7 @@ void step_together(const Model& model, const Links& links, const BatchShapes& la
     sequences.push_back(model.sequence(start));
   }
   for (const auto& [inputs, expected] : script.steps) {
-    judge(model.run_sequences(sequences, inputs), expected);
+    judge(model.run_sequences(sequences, inputs, waiting_for_room()), expected);
   }
   for (int row = 0; row < kSequences; ++row) {
     std::vector<Output> wanted;

@@ -129,10 +129,12 @@ Inputs Examples::inputs_for(const Shapes& shapes, std::int64_t turn, bool rotate
       inputs.emplace_back(name, rotated(given->value().tensor(), shape, turns ? turn : 0));
       continue;
     }
-    const bool any_value = is_preprocessed(port, baseline_.published());
-    const Tensor made = random_tensor(port.dtype, shape, turn * shapes.size() + inputs.size(),
-                                      any_value ? INT64_MAX : wishes_.max_integer);
-    if (name.ends_with("mask")) unmask_first_positions(made);
+    const bool is_mask = name.ends_with("mask");
+    std::int64_t largest = is_mask ? 1 : wishes_.max_integer;
+    if (is_preprocessed(port, baseline_.published())) largest = INT64_MAX;
+    const Tensor made =
+        random_tensor(port.dtype, shape, turn * shapes.size() + inputs.size(), largest);
+    if (is_mask) unmask_first_positions(made);
     inputs.emplace_back(name, made);
   }
   return inputs;

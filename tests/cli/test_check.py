@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from cli_models import dense_model, from_text, identity_model
+from cli_models import dense_model, from_text, identity_model, port, save_model
+from onnx import helper
 
 CPU = ("--device", "cpu", "--threads", "1")
 ROW_MEAN = """(float[N,L] x) => (float[N,1] y, float[N,L] z) <int64[1] one = {1}>
@@ -68,6 +69,35 @@ def test_preprocessors_constants_and_state_are_followed(ortlane):
     assert found["preprocessors"]["errors"]["t"] < 1e-5
     assert found["state"]["detail"] == "3 sequences of 6 steps, apart and in one call"
     assert found["state"]["errors"]["t"] < 1e-5
+
+
+def test_rewrites_are_a_path_of_their_own(ortlane):
+    model = from_text(
+        """(float[N,4] x) => (float[N,4] y) <int64[1] last = {-1}, float two = {2},
+            float tiny = {1e-5}, float[4] gain = {1, 2, 3, 4}, float[4] bias = {4, 3, 2, 1}> {
+        mean = ReduceMean(x, last) centred = Sub(x, mean) squares = Pow(centred, two)
+        variance = ReduceMean(squares, last) safe = Add(variance, tiny) deviation = Sqrt(safe)
+        unit = Div(centred, deviation) scaled = Mul(unit, gain) y = Add(scaled, bias) }"""
+    )
+    path = paths(ortlane.json("check", model, "--rewrites", "layer_norm=true", *CPU))["rewrites"]
+    assert (path["detail"], path["agrees"]) == ("1 layer_norm", True)
+
+
+def test_the_cost_of_fp16_is_no_fault_of_a_path(ortlane):
+    # float16 keeps little of the difference between two weights that are nearly the same.
+    weights = np.random.default_rng(0).standard_normal((64, 64), np.float32)
+    nodes = [
+        helper.make_node("MatMul", ["x", "first"], ["a"]),
+        helper.make_node("MatMul", ["x", "second"], ["b"]),
+        helper.make_node("Sub", ["a", "b"], ["y"]),
+    ]
+    ports = [port("x", shape=[2, 64])], [port("y", shape=[2, 64])]
+    model = save_model(nodes, *ports, {"first": weights, "second": weights * np.float32(1.002)})
+    found = ortlane.json("check", model, "--precision", "fp16", *CPU)
+    [output] = found["outputs"]
+    assert found["agrees"]
+    assert output["error"] <= output["tolerance"] < output["precision_cost"]
+    assert ortlane.json("check", model, *CPU)["outputs"][0]["precision_cost"] is None
 
 
 def test_names_stay_plain_text(ortlane):

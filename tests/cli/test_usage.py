@@ -13,7 +13,7 @@ def test_version_is_printed_as_text_and_as_json(ortlane):
     assert ortlane("--version").stdout == f"ortlane {version}\n"
 
 
-@pytest.mark.parametrize("command", ["run", "bench"])
+@pytest.mark.parametrize("command", ["run", "bench", "check", "inspect"])
 def test_library_options_are_flags(ortlane, command):
     text = ortlane(command, "--help").stdout
     for flag in ("--device", "--memory-limit", "--session-config", "--json"):
@@ -58,6 +58,8 @@ def test_a_flag_reaches_the_library(ortlane):
         ("run m.onnx --map-weights=maybe", '"true"'),
         ("run m.onnx m.onnx --constants k=1", "no model"),
         ("run m.onnx m.onnx --wires 1.x=0.absent", "absent"),
+        ("check m.onnx --shape 1x3", "x=1x3x224x224"),
+        ("inspect m.onnx --builder-level 1", "tensorrt"),
         ("doctor now", "now"),
     ],
 )
