@@ -5,6 +5,7 @@
 #include "core/storage.h"
 #include "core/text.h"
 #include "io/npz.h"
+#include "platform/heap.h"
 #include "platform/interruption.h"
 #include "progress_bar.h"
 #include "tools/slices.h"
@@ -123,6 +124,7 @@ std::optional<RowStream> plan_stream(const Model& model, const RunArguments& arg
 }
 
 Summary run_stream(const Model& model, const RunArguments& arguments, const RowStream& stream) {
+  platform::release_large_blocks_at_once();
   const platform::Interruption
       interruption;  // First, so that the others have cleaned up by its end.
   ProgressBar bar;
