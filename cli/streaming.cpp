@@ -125,8 +125,8 @@ std::optional<RowStream> plan_stream(const Model& model, const RunArguments& arg
 
 Summary run_stream(const Model& model, const RunArguments& arguments, const RowStream& stream) {
   platform::release_large_blocks_at_once();
-  const platform::Interruption
-      interruption;  // First, so that the others have cleaned up by its end.
+  // First, so that the others have cleaned up by its end.
+  const platform::Interruption interruption;
   ProgressBar bar;
   StreamedOutputs outputs(arguments);
   bar.show_rows(0, stream.rows);

@@ -2,6 +2,8 @@
 
 #include "tools/inspect.h"
 
+#include <algorithm>
+
 #include "runtime/providers.h"
 #include "support/fixture.h"
 
