@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/rival_inputs.h"
+#include "kernels/rival_inputs.h"
 #include "tools/slices.h"
 
 namespace ortlane {

@@ -6,8 +6,8 @@
 #include "core/shapes.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
+#include "kernels/rival_inputs.h"
 #include "tools/baseline.h"
-#include "tools/rival_inputs.h"
 #include "tools/split_options.h"
 
 namespace ortlane {

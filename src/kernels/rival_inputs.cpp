@@ -1,4 +1,4 @@
-#include "tools/rival_inputs.h"
+#include "kernels/rival_inputs.h"
 
 #include <algorithm>
 
