@@ -2,6 +2,7 @@
 
 // Each command returns the exit status, or throws an `Error` for `main` to report.
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -65,6 +66,15 @@ struct InspectArguments {
   bool json = false;
 };
 
+struct TuneArguments {
+  std::filesystem::path model;
+  Options options;
+  std::vector<std::string> inputs;  ///< As for `run`.
+  std::vector<Shapes> shapes;
+  std::chrono::nanoseconds budget = TuneOptions().budget;
+  bool json = false;
+};
+
 struct DoctorArguments {
   bool json = false;
 };
@@ -74,6 +84,7 @@ int bench_command(const BenchArguments& arguments);
 int load_bench_command(const BenchArguments& arguments);
 int check_command(const CheckArguments& arguments);
 int inspect_command(const InspectArguments& arguments);
+int tune_command(const TuneArguments& arguments);
 int doctor_command(const DoctorArguments& arguments);
 
 }  // namespace ortlane

@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "commands.h"
+#include "core/errors.h"
+#include "core/setting.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -105,6 +107,13 @@ double parse_seconds(std::string_view text) {
   const auto seconds = parse_number(text, std::numeric_limits<double>::min(), kMaxSeconds);
   if (!seconds) refuse("--seconds", format("above 0 and at most {}", kMaxSeconds), text);
   return *seconds;
+}
+
+std::chrono::nanoseconds parse_budget(std::string_view text) {
+  std::chrono::nanoseconds budget{};
+  ignore_errors([&] { budget = Setting{"budget", text}.duration(); });
+  if (budget.count() == 0) refuse("--budget", "a time above 0, such as 90s", text);
+  return budget;
 }
 
 std::int64_t parse_max_integer(std::string_view text) {

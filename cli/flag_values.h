@@ -28,6 +28,8 @@ void add_shape(std::vector<Shapes>& rotation, std::string_view text);
 std::vector<int> parse_callers(std::string_view text);
 std::vector<std::int64_t> parse_batches(std::string_view text);
 double parse_seconds(std::string_view text);
+/// "90", "90s" or "500ms".
+std::chrono::nanoseconds parse_budget(std::string_view text);
 std::int64_t parse_max_integer(std::string_view text);
 
 }  // namespace ortlane

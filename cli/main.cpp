@@ -112,11 +112,26 @@ CLI::App& add_inspect(CLI::App& app, InspectArguments& to) {
   return command;
 }
 
+CLI::App& add_tune(CLI::App& app, TuneArguments& to) {
+  auto& command =
+      add_command(app, "tune", "Find the fastest settings, and keep them for later loads");
+  command.add_option("MODEL", to.model, "An .onnx or .ort file")->type_name("")->required();
+  add_value(command, "--shape", "NAME=SIZES", "Such as x=1x3x224x224 (repeatable)",
+            [&](const std::string& text) { add_shape(to.shapes, text); });
+  add_value(command, "-i,--input", "[NAME=]FILE", "Example inputs instead, as for run (repeatable)",
+            [&](const std::string& text) { to.inputs.push_back(text); });
+  add_value(command, "--budget", "TIME", "How long the search may take (default 60s)",
+            [&](const std::string& text) { to.budget = parse_budget(text); });
+  add_model_options(command, to.options);
+  return command;
+}
+
 int dispatch(std::span<char* const> words, bool json) {
   RunArguments run;
   BenchArguments bench;
   CheckArguments check;
   InspectArguments inspect;
+  TuneArguments tune;
   DoctorArguments doctor;
   CLI::App app("Runs ONNX models through ONNX Runtime, at an expert's speed.", "ortlane");
   app.set_version_flag("--version", "", "Print the version and exit");
@@ -126,6 +141,7 @@ int dispatch(std::span<char* const> words, bool json) {
   const auto& bench_flags = add_bench(app, bench);
   const auto& check_flags = add_check(app, check);
   const auto& inspect_flags = add_inspect(app, inspect);
+  const auto& tune_flags = add_tune(app, tune);
   const auto& doctor_flags =
       add_command(app, "doctor", "Say what is installed, what is missing and what to type");
   try {
@@ -143,13 +159,15 @@ int dispatch(std::span<char* const> words, bool json) {
     throw UsageError(format("{}. See \"ortlane {}--help\".", error.what(),
                             chosen.empty() ? "" : chosen[0]->get_name() + ' '));
   }
-  run.json = bench.json = check.json = inspect.json = doctor.json = json;
+  run.json = bench.json = check.json = inspect.json = tune.json = doctor.json = json;
   if (run_flags.parsed()) return run_command(run);
   if (bench_flags.parsed()) return bench.load ? load_bench_command(bench) : bench_command(bench);
   if (check_flags.parsed()) return check_command(check);
   if (inspect_flags.parsed()) return inspect_command(inspect);
+  if (tune_flags.parsed()) return tune_command(tune);
   if (doctor_flags.parsed()) return doctor_command(doctor);
-  throw UsageError("Name a command: run, bench, check, inspect or doctor. See \"ortlane --help\".");
+  throw UsageError(
+      "Name a command: run, bench, check, inspect, tune or doctor. See \"ortlane --help\".");
 }
 
 }  // namespace

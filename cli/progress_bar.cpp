@@ -1,5 +1,6 @@
 #include "progress_bar.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "core/text.h"
@@ -34,6 +35,18 @@ void ProgressBar::show_rows(std::int64_t done, std::int64_t total) {
                 : static_cast<std::int64_t>(static_cast<double>(spent) * (1 / share - 1) / 1000);
   redraw(format("running [{:<{}}] {} of {} rows{}", std::string(kWidth * done / total, '#'), kWidth,
                 done, total, left > 0 ? format(", {}:{:02} left", left / 60, left % 60) : ""));
+}
+
+void ProgressBar::show(const TuneProgress& progress) {
+  if (!platform::stderr_is_terminal()) return;
+  shown_ = true;
+  // A line that wraps cannot be erased, and the end of a candidate says the most.
+  const std::string name = printable(progress.candidate);
+  const std::string_view end =
+      std::string_view(name).substr(name.size() - std::min(name.size(), kWidth));
+  const std::string filled(kWidth * progress.done / progress.total, '#');
+  redraw(format("tuning [{:<{}}] {} of {}: {}", filled, kWidth, progress.done + 1, progress.total,
+                printable(end)));
 }
 
 void ProgressBar::show(const LoadProgress& progress) {

@@ -18,6 +18,7 @@ class ProgressBar {
   void show(const LoadProgress& progress);
   /// With the time that is left. It may be called for every batch.
   void show_rows(std::int64_t done, std::int64_t total);
+  void show(const TuneProgress& progress);
 
  private:
   bool shown_ = false;

@@ -24,6 +24,8 @@ target_include_directories(ortlane PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # ONNX Runtime keeps pointers to our logger and is never unloaded, so neither are we.
 target_link_options(ortlane PRIVATE LINKER:-z,nodelete)
+# Tuning runs the library itself as a program, for its trials.
+target_link_options(ortlane PRIVATE LINKER:--entry=ortlane_worker_start)
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_options(ortlane PRIVATE "LINKER:--version-script=${exports}")
 set_target_properties(ortlane PROPERTIES

@@ -41,6 +41,7 @@ typedef struct ortlane_completions ortlane_completions;
 typedef struct ortlane_slot ortlane_slot;
 typedef struct ortlane_sequence ortlane_sequence;
 typedef struct ortlane_mark ortlane_mark;
+typedef struct ortlane_tuning ortlane_tuning;
 
 /* Tells an owner that the library has let go of something. It is called exactly once, on any
  * thread, even when the call that it was given to fails. */
@@ -466,6 +467,24 @@ ortlane_error* ortlane_model_warm_up(const ortlane_model* model, const ortlane_i
 ortlane_error* ortlane_model_warm_up_shapes(const ortlane_model* model,
                                             const ortlane_named_shape* shapes, size_t count,
                                             const ortlane_run_options* options);
+
+/* Times the settings that matter for inputs like these, each in a process of its own. The model and
+ * its later loads take the fastest whose answers match. A `budget_ns` of 0 is a minute.
+ * The optional `progress` is called on this thread, ten times a second, with the candidate as its
+ * `step` and the counts of candidates. False ends the search, which keeps its best so far. */
+ortlane_error* ortlane_model_tune(const ortlane_model* model, const ortlane_input* examples,
+                                  size_t count, int64_t budget_ns,
+                                  ortlane_progress_callback progress, void* context,
+                                  ortlane_tuning** out);
+/* The same, with generated values. */
+ortlane_error* ortlane_model_tune_shapes(const ortlane_model* model,
+                                         const ortlane_named_shape* shapes, size_t count,
+                                         int64_t budget_ns, ortlane_progress_callback progress,
+                                         void* context, ortlane_tuning** out);
+/* What was tried and chosen. Both last as long as `tuning`, and are empty for NULL. */
+const char* ortlane_tuning_text(const ortlane_tuning* tuning);
+const char* ortlane_tuning_json(const ortlane_tuning* tuning);
+void ortlane_tuning_free(ortlane_tuning* tuning);
 
 /* Marks the work now queued on `stream`. Once it has passed, device tensors of earlier calls on
  * that stream may be freed. */

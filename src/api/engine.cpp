@@ -1,6 +1,7 @@
 #include "api/engine.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "core/errors.h"
 #include "core/text.h"
@@ -109,7 +110,10 @@ Tensor Engine::allocate_input(DType dtype, Shape shape) {
   return replicas_.first().assembly->porter().staging(dtype, std::move(shape));
 }
 
-std::function<bool()> Engine::mark(StreamHandle stream) const { return replicas_.mark(stream); }
+std::function<bool()> Engine::mark(StreamHandle stream) const {
+  const std::lock_guard lock(mutex_);
+  return replicas_.mark(stream);
+}
 
 std::vector<Engine::Ingredients> Engine::ingredients() {
   check_process();
@@ -120,6 +124,36 @@ std::vector<Engine::Ingredients> Engine::ingredients() {
                    replica.assembly->reference()});
   }
   return all;
+}
+
+bool Engine::take_over(Engine& other) {
+  bool taken = false;
+  const auto exchange = [&] {
+    Stats so_far = facts_.stats;
+    replicas_.count(so_far);
+    if (so_far.sequences > 0) return;
+    so_far.plans = 0;
+    replicas_.exchange_assemblies(other.replicas_);
+    facts_ = other.facts_;
+    facts_.stats = std::move(so_far);
+    taken = true;
+  };
+  // No caller is held back for it. A worker may still be leaving a request that has its answer.
+  for (int tries = 0; tries < 1000; ++tries) {
+    if (const std::lock_guard lock(mutex_); gate_.if_empty(exchange)) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return taken;
+}
+
+void Engine::set_tuning(const TuningReport& tuning) {
+  const std::lock_guard lock(mutex_);
+  facts_.tuning = tuning;
+}
+
+void Engine::add_notice(std::string notice) {
+  const std::lock_guard lock(mutex_);
+  facts_.notices.push_back(std::move(notice));
 }
 
 Stats Engine::stats_locked() const {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 
+#include "api/recipe.h"
 #include "api/replicas.h"
 #include "api/submission.h"
 #include "platform/process.h"
@@ -46,6 +47,15 @@ class Engine {
   };
   std::vector<Ingredients> ingredients();
 
+  /// Absent for a pipeline. It is set before any other thread has the engine.
+  const std::optional<Recipe>& recipe() const { return recipe_; }
+  void set_recipe(Recipe recipe) { recipe_ = std::move(recipe); }
+  /// Gives `other`, a new load of the same model, this one's sessions and plans, and takes its.
+  /// Returns false if a sequence is open, or if there is no pause between requests.
+  bool take_over(Engine& other);
+  void set_tuning(const TuningReport& tuning);
+  void add_notice(std::string notice);
+
   Stats stats() const;
   Report report() const;
   void trim(TrimOptions options);
@@ -80,6 +90,7 @@ class Engine {
   Replicas replicas_;
   std::shared_ptr<SideWork> side_work_;
   Report facts_;  ///< After `close`, it has the assemblies' last counts too.
+  std::optional<Recipe> recipe_;
   Signature signature_;
   std::vector<Port> listed_outputs_;
   std::vector<Port> unlisted_outputs_;

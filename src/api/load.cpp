@@ -7,6 +7,7 @@
 #include "api/engine.h"
 #include "api/preprocessing.h"
 #include "api/reference.h"
+#include "api/tuned_load.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "exec/session_stage.h"
@@ -99,15 +100,21 @@ std::vector<ProviderChoice> choose_providers(const Options& options) {
   return choices;
 }
 
-Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
-                    const Options& options) {
+std::shared_ptr<Engine> load_engine(const ModelSource& source, std::vector<ProviderChoice> choices,
+                                    const Options& options, const AmendReplicas& amend) {
   const auto start = Clock::now();
   const auto trace = open_trace(source, options);
   std::vector<Loaded> loaded;
   for (auto& choice : choices) loaded.push_back(load_one(source, std::move(choice), options));
-  Model model(Engine::create(std::move(loaded), options));
-  announce(model, source.name(), start);
-  return model;
+  if (amend) amend(loaded);
+  auto engine = Engine::create(std::move(loaded), options);
+  announce(Model(engine), source.name(), start);
+  return engine;
+}
+
+Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
+                    const Options& options) {
+  return Model(load_engine(source, std::move(choices), options, nullptr));
 }
 
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
@@ -118,7 +125,7 @@ Model load_model(const ModelSource& source, ProviderChoice choice, const Options
 
 Model Model::load(const std::filesystem::path& path, const Options& options) try {
   const auto source = ModelSource::from_file(path, options.base_dir);
-  return load_replicas(source, choose_providers(options), options);
+  return load_tunable(source, options);
 } catch (const std::exception&) {
   rethrow_as_error();
 }
@@ -126,7 +133,7 @@ Model Model::load(const std::filesystem::path& path, const Options& options) try
 Model Model::load_bytes(std::span<const std::byte> bytes, const Options& options) try {
   const auto source = ModelSource::from_bytes(
       {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options.base_dir);
-  return load_replicas(source, choose_providers(options), options);
+  return load_tunable(source, options);
 } catch (const std::exception&) {
   rethrow_as_error();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,6 +19,13 @@ struct ProviderChoice {
 ProviderChoice choose_provider(const Options& options);
 /// The same for each device of a list.
 std::vector<ProviderChoice> choose_providers(const Options& options);
+
+struct Loaded;
+/// Each replica's circuit has the model's session as its last part.
+using AmendReplicas = std::function<void(std::vector<Loaded>&)>;
+/// `amend` may be null.
+std::shared_ptr<Engine> load_engine(const ModelSource& source, std::vector<ProviderChoice> choices,
+                                    const Options& options, const AmendReplicas& amend);
 
 /// Puts a model together. Tests bring the simulated device in here.
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options);

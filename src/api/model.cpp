@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "api/engine.h"
-#include "core/samples.h"
+#include "api/generated.h"
 #include "core/shapes.h"
 #include "core/text.h"
 
@@ -52,20 +52,8 @@ void Model::warm_up(const Inputs& examples, const RunOptions& options) const {
 }
 
 void Model::warm_up_shapes(const Shapes& shapes, const RunOptions& options) const {
-  const auto generate = [&](std::int64_t max_integer) {
-    Inputs inputs;
-    for (const auto& [port, shape] : resolve_shapes(engine().signature_to_warm(shapes), shapes)) {
-      inputs.emplace_back(port->name,
-                          random_tensor(port->dtype, shape, inputs.size(), max_integer));
-    }
-    return inputs;
-  };
-  try {
-    warm_up(generate(1), options);
-  } catch (const Error& failure) {
-    if (failure.ort_status() == 0) throw;
-    warm_up(generate(0), options);  // An index of 1 may be out of range.
-  }
+  with_generated(engine().signature_to_warm(shapes), shapes,
+                 [&](const Inputs& examples) { warm_up(examples, options); });
 }
 
 std::function<bool()> Model::mark(StreamHandle stream) const { return engine().mark(stream); }

@@ -162,6 +162,15 @@ std::vector<std::shared_ptr<Crew>> Replicas::crews() const {
   return crews;
 }
 
+void Replicas::exchange_assemblies(Replicas& others) {
+  for (std::size_t index = 0; index < size(); ++index) {
+    Replica& other = others.all_.at(index);
+    std::swap(all_[index].assembly, other.assembly);
+    std::swap(all_[index].budget, other.budget);
+    std::swap(all_[index].facts, other.facts);
+  }
+}
+
 void Replicas::free() {
   for (Replica& replica : all_) replica.assembly.reset();
 }

@@ -72,6 +72,8 @@ class Replicas {
 
   std::vector<std::shared_ptr<Crew>> crews() const;
   void free();
+  /// With as many others, of the same model on the same devices. Only while neither is in use.
+  void exchange_assemblies(Replicas& others);
 
  private:
   template <class Cost>

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
+#include "core/tuning_report.h"
 
 namespace ortlane {
 
@@ -49,6 +50,7 @@ std::string Report::text() const {
     line("weights", format("{}, by {}; cache {}", describe_bytes(weights.bytes), weights.route,
                            weights.cache));
   }
+  if (!tuning.inputs.empty()) line("tuned", describe_choice(tuning));
   line("requests", format("{}: {} replayed, {} eager, {} failed", stats.requests,
                           stats.graph_replays, stats.eager_runs, stats.failed_requests));
   for (std::size_t index = 0; index < replicas.size(); ++index) {
@@ -98,6 +100,7 @@ std::string Report::json() const {
        {{"max_batch", batching.max_batch}, {"buckets", Json::array()}, {"axes", batching.axes}}},
       {"replicas", Json::array()},
       {"engines", Json::array()},
+      {"tuning", Json::parse(tuning_json(tuning))},
       {"plans", Json::array()},
       {"fallbacks", Json::array()},
       {"notices", notices}};

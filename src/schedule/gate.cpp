@@ -40,6 +40,13 @@ void Gate::leave() noexcept {
   if (closed_ && inside_ == 0) empty_.notify_all();
 }
 
+bool Gate::if_empty(const std::function<void()>& action) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) throw_closed();
+  if (inside_ == 0) action();
+  return inside_ == 0;
+}
+
 void Gate::close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;

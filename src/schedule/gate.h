@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -25,6 +26,10 @@ class Gate {
   Pass enter(WhenFull when_full, const Patience& patience);
   /// For work that is no request, and so does not wait for room. Throws `closed`.
   Pass enter_past_queue();
+
+  /// Calls `action` if nobody is inside, and lets nobody in meanwhile. Returns whether it did.
+  /// Throws `closed`.
+  bool if_empty(const std::function<void()>& action);
 
   /// Turns away whoever waits or comes later.
   void close();

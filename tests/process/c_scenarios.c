@@ -1,7 +1,9 @@
 /* How a C program starts and exits. Usage: c_scenarios NAME MODEL DEVICE [RUNTIME]
  * It prints nothing unless something is wrong. */
 
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -58,9 +60,24 @@ static void choose_runtime(const char* library) {
   expect(strcmp(runtime->path, library) == 0, "Another runtime is in use.");
 }
 
+static bool only_the_defaults(void* context, const char* candidate, uint64_t done, uint64_t total) {
+  (void)context;
+  return done < total && strcmp(candidate, "defaults") == 0;
+}
+
+/* A daemon leaves its folder, and lets the system collect its children. */
+static void tune_as_a_daemon(void) {
+  ortlane_tuning* tuning;
+  expect(chdir("/") == 0 && signal(SIGCHLD, SIG_IGN) != SIG_ERR, "It could not become a daemon.");
+  check(ortlane_model_tune(model, &input, 1, 0, only_the_defaults, NULL, &tuning));
+  expect(strstr(ortlane_tuning_text(tuning), " defaults\n") != NULL, ortlane_tuning_text(tuning));
+  ortlane_tuning_free(tuning);
+}
+
 int main(int argc, char** argv) {
   if (argc < 4 || atexit(clean_up) != 0) return 2;
   if (strcmp(argv[1], "choose_runtime") == 0) choose_runtime(argv[4]);
   load_and_run(argv[2], argv[3]);
   if (strcmp(argv[1], "exit_with_work_queued") == 0) queue_work();
+  if (strcmp(argv[1], "tune_as_a_daemon") == 0) tune_as_a_daemon();
 }

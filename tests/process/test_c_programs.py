@@ -41,6 +41,12 @@ def test_a_runtime_can_be_chosen_after_the_search_has_failed():
     assert scenario("choose_runtime", library, ORTLANE_RUNTIME="/nowhere") == ""
 
 
+def test_tuning_needs_only_the_library(tmp_path, monkeypatch):
+    (tmp_path / LIBRARY.name).write_bytes(LIBRARY.read_bytes())  # Not executable, as from a jar.
+    monkeypatch.chdir(tmp_path)
+    assert scenario("tune_as_a_daemon", LD_LIBRARY_PATH=".") == ""
+
+
 def test_no_function_crashes_on_zeros():
     # Those that return an error and take a pointer.
     fallible = re.findall(r"ortlane_error\* (ortlane_\w+)\([^)]*\*", HEADER)

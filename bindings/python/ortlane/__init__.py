@@ -20,6 +20,7 @@ from ._report import (
 from ._sequence import Sequence
 from ._signature import Metadata, Port
 from ._slot import Slot
+from ._tuning import TuningReport, TuningTrial
 
 __version__: str = _core.version
 
@@ -42,6 +43,8 @@ __all__ = [
     "Report",
     "Sequence",
     "Slot",
+    "TuningReport",
+    "TuningTrial",
     "WeightsReport",
 ]
 

@@ -1,5 +1,6 @@
 """A loaded model."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
@@ -18,6 +19,7 @@ from ._runnable import Runnable
 from ._signature import Metadata, Port
 from ._slot import Slot
 from ._streams import Stream, release_passed
+from ._tuning import TuningReport, nanoseconds, read_tuning
 
 _Self = TypeVar("_Self", bound="Model")
 _Path = str | os.PathLike[str]
@@ -225,7 +227,11 @@ class Model(Runnable):
             call.end()
 
     def warm_up(
-        self, inputs: Mapping[str, object] | None = None, *, outputs: Sequence[str] | None = None
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        outputs: Sequence[str] | None = None,
+        tune: bool = False,
     ) -> None:
         """Prepares every lane for calls with these shapes and these `outputs`.
 
@@ -235,13 +241,42 @@ class Model(Runnable):
         Args:
             inputs: Shapes, as tuples, or example inputs as `run` takes them. With shapes, an input
                 of fixed shape may be left out, and the values are generated.
+            tune: First calls `tune`, unless the model is tuned, as its load may have found it.
         """
         named = {} if inputs is None else dict(by_name("inputs", inputs))
+        if tune and not self.report().tuning.inputs:
+            self.tune(named)
         call = Call(self._native, outputs)
         if all(isinstance(value, tuple) for value in named.values()):
             self._native.warm_up_shapes(named, call.options)
         else:
             self._native.warm_up(call.inputs(self._feeds, named), call.options)
+
+    def tune(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        budget: float | timedelta = 60,
+        progress: Progress | None = None,
+    ) -> TuningReport:
+        """Times the settings that matter for inputs like these, each in a process of its own.
+
+        The fastest whose answers match go in the cache, for later loads. This model takes them too,
+        and loses its plans, unless it is serving requests or sequences.
+
+        Args:
+            inputs: As for `warm_up`.
+            budget: The seconds that the search may take.
+            progress: Called ten times a second with the candidate, the number done and the number
+                in all. Returning False, or raising, ends the search, which keeps its best so far.
+        """
+        named = {} if inputs is None else dict(by_name("inputs", inputs))
+        if all(isinstance(value, tuple) for value in named.values()):
+            document = self._native.tune_shapes(named, nanoseconds(budget), progress)
+        else:
+            examples = Call(self._native, None).inputs(self._feeds, named)
+            document = self._native.tune(examples, nanoseconds(budget), progress)
+        return read_tuning(json.loads(document)["tuning"])
 
     def stats(self) -> dict[str, Any]:
         """Counts since the model was loaded, and the memory that it holds now.

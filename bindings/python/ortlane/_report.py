@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from ._tuning import TuningReport, read_tuning
+
 
 @dataclass(frozen=True)
 class PlanReport:
@@ -83,6 +85,7 @@ class Report:
     batching: BatchingReport
     replicas: list[ReplicaReport]
     engines: list[EngineReport]
+    tuning: TuningReport
     plans: list[PlanReport]
     fallbacks: list[Fallback]
     notices: list[str]
@@ -101,6 +104,7 @@ def read_report(document: str, text: str) -> Report:
     fields["batching"] = BatchingReport(**fields["batching"], buckets=buckets)
     fields["replicas"] = [ReplicaReport(**replica) for replica in fields["replicas"]]
     fields["engines"] = [EngineReport(**engine) for engine in fields["engines"]]
+    fields["tuning"] = read_tuning(fields["tuning"])
     fields["plans"] = [PlanReport(**plan) for plan in fields["plans"]]
     fields["fallbacks"] = [Fallback(**fallback) for fallback in fields["fallbacks"]]
     return Report(**fields, text=text)

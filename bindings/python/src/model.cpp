@@ -72,19 +72,24 @@ Shapes read_shapes(const nb::dict& named) {
   return shapes;
 }
 
-/// Calls `load` with the options. At each report of progress, Ctrl-C or the callback may end it.
+/// At each report of progress, Ctrl-C or the callback may end the work.
+bool goes_on(WithoutGil& released, nb::handle progress, std::string_view step, std::uint64_t done,
+             std::uint64_t total) {
+  bool go_on = true;
+  const bool raised = released.interrupted([&] {
+    if (!progress.is_none()) go_on = !progress(to_str(step), done, total).is(Py_False);
+  });
+  return go_on && !raised;
+}
+
+/// Calls `load` with the options.
 template <class Load>
 PyModel load_watched(const nb::list& settings, nb::handle progress, const Load& load) {
   Options options = read_options(settings);
   try {
     WithoutGil released;
     options.progress = [&](const LoadProgress& now) {
-      bool go_on = true;
-      const bool raised = released.interrupted([&] {
-        if (progress.is_none()) return;
-        go_on = !progress(to_str(now.step), now.done, now.total).is(Py_False);
-      });
-      return go_on && !raised;
+      return goes_on(released, progress, now.step, now.done, now.total);
     };
     return PyModel(load(options));
   } catch (const Error&) {
@@ -123,6 +128,39 @@ void warm_up(const PyModel& self, const nb::dict& named, const Call& call) {
 void warm_up_shapes(const PyModel& self, const nb::dict& named, const Call& call) {
   const Shapes shapes = read_shapes(named);
   call.perform([&](const RunOptions& options) { self->warm_up_shapes(shapes, options); });
+}
+
+/// Calls `search` with the options, and returns a report's JSON that has only its tuning.
+template <class Search>
+nb::object tune_watched(std::int64_t budget_ns, nb::handle progress, const Search& search) {
+  Report facts;
+  try {
+    WithoutGil released;
+    facts.tuning = search({std::chrono::nanoseconds(budget_ns), [&](const TuneProgress& now) {
+                             return goes_on(released, progress, now.candidate, now.done, now.total);
+                           }});
+  } catch (const Error&) {
+    if (PyErr_Occurred() == nullptr) throw;
+  }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return to_str(facts.json());
+}
+
+nb::object tune(const PyModel& self, const nb::dict& named, std::int64_t budget_ns,
+                nb::handle progress) {
+  const CallersStream no_stream;
+  Reader reader(no_stream);
+  const Inputs examples = reader.inputs(named);
+  return tune_watched(budget_ns, progress,
+                      [&](const TuneOptions& options) { return self->tune(examples, options); });
+}
+
+nb::object tune_shapes(const PyModel& self, const nb::dict& named, std::int64_t budget_ns,
+                       nb::handle progress) {
+  const Shapes shapes = read_shapes(named);
+  return tune_watched(budget_ns, progress, [&](const TuneOptions& options) {
+    return self->tune_shapes(shapes, options);
+  });
 }
 
 PySlot make_slot(const PyModel& self, const nb::dict& named) {
@@ -232,6 +270,8 @@ void bind_model(nb::module_& module) {
       .def("submit", submit<Model>)
       .def("warm_up", warm_up)
       .def("warm_up_shapes", warm_up_shapes)
+      .def("tune", tune, "examples"_a, "budget_ns"_a, "progress"_a.none())
+      .def("tune_shapes", tune_shapes, "shapes"_a, "budget_ns"_a, "progress"_a.none())
       .def("slot", make_slot)
       .def("buffer", make_buffer, "shape"_a.none(), "like"_a)
       .def("sequence", start_sequence)

@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from typing import Any
 
-from .. import BatchingReport, Fallback, Report, WeightsReport
+from .. import BatchingReport, Fallback, Report, TuningReport, WeightsReport
 from .providers import CUDA
 from .stock import onnxruntime
 
@@ -38,6 +38,7 @@ def stock_report(session: Any, reason: str) -> Report:
         batching=BatchingReport(0, {}, {}),
         replicas=[],
         engines=[],
+        tuning=TuningReport("", [], 1, []),
         plans=[],
         fallbacks=[Fallback("session", reason)],
         notices=[],

@@ -32,6 +32,8 @@ pub struct ortlane_slot(Opaque);
 pub struct ortlane_sequence(Opaque);
 #[repr(C)]
 pub struct ortlane_mark(Opaque);
+#[repr(C)]
+pub struct ortlane_tuning(Opaque);
 
 pub type ortlane_release_callback = Option<unsafe extern "C" fn(owner: *mut c_void)>;
 
@@ -506,6 +508,27 @@ unsafe extern "C" {
         count: usize,
         options: *const ortlane_run_options,
     ) -> *mut ortlane_error;
+    pub fn ortlane_model_tune(
+        model: *const ortlane_model,
+        examples: *const ortlane_input,
+        count: usize,
+        budget_ns: i64,
+        progress: ortlane_progress_callback,
+        context: *mut c_void,
+        out: *mut *mut ortlane_tuning,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_model_tune_shapes(
+        model: *const ortlane_model,
+        shapes: *const ortlane_named_shape,
+        count: usize,
+        budget_ns: i64,
+        progress: ortlane_progress_callback,
+        context: *mut c_void,
+        out: *mut *mut ortlane_tuning,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_tuning_text(tuning: *const ortlane_tuning) -> *const c_char;
+    pub fn ortlane_tuning_json(tuning: *const ortlane_tuning) -> *const c_char;
+    pub fn ortlane_tuning_free(tuning: *mut ortlane_tuning);
     pub fn ortlane_model_mark(
         model: *const ortlane_model,
         stream: *mut c_void,

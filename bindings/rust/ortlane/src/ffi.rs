@@ -37,6 +37,7 @@ owned! {
     sys::ortlane_outputs => ortlane_outputs_free,
     sys::ortlane_sequence => ortlane_sequence_free,
     sys::ortlane_slot => ortlane_slot_free,
+    sys::ortlane_tuning => ortlane_tuning_free,
     sys::ortlane_value => ortlane_value_free,
 }
 

@@ -47,6 +47,7 @@ mod shape;
 mod slot;
 mod tensor;
 mod tensor_ref;
+mod tuning;
 mod value;
 
 pub use buffer::Buffer;
@@ -76,6 +77,7 @@ pub use sequence::Sequence;
 pub use slot::{PendingSlot, Slot, SlotInput};
 pub use tensor::Tensor;
 pub use tensor_ref::TensorRef;
+pub use tuning::{TuneOptions, TuneProgress, TuningReport, TuningTrial};
 pub use value::{Kind, Value};
 
 // Shapes cross the C API as they are, where they are `int64_t`. One that is too large turns

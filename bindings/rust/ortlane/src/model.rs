@@ -20,6 +20,7 @@ use crate::run_options::RunOptions;
 use crate::sequence::Sequence;
 use crate::slot::Slot;
 use crate::tensor_ref::TensorRef;
+use crate::tuning::{TuneOptions, TuningReport};
 
 const WAIT_AT_EXIT: Duration = Duration::from_secs(10);
 
@@ -239,6 +240,27 @@ impl Model {
                     options,
                 ))
             })
+        })
+    }
+
+    /// Times the settings that matter for inputs like these, each in a process of its own. The
+    /// fastest whose answers match go in the cache, for later loads. This model takes them too, and
+    /// loses its plans, unless it is serving requests or sequences.
+    pub fn tune(&self, examples: &[Input<'_>], options: TuneOptions<'_>) -> Result<TuningReport> {
+        let raw = raw_inputs(examples)?;
+        // SAFETY: The inputs are borrowed throughout.
+        unsafe { options.search(sys::ortlane_model_tune, self.raw(), &raw) }
+    }
+
+    /// [`tune`](Self::tune), with generated values.
+    pub fn tune_shapes(
+        &self,
+        shapes: &[(&str, &[usize])],
+        options: TuneOptions<'_>,
+    ) -> Result<TuningReport> {
+        // SAFETY: The shapes are borrowed throughout.
+        with_shapes(shapes, |raw| unsafe {
+            options.search(sys::ortlane_model_tune_shapes, self.raw(), raw)
         })
     }
 

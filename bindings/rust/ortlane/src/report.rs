@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use crate::error::{Error, ErrorCode, Result};
 use crate::ffi::{self, Handle};
 use crate::histogram::Histogram;
+use crate::tuning::TuningReport;
 
 macro_rules! stats {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -174,6 +175,7 @@ pub struct Report {
     pub memory_limit: u64,
     pub weights: WeightsReport,
     pub batching: BatchingReport,
+    pub tuning: TuningReport,
     pub plans: Vec<PlanReport>,
     pub fallbacks: Vec<Fallback>,
     pub notices: Vec<String>,
@@ -194,11 +196,7 @@ impl Report {
             Handle::create(|out| call(model.as_ptr(), out)).map(|text| ffi::string(text.as_ptr()))
         };
         let json = read(sys::ortlane_model_report_json)?;
-        Self::parse(json, read(sys::ortlane_model_report_text)?).ok_or_else(|| {
-            let message =
-                "The report is of another version. Use the library that suits this crate.";
-            Error::new(ErrorCode::Unsupported, message.to_owned())
-        })
+        Self::parse(json, read(sys::ortlane_model_report_text)?).ok_or_else(other_version)
     }
 
     fn parse(json: String, text: String) -> Option<Self> {
@@ -239,6 +237,7 @@ impl Report {
                     .map(|(port, axis)| Some((port.clone(), count(axis)?)))
                     .collect::<Option<_>>()?,
             },
+            tuning: TuningReport::parse(&all["tuning"])?,
             plans: list(&all["plans"], |plan| {
                 Some(PlanReport {
                     inputs: string(&plan["inputs"])?,
@@ -262,7 +261,12 @@ impl Report {
     }
 }
 
-fn string(json: &Json) -> Option<String> {
+pub(crate) fn other_version() -> Error {
+    let message = "The report is of another version. Use the library that suits this crate.";
+    Error::new(ErrorCode::Unsupported, message.to_owned())
+}
+
+pub(crate) fn string(json: &Json) -> Option<String> {
     json.as_str().map(str::to_owned)
 }
 
@@ -270,7 +274,7 @@ fn count(json: &Json) -> Option<usize> {
     json.as_u64()?.try_into().ok()
 }
 
-fn list<T>(json: &Json, item: impl Fn(&Json) -> Option<T>) -> Option<Vec<T>> {
+pub(crate) fn list<T>(json: &Json, item: impl Fn(&Json) -> Option<T>) -> Option<Vec<T>> {
     json.as_array()?.iter().map(item).collect()
 }
 

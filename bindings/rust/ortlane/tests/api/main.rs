@@ -7,5 +7,6 @@ mod futures;
 mod loading;
 mod sequences;
 mod support;
+mod tuning;
 mod values;
 mod vectors;

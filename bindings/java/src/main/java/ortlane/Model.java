@@ -2,6 +2,7 @@ package ortlane;
 
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -202,6 +203,37 @@ public sealed class Model implements AutoCloseable permits Pipeline {
   public void warmUpShapes(Map<String, long[]> shapes, RunOptions options) {
     try (Call call = Call.waiting()) {
       warmUp(call, Function.MODEL_WARM_UP_SHAPES, Arguments.shapes(call, shapes), options);
+    }
+  }
+
+  public Tuning tune(Map<String, ? extends Input> examples) {
+    return tune(examples, Tuning.DEFAULT_BUDGET, (candidate, done, total) -> true);
+  }
+
+  /**
+   * Times the settings that matter for inputs like these, each in a process of its own. The fastest
+   * whose answers match go in the cache, for later loads. This model takes them too, and loses its
+   * plans, unless it is serving requests or sequences.
+   *
+   * @param progress called ten times a second, with the candidate as its step and the counts of
+   *     candidates. False, or an interrupt, ends the search, which keeps its best so far.
+   */
+  public Tuning tune(Map<String, ? extends Input> examples, Duration budget, Progress progress) {
+    try (Call call = Call.waiting()) {
+      Call.Array array = Arguments.inputs(call, examples);
+      return Tuning.search(call, Function.MODEL_TUNE, handle, array, budget, progress);
+    }
+  }
+
+  public Tuning tuneShapes(Map<String, long[]> shapes) {
+    return tuneShapes(shapes, Tuning.DEFAULT_BUDGET, (candidate, done, total) -> true);
+  }
+
+  /** As {@link #tune}, with generated values. An input of a fixed shape may be left out. */
+  public Tuning tuneShapes(Map<String, long[]> shapes, Duration budget, Progress progress) {
+    try (Call call = Call.waiting()) {
+      Call.Array array = Arguments.shapes(call, shapes);
+      return Tuning.search(call, Function.MODEL_TUNE_SHAPES, handle, array, budget, progress);
     }
   }
 

@@ -9,7 +9,7 @@ import java.lang.foreign.Linker;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 
-/** A {@link Progress} as a C function, for the length of one load. */
+/** A {@link Progress} as a C function, for the length of one load or search. */
 final class ProgressUpcall implements AutoCloseable {
   private static final FunctionDescriptor SIGNATURE =
       FunctionDescriptor.of(JAVA_BOOLEAN, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG);

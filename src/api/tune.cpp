@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include "api/engine.h"
+#include "api/generated.h"
+#include "api/trial_process.h"
+#include "api/tuned_load.h"
+#include "core/text.h"
+#include "tune/record.h"
+#include "tune/samples.h"
+#include "tune/search.h"
+
+namespace ortlane {
+namespace {
+
+const Recipe& recipe_to_tune(const Engine& engine) {
+  const auto& recipe = engine.recipe();
+  if (!recipe) {
+    fail(ErrorCode::unsupported, "A pipeline cannot be tuned. Tune its models, then join them.");
+  }
+  if (recipe->file.empty()) {
+    fail(ErrorCode::unsupported,
+         "A model given as bytes cannot be tuned, because they are not kept. Tune it from a file: "
+         "loads of the same bytes then use the result.");
+  }
+  if (!recipe->options.use_tuning && recipe->options.cache_limit == 0) {
+    fail(kInvalid, "Nothing would use the result of tuning, since cache_limit is 0. Raise it.");
+  }
+  return *recipe;
+}
+
+void check_same_file(const Recipe& recipe) {
+  auto now = platform::stamp(recipe.file);
+  // That time also moves when the file gains a link or new permissions.
+  if (now && recipe.stamp) now->changed_ns = recipe.stamp->changed_ns;
+  if (now && now == recipe.stamp) return;
+  fail(ErrorCode::invalid_model, "The model {} has changed since it was loaded. Load it again.",
+       quote(recipe.file.string()));
+}
+
+/// Trials make plain calls, which need the state that a sequence's step leaves out.
+Inputs with_zero_state(Inputs examples, const Signature& signature, const Options& options) {
+  Signature missing;
+  for (const Port& port : signature.inputs) {
+    const bool given = std::ranges::count(examples, port.name, &Input::name) > 0;
+    if (!given && options.state.contains(port.name)) missing.inputs.push_back(port);
+  }
+  for (const auto& [port, shape] : resolve_shapes(missing, {})) {
+    examples.emplace_back(port->name, zero_tensor(port->dtype, shape));
+  }
+  return examples;
+}
+
+std::vector<tune::Candidate> candidates_for(Engine& engine, const Options& options,
+                                            const Inputs& example) {
+  const Circuit circuit = engine.ingredients().front().circuit;
+  return tune::list_candidates({options, engine.report(), circuit.parts.back()->insides().graph,
+                                engine.signature(), example, platform::core_count()});
+}
+
+/// Returns why `engine` could not take the settings, or nothing.
+std::string apply_tuning(Engine& engine, const ModelSource& source, const Options& options,
+                         const TuningReport& tuning) try {
+  if (tuning.settings == engine.report().tuning.settings) {
+    engine.set_tuning(tuning);
+  } else if (!engine.take_over(*load_tuned(source, options, tuning))) {
+    return "it has requests in flight or open sequences";
+  }
+  return {};
+} catch (const Error& failure) {
+  return format("it could not be loaded again: {}", failure.what());
+}
+
+}  // namespace
+
+TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) const try {
+  const Recipe& recipe = recipe_to_tune(engine());
+  if (options.budget.count() <= 0) fail(kInvalid, "The budget of tuning must be above 0.");
+  const Signature& signature = engine().signature();
+  const Inputs example = with_zero_state(examples, signature, recipe.options);
+  const std::string inputs = describe_feeds(check_request(signature, device(), example, {}));
+  const auto candidates = candidates_for(engine(), recipe.options, example);
+  check_same_file(recipe);
+
+  Options tried = tune::without_incidentals(recipe.options);
+  tried.device = to_string(device());
+  auto [tuning, stopped] = tune::search({recipe.file, tried, tune::samples_like(example)},
+                                        candidates, options, run_in_process);
+  tuning.inputs = inputs;
+  // It must not pass for the finding that nothing beats the defaults.
+  if (stopped && tuning.settings.empty()) return tuning;
+
+  check_same_file(recipe);
+  const auto source = ModelSource::from_file(recipe.file, recipe.options.base_dir);
+  const bool stored = tune::Record(source, *choose_provider(tried).provider, tried).write(tuning);
+  const std::string obstacle = recipe.options.use_tuning
+                                   ? apply_tuning(engine(), source, recipe.options, tuning)
+                                   : "use_tuning is false";
+  if (!stored && !obstacle.empty()) {
+    fail(ErrorCode::unavailable,
+         "The result of tuning ({}) could not be stored. Set cache_dir to a folder that can be "
+         "written, and cache_limit above 0.",
+         printable(describe_choice(tuning)));
+  }
+  if (!stored) engine().add_notice("The tuning could not be cached, so later loads lack it.");
+  if (!obstacle.empty()) {
+    engine().add_notice(format("The tuning is for later loads, not this model: {}.", obstacle));
+  }
+  return tuning;
+} catch (const std::exception&) {
+  rethrow_as_error();
+}
+
+TuningReport Model::tune_shapes(const Shapes& shapes, const TuneOptions& options) const {
+  return with_generated(engine().signature_to_warm(shapes), shapes,
+                        [&](const Inputs& examples) { return tune(examples, options); });
+}
+
+}  // namespace ortlane

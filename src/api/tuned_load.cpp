@@ -1,0 +1,86 @@
+#include "api/tuned_load.h"
+
+#include <algorithm>
+
+#include "api/engine.h"
+#include "core/errors.h"
+#include "core/text.h"
+#include "exec/fixed_shape_stage.h"
+#include "exec/session_stage.h"
+#include "tune/record.h"
+#include "tune/settings.h"
+
+namespace ortlane {
+namespace {
+
+TuningReport cached_tuning(const ModelSource& source, const std::vector<ProviderChoice>& choices,
+                           const Options& options) {
+  const auto kind_of = [](const ProviderChoice& choice) {
+    return choice.provider->device() != nullptr ? choice.provider->device()->name() : "";
+  };
+  const bool all_alike =
+      std::ranges::count(choices, kind_of(choices.front()), kind_of) == std::ssize(choices);
+  TuningReport found;
+  if (!options.use_tuning || options.cache_limit == 0 || !all_alike) return found;
+  // The load has better words for a model that cannot be read.
+  ignore_errors([&] {
+    found = tune::Record(source, *choices.front().provider, options).read().value_or(found);
+  });
+  return found;
+}
+
+void add_fixed_session(Loaded& loaded, const ModelSource& source, ProviderChoice choice,
+                       const Options& options) {
+  Report facts;
+  auto& stage = loaded.circuit.parts.back();
+  stage = with_fixed_shapes(
+      stage, load_stage(std::move(choice.provider), source, loaded.budget, options, facts));
+  // Known sizes let more of them apply.
+  loaded.facts.rewrites = std::move(facts.rewrites);
+}
+
+Options own_copy_of(Options options, const ModelSource& source) {
+  options.progress = nullptr;
+  options.base_dir = source.base_dir();
+  for (auto& [name, value] : options.constants) value = Tensor::copy_of(value.view());
+  return options;
+}
+
+}  // namespace
+
+std::shared_ptr<Engine> load_tuned(const ModelSource& source, const Options& options,
+                                   const TuningReport& tuning, const ChooseProviders& choose) {
+  const tune::TunedOptions tuned = tune::with_settings(options, tuning.settings);
+  auto for_fixed = tuned.fixed ? choose(*tuned.fixed) : std::vector<ProviderChoice>();
+  return load_engine(source, choose(tuned.general), tuned.general, [&](std::vector<Loaded>& all) {
+    for (Loaded& loaded : all) loaded.facts.tuning = tuning;
+    for (std::size_t index = 0; index < for_fixed.size(); ++index) {
+      add_fixed_session(all.at(index), source, std::move(for_fixed[index]), *tuned.fixed);
+    }
+  });
+}
+
+Model load_tunable(const ModelSource& source, const Options& options) {
+  const auto stamp = platform::stamp(source.file());
+  auto choices = choose_providers(options);
+  TuningReport tuning = cached_tuning(source, choices, options);
+  std::shared_ptr<Engine> engine;
+  std::string refusal;
+  try {
+    if (!tuning.settings.empty()) engine = load_tuned(source, options, tuning);
+  } catch (const Error& failure) {
+    if (failure.code() == ErrorCode::cancelled) throw;
+    refusal = format("The tuned settings are not used, because they failed: {}", failure.what());
+    tuning = {};
+  }
+  if (!engine) {
+    engine = load_engine(source, std::move(choices), options, [&](std::vector<Loaded>& all) {
+      all.front().facts.tuning = tuning;
+      if (!refusal.empty()) all.front().facts.notices.push_back(refusal);
+    });
+  }
+  engine->set_recipe({source.file(), stamp, own_copy_of(options, source)});
+  return Model(std::move(engine));
+}
+
+}  // namespace ortlane

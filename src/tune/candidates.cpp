@@ -1,0 +1,178 @@
+#include "tune/candidates.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/text.h"
+
+namespace ortlane::tune {
+namespace {
+
+// Fixed dimensions take a second copy of the weights, and save only the time of small kernels.
+constexpr std::uint64_t kMostWeightsToCopy = std::uint64_t{1} << 30U;
+constexpr int kCallersForLanes = 16;
+constexpr std::int64_t kMostCallers = 256;
+
+struct Operators {
+  bool convolution = false;
+  bool attention = false;
+
+  void look_in(const onnx::Graph& graph) {
+    bool after_softmax = false;
+    for (const onnx::Node& node : graph.nodes) {
+      convolution |= node.op == "Conv" || node.op == "ConvTranspose";
+      // The optimiser may fuse what a Softmax weighs into an attention operator.
+      attention |= node.op.ends_with("Attention") || (after_softmax && node.op == "MatMul");
+      after_softmax |= node.op == "Softmax";
+      for (const onnx::Attribute& attribute : node.attributes) {
+        if (attribute.graph) look_in(*attribute.graph);
+      }
+    }
+  }
+};
+
+Operators operators_of(const onnx::ModelGraph* graph) {
+  if (graph == nullptr) return {.convolution = true, .attention = true};
+  Operators found;
+  found.look_in(graph->main);
+  for (const auto& [name, function] : graph->functions) found.look_in(function.body);
+  return found;
+}
+
+/// Other providers compile the graph in their own way.
+bool can_change_graph(const Subject& subject) {
+  return subject.graph != nullptr && subject.options.optimization != Optimization::none &&
+         (subject.report.provider == "cuda" || subject.report.provider == "cpu");
+}
+
+struct OpenDimensions {
+  Settings fixed;         ///< Those that can be, at the example's sizes.
+  bool all_fixed = true;  ///< With them, the example's shapes are the only ones.
+};
+
+OpenDimensions open_dimensions(const Subject& subject) {
+  const Options& options = subject.options;
+  // Batches and padding change the shapes on their way to the session.
+  const bool can_fix = can_change_graph(subject) && options.max_batch == 0 && options.pad.empty() &&
+                       subject.report.weights.bytes <= kMostWeightsToCopy;
+  OpenDimensions open;
+  std::map<std::string, std::set<std::int64_t>> sizes;
+  for (const Input& input : subject.example) {
+    if (input.kind() != Value::Kind::tensor) continue;
+    const Port& port = subject.signature.feed(find_feed(subject.signature, input.name()));
+    open.all_fixed &= port.shape.has_value();
+    for (std::size_t axis = 0; port.shape && axis < port.shape->size(); ++axis) {
+      const Dimension& dimension = (*port.shape)[axis];
+      if (dimension.size < 0) sizes[dimension.name].insert(input.tensor().shape().at(axis));
+    }
+  }
+  for (const auto& [name, found] : sizes) {
+    // Models reuse one name for different sizes, and an empty dimension is one that will grow.
+    if (can_fix && !name.empty() && name.find('=') == std::string::npos && found.size() == 1 &&
+        !found.contains(0) && !options.dimensions.contains(name)) {
+      open.fixed.emplace_back("dimensions", format("{}={}", name, *found.begin()));
+    } else {
+      open.all_fixed = false;
+    }
+  }
+  return open;
+}
+
+class Lister {
+ public:
+  explicit Lister(const Subject& subject)
+      : subject_(subject), options_(subject.options), open_(open_dimensions(subject)) {}
+
+  std::vector<Candidate> list() && {
+    if (!open_.fixed.empty()) add(open_.fixed);
+    if (can_change_graph(subject_) && !options_.rewrites.contains("all")) {
+      add({{"rewrites", "all=true"}});
+    }
+    if (subject_.report.provider == "cuda") add_kernels();
+    if (subject_.report.provider == "cpu" && options_.threads == 0) add_threads();
+    if (options_.buckets.empty()) add_buckets();
+    if (options_.lanes == 0) add_lanes();
+    return std::move(candidates_);
+  }
+
+ private:
+  void add(Settings settings) {
+    candidates_.push_back({std::move(settings), usual_callers(options_)});
+  }
+
+  /// With the fixed dimensions, so that other shapes keep the kernels that they had.
+  void add_provider_option(const std::string& key, std::string_view value) {
+    if (options_.provider_options.contains(key)) return;
+    add(merged(open_.fixed, {{"provider_options", format("{}={}", key, value)}}));
+  }
+
+  void add_kernels() {
+    const Operators operators = operators_of(subject_.graph);
+    if (operators.convolution) add_provider_option("prefer_nhwc", "1");
+    // Memory-efficient attention, cuDNN's, and the unfused kernels.
+    for (const char* kernel : {"2", "8", "16"}) {
+      if (operators.attention) add_provider_option("sdpa_kernel", kernel);
+    }
+    // It would cost each further shape seconds.
+    if (operators.convolution && open_.all_fixed) {
+      add_provider_option("cudnn_conv_algo_search", "EXHAUSTIVE");
+    }
+  }
+
+  /// ONNX Runtime takes one for each of the machine's cores, whatever this process may use.
+  void add_threads() {
+    std::set<int> counts{1};
+    for (const int share : {1, 2, 4}) counts.insert(std::max(1, subject_.cores / share));
+    for (const int count : counts) add({{"threads", std::to_string(count)}});
+  }
+
+  void add_buckets() {
+    std::vector<std::int64_t> present;
+    for (const BucketReport& bucket : subject_.report.batching.buckets) {
+      present.push_back(bucket.rows);
+    }
+    // The CPU pads no batch, TensorRT would build engines, and a fixed batch size is the only one.
+    if (subject_.report.provider != "cuda" || present.size() < 2) return;
+    const std::int64_t largest = options_.max_batch;
+    std::set<std::int64_t> doubling{largest};
+    for (std::int64_t rows = 1; rows < largest; rows *= 2) doubling.insert(rows);
+    std::set<std::int64_t> even = doubling;
+    for (std::int64_t step = 1; step < 16; ++step) even.insert((largest * step + 15) / 16);
+    for (const auto& sizes : std::set{doubling, even}) {
+      if (std::ranges::equal(sizes, present)) continue;
+      std::vector<std::string> words;
+      for (const std::int64_t rows : sizes) words.push_back(std::to_string(rows));
+      add({{"buckets", join(words, ",")}});
+    }
+  }
+
+  void add_lanes() {
+    const bool on_gpu = subject_.report.device != "cpu";
+    if (options_.max_batch > 0) {
+      for (const int lanes : {on_gpu ? 2 : 1, on_gpu ? 8 : 4}) {
+        add({{"lanes", std::to_string(lanes)}});
+      }
+    } else if (on_gpu) {
+      for (const char* lanes : {"2", "4", "16"}) {
+        candidates_.push_back({{{"lanes", lanes}}, {kCallersForLanes}});
+      }
+    }
+  }
+
+  const Subject& subject_;
+  const Options& options_;
+  OpenDimensions open_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+
+std::vector<int> usual_callers(const Options& options) {
+  if (options.max_batch == 0) return {1};
+  const auto rows = static_cast<int>(std::min(options.max_batch, kMostCallers));
+  return {rows / 8 + 2, rows / 2 + 3, 2 * rows + 4};
+}
+
+std::vector<Candidate> list_candidates(const Subject& subject) { return Lister(subject).list(); }
+
+}  // namespace ortlane::tune

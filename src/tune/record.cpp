@@ -1,0 +1,133 @@
+#include "tune/record.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/text.h"
+#include "device/cuda/cuda_device.h"
+#include "onnx/file_kinds.h"
+#include "ortlane/runtime.h"
+#include "platform/library.h"
+#include "platform/process.h"
+#include "platform/processor.h"
+#include "runtime/loader.h"
+#include "tune/fields.h"
+#include "tune/settings.h"
+#include "weights/sources.h"
+
+namespace ortlane::tune {
+namespace {
+
+// An entry is this number, a `Fingerprint` for each of the model's files, and the `TuningReport`.
+constexpr std::uint32_t kRecordVersion = 1;
+
+/// A file's stamp, which spares hashing it while that is unchanged, and its hash.
+using Fingerprint = std::pair<platform::FileStamp, std::string>;
+
+DataFile own_file(const ModelSource& source) {
+  return source.file().empty() ? DataFile(source.bytes()) : DataFile(source.file());
+}
+
+/// The model's own file, then those of its external data.
+std::vector<std::shared_ptr<const DataFile>> all_files(const ModelSource& source) {
+  try {
+    if (!is_ort_format(source.start(8))) return parse_model(source).files;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): ONNX Runtime may still load it
+  }
+  return {std::make_shared<DataFile>(own_file(source))};
+}
+
+/// Of the first `block_bytes` in every `stride`.
+std::string hash_of(const DataFile& file, std::uint64_t block_bytes, std::uint64_t stride) {
+  const DataFile::Reader reader(file);
+  std::string hash = std::to_string(file.size());
+  std::string block;
+  for (std::uint64_t offset = 0; offset < file.size(); offset += stride) {
+    block.resize(std::min(block_bytes, file.size() - offset));
+    reader.read(offset, block.data(), block.size());
+    hash = cache_key({{hash, block}});
+  }
+  return hash;
+}
+
+std::string whole_hash(const DataFile& file) {
+  constexpr std::uint64_t kBlockBytes = 1U << 20U;
+  return hash_of(file, kBlockBytes, kBlockBytes);
+}
+
+/// Every load pays for this, so it reads 32 KiB at most.
+std::string sampled_hash(const DataFile& file) {
+  constexpr std::uint64_t kBlockBytes = 4096;
+  constexpr std::uint64_t kBlocks = 8;
+  return hash_of(file, kBlockBytes, std::max(kBlockBytes, file.size() / kBlocks + 1));
+}
+
+bool has_fingerprint(const std::shared_ptr<const DataFile>& file, const Fingerprint& fingerprint) {
+  return (!file->path().empty() && file->stamp() == fingerprint.first) ||
+         whole_hash(*file) == fingerprint.second;
+}
+
+std::size_t cudnn_version() {
+  const auto library = platform::Library::loaded("libcudnn.so.9");
+  auto* version = library ? library->function<std::size_t()>("cudnnGetVersion") : nullptr;
+  return version != nullptr ? version() : 0;
+}
+
+std::string describe_machine(const Provider& provider) {
+  Report facts;
+  provider.describe(facts);
+  const std::string software =
+      format("{} {} {}", version(), runtime_info().version, facts.provider);
+  const Device* device = provider.device();
+  if (device == nullptr) {
+    return format("{} {} {}", software, platform::core_count(), platform::processor_kind());
+  }
+  if (!runtime_info().has_cuda) return format("{} {}", software, device->name());
+  return format("{} {} {} {}", software, device->name(), cuda::driver_version(), cudnn_version());
+}
+
+/// Those that a setting's worth depends on. They include all that the user has set of what tuning
+/// sets, so an entry never overrides one.
+Options options_that_matter(const Options& options) {
+  Options kept = without_incidentals(options);
+  const Options usual;
+  const auto reset = [&](auto... fields) { ((kept.*fields = usual.*fields), ...); };
+  reset(&Options::device, &Options::provider, &Options::base_dir, &Options::map_weights,
+        &Options::direct_storage, &Options::cache_dir, &Options::cache_limit);
+  if (kept.graphs != Graphs::off) reset(&Options::graphs);
+  return kept;
+}
+
+}  // namespace
+
+Record::Record(const ModelSource& source, const Provider& provider, const Options& options)
+    : source_(source),
+      cache_(options),
+      key_(cache_key({{"tuning", sampled_hash(own_file(source)), describe_machine(provider),
+                       pack(options_that_matter(options))}})) {}
+
+std::optional<TuningReport> Record::read() const try {
+  const auto entry = cache_.find(key_);
+  if (!entry) return std::nullopt;
+  const std::string bytes = platform::read_file(entry->file.own_path());
+  Unpacker content(std::string_view(bytes).substr(entry->offset));
+  if (content.next<std::uint32_t>() != kRecordVersion) return std::nullopt;
+  const auto fingerprints = content.next<std::vector<Fingerprint>>();
+  if (!std::ranges::equal(all_files(source_), fingerprints, has_fingerprint)) return std::nullopt;
+  return content.next<TuningReport>();
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
+bool Record::write(const TuningReport& report) const {
+  std::vector<Fingerprint> fingerprints;
+  for (const auto& file : all_files(source_)) {
+    fingerprints.emplace_back(file->stamp(), whole_hash(*file));
+  }
+  const auto content = platform::File::in_memory();
+  std::ofstream writing(content.own_path(), std::ios::binary);
+  writing << pack(kRecordVersion, fingerprints, report) << std::flush;
+  return writing && cache_.store(key_, content);
+}
+
+}  // namespace ortlane::tune

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "tune/candidates.h"
+#include "tune/trial.h"
+
+namespace ortlane::tune {
+
+/// Runs a trial, and asks `go_on` ten times a second. Empty if that has ended it.
+using RunTrial =
+    std::function<std::optional<Outcome>(const Trial&, const std::function<bool()>& go_on)>;
+
+struct Findings {
+  TuningReport report;   ///< Without `inputs`.
+  bool stopped = false;  ///< By the progress callback.
+};
+
+/// Times the defaults, then lets each candidate challenge the best settings so far. Throws if the
+/// defaults themselves fail. `trial` has the model, its options and the samples.
+Findings search(Trial trial, std::span<const Candidate> candidates, const TuneOptions& options,
+                const RunTrial& run, const std::function<Clock::time_point()>& now = &Clock::now);
+
+}  // namespace ortlane::tune

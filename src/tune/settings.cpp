@@ -1,0 +1,49 @@
+#include "tune/settings.h"
+
+#include <algorithm>
+
+namespace ortlane::tune {
+namespace {
+
+/// The option, and for a map its key.
+std::string subject_of(const Settings::value_type& setting) {
+  const auto& [name, text] = setting;
+  return name + ' ' + text.substr(0, text.find('=') + 1);
+}
+
+}  // namespace
+
+Settings merged(Settings base, const Settings& more) {
+  for (const auto& setting : more) {
+    const auto same = std::ranges::find(base, subject_of(setting), subject_of);
+    if (same == base.end()) {
+      base.push_back(setting);
+    } else {
+      *same = setting;
+    }
+  }
+  return base;
+}
+
+TunedOptions with_settings(const Options& options, const Settings& settings) {
+  TunedOptions tuned{options};
+  if (std::ranges::count(settings, "dimensions", &Settings::value_type::first) > 0) {
+    tuned.fixed = options;
+  }
+  for (const auto& [name, text] : settings) {
+    if (tuned.fixed) tuned.fixed->set(name, text);
+    const bool only_fixed = tuned.fixed && (name == "dimensions" || name == "provider_options");
+    if (!only_fixed) tuned.general.set(name, text);
+  }
+  return tuned;
+}
+
+Options without_incidentals(Options options) {
+  const Options usual;
+  const auto reset = [&](auto... fields) { ((options.*fields = usual.*fields), ...); };
+  reset(&Options::max_queue, &Options::when_full, &Options::progress, &Options::use_tuning,
+        &Options::verify, &Options::trace);
+  return options;
+}
+
+}  // namespace ortlane::tune

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "core/tuning_report.h"
+#include "ortlane/options.h"
+
+namespace ortlane::tune {
+
+using Settings = TunedSettings;
+
+/// `base` and `more`, which replaces what both set.
+Settings merged(Settings base, const Settings& more);
+
+/// A model's options once it is tuned.
+struct TunedOptions {
+  Options general;
+  /// For a second session, which serves only the shapes that fit its fixed dimensions. The
+  /// provider's options were timed on those shapes, so with it they apply to it alone.
+  std::optional<Options> fixed{};
+};
+
+TunedOptions with_settings(const Options& options, const Settings& settings);
+
+/// Without what shapes one program's use of a model and not its speed, such as its trace.
+Options without_incidentals(Options options);
+
+}  // namespace ortlane::tune

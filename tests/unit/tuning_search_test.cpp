@@ -1,0 +1,185 @@
+#include <gtest/gtest.h>
+
+#include "core/compare.h"
+#include "support/fixture.h"
+#include "tune/search.h"
+
+namespace ortlane::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using tune::Settings;
+using Names = std::vector<std::string>;
+
+/// A model that takes `x` [2,3,8], in whose place the tests put what they need.
+struct Listing {
+  Options options;
+  Report report;
+  onnx::ModelGraph graph;
+  std::vector<Dimension> declared{{-1, "n"}, {3, ""}, {-1, "width"}};
+
+  Listing(const std::string& provider, const Names& operators) {
+    report.provider = provider;
+    report.device = provider == "cpu" ? "cpu" : "cuda:0";
+    for (const auto& op : operators) graph.main.nodes.emplace_back().op = op;
+  }
+
+  Names candidates() const {
+    Signature signature;
+    Port& x = signature.inputs.emplace_back();
+    x.name = "x";
+    x.shape = declared;
+    Names names;
+    for (const auto& candidate : tune::list_candidates(
+             {options, report, &graph, signature, {{"x", floats({2, 3, 8})}}, 8})) {
+      names.push_back(describe_settings(candidate.settings));
+    }
+    return names;
+  }
+};
+
+TEST(TuningCandidates, FollowTheModelAndTheDevice) {
+  const std::string fixed = "dimensions=n=2, dimensions=width=8";
+  EXPECT_EQ(Listing("cpu", {"Conv"}).candidates(), (Names{fixed, "rewrites=all=true", "threads=1",
+                                                          "threads=2", "threads=4", "threads=8"}));
+  EXPECT_EQ(Listing("cuda", {"MatMul", "Conv", "Softmax"}).candidates(),
+            (Names{fixed, "rewrites=all=true", fixed + ", provider_options=prefer_nhwc=1",
+                   fixed + ", provider_options=cudnn_conv_algo_search=EXHAUSTIVE", "lanes=2",
+                   "lanes=4", "lanes=16"}));
+  const Names attention = Listing("cuda", {"Softmax", "MatMul"}).candidates();
+  EXPECT_EQ(attention.at(2), fixed + ", provider_options=sdpa_kernel=2");
+}
+
+TEST(TuningCandidates, LeaveWhatTheUserHasSet) {
+  Listing listing("cuda", {"Conv", "com.microsoft.Attention"});
+  listing.options = {.provider_options = {{"prefer_nhwc", "0"},
+                                          {"sdpa_kernel", "1"},
+                                          {"cudnn_conv_algo_search", "DEFAULT"}},
+                     .lanes = 3,
+                     .dimensions = {{"n", 2}, {"width", 8}},
+                     .rewrites = {{"all", false}}};
+  EXPECT_EQ(listing.candidates(), Names());
+}
+
+TEST(TuningCandidates, FixNoDimensionThatHasTwoSizesOrIsBatched) {
+  Listing listing("cuda", {"Conv"});
+  listing.options = {.lanes = 1, .rewrites = {{"all", true}}};
+  listing.declared[0].name = "width";
+  EXPECT_EQ(listing.candidates(), Names{"provider_options=prefer_nhwc=1"});
+
+  listing.declared[0].name = "n";
+  listing.options.max_batch = 8;
+  listing.report.batching.buckets = {{1}, {2}, {4}, {6}, {8}};
+  EXPECT_EQ(listing.candidates(), (Names{"provider_options=prefer_nhwc=1",
+                                         "buckets=1,2,3,4,5,6,7,8", "buckets=1,2,4,8"}));
+}
+
+TEST(TunedOptions, KeepTheKernelsOfOtherShapes) {
+  const auto [general, fixed] = tune::with_settings(
+      {}, {{"dimensions", "n=2"}, {"provider_options", "prefer_nhwc=1"}, {"lanes", "2"}});
+  EXPECT_TRUE(general.dimensions.empty() && general.provider_options.empty());
+  EXPECT_EQ(general.lanes, 2);
+  EXPECT_EQ(fixed.value().dimensions.at("n"), 2);
+  EXPECT_EQ(fixed.value().provider_options.at("prefer_nhwc"), "1");
+}
+
+TEST(TuningMessages, CarryEveryOption) {
+  Options options;
+  EXPECT_EQ(std::tuple_size_v<decltype(tune::Fields<Options>::of(options))>, option_list().size());
+  options = {.batch_axis = {{"x", std::nullopt}, {"y", 1}},
+             .preprocess = {{"x", Image{.mean = {0.5}}}},
+             .constants = {{"k", floats({2})}}};
+  const auto back = tune::Unpacker(tune::pack(options)).next<Options>();
+  EXPECT_EQ(back.batch_axis, options.batch_axis);
+  EXPECT_EQ(back.preprocess.at("x").settings, options.preprocess.at("x").settings);
+  EXPECT_TRUE(same(back.constants.at("k"), options.constants.at("k")));
+}
+
+TEST(TuningMessages, CarryEveryKindOfValue) {
+  const Tensor words = tensor_of<std::string>({"a", std::string("\0\xff", 2)});
+  const Value value =
+      Value::sequence({Value::map(words, floats({2})), Value::map(words, floats({2}))});
+  const std::string bytes = tune::pack(value);
+  EXPECT_EQ(relative_error(tune::Unpacker(bytes).next<Value>(), value), 0);
+  EXPECT_TRUE(fails(ErrorCode::runtime, {"cut short"}, [&] {
+    tune::Unpacker(std::string_view(bytes).substr(0, bytes.size() - 1)).next<Value>();
+  }));
+}
+
+/// Trials that take a second each on a clock of their own. Their times come from `seconds`.
+class TuningSearch : public ::testing::Test {
+ protected:
+  tune::Findings search(const std::vector<Settings>& all, const TuneOptions& options = {}) {
+    std::vector<tune::Candidate> candidates;
+    for (const Settings& settings : all) candidates.push_back({settings, {1}});
+    return tune::search(
+        {}, candidates, options,
+        [&](const tune::Trial& trial, const auto& go_on) { return run(trial, go_on); },
+        [&] { return now; });
+  }
+
+  std::optional<tune::Outcome> run(const tune::Trial& trial, const std::function<bool()>& go_on) {
+    const std::string challenger = describe_settings(trial.challenger.value_or(Settings()));
+    do {
+      now += 1s;
+      if (!go_on()) return std::nullopt;
+    } while (challenger == "hangs=1");
+    ++runs[challenger];
+    tune::Outcome outcome;
+    for (int round = 0; round < 15; ++round) {
+      outcome.incumbent.push_back(seconds(describe_settings(trial.incumbent), round));
+      if (trial.challenger) outcome.challenger.push_back(seconds(challenger, round));
+    }
+    return outcome;
+  }
+
+  std::function<double(const std::string&, int round)> seconds = [](auto, int) { return 1.0; };
+  std::map<std::string, int> runs;
+  Clock::time_point now;
+};
+
+TEST_F(TuningSearch, WinnersBuildOnEachOtherAndReplaceTheirLike) {
+  const std::map<std::string, double> times{
+      {"defaults", 8}, {"a=1", 4}, {"a=1, b=1", 5}, {"a=1, c=1", 2}, {"a=2, c=1", 1}};
+  seconds = [&](const std::string& settings, int) { return times.at(settings); };
+  const auto report = search({{{"a", "1"}}, {{"b", "1"}}, {{"c", "1"}}, {{"a", "2"}}}).report;
+  EXPECT_EQ(describe_settings(report.settings), "a=2, c=1");
+  EXPECT_EQ(report.speedup, 8);
+  EXPECT_EQ(report.trials.at(2).seconds, 5);
+}
+
+TEST_F(TuningSearch, NoiseDoesNotWin) {
+  seconds = [&](const std::string& settings, int round) {
+    if (settings == "slight=1") return 0.99;
+    if (settings == "unsteady=1") return round % 3 == 0 ? 1.5 : 0.5;
+    return settings == "lucky=1" && runs[settings] == 1 ? 0.5 : 1.0;
+  };
+  const auto report = search({{{"slight", "1"}}, {{"unsteady", "1"}}, {{"lucky", "1"}}}).report;
+  EXPECT_EQ(report.settings, Settings());
+  EXPECT_EQ(report.speedup, 1);
+  EXPECT_EQ(runs["lucky=1"], 2);
+}
+
+TEST_F(TuningSearch, AHangCostsPartOfTheBudgetWhichIsKept) {
+  const Settings hangs{{"hangs", "1"}};
+  const auto report = search({hangs, {{"a", "1"}}, hangs, {{"b", "1"}}}, {.budget = 9s}).report;
+  EXPECT_EQ(report.trials.at(1).failure, "It hung, and was killed after 4.0 s.");
+  EXPECT_EQ(report.trials.at(2).failure, "");
+  EXPECT_EQ(report.trials.at(3).failure, "The budget ran out.");
+  EXPECT_EQ(report.trials.at(4).failure, "The budget ran out.");
+  EXPECT_EQ(now.time_since_epoch(), 9s);
+  EXPECT_TRUE(fails(ErrorCode::timeout, {"more time"}, [&] { search({}, {.budget = 1s}); }));
+}
+
+TEST_F(TuningSearch, TheCallbackEndsItWithItsBestSoFar) {
+  seconds = [](const std::string& settings, int) { return settings == "defaults" ? 2.0 : 1.0; };
+  const auto [report, stopped] =
+      search({{{"a", "1"}}, {{"b", "1"}}, {{"c", "1"}}},
+             {.progress = [](const TuneProgress& at) { return at.done < 2 && at.total == 4; }});
+  EXPECT_TRUE(stopped);
+  EXPECT_EQ(describe_settings(report.settings), "a=1");
+  EXPECT_EQ(runs.size(), 2U);
+}
+
+}  // namespace
+}  // namespace ortlane::testing
