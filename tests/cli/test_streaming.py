@@ -1,6 +1,7 @@
 """`ortlane run --max-batch` on more rows than a batch. bench/stream_memory.py has the memory."""
 
 import contextlib
+import functools
 import os
 import pty
 import signal
@@ -109,7 +110,9 @@ def test_an_interrupted_run_shows_its_progress_and_leaves_no_output(ortlane, num
     np.lib.format.open_memmap("x.npy", "w+", np.uint8, (65 << 20, 1024))
     terminal, its_end = pty.openpty()
     words = [ortlane.path, "run", model, "-i", "x.npy", *BATCHES, "-o", "out.npz"]
-    with subprocess.Popen(words, env=ortlane.env, stderr=its_end) as run:
+    # A shell's background job starts with SIGINT ignored, and the command would keep it so.
+    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, env=ortlane.env, stderr=its_end, preexec_fn=heeding) as run:
         os.close(its_end)
         try:
             shown = b""
