@@ -32,7 +32,7 @@ void Unpacker::get(Tensor& tensor) {
   if (dtype == DType::string) {
     for (std::string& text : tensor.values<std::string>()) get(text);
   } else if (tensor.size() > 0) {
-    std::memcpy(tensor.data(), take(tensor.size_bytes()).data(), tensor.size_bytes());
+    take(tensor.size_bytes()).copy(static_cast<char*>(tensor.data()), tensor.size_bytes());
   }
 }
 

@@ -3,7 +3,6 @@
 // Values as bytes, for trials' processes and for the cache. Whoever keeps them adds a version.
 
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -88,7 +87,7 @@ class Unpacker {
  private:
   template <Flat T>
   void get(T& value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   }
   template <HasFields T>
   void get(T& value) {

@@ -259,6 +259,11 @@ TEST_P(Tuned, AModelWithAnOpenSequenceKeepsItsSessions) {
   EXPECT_FALSE(running->take_over(*engine("accumulate", {}, options)));
   sequence.close();
   EXPECT_TRUE(running->take_over(*engine("accumulate", {}, options)));
+  const Tensor x = floats({1, 8});
+  const Outputs wanted = open("accumulate").plain({{"x", x}, {"s", x}});
+  const Sequence later = Model(running).sequence();
+  later.run({{"x", x}});
+  EXPECT_TRUE(same(later.run({{"x", x}})["y"], wanted["y"]));
 }
 
 }  // namespace
