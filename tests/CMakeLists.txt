@@ -26,6 +26,7 @@ target_include_directories(ortlane_tests PRIVATE .)
 target_link_libraries(ortlane_tests PRIVATE ortlane_io ortlane_tools ortlane_deps::gtest ortlane_deps::json)
 # Tests spend their time in the library, and compile three times faster this way.
 target_compile_options(ortlane_tests PRIVATE -O0)
+ortlane_unite(ortlane_tests)
 add_dependencies(ortlane_tests test_models test_vectors triple_op)
 
 add_executable(scenarios process/scenarios.cpp)

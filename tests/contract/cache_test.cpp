@@ -11,8 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr DType kFloat = DType::float32;
-
 /// y = x - a + b, where the optimiser folds -a into a new tensor and leaves b alone.
 class Caching : public Contract {
  protected:

@@ -6,9 +6,6 @@
 namespace ortlane::testing {
 namespace {
 
-constexpr DType kFloat = DType::float32;
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 /// As a voice detector that has a network for each sampling rate: y = x @ w, with one of two w.
 std::string two_rates() {
   const auto branch = [](const std::string& name) {

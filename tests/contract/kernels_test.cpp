@@ -13,9 +13,6 @@
 namespace ortlane::testing {
 namespace {
 
-constexpr DType kFloat = DType::float32;
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 Port port_of(DType dtype, const Shape& shape) {
   std::vector<Dimension> dimensions;
   for (const auto size : shape) dimensions.push_back({size, size < 0 ? "open" : ""});

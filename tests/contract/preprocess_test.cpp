@@ -7,8 +7,6 @@
 namespace ortlane::testing {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
-
 const Image kImagenet{{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
 
 /// y = op(float(x)).

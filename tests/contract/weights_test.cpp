@@ -13,7 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr DType kFloat = DType::float32;
 constexpr std::int64_t kLength = 1000;
 
 /// y = x + w, with these fields for the elements of w.

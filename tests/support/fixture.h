@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/samples.h"
+#include "core/text.h"
 #include "ortlane/ortlane.hpp"
 #include "runtime/rivals.h"
 #include "support/sim_provider.h"
@@ -14,6 +15,8 @@
 namespace ortlane::testing {
 
 using ::testing::AssertionResult;
+
+inline constexpr DType kFloat = DType::float32;
 
 enum class Target { host, simulated, cuda };
 

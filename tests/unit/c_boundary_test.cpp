@@ -11,7 +11,6 @@
 namespace ortlane::testing {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 using Settings = std::map<std::string, std::string>;
 
 Owned<ortlane_options> on_cpu(const Settings& settings = {}) {

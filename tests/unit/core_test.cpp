@@ -11,7 +11,6 @@ namespace ortlane::testing {
 namespace {
 
 using namespace std::chrono_literals;
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 
 TEST(Tensors, BadShapesAndTypesAreRefused) {
   const std::vector<float> six(6);

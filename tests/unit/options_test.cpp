@@ -4,7 +4,6 @@ namespace ortlane::testing {
 namespace {
 
 using namespace std::chrono_literals;
-constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 
 Options with(std::string_view name, std::string_view text) {
   Options options;

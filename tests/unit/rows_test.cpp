@@ -160,7 +160,6 @@ TEST(Rows, StatedAxesAreFollowedAndChecked) {
   EXPECT_TRUE(fails(kUnsupported, {R"("y" has its rows on axis 0)"},
                     [&] { with("other/plain", {{"y", std::nullopt}}).layout(); }));
   EXPECT_TRUE(fails(kUnsupported, {"LSTM"}, [&] { with("accepted/lstm", {{"x", 0}}).layout(); }));
-  constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
   EXPECT_TRUE(fails(kInvalid, {R"("z")", R"("x", "y")"},
                     [&] { with("other/plain", {{"z", 0}}).layout(); }));
   for (const int axis : {-1, 2}) {
