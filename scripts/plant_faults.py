@@ -87,6 +87,7 @@ def first_failure(build: Path) -> str | None:
     subprocess.run(building, check=True, stdout=subprocess.DEVNULL)
     tests = [str(build / "bin/ortlane_tests"), "--gtest_filter=*/simulated", "--gtest_fail_fast"]
     done = subprocess.run(tests, capture_output=True, text=True, errors="replace")
+    (build / "tests.log").write_text(done.stdout + done.stderr)
     return None if done.returncode == 0 else re.findall(r"\[ RUN +\] (\S+)", done.stdout)[-1]
 
 
@@ -96,7 +97,7 @@ def main(copy: Path, arguments: list[str]) -> int:
     settings = ["-GNinja", "-DORTLANE_BUILD_TESTS=ON", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]
     subprocess.run(["cmake", "-S", str(copy), "-B", str(build), *settings, *arguments], check=True)
     if failure := first_failure(build):
-        sys.exit(f"{failure} fails without any fault.")
+        sys.exit(f"{failure} fails without any fault. See {build}/tests.log.")
     missed = 0
     for fault in FAULTS:
         text = (ROOT / fault.file).read_text()
