@@ -88,7 +88,11 @@ def first_failure(build: Path) -> str | None:
     tests = [str(build / "bin/ortlane_tests"), "--gtest_filter=*/simulated", "--gtest_fail_fast"]
     done = subprocess.run(tests, capture_output=True, text=True, errors="replace")
     (build / "tests.log").write_text(done.stdout + done.stderr)
-    return None if done.returncode == 0 else re.findall(r"\[ RUN +\] (\S+)", done.stdout)[-1]
+    if done.returncode == 0:
+        return None
+    # A crash leaves no verdict.
+    failed = re.findall(r"\[ +FAILED +\] ([\w./]+)", done.stdout)[:1]
+    return str((failed or re.findall(r"\[ RUN +\] (\S+)", done.stdout))[-1])
 
 
 def main(copy: Path, arguments: list[str]) -> int:

@@ -5,15 +5,12 @@
 #include "platform/files.h"
 #include "runtime/loader.h"
 #include "support/fixture.h"
+#include "support/model_writer.h"
 
 namespace ortlane::testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-void write_file(const fs::path& file, const std::string& content) {
-  std::ofstream(file, std::ios::binary) << content;
-}
 
 TEST_P(Contract, WrongInputsAreNamed) {
   const Subject subject = open("two_outputs");
