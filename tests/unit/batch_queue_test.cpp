@@ -22,8 +22,8 @@ struct Queue : BatchQueue<int, int> {
 
 constexpr Queue::Time kStart{1h};
 
-void join(Queue& queue, const std::string& key, int caller, std::int64_t rows, Queue::Time now,
-          std::optional<Queue::Time> deadline = {}) {
+void add_call(Queue& queue, const std::string& key, int caller, std::int64_t rows, Queue::Time now,
+              std::optional<Queue::Time> deadline = {}) {
   queue.join(key, {.caller = caller, .rows = rows}, now, deadline, queue.capacity,
              [] { return 0; });
 }
@@ -32,8 +32,8 @@ TEST(BatchQueue, ARequestGoesAtOnceOnlyIfALaneIsIdleAndNobodyWaits) {
   Queue queue(8, 0s, 1);
   EXPECT_TRUE(queue.take_lane_for(1));
   EXPECT_FALSE(queue.take_lane_for(1));
-  join(queue, "a", 1, 1, kStart);
-  join(queue, "a", 2, 3, kStart);
+  add_call(queue, "a", 1, 1, kStart);
+  add_call(queue, "a", 2, 3, kStart);
   EXPECT_FALSE(queue.has_work());
   queue.release_lane();
   EXPECT_FALSE(queue.take_lane_for(1));
@@ -43,26 +43,26 @@ TEST(BatchQueue, ARequestGoesAtOnceOnlyIfALaneIsIdleAndNobodyWaits) {
 TEST(BatchQueue, MaxDelayHoldsABatchUntilItIsDueOrFull) {
   Queue queue(4, 5ms, 2);
   EXPECT_FALSE(queue.take_lane_for(3));
-  join(queue, "a", 1, 1, kStart);
-  join(queue, "a", 2, 1, kStart + 4ms);
+  add_call(queue, "a", 1, 1, kStart);
+  add_call(queue, "a", 2, 1, kStart + 4ms);
   EXPECT_EQ(queue.next_due(), kStart + 5ms);
   EXPECT_FALSE(queue.start(kStart + 5ms - 1ns));
-  join(queue, "b", 3, 4, kStart + 4ms);
+  add_call(queue, "b", 3, 4, kStart + 4ms);
   EXPECT_EQ(queue.start(kStart + 4ms).value().key, "b");
   EXPECT_EQ(queue.start(kStart + 5ms).value().members.size(), 2U);
 }
 
 TEST(BatchQueue, MaxDelayDoesNotUseUpATimeout) {
   Queue queue(4, 1s, 1);
-  join(queue, "a", 1, 1, kStart, kStart + 10ms);
+  add_call(queue, "a", 1, 1, kStart, kStart + 10ms);
   EXPECT_LT(queue.next_due(), kStart + 10ms);
 }
 
 TEST(BatchQueue, ARareShapeIsNotOvertakenByAStreamOfOthers) {
   Queue queue(4, 0s, 1);
-  join(queue, "common", 0, 1, kStart);
-  join(queue, "rare", 1, 1, kStart);
-  for (int caller = 2; caller < 100; ++caller) join(queue, "common", caller, 1, kStart);
+  add_call(queue, "common", 0, 1, kStart);
+  add_call(queue, "rare", 1, 1, kStart);
+  for (int caller = 2; caller < 100; ++caller) add_call(queue, "common", caller, 1, kStart);
   EXPECT_EQ(queue.start(kStart).value().key, "common");
   EXPECT_EQ(queue.start(kStart).value().key, "rare");
 }
@@ -102,7 +102,7 @@ class Traffic {
 
   void arrive(int caller) {
     waiting_[caller] = {std::string(1, static_cast<char>('a' + pick(3))), now_};
-    join(queue_, waiting_[caller].key, caller, 1 + pick(max_rows_), now_);
+    add_call(queue_, waiting_[caller].key, caller, 1 + pick(max_rows_), now_);
   }
 
   void withdraw(int caller) {

@@ -11,9 +11,9 @@
 namespace ortlane::testing {
 namespace {
 
-using Settings = std::map<std::string, std::string>;
+using TextSettings = std::map<std::string, std::string>;
 
-Owned<ortlane_options> on_cpu(const Settings& settings = {}) {
+Owned<ortlane_options> on_cpu(const TextSettings& settings = {}) {
   auto options = make<ortlane_options>(ortlane_options_new);
   check(ortlane_options_set(options.get(), "device", "cpu"));
   for (const auto& [name, text] : settings) {
@@ -22,7 +22,7 @@ Owned<ortlane_options> on_cpu(const Settings& settings = {}) {
   return options;
 }
 
-Owned<ortlane_model> c_load(const std::string& name, const Settings& settings = {}) {
+Owned<ortlane_model> c_load(const std::string& name, const TextSettings& settings = {}) {
   return make<ortlane_model>(ortlane_model_load, model_file(name).c_str(), on_cpu(settings).get());
 }
 
@@ -38,7 +38,7 @@ TEST(CApi, PathsAreUtf8ForTheModelItsDataAndTheCache) {
   std::filesystem::create_directory(folder);
   std::filesystem::copy(model_file("external"), folder / "모델 🚀.onnx");
   std::filesystem::copy(model_file("external.data"), folder);
-  const Settings settings{{"cache_dir", folder / "缓存 🗄"}, {"base_dir", folder}};
+  const TextSettings settings{{"cache_dir", folder / "缓存 🗄"}, {"base_dir", folder}};
   const std::string bytes = platform::read_file(model_file("external"));
 
   const Tensor x = floats({2, 64});
