@@ -148,7 +148,9 @@ CheckResult check_watched(const CheckArguments& arguments) {
   const auto load = [&](const Options& options) {
     return load_with_flags({arguments.model}, options);
   };
-  const CheckSubject subject{arguments.model, arguments.options, load(arguments.options), load};
+  Options options = arguments.options;
+  options.verify = 0;  // It would put right the very answers that are looked for.
+  const CheckSubject subject{arguments.model, options, load(options), load};
   std::vector<InputFile> files;
   for (const auto& text : arguments.inputs) files.push_back(parse_input_file(subject.model, text));
   std::vector<std::string> notes;

@@ -1,5 +1,6 @@
 #include "loading.h"
 
+#include <algorithm>
 #include <set>
 
 #include "commands.h"
@@ -56,17 +57,39 @@ class Dealer {
   std::set<std::string> dealt_;
 };
 
+/// A model's engines must cover what the pipeline will give it.
+void add_ranges(const Model& model, const Options& whole, Options& own) {
+  own.max_batch = whole.max_batch;
+  own.buckets = whole.buckets;
+  own.assume_independent_rows = whole.assume_independent_rows;
+  own.ranges.clear();
+  for (const Port& port : model.inputs()) {
+    for (std::size_t axis = 0; port.shape && axis < port.shape->size(); ++axis) {
+      for (const std::string& name :
+           {(*port.shape)[axis].name, format("{}[{}]", port.name, axis)}) {
+        if (whole.ranges.contains(name)) own.ranges[name] = whole.ranges.at(name);
+        if (!whole.pad.contains(name)) continue;
+        const auto [least, most] = std::ranges::minmax(whole.pad.at(name));
+        own.ranges.try_emplace(name, DimensionRange{least, most, most});
+      }
+    }
+  }
+}
+
 Model load_chain(const std::vector<std::filesystem::path>& files, const Options& options) {
   Dealer constants("--constants", options.constants);
   Dealer preprocess("--preprocess", options.preprocess);
   std::vector<Model> models;
   for (const auto& file : files) {
     Options own = loading_options(options);
-    Model model = load_watched(file, own);
+    const Options quick = as_published(own);
+    const bool builds_engines = quick.provider != own.provider;
+    Model model = load_watched(file, builds_engines ? quick : own);
+    if (builds_engines) add_ranges(model, options, own);
     own.constants = constants.deal(model, models.size());
     own.preprocess = preprocess.deal(model, models.size());
     // Only a load tells the inputs of every kind of file, and these options act at load.
-    if (!own.constants.empty() || !own.preprocess.empty()) {
+    if (builds_engines || !own.constants.empty() || !own.preprocess.empty()) {
       model.close();
       model = load_watched(file, own);
     }

@@ -92,6 +92,11 @@ class StreamedOutputs final : public OutputSink {
 std::optional<RowStream> plan_stream(const Model& model, const RunArguments& arguments,
                                      GivenTensors& given, std::vector<std::string>& notes) {
   const BatchingReport batching = model.report().batching;
+  for (const Port& port : model.overridable_initializers()) {
+    const auto axis = arguments.options.batch_axis.find(port.name);
+    const bool has_rows = axis != arguments.options.batch_axis.end() && axis->second;
+    if (has_rows && given.contains(port.name)) return std::nullopt;
+  }
   std::vector<const Port*> with_rows;
   std::optional<std::int64_t> rows;
   bool agreed = true;

@@ -1,10 +1,12 @@
 #include <algorithm>
 
+#include "api/check_options.h"
 #include "api/engine.h"
 #include "api/generated.h"
 #include "api/trial_process.h"
 #include "api/tuned_load.h"
 #include "core/text.h"
+#include "runtime/provider_kind.h"
 #include "tune/record.h"
 #include "tune/samples.h"
 #include "tune/search.h"
@@ -82,7 +84,9 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   check_same_file(recipe);
 
   Options tried = tune::without_incidentals(recipe.options);
-  tried.device = to_string(device());
+  // Another provider takes host tensors, wherever it computes.
+  tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
+                                                             : to_string(device());
   auto [tuning, stopped] = tune::search({recipe.file, tried, tune::samples_like(example)},
                                         candidates, options, run_in_process);
   tuning.inputs = inputs;

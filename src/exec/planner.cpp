@@ -72,7 +72,7 @@ void Planner::fall_back(const std::string& subject, const std::string& reason) {
          "run it eagerly.",
          subject == "model" ? "this model" : printable(subject), reason);
   }
-  if (fallbacks_.note(subject, reason)) {
+  if (fallbacks_.note(subject, reason) && mode_ != Graphs::off) {
     write_log(LogLevel::info, "Running eagerly: {}: {}.", subject, reason);
   }
 }

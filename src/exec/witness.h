@@ -15,6 +15,7 @@ struct Witness {
   };
 
   std::vector<Plan> plans;
+  bool shared_a_batch = false;
 };
 
 }  // namespace ortlane

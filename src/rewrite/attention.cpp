@@ -65,7 +65,9 @@ bool belong_together(const std::array<Heads, 3>& parts) {
 /// A mask may broadcast the scores to a larger shape, which the operator cannot. `result` is
 /// [batch, sequence, head, element].
 bool is_unbroadcast(const Dims& result, const Heads& heads) {
-  const auto allows = [](Dim got, Dim wanted) { return !got.is_known() || got == wanted; };
+  const auto allows = [](Dim got, Dim wanted) {
+    return got == wanted || (!got.is_known() && wanted != Dim{1});
+  };
   return result.size() == 4 && allows(result[0], heads.batch) && allows(result[1], heads.length) &&
          allows(result[2], {heads.count});
 }

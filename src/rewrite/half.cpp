@@ -69,6 +69,14 @@ class HalfConverter {
     return std::ranges::any_of(operands, is_float) && std::ranges::all_of(operands, suits);
   }
 
+  bool reaches_softmax(const std::string& value) const {
+    return std::ranges::any_of(graph_.readers(value), [&](const Node* reader) {
+      return reader->is("Softmax") ||
+             (reader->is("Reshape Flatten Transpose Squeeze Unsqueeze Identity Max") &&
+              reaches_softmax(reader->output()));
+    });
+  }
+
   bool suits_follower(const Node& node, const Operands& operands) {
     const auto is_half = [&](std::size_t index) { return born_half_.contains(node.input(index)); };
     const auto leads_on = [&](const auto& name) { return before_products_.contains(name); };
@@ -76,8 +84,7 @@ class HalfConverter {
       return false;
     }
     // What is added to scores may be a mask that the caller fills with the lowest float.
-    const bool masks = std::ranges::any_of(
-        graph_.readers(node.output()), [](const Node* reader) { return reader->is("Softmax"); });
+    const bool masks = reaches_softmax(node.output());
     return std::ranges::all_of(operands, [&](std::size_t index) {
       const std::string& name = node.input(index);
       return is_half(index) || (fits_.of(name) == Fit::good && (!masks || graph_[name].constant));

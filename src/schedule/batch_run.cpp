@@ -29,6 +29,7 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
   const std::int64_t bucket = packing_.buckets.size_for(rows);
   try {
     const auto witness = packing_.witnessed ? std::make_shared<Witness>() : nullptr;
+    if (witness) witness->shared_a_batch = members.size() > 1;
     const auto made = std::make_shared<const std::vector<Value>>(
         batch.as_request(members, bucket, [&](Request request) {
           request.witness = witness.get();
@@ -110,6 +111,7 @@ void Receiver::receive(RowRange own, const Share& share) noexcept {
 void Receiver::copy_out(RowRange own, const Share& share) {
   if (request_.witness != nullptr) {
     std::ranges::copy(share.witness->plans, std::back_inserter(request_.witness->plans));
+    request_.witness->shared_a_batch |= share.witness->shared_a_batch;
   }
   Porter::Trip trip(packing_.porter, request_);
   for (std::size_t index = 0; index < request_.fetches.size(); ++index) {

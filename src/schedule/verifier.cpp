@@ -121,7 +121,10 @@ std::string_view Verifier::blame(const Specimen& specimen, const std::vector<Ans
   for (const auto& [planner, key] : specimen.witness.plans) {
     planner->retire(key, "its plan was retired, because verify found a wrong answer");
   }
-  return "Its plan is retired.";
+  // The eager run was alone, so it says nothing of the other rows.
+  return specimen.witness.shared_a_batch
+             ? "Its plan is retired. If this goes on, rows affect each other: leave max_batch out."
+             : "Its plan is retired.";
 }
 
 std::vector<Answer> Verifier::ask(const Oracle& oracle, const Route& route) const {

@@ -70,6 +70,9 @@ void Builder::add_ranges(const std::vector<std::string>& tensors, const Profile&
          kWayOut);
   };
   for (const auto& tensor : tensors) {
+    if (tensor.find(':') != std::string::npos) {
+      refuse(tensor, "and ONNX Runtime cannot give one to a name with a colon");
+    }
     if (ranges.contains(tensor)) refuse(tensor, "and does not take the one that it has");
     if (std::ranges::count(network_.scout->signature().inputs, tensor, &Port::name) > 0) {
       refuse(tensor, "an input whose values are a shape");

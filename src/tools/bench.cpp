@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/compare.h"
 #include "core/samples.h"
 #include "core/shapes.h"
 #include "core/text.h"
@@ -78,7 +79,8 @@ std::vector<Sample> Bench::for_rivals(std::span<const Sample> samples) const {
 }
 
 Contender Bench::ours(std::span<const Sample> samples) const {
-  return {"ortlane", [model = model_](const Inputs& inputs) { return model.run(inputs); }, samples};
+  return {"ortlane", [model = model_](const Inputs& inputs) { return model.run(inputs); }, samples,
+          model_.report().precision == "fp16" ? tolerance(DType::float16) : 0};
 }
 
 Contender Bench::plain(std::span<const Sample> samples) const { return {"plain", plain_, samples}; }
@@ -88,7 +90,7 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
   const Sample& example = samples.front();
   // A capture that ONNX Runtime fails to finish breaks every later session in the process.
   const Options loading = loading_options(options_);
-  Options probing = loading;
+  Options probing = as_published(loading);
   probing.graphs = Graphs::require;
   try {
     Model::load(file_, probing).run(example.inputs);

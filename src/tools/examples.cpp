@@ -78,7 +78,9 @@ Shapes Examples::complete(Shapes shapes, std::int64_t rows, std::int64_t size) c
     Shape& shape = shapes[port.name];
     for (const auto& [fixed, name] : *port.shape) {
       const std::int64_t open = layout_.axis_of(port.name) == shape.size() ? rows : size;
-      shape.push_back(fixed >= 0 ? fixed : named.contains(name) ? named.at(name) : open);
+      auto chosen = named.find(format("{}[{}]", port.name, shape.size()));
+      if (chosen == named.end()) chosen = named.find(name);
+      shape.push_back(fixed >= 0 ? fixed : chosen != named.end() ? chosen->second : open);
     }
   }
   return shapes;

@@ -25,6 +25,10 @@ Options for_own_provider(Options options, std::vector<std::string>& notes) {
                "the model loads.",
                quote(options.provider)));
     options.provider_options.clear();
+    options.rewrites = {{"all", false}};
+  }
+  if (kind == ProviderKind::tensorrt && options.precision == Precision::fp16) {
+    options.precision = usual.precision;
   }
   const bool on_host = kind == ProviderKind::cpu || kind == ProviderKind::named;
   options.device = on_host ? "cpu" : listed_devices(options.device).front();
@@ -133,7 +137,13 @@ Inspection inspect_model(const std::filesystem::path& file, const Options& optio
   found.notes.insert(found.notes.begin(), notes.begin(), notes.end());
   found.batching = try_batching(file, own, found.notes);
   const ProviderKind kind = provider_kind(options);
-  if (kind == ProviderKind::tensorrt) found.profiles = tensorrt::preview_profiles(source, options);
+  try {
+    if (kind == ProviderKind::tensorrt)
+      found.profiles = tensorrt::preview_profiles(source, options);
+  } catch (const Error& refusal) {
+    if (refusal.code() != kInvalid && refusal.code() != ErrorCode::unsupported) throw;
+    found.notes.emplace_back(refusal.what());
+  }
   if (kind == ProviderKind::named) {
     found.graph_obstacles.push_back({"the provider " + quote(options.provider),
                                      "always runs eagerly", "Use CUDA or TensorRT."});

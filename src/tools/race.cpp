@@ -38,11 +38,6 @@ bool agrees_where_probed(const Value& got, const Value& wanted) {
   return close || agree(got, wanted);
 }
 
-template <class Agree>
-bool all_agree(const Outputs& got, const Outputs& wanted, const Agree& same) {
-  return std::ranges::equal(got, wanted, same, &Output::value, &Output::value);
-}
-
 /// A contender, and its place among its samples.
 class Racer {
  public:
@@ -58,6 +53,14 @@ class Racer {
   }
 
  private:
+  template <class Agree>
+  bool is_right(const Outputs& got, const Sample& sample, const Agree& same) const {
+    const auto passes = [&](const Value& value, const Value& wanted) {
+      return same(value, wanted) || relative_error(value, wanted) <= contender_.allowed_error;
+    };
+    return std::ranges::equal(got, sample.expected, passes, &Output::value, &Output::value);
+  }
+
   void call_until(Laps& laps, std::size_t end) {
     const Sample* sample = nullptr;
     Outputs last;
@@ -68,9 +71,9 @@ class Racer {
       const auto start = Clock::now();
       last = contender_.run(sample->inputs);
       laps.add(start);
-      laps.check(all_agree(last, sample->expected, agrees_where_probed));
+      laps.check(is_right(last, *sample, agrees_where_probed));
     } while (laps.time_left());
-    laps.check(sample == nullptr || all_agree(last, sample->expected, agree));
+    laps.check(sample == nullptr || is_right(last, *sample, agree));
   }
 
   const Contender& contender_;

@@ -19,6 +19,7 @@ struct Contender {
   std::string name;
   RunFunction run;
   std::span<const Sample> samples;  ///< Calls take them in turn, so neighbours never repeat.
+  double allowed_error = 0;  ///< For a contender that computes below the precision of its ports.
 };
 
 struct RaceSettings {

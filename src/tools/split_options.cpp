@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "runtime/provider_kind.h"
+
 namespace ortlane {
 namespace {
 
@@ -30,6 +32,22 @@ Options loading_options(const Options& options) {
   kept.preprocess.clear();
   kept.constants.clear();
   return kept;
+}
+
+Options as_published(Options options) {
+  const Options usual;
+  if (provider_kind(options) == ProviderKind::tensorrt) {
+    options.provider = usual.provider;
+    options.builder_level = usual.builder_level;
+    options.ranges.clear();
+    std::erase_if(options.provider_options,
+                  [](const auto& entry) { return entry.first.starts_with("trt_"); });
+  }
+  if (options.precision == Precision::fp16) options.precision = usual.precision;
+  options.rewrites = {{"all", false}};
+  options.use_tuning = false;
+  options.verify = 0;
+  return options;
 }
 
 }  // namespace ortlane

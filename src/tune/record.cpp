@@ -67,23 +67,24 @@ bool has_fingerprint(const std::shared_ptr<const DataFile>& file, const Fingerpr
          whole_hash(*file) == fingerprint.second;
 }
 
-std::size_t cudnn_version() {
+/// Asking cuDNN for its version aborts the process if one of its libraries is missing.
+std::string cudnn_identity() {
   const auto library = platform::Library::loaded("libcudnn.so.9");
-  auto* version = library ? library->function<std::size_t()>("cudnnGetVersion") : nullptr;
-  return version != nullptr ? version() : 0;
+  const auto stamp = library ? platform::stamp(library->path()) : std::nullopt;
+  return stamp ? format("{} {}", stamp->size, stamp->modified_ns) : "";
 }
 
 std::string describe_machine(const Provider& provider) {
   Report facts;
   provider.describe(facts);
-  const std::string software =
-      format("{} {} {}", version(), runtime_info().version, facts.provider);
+  const std::string software = format("{} {} {} {} {}", version(), runtime_info().version,
+                                      facts.provider, facts.device_name, provider.toolchain());
   const Device* device = provider.device();
   if (device == nullptr) {
     return format("{} {} {}", software, platform::core_count(), platform::processor_kind());
   }
   if (!runtime_info().has_cuda) return format("{} {}", software, device->name());
-  return format("{} {} {} {}", software, device->name(), cuda::driver_version(), cudnn_version());
+  return format("{} {} {} {}", software, device->name(), cuda::driver_version(), cudnn_identity());
 }
 
 /// Those that a setting's worth depends on. They include all that the user has set of what tuning

@@ -32,7 +32,9 @@ TunedOptions with_settings(const Options& options, const Settings& settings) {
   }
   for (const auto& [name, text] : settings) {
     if (tuned.fixed) tuned.fixed->set(name, text);
-    const bool only_fixed = tuned.fixed && (name == "dimensions" || name == "provider_options");
+    // Trials have the example's shapes, so they never check the general session's answers.
+    const bool only_fixed =
+        tuned.fixed && (name == "dimensions" || name == "provider_options" || name == "rewrites");
     if (!only_fixed) tuned.general.set(name, text);
   }
   return tuned;

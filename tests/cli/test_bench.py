@@ -1,5 +1,7 @@
 """`ortlane bench`, as far as a CPU can show it. No test here asserts a speed."""
 
+import numpy as np
+import onnx
 import pytest
 from cli_models import from_text
 
@@ -98,3 +100,16 @@ def test_a_batch_that_plain_cannot_run_is_refused(ortlane):
     words = ("bench", from_text(SCALE.replace("N", "2")), "--max-batch", "2", *QUICK, "--batch")
     assert "right" in ortlane(*words, "2").stdout
     assert "Plain ONNX Runtime cannot make this call" in ortlane.error(*words, "3")
+
+
+def test_what_fp16_rounds_is_not_a_wrong_answer(ortlane):
+    layers = " ".join(f"p{at} = MatMul(x{at}, w)  x{at + 1} = Sin(p{at})" for at in range(7))
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        g (float[4,64] x0) => (float[4,64] x7) {{ {layers} }}""")
+    weights = np.random.default_rng(0).standard_normal((64, 64), np.float32) / 4
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, "m.onnx")
+    words = ("m.onnx", "--device", "cpu", "--precision", "fp16")
+    (output,) = ortlane.json("check", *words)["outputs"]
+    assert output["cost"] > 2e-3, "It must be more than float32's tolerance."
+    ortlane("bench", *words, "--seconds", "0.02")

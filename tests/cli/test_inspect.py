@@ -94,3 +94,9 @@ def test_tensorrt_profiles_need_no_gpu(ortlane):
     assert profiles[-1]["provider_options"]["trt_profile_max_shapes"] == "x:64x64"
     others = ortlane.json("inspect", layer(32), *words)["profiles"]
     assert len({p["cache_key"] for p in profiles + others}) == 2 * len(profiles)
+
+
+def test_a_dimension_without_a_range_is_a_note(ortlane):
+    found = ortlane.json("inspect", layer(), "--provider", "tensorrt")
+    assert not found.get("profiles")
+    assert any("TensorRT needs the sizes of axis 0" in note for note in found["notes"])

@@ -129,3 +129,12 @@ def test_an_interrupted_run_shows_its_progress_and_leaves_no_output(ortlane, num
     os.remove("x.npy")
     left = [name for name in os.listdir() if number != signal.SIGKILL or ".tmp" not in name]
     assert left == ["model.onnx"]
+
+
+def test_an_overridden_weight_with_rows_stays_with_them(ortlane):
+    model = from_text("""(float[N,3] x, float[N,3] b) => (float[N,3] y)
+        <float[1,3] b = {0, 0, 0}> { y = Add(x, b) }""")
+    x, b = RANDOM.standard_normal((2, 10, 3), np.float32)
+    np.savez("in.npz", x=x, b=b)
+    results = ortlane.results(model, "-i", "in.npz", *BATCHES, "--batch-axis", "b=0")
+    np.testing.assert_equal(results["y"], x + b)

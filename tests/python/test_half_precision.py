@@ -36,6 +36,8 @@ MIDDLES = {
     "an open bound": "b = Clip(a, zero, highest)",
     "a mask": """m = Mul(hidden, lowest)  s = Add(a, m)  b = Softmax(s)""",
     "a mask from the caller": "s = Add(a, added)  b = Softmax(s)",
+    "a mask before a reshape": """s = Add(a, added)  t = Transpose(s)  p = Softmax<axis=0>(t)
+        b = Transpose(p)""",
     "a mask by Where": "h = Cast<to=9>(hidden)  s = Where(h, lowest, a)  b = Softmax(s)",
     "a mask by ConstantOfShape": """m = ConstantOfShape<value=float[1]{-1e30}>(count)
         s = Add(a, m)  b = Softmax(s)""",

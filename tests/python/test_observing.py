@@ -3,6 +3,7 @@
 import json
 import logging
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -87,6 +88,22 @@ def test_a_handler_may_use_the_library_and_does_not_swallow_ctrl_c(affine, caplo
     finally:
         logging.getLogger("ortlane").removeHandler(handler)
     assert affine.stats()["requests"] == 1
+
+
+def test_what_a_signal_handler_raises_during_a_delivery_reaches_the_program(caplog):
+    class Signalled(logging.Handler):
+        def emit(self, record):
+            signal.raise_signal(signal.SIGUSR1)
+
+    caplog.set_level(logging.INFO, "ortlane")
+    logging.getLogger("ortlane").addHandler(handler := Signalled())
+    before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(7))
+    try:
+        with pytest.raises(SystemExit, match="7"):
+            on_cpu(build(AFFINE))
+    finally:
+        logging.getLogger("ortlane").removeHandler(handler)
+        signal.signal(signal.SIGUSR1, before)
 
 
 def test_an_exit_prints_nothing_and_completes_the_trace_which_a_child_leaves_alone(tmp_path):

@@ -1,5 +1,7 @@
 """Each rewrite gives plain ONNX Runtime's answers, and leaves alone what only looks the same."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -372,3 +374,10 @@ def test_a_broken_graph_is_refused_as_it_is_without_rewrites(changes):
     model = with_constants(changed(POOL, changes), CONSTANTS)
     with fails("invalid_model"):
         on_cpu(model, rewrites={"all": True}, precision="fp16")
+
+
+def test_a_mask_that_widens_the_batch_is_left_alone():
+    text = re.sub(r"float\[\w+, (\w+), 24\] x", r"float[1, \1, 24] x", ATTENTION)
+    assert text != ATTENTION
+    model = with_constants(text, CONSTANTS)
+    assert on_cpu(model, rewrites={"attention": True}).report().rewrites == {"attention": 0}
