@@ -25,7 +25,7 @@ struct Setup {
 
   /// Quick runs show that a part works and that its answers are right. Their times mean nothing.
   template <class T>
-  T scaled(T full, T when_quick) const {
+  T scaled(const T& full, const T& when_quick) const {
     return quick ? when_quick : full;
   }
   /// For each contender.

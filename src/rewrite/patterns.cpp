@@ -17,7 +17,7 @@ bool is_row_constant(const Graph& graph, const std::string& value, const std::st
 
 std::optional<WithConstant> with_row_constant(const Graph& graph, const Node* node) {
   for (std::size_t side = 0; node != nullptr && side < 2; ++side) {
-    const WithConstant pair{node->input(side), node->input(1 - side)};
+    WithConstant pair{node->input(side), node->input(1 - side)};
     if (is_row_constant(graph, pair.constant, pair.value)) return pair;
   }
   return std::nullopt;
@@ -25,7 +25,7 @@ std::optional<WithConstant> with_row_constant(const Graph& graph, const Node* no
 
 std::optional<WithConstant> with_number(const Graph& graph, const Node* node) {
   for (std::size_t side = 0; node != nullptr && side < 2; ++side) {
-    const WithConstant pair{node->input(side), node->input(1 - side)};
+    WithConstant pair{node->input(side), node->input(1 - side)};
     if (graph[pair.constant].number) return pair;
   }
   return std::nullopt;

@@ -149,7 +149,8 @@ class Checker {
       rewrites.push_back(format("{} {}", places, name));
     }
     std::vector<std::string> tuned;
-    for (const auto& [name, value] : report.tuning.settings) tuned.push_back(name + '=' + value);
+    for (const auto& [name, value] : report.tuning.settings)
+      tuned.push_back(format("{}={}", name, value));
 
     const bool is_bare = !may_replay() && rewrites.empty() && tuned.empty();
     check_eagerly("eager", is_bare ? model_ : subject_.load(bare), {});

@@ -111,5 +111,5 @@ def test_what_fp16_rounds_is_not_a_wrong_answer(ortlane):
     onnx.save(model, "m.onnx")
     words = ("m.onnx", "--device", "cpu", "--precision", "fp16")
     (output,) = ortlane.json("check", *words)["outputs"]
-    assert output["cost"] > 2e-3, "It must be more than float32's tolerance."
+    assert output["precision_cost"] > 2e-3, "It must be more than float32's tolerance."
     ortlane("bench", *words, "--seconds", "0.02")

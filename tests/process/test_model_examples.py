@@ -93,7 +93,8 @@ def test_the_embedding_pipeline_pads_and_batches_without_changing_an_answer():
             pipeline.warm_up(module.feed(texts[0]))
         before = pipeline.stats()
         got = module.embed(pipeline, texts)
-        during = {name: count - before[name] for name, count in pipeline.stats().items()}
+        after = pipeline.stats()
+        during = {name: after[name] - before[name] for name in after.keys() - {"histograms"}}
 
     means = np.concatenate([encoder.run(None, module.feed(ids))[0].mean(axis=1) for ids in texts])
     assert_rows_match(got, means / np.linalg.norm(means, axis=1, keepdims=True), 2e-3)

@@ -133,7 +133,9 @@ class TuningSearch : public ::testing::Test {
     return outcome;
   }
 
-  std::function<double(const std::string&, int round)> seconds = [](auto, int) { return 1.0; };
+  std::function<double(const std::string&, int round)> seconds = [](const auto&, int) {
+    return 1.0;
+  };
   std::map<std::string, int> runs;
   Clock::time_point now;
 };
