@@ -254,9 +254,11 @@ TEST_P(ObservingGpu, TheLogHasPlansEvictionsAndEachFallbackOnce) {
   EXPECT_EQ(diary.count("info: Made a plan for x [2]"), 1);
   EXPECT_EQ(diary.count("info: Evicted all 1 plan"), 1);
 
-  const Model eager = negation("x", {.graphs = Graphs::off});
-  for (int call = 0; call < 3; ++call) eager.run({{"x", floats({2})}});
-  EXPECT_EQ(diary.count("Running eagerly: model: graphs is off"), 1);
+  negation("x", {.graphs = Graphs::off}).run({{"x", floats({2})}});
+  EXPECT_EQ(diary.count("Running eagerly"), 0) << "That was asked for.";
+  const Model eager = open("nonzero").model;
+  for (int call = 0; call < 3; ++call) eager.run({{"x", floats({16})}});
+  EXPECT_EQ(diary.count("Running eagerly: model: "), 1);
 }
 
 TEST_P(ObservingSimulated, TheLogWarnsOfAFailedCapture) {
