@@ -32,6 +32,8 @@ SANITIZER ?= address,undefined
 SANITIZED := build/$(firstword $(subst $(comma), ,$(SANITIZER)))
 # The sanitizers of older compilers cannot start under newer kernels' address randomisation.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+# Runs the C++ tests that follow it as two processes, side by side.
+IN_SHARDS := sh -c 'seq 0 1 | xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} "$$@"' shards
 
 # Each has a bindings/LANGUAGE/LANGUAGE.mk, which defines test-, lint-, examples-, bench- and
 # gpu-bundle-LANGUAGE. `make test LANGUAGES=` leaves them out.
@@ -55,7 +57,7 @@ test-build: .venv/.dev
 	$(CMAKE) --build build/release -j $(JOBS)
 
 test: test-build build/models/minilm.txt build/models/chess.onnx
-	build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
+	$(IN_SHARDS) build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
 	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
 	$(call each_language,test)
@@ -104,7 +106,7 @@ format: .venv/.dev
 sanitize: .venv/.dev build/models/ocr.onnx
 	$(CONFIGURE) -B $(SANITIZED) -DORTLANE_BUILD_TESTS=ON -DORTLANE_SANITIZE=$(SANITIZER)
 	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
-	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(FIXED_ADDRESSES) \
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(IN_SHARDS) $(FIXED_ADDRESSES) \
 	  $(SANITIZED)/bin/ortlane_tests --gtest_brief=1 --gtest_filter='-*/cuda'
 
 soak: test-build
