@@ -1,9 +1,16 @@
+import signal
 from collections.abc import Iterator
 
 import numpy as np
 import ortlane
 import pytest
 from python_support import AFFINE, Blocker, build
+
+
+@pytest.fixture(autouse=True, scope="session")
+def heed_ctrl_c() -> None:
+    """A shell's background job starts with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
