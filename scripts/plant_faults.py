@@ -74,6 +74,9 @@ FAULTS = [
 
 def copy_checkout(to: Path) -> None:
     names = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
+    for old in [*to.glob("src/**/*.cpp"), *to.glob("tests/**/*.cpp")]:
+        if not (ROOT / old.relative_to(to)).exists():
+            old.unlink()
     for name in filter(None, names):
         if (to / name).exists() and (to / name).read_bytes() == (ROOT / name).read_bytes():
             continue
