@@ -3,6 +3,7 @@
 PYTHON ?= python3
 SENTENCES ?= examples/sentences.txt
 SOAK_ANSWERS ?= 1000000
+SOAK_SECONDS ?= 180
 JOBS ?= $(shell nproc)
 
 # The two runtimes overwrite each other. fastembed, which a test runs, insists on the CPU's.
@@ -111,7 +112,11 @@ sanitize: .venv/.dev build/models/ocr.onnx
 
 soak: test-build
 	ORTLANE_STRESS_ANSWERS=$(SOAK_ANSWERS) build/release/bin/ortlane_tests --gtest_shuffle \
-	  --gtest_filter='MixedLoad.*:-*/host'
+	  --gtest_filter='MixedLoad.*/simulated'
+ifeq ($(DEVICE),cuda)
+	$(PIP) torch
+	.venv/bin/python tests/soak/soak.py build/release/test-models $(SOAK_SECONDS)
+endif
 
 plant-faults: .venv/.dev
 	.venv/bin/python scripts/plant_faults.py build/planted --log-level=WARNING \
