@@ -1,4 +1,4 @@
-"""Models' stats as Prometheus metrics. It needs the extra `ortlane[prometheus]`."""
+"""Models' stats as Prometheus metrics. It needs the extra `[prometheus]`."""
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
@@ -14,9 +14,7 @@ try:
     )
     from prometheus_client.utils import floatToGoString
 except ImportError as missing:
-    raise ImportError(
-        'ortlane.prometheus needs prometheus_client: pip install "ortlane[prometheus]"'
-    ) from missing
+    raise ImportError("ortlane.prometheus needs: pip install prometheus_client") from missing
 
 from ._model import Model
 
