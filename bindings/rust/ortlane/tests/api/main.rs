@@ -4,6 +4,7 @@ mod arrays;
 mod buffers;
 mod devices;
 mod futures;
+mod guide;
 mod loading;
 mod sequences;
 mod support;

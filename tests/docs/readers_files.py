@@ -1,0 +1,72 @@
+"""What the manual's reader is taken to have: small models and inputs, under the pages' names."""
+
+import json
+
+import numpy as np
+import onnx
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+# Each model's graph, and the shapes of its weights.
+MODELS = {
+    "net": (
+        """(float[batch,3,224,224] x) => (float[batch,1000] y) {
+            pooled = GlobalAveragePool(x)  colours = Flatten(pooled)  y = MatMul(colours, w) }""",
+        {"w": (3, 1000)},
+    ),
+    "chess": (
+        """(float[batch,112,8,8] planes) => (float[batch,3] wdl) {
+            flat = Flatten(planes)  wdl = MatMul(flat, w) }""",
+        {"w": (112 * 64, 3)},
+    ),
+    "minilm": (
+        """(int64[batch,sequence_length] input_ids)
+            => (float[batch,sequence_length,8] last_hidden_state) {
+            words = Gather(table, input_ids)  last_hidden_state = MatMul(words, w) }""",
+        {"table": (100, 8), "w": (8, 8)},
+    ),
+    "pooling": (
+        """(float[batch,sequence_length,8] last_hidden_state) => (float[batch,8] embedding) {
+            embedding = ReduceMax<axes = [1], keepdims = 0>(last_hidden_state) }""",
+        {},
+    ),
+    "vad": (
+        """(float[batch,576] input, float[2,batch,8] state, int64 sr)
+            => (float[batch,8] output, float[2,batch,8] stateN) {
+            rate = Cast<to = 1>(sr)  heard = MatMul(input, w)  scaled = Div(heard, rate)
+            stateN = Add(state, scaled)  output = ReduceMax<axes = [0], keepdims = 0>(stateN) }""",
+        {"w": (576, 8)},
+    ),
+}
+
+# The variables that Python blocks use without making them.
+VALUES = {
+    "x": floats(1, 3, 224, 224),
+    "pixels": RANDOM.integers(0, 256, (1, 224, 224, 3), np.uint8),
+    "masks": RANDOM.integers(0, 2**64, (2, 112), np.uint64),
+    "values": floats(2, 112),
+    "inputs": {"input_ids": RANDOM.integers(0, 100, (2, 20))},
+    "samples": floats(1, 576),
+    "batch": floats(3, 576),
+}
+
+
+def write_files(folder):
+    for name, (graph, weights) in MODELS.items():
+        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 17]> {name} {graph}')
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(floats(*shape), weight)
+            for weight, shape in weights.items()
+        )
+        onnx.save(model, folder / f"{name}.onnx")
+    np.save(folder / "x.npy", VALUES["x"])
+    (folder / "x.json").write_text(json.dumps(VALUES["x"].astype(int).tolist()))
+    np.savez(folder / "inputs.npz", x=VALUES["x"])
+    np.savez(folder / "rows.npz", x=floats(3, 3, 224, 224))
+    np.savez(folder / "tokens.npz", **VALUES["inputs"])
+    np.save(folder / "chunks.npy", floats(5, 1, 576))
