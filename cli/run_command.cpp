@@ -39,7 +39,8 @@ void print_result(const RunArguments& arguments, const Report& report, const Sum
                   const std::vector<std::string>& notes) {
   const auto& file = arguments.output_file;
   if (arguments.json) {
-    print_json({{"device", report.device},
+    print_json({{"version", 1},
+                {"device", report.device},
                 {"device_name", report.device_name},
                 {"device_reason", report.device_reason},
                 {"notes", notes},

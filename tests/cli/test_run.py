@@ -150,7 +150,7 @@ def test_json_holds_every_value_exactly(ortlane, array, values):
 
 def test_json_beside_a_file_names_it_and_leaves_the_values_out(ortlane, dense):
     result = ortlane.json("run", dense, "-i", "both.npz", "-o", "out.npz")
-    assert result["file"] == "out.npz"
+    assert (result["version"], result["file"]) == (1, "out.npz")
     assert "values" not in result["outputs"][0]
     assert result["outputs"][0]["max"] == np.load("out.npz")["scores"].max()
 

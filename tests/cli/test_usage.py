@@ -80,7 +80,7 @@ def test_a_failure_exits_with_1_and_has_its_code_in_json(ortlane):
 def test_json_may_come_before_the_command(ortlane):
     Path("x.json").write_text("1")
     done = ortlane("--json", "run", identity_model(), "-i", "x.json")
-    assert done.stdout.startswith('{"device"')
+    assert done.stdout.startswith('{"version":1,"device"')
 
 
 def test_a_result_that_cannot_be_printed_is_a_failure(ortlane):
