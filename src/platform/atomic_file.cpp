@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "platform/write_all.h"
 
 namespace ortlane::platform {
 namespace {
@@ -68,12 +69,7 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::write_at(std::uint64_t offset, std::string_view bytes) {
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = ::pwrite(descriptor_, bytes.data() + done, bytes.size() - done,
-                                   static_cast<off_t>(offset + done));
-    if (count < 0 && errno != EINTR) refuse(errno);
-    if (count > 0) done += count;
-  }
+  if (!write_all(descriptor_, bytes, offset)) refuse(errno);
 }
 
 void AtomicFile::read_at(std::uint64_t offset, char* to, std::size_t bytes) const {

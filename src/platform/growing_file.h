@@ -20,8 +20,6 @@ class GrowingFile {
   void append(std::string_view part);
 
  private:
-  bool write_at(std::size_t offset, std::string_view bytes) const;
-
   std::string_view ending_;
   int descriptor_;
   std::size_t size_ = 0;  ///< Without the ending.

@@ -8,6 +8,8 @@
 #include <string>
 #include <system_error>
 
+#include "platform/write_all.h"
+
 namespace ortlane::platform {
 
 std::unique_ptr<TemporaryFile> TemporaryFile::holding(std::string_view content) {
@@ -16,12 +18,8 @@ std::unique_ptr<TemporaryFile> TemporaryFile::holding(std::string_view content) 
   const int descriptor = error ? -1 : mkostemp(name.data(), O_CLOEXEC);
   if (descriptor < 0) return nullptr;
   std::unique_ptr<TemporaryFile> file(new TemporaryFile(name));
-  while (!content.empty()) {
-    const ssize_t written = write(descriptor, content.data(), content.size());
-    if (written < 0 && errno != EINTR) break;
-    if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return close(descriptor) == 0 && content.empty() ? std::move(file) : nullptr;
+  const bool written = write_all(descriptor, content);
+  return close(descriptor) == 0 && written ? std::move(file) : nullptr;
 }
 
 TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }

@@ -23,6 +23,7 @@
 #include "core/text.h"
 #include "platform/library.h"
 #include "platform/process.h"
+#include "platform/write_all.h"
 
 namespace ortlane::platform {
 namespace {
@@ -36,19 +37,10 @@ struct Envelope {
   std::uint64_t bytes = 0;
 };
 
-bool append(int file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return true;
-}
-
 bool post(int mailbox, std::string_view letter) {
   const Envelope envelope{getpid(), letter.size()};
-  return append(mailbox, {reinterpret_cast<const char*>(&envelope), sizeof envelope}) &&
-         append(mailbox, letter);
+  return write_all(mailbox, {reinterpret_cast<const char*>(&envelope), sizeof envelope}) &&
+         write_all(mailbox, letter);
 }
 
 std::optional<std::string> collect(const File& mailbox, std::size_t offset, Envelope& envelope) {
