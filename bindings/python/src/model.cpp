@@ -1,16 +1,15 @@
 #include "model.h"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "calling.h"
 #include "ortlane/model.h"
 #include "ortlane/pipeline.h"
-#include "packing.h"
 #include "requests.h"
 #include "sequence.h"
 #include "signature.h"
+#include "slot.h"
 #include "text.h"
 #include "values.h"
 
@@ -19,8 +18,6 @@ namespace {
 
 using namespace nb::literals;
 using PyModel = SlowToDestroy<Model>;
-using PySlot = SlowToDestroy<Slot>;
-using Rows = std::optional<std::int64_t>;
 
 struct Mark {
   std::function<bool()> passed;
@@ -220,39 +217,10 @@ nb::tuple report(const PyModel& self) {
   return nb::make_tuple(to_str(facts.json()), to_str(facts.text()));
 }
 
-nb::dict slot_views(const PySlot& self) {
-  nb::dict views;
-  for (const Input& input : self->inputs()) {
-    const DType dtype = input.tensor().dtype();
-    if (dtype == DType::string || is_packed(dtype)) {
-      throw Error(ErrorCode::unsupported,
-                  "Input \"" + input.name() + "\" is " + std::string(to_string(dtype)) +
-                      ", which NumPy cannot fill in place. Use run instead of a slot.");
-    }
-    views[to_str(input.name())] = array_from_tensor(input.value().tensor());
-  }
-  return views;
-}
-
-nb::dict run_slot(const PySlot& self, const Call& call, Rows rows) {
-  return call.results(
-      call.perform([&](const RunOptions& options) { return self->run(rows, options); }));
-}
-
-Request submit_slot(const PySlot& self, const Call& call, Rows rows) {
-  const auto submit_rows = [&](const RunOptions& options) { return self->submit(rows, options); };
-  return {call, SlowToDestroy(call.for_submit().perform(submit_rows))};
-}
-
 }  // namespace
 
 void bind_model(nb::module_& module) {
   nb::class_<Mark>(module, "Mark").def("passed", [](const Mark& self) { return self.passed(); });
-
-  nb::class_<PySlot>(module, "Slot")
-      .def("views", slot_views)
-      .def("run", run_slot, "call"_a, "rows"_a.none())
-      .def("submit", submit_slot, "call"_a, "rows"_a.none());
 
   nb::class_<PyModel>(module, "Model")
       .def_static("load", load, "path"_a, "settings"_a, "progress"_a.none())

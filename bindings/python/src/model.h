@@ -4,7 +4,6 @@
 
 namespace ortlane::python {
 
-/// Binds `Model` and `Slot`.
 void bind_model(nanobind::module_& module);
 
 }  // namespace ortlane::python

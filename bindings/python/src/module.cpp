@@ -6,6 +6,7 @@
 #include "ortlane/runtime.h"
 #include "requests.h"
 #include "sequence.h"
+#include "slot.h"
 #include "text.h"
 #include "values.h"
 
@@ -40,6 +41,7 @@ void bind(nb::module_& module) {
   bind_call(module);
   bind_requests(module);
   bind_sequence(module);
+  bind_slot(module);
   bind_model(module);
   bind_log(module);
   module.attr("version") = to_str(version());
