@@ -151,11 +151,8 @@ CheckResult check_watched(const CheckArguments& arguments) {
   Options options = arguments.options;
   options.verify = 0;  // It would put right the very answers that are looked for.
   const CheckSubject subject{arguments.model, options, load(options), load};
-  std::vector<InputFile> files;
-  for (const auto& text : arguments.inputs) files.push_back(parse_input_file(subject.model, text));
   std::vector<std::string> notes;
-  auto given = open_inputs(subject.model, files, io::Reading::at_once, notes);
-  InputWishes wishes{arguments.shapes, read_inputs(subject.model, std::move(given), notes),
+  InputWishes wishes{arguments.shapes, read_input_files(subject.model, arguments.inputs, notes),
                      arguments.max_integer};
   ProgressBar bar;
   CheckResult result = check_paths(subject, std::move(wishes), [&](std::string_view path) {

@@ -1,12 +1,12 @@
 #include "flag_values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 #include <optional>
 
 #include "commands.h"
 #include "core/errors.h"
+#include "core/parse_number.h"
 #include "core/setting.h"
 #include "core/text.h"
 
@@ -22,12 +22,9 @@ constexpr double kMaxSeconds = 86400;
 }
 
 template <class T>
-std::optional<T> parse_number(std::string_view text, T least, T greatest) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  const bool valid =
-      error == std::errc{} && end == text.end() && value >= least && value <= greatest;
-  return valid ? std::optional(value) : std::nullopt;
+std::optional<T> parse_within(std::string_view text, T least, T greatest) {
+  const auto value = parse_number<T>(text);
+  return value && *value >= least && *value <= greatest ? value : std::nullopt;
 }
 
 template <class T>
@@ -36,7 +33,7 @@ std::optional<std::vector<T>> parse_list(std::string_view text, std::string_view
   std::vector<T> values;
   while (true) {
     const auto end = text.find_first_of(separators);
-    const auto value = parse_number(text.substr(0, end), least, greatest);
+    const auto value = parse_within(text.substr(0, end), least, greatest);
     if (!value) return std::nullopt;
     values.push_back(*value);
     if (end == std::string_view::npos) return values;
@@ -104,7 +101,7 @@ std::vector<std::int64_t> parse_batches(std::string_view text) {
 }
 
 double parse_seconds(std::string_view text) {
-  const auto seconds = parse_number(text, std::numeric_limits<double>::min(), kMaxSeconds);
+  const auto seconds = parse_within(text, std::numeric_limits<double>::min(), kMaxSeconds);
   if (!seconds) refuse("--seconds", format("above 0 and at most {}", kMaxSeconds), text);
   return *seconds;
 }
@@ -117,7 +114,7 @@ std::chrono::nanoseconds parse_budget(std::string_view text) {
 }
 
 std::int64_t parse_max_integer(std::string_view text) {
-  const auto value = parse_number<std::int64_t>(text, 0, INT64_MAX);
+  const auto value = parse_within<std::int64_t>(text, 0, INT64_MAX);
   if (!value) refuse("--max-integer", "a whole number, 0 or more", text);
   return *value;
 }

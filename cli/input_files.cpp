@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands.h"
+#include "core/names.h"
 #include "core/text.h"
 #include "io/convert.h"
 #include "io/parts.h"
@@ -17,21 +18,13 @@ std::vector<Port> feeds_of(const Model& model) {
   return ports;
 }
 
-template <class Named>
-std::string list_names(const std::vector<Named>& items) {
-  std::vector<std::string> names;
-  names.reserve(items.size());
-  for (const auto& item : items) names.push_back(quote(item.name));
-  return names.empty() ? "none" : join(names);
-}
-
 /// For NAME=FILE: the file's only tensor, or the one that it calls NAME, or the alias.
 io::OpenTensor pick(const Model& model, const std::vector<io::OpenTensor>& tensors,
                     const InputFile& file) {
   const std::string& name = file.name.value();
   if (find_port(model, name) == nullptr) {
     fail(kInvalid, "The model has no input {}. Its inputs are {}.", quote(name),
-         list_names(model.inputs()));
+         list_names(model.inputs(), &Port::name));
   }
   auto found = tensors.size() == 1 ? tensors.begin()
                                    : std::ranges::find(tensors, name, &io::OpenTensor::name);
@@ -39,7 +32,7 @@ io::OpenTensor pick(const Model& model, const std::vector<io::OpenTensor>& tenso
     found = std::ranges::find(tensors, *file.alias, &io::OpenTensor::name);
   if (found == tensors.end()) {
     fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(file.path.string()),
-         quote(name), list_names(tensors));
+         quote(name), list_names(tensors, &io::OpenTensor::name));
   }
   io::OpenTensor picked = *found;
   picked.name = name;
@@ -67,7 +60,7 @@ std::vector<io::OpenTensor> open_file(const Model& model, const InputFile& file,
     fail(kInvalid, "{} {}. The model's inputs are {}: give each as -i NAME=FILE.", path,
          name.empty() ? "does not name its tensor"
                       : format("holds {}, which is no input", quote(name)),
-         list_names(model.inputs()));
+         list_names(model.inputs(), &Port::name));
   }
   return tensors;
 }
@@ -161,6 +154,13 @@ Inputs read_inputs(const Model& model, GivenTensors unused, std::vector<std::str
          quote(name), quote(port.name), port.type);
   }
   return inputs;
+}
+
+Inputs read_input_files(const Model& model, const std::vector<std::string>& arguments,
+                        std::vector<std::string>& notes) {
+  std::vector<InputFile> files;
+  for (const auto& argument : arguments) files.push_back(parse_input_file(model, argument));
+  return read_inputs(model, open_inputs(model, files, io::Reading::at_once, notes), notes);
 }
 
 }  // namespace ortlane

@@ -34,5 +34,8 @@ GivenTensors open_inputs(const Model& model, const std::vector<InputFile>& files
 Tensor convert_input(const io::NamedTensor& given, DType dtype, std::vector<std::string>& notes);
 /// Reads the tensors whole, and converts them to the model's types.
 Inputs read_inputs(const Model& model, GivenTensors unused, std::vector<std::string>& notes);
+/// All those steps, for the text of each `-i`.
+Inputs read_input_files(const Model& model, const std::vector<std::string>& arguments,
+                        std::vector<std::string>& notes);
 
 }  // namespace ortlane

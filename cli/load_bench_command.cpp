@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "commands.h"
 #include "console.h"
 #include "core/text.h"
 #include "platform/process.h"
+#include "platform/temporary_file.h"
 #include "tools/load_bench.h"
 
 namespace ortlane {
@@ -26,24 +26,6 @@ struct Case {
   std::vector<LoadTrial> trials{};
 
   const LoadTrial& median() const { return trials.at((trials.size() - 1) / 2); }
-};
-
-/// A cache of the benchmark's own, so that it can be emptied.
-class ScratchCache {
- public:
-  ScratchCache() = default;
-  ScratchCache(const ScratchCache&) = delete;
-  ScratchCache& operator=(const ScratchCache&) = delete;
-  ~ScratchCache() { clear(); }
-
-  const fs::path& path() const { return path_; }
-  void clear() const {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
- private:
-  fs::path path_ = fs::temp_directory_path() / format("ortlane-bench-{}", std::random_device{}());
 };
 
 int run_trial(const BenchArguments& arguments) {
@@ -79,13 +61,15 @@ std::vector<Case> measure(const std::vector<fs::path>& files, int repeats) {
                           {.name = "ortlane, first load", .empty_cache = true},
                           {.name = "ortlane, warm"},
                           {.name = "ortlane, cold", .cold = true}};
-  const ScratchCache cache;
+  // The benchmark's own, so that it can be emptied.
+  const platform::TemporaryFolder scratch;
+  const fs::path cache = scratch.path() / "cache";
   for (int repeat = 0; repeat < repeats; ++repeat) {
     for (Case& each : cases) {
       if (each.cold) drop_from_page_cache(files);
       if (!each.cold) read_into_page_cache(files);
-      if (each.empty_cache) cache.clear();
-      each.trials.push_back(in_fresh_process(each.plain ? "plain" : cache.path().string()));
+      if (each.empty_cache) fs::remove_all(cache);
+      each.trials.push_back(in_fresh_process(each.plain ? "plain" : cache.string()));
     }
   }
   for (Case& each : cases) std::ranges::sort(each.trials, {}, &LoadTrial::load_seconds);

@@ -1,8 +1,9 @@
 #include "steps.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "core/names.h"
+#include "core/storage.h"
 #include "core/text.h"
 #include "input_files.h"
 #include "tools/slices.h"
@@ -37,10 +38,8 @@ std::int64_t count_steps(const Inputs& series) {
 
 std::string describe_steps(const Inputs& series, std::int64_t steps) {
   if (series.empty()) return "No input has one more dimension than its port, so there is one step.";
-  std::vector<std::string> names;
-  for (const Input& input : series) names.push_back(quote(input.name()));
   return format("Ran {} step{} along the first axis of {}.", steps, steps == 1 ? "" : "s",
-                join(names));
+                list_names(series, &Input::name));
 }
 
 TensorView step_of(const TensorView& series, std::int64_t step) {
@@ -62,13 +61,8 @@ Value stack(std::vector<Value> steps) {
   Tensor all = Tensor::empty(steps[0].tensor().dtype(), shape);
   for (std::size_t index = 0; index < steps.size() && all.size() > 0; ++index) {
     const Tensor& step = steps[index].tensor();
-    if (all.dtype() == DType::string) {
-      std::ranges::copy(step.values<std::string>(),
-                        &all.values<std::string>()[index * step.size()]);
-    } else {
-      std::memcpy(static_cast<std::byte*>(all.data()) + index * step.size_bytes(), step.data(),
-                  step.size_bytes());
-    }
+    const auto size = static_cast<std::int64_t>(step.size());
+    copy_elements(step.view(), flat_part(all, size * static_cast<std::int64_t>(index), size));
   }
   return all;
 }

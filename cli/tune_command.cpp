@@ -11,11 +11,8 @@ namespace ortlane {
 namespace {
 
 TuningReport tune_watched(const Model& model, const TuneArguments& arguments) {
-  std::vector<InputFile> files;
-  for (const auto& argument : arguments.inputs) files.push_back(parse_input_file(model, argument));
   std::vector<std::string> notes;
-  const Inputs examples =
-      read_inputs(model, open_inputs(model, files, io::Reading::at_once, notes), notes);
+  const Inputs examples = read_input_files(model, arguments.inputs, notes);
   for (const auto& note : notes) print_note(note);
 
   ProgressBar bar;
@@ -23,7 +20,7 @@ TuningReport tune_watched(const Model& model, const TuneArguments& arguments) {
                               bar.show(progress);
                               return true;
                             }};
-  if (!files.empty()) return model.tune(examples, options);
+  if (!arguments.inputs.empty()) return model.tune(examples, options);
   return model.tune_shapes(arguments.shapes.empty() ? Shapes() : arguments.shapes.front(), options);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/engine.h"
+#include "core/names.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -39,13 +40,11 @@ Slot::Slot(std::shared_ptr<Engine> engine, Inputs inputs)
     : engine_(std::move(engine)), inputs_(std::move(inputs)) {}
 
 const Tensor& Slot::input(std::string_view name) const {
-  std::vector<std::string> names;
   for (const Input& input : inputs_) {
     if (input.name() == name) return input.value().tensor();
-    names.push_back(quote(input.name()));
   }
   fail(ErrorCode::invalid_argument, "The slot has no input {}. Its inputs are {}.", quote(name),
-       join(names));
+       list_names(inputs_, &Input::name));
 }
 
 Inputs Slot::first(std::optional<std::int64_t> rows) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/names.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -34,13 +35,6 @@ struct Unfed {
   End first;
   bool initializer = false;
 };
-
-std::string list_names(const std::vector<End>& ends) {
-  std::vector<std::string> names;
-  names.reserve(ends.size());
-  for (const End& end : ends) names.push_back(quote(end.full_name()));
-  return names.empty() ? "none" : join(names);
-}
 
 /// Keeps what either of two ports that fit each other declares.
 void narrow(Port& port, const Port& other) {
@@ -159,11 +153,11 @@ class Wirer {
     const auto wire = format("wires feeds {} from {}", quote(to), quote(from));
     if (std::ranges::none_of(inputs_, [&](const End& end) { return end.answers_to(to); })) {
       fail(kInvalid, "{}, but no model has that input. The inputs are {}.", wire,
-           list_names(inputs_));
+           list_names(inputs_, &End::full_name));
     }
     if (std::ranges::none_of(outputs_, [&](const End& end) { return end.answers_to(from); })) {
       fail(kInvalid, "{}, but no model has that output. The outputs are {}.", wire,
-           list_names(outputs_));
+           list_names(outputs_, &End::full_name));
     }
     fail(kInvalid,
          "{}, but that output does not come before that input. Change the order of the models, or "

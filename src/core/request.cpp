@@ -2,17 +2,11 @@
 
 #include <algorithm>
 
+#include "core/names.h"
 #include "core/text.h"
 
 namespace ortlane {
 namespace {
-
-std::string list_names(const std::vector<Port>& ports) {
-  std::vector<std::string> names;
-  names.reserve(ports.size());
-  for (const auto& port : ports) names.push_back(quote(port.name));
-  return names.empty() ? "none" : join(names);
-}
 
 void check_location(std::string_view role, const Port& port, Location given, Location device) {
   if (!given.on_host() && given != device) {
@@ -154,14 +148,14 @@ std::size_t find_feed(const Signature& signature, std::string_view name) {
     if (signature.feed(index).name == name) return index;
   }
   fail(kInvalid, "The model has no input {}. Its inputs are {}.", quote(name),
-       list_names(signature.inputs));
+       list_names(signature.inputs, &Port::name));
 }
 
 std::size_t find_output(const Signature& signature, std::string_view name) {
   const auto found = std::ranges::find(signature.outputs, name, &Port::name);
   if (found == signature.outputs.end()) {
     fail(kInvalid, "The model has no output {}. Its outputs are {}.", quote(name),
-         list_names(signature.outputs));
+         list_names(signature.outputs, &Port::name));
   }
   return static_cast<std::size_t>(found - signature.outputs.begin());
 }

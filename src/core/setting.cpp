@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/parse_number.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -37,9 +38,7 @@ Words split(std::string_view text, char separator) {
 
 template <class T>
 std::optional<T> parse(std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+  return parse_number<T>(text);
 }
 
 template <>

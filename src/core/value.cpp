@@ -1,5 +1,6 @@
 #include "ortlane/value.h"
 
+#include "core/names.h"
 #include "core/text.h"
 #include "ortlane/port.h"
 
@@ -63,11 +64,8 @@ const Value& Outputs::value(std::string_view name) const {
   for (const auto& item : items_) {
     if (item.name == name) return item.value;
   }
-  std::vector<std::string> names;
-  names.reserve(items_.size());
-  for (const auto& item : items_) names.push_back(quote(item.name));
   fail(ErrorCode::invalid_argument, "There is no result {}. The results are {}.", quote(name),
-       join(names));
+       list_names(items_, &Output::name));
 }
 
 const Output& Outputs::at(std::size_t index) const {

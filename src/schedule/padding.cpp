@@ -1,14 +1,11 @@
 #include "schedule/padding.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <limits>
 #include <span>
 
 #include "core/dtypes.h"
 #include "core/samples.h"
-#include "core/text.h"
 
 namespace ortlane {
 namespace {
@@ -18,22 +15,15 @@ std::span<const int> axes_of(const std::vector<std::vector<int>>& ports, std::si
   return port < ports.size() ? std::span(ports[port]) : std::span<const int>();
 }
 
-Tensor fill_for(const Port& port, double value) {
-  Tensor element = Tensor::empty(port.dtype, {});
-  bool fits = visit_float(port.dtype, [&]<class T>(std::type_identity<T>) {
+/// `find_padded_dimensions` has checked that the type holds the value.
+Tensor fill_for(DType dtype, double value) {
+  Tensor element = Tensor::empty(dtype, {});
+  const auto set = [&]<class T>(std::type_identity<T>) {
     element.values<T>()[0] =
         T(static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(value));
-  });
-  visit_integer(port.dtype, [&]<class T>(std::type_identity<T>) {
-    using Limits = std::numeric_limits<T>;
-    fits = value == std::trunc(value) && value >= static_cast<double>(Limits::lowest()) &&
-           value < static_cast<double>(Limits::max()) + 1;
-    if (fits) element.values<T>()[0] = static_cast<T>(value);
-  });
-  if (!fits) {
-    fail(ErrorCode::invalid_argument, "pad_values has {} for input {}, which {} cannot hold.",
-         value, quote(port.name), to_string(port.dtype));
-  }
+  };
+  visit_float(dtype, set);
+  visit_integer(dtype, set);
   return element;
 }
 
@@ -67,7 +57,7 @@ Padding::Padding(const Signature& signature, std::vector<PaddedDimension> dimens
     : dimensions_(std::move(dimensions)) {
   for (const auto& [name, value] : values) {
     const std::size_t feed = find_feed(signature, name);
-    if (value != 0) fills_[feed] = fill_for(signature.feed(feed), value);
+    if (value != 0) fills_[feed] = fill_for(signature.feed(feed).dtype, value);
   }
 }
 

@@ -9,9 +9,7 @@ namespace {
 constexpr int kOtherSamples = 3;
 
 bool is_real(const Tensor& tensor) {
-  bool real = false;
-  visit_float(tensor.dtype(), [&](auto /*type*/) { real = true; });
-  return real;
+  return visit_float(tensor.dtype(), [](auto) {});
 }
 
 /// A few integers are likely sizes, axes or a rate, whose change would make it another call.

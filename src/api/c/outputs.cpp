@@ -1,6 +1,7 @@
 #include "api/c/outputs.h"
 
 #include "api/c/boundary.h"
+#include "core/names.h"
 #include "core/text.h"
 
 using namespace ortlane;
@@ -37,10 +38,8 @@ ortlane_error* ortlane_outputs_find(const ortlane_outputs* outputs, const char* 
     for (const ortlane_output& item : items) {
       if (item.name == wanted) return &item;
     }
-    std::vector<std::string> names;
-    for (const ortlane_output& item : items) names.push_back(quote(item.name));
     fail(ErrorCode::invalid_argument, "There is nothing named {} among {}.", quote(wanted),
-         join(names));
+         list_names(items, &ortlane_output::name));
   });
 }
 
