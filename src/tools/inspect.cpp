@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "api/check_options.h"
-#include "api/load.h"
+#include "api/provider_choice.h"
 #include "core/text.h"
+#include "ortlane/model.h"
 #include "runtime/provider_kind.h"
 #include "weights/open_model.h"
 #include "weights/sources.h"
