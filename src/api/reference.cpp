@@ -4,6 +4,7 @@
 
 #include "api/preprocessing.h"
 #include "api/wires.h"
+#include "core/compare.h"
 #include "core/text.h"
 #include "exec/plain_stage.h"
 #include "onnx/graph.h"
@@ -44,7 +45,7 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
         format("Nothing is verified, because {} draws random numbers.", onnx::describe(*node)));
     return std::nullopt;
   }
-  const bool halved = facts.precision.find("fp16") != std::string::npos;
+  const bool halved = rounds_like_float16(facts.precision);
   auto plain = plain_stage(stage, provider, source, budget, options, facts.weights.bytes);
   return Reference{with_preprocessors(std::move(plain), options.preprocess), options.verify,
                    halved ? DType::float16 : DType::float64};

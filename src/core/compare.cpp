@@ -92,6 +92,11 @@ double tolerance(DType dtype) {
   }
 }
 
+bool rounds_like_float16(std::string_view precision) {
+  return precision.find("fp16") != std::string_view::npos ||
+         precision.find("tf32") != std::string_view::npos;
+}
+
 bool agree(const Value& got, const Value& wanted) {
   return worst(got, wanted, [](const TensorView& a, const TensorView& b) {
            return relative_error(a, b) <= tolerance(b.dtype()) ? 0.0 : kDifferent;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "ortlane/value.h"
 
 namespace ortlane {
@@ -10,9 +12,12 @@ namespace ortlane {
 double relative_error(const TensorView& got, const TensorView& wanted);
 double relative_error(const Value& got, const Value& wanted);
 
-/// The `relative_error` that rounding alone explains: between different kernels for one model,
-/// with TF32 where the type is float32.
+/// The `relative_error` that rounding alone explains, between different kernels for one model.
 double tolerance(DType dtype);
+/// Whether products at a report's `precision` keep only float16's ten bits, as TF32 does too.
+/// Float32 answers then have float16's tolerance: plain ONNX Runtime's own differ by 0.5% between
+/// two of its convolution searches.
+bool rounds_like_float16(std::string_view precision);
 
 /// Whether every tensor in `got` is within its type's tolerance.
 bool agree(const Value& got, const Value& wanted);

@@ -80,7 +80,7 @@ std::vector<Sample> Bench::for_rivals(std::span<const Sample> samples) const {
 
 Contender Bench::ours(std::span<const Sample> samples) const {
   return {"ortlane", [model = model_](const Inputs& inputs) { return model.run(inputs); }, samples,
-          model_.report().precision == "fp16" ? tolerance(DType::float16) : 0};
+          rounds_like_float16(model_.report().precision) ? tolerance(DType::float16) : 0};
 }
 
 Contender Bench::plain(std::span<const Sample> samples) const { return {"plain", plain_, samples}; }

@@ -95,9 +95,9 @@ class Checker {
   using Calls = std::function<std::string(const Judge&)>;
 
   void study_outputs() {
-    const bool converted = is_converted(model_.report());
+    const bool coarse = rounds_like_float16(model_.report().precision);
     for (const Port& port : model_.outputs()) {
-      const bool halved = converted && port.dtype == DType::float32;
+      const bool halved = coarse && port.dtype == DType::float32;
       result_.outputs.push_back({port.name, tolerance(halved ? DType::float16 : port.dtype)});
     }
     const Outputs& first = samples_.front().expected;
@@ -123,7 +123,7 @@ class Checker {
           "All inputs of one shape had the same answers, so a stale one would pass. Give inputs "
           "that vary more.");
     }
-    if (converted) measure_precision_cost();
+    if (is_converted(model_.report())) measure_precision_cost();
   }
 
   void measure_precision_cost() {

@@ -14,12 +14,13 @@ namespace ortlane::tune {
 namespace {
 
 /// How the results differ from plain ONNX Runtime's, or nothing.
-std::string difference(const Outputs& results, const Sample& sample, const Options& options) {
+std::string difference(const Outputs& results, const Sample& sample, const Model& model) {
   for (const auto& [name, wanted] : sample.answers) {
     const Value& got = results.value(name);
     const double error = relative_error(got, wanted);
     if (agree(got, wanted)) continue;
-    if (options.precision == Precision::fp16 && error <= tolerance(DType::float16)) continue;
+    if (error <= tolerance(DType::float16) && rounds_like_float16(model.report().precision))
+      continue;
     return format("Output {} differs from plain ONNX Runtime's, by {:.2g}.", quote(name), error);
   }
   return {};
@@ -36,7 +37,7 @@ void check_answers(const Model& model, const Trial& trial, int callers) {
     if (callers == 1) futures.back().get();
   }
   for (std::size_t call = 0; call < futures.size(); ++call) {
-    const std::string how = difference(futures[call].get(), sample_of(call), trial.options);
+    const std::string how = difference(futures[call].get(), sample_of(call), model);
     if (!how.empty()) throw Error(ErrorCode::unsupported, how);
   }
 }
@@ -58,7 +59,7 @@ std::vector<Sample> with_answers(const Model& model, const ModelSource& source,
       const Inputs inputs = inputs_of(sample);
       const Outputs answers = plain(rival_inputs(published, trial.options, inputs));
       sample.answers.assign(answers.begin(), answers.end());
-      const std::string how = difference(model.run(inputs), sample, trial.options);
+      const std::string how = difference(model.run(inputs), sample, model);
       if (!how.empty()) {
         fail(ErrorCode::unsupported,
              "{} That is with its defaults, so no candidate could be checked. It may draw random "
