@@ -8,7 +8,18 @@ ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
     *("core", "platform", "cache", "onnx", "io", "device", "observe", "runtime", "rewrite"),
-    *("weights", "exec", "kernels", "rows", "tensorrt", "schedule", "tune", "api", "tools"),
+    *(
+        "nodes",
+        "weights",
+        "exec",
+        "kernels",
+        "rows",
+        "tensorrt",
+        "schedule",
+        "tune",
+        "api",
+        "tools",
+    ),
 ]
 # Headers that only some folders may include.
 RESTRICTED = {

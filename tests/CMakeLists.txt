@@ -52,3 +52,8 @@ add_custom_command(OUTPUT "${row_models}/other/plain.ort"
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/rows/generate.py" "${row_models}")
 add_custom_target(row_models DEPENDS "${row_models}/other/plain.ort")
 add_dependencies(ortlane_tests row_models)
+
+add_custom_command(OUTPUT "${test_models}/nodes/attends_float16.onnx" DEPENDS node_models.py models.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/node_models.py" "${test_models}/nodes")
+add_custom_target(node_models DEPENDS "${test_models}/nodes/attends_float16.onnx")
+add_dependencies(ortlane_tests node_models)

@@ -84,7 +84,7 @@ def stateless():
           c = Concat<axis=2>(v2, v0, v1)
           rows = Reshape(c, flat)  whole = Shape(x)  back = Reshape(rows, whole)
           reversed = Slice(back, last, far, last, last)  negated = Neg(reversed)
-          y = Identity(negated)
+          raised = Max(negated, bias)  y = Identity(raised)
           n16 = Cast<to=10>(n)  t16 = Cast<to=10>(t)  h = MatMul(n16, t16)
           s = ReduceSum<keepdims=0>(squared, inner)
         }""",

@@ -27,7 +27,7 @@ class AddressMap {
   virtual std::byte* resolve(const void* address, std::size_t bytes, std::size_t alignment) = 0;
 };
 
-/// One of our own kernels. kernels/portable.h makes both its forms from one text.
+/// One of our own kernels. device/portable.h makes both its forms from one text.
 struct Kernel {
   static constexpr unsigned kBlockThreads = 256;
 
@@ -35,7 +35,8 @@ struct Kernel {
   /// CUDA C++ that includes nothing. It defines `extern "C"` `name(arguments, columns, items)`.
   std::string source;
   std::size_t argument_bytes = 0;
-  /// Does a whole launch on the host, to the same bits. With no map, addresses are the host's own.
+  /// Does a whole launch on the host: to the same bits, but for functions such as `expf`. With no
+  /// map, addresses are the host's own.
   void (*twin)(const void* arguments, Grid grid, AddressMap* map) = nullptr;
 };
 

@@ -1,5 +1,6 @@
 #include "exec/session_stage.h"
 
+#include "exec/spare_session.h"
 #include "runtime/loader.h"
 #include "weights/open_model.h"
 #include "weights/sources.h"
@@ -25,13 +26,21 @@ class SessionStage final : public Stage {
         blueprint_(rules_.blocker.empty() ? std::move(opened.blueprint) : std::nullopt),
         graph_(std::move(opened.graph)),
         charge_(std::move(opened.charge)),
-        session_(std::move(opened.session)) {}
+        session_(std::move(opened.session)) {
+    if (!opened.spare) return;
+    spare_.emplace(std::move(*opened.spare), [this](const Blueprint& blueprint) {
+      return open_session(*provider_, blueprint, budget_);
+    });
+    if (mode == Graphs::warmed || mode == Graphs::off) spare_->open_ahead(session_->signature());
+  }
 
   const Signature& signature() const override { return session_->signature(); }
   Device* device() const override { return provider_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
   Insides insides() const override { return {.is_model = true, .graph = graph_.get()}; }
-  std::vector<Value> run(const Request& request) override { return session_->run(request); }
+  std::vector<Value> run(const Request& request) override {
+    return spare_ ? spare_->run(*session_, request) : session_->run(request);
+  }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
     return open_session(*provider_, blueprint_.value(), budget_, stream);
@@ -45,6 +54,7 @@ class SessionStage final : public Stage {
   std::shared_ptr<const onnx::ModelGraph> graph_;
   std::unique_ptr<Charge> charge_;
   std::unique_ptr<Session> session_;
+  std::optional<SpareSession> spare_;
 };
 
 }  // namespace

@@ -1,32 +1,20 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "device/kernel.h"
+#include "device/computation.h"
 #include "exec/stage.h"
 
 namespace ortlane {
 
-/// One for each input, of its declared type and sizes. Only a `by_value` one may be read.
-using Feeds = std::span<const TensorView>;
-
-/// Launches the operation's kernel, whose struct `arguments` must be.
-using Launch = std::function<void(const void* arguments, Grid grid)>;
-
-/// What one kernel computes, apart from where.
-struct Operation {
-  Kernel kernel;
+/// A computation with ports. Its feeds have their declared types and sizes.
+struct Operation : Computation {
   std::vector<Port> inputs{};
   std::optional<Port> output{};
   std::vector<FeedRole> roles{};  ///< Empty if the kernel reads them all.
-  /// Checks the feeds against each other, and gives the output's shape.
-  std::function<Shape(Feeds feeds)> check{};
-  std::function<void(Feeds feeds, void* output, const Launch& launch)> compute{};
 };
 
 Port tensor_port(std::string name, DType dtype, std::optional<std::vector<Dimension>> shape);

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/text.h"
+#include "device/portable.h"
 #include "kernels/kernel_stage.h"
-#include "kernels/portable.h"
 #include "ortlane/preprocess.h"
 
 namespace ortlane::preprocessors {

@@ -2,8 +2,8 @@
 
 #include "core/storage.h"
 #include "core/text.h"
+#include "device/portable.h"
 #include "kernels/kernel_stage.h"
-#include "kernels/portable.h"
 
 namespace ortlane {
 namespace {
@@ -98,10 +98,11 @@ class StateLayout {
 };
 
 Operation state_operation() {
-  return {.kernel = make_kernel<MoveState>("move_state", "MoveState", kText),
-          .inputs = {tensor_port("addresses", DType::uint64, {{Dimension{}}}),
-                     tensor_port("shape", DType::int64, {{Dimension{}}})},
-          .roles = {FeedRole::device, FeedRole::by_value}};
+  Operation operation{{make_kernel<MoveState>("move_state", "MoveState", kText)}};
+  operation.inputs = {tensor_port("addresses", DType::uint64, {{Dimension{}}}),
+                      tensor_port("shape", DType::int64, {{Dimension{}}})};
+  operation.roles = {FeedRole::device, FeedRole::by_value};
+  return operation;
 }
 
 }  // namespace

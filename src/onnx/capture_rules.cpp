@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "onnx/own_nodes.h"
 
 namespace ortlane {
 namespace {
@@ -75,15 +76,15 @@ constexpr std::array kShapeArithmetic{"Abs"sv,
                                       "Unsqueeze"sv,
                                       "Where"sv};
 
-constexpr std::array kStateless{"Add"sv,     "Cast"sv,       "Concat"sv,    "ConstantOfShape"sv,
-                                "Div"sv,     "Equal"sv,      "Erf"sv,       "Expand"sv,
-                                "Gather"sv,  "Gelu"sv,       "Identity"sv,  "LayerNormalization"sv,
-                                "MatMul"sv,  "Mul"sv,        "Neg"sv,       "Pow"sv,
-                                "Range"sv,   "ReduceMean"sv, "ReduceSum"sv, "Relu"sv,
-                                "Reshape"sv, "Shape"sv,      "Sigmoid"sv,   "Slice"sv,
-                                "Softmax"sv, "Split"sv,      "Sqrt"sv,      "Squeeze"sv,
-                                "Sub"sv,     "Tanh"sv,       "Transpose"sv, "Unsqueeze"sv,
-                                "Where"sv};
+constexpr std::array kStateless{"Add"sv,       "Cast"sv,    "Concat"sv,     "ConstantOfShape"sv,
+                                "Div"sv,       "Equal"sv,   "Erf"sv,        "Expand"sv,
+                                "Gather"sv,    "Gelu"sv,    "Identity"sv,   "LayerNormalization"sv,
+                                "MatMul"sv,    "Max"sv,     "Mul"sv,        "Neg"sv,
+                                "Pow"sv,       "Range"sv,   "ReduceMean"sv, "ReduceSum"sv,
+                                "Relu"sv,      "Reshape"sv, "Shape"sv,      "Sigmoid"sv,
+                                "Slice"sv,     "Softmax"sv, "Split"sv,      "Sqrt"sv,
+                                "Squeeze"sv,   "Sub"sv,     "Tanh"sv,       "Transpose"sv,
+                                "Unsqueeze"sv, "Where"sv};
 
 // What the optimiser makes of those.
 constexpr std::array kStatelessFusions{"BiasGelu"sv,  "FusedMatMul"sv,
@@ -105,6 +106,7 @@ std::string describe(const PlacedNode& node) {
 }
 
 std::optional<Objection> objection_to(const PlacedNode& node) {
+  if (onnx::is_own_operator(node.op)) return std::nullopt;
   if (!contains(kKnownDomains, node.domain)) {
     return Objection{"is a custom operator, which may do anything",
                      "Move it into a model of its own, in a pipeline."};
@@ -148,8 +150,9 @@ bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
   const auto tested = [&](std::string_view prefix) { return runtime_version.starts_with(prefix); };
   return std::ranges::any_of(kTestedVersions, tested) &&
          std::ranges::all_of(nodes, [](const PlacedNode& node) {
-           return node.on_host || contains(kStateless, node.op) ||
-                  contains(kStatelessFusions, node.op);
+           return node.on_host || contains(kStateless, node.op) || onnx::is_own_operator(node.op) ||
+                  contains(kStatelessFusions, node.op) ||
+                  (node.op == "Attention" && node.domain == "com.microsoft");
          });
 }
 

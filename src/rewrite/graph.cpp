@@ -54,7 +54,7 @@ Graph::Graph(const Structure& structure, const std::map<std::string, std::int64_
   }
   read_model(dimensions);
   for (int count = 0; prefix_.empty() || structure.skeleton.find(prefix_) != std::string::npos;) {
-    prefix_ = format("ortlane{}/", count++);
+    prefix_ = format("{}{}/", kStem, count++);
   }
   check_definitions(nodes_, facts_);
   onnx::put_in_order(nodes_, for_each_read);
@@ -221,7 +221,7 @@ Structure Graph::structure() const {
   for (const Node& node : nodes_) {
     graph += wire::bytes_field(kGraphNode, node.encode());
     for_each_read(node, [&](const std::string& name) { made.used_names.insert(name); });
-    needs_contrib |= node.op.starts_with(kContribDomain);
+    needs_contrib |= node.op.substr(0, node.op.rfind('.')) == kContribDomain;
   }
   const auto is_used = [&](const std::string& name) {
     return made.used_names.contains(name) || made.input_names.contains(name);

@@ -55,10 +55,14 @@ class Graph {
   std::string real(DType dtype, const Shape& shape, float fill);
   std::string integers(const Integers& values);
   std::string new_name();
+  /// Whether `new_name` gave it, to this graph or an earlier form of it.
+  static bool is_our_name(std::string_view name) { return name.starts_with(kStem); }
 
   Structure structure() const;
 
  private:
+  static constexpr std::string_view kStem = "ortlane";
+
   void read_model(const std::map<std::string, std::int64_t>& dimensions);
   void read_graph_field(const wire::Field& field, std::string_view encoded);
   void add_initializer(std::string tensor);

@@ -89,6 +89,8 @@ void same_shape(const Step& step) {
   if (step.node.is("Sqrt")) step.out.number = std::sqrt(step.in(0).number.value());
 }
 
+void same_type(const Step& /*step*/) {}
+
 void same_rank(const Step& step) { step.out.shape = step.unknown(step.shape(0).size()); }
 
 void cast(const Step& step) {
@@ -335,6 +337,12 @@ constexpr Rule kRules[] = {
      "PRelu Reciprocal Relu ScatterElements ScatterND Sigmoid Sin Softmax Softplus Sqrt Tanh Trilu "
      "com.microsoft.BiasGelu com.microsoft.FastGelu com.microsoft.Gelu com.microsoft.QuickGelu",
      same_shape},
+    // What only ONNX Runtime's optimiser makes.
+    {"MemcpyFromHost com.microsoft.BiasSoftmax com.microsoft.FusedMatMul "
+     "com.ms.internal.nhwc.AveragePool com.ms.internal.nhwc.BatchNormalization "
+     "com.ms.internal.nhwc.Conv com.ms.internal.nhwc.ConvTranspose "
+     "com.ms.internal.nhwc.GlobalAveragePool com.ms.internal.nhwc.MaxPool",
+     same_type},
     {"DepthToSpace Pad Resize SpaceToDepth Tile", same_rank},
     {"Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Or Pow Sub Sum "
      "Where",

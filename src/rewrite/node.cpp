@@ -28,7 +28,7 @@ enum : std::uint32_t {
   kAttributeType = 20,
 };
 enum : std::uint32_t { kSubgraphNode = 1, kSubgraphOutput = 12, kSubgraphOutputName = 1 };
-enum : std::uint64_t { kRealType = 1, kIntegerType = 2 };
+enum : std::uint64_t { kRealType = 1, kIntegerType = 2, kIntegersType = 7 };
 
 const std::string& name_at(const Names& names, std::size_t index) {
   static const std::string kNone;
@@ -65,6 +65,8 @@ std::string attribute_field(std::string_view name, std::uint64_t type, const std
 
 const std::string& Node::input(std::size_t index) const { return name_at(inputs, index); }
 const std::string& Node::output(std::size_t index) const { return name_at(outputs, index); }
+
+std::string_view Node::name() const { return onnx::bytes_of(rest, kNodeName); }
 
 bool Node::is(std::string_view ops) const {
   while (!ops.empty()) {
@@ -152,6 +154,12 @@ Node make_node(const std::string& name, const std::string& op, Names inputs, Nam
 
 std::string integer_attribute(std::string_view name, std::int64_t value) {
   return attribute_field(name, kIntegerType, wire::integer_field(kAttributeInteger, value));
+}
+
+std::string integers_attribute(std::string_view name, const Integers& values) {
+  std::string fields;
+  for (const auto value : values) fields += wire::integer_field(kAttributeIntegers, value);
+  return attribute_field(name, kIntegersType, fields);
 }
 
 std::string real_attribute(std::string_view name, double value) {

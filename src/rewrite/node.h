@@ -22,6 +22,7 @@ struct Node {
   /// Both are empty past the end.
   const std::string& input(std::size_t index) const;
   const std::string& output(std::size_t index = 0) const;
+  std::string_view name() const;
   /// `ops` is a list with spaces between.
   bool is(std::string_view ops) const;
 
@@ -38,11 +39,12 @@ struct Node {
 };
 
 Node read_node(std::string_view message);
-/// `attributes` are what the two functions below give, joined.
+/// `attributes` are what the functions below give, joined.
 Node make_node(const std::string& name, const std::string& op, Names inputs, Names outputs,
                const std::string& attributes);
 
 std::string integer_attribute(std::string_view name, std::int64_t value);
+std::string integers_attribute(std::string_view name, const Integers& values);
 std::string real_attribute(std::string_view name, double value);
 
 }  // namespace ortlane::rewrite

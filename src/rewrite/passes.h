@@ -13,6 +13,9 @@ int fuse_bias_gelu(Graph& graph);
 int fuse_hard_sigmoid(Graph& graph);
 int use_global_pool(Graph& graph);
 
+/// Undoes `fuse_attention`, in a graph whose weights have been folded since.
+int spell_out_attention(Graph& graph);
+
 /// Returns whether any matrix product or convolution is in float16 now.
 bool convert_to_half(Graph& graph);
 

@@ -12,33 +12,22 @@ namespace {
 struct Pass {
   std::string_view name;
   int (*run)(rewrite::Graph&);
-  bool by_default;
 };
 
 // In the order in which they run. Attention comes before the residual sums, whose shapes it
 // settles.
 constexpr Pass kPasses[] = {
-    {"layer_norm", rewrite::fuse_layer_norm, false},
-    {"attention", rewrite::fuse_attention, false},
-    {"skip_layer_norm", rewrite::fuse_skip_layer_norm, false},
-    {"bias_gelu", rewrite::fuse_bias_gelu, false},
-    {"hard_sigmoid", rewrite::fuse_hard_sigmoid, false},
-    {"global_pool", rewrite::use_global_pool, false},
+    {"layer_norm", rewrite::fuse_layer_norm},           {"attention", rewrite::fuse_attention},
+    {"skip_layer_norm", rewrite::fuse_skip_layer_norm}, {"bias_gelu", rewrite::fuse_bias_gelu},
+    {"hard_sigmoid", rewrite::fuse_hard_sigmoid},       {"global_pool", rewrite::use_global_pool},
 };
 
 constexpr std::string_view kAllPasses = "all";
 // Before it, broadcasting and Expand differ, and CUDA lacks kernels.
 constexpr std::int64_t kOldestOpset = 8;
 
-bool is_switched_on(const Pass& pass, const Options& options) {
-  for (const std::string_view name : {pass.name, kAllPasses}) {
-    const auto found = options.rewrites.find(std::string(name));
-    if (found != options.rewrites.end()) return found->second;
-  }
-  // Written out, each normalisation would stay in float32, between two casts.
-  return pass.by_default ||
-         (pass.run == rewrite::fuse_layer_norm && options.precision == Precision::fp16);
-}
+// Attention packs weights anew, and ONNX Runtime can save no more than 2 GB of such.
+constexpr std::size_t kMostWeightsToPack = std::size_t{1} << 30U;
 
 /// Other providers fuse for themselves, and would leave ONNX Runtime's own operators to these.
 bool takes_fusions(const Options& options) {
@@ -52,9 +41,32 @@ bool needs_conversion(const Options& options) {
 
 }  // namespace
 
+bool is_switched_on(std::string_view rewrite, const Options& options) {
+  if (!takes_fusions(options)) return false;
+  for (const std::string_view name : {rewrite, kAllPasses}) {
+    const auto found = options.rewrites.find(std::string(name));
+    if (found != options.rewrites.end()) return found->second;
+  }
+  // Written out, each normalisation would stay in float32, between two casts.
+  return rewrite == "layer_norm" && options.precision == Precision::fp16;
+}
+
+Options with_gpu_rewrites(Options options, const Structure& structure) {
+  const bool is_decided = options.rewrites.contains(std::string(kAllPasses));
+  if (is_decided || options.optimization < Optimization::extended) return options;
+  // Not global_pool: cuDNN's one kernel is often no quicker than the two that it replaces.
+  for (const char* name :
+       {"layer_norm", "skip_layer_norm", "bias_gelu", "hard_sigmoid", kElementwise, kColdShapes}) {
+    options.rewrites.try_emplace(name, true);
+  }
+  options.rewrites.try_emplace("attention", structure.weight_bytes() <= kMostWeightsToPack);
+  return options;
+}
+
 void check_rewrites(const Options& options) {
   std::vector<std::string> names{std::string(kAllPasses)};
   for (const Pass& pass : kPasses) names.emplace_back(pass.name);
+  names.insert(names.end(), {kElementwise, kColdShapes});
   for (const auto& [name, on] : options.rewrites) {
     if (std::ranges::count(names, name) > 0) continue;
     fail(kInvalid, "rewrites has no {}. Its names are {}.", quote(name), join(names));
@@ -63,9 +75,7 @@ void check_rewrites(const Options& options) {
 
 Rewritten rewrite_model(Structure& structure, const Options& options,
                         const rewrite::FindPeak& find_peak) {
-  const auto runs = [&](const Pass& pass) {
-    return takes_fusions(options) && is_switched_on(pass, options);
-  };
+  const auto runs = [&](const Pass& pass) { return is_switched_on(pass.name, options); };
   if (std::ranges::none_of(kPasses, runs) && !needs_conversion(options)) return {};
   rewrite::Graph graph(structure, options.dimensions, find_peak);
   if (graph.opset() < kOldestOpset) return {};
@@ -93,10 +103,13 @@ void report_rewrites(const Rewritten& rewritten, const Options& options, Report&
                "graph whose operands fit float16.",
                kOldestOpset));
   }
-  const auto is_on = [](const auto& entry) { return entry.second; };
-  const auto would_run = [&](const Pass& pass) { return is_switched_on(pass, options); };
-  if (rewritten.counts.empty() && std::ranges::any_of(options.rewrites, is_on) &&
-      std::ranges::any_of(kPasses, would_run)) {
+  const auto is_asked_for = [&](const Pass& pass) {
+    const auto own = options.rewrites.find(std::string(pass.name));
+    const auto found =
+        own != options.rewrites.end() ? own : options.rewrites.find(std::string(kAllPasses));
+    return found != options.rewrites.end() && found->second;
+  };
+  if (rewritten.counts.empty() && std::ranges::any_of(kPasses, is_asked_for)) {
     report.notices.push_back(
         format("rewrites had no effect. They need an .onnx file of opset {} or newer, and the "
                "provider \"cpu\" or \"cuda\".",

@@ -17,6 +17,14 @@ struct Rewritten {
   std::map<std::string, int> counts{};  ///< Of the passes that ran.
 };
 
+// These two work on the optimised graph, with kernels of ours, and so only on a GPU.
+inline constexpr const char* kElementwise = "elementwise";
+inline constexpr const char* kColdShapes = "cold_shapes";
+
+/// `options`, with the rewrites switched on that a GPU gets unless they say otherwise.
+Options with_gpu_rewrites(Options options, const Structure& structure);
+bool is_switched_on(std::string_view rewrite, const Options& options);
+
 /// Throws `invalid_argument` if `options.rewrites` has a name that no pass has.
 void check_rewrites(const Options& options);
 

@@ -45,6 +45,7 @@ struct Release {
   void operator()(OrtSessionOptions* object) const { api().ReleaseSessionOptions(object); }
   void operator()(OrtRunOptions* object) const { api().ReleaseRunOptions(object); }
   void operator()(OrtIoBinding* object) const { api().ReleaseIoBinding(object); }
+  void operator()(OrtCustomOpDomain* object) const { api().ReleaseCustomOpDomain(object); }
   void operator()(OrtTypeInfo* object) const { api().ReleaseTypeInfo(object); }
   void operator()(OrtMemoryInfo* object) const { api().ReleaseMemoryInfo(object); }
   void operator()(OrtModelMetadata* object) const { api().ReleaseModelMetadata(object); }

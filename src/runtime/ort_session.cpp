@@ -53,9 +53,8 @@ const Input* feed_handed_back(const Port& output, const Request& request) {
 
 class RealSession final : public Session {
  public:
-  RealSession(Owned<OrtSession> session, Device* device, Signature signature,
-              std::vector<SharedWeight> shared_weights)
-      : shared_weights_(std::move(shared_weights)),
+  RealSession(Owned<OrtSession> session, Device* device, Signature signature, Borrowed borrowed)
+      : borrowed_(std::move(borrowed)),
         session_(std::move(session)),
         device_(device),
         signature_(std::move(signature)) {}
@@ -147,7 +146,7 @@ class RealSession final : public Session {
     }
   }
 
-  std::vector<SharedWeight> shared_weights_;
+  Borrowed borrowed_;
   Owned<OrtSession> session_;
   Device* device_;
   Signature signature_;
@@ -156,10 +155,10 @@ class RealSession final : public Session {
 }  // namespace
 
 std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
-                                       std::vector<SharedWeight> shared_weights) {
+                                       Borrowed borrowed) {
   Signature signature = read_signature(session.get());
   return std::make_unique<RealSession>(std::move(session), device, std::move(signature),
-                                       std::move(shared_weights));
+                                       std::move(borrowed));
 }
 
 }  // namespace ortlane::ort

@@ -4,14 +4,20 @@
 #include <vector>
 
 #include "runtime/ort.h"
+#include "runtime/ort_own_nodes.h"
 #include "runtime/session.h"
 #include "runtime/session_options.h"
 
 namespace ortlane::ort {
 
-/// Takes over a session that runs on `device`, or on the CPU if that is null, and the weights
-/// that it uses in place.
+/// What a session uses in place.
+struct Borrowed {
+  std::unique_ptr<const OwnNodes> nodes;
+  std::vector<SharedWeight> weights;
+};
+
+/// Takes over a session that runs on `device`, or on the CPU if that is null.
 std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
-                                       std::vector<SharedWeight> shared_weights);
+                                       Borrowed borrowed);
 
 }  // namespace ortlane::ort

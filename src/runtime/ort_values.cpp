@@ -93,18 +93,21 @@ Owned<OrtValue> value_to_ort(const Value& value, const Port& port) {
 }
 
 Tensor tensor_from_ort(Owned<OrtValue> value, Location location) {
-  const auto info = make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, value.get());
-  const auto dtype =
-      to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()));
-  Shape shape(get<std::size_t>(api().GetDimensionsCount, info.get()));
-  check(api().GetDimensions(info.get(), shape.data(), shape.size()));
-  if (dtype == DType::string) return strings_from_ort(value.get(), std::move(shape));
-  TensorView view(get<void*>(api().GetTensorMutableData, value.get()), dtype, std::move(shape),
-                  location);
+  TensorView view = view_of(value.get(), location);
+  if (view.dtype() == DType::string) return strings_from_ort(value.get(), view.shape());
   return {std::move(view), std::make_shared<OrtStorage>(std::move(value))};
 }
 
 }  // namespace
+
+TensorView view_of(const OrtValue* value, Location location) {
+  const auto info = make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, value);
+  const auto dtype =
+      to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()));
+  Shape shape(get<std::size_t>(api().GetDimensionsCount, info.get()));
+  check(api().GetDimensions(info.get(), shape.data(), shape.size()));
+  return {get<const void*>(api().GetTensorData, value), dtype, std::move(shape), location};
+}
 
 Owned<OrtValue> to_ort(const TensorView& tensor) {
   if (tensor.dtype() == DType::string) return strings_to_ort(tensor);

@@ -23,13 +23,16 @@ using ort::api;
 using ort::check;
 
 std::unique_ptr<Session> open_session(const Blueprint& blueprint, OrtSessionOptions* options,
-                                      Device* device) {
+                                      Device* device,
+                                      std::unique_ptr<const ort::OwnNodes> nodes = {}) {
+  if (!nodes) nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, device);
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
-  auto shared_weights = ort::apply_blueprint(blueprint, options);
+  nodes->add_to(options);
+  ort::Borrowed borrowed{std::move(nodes), ort::apply_blueprint(blueprint, options)};
   const ort::OfferedAllocators allocators(device);
   auto session = ort::adopt_session(ort::create_session(blueprint.source, options), device,
-                                    std::move(shared_weights));
+                                    std::move(borrowed));
   platform::watch_exit();
   return session;
 }
@@ -116,6 +119,8 @@ class CudaProvider : public Provider {
   std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> stream) const override {
     const OnDevice current(device_);
+    // Before the lock, which loading a kernel takes for itself.
+    auto nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, &device_);
     const std::shared_lock no_capture(capture_lock());
     const auto options = ort::session_options(options_);
     // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
@@ -132,7 +137,7 @@ class CudaProvider : public Provider {
       ort::append_tensorrt(options.get(), ahead, stream);
     }
     ort::append_cuda(options.get(), settings_, stream);
-    return open_session(blueprint, options.get(), &device_);
+    return open_session(blueprint, options.get(), &device_, std::move(nodes));
   }
 
  private:

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/request.h"
-#include "device/device.h"
+#include "device/computation.h"
 #include "onnx/capture_rules.h"
 #include "ortlane/report.h"
 #include "runtime/model_source.h"
@@ -52,6 +52,8 @@ struct Blueprint {
   std::vector<NamedWeight> shared{};
   /// Host weights that the session copies while it opens, and that the optimiser sees.
   std::vector<NamedWeight> given{};
+  /// What the source's nodes of ours compute. See onnx/own_nodes.h.
+  std::vector<Computation> own_nodes{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};
   /// The options of TensorRT, which then goes ahead of CUDA. Only its provider takes any.

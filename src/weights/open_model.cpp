@@ -53,13 +53,15 @@ class Opener {
       }
     }
     auto as_written = onnx::read_graph(parsed.structure);
-    const Rewritten rewritten = provider_.device() != nullptr
-                                    ? rewrite_with_cached_peaks(parsed, options_)
-                                    : rewrite_model(parsed.structure, options_);
-    OpenedModel opened = place(parsed, rewritten.changed);
+    const bool on_gpu = provider_.device() != nullptr;
+    const Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
+    Rewritten rewritten = on_gpu ? rewrite_with_cached_peaks(parsed, wanted)
+                                 : rewrite_model(parsed.structure, wanted);
+    OpenedModel opened = place(parsed, rewritten, wanted);
     parsed.check_unchanged();
     opened.graph = std::move(as_written);
-    opened.rewritten = rewritten;
+    rewritten.counts.merge(opened.rewritten.counts);
+    opened.rewritten = std::move(rewritten);
     opened.used_names = std::move(parsed.structure.used_names);
     return opened;
   }
@@ -70,13 +72,14 @@ class Opener {
     return open_session(provider_, blueprint, budget_);
   }
 
-  OpenedModel place(const ParsedModel& parsed, bool is_rewritten) const try {
-    return provider_.device() != nullptr ? on_device(parsed) : on_host(parsed);
+  OpenedModel place(const ParsedModel& parsed, const Rewritten& rewritten,
+                    const Options& wanted) const try {
+    return provider_.device() != nullptr ? on_device(parsed, rewritten, wanted) : on_host(parsed);
   } catch (const WeightError&) {
     throw;
   } catch (const Error& failure) {
     // Such as for over 2 GB of converted weights. The user's file would lose the precision.
-    if (!is_rewritten || !worth_a_plain_load(failure)) throw;
+    if (!rewritten.changed || !worth_a_plain_load(failure)) throw;
     return as_it_is_after(failure, reading_files(source_, parsed.structure));
   }
 
@@ -101,7 +104,8 @@ class Opener {
     return copying(lent.tensors());
   }
 
-  OpenedModel on_device(const ParsedModel& parsed) const {
+  OpenedModel on_device(const ParsedModel& parsed, const Rewritten& rewritten,
+                        const Options& wanted) const {
     if (parsed.structure.weights.empty()) {
       const Blueprint blueprint{without_files(source_, parsed.structure)};
       return {.session = open(blueprint), .blueprint = blueprint};
@@ -109,14 +113,14 @@ class Opener {
     const auto [structure, cache] = optimize(source_, parsed, provider_, budget_, options_);
     OpenedModel opened;
     try {
-      opened = share(structure, {});
+      opened = share(structure, {}, rewritten, wanted);
     } catch (const Error& failure) {
       // A weight on the wrong side is turned down. Few models have any on the host, so only now is
       // it worth another session to find out.
       if (failure.ort_status() == 0 || failure.code() == ErrorCode::out_of_memory) throw;
       const auto on_host = wanted_on_host(structure);
       if (on_host.empty()) throw;
-      opened = share(structure, on_host);
+      opened = share(structure, on_host, rewritten, wanted);
     }
     opened.weights.cache = cache;
     return opened;
@@ -129,7 +133,8 @@ class Opener {
     return Opener(source, provider_, budget_, uncached, report_).taken_apart();
   }
 
-  OpenedModel share(const Structure& structure, const std::set<std::string>& on_host) const {
+  OpenedModel share(const Structure& structure, const std::set<std::string>& on_host,
+                    const Rewritten& rewritten, const Options& wanted) const {
     std::vector<Weight> for_device;
     std::vector<Weight> for_host;
     for (const Weight& weight : structure.weights) {
@@ -139,10 +144,33 @@ class Opener {
     if (!for_host.empty()) blueprint.shared = read_to_host(for_host, budget_, options_).tensors;
     const auto loaded = read_to_device(for_device, budget_, options_);
     blueprint.shared.insert(blueprint.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
-    auto session = open(blueprint);
-    return {.session = std::move(session),
-            .blueprint = std::move(blueprint),
-            .weights = {structure.weight_bytes(), loaded.route, {}}};
+    OpenedModel opened = with_own_nodes(structure, blueprint, rewritten, wanted);
+    opened.weights = {structure.weight_bytes(), loaded.route, {}};
+    return opened;
+  }
+
+  /// The model does without them if it must, as where NVRTC is missing.
+  OpenedModel with_own_nodes(const Structure& structure, const Blueprint& plain,
+                             const Rewritten& rewritten, const Options& wanted) const {
+    std::optional<Variants> variants;
+    try {
+      variants = make_variants(structure, plain, wanted, rewritten.counts);
+      return {.session = open(variants->main),
+              .blueprint = variants->main,
+              .spare = variants->spare,
+              .rewritten = {.counts = variants->counts}};
+    } catch (const Error& failure) {
+      const bool may_be_ours = !variants || !variants->main.own_nodes.empty();
+      if (!may_be_ours || !(worth_a_plain_load(failure) || failure.ort_status() != 0 ||
+                            failure.code() == ErrorCode::unavailable)) {
+        throw;
+      }
+      OpenedModel opened{.session = open(plain), .blueprint = plain};
+      if (variants) opened.spare = variants->spare;
+      report_.notices.push_back(
+          format("The rewrite {} was left out, after this: {}", kElementwise, failure.what()));
+      return opened;
+    }
   }
 
   /// ONNX Runtime says where it wants an input, and not where it wants an initializer.

@@ -10,6 +10,7 @@
 #include "rewrite/rewrite.h"
 #include "runtime/session.h"
 #include "weights/constants.h"
+#include "weights/variants.h"
 
 namespace ortlane {
 
@@ -21,6 +22,7 @@ struct OpenedModel {
   /// On a device: for further sessions, which share this one's weights and read no file.
   std::optional<Blueprint> blueprint{};
   std::string why_no_blueprint{};
+  std::optional<Spare> spare{};
   std::set<std::string, std::less<>> used_names{};
   std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any rewrite.
   Rewritten rewritten{};

@@ -5,6 +5,8 @@
 #include "kernels/kernel_stage.h"
 #include "kernels/preprocess.h"
 #include "kernels/state.h"
+#include "nodes/chain_kernel.h"
+#include "nodes/convolution_kernel.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
 #include "support/callers_stream.h"
@@ -316,6 +318,13 @@ TEST(Nvrtc, CompilesEveryKernel) {
     EXPECT_NE(ptx.find(".entry " + kernel.name), std::string::npos);
     EXPECT_NE(ptx.find("st.global.v4"), std::string::npos) << kernel.name << " has no wide store.";
     EXPECT_EQ(ptx.find(".local"), std::string::npos) << kernel.name << " spills to memory.";
+  }
+  for (const DType dtype : {DType::float32, DType::float16}) {
+    using enum nodes::Action;
+    const auto chain = nodes::chain_of({{add}, {gelu}, {divide}, {swish}, {clip}, {tanh}}, dtype);
+    for (const Kernel& kernel : {chain.kernel, nodes::convolve({}, dtype).kernel}) {
+      EXPECT_EQ(nvrtc.compile(kernel, 9999).find(".local"), std::string::npos) << kernel.name;
+    }
   }
   Kernel broken = kernels[0];
   broken.source += "nonsense";

@@ -44,7 +44,7 @@ Nvrtc Nvrtc::find(int driver_version) {
     }
   }
   fail(ErrorCode::unavailable,
-       "On a GPU, `preprocess` and `state` need libnvrtc.so.{}, which was not found. Install it: "
+       "On a GPU, ortlane's own kernels need libnvrtc.so.{}, which was not found. Install it: "
        "`pip install \"{}\"`.",
        newest, newest == kOldestMajor ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc==13.*");
 }

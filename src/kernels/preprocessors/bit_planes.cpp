@@ -34,7 +34,7 @@ ORTLANE_PORTABLE(kText,
 template <class T>
 Operation expansion() {
   const std::string type = format("ExpandPlanes<std::uint{}_t>", 8 * sizeof(T));
-  Operation operation{make_kernel<ExpandPlanes<T>>("bit_planes", type, kText)};
+  Operation operation{{make_kernel<ExpandPlanes<T>>("bit_planes", type, kText)}};
   operation.compute = [](Feeds feeds, void* planes, const Launch& launch) {
     const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(feeds[0].data()),
                                static_cast<const T*>(feeds[1].data()), static_cast<T*>(planes)};

@@ -113,7 +113,7 @@ Operation image(const Order& order) {
   const Settings settings = read_settings(order, dimensions[1]);
   Operation operation = order.for_target_type([&]<class T>(std::string_view type) {
     Operation typed{
-        make_kernel<NormalizeImage<T>>("image", format("NormalizeImage<{}>", type), kText)};
+        {make_kernel<NormalizeImage<T>>("image", format("NormalizeImage<{}>", type), kText)}};
     typed.compute = [settings](Feeds feeds, void* planes, const Launch& launch) {
       normalize(settings, feeds[0], static_cast<T*>(planes), launch);
     };

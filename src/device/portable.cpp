@@ -1,4 +1,4 @@
-#include "kernels/portable.h"
+#include "device/portable.h"
 
 #include "core/text.h"
 
@@ -22,6 +22,11 @@ struct Float16 {
   std::uint16_t bits = 0;
   Float16() = default;
   explicit Float16(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+  explicit operator float() const {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
 };
 
 // The instruction for this came only with sm_80.

@@ -1,0 +1,65 @@
+#include "exec/spare_session.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+
+namespace ortlane {
+namespace {
+
+ColdShapes::Call call_of(const Request& request) {
+  constexpr std::size_t kMixer = 0x100000001b3;
+  // Trials compare answers across shapes, which different kernels would blur.
+  ColdShapes::Call call{.must_plan = request.planning == Planning::trial};
+  for (const Input* feed : request.feeds) {
+    call.shapes = ~call.shapes * kMixer;
+    if (feed == nullptr || feed->kind() != Value::Kind::tensor) continue;
+    for (const auto size : feed->tensor().shape()) call.shapes = (call.shapes ^ size) * kMixer;
+    call.elements += feed->tensor().size();
+  }
+  return call;
+}
+
+}  // namespace
+
+Session* SpareSession::session() {
+  const std::lock_guard lock(opening_);
+  if (std::exchange(tried_, true)) return session_.get();
+  try {
+    session_ = open_(spare_.blueprint);
+  } catch (const Error& failure) {
+    write_log(LogLevel::warning, "The model's spare session could not be opened: {}",
+              failure.what());
+  }
+  return session_.get();
+}
+
+void SpareSession::open_ahead(const Signature& signature) {
+  const auto is_open = [](const Port& port) {
+    return !port.shape || std::ranges::any_of(*port.shape, [](auto& at) { return at.size < 0; });
+  };
+  if (spare_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) session();
+}
+
+std::vector<Value> SpareSession::run_by_shape(Session& usual, const Request& request) {
+  const ColdShapes::Call call = call_of(request);
+  const ColdShapes::Way way = shapes_.choose(call);
+  Session* chosen = way == ColdShapes::Way::unplanned ? session() : &usual;
+  if (chosen == nullptr) return usual.run(request);
+  const auto start = Clock::now();
+  auto values = chosen->run(request);
+  shapes_.note(call, way, Clock::now() - start);
+  return values;
+}
+
+std::vector<Value> SpareSession::run(Session& usual, const Request& request) try {
+  return spare_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
+} catch (const Error& failure) {
+  const bool in_attention =
+      std::string_view(failure.what()).find("running Attention node") != std::string_view::npos;
+  Session* other = spare_.takes_any_rows && in_attention ? session() : nullptr;
+  if (other == nullptr) throw;
+  return other->run(request);
+}
+
+}  // namespace ortlane

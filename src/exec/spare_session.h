@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "exec/cold_shapes.h"
+#include "weights/variants.h"
+
+namespace ortlane {
+
+/// Shares a model's eager runs between its usual session and its spare form's, which is opened
+/// when it is first needed. Any thread may call.
+class SpareSession {
+ public:
+  using Open = std::function<std::unique_ptr<Session>(const Blueprint&)>;
+
+  SpareSession(Spare spare, Open open) : spare_(std::move(spare)), open_(std::move(open)) {}
+
+  /// For a model that must not wait on the whole device once it is loaded.
+  void open_ahead(const Signature& signature);
+  std::vector<Value> run(Session& usual, const Request& request);
+
+ private:
+  /// Null if it cannot be opened.
+  Session* session();
+  std::vector<Value> run_by_shape(Session& usual, const Request& request);
+
+  Spare spare_;
+  Open open_;
+  ColdShapes shapes_;
+  std::mutex opening_;
+  bool tried_ = false;
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace ortlane

@@ -1,0 +1,60 @@
+// Convolutions go to a kernel of ours. cuDNN's are faster, but only after 5 ms of planning for each
+// node at each new shape.
+
+#include <algorithm>
+#include <optional>
+
+#include "nodes/convolution_kernel.h"
+#include "nodes/own_graph.h"
+#include "rewrite/patterns.h"
+
+namespace ortlane::nodes {
+namespace {
+
+using rewrite::Integers;
+
+std::optional<Convolution> read_convolution(const rewrite::Node& node, std::size_t axes) {
+  const auto listed = [&](std::string_view name, std::size_t count, std::int64_t least) {
+    const Integers list = node.integers(name).value_or(Integers(count, least));
+    const auto is_sound = [&](std::int64_t value) { return value >= least && value <= INT16_MAX; };
+    return list.size() == count && std::ranges::all_of(list, is_sound) ? list : Integers();
+  };
+  const Integers strides = listed("strides", axes, 1);
+  const Integers dilations = listed("dilations", axes, 1);
+  const Integers pads = listed("pads", 2 * axes, 0);
+  Convolution convolution{.groups = node.integer("group", 1)};
+  if (strides.empty() || dilations.empty() || pads.empty() || convolution.groups < 1 ||
+      convolution.groups > INT32_MAX) {
+    return {};
+  }
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    convolution.axes.at(2 - axes + axis) = {strides[axis], dilations[axis], pads[axis],
+                                            pads[axes + axis]};
+  }
+  const std::string_view padding = node.text("auto_pad");
+  if (!padding.starts_with("SAME_")) return convolution;
+  // ONNX Runtime refuses that.
+  if (std::ranges::max(dilations) > 1) return {};
+  convolution.padding =
+      padding == "SAME_LOWER" ? Convolution::Padding::same_lower : Convolution::Padding::same_upper;
+  return convolution;
+}
+
+}  // namespace
+
+int replace_convolutions(OwnGraph& own) {
+  return own.graph.sweep([&](const rewrite::Node& node) {
+    const rewrite::Fact& weights = own.graph[node.input(1)];
+    const DType dtype = weights.dtype;
+    if (!node.is("Conv") || !rewrite::is_fusable(dtype)) return false;
+    if (weights.rank() != 3 && weights.rank() != 4) return false;
+    const auto convolution = read_convolution(node, weights.rank() - 2);
+    if (!convolution) return false;
+    rewrite::Names feeds = node.inputs;
+    std::erase(feeds, "");
+    own.replace(node, std::move(feeds), dtype, convolve(*convolution, dtype));
+    return true;
+  });
+}
+
+}  // namespace ortlane::nodes

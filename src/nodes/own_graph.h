@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/computation.h"
+#include "rewrite/graph.h"
+
+namespace ortlane::nodes {
+
+/// A graph that ONNX Runtime has optimised, in which kernels of ours take some nodes' places.
+struct OwnGraph {
+  /// `structure` must outlive it.
+  explicit OwnGraph(const Structure& structure) : graph(structure, {}, no_peaks) {}
+
+  /// For use during a sweep. The new node is named after `old`, whose output it gives.
+  void replace(const rewrite::Node& old, rewrite::Names inputs, DType dtype,
+               Computation computation);
+
+  const rewrite::FindPeak no_peaks = [](const Weight&) { return 0.0F; };
+  rewrite::Graph graph;
+  std::vector<Computation> computations;
+};
+
+// Each pass returns how many places it has changed. docs/rewrites.md describes them.
+
+int fuse_chains(OwnGraph& own);
+int replace_convolutions(OwnGraph& own);
+
+}  // namespace ortlane::nodes

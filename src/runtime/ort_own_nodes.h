@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "device/computation.h"
+#include "runtime/ort.h"
+
+namespace ortlane::ort {
+
+/// The custom operators through which one session runs a blueprint's `own_nodes`. It must outlive
+/// that session.
+class OwnNodes {
+ public:
+  /// Loads the kernels on `device`. If that is null, their twins run on the CPU.
+  OwnNodes(const std::vector<Computation>& computations, Device* device);
+  OwnNodes(const OwnNodes&) = delete;
+  OwnNodes& operator=(const OwnNodes&) = delete;
+  ~OwnNodes() = default;
+
+  void add_to(OrtSessionOptions* options) const;
+
+ private:
+  struct Node {
+    Computation computation;
+    Device* device;
+    KernelHandle kernel;
+
+    void compute(OrtKernelContext* context) const;
+  };
+
+  struct Operator : OrtCustomOp {
+    Operator(OwnNodes& nodes, DType type);
+
+    OwnNodes* owner;
+    DType dtype;
+  };
+
+  Device* device_;
+  std::vector<Node> nodes_;
+  std::array<Operator, 2> operators_;
+  Owned<OrtCustomOpDomain> domain_;
+};
+
+}  // namespace ortlane::ort

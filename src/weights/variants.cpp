@@ -1,0 +1,43 @@
+#include "weights/variants.h"
+
+#include "nodes/own_graph.h"
+#include "rewrite/passes.h"
+#include "rewrite/rewrite.h"
+#include "weights/sources.h"
+
+namespace ortlane {
+namespace {
+
+Blueprint blueprint_of(const nodes::OwnGraph& own, Blueprint plain) {
+  const Structure structure = own.graph.structure();
+  plain.source = without_files(plain.source, structure);
+  plain.own_nodes = own.computations;
+  std::erase_if(plain.shared, [&](const NamedWeight& weight) {
+    return !structure.used_names.contains(weight.name) &&
+           !structure.input_names.contains(weight.name);
+  });
+  return plain;
+}
+
+}  // namespace
+
+Variants make_variants(const Structure& structure, const Blueprint& plain, const Options& options,
+                       const std::map<std::string, int>& rewritten) {
+  Variants made{plain};
+  if (is_switched_on(kElementwise, options)) {
+    nodes::OwnGraph own(structure);
+    const int chains = made.counts[kElementwise] = nodes::fuse_chains(own);
+    if (chains > 0) made.main = blueprint_of(own, plain);
+  }
+
+  const bool cold = is_switched_on(kColdShapes, options);
+  const bool attends = rewritten.contains("attention") && rewritten.at("attention") > 0;
+  if (!cold && !attends) return made;
+  nodes::OwnGraph own(structure);
+  const bool spelled_out = attends && rewrite::spell_out_attention(own.graph) > 0;
+  const bool direct = cold && (made.counts[kColdShapes] = nodes::replace_convolutions(own)) > 0;
+  if (spelled_out || direct) made.spare = {blueprint_of(own, plain), direct, spelled_out};
+  return made;
+}
+
+}  // namespace ortlane

@@ -1,0 +1,255 @@
+// Kernels of ours inside a session give plain ONNX Runtime's answers.
+
+#include <cmath>
+
+#include "device/memory_scope.h"
+#include "nodes/chain_kernel.h"
+#include "onnx/capture_rules.h"
+#include "runtime/providers.h"
+#include "support/fixture.h"
+#include "weights/open_model.h"
+#include "weights/sources.h"
+
+namespace ortlane::testing {
+namespace {
+
+class OwnNodes : public Contract {
+ protected:
+  /// The simulated device has the CPU's graph, in which float16 is only cast.
+  static std::vector<DType> types() {
+    if (GetParam() == Target::cuda) return {DType::float32, DType::float16};
+    return {DType::float32};
+  }
+
+  static std::string name_of(const std::string& model, DType dtype) {
+    return built_file(format("test-models/nodes/{}_{}.onnx", model, to_string(dtype))).string();
+  }
+
+  Subject open_typed(const std::string& model, DType dtype, Options options = {}) const {
+    options.precision = Precision::fp32;
+    return open(name_of(model, dtype), options);
+  }
+
+  Inputs inputs_of(DType dtype, std::map<std::string, Shape> shapes) {
+    shapes["spare"] = {1, 64};
+    Inputs inputs;
+    for (const auto& [name, shape] : shapes) {
+      inputs.emplace_back(name, random_tensor(dtype, shape, ++seed_));
+    }
+    return inputs;
+  }
+
+  /// Runs the model's spare form by itself.
+  RunFunction spare_of(const std::string& model, DType dtype) const {
+    const Options options{.device = GetParam() == Target::cuda ? "cuda" : "cpu",
+                          .precision = Precision::fp32,
+                          .cache_limit = 0};
+    const std::shared_ptr<Provider> provider =
+        GetParam() == Target::cuda ? cuda_provider(options, 0) : sim_provider(sim(), options, {});
+    const auto budget = std::make_shared<Budget>(&device(), 0);
+    const OnDevice current(device());
+    Report report;
+    const OpenedModel opened = open_model(ModelSource::from_file(model_file(name_of(model, dtype))),
+                                          *provider, budget, options, report);
+    const std::shared_ptr<Session> session =
+        open_session(*provider, opened.spare.value().blueprint, budget);
+    for (const PlacedNode& node : session->placement().nodes) {
+      EXPECT_TRUE(node.op != "Conv" && node.op != "Attention") << describe(node);
+    }
+    return [this, session, budget](const Inputs& inputs) {
+      const OnDevice running(device());
+      const Scratch scratch{budget};
+      const Request request = check_request(session->signature(), device().location(), inputs, {});
+      auto values = MemoryScope(scratch).run([&] { return session->run(request); });
+      std::vector<Output> outputs;
+      for (const Port& port : session->signature().outputs) {
+        outputs.push_back({port.name, values.at(outputs.size())});
+      }
+      return Outputs(std::move(outputs));
+    };
+  }
+
+ private:
+  std::uint64_t seed_ = 0;
+};
+INSTANTIATE_TEST_SUITE_P(, OwnNodes, ::testing::Values(Target::simulated, Target::cuda),
+                         target_name);
+
+TEST_P(OwnNodes, EveryActionOfAChainMatches) {
+  for (const DType dtype : types()) {
+    const Subject subject = open_typed("links", dtype);
+    for (const std::int64_t rows : {0, 300, 3, 3, 3, 3}) {
+      EXPECT_TRUE(subject.matches(inputs_of(dtype, {{"x", {rows, 8}}, {"y", {rows, 8}}})));
+    }
+    EXPECT_GE(subject.model.report().rewrites.at("elementwise"), 6);
+    expect_replays(subject.model);
+  }
+}
+
+TEST_P(OwnNodes, AChainPassesOnWhatIsNotANumber) {
+  Inputs inputs = inputs_of(kFloat, {{"y", {1, 8}}});
+  const Tensor x = floats({1, 8});
+  x.values<float>()[2] = NAN;
+  inputs.emplace_back("x", x);
+  const Outputs got = open_typed("links", kFloat).model.run(inputs);
+  for (const char* name : {"a", "b", "c", "d"}) {
+    EXPECT_TRUE(std::isnan(got[name].values<float>()[2])) << name;
+    EXPECT_FALSE(std::isnan(got[name].values<float>()[3])) << name;
+  }
+}
+
+TEST_P(OwnNodes, AChainBroadcastsInEveryWay) {
+  const std::vector<std::array<Shape, 3>> cases{
+      {{{}, {}, {}}},
+      {{{7}, {}, {7}}},
+      {{{}, {3, 8}, {8}}},
+      {{{2, 3, 4, 4}, {3, 1, 1}, {2, 3, 1, 1}}},
+      {{{2, 3, 1, 1}, {2, 3, 7, 7}, {7}}},
+      {{{5, 1}, {1, 12}, {3, 1, 1}}},
+      {{{0, 4}, {1, 4}, {2, 1, 1}}},
+      {{{2, 1, 3, 1, 2, 1, 4}, {3, 1, 2, 1, 5, 1}, {2, 3, 1, 1, 2, 5, 4}}}};
+  for (const DType dtype : types()) {
+    const Subject subject = open_typed("broadcasts", dtype);
+    EXPECT_EQ(subject.model.report().rewrites.at("elementwise"), 1);
+    EXPECT_TRUE(fails(ErrorCode::runtime, {"[3]", "[2,4]", "cannot broadcast"}, [&] {
+      subject.model.run(inputs_of(dtype, {{"x", {3}}, {"y", {2, 4}}, {"z", {}}}));
+    }));
+    for (const auto& [x, y, z] : cases) {
+      EXPECT_TRUE(subject.matches(inputs_of(dtype, {{"x", x}, {"y", y}, {"z", z}})))
+          << describe(x) << describe(y) << describe(z);
+    }
+  }
+}
+
+// A caller's device tensor may start anywhere, and a misaligned load would cost the process its
+// GPU.
+TEST_P(OwnNodes, AChainTakesFeedsAtAnyElement) {
+  const Computation chain =
+      nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, DType::float16);
+  const Tensor values = random_tensor(DType::float16, {32}, 1);
+  const Block memory(std::make_shared<Budget>(&device(), 0), Space::device, 128);
+  const Stream stream(device());
+  stream.copy(Copy::upload, memory.data(), values.data(), values.size_bytes());
+  const auto at = [&](std::size_t element) { return memory.data() + 2 * element; };
+  for (const auto& [x, y, result] : {std::array{0, 8, 32}, {1, 8, 32}, {0, 10, 32}, {0, 8, 35}}) {
+    const std::array feeds{TensorView(at(x), DType::float16, {8}, device().location()),
+                           TensorView(at(y), DType::float16, {8}, device().location())};
+    chain.compute(feeds, at(result), [&](const void* arguments, Grid grid) {
+      device().launch(device().load(chain.kernel), arguments, grid, stream.handle());
+    });
+    std::array<Float16, 8> got;
+    stream.copy(Copy::download, got.data(), at(result), sizeof got);
+    stream.finish();
+    const auto all = values.values<Float16>();
+    for (int index = 0; index < 8; ++index) {
+      const float sum = static_cast<float>(all[x + index]) + static_cast<float>(all[y + index]);
+      EXPECT_EQ(got.at(index).bits, Float16(std::max(sum, 0.0F)).bits);
+    }
+  }
+}
+
+TEST_P(OwnNodes, BiasesJoinTheirChains) {
+  for (const DType dtype : types()) {
+    for (const char* last : {"0", "1"}) {
+      const Subject subject =
+          open_typed("biases", dtype, {.provider_options = {{"prefer_nhwc", last}}});
+      for (const Shape& shape : std::vector<Shape>{{2, 4, 3, 5}, {1, 4, 4, 4}}) {
+        subject.model.warm_up(inputs_of(dtype, {{"x", shape}}));
+        EXPECT_TRUE(subject.matches(inputs_of(dtype, {{"x", shape}})));
+      }
+      EXPECT_EQ(subject.model.report().rewrites.at("elementwise"), 3);
+      expect_replays(subject.model);
+    }
+  }
+}
+
+TEST_P(OwnNodes, ShapeArithmeticInFloatsStaysOutOfChains) {
+  const Subject subject = open_typed("halved_length", kFloat);
+  for (int call = 0; call < 4; ++call) {
+    EXPECT_TRUE(subject.matches(inputs_of(kFloat, {{"x", {2, 9}}})));
+  }
+  EXPECT_EQ(subject.model.report().rewrites.at("elementwise"), 1);
+}
+
+TEST_P(OwnNodes, EachCanBeSwitchedOff) {
+  const auto counts = [&](const Options& options) {
+    return open_typed("biases", kFloat, options).model.report().rewrites;
+  };
+  EXPECT_EQ(counts({}).at("cold_shapes"), 2);
+  EXPECT_FALSE(counts({.rewrites = {{"elementwise", false}}}).contains("elementwise"));
+  EXPECT_FALSE(counts({.rewrites = {{"cold_shapes", false}}}).contains("cold_shapes"));
+  EXPECT_TRUE(counts({.rewrites = {{"all", false}}}).empty());
+  EXPECT_TRUE(counts({.optimization = Optimization::basic}).empty());
+}
+
+TEST_P(OwnNodes, OurConvolutionTakesEveryWindow) {
+  for (const DType dtype : types()) {
+    const Subject subject = open_typed("windows", dtype);
+    const RunFunction spare = spare_of("windows", dtype);
+    for (const Shape& shape : std::vector<Shape>{{1, 6, 3, 3}, {2, 6, 8, 11}, {3, 6, 7, 40}}) {
+      const Inputs inputs = inputs_of(dtype, {{"x", shape}});
+      EXPECT_TRUE(same(spare(inputs), subject.plain(inputs))) << describe(shape);
+    }
+    EXPECT_TRUE(fails(ErrorCode::runtime, {"[1,5,8", "does not fit"},
+                      [&] { spare(inputs_of(dtype, {{"x", {1, 5, 8, 8}}})); }));
+    EXPECT_TRUE(fails(ErrorCode::runtime, {"[1,6,2,8]", "too small"},
+                      [&] { spare(inputs_of(dtype, {{"x", {1, 6, 2, 8}}})); }));
+  }
+}
+
+TEST_P(OwnNodes, NewShapesFromManyThreadsMatch) {
+  for (const Graphs graphs : {Graphs::automatic, Graphs::warmed}) {
+    const Subject subject = open_typed("biases", kFloat, {.graphs = graphs});
+    std::vector<Inputs> calls;
+    for (int width = 1; width <= 16; ++width) {
+      calls.push_back(inputs_of(kFloat, {{"x", {1, 4, 3, width}}}));
+    }
+    on_threads(4, [&](int thread) {
+      for (std::size_t call = thread; call < calls.size(); call += 4) {
+        EXPECT_TRUE(subject.matches(calls[call]));
+      }
+    });
+  }
+}
+
+TEST_P(OwnNodes, AttentionThatIsSpelledOutAgainMatches) {
+  for (const DType dtype : types()) {
+    const Inputs inputs = inputs_of(dtype, {{"x", {3, 5, 64}}, {"mask", {3, 1, 1, 5}}});
+    EXPECT_TRUE(
+        same(spare_of("attends", dtype)(inputs), open_typed("attends", dtype).plain(inputs)));
+  }
+}
+
+TEST_P(OwnNodes, FusedAttentionTakesAnyNumberOfRows) {
+  const Subject subject = open_typed("attends", kFloat);
+  EXPECT_EQ(subject.model.report().rewrites.at("attention"), 2);
+  for (const std::int64_t rows : {0, GetParam() == Target::cuda ? 70'000 : 70, 2}) {
+    EXPECT_TRUE(
+        subject.matches(inputs_of(kFloat, {{"x", {rows, 2, 64}}, {"mask", {rows, 1, 1, 2}}})))
+        << rows;
+  }
+}
+
+TEST_P(OwnNodes, FusedAttentionSharesOneSessionAcrossShapes) {
+  const std::vector<Shape> sizes{{1, 5}, {2, 32}, {16, 128}, {1, 1}, {3, 64}, {1, 300}};
+  const std::size_t count = GetParam() == Target::cuda ? sizes.size() : 2;
+  for (const DType dtype : types()) {
+    const Subject subject = open_typed("attends", dtype, {.lanes = 2});
+    const auto inputs = [&](const Shape& size) {
+      return inputs_of(dtype, {{"x", {size[0], size[1], 64}}, {"mask", {size[0], 1, 1, size[1]}}});
+    };
+    for (std::size_t known = 1; known <= count; ++known) {
+      // A thread that ends takes its libraries' handles and plans with it.
+      on_threads(1, [&](int) { subject.model.warm_up(inputs(sizes[known - 1])); });
+      for (const Shape& size : std::span(sizes).first(known)) {
+        EXPECT_TRUE(subject.matches(inputs(size))) << describe(size);
+      }
+    }
+    EXPECT_EQ(subject.model.stats().eager_runs, 0U) << subject.model.report().text();
+    EXPECT_EQ(subject.model.report().plans.at(0).sealed,
+              !graphs_survive_other_shapes({}, runtime_info().version));
+  }
+}
+
+}  // namespace
+}  // namespace ortlane::testing

@@ -1,0 +1,132 @@
+"""Writes the models whose nodes go to kernels of ours. Usage: node_models.py FOLDER"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from models import model, normal
+
+TYPES = {"float": np.float32, "float16": np.float16}
+
+
+def typed(kind, text, **weights):
+    """Kernels of ours go only into a model with weights, so each gets one more output for that."""
+    text = text.replace("=> (", "=> (T[1,64] extra, ", 1).replace("T[", kind + "[")
+    text = text.replace("(", f"({kind}[1,64] spare, ", 1)
+    text = text.rstrip().removesuffix("}") + " extra = MatMul(spare, heavy) }"
+    weights["heavy"] = normal(64, 64)
+    return model(
+        text,
+        **{
+            name: value.astype(TYPES[kind])
+            if isinstance(value, np.ndarray | np.floating)
+            else value
+            for name, value in weights.items()
+        },
+    )
+
+
+def links(kind):
+    """Every action, a chain that is too long for one kernel, and one whose middle is an output."""
+    return typed(
+        kind,
+        """g (T[N,8] x, T[N,8] y) => (T[N,8] a, T[N,8] b, T[N,8] c, T[N,8] middle, T[N,8] d) {
+          a0 = Add(x, y)  a1 = Sub(a0, row)  a2 = Sub(row, a1)  a3 = Mul(y, a2)  a4 = Div(a3, far)
+          a5 = Add(a4, far)  a6 = Div(y, a5)  a = Relu(a6)
+          b0 = LeakyRelu<alpha=0.3>(x)  b1 = Clip(b0, low, high)  b2 = Tanh(b1)
+          b3 = HardSigmoid<alpha=2.0, beta=0.4>(b2)  b = Sigmoid(b3)
+          c0 = Mul(x, far)  c1 = Gelu(c0)  c2 = com.microsoft.QuickGelu<alpha=1.3>(c1)
+          c = HardSwish(c2)
+          d0 = Mul(x, x)  middle = Sub(d0, y)  d1 = Tanh(middle)  d = Sub(d1, middle)
+        }""",
+        row=normal(8),
+        far=np.float32(7),
+        low=np.float32(-0.2),
+        high=np.float32(0.6),
+    )
+
+
+def broadcasts(kind):
+    return typed(kind, "g (T[] x, T[] y, T[] z) => (T[] r) { s = Sub(x, y) r = Mul(s, z) }")
+
+
+def biases(kind):
+    return typed(
+        kind,
+        """g (T[N,4,H,W] x) => (T[?,?,?,?] a, T[?,?,?] b, T[?,?] c) {
+          a0 = Conv<pads=[1,1,1,1]>(x, w0, b0)  a1 = Add(a0, x)  a = Relu(a1)
+          line = ReduceMax<keepdims=0>(x, third)  b = Conv(line, w1, b1)
+          row = ReduceMax<keepdims=0>(line, third)  c0 = Gemm(row, w2, b1)  c = Tanh(c0)
+        }""",
+        **dict(w0=normal(4, 4, 3, 3), w1=normal(5, 4, 1), w2=normal(4, 5)),
+        **dict(b0=normal(4), b1=normal(5), third=[2]),
+    )
+
+
+def halved_length(kind):
+    """Its shape arithmetic is in floats."""
+    return typed(
+        kind,
+        """g (T[N,L] x) => (T[N,?] y) {
+          length = Shape<start=1>(x)  real = Cast<to=1>(length)  half = Constant<value_float=0.5>()
+          longer = Add(real, half)  part = Mul(longer, half)  end = Cast<to=7>(part)
+          cut = Slice(x, zero, end, one)  twice = Add(cut, cut)  y = Tanh(twice)
+        }""",
+        zero=[0],
+        one=[1],
+    )
+
+
+def windows(kind):
+    """Each way in which a window can lie, and tiles of filters that are full, partial and single."""
+    forms = [
+        ("", (16, 6, 1, 1)),
+        ("<pads=[2,0,1,3], strides=[2,3]>", (11, 6, 3, 2)),
+        ("<dilations=[2,1], group=2, pads=[1,1,1,1]>", (18, 3, 2, 3)),
+        ("<group=6, pads=[2,2,2,2]>", (6, 1, 5, 5)),
+        ('<group=6, auto_pad="SAME_UPPER", strides=[2,2]>', (12, 1, 4, 3)),
+        ('<auto_pad="SAME_LOWER", strides=[1,2]>', (3, 6, 2, 4)),
+        ('<auto_pad="VALID">', (1, 6, 3, 3)),
+    ]
+    nodes, outputs, weights = "", "", {"third": [2], "w": normal(9, 6, 3), "b": normal(9)}
+    for index, (attributes, shape) in enumerate(forms):
+        weights[f"w{index}"] = normal(*shape)
+        bias = ""
+        if index % 2 == 0:
+            weights[f"b{index}"], bias = normal(shape[0]), f", b{index}"
+        nodes += f"y{index} = Conv{attributes}(x, w{index}{bias}) "
+        outputs += f", T[?,?,?,?] y{index}"
+    return typed(
+        kind,
+        f"""g (T[N,?,H,W] x) => (T[?,?,?] y{outputs}) {{ {nodes}
+          line = ReduceMax<keepdims=0>(x, third)  y = Conv<pads=[1,2], strides=[2]>(line, w, b)
+        }}""",
+        **weights,
+    )
+
+
+def attends(kind):
+    """Two layers with two heads of 32, of which the first has a mask."""
+    nodes, weights = "", dict(heads=[0, 0, 2, 32], whole=[0, 0, 64], root=np.float32(32**0.5))
+    for layer, (x, y) in enumerate([("x", "h"), ("h", "y")]):
+        for part, order in dict(q="0,2,1,3", k="0,2,3,1", v="0,2,1,3").items():
+            name = f"{part}{layer}"
+            weights |= {f"w{name}": normal(64, 64, scale=0.2), f"b{name}": normal(64, scale=0.2)}
+            nodes += f"""p{name} = MatMul({x}, w{name})  s{name} = Add(p{name}, b{name})
+              r{name} = Reshape(s{name}, heads)  {name} = Transpose<perm=[{order}]>(r{name}) """
+        masked = "Add(d#, mask)" if layer == 0 else "Identity(d#)"
+        nodes += f"""s# = MatMul(q#, k#)  d# = Div(s#, root)  m# = {masked}  p# = Softmax(m#)
+          o# = MatMul(p#, v#)  t# = Transpose<perm=[0,2,1,3]>(o#)  {y} = Reshape(t#, whole)
+        """.replace("#", str(layer))
+    return typed(
+        kind, f"g (T[B,S,64] x, T[B,1,1,S] mask) => (T[B,S,64] y) {{ {nodes} }}", **weights
+    )
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for make in (links, broadcasts, biases, halved_length, windows, attends):
+        for kind in TYPES:
+            onnx.save(make(kind), folder / f"{make.__name__}_{np.dtype(TYPES[kind])}.onnx")
