@@ -8,24 +8,26 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import ortlane
 import torch
-from timing import FEEDS, FURTHER_CASES, SMALL_CASES, make_feeds, time_round
+from timing import FEEDS, FURTHER_CASES, SMALL_CASES, Feed, make_feeds, time_round
 
 CASES = SMALL_CASES | FURTHER_CASES
 # The first pattern that a kernel's name holds decides.
 KINDS = {
     "copy": r"^Mem(cpy|set)",
-    "layout": r"nchwToNhwc|nhwcToNchw|[Tt]ranspose|[Cc]oncat|Split|Slice|Gather|Expand|[Pp]adding",
+    "our chains": r"ortlane_elementwise",
+    "element-wise": r"ElementWise|Gelu|op_generic_tensor|BroadcastBias|[Aa]ctivation",
+    "layout": r"nchwToNhwc|nhwcToNchw|[Tt]ranspose|[Cc]oncat|SplitKernel|Slice|Gather|Expand|[Pp]adding",
     "attention": r"[Aa]ttention|fmha|flash",
     "convolution": r"conv|fprop|winograd",
     "matrix product": r"gemm|gemv|nvjet|cutlass|splitK",
     "normalisation": r"[Nn]orm|[Ss]oftmax",
     "reduction": r"[Rr]educe|[Pp]ool",
-    "element-wise": r"[Ee]lement[Ww]ise|Gelu|Cast|op_generic_tensor|[Aa]ctivation",
 }
 
 
@@ -48,15 +50,19 @@ def kernels_of(work: Callable[[], object]) -> list[Kernel]:
     ]
 
 
-def describe(name: str, arguments: argparse.Namespace) -> None:
-    path = arguments.models / f"{name}.onnx"
-    rewrites = dict.fromkeys(arguments.rewrites, True)
-    with ortlane.Model(path, device="cuda", rewrites=rewrites) as model:
-        feeds = make_feeds(model, CASES[name])
-        model.warm_up(feeds[0])
-        # Timed apart, since the profiler slows each launch.
-        call = statistics.median(time_round(model.run, feeds * 10)[0])
-        kernels = kernels_of(lambda: time_round(model.run, feeds))
+def open_warm(name: str, arguments: argparse.Namespace) -> tuple[ortlane.Model, list[Feed]]:
+    rewrites = {"all": False} if arguments.as_written else {}
+    model = ortlane.Model(arguments.models / f"{name}.onnx", device="cuda", rewrites=rewrites)
+    feeds = make_feeds(model, CASES[name])
+    model.warm_up(feeds[0])
+    return model, feeds
+
+
+def median_call(model: ortlane.Model, feeds: list[Feed]) -> float:
+    return statistics.median(time_round(model.run, [feed])[0][0] for feed in feeds * 10)
+
+
+def describe(name: str, kernels: list[Kernel], call: float, by_name: bool) -> None:
     computing = [kernel for kernel in kernels if kernel.kind != "copy"]
     floor = sum(kernel.microseconds for kernel in computing) / FEEDS
     print(
@@ -65,7 +71,7 @@ def describe(name: str, arguments: argparse.Namespace) -> None:
     )
     groups: dict[str, list[float]] = defaultdict(list)
     for kernel in kernels:
-        label = f"{kernel.kind}: {kernel.name[:110]}" if arguments.names else kernel.kind
+        label = f"{kernel.kind}: {kernel.name[:110]}" if by_name else kernel.kind
         groups[label].append(kernel.microseconds)
     for label, times in sorted(groups.items(), key=lambda group: -sum(group[1])):
         print(f"  {len(times) / FEEDS:5.0f} {sum(times) / FEEDS:7.1f} µs  {label}", flush=True)
@@ -75,11 +81,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, help="the folder that models.py has filled")
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--rewrites", nargs="+", default=[], help="to switch on, such as all")
+    parser.add_argument("--as-written", action="store_true", help="switch the rewrites off")
     parser.add_argument("--names", action="store_true", help="list each kernel, not each kind")
     arguments = parser.parse_args()
-    for name in arguments.only:
-        describe(name, arguments)
+    opened = {name: open_warm(name, arguments) for name in arguments.only}
+    # All first, since each launch is slower once the profiler has started.
+    calls = {name: median_call(*each) for name, each in opened.items()}
+    for name, (model, feeds) in opened.items():
+        kernels = kernels_of(partial(time_round, model.run, feeds))
+        describe(name, kernels, calls[name], arguments.names)
 
 
 if __name__ == "__main__":

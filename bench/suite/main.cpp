@@ -27,6 +27,7 @@ constexpr std::array kParts{
     Part{"calls", "new_shapes", bench_new_shapes},
     Part{"calls", "memory", bench_memory},
     Part{"field", "grid", bench_grid},
+    Part{"field", "launch", bench_launch},
     Part{"field", "start", bench_start},
     Part{"field", "new_widths", bench_new_widths},
     Part{"cpu", "overhead", bench_overhead},

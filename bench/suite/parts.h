@@ -19,6 +19,8 @@ void bench_observing(const Setup& setup, Table& table);
 
 /// Six models, small and large, from 1 to 64 callers.
 void bench_grid(const Setup& setup, Table& table);
+/// A call beside a bare launch of its graph.
+void bench_launch(const Setup& setup, Table& table);
 /// The time and the GPU memory that each contender takes to be ready.
 void bench_start(const Setup& setup, Table& table);
 

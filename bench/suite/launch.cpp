@@ -1,0 +1,124 @@
+// What a call costs around its replay, beside the least that CUDA allows.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/text.h"
+#include "device/budget.h"
+#include "device/portable.h"
+#include "parts.h"
+#include "tools/bench.h"
+
+namespace ortlane {
+namespace {
+
+constexpr std::size_t kValues = 8;
+constexpr std::size_t kValueBytes = kValues * sizeof(float);
+constexpr double kMostAddedMicroseconds = 5;
+
+// clang-format off
+ORTLANE_PORTABLE(kNegateText,
+  struct Negate {
+    float* values;
+
+    void operator()(Index column, Index /*row*/, auto memory) const {
+      memory.store(values + column, -memory.load(values + column));
+    }
+  };
+)
+// clang-format on
+
+/// The one-node model as a graph of its own: an upload, a kernel and a download.
+class BareGraph {
+ public:
+  explicit BareGraph(Device& device)
+      : budget_(std::make_shared<Budget>(&device, 0)),
+        pinned_(budget_, Space::pinned, round_up(kValueBytes)),
+        memory_(budget_, Space::device, round_up(kValueBytes)),
+        stream_(device),
+        kernel_alone_(capture(device, false)),
+        whole_(capture(device, true)) {}
+
+  const float* run(const void* input) {
+    std::memcpy(pinned_.data(), input, kValueBytes);
+    whole_->launch(stream_.handle());
+    stream_.finish();
+    return reinterpret_cast<const float*>(pinned_.data());
+  }
+
+  void run_kernel_alone() {
+    kernel_alone_->launch(stream_.handle());
+    stream_.finish();
+  }
+
+ private:
+  std::unique_ptr<Graph> capture(Device& device, bool copies) {
+    KernelHandle kernel = device.load(make_kernel<Negate>("negate", "Negate", kNegateText));
+    const Negate body{reinterpret_cast<float*>(memory_.data())};
+    device.begin_capture(stream_.handle());
+    if (copies) stream_.copy(Copy::upload, memory_.data(), pinned_.data(), kValueBytes);
+    device.launch(kernel, &body, {kValues, 1}, stream_.handle());
+    if (copies) stream_.copy(Copy::download, pinned_.data(), memory_.data(), kValueBytes);
+    return device.end_capture(stream_.handle());
+  }
+
+  std::shared_ptr<Budget> budget_;
+  Block pinned_;
+  Block memory_;
+  Stream stream_;
+  std::unique_ptr<Graph> kernel_alone_;
+  std::unique_ptr<Graph> whole_;
+};
+
+template <class Call>
+void time_calls(std::vector<double>& microseconds, const Call& call) {
+  for (std::size_t index = 0; index < 500; ++index) {
+    const auto start = Clock::now();
+    call(index);
+    microseconds.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+  }
+}
+
+}  // namespace
+
+void bench_launch(const Setup& setup, Table& table) {
+  if (setup.device == nullptr) return say("A launch needs a GPU.");
+  const Bench bench(setup.load("one_node"), setup.file("one_node"), setup.options());
+  const auto samples = bench.samples({{{"x", {1, kValues}}}});
+  bench.model().warm_up(samples.front().inputs);
+  BareGraph bare(*setup.device);
+  bool right = true;
+  const auto check = [&](std::size_t index, const void* got) {
+    const Tensor& wanted = samples[index % samples.size()].expected.at(0).value.tensor();
+    right &= std::memcmp(got, wanted.data(), kValueBytes) == 0;
+  };
+  const auto inputs = [&](std::size_t index) -> const Inputs& {
+    return samples[index % samples.size()].inputs;
+  };
+  std::array<std::vector<double>, 3> times;
+  for (int round = 0; round < 10; ++round) {
+    {
+      const OnDevice current(*setup.device);  // Or the rival would pay for that in each call.
+      time_calls(times[0], [&](std::size_t) { bare.run_kernel_alone(); });
+      time_calls(times[1], [&](std::size_t index) {
+        check(index, bare.run(inputs(index).front().tensor().data()));
+      });
+    }
+    time_calls(times[2], [&](std::size_t index) {
+      check(index, bench.model().run(inputs(index)).at(0).value.tensor().data());
+    });
+  }
+  table.check("one_node", "the bare graph or ortlane", right);
+  const auto median = [&](std::size_t which) {
+    std::ranges::sort(times.at(which));
+    return times.at(which)[times.at(which).size() / 2];
+  };
+  const double added = median(2) - median(1);
+  Table::fact(format("One node: a call takes {:.1f} µs, and a bare launch and wait {:.1f} ({:.1f} "
+                     "without its two copies). That is {:.1f} µs more, for a target of {}",
+                     median(2), median(1), median(0), added, kMostAddedMicroseconds),
+              added < kMostAddedMicroseconds);
+}
+
+}  // namespace ortlane
