@@ -22,7 +22,7 @@ KINDS = {
     "copy": r"^Mem(cpy|set)",
     "our chains": r"ortlane_elementwise",
     "element-wise": r"ElementWise|Gelu|op_generic_tensor|BroadcastBias|[Aa]ctivation",
-    "layout": r"nchwToNhwc|nhwcToNchw|[Tt]ranspose|[Cc]oncat|SplitKernel|Slice|Gather|Expand|[Pp]adding",
+    "layout": r"ToN(hwc|chw)|[Tt]ranspose|[Cc]oncat|SplitKernel|Slice|Gather|Expand|[Pp]adding",
     "attention": r"[Aa]ttention|fmha|flash",
     "convolution": r"conv|fprop|winograd",
     "matrix product": r"gemm|gemv|nvjet|cutlass|splitK",

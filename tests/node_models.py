@@ -79,7 +79,7 @@ def halved_length(kind):
 
 
 def windows(kind):
-    """Each way in which a window can lie, and tiles of filters that are full, partial and single."""
+    """Each way for a window to lie, with full, partial and single tiles of filters."""
     forms = [
         ("", (16, 6, 1, 1)),
         ("<pads=[2,0,1,3], strides=[2,3]>", (11, 6, 3, 2)),
