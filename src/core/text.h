@@ -15,11 +15,15 @@ namespace ortlane {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
-/// `fmt::format`, with fmt's large header compiled in one file instead of in all.
-template <class... Args>
-std::string format(fmt::format_string<const Args&...> pattern, const Args&... args) {
-  return format_arguments(pattern.str, fmt::make_format_args(args...));
-}
+/// `fmt::format`, with fmt's large header compiled in one file instead of in all. It is an object
+/// because a call of a function would also find `std::format`, which GCC 13's <chrono> declares.
+struct Format {
+  template <class... Args>
+  std::string operator()(fmt::format_string<const Args&...> pattern, const Args&... args) const {
+    return format_arguments(pattern.str, fmt::make_format_args(args...));
+  }
+};
+inline constexpr Format format;
 
 inline constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 
