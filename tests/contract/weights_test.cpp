@@ -55,6 +55,17 @@ class Weights : public Contract {
     return began ? ::testing::AssertionFailure() << "it began to load" : result;
   }
 
+  AssertionResult loads_a_table_of(std::int64_t count) const {
+    std::ofstream(folder / "data", std::ios::binary).seekp(4 * (count - 1))
+        << bytes_of(scalar(7.0F));
+    write_file(folder / "model.onnx",
+               model_proto(node("Gather", {"w", "at"}, "y") +
+                           initializer("w", kFloat, {count}, external({{"location", "data"}})) +
+                           input("at", DType::int64) + output("y")));
+    return same(load_file("model.onnx").run({{"at", tensor_of<std::int64_t>({0, count - 1})}})["y"],
+                tensor_of<float>({0, 7}));
+  }
+
   TemporaryFolder folder;
 };
 INSTANTIATE_TEST_SUITE_P(, Weights,
@@ -194,16 +205,13 @@ TEST_P(Weights, OffsetsPastFourGigabytesWork) {
 
 TEST_P(Weights, OneTensorMayBeOverTwoGigabytes) {
   if (GetParam() == Target::simulated) GTEST_SKIP() << "The simulated device has 1 GiB.";
-  constexpr std::int64_t kCount = 550'000'000;
-  std::ofstream(folder / "data", std::ios::binary).seekp(4 * (kCount - 1))
-      << bytes_of(scalar(7.0F));
-  write_file(folder / "model.onnx",
-             model_proto(node("Gather", {"w", "at"}, "y") +
-                         initializer("w", kFloat, {kCount}, external({{"location", "data"}})) +
-                         input("at", DType::int64) + output("y")));
-  EXPECT_TRUE(
-      same(load_file("model.onnx").run({{"at", tensor_of<std::int64_t>({0, kCount - 1})}})["y"],
-           tensor_of<float>({0, 7})));
+  EXPECT_TRUE(loads_a_table_of(550'000'000));
+}
+
+TEST_P(Weights, ALargeOneIsStagedInPieces) {
+  if (GetParam() != Target::simulated) GTEST_SKIP() << "Only the simulated device keeps count.";
+  EXPECT_TRUE(loads_a_table_of(25'000'000));
+  EXPECT_LT(sim().peak_pinned_bytes(), std::size_t{72} << 20U);
 }
 
 TEST_P(Weights, TheHuggingFaceCachesLinksAreFollowed) {

@@ -30,9 +30,21 @@ class FaultSweep : public Services {
       use_every_way(*instance, unlucky);
     }
     const bool met = sim().disarm();
-    Client next(2, Client::Manner::patient);
-    next.use(*instance, Client::kWays - 1);
+    // A shape whose capture has failed waits for more calls.
+    EXPECT_EQ(replays_within(service.can_replay ? 30 : 1, *instance), service.can_replay)
+        << instance->subject.model.report().text();
     return met;
+  }
+
+  /// Every request must get its answer.
+  static bool replays_within(int uses, const Instance& instance) {
+    const auto replays = [&] { return instance.subject.model.stats().graph_replays; };
+    const std::uint64_t before = replays();
+    Client next(2, Client::Manner::patient);
+    for (; uses > 0 && replays() == before; --uses) {
+      next.use(instance, Client::kWays - 1);
+    }
+    return replays() > before;
   }
 
   void sweep(Call call) const {

@@ -13,7 +13,8 @@ namespace {
 /// The services of a process, which any thread may use, trim or replace.
 class Host {
  public:
-  explicit Host(std::vector<Service> services) : services_(std::move(services)) {
+  explicit Host(std::vector<Service> services)
+      : services_(std::move(services)), replays_(services_.size()) {
     for (const Service& service : services_) instances_.push_back(service.open());
   }
 
@@ -27,12 +28,12 @@ class Host {
     client.use(instance, static_cast<int>(between(random, 0, Client::kWays - 1)));
   }
 
-  std::uint64_t replays() const { return replays_; }
-
-  void close() {
-    for (const Instance& instance : instances_)
-      replays_ += instance.subject.model.stats().graph_replays;
-    instances_.clear();
+  /// A kind of model that fell back in silence must not hide behind the others.
+  void expect_replays(bool on_gpu) const {
+    for (std::size_t index = 0; index < services_.size(); ++index) {
+      const auto replays = replays_[index] + instances_[index].subject.model.stats().graph_replays;
+      EXPECT_EQ(replays > 0, on_gpu && services_[index].can_replay) << services_[index].name;
+    }
   }
 
  private:
@@ -48,7 +49,7 @@ class Host {
       const std::lock_guard lock(mutex_);
       std::swap(instances_[index], instance);
     }
-    replays_ += instance.subject.model.stats().graph_replays;
+    replays_[index] += instance.subject.model.stats().graph_replays;
     if (!closing) return;
     *instance.closing = true;
     instance.subject.model.close();
@@ -66,7 +67,7 @@ class Host {
   std::vector<Service> services_;
   std::mutex mutex_;
   std::vector<Instance> instances_;
-  std::atomic<std::uint64_t> replays_ = 0;
+  std::vector<std::atomic<std::uint64_t>> replays_;  ///< By the instances that were replaced.
 };
 
 class MixedLoad : public Services {};
@@ -93,8 +94,7 @@ TEST_P(MixedLoad, EveryAnswerIsRight) {
                         platform::resident_memory().now >> 10U)
               << std::flush;
   }
-  host.close();
-  EXPECT_EQ(host.replays() > 0, on_gpu());
+  host.expect_replays(on_gpu());
 }
 
 }  // namespace

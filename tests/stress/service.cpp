@@ -41,7 +41,7 @@ std::vector<Service> Services::services(std::int64_t sizes) const {
   };
   const std::map<std::string, std::string> state{{"s", "s_out"}};
   return {{"plans", model("affine", {.lanes = 2, .max_queue = 6}, wide)},
-          {"eager", model("dense", {.graphs = Graphs::off}, rows)},
+          {"eager", model("dense", {.graphs = Graphs::off}, rows), false},
           {"batches", model("dense", {.lanes = 2, .max_batch = 4}, rows)},
           {"delayed", model("dense", {.max_queue = 6, .max_batch = 8, .max_delay = 200us}, rows)},
           {"padded", model("masked", {.max_batch = 4, .pad = {{"T", {4, 8}}}}, texts)},

@@ -32,6 +32,7 @@ struct Instance {
 struct Service {
   std::string name;
   std::function<Instance()> open;
+  bool can_replay = true;
 };
 
 class Services : public Contract {

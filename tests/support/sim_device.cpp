@@ -88,6 +88,8 @@ void SimDevice::spoil_captures(int count) {
 void SimDevice::lose() {
   const auto lock = begin_call();
   lost_ = true;
+  hung_ = false;
+  hung_.notify_all();
 }
 
 void SimDevice::check_health() { begin_call(); }
@@ -108,9 +110,7 @@ std::size_t SimDevice::free_bytes() {
 
 std::size_t SimDevice::allocated_bytes() {
   const std::lock_guard lock(mutex_);
-  std::size_t bytes = total_bytes_ - free_bytes();
-  for (const auto& [address, size] : pinned_) bytes += size;
-  return bytes;
+  return total_bytes_ - free_bytes() + pinned_bytes_;
 }
 
 std::size_t SimDevice::live_streams() {
@@ -125,6 +125,8 @@ void* SimDevice::allocate(Space space, std::size_t bytes) {
   if (space == Space::pinned) {
     void* memory = ::operator new(bytes, std::align_val_t{256});
     pinned_[memory] = bytes;
+    pinned_bytes_ += bytes;
+    peak_pinned_bytes_ = std::max(peak_pinned_bytes_, pinned_bytes_);
     return std::memset(memory, static_cast<int>(kGarbage), bytes);
   }
   if (bytes > free_bytes()) return nullptr;
@@ -133,13 +135,14 @@ void* SimDevice::allocate(Space space, std::size_t bytes) {
   return reinterpret_cast<void*>(address);
 }
 
-void SimDevice::release(Space space, void* memory, std::size_t /*bytes*/) noexcept {
+void SimDevice::release(Space space, void* memory, std::size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
   if (space == Space::device) {
     EXPECT_EQ(memory_.erase(reinterpret_cast<std::uintptr_t>(memory)), 1U);
     return;
   }
   EXPECT_EQ(pinned_.erase(memory), 1U);
+  pinned_bytes_ -= bytes;
   ::operator delete(memory, std::align_val_t{256});
 }
 
@@ -328,11 +331,13 @@ std::chrono::nanoseconds SimDevice::time_between(EventHandle from, EventHandle t
 }
 
 void SimDevice::finish_event(EventHandle event) {
+  hung_.wait(true);
   const auto lock = begin_call();
   reach(static_cast<SimEvent*>(event)->mark);
 }
 
 void SimDevice::finish_stream(StreamHandle stream) {
+  hung_.wait(true);
   const auto lock = begin_call();
   if (auto& capture = queue_of(stream)->capture) {
     capture->spoiled = true;

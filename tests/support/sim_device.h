@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -31,9 +32,12 @@ class SimDevice final : public Device, private AddressMap {
   /// Of the graphs captured from now on, the one at this place does nothing after its first launch,
   /// so that its buffers keep an old answer.
   void stall_graph(int place) { graphs_before_stall_ = place; }
+  /// Whoever waits for the GPU from now on waits until it is lost.
+  void hang() { hung_ = true; }
   void lose();
   void set_total_bytes(std::size_t bytes) { total_bytes_ = bytes; }
   std::size_t allocated_bytes();
+  std::size_t peak_pinned_bytes() const { return peak_pinned_bytes_; }
   std::size_t live_streams();
   std::vector<Kernel> loaded_kernels();
   static bool entered() { return depth_ > 0; }
@@ -124,11 +128,14 @@ class SimDevice final : public Device, private AddressMap {
   std::uintptr_t next_stream_;
   std::map<std::uintptr_t, std::vector<std::byte>> memory_;
   std::map<const void*, std::size_t> pinned_;
+  std::size_t pinned_bytes_ = 0;
+  std::size_t peak_pinned_bytes_ = 0;
   std::map<StreamHandle, std::shared_ptr<Queue>> queues_;
   std::deque<Kernel> kernels_;
   std::optional<std::pair<Call, int>> fault_;
   int captures_to_spoil_ = 0;
   int graphs_before_stall_ = -1;
+  std::atomic<bool> hung_ = false;
   bool lost_ = false;
 };
 
