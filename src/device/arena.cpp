@@ -38,9 +38,12 @@ void Arena::grow(std::size_t bytes) {
       std::max(rounded, std::min({size_ / 4, kMaxSpare, largest_slab_for(bytes) / 2}));
   const bool small = growth_ == Growth::tight && spare < kMinSlab / 2;
   const std::size_t wanted = round_up(spare, small ? kSmallSlab : kMinSlab);
+  // Small results cannot use a large host slab's spare room, so it must leave them some.
+  const std::size_t limit = space_ == Space::host ? budget_->limit() : 0;
+  const bool crowds = limit > 0 && budget_->held(Space::host) + wanted + kMinSlab > limit;
   std::shared_ptr<const Block> slab;
   try {
-    slab = std::make_shared<Block>(budget_, space_, wanted);
+    slab = std::make_shared<Block>(budget_, space_, crowds ? bytes : wanted);
   } catch (const AllocationError&) {
     slab = std::make_shared<Block>(budget_, space_, bytes);
   }

@@ -56,6 +56,13 @@ TEST(Arena, ASmallHostLeaseDoesNotKeepALargeSlab) {
   EXPECT_LT(arena->size(), 3'000'000U);
 }
 
+TEST(Arena, SpareRoomDoesNotCrowdOutASmallHostLease) {
+  const auto budget = std::make_shared<Budget>(nullptr, std::size_t{24} << 20U);
+  const auto arena = std::make_shared<Arena>(budget, Space::host);
+  const Arena::Lease scratch(arena, 22'000'000);  // Its size class is the whole limit.
+  EXPECT_NO_THROW(Arena::Lease(arena, 4));
+}
+
 TEST(Arena, GrowingShapesHoldABoundedMultipleOfTheLargest) {
   const auto arena = std::make_shared<Arena>(std::make_shared<Budget>(nullptr, 0), Space::host);
   for (std::size_t step = 1; step <= 1000; ++step) const Arena::Lease lease(arena, step * 100'000);
