@@ -80,6 +80,8 @@ OfferedAllocators::OfferedAllocators(Device* device) {
       Allocator& allocator = allocators->try_emplace({space, owner}, space, owner).first->second;
       if (allocator.offers == 0) {
         allocator.replaced = programs_own(allocator.info);
+        // The API promises an error for a second one. That there is none to remove is no matter.
+        api().ReleaseStatus(api().UnregisterAllocator(environment(), allocator.info));
         check(api().RegisterAllocator(environment(), &allocator));
       }
       ++allocator.offers;

@@ -122,6 +122,11 @@ def test_a_producer_is_told_the_callers_stream(
     assert producer.streams == [number]
 
 
+def test_an_empty_export_has_no_address() -> None:
+    capsule = device_tensor(np.zeros((0, 4), "f")).__dlpack__()
+    assert ctypes.c_void_p.from_address(pointer_in(capsule, b"dltensor")).value is None
+
+
 @pytest.mark.parametrize("versioned", [False, True])
 def test_an_export_describes_the_tensor_and_keeps_it_alive(
     affine: ortlane.Model, versioned: bool

@@ -107,7 +107,7 @@ nb::object make_capsule(const Tensor& tensor, Managed managed) {
   auto parts = std::make_unique<Export>(
       Export{managed, tensor, tensor.shape(), dense_strides(tensor.shape())});
   const auto [device_type, device_id] = dlpack_device(tensor.location());
-  parts->managed.dl_tensor = {.data = tensor.data(),
+  parts->managed.dl_tensor = {.data = tensor.size() > 0 ? tensor.data() : nullptr,
                               .device = {static_cast<DLDeviceType>(device_type), device_id},
                               .ndim = static_cast<std::int32_t>(parts->shape.size()),
                               .dtype = to_dlpack(tensor.dtype()),

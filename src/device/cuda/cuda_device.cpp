@@ -23,7 +23,12 @@ constexpr const char* kForked =
 
 constexpr std::size_t kMaxPitch = INT32_MAX;
 
-CUstream as_stream(StreamHandle stream) { return static_cast<CUstream>(stream); }
+/// The per-thread default stream is another on our workers, and on the thread that frees a result.
+/// The legacy stream is ordered with those of all threads.
+CUstream as_stream(StreamHandle stream) {
+  return stream == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : static_cast<CUstream>(stream);
+}
+
 CUevent as_event(EventHandle event) { return static_cast<CUevent>(event); }
 CUdeviceptr as_address(const void* memory) { return reinterpret_cast<CUdeviceptr>(memory); }
 
@@ -133,7 +138,12 @@ class CudaDevice final : public Device {
     ranges.dstPitch = to_pitch;
     ranges.WidthInBytes = bytes;
     ranges.Height = count;
-    check(call(api_.cuMemcpy2DAsync, &ranges, as_stream(stream)), "copy part of a tensor");
+    const CUresult result = call(api_.cuMemcpy2DAsync, &ranges, as_stream(stream));
+    // Within the device, CUDA may refuse a pitch that it has not chosen itself.
+    if (result == CUDA_ERROR_INVALID_VALUE && kind == Copy::on_device) {
+      return Device::copy_strided(kind, to, to_pitch, from, from_pitch, bytes, count, stream);
+    }
+    check(result, "copy part of a tensor");
   }
 
   KernelHandle load(const Kernel& kernel) override {

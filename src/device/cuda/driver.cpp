@@ -63,7 +63,14 @@ const Driver& driver() {
 }
 
 bool is_fatal(CUresult result) {
-  switch (result) {
+  // By number, since the early headers of CUDA 12 lack them.
+  constexpr int kContained = 226;
+  constexpr int kTensorMemoryLeak = 721;
+  switch (static_cast<int>(result)) {
+    case kContained:
+    case kTensorMemoryLeak:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_LAUNCH_TIMEOUT:
     case CUDA_ERROR_ASSERT:
