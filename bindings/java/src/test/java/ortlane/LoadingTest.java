@@ -107,6 +107,13 @@ class LoadingTest {
   }
 
   @Test
+  void aGpuThatIsNotThereIsAnExceptionAndNeverTheCpu() {
+    var missing = options().device("cuda:99");
+    var failure = assertThrows(OrtlaneException.class, () -> load(file("affine"), missing));
+    assertEquals(ErrorCode.UNAVAILABLE, failure.code(), failure.getMessage());
+  }
+
+  @Test
   void pathsMayHoldAnyCharacter(@TempDir Path temporary) throws IOException {
     Path folder = Files.createDirectory(temporary.resolve("模型 モデル 🙂"));
     Path copy = Files.copy(file("external"), folder.resolve("한국어 🙂.onnx"));
