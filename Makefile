@@ -4,6 +4,8 @@ PYTHON ?= python3
 SENTENCES ?= examples/sentences.txt
 SOAK_ANSWERS ?= 1000000
 SOAK_SECONDS ?= 180
+# The oldest release that ortlane takes, and the newest.
+RUNTIMES ?= 1.24.4 1.32.0
 JOBS ?= $(shell nproc)
 
 # The two runtimes overwrite each other. fastembed, which a test runs, insists on the CPU's.
@@ -43,7 +45,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build test-providers examples bench bench-bindings lint-quick lint format sanitize soak \
+.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format sanitize soak \
   plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -69,6 +71,9 @@ test-providers: test-build build/providers/gpu build/providers/openvino
 	ORTLANE_RUNTIME=$$(ls $(CURDIR)/build/providers/gpu/*/capi/libonnxruntime.so.*) \
 	  LD_LIBRARY_PATH=build/providers/stubs build/release/bin/tensorrt_parser_tests
 	PYTHONPATH=$(PYTHONPATH):build/providers/openvino .venv/bin/pytest -q tests/python/test_providers.py
+
+test-runtimes: test-build build/models/minilm.txt build/models/chess.onnx
+	scripts/test-runtimes.sh build/release build/runtimes $(RUNTIMES)
 
 examples: test-build
 	.venv/bin/pytest -q -s tests/process/test_first_examples.py

@@ -17,11 +17,11 @@ bool has_size(const Value& value, int axis, std::int64_t size) {
 
 }  // namespace
 
-Probe::Probe(Runner& runner, RowLayout layout)
+Probe::Probe(Runner& runner, RowLayout layout, const Shape& sizes)
     : runner_(runner),
       layout_(std::move(layout)),
       rows_(layout_.fixed_rows > 0 ? layout_.fixed_rows : kRows) {
-  for (const std::int64_t size : kTrialSizes) {
+  for (const std::int64_t size : sizes) {
     open_size_ = size;
     Runs runs = run(0);
     const auto& failure = runs.alone.failure      ? runs.alone.failure

@@ -5,6 +5,8 @@
 
 #include "core/dtypes.h"
 #include "core/samples.h"
+#include "onnx/graph.h"
+#include "runtime/loader.h"
 
 namespace ortlane::rows {
 namespace {
@@ -23,7 +25,29 @@ void for_each_run(const Tensor& tensor, int axis, std::int64_t start, std::int64
   }
 }
 
+bool pads_by_reflection(const onnx::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const onnx::Node& node) {
+    return std::ranges::any_of(node.attributes, [&](const onnx::Attribute& attribute) {
+      if (attribute.graph) return pads_by_reflection(*attribute.graph);
+      return node.op == "Pad" && attribute.text == "reflect";
+    });
+  });
+}
+
 }  // namespace
+
+Shape trial_sizes(const Circuit& circuit) {
+  Shape sizes(kTrialSizes.begin(), kTrialSizes.end());
+  const auto reflects = [](const auto& part) {
+    const onnx::ModelGraph* graph = part->insides().graph;
+    return graph != nullptr && pads_by_reflection(graph->main);
+  };
+  // Given an input that is shorter than its padding, an older Pad reads outside it, and may crash.
+  if (runtime_is_before(28) && std::ranges::any_of(circuit.parts, reflects)) {
+    std::ranges::sort(sizes, std::greater{});
+  }
+  return sizes;
+}
 
 TrialFeeds make_feeds(const Signature& signature, const std::vector<bool>& also,
                       const SizeOf& size_of, const MakeTensor& make) {

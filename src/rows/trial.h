@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "exec/circuit.h"
 #include "exec/runner.h"
 #include "ortlane/error.h"
 
@@ -15,6 +16,8 @@ namespace ortlane::rows {
 
 /// Sizes to try for open dimensions. Most models take the first; the next suit images and sound.
 constexpr std::array<std::int64_t, 5> kTrialSizes{32, 224, 512, 4, 1};
+/// Those sizes, in the order that is safest for this circuit.
+Shape trial_sizes(const Circuit& circuit);
 
 /// For each of a signature's feeds, a host tensor or else nothing.
 using TrialFeeds = std::vector<Value>;

@@ -31,12 +31,17 @@ struct Runtime {
 std::mutex loading_mutex;
 std::atomic<const Runtime*> loaded_runtime = nullptr;
 
+bool is_before(std::string_view version, int minor) {
+  if (!version.starts_with("1.")) return false;
+  int found = 0;
+  std::from_chars(version.begin() + 2, version.end(), found);
+  return found < minor;
+}
+
 /// Why this copy cannot be used, or nothing. Asking an old copy for our API would make it print.
 std::string objection(const OrtApiBase& base) {
   const std::string_view version = base.GetVersionString();
-  int minor = 0;
-  if (version.starts_with("1.")) std::from_chars(version.begin() + 2, version.end(), minor);
-  if (!version.starts_with("1.") || minor >= ORT_API_VERSION) return {};
+  if (!is_before(version, ORT_API_VERSION)) return {};
   return format("is version {}, and 1.{} or newer is needed", version, ORT_API_VERSION);
 }
 
@@ -163,6 +168,8 @@ ErrorCode classify(OrtErrorCode code, std::string_view message) {
 std::string_view version() { return ORTLANE_VERSION; }
 
 const RuntimeInfo& runtime_info() { return runtime().info; }
+
+bool runtime_is_before(int minor) { return is_before(runtime_info().version, minor); }
 
 void use_runtime(const OrtApiBase* base) {
   if (base == nullptr) fail(ErrorCode::invalid_argument, "Pass OrtGetApiBase(), not null.");

@@ -18,4 +18,7 @@ struct RuntimeInfo {
 /// and searches again at the next call.
 const RuntimeInfo& runtime_info();
 
+/// Whether that copy is a release before 1.`minor`.
+bool runtime_is_before(int minor);
+
 }  // namespace ortlane

@@ -69,6 +69,14 @@ void ModelSource::explain(const Error& failure) const {
     throw Error(code, format("{} cannot be loaded: {}", name_, failure.what()),
                 failure.ort_status());
   }
+  if (std::string_view(failure.what()).find("!utils::HasExternalDataInMemory") !=
+      std::string::npos) {
+    throw Error(ErrorCode::unsupported,
+                format("{} cannot be loaded: before 1.28, ONNX Runtime fails to fold nested "
+                       "branches on a constant. Upgrade it, or feed that input with each call.",
+                       name_),
+                failure.ort_status());
+  }
   const auto impostor = name_impostor(start(kStartBytes));
   const bool damaged =
       std::string_view(failure.what()).find("rotobuf parsing") != std::string::npos;

@@ -24,6 +24,23 @@ class OrtStorage final : public Storage {
   Owned<OrtValue> value_;
 };
 
+/// Older releases make tensors by ONNX's numbers for types, whatever their header says.
+bool takes_onnx_numbers() {
+  const auto value = make<OrtValue>(api().CreateTensorAsOrtValue, default_allocator(), nullptr, 0U,
+                                    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2);
+  const auto info = make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, value.get());
+  return get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()) !=
+         ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+}
+
+ONNXTensorElementDataType type_to_create(DType dtype) {
+  const auto in_onnx = static_cast<ONNXTensorElementDataType>(dtype);
+  const auto in_header = to_element_type(dtype);
+  if (in_onnx == in_header) return in_header;
+  static const bool by_onnx = takes_onnx_numbers();
+  return by_onnx ? in_onnx : in_header;
+}
+
 Owned<OrtValue> strings_to_ort(const TensorView& tensor) {
   auto value =
       make<OrtValue>(api().CreateTensorAsOrtValue, default_allocator(), tensor.shape().data(),
@@ -114,7 +131,7 @@ Owned<OrtValue> to_ort(const TensorView& tensor) {
   return make<OrtValue>(api().CreateTensorWithDataAsOrtValue, memory_info(tensor.location()),
                         const_cast<void*>(tensor.data()), tensor.size_bytes(),
                         tensor.shape().data(), tensor.shape().size(),
-                        to_element_type(tensor.dtype()));
+                        type_to_create(tensor.dtype()));
 }
 
 Owned<OrtValue> to_ort(const Input& input, const Port& port) {

@@ -21,9 +21,14 @@ TEST_P(Contract, MinilmMatchesPlainOnnxRuntime) {
 }
 
 TEST_P(Contract, SileroIsCapturedOnceItsRateIsFixed) {
-  for (const char* name : {"silero_vad", "silero_vad_16k_op15"}) {
+  for (const std::string name : {"silero_vad", "silero_vad_16k_op15"}) {
     const Tensor rate = scalar<std::int64_t>(16000);
-    const auto [model, plain] = open(published(name), {.constants = {{"sr", rate}}});
+    const Options options{.constants = {{"sr", rate}}};
+    if (name == "silero_vad" && !folds_nested_branches()) {
+      EXPECT_TRUE(fails(ErrorCode::unsupported, {"1.28"}, [&] { open(published(name), options); }));
+      continue;
+    }
+    const auto [model, plain] = open(published(name), options);
     for (int call = 0; call < 8; ++call) {
       const Tensor samples = floats({1 + call % 2, 576});
       const Tensor state = floats({2, 1 + call % 2, 128});

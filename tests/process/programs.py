@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("ORTLANE_BUILD", ROOT / "build/release")).resolve()
 MODELS = BUILD / "test-models"
 RUNTIME = Path(onnxruntime.__file__).parent / "capi"
+RUNTIME_MINOR = int(onnxruntime.__version__.split(".")[1])
 # With its telemetry on, ONNX Runtime itself hangs when a forked child exits.
 ENVIRONMENT = {**os.environ, "ORTLANE_RUNTIME": RUNTIME, "ORT_DISABLE_TELEMETRY": 1}
 GPU = bool(os.environ.get("ORTLANE_REQUIRE_GPU"))

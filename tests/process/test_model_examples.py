@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 import pytest
-from programs import BUILD, GPU, ROOT, run
+from programs import BUILD, GPU, ROOT, RUNTIME_MINOR, run
 
 MODELS = Path(os.environ.get("ORTLANE_MODELS", ROOT / "build/models"))
 
@@ -125,7 +125,14 @@ def listen_plainly(session, audio):
     return chances
 
 
-@pytest.mark.parametrize("name", ["silero_vad", "silero_vad_16k_op15"])
+both_rates = pytest.mark.skipif(
+    RUNTIME_MINOR < 28, reason="before 1.28, ONNX Runtime cannot fold this model's branches"
+)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param("silero_vad", marks=both_rates), "silero_vad_16k_op15"]
+)
 def test_voice_detection_batches_its_streams_and_keeps_their_state_apart(name):
     module = example("vad")
     streams = module.read_streams(str(MODELS / "speech.wav"))
@@ -145,6 +152,7 @@ def test_voice_detection_batches_its_streams_and_keeps_their_state_apart(name):
         assert stats["bytes_downloaded"] <= 4 * (stats["batched_rows"] + stats["padding_rows"])
 
 
+@both_rates
 def test_the_voice_script_draws_speech_and_pauses():
     lines = script("vad", MODELS / "silero_vad.onnx", MODELS / "speech.wav").splitlines()
     assert len(set(lines)) == 20

@@ -4,6 +4,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from numpy.typing import NDArray
 from python_support import assert_same, build, fails, identity, on_cpu, oracle
@@ -120,6 +121,8 @@ def test_bfloat16_keeps_its_bits() -> None:
     ],
 )
 def test_small_types_pass_both_ways(name: str, values: list[float]) -> None:
+    if name == "float8_e8m0fnu" and int(onnxruntime.__version__.split(".")[1]) < 27:
+        pytest.skip("ONNX Runtime has this type from 1.27")
     wide = np.array(values, "f")
     narrow = wide.astype(getattr(ml_dtypes, name))
     widen = on_cpu(cast(narrow.dtype, "f"))

@@ -113,6 +113,7 @@ TEST(Rows, PublishedModelsAreAccepted) {
 TEST(Rows, SileroHasTheRowsOfItsStateOnAxis1) {
   Opened one_rate(published("silero_vad_16k_op15"));
   EXPECT_EQ(outcome(one_rate), "0 1 - -> 0 1");
+  if (!folds_nested_branches()) GTEST_SKIP() << "Fixing the rate needs ONNX Runtime 1.28.";
   Opened both_rates(published("silero_vad"), {.constants = {{"sr", scalar<std::int64_t>(16'000)}}});
   EXPECT_EQ(outcome(both_rates), "0 1 -> 0 1");
   EXPECT_TRUE(one_rate.notices.empty() && both_rates.notices.empty());

@@ -138,6 +138,8 @@ def samples(name):
 def type_cases(folder):
     """A cast to float32 shows that the elements were understood, and not just carried."""
     for name in ["bool", *INTEGERS, *FLOATS]:
+        if name == "float8_e8m0fnu" and int(onnxruntime.__version__.split(".")[1]) < 27:
+            continue  # That release brought it.
         x = samples(name)
         code = helper.np_dtype_to_tensor_dtype(x.dtype)
         port = f"{TensorProto.DataType.Name(code).lower()}[]"
