@@ -35,7 +35,6 @@ class SimDevice final : public Device, private AddressMap {
   /// Whoever waits for the GPU from now on waits until it is lost.
   void hang() { hung_ = true; }
   void lose();
-  void set_total_bytes(std::size_t bytes) { total_bytes_ = bytes; }
   std::size_t allocated_bytes();
   std::size_t peak_pinned_bytes() const { return peak_pinned_bytes_; }
   std::size_t live_streams();
