@@ -6,30 +6,33 @@
 #include <set>
 
 #include "io/checks.h"
+#include "io/numbers.h"
 
 namespace ortlane::io {
 namespace {
 
+/// `numpy.save` writes the code. The format allows whatever `numpy.dtype` takes.
 struct TypeCode {
   std::string_view code;
   DType dtype;
+  std::string_view other_spellings;  ///< As on 64-bit Linux, each between spaces.
 };
 
 constexpr std::array<TypeCode, 14> kTypeCodes{{
-    {"b1", DType::boolean},
-    {"i1", DType::int8},
-    {"u1", DType::uint8},
-    {"i2", DType::int16},
-    {"u2", DType::uint16},
-    {"i4", DType::int32},
-    {"u4", DType::uint32},
-    {"i8", DType::int64},
-    {"u8", DType::uint64},
-    {"f2", DType::float16},
-    {"f4", DType::float32},
-    {"f8", DType::float64},
-    {"c8", DType::complex64},
-    {"c16", DType::complex128},
+    {"b1", DType::boolean, " ? bool "},
+    {"i1", DType::int8, " b int8 byte "},
+    {"u1", DType::uint8, " B uint8 ubyte "},
+    {"i2", DType::int16, " h int16 short "},
+    {"u2", DType::uint16, " H uint16 ushort "},
+    {"i4", DType::int32, " i int32 intc "},
+    {"u4", DType::uint32, " I uint32 uintc "},
+    {"i8", DType::int64, " l q int64 int long longlong "},
+    {"u8", DType::uint64, " L Q uint64 uint ulong ulonglong "},
+    {"f2", DType::float16, " e float16 half "},
+    {"f4", DType::float32, " f float32 single "},
+    {"f8", DType::float64, " d float64 float double "},
+    {"c8", DType::complex64, " F complex64 csingle "},
+    {"c16", DType::complex128, " D complex128 complex cdouble "},
 }};
 
 /// Reads the few Python literals that a header holds.
@@ -58,7 +61,13 @@ class Scanner {
     }
   }
 
+  void expect_end() {
+    skip_space();
+    if (!rest_.empty()) damaged("its end");
+  }
+
   std::string_view string() {
+    accept("u");  // Python 2 wrote this before text.
     const std::string_view mark = accept("\"") ? "\"" : "'";
     if (mark == "'") expect(mark);
     const auto content = rest_.substr(0, rest_.find(mark));
@@ -112,7 +121,11 @@ void parse_type(std::string_view description, NpyHeader& header) {
     header.dtype = DType::string;
     if (parsed.ptr == code.end() && length > 0) return;
   }
-  const auto* const known = std::ranges::find(kTypeCodes, code, &TypeCode::code);
+  const auto* const known = std::ranges::find_if(kTypeCodes, [&](const TypeCode& type) {
+    return type.code == code ||
+           (code.find(' ') == std::string_view::npos &&
+            type.other_spellings.find(format(" {} ", code)) != std::string_view::npos);
+  });
   // ml_dtypes' arrays are saved as plain bytes. Of its types, only bfloat16 has two.
   if (known == kTypeCodes.end() && code != "V2") {
     refuse(
@@ -122,7 +135,7 @@ void parse_type(std::string_view description, NpyHeader& header) {
   }
   header.dtype = known == kTypeCodes.end() ? DType::bfloat16 : known->dtype;
   header.item_bytes = bit_width(header.dtype) / 8;
-  header.unit_bytes = header.item_bytes / (code.starts_with('c') ? 2 : 1);
+  header.unit_bytes = header.item_bytes / (is_complex(header.dtype) ? 2 : 1);
 }
 
 }  // namespace
@@ -146,6 +159,7 @@ NpyHeader parse_npy_header(std::string_view dictionary) {
       refuse("Its header is damaged: it has the unknown key {}.", quote(key));
     }
   });
+  scanner.expect_end();
   if (keys.size() != 3) refuse("Its header is damaged: it needs descr, fortran_order and shape.");
   return header;
 }

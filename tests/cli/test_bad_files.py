@@ -53,6 +53,7 @@ BAD_FILES = [
     ("x.npy", HUGE, "cut short"),
     ("x.npy", npy(shape=f"({2**62}, {2**62})"), "too many elements"),
     ("x.npy", npy(shape=f"({2**64},)"), "header is damaged"),
+    ("x.npy", npy(shape="(2,)} {"), "its end should come"),
     ("x.npy", npy(shape="(-2,)"), "header is damaged"),
     ("x.npy", npy(shape=str((1,) * 65)), "at most 64 dimensions"),
     ("x.npy", npy("'<U0'", f"({2**40},)", b""), '"<U0"'),
