@@ -15,52 +15,72 @@
 #include "io/npy_header.h"
 #include "io/npz.h"
 #include "io/tensor_proto.h"
+#include "onnx/file_kinds.h"
 #include "platform/file.h"
 
 namespace ortlane::io {
 namespace {
 
-std::string read_bytes(const std::filesystem::path& path) {
-  std::error_code error;
-  const auto status = std::filesystem::status(path, error);
-  if (error) refuse("{}.", error.message());
-  std::string bytes;
-  if (is_regular_file(status)) {
-    const std::uint64_t size = std::filesystem::file_size(path);
-    check_file_size(size);
-    bytes.reserve(size);
-  } else if (!is_fifo(status)) {
-    refuse("It is {}, not a file.", is_directory(status) ? "a folder" : "a device");
-  }
-  std::ifstream file(path, std::ios::binary);
-  std::array<char, 65536> block{};
-  while (file) {
-    file.read(block.data(), block.size());
-    bytes.append(block.data(), static_cast<std::size_t>(file.gcount()));
-    check_file_size(bytes.size());
-  }
-  if (!file.eof()) refuse("{}.", std::generic_category().message(errno));
-  return bytes;
-}
+using Parser = std::vector<NamedTensor> (*)(std::string_view bytes);
 
 bool is_archive(std::string_view start) {
   return start.starts_with("PK\3\4") || start.starts_with("PK\5\6");
 }
 
+bool starts_as_json(std::string_view start) {
+  using namespace std::string_view_literals;
+  // Space, the bytes of a byte-order mark, and the zeros of UTF-16 and UTF-32.
+  const auto first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf\xfe\xff\0"sv);
+  return first != std::string_view::npos && (start[first] == '[' || start[first] == '{');
+}
+
 /// The content decides where it can: numpy.save and numpy.savez write to a file of any name.
-std::vector<NamedTensor> parse(std::string_view bytes, std::string_view extension) {
-  if (bytes.empty()) refuse("It is empty.");
-  if (bytes.starts_with(kNpyMagic)) return {{{}, read_npy(bytes)}};
-  if (is_archive(bytes)) return read_npz(bytes);
-  if (bytes.starts_with("version https://git-lfs")) {
-    refuse("It is a Git LFS pointer, not the data. Run \"git lfs pull\".");
+Parser parser_for(std::string_view start, std::string_view extension) {
+  if (start.empty()) refuse("It is empty.");
+  if (start.starts_with(kNpyMagic)) {
+    return [](std::string_view bytes) { return std::vector<NamedTensor>{{{}, read_npy(bytes)}}; };
   }
-  if (extension == ".pb") return {read_tensor_proto(bytes)};
-  if (extension == ".json" || bytes.starts_with('[') || bytes.starts_with('{')) {
-    return read_json(bytes);
+  if (is_archive(start)) return read_npz;
+  if (is_lfs_pointer(start)) refuse("It is a Git LFS pointer, not the data. Run \"git lfs pull\".");
+  if (extension == ".pb") {
+    return [](std::string_view bytes) { return std::vector{read_tensor_proto(bytes)}; };
   }
+  if (extension == ".json" || starts_as_json(start)) return read_json;
   refuse("It is not a .npy, .npz, .pb or .json file: it starts with {}.",
-         quote(bytes.substr(0, 24)));
+         quote(start.substr(0, 24)));
+}
+
+/// 0 for a pipe.
+std::uint64_t checked_size(const std::filesystem::path& path) {
+  std::error_code error;
+  const auto status = std::filesystem::status(path, error);
+  if (error) refuse("{}.", error.message());
+  if (is_fifo(status)) return 0;
+  if (!is_regular_file(status)) {
+    refuse("It is {}, not a file.", is_directory(status) ? "a folder" : "a device");
+  }
+  const std::uint64_t size = std::filesystem::file_size(path);
+  check_file_size(size);
+  return size;
+}
+
+std::vector<NamedTensor> read_whole(const std::filesystem::path& path) {
+  const std::uint64_t size = checked_size(path);
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  std::array<char, 65536> block{};
+  const auto read_block = [&] {
+    file.read(block.data(), block.size());
+    if (!file && !file.eof()) refuse("{}.", std::generic_category().message(errno));
+    bytes.append(block.data(), static_cast<std::size_t>(file.gcount()));
+    check_file_size(bytes.size());
+  };
+  read_block();
+  // Before the rest is read, which for a file of another kind could be gigabytes in vain.
+  const Parser parse = parser_for(bytes, extension_of(path));
+  bytes.reserve(size);
+  while (file) read_block();
+  return parse(bytes);
 }
 
 /// Nothing for a file of another format.
@@ -116,8 +136,7 @@ struct NamingFile {
 }  // namespace
 
 std::vector<NamedTensor> read_tensor_file(const std::filesystem::path& path) {
-  return NamingFile{path}(
-      [&] { return with_distinct_names(parse(read_bytes(path), extension_of(path))); });
+  return NamingFile{path}([&] { return with_distinct_names(read_whole(path)); });
 }
 
 std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Reading reading) {

@@ -1,9 +1,11 @@
 #include "onnx/stored_tensor.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "core/storage.h"
 #include "core/text.h"
+#include "onnx/file_kinds.h"
 
 namespace ortlane {
 namespace {
@@ -28,6 +30,12 @@ std::uint64_t parse_count(std::string_view key, std::string_view text, const std
   throw WeightError(
       format("has the {} {} in {}, which is no count of bytes. Export the model again.", key,
              quote(text), file));
+}
+
+bool holds_lfs_pointer(const DataFile& file) {
+  std::string start(std::min<std::uint64_t>(file.size(), kFileKindBytes), '\0');
+  DataFile::Reader(file).read(0, start.data(), start.size());
+  return is_lfs_pointer(start);
 }
 
 }  // namespace
@@ -122,6 +130,9 @@ Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model
   }
   const std::uint64_t size = weight.file->size();
   if (weight.offset > size || weight.bytes > size - weight.offset) {
+    if (holds_lfs_pointer(*weight.file)) {
+      throw WeightError(format("is in {}, a Git LFS pointer. Fetch it with `git lfs pull`.", file));
+    }
     throw WeightError(
         format("needs {} bytes at offset {} of {}, which has only {}. The file is cut short or "
                "belongs to another model: download or export both again.",

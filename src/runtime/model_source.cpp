@@ -11,8 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kStartBytes = 64;
-
 std::string read(const fs::path& file, std::size_t limit = SIZE_MAX) {
   std::error_code ignored;
   if (fs::is_directory(file, ignored)) {
@@ -34,7 +32,7 @@ fs::path absolute_or_empty(const fs::path& path) {
 }  // namespace
 
 ModelSource ModelSource::from_file(const fs::path& file, const fs::path& base_dir) {
-  read(file, kStartBytes);
+  read(file, kFileKindBytes);
   ModelSource source;
   source.name_ = "The model " + quote(file.string());
   source.file_ = fs::absolute(file);
@@ -77,7 +75,7 @@ void ModelSource::explain(const Error& failure) const {
                        name_),
                 failure.ort_status());
   }
-  const auto impostor = name_impostor(start(kStartBytes));
+  const auto impostor = name_impostor(start(kFileKindBytes));
   const bool damaged =
       std::string_view(failure.what()).find("rotobuf parsing") != std::string::npos;
   std::string message = format("{} cannot be loaded: {}", name_, failure.what());

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/text.h"
+#include "onnx/file_kinds.h"
 #include "runtime/ort_values.h"
 #include "runtime/provider_kind.h"
 
@@ -115,6 +116,10 @@ std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSession
 Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* options) {
   try {
     if (!source.file().empty() && source.base_dir().empty()) {
+      // Of a file, ONNX Runtime would go by the extension.
+      if (is_ort_format(source.start(8))) {
+        check(api().AddSessionConfigEntry(options, "session.load_model_format", "ORT"));
+      }
       return make<OrtSession>(api().CreateSession, environment(), source.file().c_str(), options);
     }
     if (!source.base_dir().empty()) {

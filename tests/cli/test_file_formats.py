@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from cli_models import element_type
+from cli_models import element_type, port, save_model
 from numpy.testing import assert_array_equal
 from onnx import helper, numpy_helper
 
@@ -162,3 +162,32 @@ def test_json_as_windows_saves_it(ortlane, mark, encoding):
     text = mark + '{\r\n\t"x": ["é", "🙂"]\r\n}\r\n'
     Path("X.JSON").write_bytes(text.encode(encoding))
     assert_arrives(ortlane, "X.JSON", np.array(["é", "🙂"]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be"])
+def test_json_is_known_by_its_content(ortlane, encoding):
+    Path("x.txt").write_bytes("\r\n [1, 2]".encode(encoding))
+    assert_arrives(ortlane, "x.txt", np.array([1, 2]))
+
+
+def test_npy_with_any_spelling_of_its_type(ortlane):
+    """The format allows whatever `numpy.dtype` takes. Only other writers make use of that."""
+    names = [np.dtype(code).name for code in NUMERIC] + ["double", "long", "ubyte", "=f4", "f4"]
+    spellings = names + [order + letter for order in "<>" for letter in "?bBhHiIlLqQefd"]
+    arrays = {
+        f"x{index}": sample(np.dtype(name).newbyteorder("="))
+        for index, name in enumerate(spellings)
+    }
+    with zipfile.ZipFile("x.npz", "w") as archive:
+        for (name, array), spelling in zip(arrays.items(), spellings, strict=True):
+            header = f"{{u'shape': (2, 3, 4), u'descr': u'{spelling}', u'fortran_order': False}}\n"
+            start = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header.encode()
+            archive.writestr(f"{name}.npy", start + array.astype(spelling).tobytes())
+    model = save_model(
+        [helper.make_node("Identity", [name], [f"{name} again"]) for name in arrays],
+        [port(name, array.dtype) for name, array in arrays.items()],
+        [port(f"{name} again", array.dtype) for name, array in arrays.items()],
+    )
+    results = ortlane.results(model, "-i", "x.npz")
+    for name, array in np.load("x.npz").items():
+        assert_array_equal(results[f"{name} again"], array, name)
