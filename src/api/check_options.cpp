@@ -14,6 +14,7 @@ namespace ortlane {
 namespace {
 
 constexpr int kMaxLanes = 64;
+constexpr int kMaxThreads = 4096;
 constexpr std::size_t kMaxReplicas = 64;
 constexpr std::int64_t kMaxBatch = 1 << 20;
 constexpr std::chrono::hours kMaxDelay(1);
@@ -86,7 +87,9 @@ void check_running(const Options& options) {
 
 void check_model_options(const Options& options) {
   check_running(options);
-  if (options.threads < 0) fail(kInvalid, "threads must be 0 or more, not {}.", options.threads);
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    fail(kInvalid, "threads must be from 0 to {}, not {}.", kMaxThreads, options.threads);
+  }
   check_provider(options);
   check_rewrites(options);
   refuse_any({{"wires", !options.wires.empty()}}, "is for a pipeline. Give it there");

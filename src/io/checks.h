@@ -1,6 +1,6 @@
 #pragma once
 
-// What a tensor file may claim. docs/cli.md states the same figures.
+// What a tensor file may claim. docs/limits.md states the same figures.
 
 #include <cstddef>
 #include <cstdint>

@@ -94,14 +94,18 @@ class Archive {
 /// One entry's bytes, in order.
 class EntryStream {
  public:
-  EntryStream(std::shared_ptr<Archive> archive, const Entry& entry)
-      : archive_(std::move(archive)), stream_(archive_->unpack(entry)), left_(entry.size) {}
+  EntryStream(std::shared_ptr<Archive> archive, Entry entry)
+      : archive_(std::move(archive)), entry_(std::move(entry)) {}
+
+  /// Frees the buffers until the next read. They take up to 100 KiB, however small the entry is.
+  void pause() { stream_.reset(); }
 
   void read(void* to, std::size_t count) {
     if (count == 0) return;
-    if (pull(to, count) != count) refuse("Its data is damaged or cut short.");
-    left_ -= count;
-    if (left_ > 0) return;
+    if (!stream_) resume();
+    pull_all(to, count);
+    done_ += count;
+    if (done_ < entry_.size) return;
     // miniz compares the checksum only once it has met the end of the stream.
     char extra = 0;
     if (pull(&extra, 1) != 0 || !mz_zip_reader_extract_iter_free(stream_.release())) {
@@ -110,13 +114,24 @@ class EntryStream {
   }
 
  private:
+  void resume() {
+    stream_ = archive_->unpack(entry_);
+    std::string header(done_, '\0');
+    if (done_ > 0) pull_all(header.data(), header.size());
+  }
+
+  void pull_all(void* to, std::size_t count) {
+    if (pull(to, count) != count) refuse("Its data is damaged or cut short.");
+  }
+
   std::size_t pull(void* to, std::size_t count) {
     return mz_zip_reader_extract_iter_read(stream_.get(), to, count);
   }
 
   std::shared_ptr<Archive> archive_;
-  Unpacking stream_;
-  std::uint64_t left_;
+  Entry entry_;
+  Unpacking stream_{nullptr, mz_zip_reader_extract_iter_free};
+  std::uint64_t done_ = 0;
 };
 
 OpenTensor open_entry(const std::shared_ptr<Archive>& archive, const Entry& entry) {
@@ -127,10 +142,11 @@ OpenTensor open_entry(const std::shared_ptr<Archive>& archive, const Entry& entr
       fail(error.code(), "Entry {}: {}", quote(name), error.what());
     }
   };
+  const auto stream = std::make_shared<EntryStream>(archive, entry);
   OpenTensor tensor = naming_it([&] {
-    return open_npy(entry.size, [stream = std::make_shared<EntryStream>(archive, entry)](
-                                    void* to, std::size_t count) { stream->read(to, count); });
+    return open_npy(entry.size, [stream](void* to, std::size_t count) { stream->read(to, count); });
   });
+  stream->pause();
   const bool suffixed = entry.name.ends_with(".npy") || entry.name.ends_with(".NPY");
   tensor.name = entry.name.substr(0, entry.name.size() - (suffixed ? 4 : 0));
   return guarded(std::move(tensor), naming_it);

@@ -11,7 +11,8 @@
 
 namespace ortlane {
 
-/// A fault in where or how a model keeps its weights, or a file that fails under the load.
+/// A fault in where or how a model keeps its weights, a file that fails under the load, or a model
+/// past a limit. Unlike other faults, these are not left for ONNX Runtime's own loader to judge.
 class WeightError : public Error {
  public:
   explicit WeightError(const std::string& message) : Error(ErrorCode::invalid_model, message) {}

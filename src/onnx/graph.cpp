@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "onnx/constant_reader.h"
+#include "onnx/expansion.h"
 #include "onnx/messages.h"
 #include "onnx/node_order.h"
 #include "onnx/structure.h"
@@ -140,7 +141,10 @@ std::shared_ptr<const ModelGraph> read_graph(const Structure& structure) try {
   for (const Weight& weight : structure.weights) {
     model->main.initializers.emplace_back(weight.name, Constant{weight.shape});
   }
+  check_expansion(*model);
   return model;
+} catch (const WeightError&) {
+  throw;
 } catch (const Error&) {
   return nullptr;
 }

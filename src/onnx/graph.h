@@ -67,7 +67,8 @@ struct ModelGraph {
   std::map<std::pair<std::string, std::string>, Function> functions;
 };
 
-/// Null where the skeleton makes no sense, which ONNX Runtime is left to judge.
+/// Null where the skeleton makes no sense, which ONNX Runtime is left to judge. Throws as
+/// `check_expansion` does.
 std::shared_ptr<const ModelGraph> read_graph(const Structure& structure);
 
 /// Null if there is none of that name.

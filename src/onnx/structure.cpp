@@ -53,8 +53,10 @@ constexpr std::array kNestings{
     Nesting{Message::sparse, 2, Message::tensor},
 };
 
-constexpr int kMaxDepth = 200;  // Twice protobuf's own limit.
 constexpr int kMainGraphDepth = 1;
+constexpr int kDepthOfSubgraph = 3;  // A node, its attribute and the graph.
+// Protobuf stops at 100 messages, and ONNX Runtime then cannot tell that from damage.
+constexpr int kMaxNestedSubgraphs = 32;
 constexpr std::uint64_t kMaxMessageBytes = INT32_MAX;  // Protobuf's.
 
 class Rewriter {
@@ -89,8 +91,11 @@ class Rewriter {
  private:
   /// `sees_main_graph` is false inside functions, which cannot use its initializers.
   std::string rewrite(Message kind, Extent message, int depth, bool sees_main_graph) {
-    if (depth > kMaxDepth) {
-      fail(ErrorCode::invalid_model, "its messages are nested more than {} deep", kMaxDepth);
+    if (kind == Message::graph && depth / kDepthOfSubgraph > kMaxNestedSubgraphs) {
+      throw WeightError(
+          format("Its subgraphs are nested more than {} deep. Export it with fewer branches inside "
+                 "branches.",
+                 kMaxNestedSubgraphs));
     }
     if (kind == Message::tensor) return self_contained(message);
     sees_main_graph &= kind != Message::function;

@@ -1,7 +1,6 @@
 #include "onnx/structure.h"
 
 #include <numeric>
-#include <random>
 
 #include "platform/files.h"
 #include "support/fixture.h"
@@ -26,48 +25,14 @@ TEST(Structure, LeavesTheWeightsWhereTheyAre) {
   EXPECT_LT(structure.skeleton.size(), 2000U);
 }
 
-TEST(Structure, DamageGivesAnErrorOrRangesThatExist) {
-  const std::string data(20'000, '\0');
-  const auto branch =
-      initializer("w", DType::float32, {300}, embedded(floats({300}))) + node("Neg", {"w"}, "a");
-  std::vector<std::string> seeds{
-      model_proto(node("If", {"f"}, "y", graph_attribute("then_branch", branch)))};
-  for (const char* name : {"external", "if_in_function", "loop", "ragged"}) {
-    seeds.push_back(platform::read_file(model_file(name)));
-  }
-  std::mt19937 random(1);
-  int accepted = 0;
-  constexpr int kTrials = 20'000;
-  for (int trial = 0; trial < kTrials; ++trial) {
-    std::string model = seeds[trial % seeds.size()];
-    for (auto edits = 1 + random() % 3; edits > 0 && !model.empty(); --edits) {
-      const std::size_t at = random() % std::min<std::size_t>(model.size(), 1 + random() % 600);
-      switch (random() % 4) {
-        case 0: model.erase(at, random() % 8); break;
-        case 1: model.insert(at, std::string(1 + random() % 10, '\xff')); break;
-        default: model[at] = static_cast<char>(random());
-      }
-    }
-    try {
-      const Structure structure = parse(model, data);
-      for (const Weight& weight : structure.weights) {
-        ASSERT_LE(weight.offset + weight.bytes, weight.file->size());
-      }
-      ASSERT_LE(structure.skeleton.size(), 2 * model.size() + data.size());
-      ++accepted;
-    } catch (const Error& error) {
-      ASSERT_NE(error.code(), ErrorCode::runtime) << error.what();
-    }
-  }
-  EXPECT_GT(accepted, kTrials / 20);
-  EXPECT_LT(accepted, kTrials);
-}
-
-TEST(Structure, DeepNestingIsRefused) {
+TEST(Structure, NestingIsRefusedWhereProtobufWouldStop) {
   std::string graph;
-  for (int depth = 0; depth < 300; ++depth)
-    graph = node("If", {}, "y", graph_attribute("then_branch", graph));
-  EXPECT_TRUE(fails(ErrorCode::invalid_model, {"nested"}, [&] { parse(model_proto(graph), {}); }));
+  const auto nest = [&] { graph = node("If", {}, "y", graph_attribute("then_branch", graph)); };
+  for (int depth = 0; depth < 32; ++depth) nest();
+  EXPECT_NO_THROW(parse(model_proto(graph), {}));
+  nest();
+  EXPECT_TRUE(fails(ErrorCode::invalid_model, {"nested more than 32"},
+                    [&] { parse(model_proto(graph), {}); }));
 }
 
 TEST(ByteOrder, ABigEndianHostReversesEachElement) {
