@@ -161,4 +161,4 @@ build/models/chess.onnx: bench/models.py bench/net.py bench/speech.py | .venv/.d
 build/models/bert.onnx: bench/net.py bench/transformer_nets.py | .venv/.dev
 	.venv/bin/python bench/models.py large build/models
 
-include $(wildcard bindings/*/*.mk)
+include tests/fuzz/fuzz.mk $(wildcard bindings/*/*.mk)

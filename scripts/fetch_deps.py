@@ -1,6 +1,6 @@
 """Unpacks pinned conda-forge packages into a folder. CMake calls this for what it cannot find.
 
-Usage: fetch_deps.py FOLDER SPEC...
+Usage: fetch_deps.py [--programs] FOLDER SPEC...
 """
 
 import asyncio
@@ -13,15 +13,20 @@ try:
 except ImportError:
     sys.exit(f"Fetching build dependencies needs: {sys.executable} -m pip install py-rattler")
 
+CHANNELS = [os.environ.get("ORTLANE_CONDA_CHANNEL", "conda-forge")]
+PLATFORMS = [rattler.Platform("linux-64"), rattler.Platform("noarch")]
 
-async def fetch(folder: Path, specs: list[str]) -> None:
+
+async def fetch_programs(folder: Path, specs: list[str]) -> None:
+    """Installs `specs` with all that they need to run."""
+    host = rattler.VirtualPackage.detect()
+    records = await rattler.solve(CHANNELS, specs, platforms=PLATFORMS, virtual_packages=host)
+    await rattler.install(records, folder, show_progress=False)
+
+
+async def fetch_libraries(folder: Path, specs: list[str]) -> None:
     """Installs exactly `specs`. Their own dependencies are libraries that we never link."""
-    found = await rattler.Gateway().query(
-        [os.environ.get("ORTLANE_CONDA_CHANNEL", "conda-forge")],
-        ["linux-64", "noarch"],
-        specs,
-        recursive=False,
-    )
+    found = await rattler.Gateway().query(CHANNELS, PLATFORMS, specs, recursive=False)
     records = [record for source in found for record in source]
     chosen = []
     for spec in specs:
@@ -34,6 +39,8 @@ async def fetch(folder: Path, specs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(fetch(Path(sys.argv[1]).resolve(), sys.argv[2:]))
+    fetch = fetch_programs if "--programs" in sys.argv else fetch_libraries
+    folder, *specs = (word for word in sys.argv[1:] if word != "--programs")
+    asyncio.run(fetch(Path(folder).resolve(), specs))
     # rattler's threads sometimes abort an interpreter that is shutting down.
     os._exit(0)

@@ -57,3 +57,13 @@ add_custom_command(OUTPUT "${test_models}/nodes/attends_float16.onnx" DEPENDS no
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/node_models.py" "${test_models}/nodes")
 add_custom_target(node_models DEPENDS "${test_models}/nodes/attends_float16.onnx")
 add_dependencies(ortlane_tests node_models)
+
+# They join the tests of tensor files, since a unit of their own would double their time to compile.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+target_sources(ortlane_tests PRIVATE ${fuzz_sources})
+set_source_files_properties(${fuzz_sources} PROPERTIES UNITY_GROUP io)
+set(fuzz_seeds "${PROJECT_BINARY_DIR}/fuzz-seeds")
+add_custom_command(OUTPUT "${fuzz_seeds}/cache/0" DEPENDS fuzz/seeds.py rows/generate.py rows/cases.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds.py" "${fuzz_seeds}")
+add_custom_target(fuzz_seeds DEPENDS "${fuzz_seeds}/cache/0")
+add_dependencies(ortlane_tests fuzz_seeds)

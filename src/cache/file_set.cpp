@@ -21,7 +21,8 @@ FileSet find_files(const Cache& cache, const std::string& key) {
   while (stream.peek() != std::ifstream::traits_type::eof()) {
     std::int64_t size = 0;
     if (!(stream >> size) || !std::getline(stream.ignore(), name)) return {};
-    const bool is_plain = !name.empty() && name[0] != '.' && name.find('/') == std::string::npos;
+    const bool is_plain = !name.empty() && name[0] != '.' && name.find('/') == std::string::npos &&
+                          name.find('\0') == std::string::npos;
     if (!is_plain || size < 0 || size > entry->file.stamp().size) return {};
     std::string& content = files[name];
     content.resize(size);

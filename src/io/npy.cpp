@@ -113,6 +113,10 @@ NpyFile encode_strings(std::span<const Text> texts, const Shape& shape) {
   const Tensor data = zero_tensor(DType::uint8, {static_cast<std::int64_t>(texts.size()),
                                                  static_cast<std::int64_t>(item_bytes)});
   for (std::size_t index = 0; index < texts.size(); ++index) {
+    if (!texts[index].empty() && texts[index].back() == 0) {
+      refuse("The string at {} ends in a zero byte, which NumPy would drop. Print it with --json.",
+             describe_position(shape, index));
+    }
     std::memcpy(bytes_of(data) + index * item_bytes, texts[index].data(),
                 texts[index].size() * kUnit);
   }

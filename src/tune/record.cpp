@@ -12,17 +12,12 @@
 #include "platform/processor.h"
 #include "runtime/loader.h"
 #include "tune/fields.h"
+#include "tune/record_format.h"
 #include "tune/settings.h"
 #include "weights/sources.h"
 
 namespace ortlane::tune {
 namespace {
-
-// An entry is this number, a `Fingerprint` for each of the model's files, and the `TuningReport`.
-constexpr std::uint32_t kRecordVersion = 1;
-
-/// A file's stamp, which spares hashing it while that is unchanged, and its hash.
-using Fingerprint = std::pair<platform::FileStamp, std::string>;
 
 DataFile own_file(const ModelSource& source) {
   return source.file().empty() ? DataFile(source.bytes()) : DataFile(source.file());
@@ -111,11 +106,11 @@ std::optional<TuningReport> Record::read() const try {
   const auto entry = cache_.find(key_);
   if (!entry) return std::nullopt;
   const std::string bytes = platform::read_file(entry->file.own_path());
-  Unpacker content(std::string_view(bytes).substr(entry->offset));
-  if (content.next<std::uint32_t>() != kRecordVersion) return std::nullopt;
-  const auto fingerprints = content.next<std::vector<Fingerprint>>();
-  if (!std::ranges::equal(all_files(source_), fingerprints, has_fingerprint)) return std::nullopt;
-  return content.next<TuningReport>();
+  const auto content = decode_record(std::string_view(bytes).substr(entry->offset));
+  if (!content || !std::ranges::equal(all_files(source_), content->fingerprints, has_fingerprint)) {
+    return std::nullopt;
+  }
+  return content->report;
 } catch (const std::exception&) {
   return std::nullopt;
 }
@@ -127,7 +122,7 @@ bool Record::write(const TuningReport& report) const {
   }
   const auto content = platform::File::in_memory();
   std::ofstream writing(content.own_path(), std::ios::binary);
-  writing << pack(kRecordVersion, fingerprints, report) << std::flush;
+  writing << encode_record({std::move(fingerprints), report}) << std::flush;
   return writing && cache_.store(key_, content);
 }
 
