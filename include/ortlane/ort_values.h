@@ -33,6 +33,17 @@ inline ONNXTensorElementDataType element_type_of(DType dtype) {
   return static_cast<ONNXTensorElementDataType>(number);
 }
 
+/// Older releases make tensors by ONNX's numbers for types, whatever their header says.
+inline ONNXTensorElementDataType type_to_create(DType dtype) {
+  static const bool by_onnx = [] {
+    constexpr auto kType = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+    const auto made =
+        Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), nullptr, 0, kType);
+    return made.GetTensorTypeAndShapeInfo().GetElementType() != kType;
+  }();
+  return by_onnx ? static_cast<ONNXTensorElementDataType>(dtype) : element_type_of(dtype);
+}
+
 inline bool is_numeric_tensor(const Ort::Value& value) {
   return static_cast<const OrtValue*>(value) != nullptr && value.HasValue() && value.IsTensor() &&
          value.GetTensorTypeAndShapeInfo().GetElementType() != ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING;
@@ -81,7 +92,7 @@ struct TensorKeeper : OrtAllocator {
 
 inline Ort::Value to_ort(const Tensor& tensor) {
   const Shape& shape = tensor.shape();
-  const auto type = element_type_of(tensor.dtype());
+  const auto type = type_to_create(tensor.dtype());
   if (tensor.dtype() == DType::string || tensor.size() == 0) {
     auto value = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), shape.data(),
                                           shape.size(), type);

@@ -100,6 +100,13 @@ TEST(Adapter, CarriesStringsSequencesAndMaps) {
   EXPECT_EQ(maps[0].GetValue(0, allocator).GetValue(0, allocator).GetStringTensorElement(1), "dog");
 }
 
+TEST(Adapter, AResultOfTwoBitsKeepsItsType) {
+  for (const auto dtype : {ortlane::DType::int2, ortlane::DType::uint2}) {
+    const Ort::Value value = ortlane::detail::to_ort(ortlane::Tensor::empty(dtype, {4}));
+    EXPECT_EQ(ortlane::detail::from_ort(value).tensor().dtype(), dtype);
+  }
+}
+
 TEST(Adapter, ThrowsOrtsOwnException) {
   EXPECT_THROW(InferenceSession(env(), model("absent")), Ort::Exception);
   std::vector<float> x(2);
