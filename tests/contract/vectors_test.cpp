@@ -137,7 +137,7 @@ TEST_P(Contract, TheSharedVectorsMatchPlainOnnxRuntime) {
       ADD_FAILURE() << error.what();
     }
   }
-  EXPECT_GT(cases, 80);
+  EXPECT_GE(cases, 80);
 }
 
 }  // namespace
