@@ -45,8 +45,8 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format sanitize soak \
-  plant-faults gpu-bundle clean
+.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format \
+  sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON
@@ -109,9 +109,11 @@ format: .venv/.dev
 	.venv/bin/ruff format
 
 # SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
-sanitize: .venv/.dev build/models/ocr.onnx
+sanitize-build: .venv/.dev
 	$(CONFIGURE) -B $(SANITIZED) -DORTLANE_BUILD_TESTS=ON -DORTLANE_SANITIZE=$(SANITIZER)
 	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
+
+sanitize: sanitize-build build/models/ocr.onnx
 	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(IN_SHARDS) $(FIXED_ADDRESSES) \
 	  $(SANITIZED)/bin/ortlane_tests --gtest_brief=1 --gtest_filter='-*/cuda'
 

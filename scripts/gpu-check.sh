@@ -23,16 +23,14 @@ mkdir -p "$logs"
 python3 scripts/link_runtime.py "$ORTLANE_BUILD/runtime" || exit 1
 runtime=$(readlink "$ORTLANE_BUILD/runtime/libonnxruntime.so.1")
 
-# A CUDA fault poisons its process, so the tests run in several. Usage: sharded SECONDS COMMAND...
+# A CUDA fault poisons its process, so the tests run in several.
+# Usage: sharded SHARDS SECONDS COMMAND...
 sharded() {
-  local shard status=0 pids=()
-  for shard in {0..7}; do
-    GTEST_TOTAL_SHARDS=8 GTEST_SHARD_INDEX=$shard ORTLANE_RUNTIME=$runtime \
-      timeout "$@" --gtest_brief=1 --gtest_filter="${FILTER:-*/cuda}" &
-    pids+=($!)
-  done
-  for shard in "${pids[@]}"; do wait "$shard" || status=1; done
-  return $status
+  local shards=$1
+  shift
+  seq 0 $((shards - 1)) | xargs -P "${JOBS:-$(nproc)}" -I {} \
+    env GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX={} ORTLANE_RUNTIME="$runtime" \
+    timeout --verbose "$@" --gtest_brief=1 --gtest_filter="${FILTER:-*/cuda}"
 }
 
 generate_models() {
@@ -44,11 +42,11 @@ generate_all_models() {
   [ -f "$ORTLANE_MODELS/bert.onnx" ] || python3 bench/models.py large "$ORTLANE_MODELS"
 }
 
-step_tests() { sharded 120 "$bin/ortlane_tests"; }
+step_tests() { sharded 8 200 "$bin/ortlane_tests"; }
 
 # API errors are not counted: some tests provoke them, and the product checks every call itself.
 step_sanitizer() {
-  sharded 900 compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
+  sharded 64 600 compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
 }
 
 step_python() {
