@@ -21,7 +21,7 @@ CASES = SMALL_CASES | FURTHER_CASES
 KINDS = {
     "copy": r"^Mem(cpy|set)",
     "our chains": r"ortlane_elementwise",
-    "element-wise": r"ElementWise|Gelu|op_generic_tensor|BroadcastBias|[Aa]ctivation",
+    "element-wise": r"ElementWise|Gelu|op_generic_tensor|BroadcastBias",
     "layout": r"ToN(hwc|chw)|[Tt]ranspose|[Cc]oncat|SplitKernel|Slice|Gather|Expand|[Pp]adding",
     "attention": r"[Aa]ttention|fmha|flash",
     "convolution": r"conv|fprop|winograd",

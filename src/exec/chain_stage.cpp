@@ -24,6 +24,7 @@ CaptureRules combine_rules(const Circuit& circuit) {
     const CaptureRules& own = circuit.parts[part]->capture_rules();
     if (rules.blocker.empty()) rules.blocker = find_chain_blocker(*circuit.parts[part]);
     rules.sealed |= own.sealed;
+    rules.bound_to_thread |= own.bound_to_thread;
     rules.session_per_graph |= own.session_per_graph;
     for (std::size_t feed = 0; feed < own.feeds.size(); ++feed) {
       const Source& source = circuit.wiring.feeds[part][feed];

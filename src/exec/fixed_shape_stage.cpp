@@ -28,6 +28,7 @@ CaptureRules rules_for_both(const Stage& general, const Stage& fixed) {
     fail(ErrorCode::unsupported, "With fixed dimensions other inputs are read on the host.");
   }
   rules.sealed |= others.sealed;
+  rules.bound_to_thread |= others.bound_to_thread;
   return rules;
 }
 

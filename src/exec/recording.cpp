@@ -238,7 +238,16 @@ std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& l
                                      const Request& request, bool may_wait) {
   auto replay = std::make_shared<Replay>(lane);
   replay->recorder = std::move(recorder);
-  Recording(*replay, resources, rules, request).make(may_wait);
+  Recording recording(*replay, resources, rules, request);
+  const auto make = [&] {
+    const OnDevice current(resources.device);
+    recording.make(may_wait);
+  };
+  if (rules.bound_to_thread) {
+    replay->recorder->thread.run(make);
+  } else {
+    make();
+  }
   return replay;
 }
 

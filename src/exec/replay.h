@@ -7,6 +7,7 @@
 #include "core/counters.h"
 #include "core/errors.h"
 #include "device/memory_scope.h"
+#include "exec/keeper_thread.h"
 #include "exec/lane.h"
 #include "runtime/session.h"
 
@@ -18,6 +19,7 @@ struct Recorder {
 
   Stream stream;
   std::unique_ptr<Session> session;
+  KeeperThread thread;  ///< Records for a stage that is `bound_to_thread`.
   /// A capture failed half way. Earlier graphs stay valid, but no more are made here.
   bool spoiled = false;
 };

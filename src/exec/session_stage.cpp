@@ -66,7 +66,8 @@ CaptureRules capture_rules_of(const Session& session,
   CaptureRules rules{
       .blocker = find_capture_blocker(placement.nodes),
       .feeds = std::vector(signature.feed_count(), FeedRole::device),
-      .sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version)};
+      .sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version),
+      .bound_to_thread = graphs_need_their_thread(placement.nodes)};
   for (std::size_t index = 0; index < rules.feeds.size(); ++index) {
     if (!placement.host_feeds[index]) continue;
     const bool used = used_names.contains(signature.feed(index).name);

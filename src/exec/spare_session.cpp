@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/log.h"
+#include "nodes/own_graph.h"
 
 namespace ortlane {
 namespace {
@@ -56,7 +57,7 @@ std::vector<Value> SpareSession::run(Session& usual, const Request& request) try
   return spare_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
 } catch (const Error& failure) {
   const bool in_attention =
-      std::string_view(failure.what()).find("running Attention node") != std::string_view::npos;
+      std::string_view(failure.what()).find(nodes::kAttentionRefuses) != std::string_view::npos;
   Session* other = spare_.takes_any_rows && in_attention ? session() : nullptr;
   if (other == nullptr) throw;
   return other->run(request);

@@ -26,6 +26,8 @@ struct CaptureRules {
   bool worth_a_graph = true;
   /// A session computes in memory of its own, so even one plan's graphs cannot share one.
   bool session_per_graph = false;
+  /// Its graphs use what its kernels keep for the thread that recorded them.
+  bool bound_to_thread = false;
 };
 
 /// What can be known of how a stage computes.

@@ -16,6 +16,9 @@ struct OwnGraph {
   /// For use during a sweep. The new node is named after `old`, whose output it gives.
   void replace(const rewrite::Node& old, rewrite::Names inputs, DType dtype,
                Computation computation);
+  /// The same for a node that gives `reader`'s first input back if `check` accepts it, with no
+  /// kernel. Returns the name of its output.
+  std::string check(const rewrite::Node& reader, DType dtype, std::function<Shape(Feeds)> check);
 
   const rewrite::FindPeak no_peaks = [](const Weight&) { return 0.0F; };
   rewrite::Graph graph;
@@ -26,5 +29,9 @@ struct OwnGraph {
 
 int fuse_chains(OwnGraph& own);
 int replace_convolutions(OwnGraph& own);
+int guard_attention(OwnGraph& own);
+
+/// In the error of a run that such a guard has stopped.
+inline constexpr std::string_view kAttentionRefuses = "Fused attention cannot take";
 
 }  // namespace ortlane::nodes

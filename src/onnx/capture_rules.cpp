@@ -156,6 +156,11 @@ bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
          });
 }
 
+bool graphs_need_their_thread(std::span<const PlacedNode> nodes) {
+  return std::ranges::any_of(
+      nodes, [](const PlacedNode& node) { return node.op.find("Attention") != std::string::npos; });
+}
+
 std::span<const std::string_view> stateless_operators() { return kStateless; }
 
 }  // namespace ortlane

@@ -53,4 +53,8 @@ bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
 /// The operators that pass that test. The GPU suite runs each of them, and their fusions.
 std::span<const std::string_view> stateless_operators();
 
+/// Whether a graph dies with the thread that recorded it. The attention operators keep cuDNN's
+/// plans in thread-local storage, and a replay without them gives a wrong answer or crashes.
+bool graphs_need_their_thread(std::span<const PlacedNode> nodes);
+
 }  // namespace ortlane

@@ -14,11 +14,15 @@ inline constexpr const char* kOwnDomain = "com.microsoft.experimental";
 /// The attribute that gives the node's place among its blueprint's `own_nodes`.
 inline constexpr const char* kOwnIndex = "index";
 
-/// Its inputs and its one output all have this type, which is float32 or float16.
-constexpr const char* own_operator(DType dtype) {
-  return dtype == DType::float16 ? "OrtlaneFloat16" : "OrtlaneFloat32";
+/// Its inputs and its one output all have this type, which is float32 or float16. The output of one
+/// that only checks is its input, in the same memory.
+constexpr const char* own_operator(DType dtype, bool only_checks) {
+  if (dtype == DType::float16) return only_checks ? "OrtlaneCheck16" : "OrtlaneKernel16";
+  return only_checks ? "OrtlaneCheck32" : "OrtlaneKernel32";
 }
 
-constexpr bool is_own_operator(std::string_view op) { return op.starts_with("OrtlaneFloat"); }
+constexpr bool is_own_operator(std::string_view op) {
+  return op.starts_with("OrtlaneKernel") || op.starts_with("OrtlaneCheck");
+}
 
 }  // namespace ortlane::onnx

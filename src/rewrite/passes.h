@@ -13,6 +13,8 @@ int fuse_bias_gelu(Graph& graph);
 int fuse_hard_sigmoid(Graph& graph);
 int use_global_pool(Graph& graph);
 
+/// Whether `fuse_attention` made it, in this graph or an earlier form of it.
+bool is_our_attention(const Node& node);
 /// Undoes `fuse_attention`, in a graph whose weights have been folded since.
 int spell_out_attention(Graph& graph);
 

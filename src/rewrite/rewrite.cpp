@@ -59,7 +59,9 @@ Options with_gpu_rewrites(Options options, const Structure& structure) {
        {"layer_norm", "skip_layer_norm", "bias_gelu", "hard_sigmoid", kElementwise, kColdShapes}) {
     options.rewrites.try_emplace(name, true);
   }
-  options.rewrites.try_emplace("attention", structure.weight_bytes() <= kMostWeightsToPack);
+  // A model without weights goes to ONNX Runtime whole, so attention would lack its guard.
+  const std::size_t bytes = structure.weight_bytes();
+  options.rewrites.try_emplace("attention", bytes > 0 && bytes <= kMostWeightsToPack);
   return options;
 }
 

@@ -1,5 +1,5 @@
-// What `fuse_attention` made becomes standard operators again, on the same packed weights. On CUDA
-// the fused operator takes neither an empty batch nor one of over 65,535 rows.
+// What `fuse_attention` made becomes standard operators again, on the same packed weights, for the
+// calls that nodes/attention_guard.cpp refuses.
 
 #include <numeric>
 
@@ -7,9 +7,14 @@
 
 namespace ortlane::rewrite {
 
+bool is_our_attention(const Node& node) {
+  return node.is("com.microsoft.Attention") && node.inputs.size() >= 3 &&
+         Graph::is_our_name(node.name());
+}
+
 int spell_out_attention(Graph& graph) {
   return graph.sweep([&](const Node& node) {
-    if (!node.is("com.microsoft.Attention") || !Graph::is_our_name(node.name())) return false;
+    if (!is_our_attention(node)) return false;
     const std::int64_t heads = node.integer("num_heads", 0);
     const Fact weights = graph[node.input(1)];
     if (weights.rank() != 2 || heads < 1) return false;

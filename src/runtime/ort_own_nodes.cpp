@@ -1,6 +1,13 @@
 #include "runtime/ort_own_nodes.h"
 
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <future>
+#include <map>
+
 #include "onnx/own_nodes.h"
+#include "platform/process.h"
 #include "runtime/ort_values.h"
 
 namespace ortlane::ort {
@@ -31,22 +38,32 @@ void OwnNodes::Node::compute(OrtKernelContext* context) const {
   const Shape shape = computation.check(feeds);
   auto* output =
       get<OrtValue*>(api().KernelContext_GetOutput, context, 0, shape.data(), shape.size());
-  computation.compute(
-      feeds, get<void*>(api().GetTensorMutableData, output), [&](const void* arguments, Grid grid) {
-        if (grid.items() == 0) return;
-        if (device == nullptr) return computation.kernel.twin(arguments, grid, nullptr);
-        device->launch(kernel, arguments, grid,
-                       get<void*>(api().KernelContext_GetGPUComputeStream, context));
-      });
+  void* result = get<void*>(api().GetTensorMutableData, output);
+  StreamHandle stream =
+      device != nullptr ? get<void*>(api().KernelContext_GetGPUComputeStream, context) : nullptr;
+  if (computation.compute) {
+    return computation.compute(feeds, result, [&](const void* arguments, Grid grid) {
+      if (grid.items() == 0) return;
+      if (device == nullptr) return computation.kernel.twin(arguments, grid, nullptr);
+      device->launch(kernel, arguments, grid, stream);
+    });
+  }
+  // ONNX Runtime does not promise to give the output its input's memory.
+  const TensorView& input = feeds.at(0);
+  if (result == input.data() || input.size() == 0) return;
+  if (device == nullptr) std::memcpy(result, input.data(), input.size_bytes());
+  if (device != nullptr) {
+    device->copy(Copy::on_device, result, input.data(), input.size_bytes(), stream);
+  }
 }
 
-OwnNodes::Operator::Operator(OwnNodes& nodes, DType type)
-    : OrtCustomOp{}, owner(&nodes), dtype(type) {
+OwnNodes::Operator::Operator(OwnNodes& nodes, DType type, bool only_checks)
+    : OrtCustomOp{}, owner(&nodes), dtype(type), name(onnx::own_operator(type, only_checks)) {
   static constexpr auto self = [](const OrtCustomOp* base) -> const Operator& {
     return *static_cast<const Operator*>(base);
   };
   version = ORT_API_VERSION;
-  GetName = [](const OrtCustomOp* op) { return onnx::own_operator(self(op).dtype); };
+  GetName = [](const OrtCustomOp* op) { return self(op).name; };
   GetExecutionProviderType = [](const OrtCustomOp* op) {
     return self(op).owner->device_ != nullptr ? "CUDAExecutionProvider" : "CPUExecutionProvider";
   };
@@ -70,16 +87,49 @@ OwnNodes::Operator::Operator(OwnNodes& nodes, DType type)
     return status_of([&] { static_cast<const Node*>(node)->compute(context); });
   };
   KernelDestroy = [](void*) {};
+  if (!only_checks) return;
+  GetAliasMap = [](int** inputs, int** outputs) {
+    static int first = 0;
+    *inputs = *outputs = &first;
+    return std::size_t{1};
+  };
+  ReleaseAliasMap = [](int*, int*) {};
 }
 
 OwnNodes::OwnNodes(const std::vector<Computation>& computations, Device* device)
     : device_(device),
-      operators_{Operator(*this, DType::float32), Operator(*this, DType::float16)},
+      operators_{Operator(*this, DType::float32, false), Operator(*this, DType::float16, false),
+                 Operator(*this, DType::float32, true), Operator(*this, DType::float16, true)},
       domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, onnx::kOwnDomain)) {
-  for (const Computation& each : computations) {
-    nodes_.push_back({each, device, device != nullptr ? device->load(each.kernel) : nullptr});
-  }
+  for (const Computation& each : computations) nodes_.push_back({each, device, nullptr});
+  if (device != nullptr) load_kernels();
   for (const Operator& each : operators_) check(api().CustomOpDomain_Add(domain_.get(), &each));
+}
+
+/// Side by side, since NVRTC takes a tenth of a second for each.
+void OwnNodes::load_kernels() {
+  std::map<std::string_view, Node*> by_source;
+  std::vector<Node*> distinct;
+  for (Node& node : nodes_) {
+    const std::string& source = node.computation.kernel.source;
+    if (!source.empty() && by_source.emplace(source, &node).second) distinct.push_back(&node);
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t index = next++; index < distinct.size(); index = next++) {
+      distinct[index]->kernel = device_->load(distinct[index]->computation.kernel);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<std::size_t>(distinct.size(), platform::core_count())) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (auto& helper : helpers) helper.get();
+  for (Node& node : nodes_) {
+    const auto found = by_source.find(node.computation.kernel.source);
+    if (found != by_source.end()) node.kernel = found->second->kernel;
+  }
 }
 
 void OwnNodes::add_to(OrtSessionOptions* options) const {

@@ -30,15 +30,18 @@ class OwnNodes {
   };
 
   struct Operator : OrtCustomOp {
-    Operator(OwnNodes& nodes, DType type);
+    Operator(OwnNodes& nodes, DType type, bool only_checks);
 
     OwnNodes* owner;
     DType dtype;
+    const char* name;
   };
+
+  void load_kernels();
 
   Device* device_;
   std::vector<Node> nodes_;
-  std::array<Operator, 2> operators_;
+  std::array<Operator, 4> operators_;
   Owned<OrtCustomOpDomain> domain_;
 };
 

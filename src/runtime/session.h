@@ -52,7 +52,7 @@ struct Blueprint {
   std::vector<NamedWeight> shared{};
   /// Host weights that the session copies while it opens, and that the optimiser sees.
   std::vector<NamedWeight> given{};
-  /// What the source's nodes of ours compute. See onnx/own_nodes.h.
+  /// What the source's nodes of ours compute. One with no `compute` only checks its input.
   std::vector<Computation> own_nodes{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};

@@ -149,26 +149,29 @@ class Opener {
     return opened;
   }
 
-  /// The model does without them if it must, as where NVRTC is missing.
+  /// The model does without our kernels if it must, as where NVRTC is missing.
   OpenedModel with_own_nodes(const Structure& structure, const Blueprint& plain,
-                             const Rewritten& rewritten, const Options& wanted) const {
-    std::optional<Variants> variants;
+                             const Rewritten& rewritten, Options wanted) const {
+    const auto open_variants = [&]() -> OpenedModel {
+      const Variants variants = make_variants(structure, plain, wanted, rewritten.counts);
+      return {.session = open(variants.main),
+              .blueprint = variants.main,
+              .spare = variants.spare,
+              .rewritten = {.counts = variants.counts}};
+    };
     try {
-      variants = make_variants(structure, plain, wanted, rewritten.counts);
-      return {.session = open(variants->main),
-              .blueprint = variants->main,
-              .spare = variants->spare,
-              .rewritten = {.counts = variants->counts}};
+      return open_variants();
     } catch (const Error& failure) {
-      const bool may_be_ours = !variants || !variants->main.own_nodes.empty();
-      if (!may_be_ours || !(worth_a_plain_load(failure) || failure.ort_status() != 0 ||
-                            failure.code() == ErrorCode::unavailable)) {
+      const bool may_be_ours = worth_a_plain_load(failure) || failure.ort_status() != 0 ||
+                               failure.code() == ErrorCode::unavailable;
+      if (!may_be_ours || failure.code() == ErrorCode::out_of_memory ||
+          !(is_switched_on(kElementwise, wanted) || is_switched_on(kColdShapes, wanted))) {
         throw;
       }
-      OpenedModel opened{.session = open(plain), .blueprint = plain};
-      if (variants) opened.spare = variants->spare;
-      report_.notices.push_back(
-          format("The rewrite {} was left out, after this: {}", kElementwise, failure.what()));
+      wanted.rewrites[kElementwise] = wanted.rewrites[kColdShapes] = false;
+      OpenedModel opened = open_variants();
+      report_.notices.push_back(format("The rewrites {} and {} were left out, after this: {}",
+                                       kElementwise, kColdShapes, failure.what()));
       return opened;
     }
   }

@@ -24,14 +24,15 @@ Blueprint blueprint_of(const nodes::OwnGraph& own, Blueprint plain) {
 Variants make_variants(const Structure& structure, const Blueprint& plain, const Options& options,
                        const std::map<std::string, int>& rewritten) {
   Variants made{plain};
-  if (is_switched_on(kElementwise, options)) {
+  const bool attends = rewritten.contains("attention") && rewritten.at("attention") > 0;
+  if (const bool chains = is_switched_on(kElementwise, options); chains || attends) {
     nodes::OwnGraph own(structure);
-    const int chains = made.counts[kElementwise] = nodes::fuse_chains(own);
-    if (chains > 0) made.main = blueprint_of(own, plain);
+    if (chains) made.counts[kElementwise] = nodes::fuse_chains(own);
+    if (attends) nodes::guard_attention(own);
+    if (!own.computations.empty()) made.main = blueprint_of(own, plain);
   }
 
   const bool cold = is_switched_on(kColdShapes, options);
-  const bool attends = rewritten.contains("attention") && rewritten.at("attention") > 0;
   if (!cold && !attends) return made;
   nodes::OwnGraph own(structure);
   const bool spelled_out = attends && rewrite::spell_out_attention(own.graph) > 0;

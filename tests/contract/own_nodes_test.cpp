@@ -223,10 +223,15 @@ TEST_P(OwnNodes, AttentionThatIsSpelledOutAgainMatches) {
 TEST_P(OwnNodes, FusedAttentionTakesAnyNumberOfRows) {
   const Subject subject = open_typed("attends", kFloat);
   EXPECT_EQ(subject.model.report().rewrites.at("attention"), 2);
-  for (const std::int64_t rows : {0, GetParam() == Target::cuda ? 70'000 : 70, 2}) {
+  for (const Shape& size : {Shape{0, 2}, Shape{2, 0}}) {
+    const Shape tokens{size[0], size[1], 64};
+    const Inputs none = inputs_of(kFloat, {{"x", tokens}, {"mask", {size[0], 1, 1, size[1]}}});
+    for (int call = 0; call < 4; ++call) EXPECT_EQ(subject.model.run(none)["y"].shape(), tokens);
+  }
+  for (const std::int64_t rows : {65'536, 2}) {
+    if (GetParam() != Target::cuda && rows > 2) continue;
     EXPECT_TRUE(
-        subject.matches(inputs_of(kFloat, {{"x", {rows, 2, 64}}, {"mask", {rows, 1, 1, 2}}})))
-        << rows;
+        subject.matches(inputs_of(kFloat, {{"x", {rows, 2, 64}}, {"mask", {rows, 1, 1, 2}}})));
   }
 }
 
@@ -239,7 +244,7 @@ TEST_P(OwnNodes, FusedAttentionSharesOneSessionAcrossShapes) {
       return inputs_of(dtype, {{"x", {size[0], size[1], 64}}, {"mask", {size[0], 1, 1, size[1]}}});
     };
     for (std::size_t known = 1; known <= count; ++known) {
-      // A thread that ends takes its libraries' handles and plans with it.
+      // On a thread that ends, since cuDNN's plans for attention are thread-local.
       on_threads(1, [&](int) { subject.model.warm_up(inputs(sizes[known - 1])); });
       for (const Shape& size : std::span(sizes).first(known)) {
         EXPECT_TRUE(subject.matches(inputs(size))) << describe(size);

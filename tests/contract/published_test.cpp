@@ -43,8 +43,7 @@ TEST_P(Contract, SileroIsCapturedOnceItsRateIsFixed) {
   }
 }
 
-TEST_P(OnCuda, OcrGraphsSurviveOtherWidths) {
-  const Subject subject = open(published("ocr"));
+void rotate_widths(const Subject& subject) {
   std::vector<std::pair<Inputs, Outputs>> calls;
   for (const int width : {320, 320, 352, 352, 384, 384, 416}) {
     const Inputs inputs{{"x", floats({1, 3, 48, width})}};
@@ -54,6 +53,15 @@ TEST_P(OnCuda, OcrGraphsSurviveOtherWidths) {
     EXPECT_TRUE(same(subject.model.run(calls[call].first), calls[call].second));
   }
   EXPECT_EQ(subject.model.stats().graph_replays, 9U) << subject.model.report().text();
+}
+
+TEST_P(OnCuda, OcrGraphsSurviveOtherWidths) {
+  rotate_widths(open(published("ocr"), {.rewrites = {{"all", false}}}));
+}
+
+// Without TF32, whose rounding would hide a small mistake in a kernel.
+TEST_P(OnCuda, RewrittenOcrMatchesAtColdAndWarmWidths) {
+  rotate_widths(open(published("ocr"), {.precision = Precision::fp32}));
 }
 
 }  // namespace

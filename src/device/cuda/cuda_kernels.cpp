@@ -20,11 +20,17 @@ int Kernels::architecture() const {
 }
 
 CUfunction Kernels::load(const Kernel& kernel) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (const auto found = by_source_.find(kernel.source); found != by_source_.end()) {
     return found->second;
   }
-  const std::string image = Nvrtc::find(driver_version()).compile(kernel, architecture());
+  const Nvrtc nvrtc = Nvrtc::find(driver_version());
+  lock.unlock();  // Other kernels compile meanwhile.
+  const std::string image = nvrtc.compile(kernel, architecture());
+  lock.lock();
+  if (const auto found = by_source_.find(kernel.source); found != by_source_.end()) {
+    return found->second;
+  }
   const std::shared_lock no_capture(capture_lock());
   CUmodule module = nullptr;
   check(driver().cuModuleLoadData(&module, image.data()), "load a kernel");

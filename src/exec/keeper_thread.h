@@ -1,0 +1,41 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "platform/process.h"
+
+namespace ortlane {
+
+/// A thread that sleeps between jobs, so that what they leave in its thread-local storage lasts as
+/// long as this object. It starts with the first job.
+class KeeperThread {
+ public:
+  KeeperThread() = default;
+  KeeperThread(const KeeperThread&) = delete;
+  KeeperThread& operator=(const KeeperThread&) = delete;
+  ~KeeperThread();
+
+  /// Waits for the job, and throws what it throws. For one caller at a time.
+  void run(std::function<void()> job);
+
+ private:
+  struct Post {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::packaged_task<void()> job;
+    bool ended = false;
+  };
+
+  static void serve(const std::shared_ptr<Post>& post);
+
+  platform::Origin origin_;
+  std::shared_ptr<Post> post_ = std::make_shared<Post>();
+  std::thread thread_;
+};
+
+}  // namespace ortlane
