@@ -77,6 +77,11 @@ def _gather(given: Attributes, x: Tensor, indices: Tensor) -> Tensor:
     return x[(slice(None),) * given.get("axis", 0) + (indices,)]
 
 
+def _transpose(x: Tensor, order: list[int]) -> Tensor:
+    """Attention's keys take two steps, as in PyTorch's own models, or inductor's fusion fails."""
+    return x.permute(0, 2, 1, 3).transpose(-2, -1) if order == [0, 2, 3, 1] else x.permute(order)
+
+
 WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "MaxPool": _max_pool,
@@ -94,7 +99,7 @@ WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "Flatten": lambda a, x: x.flatten(1),
     "Reshape": lambda a, x, to: x.reshape([size or x.shape[at] for at, size in enumerate(to)]),
     "Squeeze": lambda a, x, axes=None: x.squeeze(tuple(axes or a["axes"])),
-    "Transpose": lambda a, x: x.permute(a["perm"]),
+    "Transpose": lambda a, x: _transpose(x, list(a["perm"])),
     "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
     "Split": lambda a, x: x.chunk(2, a["axis"]),
 }

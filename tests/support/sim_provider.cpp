@@ -26,6 +26,7 @@ struct Kernels {
   std::vector<NamedWeight> shared_weights;
   Allocation small_weights;
   bool keeps_last_shape = false;
+  bool keeps_plans_in_thread = false;
   std::atomic<std::size_t> last_shape = 0;
 
   /// The CPU session's memory is no part of the simulation, whichever thread's turn it is.
@@ -52,6 +53,8 @@ class SimSession final : public Session {
     kernels_->shared_weights = std::move(shared);
     kernels_->small_weights = allocate(Space::device, 1024);
     kernels_->keeps_last_shape = std::ranges::count(placement().nodes, "Conv", &PlacedNode::op) > 0;
+    kernels_->keeps_plans_in_thread =
+        std::ranges::count(placement().nodes, "Attention", &PlacedNode::op) > 0;
   }
 
   const Signature& signature() const override { return kernels_->cpu->signature(); }
@@ -120,6 +123,8 @@ class SimSession final : public Session {
     };
     Launch launch{&device_, kernels_, hash_shapes(request), table_on_device.get(), request.fetches};
     launch.frozen = last_values_;
+    thread_local const auto own_plans = std::make_shared<int>();
+    launch.thread_plans = own_plans;
     for (const Input* feed : request.feeds) {
       auto& input = launch.inputs.emplace_back();
       if (is_on_device(feed)) {
@@ -148,12 +153,15 @@ class SimSession final : public Session {
     std::vector<std::optional<Input>> inputs{};
     std::vector<TensorView> outputs{};
     std::vector<Value> frozen{};
+    std::weak_ptr<int> thread_plans{};
 
     void operator()() const {
       const auto kernels = session.lock();
       ASSERT_TRUE(kernels) << "A graph outlived its session.";
       ASSERT_TRUE(!kernels->keeps_last_shape || kernels->last_shape == shape)
           << "A graph ran after its session had dropped its convolution plans.";
+      ASSERT_FALSE(kernels->keeps_plans_in_thread && thread_plans.expired())
+          << "A graph outlived the thread that held its attention's plans.";
       ASSERT_EQ(std::memcmp(device->resolve(table, sizeof shape), &shape, sizeof shape), 0)
           << "Pinned memory that a graph reads was reused.";
       auto on_host = inputs;
