@@ -64,6 +64,13 @@ def biases(kind):
     )
 
 
+def old_gemm(kind):
+    text = "g (T[N,4] x) => (T[N,5] y) { p = Gemm(x, w, b)  q = Tanh(p)  y = Mul(q, b) }"
+    made = typed(kind, text, w=normal(4, 5), b=normal(5))
+    made.opset_import[0].version = 9
+    return made
+
+
 def halved_length(kind):
     """Its shape arithmetic is in floats."""
     return typed(
@@ -127,6 +134,6 @@ def attends(kind):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for make in (links, broadcasts, biases, halved_length, windows, attends):
+    for make in (links, broadcasts, biases, old_gemm, halved_length, windows, attends):
         for kind in TYPES:
             onnx.save(make(kind), folder / f"{make.__name__}_{np.dtype(TYPES[kind])}.onnx")

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "device/capture_lock.h"
 #include "exec/flight.h"
+#include "nodes/own_graph.h"
 
 namespace ortlane {
 namespace {
@@ -105,8 +106,9 @@ class Recording {
   std::vector<Value> run(const Request& request) {
     try {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
-    } catch (...) {
+    } catch (const std::exception& failure) {
       ignore_errors([&] { replay_.recorder->stream.finish(); });
+      if (nodes::is_guards_refusal(failure)) refuse("fused attention takes no input of this size");
       throw;
     }
   }

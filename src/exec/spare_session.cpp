@@ -29,6 +29,7 @@ Session* SpareSession::session() {
   try {
     session_ = open_(spare_.blueprint);
   } catch (const Error& failure) {
+    tried_ = failure.code() != ErrorCode::out_of_memory;
     write_log(LogLevel::warning, "The model's spare session could not be opened: {}",
               failure.what());
   }
@@ -56,9 +57,7 @@ std::vector<Value> SpareSession::run_by_shape(Session& usual, const Request& req
 std::vector<Value> SpareSession::run(Session& usual, const Request& request) try {
   return spare_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
 } catch (const Error& failure) {
-  const bool in_attention =
-      std::string_view(failure.what()).find(nodes::kAttentionRefuses) != std::string_view::npos;
-  Session* other = spare_.takes_any_rows && in_attention ? session() : nullptr;
+  Session* other = spare_.takes_any_rows && nodes::is_guards_refusal(failure) ? session() : nullptr;
   if (other == nullptr) throw;
   return other->run(request);
 }

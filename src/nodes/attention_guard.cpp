@@ -9,6 +9,8 @@ namespace ortlane::nodes {
 namespace {
 
 constexpr std::int64_t kMostRows = 65'535;
+// Only an error's text passes through ONNX Runtime.
+constexpr std::string_view kAttentionRefuses = "Fused attention cannot take";
 
 Shape check_attention_input(Feeds feeds) {
   const Shape& shape = feeds[0].shape();
@@ -18,6 +20,10 @@ Shape check_attention_input(Feeds feeds) {
 }
 
 }  // namespace
+
+bool is_guards_refusal(const std::exception& failure) {
+  return std::string_view(failure.what()).find(kAttentionRefuses) != std::string_view::npos;
+}
 
 int guard_attention(OwnGraph& own) {
   return own.graph.sweep([&](const rewrite::Node& node) {

@@ -103,7 +103,10 @@ class ChainFinder {
   }
 
   void visit(const Node& node) {
-    const bool adds_bias = node.is(kConvolutions) || (node.is("Gemm") && node.real("beta", 1) == 1);
+    constexpr std::int64_t kOptionalBiasOpset = 11;
+    const bool adds_bias =
+        node.is(kConvolutions) ||
+        (node.is("Gemm") && node.real("beta", 1) == 1 && graph_.opset() >= kOptionalBiasOpset);
     if (adds_bias && !node.input(2).empty()) {
       chains_[node.output()] = {.feeds = {{}, node.input(2)},
                                 .links = {{.action = Action::add, .per_channel = node.is("Conv")}},

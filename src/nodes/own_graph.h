@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,7 @@ int fuse_chains(OwnGraph& own);
 int replace_convolutions(OwnGraph& own);
 int guard_attention(OwnGraph& own);
 
-/// In the error of a run that such a guard has stopped.
-inline constexpr std::string_view kAttentionRefuses = "Fused attention cannot take";
+/// Whether a run failed because such a guard stopped it.
+bool is_guards_refusal(const std::exception& failure);
 
 }  // namespace ortlane::nodes

@@ -52,16 +52,18 @@ bool is_switched_on(std::string_view rewrite, const Options& options) {
 }
 
 Options with_gpu_rewrites(Options options, const Structure& structure) {
+  const std::size_t bytes = structure.weight_bytes();
+  // A model without weights goes to ONNX Runtime whole, so attention would lack its guard.
+  if (bytes == 0) options.rewrites["attention"] = false;
   const bool is_decided = options.rewrites.contains(std::string(kAllPasses));
   if (is_decided || options.optimization < Optimization::extended) return options;
-  // Not global_pool: cuDNN's one kernel is often no quicker than the two that it replaces.
+  // Not global_pool, whose one kernel is often no quicker than two, nor bias_gelu, whose work is
+  // left to a chain.
   for (const char* name :
-       {"layer_norm", "skip_layer_norm", "bias_gelu", "hard_sigmoid", kElementwise, kColdShapes}) {
+       {"layer_norm", "skip_layer_norm", "hard_sigmoid", kElementwise, kColdShapes}) {
     options.rewrites.try_emplace(name, true);
   }
-  // A model without weights goes to ONNX Runtime whole, so attention would lack its guard.
-  const std::size_t bytes = structure.weight_bytes();
-  options.rewrites.try_emplace("attention", bytes > 0 && bytes <= kMostWeightsToPack);
+  options.rewrites.try_emplace("attention", bytes <= kMostWeightsToPack);
   return options;
 }
 

@@ -25,7 +25,9 @@ bool normalizes_rows(const Graph& graph, const Node& norm, const Node& sum) {
 bool replace_skip_layer_norm(Graph& graph, const Node& sum) {
   const Fact& first = graph[sum.input(0)];
   // The kernel broadcasts in few ways. In float16, older ones also overflow in their statistics.
-  if (!sum.is("Add") || first.dtype != DType::float32 || (first.rank() != 2 && first.rank() != 3) ||
+  // It finds the variance in one pass, which suits a transformer's tokens and not raw features far
+  // from zero. So, as in ONNX Runtime's own fusion, the sum must have three axes.
+  if (!sum.is("Add") || first.dtype != DType::float32 || first.rank() != 3 ||
       first.shape != graph[sum.input(1)].shape) {
     return false;
   }

@@ -79,7 +79,7 @@ class Opener {
     throw;
   } catch (const Error& failure) {
     // Such as for over 2 GB of converted weights. The user's file would lose the precision.
-    if (!rewritten.changed || !worth_a_plain_load(failure)) throw;
+    if (!rewritten.in_half || !worth_a_plain_load(failure)) throw;
     return as_it_is_after(failure, reading_files(source_, parsed.structure));
   }
 

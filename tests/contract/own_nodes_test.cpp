@@ -163,6 +163,12 @@ TEST_P(OwnNodes, BiasesJoinTheirChains) {
   }
 }
 
+TEST_P(OwnNodes, AnOldGemmKeepsTheBiasThatItRequires) {
+  const Subject subject = open_typed("old_gemm", kFloat);
+  EXPECT_TRUE(subject.matches(inputs_of(kFloat, {{"x", {2, 4}}})));
+  EXPECT_EQ(subject.model.report().rewrites.at("elementwise"), 1) << subject.model.report().text();
+}
+
 TEST_P(OwnNodes, ShapeArithmeticInFloatsStaysOutOfChains) {
   const Subject subject = open_typed("halved_length", kFloat);
   for (int call = 0; call < 4; ++call) {
@@ -226,6 +232,7 @@ TEST_P(OwnNodes, FusedAttentionTakesAnyNumberOfRows) {
   for (const Shape& size : {Shape{0, 2}, Shape{2, 0}}) {
     const Shape tokens{size[0], size[1], 64};
     const Inputs none = inputs_of(kFloat, {{"x", tokens}, {"mask", {size[0], 1, 1, size[1]}}});
+    subject.model.warm_up(none);
     for (int call = 0; call < 4; ++call) EXPECT_EQ(subject.model.run(none)["y"].shape(), tokens);
   }
   for (const std::int64_t rows : {65'536, 2}) {
