@@ -5,7 +5,7 @@
 #include "commands.h"
 #include "console.h"
 #include "core/text.h"
-#include "platform/process.h"
+#include "platform/rerun.h"
 #include "platform/temporary_file.h"
 #include "tools/load_bench.h"
 

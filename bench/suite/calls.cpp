@@ -7,7 +7,7 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "parts.h"
-#include "platform/process.h"
+#include "platform/resident.h"
 #include "tools/bench.h"
 #include "workloads.h"
 

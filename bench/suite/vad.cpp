@@ -5,7 +5,7 @@
 #include "core/samples.h"
 #include "core/text.h"
 #include "parts.h"
-#include "platform/process.h"
+#include "platform/resident.h"
 #include "quiz.h"
 
 namespace ortlane {

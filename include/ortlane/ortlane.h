@@ -277,8 +277,9 @@ ortlane_error* ortlane_options_set_entry(ortlane_options* options, const char* n
 ortlane_error* ortlane_options_set_constant(ortlane_options* options, const char* input,
                                             const ortlane_value* tensor);
 
-/* `step` is "optimizing", "reading" or "opening", and lasts for this call. The counts are 0 except
- * while reading. False fails the load as `ORTLANE_CANCELLED`. */
+/* `step` is "optimizing", "reading", "building" or "opening", and lasts for this call. The counts
+ * are bytes while reading, engines while building, and else 0. False fails the load as
+ * `ORTLANE_CANCELLED`. */
 typedef bool (*ortlane_progress_callback)(void* context, const char* step, uint64_t done,
                                           uint64_t total);
 /* The optional `progress` is called on the loading thread, until the load returns. */

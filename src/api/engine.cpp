@@ -5,6 +5,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "platform/lifetime.h"
 
 namespace ortlane {
 

@@ -6,7 +6,7 @@
 #include "api/recipe.h"
 #include "api/replicas.h"
 #include "api/submission.h"
-#include "platform/process.h"
+#include "platform/lifetime.h"
 #include "schedule/side_work.h"
 
 namespace ortlane {

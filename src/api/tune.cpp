@@ -6,6 +6,7 @@
 #include "api/trial_process.h"
 #include "api/tuned_load.h"
 #include "core/text.h"
+#include "platform/process.h"
 #include "runtime/provider_kind.h"
 #include "tune/record.h"
 #include "tune/samples.h"

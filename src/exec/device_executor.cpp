@@ -6,6 +6,7 @@
 #include "exec/planner.h"
 #include "exec/witness.h"
 #include "observe/stopwatch.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 
 namespace ortlane {

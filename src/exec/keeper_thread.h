@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "platform/process.h"
+#include "platform/lifetime.h"
 
 namespace ortlane {
 

@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 #include "observe/trace.h"
-#include "platform/process.h"
+#include "platform/lifetime.h"
 
 namespace ortlane {
 namespace {

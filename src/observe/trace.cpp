@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "core/log.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 
 namespace ortlane {

@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "ortlane/runtime.h"
 #include "platform/library.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 #include "runtime/ort.h"
 #include "runtime/packages.h"

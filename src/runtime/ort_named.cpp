@@ -8,7 +8,7 @@
 
 #include "platform/files.h"
 #include "platform/library.h"
-#include "platform/process.h"
+#include "platform/lifetime.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"
 

@@ -6,7 +6,7 @@
 #include "core/storage.h"
 #include "core/text.h"
 #include "onnx/wire.h"
-#include "platform/process.h"
+#include "platform/lifetime.h"
 #include "runtime/allocators.h"
 
 namespace ortlane::ort {

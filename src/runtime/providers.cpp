@@ -6,6 +6,7 @@
 #include "device/capture_lock.h"
 #include "device/cuda/cuda_device.h"
 #include "platform/files.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 #include "runtime/allocators.h"
 #include "runtime/cuda_libraries.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ortlane/future.h"
-#include "platform/process.h"
+#include "platform/lifetime.h"
 
 namespace ortlane {
 

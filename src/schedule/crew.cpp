@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "core/errors.h"
+#include "platform/lifetime.h"
 
 namespace ortlane {
 namespace {

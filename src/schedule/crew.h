@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "platform/lifetime.h"
 #include "schedule/job.h"
 
 namespace ortlane {

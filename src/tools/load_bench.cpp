@@ -11,7 +11,7 @@
 #include "core/samples.h"
 #include "core/shapes.h"
 #include "onnx/file_kinds.h"
-#include "platform/process.h"
+#include "platform/resident.h"
 #include "runtime/rivals.h"
 #include "tools/tiny_model.h"
 #include "weights/sources.h"

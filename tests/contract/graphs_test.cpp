@@ -7,7 +7,6 @@
 #include "api/load.h"
 #include "core/compare.h"
 #include "onnx/capture_rules.h"
-#include "platform/process.h"
 #include "runtime/loader.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "platform/process.h"
+#include "platform/resident.h"
 #include "stress/client.h"
 
 namespace ortlane::testing {

@@ -8,7 +8,7 @@
 
 #include "api/c/boundary.h"
 #include "core/text.h"
-#include "platform/process.h"
+#include "platform/lifetime.h"
 
 namespace ortlane::c {
 namespace {

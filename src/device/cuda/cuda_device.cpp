@@ -11,8 +11,8 @@
 #include "device/cuda/cuda_kernels.h"
 #include "device/cuda/driver.h"
 #include "platform/library.h"
+#include "platform/lifetime.h"
 #include "platform/pages.h"
-#include "platform/process.h"
 
 namespace ortlane::cuda {
 namespace {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 
 // The few structures needed are declared here, because cufile.h comes only with the whole library.

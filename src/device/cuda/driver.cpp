@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "platform/library.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 
 namespace ortlane::cuda {
