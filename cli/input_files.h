@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "io/named_tensor.h"
 #include "io/tensor_file.h"
 #include "ortlane/model.h"
 

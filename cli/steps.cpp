@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtypes.h"
 #include "core/names.h"
 #include "core/storage.h"
 #include "core/text.h"

@@ -535,7 +535,7 @@ ortlane_error* ortlane_slot_inputs(const ortlane_slot* slot, const ortlane_outpu
 
 enum { ORTLANE_ALL_ROWS = -1 };
 
-/* Uses only `rows` along axis 0 of each input whose first dimension is open. */
+/* Uses only `rows` on each input's batch axis, or else an open first one. */
 ortlane_error* ortlane_slot_run(const ortlane_slot* slot, int64_t rows,
                                 const ortlane_run_options* options, ortlane_outputs** out);
 /* The buffers must stay unchanged until the future is done. The slot may be freed before. */

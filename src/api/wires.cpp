@@ -93,7 +93,7 @@ class Wirer {
     for (std::size_t port = 0; port < signature.outputs.size(); ++port) {
       offers_.push_back({{model, &signature.outputs[port]},
                          moved(circuit.wiring.outputs[port]),
-                         port + signature.unlisted_outputs < signature.outputs.size()});
+                         signature.is_listed(port)});
     }
   }
 

@@ -40,7 +40,14 @@ bool visit_integer(DType dtype, const Action& action) {
   }
 }
 
-/// Any type that those two visit, as a double.
+inline bool holds_floats(DType dtype) {
+  return visit_float(dtype, [](auto) {});
+}
+
+/// Whether several elements share a byte.
+inline bool is_packed(DType dtype) { return bit_width(dtype) < 8; }
+
+/// Any type that `visit_float` or `visit_integer` gives, as a double.
 template <class T>
 double widen(T value) {
   if constexpr (std::is_arithmetic_v<T>) {

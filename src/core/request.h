@@ -23,6 +23,8 @@ struct Signature {
   /// How many of the last outputs a call gets only by asking for them.
   std::size_t unlisted_outputs = 0;
 
+  bool is_listed(std::size_t output) const { return output + unlisted_outputs < outputs.size(); }
+
   /// Feeds are the inputs, followed by the initializers that a call may override.
   std::size_t feed_count() const { return inputs.size() + initializers.size(); }
   const Port& feed(std::size_t index) const {

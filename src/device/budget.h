@@ -93,7 +93,6 @@ class Block {
 
   std::byte* data() const { return data_; }
   std::size_t size() const { return bytes_; }
-  Space space() const { return space_; }
   Device& device() const { return budget_->device(); }
 
  private:

@@ -15,7 +15,7 @@ inline constexpr std::size_t kMaxRank = 64;
 inline constexpr std::uint64_t kMaxFileBytes = std::uint64_t{64} << 30U;
 inline constexpr std::size_t kMaxNpyHeaderBytes = std::size_t{64} << 10U;
 
-/// For a reader's findings. `read_tensor_file` puts the file's name in front.
+/// For a reader's findings. `open_tensor_file` puts the file's name in front.
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<const Args&...> pattern, const Args&... args) {
   fail(ErrorCode::invalid_argument, pattern, args...);

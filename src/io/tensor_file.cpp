@@ -11,6 +11,7 @@
 #include "core/errors.h"
 #include "io/checks.h"
 #include "io/json.h"
+#include "io/named_tensor.h"
 #include "io/npy.h"
 #include "io/npy_header.h"
 #include "io/npz.h"
@@ -135,10 +136,6 @@ struct NamingFile {
 
 }  // namespace
 
-std::vector<NamedTensor> read_tensor_file(const std::filesystem::path& path) {
-  return NamingFile{path}([&] { return with_distinct_names(read_whole(path)); });
-}
-
 std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Reading reading) {
   const NamingFile naming_it{path};
   std::vector<OpenTensor> tensors;
@@ -151,7 +148,8 @@ std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Read
       return tensors;
     }
   }
-  for (const NamedTensor& named : read_tensor_file(path)) {
+  for (const NamedTensor& named :
+       naming_it([&] { return with_distinct_names(read_whole(path)); })) {
     tensors.push_back({.name = named.name,
                        .shape = named.tensor.shape(),
                        .read_all = [tensor = named.tensor] { return tensor; },

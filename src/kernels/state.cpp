@@ -1,5 +1,6 @@
 #include "kernels/state.h"
 
+#include "core/dtypes.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "device/portable.h"
@@ -58,7 +59,7 @@ ORTLANE_PORTABLE(kText,
 class StateLayout {
  public:
   StateLayout(Port port, int axis) : port_(std::move(port)), axis_(axis) {
-    if (!is_numeric_tensor(port_) || bit_width(port_.dtype) < 8) {
+    if (!is_numeric_tensor(port_) || is_packed(port_.dtype)) {
       fail(ErrorCode::invalid_argument,
            "State {} is {}, but must be a tensor of numbers of 8 bits or more.", quote(port_.name),
            describe(port_));

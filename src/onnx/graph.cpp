@@ -133,8 +133,7 @@ std::shared_ptr<const ModelGraph> read_graph(const Structure& structure) try {
     if (field->number == 7) add_to_graph(field->bytes, model->main);
     if (field->number == 25) add_function(field->bytes, *model);
     if (field->number == 8 && is_standard(bytes_of(field->bytes, 1))) {
-      model->opset =
-          static_cast<std::int64_t>(find_field(field->bytes, 2).value_or(wire::Field{}).integer);
+      model->opset = static_cast<std::int64_t>(integer_of(field->bytes, 2));
     }
   }
   sort_nodes(model->main.nodes);

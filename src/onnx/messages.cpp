@@ -29,6 +29,10 @@ std::string_view bytes_of(std::string_view message, std::uint32_t number) {
   return find_field(message, number).value_or(wire::Field{}).bytes;
 }
 
+std::uint64_t integer_of(std::string_view message, std::uint32_t number) {
+  return find_field(message, number).value_or(wire::Field{}).integer;
+}
+
 std::string float_field(std::uint32_t number, float value) {
   std::string field = wire::integer_field(number, 0);
   field.pop_back();  // That leaves the tag, whose lowest bits are the type.

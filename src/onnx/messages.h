@@ -15,6 +15,8 @@ namespace ortlane::onnx {
 std::optional<wire::Field> find_field(std::string_view message, std::uint32_t number);
 /// Empty if there is none.
 std::string_view bytes_of(std::string_view message, std::uint32_t number);
+/// 0 if there is none, as some writers leave out a zero.
+std::uint64_t integer_of(std::string_view message, std::uint32_t number);
 
 /// Calls `action(field, encoded)`, so that fields can be kept without being understood.
 template <class Action>

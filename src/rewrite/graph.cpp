@@ -24,10 +24,6 @@ constexpr auto for_each_read = [](const Node& node, const auto& action) {
   for (const auto& name : node.captured) action(name);
 };
 
-std::uint64_t integer_in(std::string_view message, std::uint32_t number) {
-  return onnx::find_field(message, number).value_or(wire::Field{}).integer;
-}
-
 /// Such a graph would send a pass round in circles, or come out of it looking valid.
 void check_definitions(const std::vector<Node>& nodes, const Facts& given) {
   std::set<std::string_view> defined;
@@ -74,11 +70,11 @@ void Graph::read_model(const std::map<std::string, std::int64_t>& dimensions) {
     const auto domain = onnx::bytes_of(field.bytes, kOpsetDomain);
     imports_contrib_ |= domain == kContribDomain;
     if (onnx::is_standard(domain)) {
-      opset_ = static_cast<std::int64_t>(integer_in(field.bytes, kOpsetVersion));
+      opset_ = static_cast<std::int64_t>(onnx::integer_of(field.bytes, kOpsetVersion));
     }
   });
 
-  const bool overridable = integer_in(model_fields_, kModelVersion) >= kOverridingVersion;
+  const bool overridable = onnx::integer_of(model_fields_, kModelVersion) >= kOverridingVersion;
   for (const std::string_view input : inputs_) {
     const Port port = onnx::read_port(input);
     if (facts_[port.name].constant && !overridable) continue;

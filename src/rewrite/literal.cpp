@@ -53,8 +53,8 @@ float decode_real(std::string_view raw) {
 
 Literal read_literal(std::string_view message) {
   const auto [name, content] = onnx::read_tensor(message);
-  const auto type = onnx::find_field(message, kTensorType).value_or(wire::Field{});
-  Literal literal{name, {static_cast<DType>(type.integer), to_dims(content.shape)}};
+  const auto type = static_cast<DType>(onnx::integer_of(message, kTensorType));
+  Literal literal{name, {type, to_dims(content.shape)}};
   Fact& fact = literal.fact;
   fact.constant = true;
   if (fact.dtype == DType::float32 || fact.dtype == DType::float16) {

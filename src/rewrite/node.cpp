@@ -51,11 +51,6 @@ void add_captured(std::string_view attribute, Names& names) {
   }
 }
 
-/// Some writers leave out a zero.
-std::uint64_t bits_in(std::string_view attribute, std::uint32_t number) {
-  return onnx::find_field(attribute, number).value_or(wire::Field{}).integer;
-}
-
 std::string attribute_field(std::string_view name, std::uint64_t type, const std::string& value) {
   return wire::bytes_field(kNodeAttribute, wire::bytes_field(kAttributeName, name) + value +
                                                wire::integer_field(kAttributeType, type));
@@ -88,13 +83,14 @@ std::string_view Node::attribute(std::string_view name) const {
 
 std::int64_t Node::integer(std::string_view name, std::int64_t fallback) const {
   const auto found = attribute(name);
-  return found.empty() ? fallback : static_cast<std::int64_t>(bits_in(found, kAttributeInteger));
+  return found.empty() ? fallback
+                       : static_cast<std::int64_t>(onnx::integer_of(found, kAttributeInteger));
 }
 
 float Node::real(std::string_view name, float fallback) const {
   const auto found = attribute(name);
   if (found.empty()) return fallback;
-  return std::bit_cast<float>(static_cast<std::uint32_t>(bits_in(found, kAttributeReal)));
+  return std::bit_cast<float>(static_cast<std::uint32_t>(onnx::integer_of(found, kAttributeReal)));
 }
 
 std::optional<Integers> Node::integers(std::string_view name) const {

@@ -71,8 +71,7 @@ class Search {
     ++traces_;
     Attempt attempt{{feeds, trace_circuit(circuit_, feeds), {}}};
     bool any_rows = false;
-    for (std::size_t index = 0; index + signature_.unlisted_outputs < signature_.outputs.size();
-         ++index) {
+    for (std::size_t index = 0; signature_.is_listed(index); ++index) {
       const Fact& fact = attempt.analysis.trace.outputs[index];
       any_rows |= fact.involves_batch();
       std::string objection = object_to(signature_.outputs[index], fact);

@@ -28,10 +28,6 @@ void require_cuttable(std::string_view role, const Port& port) {
       role, quote(port.name), describe(port));
 }
 
-bool is_listed(const Signature& signature, std::size_t output) {
-  return output + signature.unlisted_outputs < signature.outputs.size();
-}
-
 /// Whether the graphs show where an output has its rows, or that it has none.
 bool is_proven(const rows::Fact& fact) {
   return !fact.flaw && !fact.counts_rows() && fact.row_axis() == fact.plain_row_axis();
@@ -76,7 +72,7 @@ void confirm(RowLayout& layout, rows::Probe& probe, const Signature& signature) 
     const bool fits = !axis || std::ranges::count(probe.axes_of(index), *axis) > 0;
     if (fits && probe.is_steady(index, axis)) continue;
     const std::string name = quote(signature.outputs[index].name);
-    if (is_listed(signature, index)) {
+    if (signature.is_listed(index)) {
       refuse(
           fits ? format("in a trial, output {} changed with the other rows of the batch", name)
                : format("in a trial, output {} had no entry for each row on axis {}", name, *axis));
@@ -126,7 +122,7 @@ Analysis analyse_for_batching(const Circuit& circuit, const Options& options) {
   for (std::size_t index = 0; index < signature.feed_count(); ++index) {
     if (analysis->feeds[index]) require_cuttable("input", signature.feed(index));
   }
-  for (std::size_t index = 0; is_listed(signature, index); ++index) {
+  for (std::size_t index = 0; signature.is_listed(index); ++index) {
     const Port& port = signature.outputs[index];
     const auto stated = options.batch_axis.find(port.name);
     const bool has_none = stated != options.batch_axis.end() && !stated->second;
@@ -161,7 +157,7 @@ RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options&
                                          : "the batch axes are unchecked",
                              probe.failure()->what()));
   }
-  for (std::size_t index = 0; is_listed(signature, index); ++index) {
+  for (std::size_t index = 0; signature.is_listed(index); ++index) {
     if (!layout.unsplittable[index]) continue;
     const std::string name = quote(signature.outputs[index].name);
     if (!options.assume_independent_rows) refuse(format("output {} has no axis for rows", name));

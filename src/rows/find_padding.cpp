@@ -66,7 +66,7 @@ PaddedDimension declared(const Signature& signature, const std::string& name, Sh
 }
 
 bool can_hold(DType dtype, double value) {
-  bool fits = value == 0 || visit_float(dtype, [](auto) {});
+  bool fits = value == 0 || holds_floats(dtype);
   visit_integer(dtype, [&]<class T>(std::type_identity<T>) {
     using Limits = std::numeric_limits<T>;
     fits = value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
@@ -112,8 +112,7 @@ class PaddingTrial {
     const Signature& signature = runner_.signature();
     for (std::size_t index = 0; index < signature.outputs.size(); ++index) {
       const std::string remark = learn_output(index);
-      if (remark.empty() || index + signature.unlisted_outputs >= signature.outputs.size())
-        continue;
+      if (remark.empty() || !signature.is_listed(index)) continue;
       notices.push_back(format("Output {} {}.", quote(signature.outputs[index].name), remark));
     }
   }

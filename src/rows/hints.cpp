@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtypes.h"
 #include "core/text.h"
 
 namespace ortlane::rows {
@@ -109,8 +110,7 @@ bool is_named_as_batch(const Dimension& dimension) {
 }
 
 bool can_be_cut(const Port& port) {
-  return port.kind == Value::Kind::tensor &&
-         (port.dtype == DType::string || bit_width(port.dtype) >= 8);
+  return port.kind == Value::Kind::tensor && !is_packed(port.dtype);
 }
 
 std::vector<Choices> list_choices(const Signature& signature, const Options& options) {

@@ -39,7 +39,7 @@ class CircuitTracer {
       for (const Source& source : circuit_.wiring.feeds[parts_.size()]) {
         inputs.push_back(enter(at(source), stage->signature().feed(inputs.size())));
       }
-      // Counted as `wires` counts them.
+      // A member that is itself a pipeline counts as its models.
       place_ = several && is_model(stage) ? format(" in model {}", models++) : "";
       setting_.place = place_;
       ++setting_.order;

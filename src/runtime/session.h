@@ -68,7 +68,7 @@ class Provider {
   Provider& operator=(const Provider&) = delete;
   virtual ~Provider() = default;
 
-  /// Null for the CPU.
+  /// Null for the CPU, and for another provider that takes host tensors.
   virtual Device* device() const = 0;
   /// Fills in the provider, the precision, and notices about options.
   virtual void describe(Report& report) const = 0;

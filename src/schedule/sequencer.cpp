@@ -5,7 +5,7 @@
 
 #include "core/samples.h"
 #include "core/storage.h"
-#include "schedule/delivery.h"
+#include "schedule/stacking.h"
 
 namespace ortlane {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schedule/delivery.h"
+#include "schedule/stacking.h"
 
 namespace ortlane {
 namespace {

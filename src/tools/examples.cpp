@@ -16,10 +16,6 @@ constexpr std::array<std::int64_t, 4> kOpenSizes{32, 224, 3, 1};
 // Two, since a graph can go wrong only once its session has run another shape.
 constexpr std::array<std::int64_t, 2> kOpenRows{1, 3};
 
-bool holds_floats(DType dtype) {
-  return visit_float(dtype, [](auto) {});
-}
-
 /// Only rows start anywhere when an axis is resized: the start of a text is what its mask keeps.
 Tensor rotated(Tensor tensor, const Shape& shape, std::int64_t turn) {
   if (is_packed(tensor.dtype()) || tensor.size() == 0 || tensor.shape().size() != shape.size())

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "tools/device_caller.h"

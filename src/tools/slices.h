@@ -1,6 +1,6 @@
 #pragma once
 
-// Parts of host tensors along one axis.
+// Parts of host tensors along one axis. Nothing here takes a type that `is_packed`.
 
 #include <cstddef>
 #include <cstdint>
@@ -8,9 +8,6 @@
 #include "ortlane/tensor.h"
 
 namespace ortlane {
-
-/// Whether several elements share a byte. Nothing here takes such a type.
-inline bool is_packed(DType dtype) { return dtype != DType::string && bit_width(dtype) < 8; }
 
 /// How a row-major tensor lies around one axis: `count` times over, its rows side by side.
 struct Strips {

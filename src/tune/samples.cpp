@@ -8,10 +8,6 @@ namespace {
 
 constexpr int kOtherSamples = 3;
 
-bool is_real(const Tensor& tensor) {
-  return visit_float(tensor.dtype(), [](auto) {});
-}
-
 /// A few integers are likely sizes, axes or a rate, whose change would make it another call.
 bool is_data(const Tensor& tensor) {
   return tensor.dtype() != DType::string && (tensor.shape().size() > 1 || tensor.size() > 8);
@@ -35,7 +31,8 @@ std::vector<Sample> samples_like(const Inputs& example) {
     for (auto& [name, value] : samples.emplace_back(first).inputs) {
       if (value.kind() != Value::Kind::tensor) continue;
       // One sample keeps the example's integers, in case the model takes no others.
-      if (!is_real(value.tensor()) && (other == 0 || !is_data(value.tensor()))) continue;
+      if (!holds_floats(value.tensor().dtype()) && (other == 0 || !is_data(value.tensor())))
+        continue;
       value = random_tensor(value.tensor().dtype(), value.tensor().shape(), ++seed);
     }
   }

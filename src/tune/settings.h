@@ -16,7 +16,7 @@ Settings merged(Settings base, const Settings& more);
 struct TunedOptions {
   Options general;
   /// For a second session, which serves only the shapes that fit its fixed dimensions. The
-  /// provider's options were timed on those shapes, so with it they apply to it alone.
+  /// provider's options and the rewrites were timed on those shapes, so they apply to it alone.
   std::optional<Options> fixed{};
 };
 

@@ -121,7 +121,7 @@ impl Slot {
         }
     }
 
-    /// With `rows`, uses only that many along axis 0 of each input whose first dimension is open.
+    /// With `rows`, uses only that many on each input's batch axis, or else an open first one.
     pub fn run(&self, rows: impl Into<Option<usize>>) -> Result<Outputs> {
         self.run_with(rows, RunOptions::new())
     }

@@ -38,7 +38,7 @@ public final class Slot implements AutoCloseable {
     return run(rows, RunOptions.DEFAULT);
   }
 
-  /** Uses only {@code rows} along axis 0 of each input whose first dimension is open. */
+  /** Uses only {@code rows} on each input's batch axis, or else an open first one. */
   public Outputs run(long rows, RunOptions options) {
     return requests.run(call -> new long[] {rows}, options);
   }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "exec/porter.h"
+#include "rows/layout.h"
+
+namespace ortlane {
+
+/// The results of `request`, from those of each of its rows. An output without rows is the first
+/// one's if the runs `differ_only_in_rows`, as in a batch, and otherwise gains a first axis.
+std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
+                              const RowLayout& layout, const Request& request,
+                              const std::vector<std::vector<Value>>& rows,
+                              bool differ_only_in_rows);
+
+/// Undoes `stack_rows`, for results on the host.
+std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Request& request,
+                                             const std::vector<Value>& stacked, std::size_t count,
+                                             bool differ_only_in_rows);
+
+}  // namespace ortlane
