@@ -23,7 +23,9 @@ Candidates::Candidate& Candidates::entry(const std::string& key) {
     std::erase_if(candidates_, [](const auto& item) { return item.second.runs == 0; });
     if (candidates_.size() > kMaxCandidates / 2) candidates_.clear();
   }
-  return candidates_[key];
+  const auto [found, is_new] = candidates_.try_emplace(key);
+  if (is_new) found->second.refused = retired_.contains(key);
+  return found->second;
 }
 
 void Candidates::note_eager_run(const std::string& key, Duration took, const Standing& standing) {
@@ -52,6 +54,7 @@ bool Candidates::has_earned(const std::string& key, const Standing& standing) co
 
 void Candidates::note_plan(const std::string& key, Duration took) {
   candidates_.erase(key);
+  retired_.erase(key);
   plan_cost_ = took;
 }
 
@@ -62,6 +65,11 @@ void Candidates::note_failure(const std::string& key) {
 }
 
 void Candidates::refuse(const std::string& key) { entry(key).refused = true; }
+
+void Candidates::retire(const std::string& key) {
+  retired_.insert(key);
+  refuse(key);
+}
 
 std::size_t Candidates::waiting() const {
   return std::ranges::count_if(candidates_, [](const auto& item) { return !item.second.refused; });

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace ortlane {
 
@@ -28,6 +29,8 @@ class Candidates {
   /// The next attempt needs several times as many calls.
   void note_failure(const std::string& key);
   void refuse(const std::string& key);
+  /// A refusal that is remembered however many other shapes come.
+  void retire(const std::string& key);
 
   /// Shapes that have run and may yet get a plan.
   std::size_t waiting() const;
@@ -45,6 +48,7 @@ class Candidates {
   Candidate& entry(const std::string& key);
 
   std::unordered_map<std::string, Candidate> candidates_;
+  std::unordered_set<std::string> retired_;
   Duration plan_cost_{};
 };
 

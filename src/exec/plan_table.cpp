@@ -108,7 +108,7 @@ void PlanTable::evict_all() {
 std::optional<std::string> PlanTable::retire(const std::string& key) {
   std::list<Plan> dropped;
   const std::lock_guard lock(mutex_);
-  candidates_.refuse(key);
+  candidates_.retire(key);
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return std::nullopt;
   dropped.splice(dropped.end(), plans_, found->second);

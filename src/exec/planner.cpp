@@ -202,13 +202,14 @@ std::shared_ptr<Recorder> Planner::recorder_for(
 
 void Planner::note_failure(const std::string& key, const Request& request, const Error& failure) {
   const auto* capture = dynamic_cast<const CaptureFailure*>(&failure);
-  const bool for_good = capture != nullptr && capture->kind() == CaptureFailure::Kind::refused;
-  table_.note_failure(key, for_good);
+  using enum CaptureFailure::Kind;
+  const auto kind = capture != nullptr ? capture->kind() : spoiled;
+  table_.note_failure(key, kind == refused || kind == unfit);
   trim_lanes();
   // A plan that only failed to gain a lane still serves its requests.
   if (std::ranges::any_of(table_.graphs_of(key), [](const auto& graph) { return !!graph; })) return;
   fall_back(describe_feeds(request), failure.what());
-  if (for_good && ++refusals_in_a_row_ >= kRefusalsToGiveUp && table_.size() == 0) {
+  if (kind == refused && ++refusals_in_a_row_ >= kRefusalsToGiveUp && table_.size() == 0) {
     fall_back("model", failure.what());
     given_up_ = true;
   }

@@ -108,7 +108,9 @@ class Recording {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
     } catch (const std::exception& failure) {
       ignore_errors([&] { replay_.recorder->stream.finish(); });
-      if (nodes::is_guards_refusal(failure)) refuse("fused attention takes no input of this size");
+      if (nodes::is_guards_refusal(failure)) {
+        throw CaptureFailure(Kind::unfit, "fused attention takes no input of this size");
+      }
       throw;
     }
   }

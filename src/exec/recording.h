@@ -15,7 +15,8 @@ class CaptureFailure : public Error {
   enum class Kind {
     postponed,  ///< A session was being opened or closed. Nothing was tried.
     spoiled,    ///< It may succeed another time.
-    refused,    ///< It never will for this plan.
+    refused,    ///< It never will for this plan, and hardly for another.
+    unfit,      ///< It never will for inputs of this size, which says nothing of others.
   };
 
   CaptureFailure(Kind kind, const std::string& reason)

@@ -242,6 +242,18 @@ TEST_P(OwnNodes, FusedAttentionTakesAnyNumberOfRows) {
   }
 }
 
+TEST_P(OwnNodes, EmptyBatchesDoNotCostOtherShapesTheirGraphs) {
+  if (GetParam() == Target::host) GTEST_SKIP() << "It has no graphs.";
+  const Subject subject = open_typed("attends", kFloat, {.lanes = 1});
+  for (const std::int64_t rows : {0, 1}) {
+    for (const std::int64_t length : {2, 3, 4}) {
+      subject.model.warm_up(
+          inputs_of(kFloat, {{"x", {rows, length, 64}}, {"mask", {rows, 1, 1, length}}}));
+    }
+  }
+  EXPECT_EQ(subject.model.stats().plans, 3U) << subject.model.report().text();
+}
+
 TEST_P(OwnNodes, FusedAttentionSharesOneSessionAcrossShapes) {
   const std::vector<Shape> sizes{{1, 5}, {2, 32}, {16, 128}, {1, 1}, {3, 64}, {1, 300}};
   const std::size_t count = GetParam() == Target::cuda ? sizes.size() : 2;

@@ -87,6 +87,13 @@ TEST(Candidates, AFailureDelaysAndARefusalEnds) {
   EXPECT_EQ(cache.calls_until_planned(2), 10'000);
 }
 
+TEST(Candidates, ARetiredShapeStaysRetiredAmongEndlessNewOnes) {
+  Cache cache(8);
+  cache.candidates.retire("1");
+  for (int shape = 100; shape < 10'000; ++shape) cache.call(shape);
+  EXPECT_EQ(cache.calls_until_planned(1), 10'000);
+}
+
 TEST(Candidates, EndlessNewShapesAreForgottenButFrequentOnesAreNot) {
   Cache cache(32);
   for (int shape = 0; shape < 4; ++shape) cache.calls_until_planned(shape);
