@@ -25,11 +25,11 @@ ColdShapes::Call call_of(const Request& request) {
 
 Session* SpareSession::session() {
   const std::lock_guard lock(opening_);
-  if (std::exchange(tried_, true)) return session_.get();
+  if (++asked_ != next_try_) return session_.get();
   try {
     session_ = open_(spare_.blueprint);
   } catch (const Error& failure) {
-    tried_ = failure.code() != ErrorCode::out_of_memory;
+    if (failure.code() == ErrorCode::out_of_memory) next_try_ *= 4;
     write_log(LogLevel::warning, "The model's spare session could not be opened: {}",
               failure.what());
   }

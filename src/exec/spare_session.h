@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -18,7 +19,7 @@ class SpareSession {
 
   SpareSession(Spare spare, Open open) : spare_(std::move(spare)), open_(std::move(open)) {}
 
-  /// For a model that must not wait on the whole device once it is loaded.
+  /// For a model whose new shapes must not wait on the whole device once it is loaded.
   void open_ahead(const Signature& signature);
   std::vector<Value> run(Session& usual, const Request& request);
 
@@ -31,7 +32,9 @@ class SpareSession {
   Open open_;
   ColdShapes shapes_;
   std::mutex opening_;
-  bool tried_ = false;
+  /// An open that found no memory is tried again, ever more rarely.
+  std::uint64_t asked_ = 0;
+  std::uint64_t next_try_ = 1;
   std::unique_ptr<Session> session_;
 };
 

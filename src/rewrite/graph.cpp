@@ -79,7 +79,8 @@ void Graph::read_model(const std::map<std::string, std::int64_t>& dimensions) {
     const Port port = onnx::read_port(input);
     if (facts_[port.name].constant && !overridable) continue;
     Fact fact{.dtype = port.dtype};
-    if (port.shape) fact.shape.emplace();
+    // ONNX Runtime takes any shape for a declared scalar.
+    if (port.shape && !port.shape->empty()) fact.shape.emplace();
     for (const auto& [size, name] : port.shape.value_or(std::vector<Dimension>())) {
       // Models reuse one name for different sizes, so each open one gets a symbol of its own.
       const auto fixed = dimensions.find(name);

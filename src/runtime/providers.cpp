@@ -45,8 +45,8 @@ Options without_progress(Options options) {
 }
 
 std::string fingerprint_of(const Options& options, const ort::Settings& settings) {
-  std::string text =
-      format("{} {}\n", runtime_info().version, static_cast<int>(options.optimization));
+  std::string text = format("{} {} {}\n", ORTLANE_VERSION, runtime_info().version,
+                            static_cast<int>(options.optimization));
   const auto add = [&](std::string_view kind, const auto& key, const auto& value) {
     text += format("{} {}:{} {}\n", kind, key.size(), key, value);
   };
