@@ -347,6 +347,11 @@ def state_models():
             second=[1],
             two=np.float32([1, 2]),
         ),
+        "narrow_step": model(
+            "g (int4[N,3] x, float[N,3] s) => (float[N,3] s_out)"
+            "{ wide = DequantizeLinear(x, one) s_out = Add(s, wide) }",
+            one=ONE,
+        ),
         "looked_up": model(
             "g (int64[N] ids, float[N,8] s) => (float[N,8] s_out)"
             "{ e = Gather(table, ids) s_out = Add(s, e) }",

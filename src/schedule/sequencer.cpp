@@ -5,6 +5,7 @@
 
 #include "core/samples.h"
 #include "core/storage.h"
+#include "core/text.h"
 #include "schedule/stacking.h"
 
 namespace ortlane {
@@ -202,6 +203,10 @@ Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs)
     if (call.feeds[feed] == nullptr || !axis) continue;
     const TensorView& all = call.feeds[feed]->tensor();
     Shape shape = all.shape();
+    if (*axis >= std::ssize(shape) || row >= shape[*axis]) {
+      fail(kInvalid, "Input {} is {}, but a step needs a row on axis {}.",
+           quote(call.feeds[feed]->name()), ortlane::describe(shape), *axis);
+    }
     shape[*axis] = 1;
     const Tensor one = porter_.allocate(all.dtype(), shape, is_on_device(call.feeds[feed]));
     own.feeds[feed] = &inputs.emplace_back(call.feeds[feed]->name(), one);

@@ -83,6 +83,11 @@ Request StatePorts::check_step(const Inputs& inputs, const RunOptions& options,
       fail(kInvalid, "Input {} is {}, but needs one row on axis {} for each of {} sequences.",
            quote(given->name()), describe(shape), *axis, *many);
     }
+    if (is_packed(given->tensor().dtype())) {
+      fail(ErrorCode::unsupported,
+           "The elements of input {} are too narrow to share out. Step each sequence by itself.",
+           quote(given->name()));
+    }
   }
   if (options.outputs.empty()) {
     std::erase_if(request.fetches, [&](const Fetch& fetch) {

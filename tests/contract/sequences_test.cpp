@@ -366,6 +366,17 @@ TEST_P(Sequences, ThreadsMayStepOverlappingSetsOfSequences) {
   });
 }
 
+TEST_P(Sequences, RowsThatCannotBeSharedOutAreRefused) {
+  const Model batched = with_state("accumulate", {.max_batch = 4}).model;
+  EXPECT_TRUE(fails(ErrorCode::invalid_argument, {"needs a row"},
+                    [&] { batched.warm_up({{"x", floats({0, 8})}}); }));
+  const Model narrow = with_state("narrow_step").model;
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"too narrow"}, [&] {
+    narrow.run_sequences(std::vector{narrow.sequence(), narrow.sequence()},
+                         {{"x", Tensor::empty(DType::int4, {2, 3})}});
+  }));
+}
+
 TEST_P(Sequences, MisuseIsNamed) {
   const auto refused = [](std::string_view word, const std::function<void()>& action) {
     return fails(ErrorCode::invalid_argument, {word}, action);
