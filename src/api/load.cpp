@@ -17,14 +17,6 @@
 namespace ortlane {
 namespace {
 
-/// Ahead of the runners that share it, so that a bad path does not cost a whole load.
-std::shared_ptr<Trace> open_trace(const ModelSource& source, const Options& options) {
-  if (std::error_code missing; std::filesystem::equivalent(options.trace, source.file(), missing)) {
-    fail(kInvalid, "trace names the model's own file, which it would overwrite. Name another.");
-  }
-  return Trace::open(options.trace);
-}
-
 Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
   check_graphs_on(device, options, choice.reason);
@@ -53,7 +45,8 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
 std::shared_ptr<Engine> load_engine(const ModelSource& source, std::vector<ProviderChoice> choices,
                                     const Options& options, const AmendReplicas& amend) {
   const auto start = Clock::now();
-  const auto trace = open_trace(source, options);
+  // Ahead of the runners that share it, so that a bad path does not cost a whole load.
+  const auto trace = Trace::open(options.trace);
   std::vector<Loaded> loaded;
   for (auto& choice : choices) loaded.push_back(load_one(source, std::move(choice), options));
   if (amend) amend(loaded);

@@ -4,6 +4,8 @@
 #include <system_error>
 
 #include "core/log.h"
+#include "core/text.h"
+#include "platform/files.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
 
@@ -34,9 +36,22 @@ std::string json_text(std::string_view text) {
   return '"' + escaped + '"';
 }
 
+/// A slip must not cost the user a model or an input.
+std::filesystem::path replaceable(const std::filesystem::path& path) {
+  constexpr std::string_view kFirstKey = kTraceStart.substr(0, kTraceStart.find(':'));
+  if (std::error_code missing;
+      is_regular_file(path, missing) &&
+      !kFirstKey.starts_with(platform::read_file(path, kFirstKey.size()))) {
+    fail(kInvalid, "trace would overwrite {}, which is not a trace. Name another file.",
+         quote(path.string()));
+  }
+  return path;
+}
+
 }  // namespace
 
-Trace::Trace(const std::filesystem::path& path) : path_(path), file_(path, kTraceEnding) {
+Trace::Trace(const std::filesystem::path& path)
+    : path_(replaceable(path)), file_(path, kTraceEnding) {
   file_.append(kTraceStart);
 }
 

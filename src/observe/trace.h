@@ -19,7 +19,8 @@ namespace ortlane {
 class Trace {
  public:
   /// All who name a file at the same time share it, and it is complete when the last lets go or
-  /// the process exits. Null for an empty path. Throws if the file cannot be written.
+  /// the process exits. Null for an empty path. Throws if the file cannot be written, or holds
+  /// something other than a trace.
   static std::shared_ptr<Trace> open(const std::filesystem::path& path);
 
   explicit Trace(const std::filesystem::path& path);

@@ -21,6 +21,13 @@ def test_a_trace_has_the_run(ortlane, run):
     assert "folder does not exist" in ortlane.error(*run, "--trace", "no/trace.json", status=2)
 
 
+def test_a_trace_replaces_only_a_trace(ortlane, run):
+    for _ in range(2):
+        ortlane(*run, "--trace", "trace.json")
+    assert "is not a trace" in ortlane.error(*run, "--trace", "x.npy", status=2)
+    assert np.load("x.npy").tolist() == [0, 1, 2]
+
+
 def test_the_log_goes_to_standard_error_only_when_asked_for(ortlane, run):
     assert ortlane(*run).stderr == ""
     assert ortlane(*run, "--log", "warning").stderr == ""

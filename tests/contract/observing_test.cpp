@@ -205,7 +205,7 @@ TEST_P(Observing, ATraceThatCannotBeWrittenFailsTheLoad) {
   EXPECT_TRUE(fails(kInvalid, {"trace", "directory"},
                     [&] { Pipeline({negation("x", {})}, {.trace = folder_ / ""}); }));
   std::filesystem::copy_file(model_file("affine"), file_);
-  EXPECT_TRUE(fails(kInvalid, {"model's own file"},
+  EXPECT_TRUE(fails(kInvalid, {"is not a trace"},
                     [&] { load(ModelSource::from_file(file_), {.trace = file_}); }));
   EXPECT_EQ(platform::read_file(file_), platform::read_file(model_file("affine")));
 }
