@@ -60,6 +60,16 @@ std::vector<tune::Candidate> candidates_for(Engine& engine, const Options& optio
                                 engine.signature(), example, platform::core_count()});
 }
 
+/// A search that was cut short shows nothing against an earlier winner.
+void refuse_to_replace(const tune::Record& record) {
+  const auto earlier = record.read();
+  if (!earlier || earlier->settings.empty()) return;
+  fail(ErrorCode::timeout,
+       "The budget ran out before anything beat the defaults, so the earlier tuning ({}) stays. "
+       "Give tuning more time.",
+       printable(describe_choice(*earlier)));
+}
+
 /// Returns why `engine` could not take the settings, or nothing.
 std::string apply_tuning(Engine& engine, const ModelSource& source, const Options& options,
                          const TuningReport& tuning) try {
@@ -88,15 +98,17 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   // Another provider takes host tensors, wherever it computes.
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
-  auto [tuning, stopped] = tune::search({recipe.file, tried, tune::samples_like(example)},
-                                        candidates, options, run_in_process);
+  auto [tuning, stopped, out_of_time] = tune::search(
+      {recipe.file, tried, tune::samples_like(example)}, candidates, options, run_in_process);
   tuning.inputs = inputs;
   // It must not pass for the finding that nothing beats the defaults.
   if (stopped && tuning.settings.empty()) return tuning;
 
   check_same_file(recipe);
   const auto source = ModelSource::from_file(recipe.file, recipe.options.base_dir);
-  const bool stored = tune::Record(source, *choose_provider(tried).provider, tried).write(tuning);
+  const tune::Record record(source, *choose_provider(tried).provider, tried);
+  if (out_of_time && tuning.settings.empty()) refuse_to_replace(record);
+  const bool stored = record.write(tuning);
   const std::string obstacle = recipe.options.use_tuning
                                    ? apply_tuning(engine(), source, recipe.options, tuning)
                                    : "use_tuning is false";

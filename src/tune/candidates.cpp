@@ -138,8 +138,11 @@ class Lister {
     for (std::int64_t rows = 1; rows < largest; rows *= 2) doubling.insert(rows);
     std::set<std::int64_t> even = doubling;
     for (std::int64_t step = 1; step < 16; ++step) even.insert((largest * step + 15) / 16);
+    // An earlier winner must win again, since the search starts from the defaults.
+    const bool are_tuned = std::ranges::count(subject_.report.tuning.settings, "buckets",
+                                              &Settings::value_type::first) > 0;
     for (const auto& sizes : std::set{doubling, even}) {
-      if (std::ranges::equal(sizes, present)) continue;
+      if (!are_tuned && std::ranges::equal(sizes, present)) continue;
       std::vector<std::string> words;
       for (const std::int64_t rows : sizes) words.push_back(std::to_string(rows));
       add({{"buckets", join(words, ",")}});

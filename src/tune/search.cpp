@@ -73,7 +73,8 @@ class Search {
     };
     if (auto outcome = go_on() ? run_(trial_, go_on) : std::nullopt) return std::move(*outcome);
     if (found_.stopped) return {Failure{ErrorCode::cancelled, "The search was stopped."}};
-    if (left <= patience_) return {Failure{ErrorCode::timeout, "The budget ran out."}};
+    found_.out_of_time = left <= patience_;
+    if (found_.out_of_time) return {Failure{ErrorCode::timeout, "The budget ran out."}};
     return {Failure{ErrorCode::timeout,
                     format("It hung, and was killed after {:.1f} s.", seconds_in(patience_))}};
   }

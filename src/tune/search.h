@@ -15,6 +15,7 @@ using RunTrial =
 struct Findings {
   TuningReport report;   ///< Without `inputs`.
   bool stopped = false;  ///< By the progress callback.
+  bool out_of_time = false;
 };
 
 /// Times the defaults, then lets each candidate challenge the best settings so far. Throws if the

@@ -122,6 +122,20 @@ TEST_P(Tuning, ASearchThatIsStoppedWithoutAWinnerLeavesNothing) {
   EXPECT_EQ(model().report().tuning.inputs, "");
 }
 
+TEST_P(Tuning, ASearchThatRunsOutOfTimeKeepsAnEarlierWinner) {
+  record(kFixed);
+  constexpr std::chrono::seconds kBudget(4);
+  // Slow defaults make the next trial's delay no hang.
+  const auto dawdle = [start = Clock::now(), kBudget](const TuneProgress& progress) {
+    std::this_thread::sleep_until(start + kBudget / 4 + (progress.done > 0 ? 1 : 0) * kBudget);
+    return true;
+  };
+  EXPECT_TRUE(fails(ErrorCode::timeout, {"more time"}, [&] {
+    model().tune({{"x", tensor_of(std::vector(16, 1.0F))}}, {kBudget, dawdle});
+  }));
+  EXPECT_EQ(model().report().tuning.settings, kFixed);
+}
+
 TEST_P(Tuning, OnlyTheTunedShapeGetsTheFixedSession) {
   write_model("wrong");
   record(kFixed);

@@ -175,10 +175,10 @@ TEST_F(TuningSearch, AHangCostsPartOfTheBudgetWhichIsKept) {
 
 TEST_F(TuningSearch, TheCallbackEndsItWithItsBestSoFar) {
   seconds = [](const std::string& settings, int) { return settings == "defaults" ? 2.0 : 1.0; };
-  const auto [report, stopped] =
+  const auto [report, stopped, out_of_time] =
       search({{{"a", "1"}}, {{"b", "1"}}, {{"c", "1"}}},
              {.progress = [](const TuneProgress& at) { return at.done < 2 && at.total == 4; }});
-  EXPECT_TRUE(stopped);
+  EXPECT_TRUE(stopped && !out_of_time);
   EXPECT_EQ(describe_settings(report.settings), "a=1");
   EXPECT_EQ(runs.size(), 2U);
 }
