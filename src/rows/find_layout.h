@@ -23,8 +23,8 @@ std::optional<RowLayout> guess_row_layout(const Circuit& circuit, const Options&
 
 /// Finds the axes of each dimension in `options.pad`. Throws `invalid_argument` for one that no
 /// input has, or that is the batch axis of `rows`.
-std::vector<PaddedDimension> find_padded_dimensions(Runner& runner, const Options& options,
-                                                    const RowLayout* rows,
+std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, Runner& runner,
+                                                    const Options& options, const RowLayout* rows,
                                                     std::vector<std::string>& notices);
 
 }  // namespace ortlane

@@ -96,8 +96,12 @@ void check_pad_values(const Signature& signature, const Options& options,
 class PaddingTrial {
  public:
   PaddingTrial(Runner& runner, const Options& options, const RowLayout* layout,
-               PaddedDimension& dimension)
-      : runner_(runner), options_(options), layout_(layout), dimension_(dimension) {}
+               const Shape& open_sizes, PaddedDimension& dimension)
+      : runner_(runner),
+        options_(options),
+        layout_(layout),
+        open_sizes_(open_sizes),
+        dimension_(dimension) {}
 
   /// Sets the outputs' axes, if the model runs.
   void learn(std::vector<std::string>& notices) {
@@ -126,7 +130,7 @@ class PaddingTrial {
     if (first > 1) pairs.emplace_back(first / 2, first);
     pairs.emplace_back(first, 2 * first);
     std::optional<Error> failure;
-    for (const std::int64_t open_size : rows::kTrialSizes) {
+    for (const std::int64_t open_size : open_sizes_) {
       for (const auto& pair : pairs) {
         std::tie(length_, padded_length_) = pair;
         run(open_size);
@@ -214,6 +218,7 @@ class PaddingTrial {
   Runner& runner_;
   const Options& options_;
   const RowLayout* layout_;
+  const Shape& open_sizes_;
   PaddedDimension& dimension_;
   std::int64_t length_ = 0;
   std::int64_t padded_length_ = 0;
@@ -223,16 +228,17 @@ class PaddingTrial {
 
 }  // namespace
 
-std::vector<PaddedDimension> find_padded_dimensions(Runner& runner, const Options& options,
-                                                    const RowLayout* rows,
+std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, Runner& runner,
+                                                    const Options& options, const RowLayout* rows,
                                                     std::vector<std::string>& notices) {
   std::vector<PaddedDimension> dimensions;
   for (const auto& [name, sizes] : options.pad) {
     dimensions.push_back(declared(runner.signature(), name, sizes, rows));
   }
   check_pad_values(runner.signature(), options, dimensions);
+  const Shape open_sizes = rows::trial_sizes(circuit);
   for (PaddedDimension& dimension : dimensions) {
-    PaddingTrial(runner, options, rows, dimension).learn(notices);
+    PaddingTrial(runner, options, rows, open_sizes, dimension).learn(notices);
   }
   return dimensions;
 }

@@ -71,8 +71,9 @@ Shapes BatchShapes::with_rows(Shapes shapes, std::int64_t rows) const {
 std::int64_t BatchShapes::rows_in(const Inputs& inputs) const {
   for (const Input& input : inputs) {
     const auto axis = axes_.find(input.name());
+    if (axis == axes_.end()) continue;
     const Shape& shape = input.tensor().shape();
-    if (axis != axes_.end() && axis->second < shape.size()) return shape[axis->second];
+    if (axis->second < shape.size()) return shape[axis->second];
   }
   return 1;
 }

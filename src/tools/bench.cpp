@@ -120,6 +120,7 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
     }
     Options ours = options_;
     ours.dimensions = fixed.dimensions;
+    ours.batch_axis.clear();  // Without max_batch it was only for the shapes to time.
     model_ = Model::load(file_, ours);
     notes_.emplace_back("The expert needs fixed dimensions, so ortlane has them too.");
     return rival;

@@ -77,9 +77,9 @@ impl<'a> RunOptions<'a> {
     ///
     /// # Safety
     /// `stream` is a `cudaStream_t` of the model's device, or null for the default stream. It
-    /// outlives the request and its results. The caller's device memory, and the buffers of a slot,
-    /// stay alive and unchanged until the stream has passed the call, which
-    /// [`Model::mark`](crate::Model::mark) can tell.
+    /// outlives the request, its results, and earlier results that it takes. The caller's device
+    /// memory, and the buffers of a slot, stay alive and unchanged until the stream has passed the
+    /// call, which [`Model::mark`](crate::Model::mark) can tell.
     pub unsafe fn stream(self, stream: *mut c_void) -> Self {
         Self { stream: Some(stream.expose_provenance()), ..self }
     }
