@@ -133,7 +133,6 @@ FORMS = {
         "with a sum that is read before": {"y = ": "z = Neg(sum)  y = ", **also("z")},
         "with sums that are outputs": also("sum", "biased"),
         "with a late gain": {"y = ": "late = Neg(gain)  y = ", "sum, gain": "sum, late"},
-        "of rows": {"product = MatMul(x": "r = Gather(x, i0)  product = MatMul(r", ", x)": ", r)"},
     },
     "bias_gelu": {
         "halved last": {},
@@ -185,6 +184,7 @@ NEAR_MISSES = {
         "one gain for all": {"n, gain": "n, two"},
     },
     "skip_layer_norm": {
+        "of rows": {"product = MatMul(x": "r = Gather(x, i0)  product = MatMul(r", ", x)": ", r)"},
         "broadcast": {"sum = Add(biased, x)": "t = ReduceMax<axes=[1]>(x)  sum = Add(t, biased)"},
         "statistics that are an output": {"y = ": "y, mean = ", **also("mean")},
         "four axes": {
