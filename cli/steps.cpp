@@ -4,10 +4,10 @@
 
 #include "core/dtypes.h"
 #include "core/names.h"
+#include "core/slices.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "input_files.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/slices.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "io/npz.h"
 #include "platform/heap.h"
 #include "platform/interruption.h"
 #include "progress_bar.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 namespace {

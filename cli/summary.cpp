@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "core/slices.h"
 #include "core/storage.h"
 #include "core/text.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 namespace {

@@ -1,7 +1,7 @@
 #include "api/load.h"
 
 #include "api/announce.h"
-#include "api/check_options.h"
+#include "api/device_options.h"
 #include "api/engine.h"
 #include "api/preprocessing.h"
 #include "api/reference.h"

@@ -4,6 +4,7 @@
 
 #include "api/announce.h"
 #include "api/check_options.h"
+#include "api/device_options.h"
 #include "api/engine.h"
 #include "api/reference.h"
 #include "api/wires.h"

@@ -1,6 +1,7 @@
 #include "api/provider_choice.h"
 
 #include "api/check_options.h"
+#include "api/device_options.h"
 #include "core/parse_number.h"
 #include "core/text.h"
 #include "runtime/loader.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "api/check_options.h"
+#include "api/device_options.h"
 #include "api/engine.h"
 #include "api/generated.h"
 #include "api/trial_process.h"

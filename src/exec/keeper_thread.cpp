@@ -1,5 +1,6 @@
 #include "exec/keeper_thread.h"
 
+#include <utility>
 #include "device/capture_lock.h"
 
 namespace ortlane {

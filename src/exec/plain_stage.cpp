@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "runtime/open_session.h"
 #include "weights/open_model.h"
 #include "weights/sources.h"
 

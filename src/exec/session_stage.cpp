@@ -2,6 +2,7 @@
 
 #include "exec/spare_session.h"
 #include "runtime/loader.h"
+#include "runtime/open_session.h"
 #include "weights/open_model.h"
 #include "weights/sources.h"
 

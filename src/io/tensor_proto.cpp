@@ -5,43 +5,29 @@
 #include "core/storage.h"
 #include "io/checks.h"
 #include "io/numbers.h"
+#include "onnx/proto.h"
 #include "onnx/wire.h"
 
 namespace ortlane::io {
 namespace {
 
-enum FieldNumber : std::uint32_t {
-  kDims = 1,
-  kDataType = 2,
-  kSegment = 3,
-  kFloatData = 4,
-  kInt32Data = 5,
-  kStringData = 6,
-  kInt64Data = 7,
-  kName = 8,
-  kRawData = 9,
-  kDoubleData = 10,
-  kUint64Data = 11,
-  kDataLocation = 14,
-};
-
 /// A repeated field, and how each of its values is encoded.
 struct List {
-  FieldNumber number;
+  proto::Field number;
   wire::Type type;
 };
 
 List list_for(DType dtype) {
   switch (dtype) {
     case DType::float32:
-    case DType::complex64: return {kFloatData, wire::Type::fixed32};
+    case DType::complex64: return {proto::kTensorFloats, wire::Type::fixed32};
     case DType::float64:
-    case DType::complex128: return {kDoubleData, wire::Type::fixed64};
-    case DType::int64: return {kInt64Data, wire::Type::varint};
+    case DType::complex128: return {proto::kTensorDoubles, wire::Type::fixed64};
+    case DType::int64: return {proto::kTensorInt64s, wire::Type::varint};
     case DType::uint32:
-    case DType::uint64: return {kUint64Data, wire::Type::varint};
-    case DType::string: return {kStringData, wire::Type::bytes};
-    default: return {kInt32Data, wire::Type::varint};
+    case DType::uint64: return {proto::kTensorUint64s, wire::Type::varint};
+    case DType::string: return {proto::kTensorStrings, wire::Type::bytes};
+    default: return {proto::kTensorInt32s, wire::Type::varint};
   }
 }
 
@@ -125,11 +111,11 @@ NamedTensor read_message(std::string_view message) {
   wire::Reader reader(message);
   while (const auto field = reader.next()) {
     switch (field->number) {
-      case kDataType: type = expect(*field, wire::Type::varint).integer; break;
-      case kName: name = expect(*field, wire::Type::bytes).bytes; break;
-      case kRawData: raw = expect(*field, wire::Type::bytes).bytes; break;
-      case kSegment: refuse_other_message();  // A SequenceProto has its tensors here.
-      case kDataLocation:
+      case proto::kTensorType: type = expect(*field, wire::Type::varint).integer; break;
+      case proto::kTensorName: name = expect(*field, wire::Type::bytes).bytes; break;
+      case proto::kTensorRaw: raw = expect(*field, wire::Type::bytes).bytes; break;
+      case proto::kTensorSegment: refuse_other_message();  // A SequenceProto has its tensors here.
+      case proto::kTensorLocation:
         if (field->integer != 0) refuse("Its data is in an external file. Save it in the tensor.");
         break;
       default: break;
@@ -141,7 +127,7 @@ NamedTensor read_message(std::string_view message) {
   }
   const auto dtype = static_cast<DType>(type);
   Shape shape;
-  for_each(message, {kDims, wire::Type::varint}, [&](const wire::Field& size) {
+  for_each(message, {proto::kTensorDims, wire::Type::varint}, [&](const wire::Field& size) {
     add_dimension(shape, static_cast<std::int64_t>(size.integer));
   });
   const Tensor tensor =

@@ -1,5 +1,6 @@
 // The traces that are open in this process: one for each file.
 
+#include <algorithm>
 #include <cstdlib>
 #include <list>
 #include <system_error>

@@ -1,22 +1,11 @@
 #include "onnx/constant_reader.h"
+#include "onnx/proto.h"
 
 #include <bit>
 #include <cmath>
 
 namespace ortlane::onnx {
 namespace {
-
-// The fields of TensorProto.
-enum : std::uint32_t {
-  kDims = 1,
-  kDataType = 2,
-  kFloatData = 4,
-  kInt32Data = 5,
-  kInt64Data = 7,
-  kName = 8,
-  kRawData = 9,
-  kDoubleData = 10,
-};
 
 bool is_real(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
 
@@ -78,15 +67,15 @@ std::pair<std::string, Constant> read_tensor(std::string_view message) {
   DType dtype = DType::undefined;
   std::vector<wire::Field> data;
   for (wire::Reader reader(message); const auto field = reader.next();) {
-    if (field->number == kDims && field->type == wire::Type::bytes) {
+    if (field->number == proto::kTensorDims && field->type == wire::Type::bytes) {
       for (wire::Reader packed(field->bytes); !packed.at_end();) {
         shape.push_back(static_cast<std::int64_t>(packed.varint()));
       }
-    } else if (field->number == kDims) {
+    } else if (field->number == proto::kTensorDims) {
       shape.push_back(static_cast<std::int64_t>(field->integer));
-    } else if (field->number == kDataType) {
+    } else if (field->number == proto::kTensorType) {
       dtype = static_cast<DType>(field->integer);
-    } else if (field->number == kName) {
+    } else if (field->number == proto::kTensorName) {
       name = field->bytes;
     } else if (data.size() <= 2 * kMaxListedElements) {
       data.push_back(*field);
@@ -96,11 +85,11 @@ std::pair<std::string, Constant> read_tensor(std::string_view message) {
   NumberList numbers;
   for (const wire::Field& field : data) {
     switch (field.number) {
-      case kRawData: numbers.add_raw(field.bytes, dtype); break;
-      case kFloatData: numbers.add(field, DType::float32); break;
-      case kDoubleData: numbers.add(field, DType::float64); break;
-      case kInt32Data: numbers.add(field, DType::int32); break;
-      case kInt64Data: numbers.add(field, DType::int64); break;
+      case proto::kTensorRaw: numbers.add_raw(field.bytes, dtype); break;
+      case proto::kTensorFloats: numbers.add(field, DType::float32); break;
+      case proto::kTensorDoubles: numbers.add(field, DType::float64); break;
+      case proto::kTensorInt32s: numbers.add(field, DType::int32); break;
+      case proto::kTensorInt64s: numbers.add(field, DType::int64); break;
       default: break;
     }
   }

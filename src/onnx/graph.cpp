@@ -7,9 +7,10 @@
 #include "onnx/expansion.h"
 #include "onnx/messages.h"
 #include "onnx/node_order.h"
+#include "onnx/proto.h"
 #include "onnx/structure.h"
 
-// The numbers of fields are those of onnx.proto. `read_structure` has limited their nesting.
+// `read_structure` has limited how deep the messages nest.
 
 namespace ortlane::onnx {
 namespace {
@@ -38,29 +39,30 @@ Attribute read_attribute(std::string_view message) {
   std::uint64_t type = 0;
   for (Reader reader(message); const auto field = reader.next();) {
     switch (field->number) {
-      case 1: attribute.name = field->bytes; break;
-      case 2:
-      case 7: numbers.add(*field, DType::float32); break;
-      case 3:
-      case 8: numbers.add(*field, DType::int64); break;
-      case 4: attribute.text = field->bytes.substr(0, 256); break;
-      case 5: attribute.value = read_tensor(field->bytes).second; break;
-      case 6: {
+      case proto::kAttributeName: attribute.name = field->bytes; break;
+      case proto::kAttributeReal:
+      case proto::kAttributeReals: numbers.add(*field, DType::float32); break;
+      case proto::kAttributeInteger:
+      case proto::kAttributeIntegers: numbers.add(*field, DType::int64); break;
+      case proto::kAttributeText: attribute.text = field->bytes.substr(0, 256); break;
+      case proto::kAttributeTensor: attribute.value = read_tensor(field->bytes).second; break;
+      case proto::kAttributeGraph: {
         auto graph = std::make_shared<Graph>();
         add_to_graph(field->bytes, *graph);
         sort_nodes(graph->nodes);
         attribute.graph = std::move(graph);
         break;
       }
-      case 20: type = field->integer; break;
-      case 21: attribute.refers_to = field->bytes; break;
+      case proto::kAttributeType: type = field->integer; break;
+      case proto::kAttributeReference: attribute.refers_to = field->bytes; break;
       default: break;
     }
   }
-  if (type == 1 || type == 2) {  // FLOAT and INT. Some writers leave out a zero.
-    if (numbers.size() == 0) numbers.add({}, type == 1 ? DType::float32 : DType::int64);
+  if (type == proto::kRealType || type == proto::kIntegerType) {  // Some writers leave out a zero.
+    if (numbers.size() == 0)
+      numbers.add({}, type == proto::kRealType ? DType::float32 : DType::int64);
     attribute.value = std::move(numbers).as_constant({});
-  } else if (type == 6 || type == 7) {  // FLOATS and INTS.
+  } else if (type == proto::kRealsType || type == proto::kIntegersType) {
     const auto length = static_cast<std::int64_t>(numbers.size());
     attribute.value = std::move(numbers).as_constant({length});
   }
@@ -73,13 +75,13 @@ Node read_node(std::string_view message) {
   std::string_view domain;
   for (Reader reader(message); const auto field = reader.next();) {
     switch (field->number) {
-      case 1: node.inputs.emplace_back(field->bytes); break;
-      case 2: node.outputs.emplace_back(field->bytes); break;
-      case 3: node.name = field->bytes; break;
-      case 4: op = field->bytes; break;
-      case 5: node.attributes.push_back(read_attribute(field->bytes)); break;
-      case 7: domain = field->bytes; break;
-      case 8: node.overload = field->bytes; break;
+      case proto::kNodeInput: node.inputs.emplace_back(field->bytes); break;
+      case proto::kNodeOutput: node.outputs.emplace_back(field->bytes); break;
+      case proto::kNodeName: node.name = field->bytes; break;
+      case proto::kNodeOperator: op = field->bytes; break;
+      case proto::kNodeAttribute: node.attributes.push_back(read_attribute(field->bytes)); break;
+      case proto::kNodeDomain: domain = field->bytes; break;
+      case proto::kNodeOverload: node.overload = field->bytes; break;
       default: break;
     }
   }
@@ -90,20 +92,25 @@ Node read_node(std::string_view message) {
 std::pair<std::string, Constant> read_sparse_tensor(std::string_view message) {
   std::string dims;
   for (Reader reader(message); const auto field = reader.next();) {
-    if (field->number != 3) continue;
-    dims += field->type == wire::Type::bytes ? wire::bytes_field(1, field->bytes)
-                                             : wire::integer_field(1, field->integer);
+    if (field->number != proto::kSparseDims) continue;
+    dims += field->type == wire::Type::bytes
+                ? wire::bytes_field(proto::kTensorDims, field->bytes)
+                : wire::integer_field(proto::kTensorDims, field->integer);
   }
-  return {read_tensor(bytes_of(message, 1)).first, read_tensor(dims).second};
+  return {read_tensor(bytes_of(message, proto::kSparseValues)).first, read_tensor(dims).second};
 }
 
 void add_to_graph(std::string_view message, Graph& graph) {
   for (Reader reader(message); const auto field = reader.next();) {
     switch (field->number) {
-      case 1: graph.nodes.push_back(read_node(field->bytes)); break;
-      case 5: graph.initializers.push_back(read_tensor(field->bytes)); break;
-      case 12: graph.outputs.emplace_back(bytes_of(field->bytes, 1)); break;
-      case 15: graph.initializers.push_back(read_sparse_tensor(field->bytes)); break;
+      case proto::kGraphNode: graph.nodes.push_back(read_node(field->bytes)); break;
+      case proto::kGraphInitializer: graph.initializers.push_back(read_tensor(field->bytes)); break;
+      case proto::kGraphOutput:
+        graph.outputs.emplace_back(bytes_of(field->bytes, proto::kPortName));
+        break;
+      case proto::kGraphSparseInitializer:
+        graph.initializers.push_back(read_sparse_tensor(field->bytes));
+        break;
       default: break;
     }
   }
@@ -113,16 +120,19 @@ void add_function(std::string_view message, ModelGraph& model) {
   Function function;
   for (Reader reader(message); const auto field = reader.next();) {
     switch (field->number) {
-      case 4: function.inputs.emplace_back(field->bytes); break;
-      case 5: function.body.outputs.emplace_back(field->bytes); break;
-      case 7: function.body.nodes.push_back(read_node(field->bytes)); break;
-      case 11: function.defaults.push_back(read_attribute(field->bytes)); break;
+      case proto::kFunctionInput: function.inputs.emplace_back(field->bytes); break;
+      case proto::kFunctionOutput: function.body.outputs.emplace_back(field->bytes); break;
+      case proto::kFunctionNode: function.body.nodes.push_back(read_node(field->bytes)); break;
+      case proto::kFunctionDefault:
+        function.defaults.push_back(read_attribute(field->bytes));
+        break;
       default: break;
     }
   }
   sort_nodes(function.body.nodes);
-  model.functions[{qualified(bytes_of(message, 10), bytes_of(message, 1)),
-                   std::string(bytes_of(message, 13))}] = std::move(function);
+  model.functions[{
+      qualified(bytes_of(message, proto::kFunctionDomain), bytes_of(message, proto::kFunctionName)),
+      std::string(bytes_of(message, proto::kFunctionOverload))}] = std::move(function);
 }
 
 }  // namespace
@@ -130,10 +140,11 @@ void add_function(std::string_view message, ModelGraph& model) {
 std::shared_ptr<const ModelGraph> read_graph(const Structure& structure) try {
   auto model = std::make_shared<ModelGraph>();
   for (Reader reader(structure.skeleton); const auto field = reader.next();) {
-    if (field->number == 7) add_to_graph(field->bytes, model->main);
-    if (field->number == 25) add_function(field->bytes, *model);
-    if (field->number == 8 && is_standard(bytes_of(field->bytes, 1))) {
-      model->opset = static_cast<std::int64_t>(integer_of(field->bytes, 2));
+    if (field->number == proto::kModelGraph) add_to_graph(field->bytes, model->main);
+    if (field->number == proto::kModelFunction) add_function(field->bytes, *model);
+    if (field->number == proto::kModelOpset &&
+        is_standard(bytes_of(field->bytes, proto::kOpsetDomain))) {
+      model->opset = static_cast<std::int64_t>(integer_of(field->bytes, proto::kOpsetVersion));
     }
   }
   sort_nodes(model->main.nodes);

@@ -3,19 +3,9 @@
 #include <bit>
 
 #include "core/text.h"
+#include "onnx/proto.h"
 
 namespace ortlane::onnx {
-namespace {
-
-constexpr std::uint32_t kPortName = 1;
-constexpr std::uint32_t kPortType = 2;
-constexpr std::uint32_t kTypeTensor = 1;
-constexpr std::uint32_t kTypeElement = 1;
-constexpr std::uint32_t kTypeShape = 2;
-constexpr std::uint32_t kDimensionSize = 1;
-constexpr std::uint32_t kDimensionName = 2;
-
-}  // namespace
 
 std::optional<wire::Field> find_field(std::string_view message, std::uint32_t number) {
   std::optional<wire::Field> last;
@@ -42,6 +32,12 @@ std::string float_field(std::uint32_t number, float value) {
   return field;
 }
 
+std::string model_of(std::string_view graph) {
+  return wire::integer_field(proto::kModelVersion, 8) +
+         wire::bytes_field(proto::kModelGraph, graph) +
+         wire::bytes_field(proto::kModelOpset, wire::integer_field(proto::kOpsetVersion, 17));
+}
+
 bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
 std::string qualified(std::string_view domain, std::string_view name) {
@@ -50,18 +46,18 @@ std::string qualified(std::string_view domain, std::string_view name) {
 
 Port read_port(std::string_view message) {
   Port port;
-  port.name = bytes_of(message, kPortName);
-  const auto type = bytes_of(bytes_of(message, kPortType), kTypeTensor);
-  if (const auto element = find_field(type, kTypeElement)) {
+  port.name = bytes_of(message, proto::kPortName);
+  const auto type = bytes_of(bytes_of(message, proto::kPortType), proto::kTypeTensor);
+  if (const auto element = find_field(type, proto::kTypeElement)) {
     port.dtype = static_cast<DType>(element->integer);
   }
-  const auto shape = find_field(type, kTypeShape);
+  const auto shape = find_field(type, proto::kTypeShape);
   if (!shape) return port;
   port.shape.emplace();
   for (wire::Reader reader(shape->bytes); const auto dimension = reader.next();) {
-    const auto size = find_field(dimension->bytes, kDimensionSize);
+    const auto size = find_field(dimension->bytes, proto::kDimensionSize);
     port.shape->push_back({size ? static_cast<std::int64_t>(size->integer) : -1,
-                           std::string(bytes_of(dimension->bytes, kDimensionName))});
+                           std::string(bytes_of(dimension->bytes, proto::kDimensionName))});
   }
   return port;
 }

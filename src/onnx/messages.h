@@ -1,6 +1,6 @@
 #pragma once
 
-// Small readers of the messages in onnx.proto.
+// Small readers and writers of the messages in onnx.proto.
 
 #include <optional>
 #include <string>
@@ -30,6 +30,9 @@ void for_each_field(std::string_view message, const Action& action) {
 
 /// Encoded, as by `wire::integer_field`.
 std::string float_field(std::uint32_t number, float value);
+
+/// A whole model around a graph of our own, whose operators are those of opset 17.
+std::string model_of(std::string_view graph);
 
 bool is_standard(std::string_view domain);
 /// Such as "Conv", or "com.microsoft.Gelu".

@@ -6,19 +6,10 @@
 #include "core/storage.h"
 #include "core/text.h"
 #include "onnx/file_kinds.h"
+#include "onnx/proto.h"
 
 namespace ortlane {
 namespace {
-
-// The fields of TensorProto.
-constexpr std::uint32_t kDims = 1;
-constexpr std::uint32_t kDataType = 2;
-constexpr std::uint32_t kFloatData = 4;
-constexpr std::uint32_t kTensorName = 8;
-constexpr std::uint32_t kRawData = 9;
-constexpr std::uint32_t kDoubleData = 10;
-constexpr std::uint32_t kExternalData = 13;
-constexpr std::uint32_t kDataLocation = 14;
 
 constexpr std::size_t kMinWeightBytes = 1024;
 constexpr std::size_t kMinIntegerListBytes = std::size_t{64} << 10U;
@@ -42,23 +33,23 @@ bool holds_lfs_pointer(const DataFile& file) {
 
 StoredTensor::StoredTensor(FileFields& fields, Extent message) {
   while (const auto field = fields.next(message)) {
-    if (field->is_bytes(kDims)) {
+    if (field->is_bytes(proto::kTensorDims)) {
       const std::string packed = fields.text(field->content);
       for (wire::Reader sizes(packed); !sizes.at_end();) {
         shape_.push_back(static_cast<std::int64_t>(sizes.varint()));
       }
-    } else if (field->number == kDims) {
+    } else if (field->number == proto::kTensorDims) {
       shape_.push_back(static_cast<std::int64_t>(field->integer));
-    } else if (field->number == kDataType) {
+    } else if (field->number == proto::kTensorType) {
       dtype_ = static_cast<DType>(field->integer);
-    } else if (field->is_bytes(kTensorName)) {
+    } else if (field->is_bytes(proto::kTensorName)) {
       name_ = fields.text(field->content);
-    } else if (field->is_bytes(kExternalData)) {
+    } else if (field->is_bytes(proto::kTensorExternal)) {
       read_external_entry(fields, field->content);
-    } else if (field->number == kDataLocation) {
+    } else if (field->number == proto::kTensorLocation) {
       external_ = field->integer == 1;
-    } else if (field->number == kRawData || field->number == kFloatData ||
-               field->number == kDoubleData) {
+    } else if (field->number == proto::kTensorRaw || field->number == proto::kTensorFloats ||
+               field->number == proto::kTensorDoubles) {
       data_field_ = field->number;
       data_ = field->content;
       ++data_fields_;
@@ -79,15 +70,15 @@ void StoredTensor::read_external_entry(FileFields& fields, Extent entry) {
 }
 
 bool StoredTensor::is_location_field(std::uint32_t number) {
-  return number == kExternalData || number == kDataLocation;
+  return number == proto::kTensorExternal || number == proto::kTensorLocation;
 }
 
 bool StoredTensor::is_weight() const {
   if (bit_width(dtype_) == 0 || dtype_ == DType::string) return false;
   // A packed list of floats has the same bytes as raw data.
-  const bool raw = data_field_ == kRawData ||
-                   (data_field_ == kFloatData && dtype_ == DType::float32) ||
-                   (data_field_ == kDoubleData && dtype_ == DType::float64);
+  const bool raw = data_field_ == proto::kTensorRaw ||
+                   (data_field_ == proto::kTensorFloats && dtype_ == DType::float32) ||
+                   (data_field_ == proto::kTensorDoubles && dtype_ == DType::float64);
   if (!external_ && (data_fields_ != 1 || !raw)) return false;
   const bool list = shape_.size() <= 1 && (dtype_ == DType::int64 || dtype_ == DType::int32);
   try {
@@ -143,24 +134,26 @@ Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model
 
 std::string encode_tensor(const Weight& weight, const std::string& data_fields) {
   std::string tensor;
-  for (const auto size : weight.shape) tensor += wire::integer_field(kDims, size);
-  return tensor + wire::integer_field(kDataType, static_cast<std::uint64_t>(weight.dtype)) +
-         wire::bytes_field(kTensorName, weight.name) + data_fields;
+  for (const auto size : weight.shape) tensor += wire::integer_field(proto::kTensorDims, size);
+  return tensor +
+         wire::integer_field(proto::kTensorType, static_cast<std::uint64_t>(weight.dtype)) +
+         wire::bytes_field(proto::kTensorName, weight.name) + data_fields;
 }
 
 std::string inline_data(const Weight& weight) {
   std::string content(weight.bytes, '\0');
   DataFile::Reader(*weight.file).read(weight.offset, content.data(), content.size());
-  return wire::bytes_field(kRawData, content);
+  return wire::bytes_field(proto::kTensorRaw, content);
 }
 
 std::string external_data(const std::string& location, std::uint64_t offset, std::size_t bytes) {
   const auto entry = [](std::string_view key, const std::string& value) {
-    return wire::bytes_field(kExternalData,
-                             wire::bytes_field(1, key) + wire::bytes_field(2, value));
+    return wire::bytes_field(
+        proto::kTensorExternal,
+        wire::bytes_field(proto::kEntryKey, key) + wire::bytes_field(proto::kEntryValue, value));
   };
   return entry("location", location) + entry("offset", std::to_string(offset)) +
-         entry("length", std::to_string(bytes)) + wire::integer_field(kDataLocation, 1);
+         entry("length", std::to_string(bytes)) + wire::integer_field(proto::kTensorLocation, 1);
 }
 
 }  // namespace ortlane

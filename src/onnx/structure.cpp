@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "onnx/proto.h"
 
 namespace ortlane {
 namespace {
@@ -13,17 +14,7 @@ using wire::integer_field;
 
 enum class Message { model, function, graph, node, attribute, sparse, tensor, input, output };
 
-// The numbers are those of onnx.proto.
-constexpr std::uint32_t kModelGraph = 7;  // A second one is merged into the first.
-constexpr std::uint32_t kGraphNode = 1;
-constexpr std::uint32_t kGraphInitializer = 5;
-constexpr std::uint32_t kGraphInput = 11;
-constexpr std::uint32_t kOwnName = 1;  // Of a node's input, an attribute, and a graph's port.
-constexpr std::uint32_t kNodeOutput = 2;
-constexpr std::uint32_t kNodeOperator = 4;
-constexpr std::uint32_t kNodeAttribute = 5;
-constexpr std::uint32_t kNodeDomain = 7;
-constexpr std::uint32_t kAttributeTensor = 5;
+constexpr proto::Field kOwnName = 1;  // Of a node's input, an attribute, and a graph's port.
 
 /// A field of `parent` that holds a `child`.
 struct Nesting {
@@ -33,24 +24,24 @@ struct Nesting {
 };
 
 constexpr std::array kNestings{
-    Nesting{Message::model, kModelGraph, Message::graph},
-    Nesting{Message::model, 25, Message::function},
-    Nesting{Message::function, 7, Message::node},
-    Nesting{Message::function, 11, Message::attribute},
-    Nesting{Message::graph, kGraphNode, Message::node},
-    Nesting{Message::graph, kGraphInitializer, Message::tensor},
-    Nesting{Message::graph, kGraphInput, Message::input},
-    Nesting{Message::graph, 12, Message::output},
-    Nesting{Message::graph, 15, Message::sparse},
-    Nesting{Message::node, kNodeAttribute, Message::attribute},
-    Nesting{Message::attribute, kAttributeTensor, Message::tensor},
-    Nesting{Message::attribute, 6, Message::graph},
-    Nesting{Message::attribute, 10, Message::tensor},
-    Nesting{Message::attribute, 11, Message::graph},
-    Nesting{Message::attribute, 22, Message::sparse},
-    Nesting{Message::attribute, 23, Message::sparse},
-    Nesting{Message::sparse, 1, Message::tensor},
-    Nesting{Message::sparse, 2, Message::tensor},
+    Nesting{Message::model, proto::kModelGraph, Message::graph},
+    Nesting{Message::model, proto::kModelFunction, Message::function},
+    Nesting{Message::function, proto::kFunctionNode, Message::node},
+    Nesting{Message::function, proto::kFunctionDefault, Message::attribute},
+    Nesting{Message::graph, proto::kGraphNode, Message::node},
+    Nesting{Message::graph, proto::kGraphInitializer, Message::tensor},
+    Nesting{Message::graph, proto::kGraphInput, Message::input},
+    Nesting{Message::graph, proto::kGraphOutput, Message::output},
+    Nesting{Message::graph, proto::kGraphSparseInitializer, Message::sparse},
+    Nesting{Message::node, proto::kNodeAttribute, Message::attribute},
+    Nesting{Message::attribute, proto::kAttributeTensor, Message::tensor},
+    Nesting{Message::attribute, proto::kAttributeGraph, Message::graph},
+    Nesting{Message::attribute, proto::kAttributeTensors, Message::tensor},
+    Nesting{Message::attribute, proto::kAttributeGraphs, Message::graph},
+    Nesting{Message::attribute, proto::kAttributeSparse, Message::sparse},
+    Nesting{Message::attribute, proto::kAttributeSparses, Message::sparse},
+    Nesting{Message::sparse, proto::kSparseValues, Message::tensor},
+    Nesting{Message::sparse, proto::kSparseIndices, Message::tensor},
 };
 
 constexpr int kMainGraphDepth = 1;
@@ -81,10 +72,10 @@ class Rewriter {
       if (tensor.is_weight()) {
         structure_.weights.push_back(tensor.locate(file_, find_file_));
       } else {
-        small += bytes_field(kGraphInitializer, inlined(tensor));
+        small += bytes_field(proto::kGraphInitializer, inlined(tensor));
       }
     }
-    if (!small.empty()) structure_.skeleton += bytes_field(kModelGraph, small);
+    if (!small.empty()) structure_.skeleton += bytes_field(proto::kModelGraph, small);
     return std::move(structure_);
   }
 
@@ -160,8 +151,8 @@ class Rewriter {
   /// A graph's initializer or Constant node, if it is a weight, or might be external and unused.
   std::optional<StoredTensor> weight_in(const FileField& field, int depth) {
     std::optional<StoredTensor> tensor;
-    if (field.is_bytes(kGraphInitializer)) tensor.emplace(fields_, field.content);
-    if (field.is_bytes(kGraphNode)) tensor = constant_in(field.content);
+    if (field.is_bytes(proto::kGraphInitializer)) tensor.emplace(fields_, field.content);
+    if (field.is_bytes(proto::kGraphNode)) tensor = constant_in(field.content);
     const bool lifted =
         tensor && (tensor->is_weight() || (tensor->is_external() && depth == kMainGraphDepth));
     return lifted ? tensor : std::nullopt;
@@ -173,14 +164,15 @@ class Rewriter {
     Extent output;
     Extent attribute;
     while (const auto field = fields_.next(node)) {
-      if (field->is_bytes(kNodeOperator)) constant = fields_.text(field->content) == "Constant";
-      if (field->is_bytes(kNodeDomain)) standard = field->content.size() == 0;
-      if (field->is_bytes(kNodeOutput)) output = field->content;
-      if (field->is_bytes(kNodeAttribute)) attribute = field->content;
+      if (field->is_bytes(proto::kNodeOperator))
+        constant = fields_.text(field->content) == "Constant";
+      if (field->is_bytes(proto::kNodeDomain)) standard = field->content.size() == 0;
+      if (field->is_bytes(proto::kNodeOutput)) output = field->content;
+      if (field->is_bytes(proto::kNodeAttribute)) attribute = field->content;
     }
     if (!constant || !standard) return std::nullopt;
     while (const auto field = fields_.next(attribute)) {
-      if (!field->is_bytes(kAttributeTensor)) continue;
+      if (!field->is_bytes(proto::kAttributeTensor)) continue;
       StoredTensor tensor(fields_, field->content);
       tensor.rename(fields_.text(output));
       return tensor;
@@ -194,9 +186,9 @@ class Rewriter {
     if (depth != kMainGraphDepth) {
       // Subgraphs may use one name for different weights.
       const std::string unique = format("{} (subgraph weight {})", tensor.name(), lifted_.size());
-      node = bytes_field(kGraphNode, bytes_field(kOwnName, unique) +
-                                         bytes_field(kNodeOutput, tensor.name()) +
-                                         bytes_field(kNodeOperator, "Identity"));
+      node = bytes_field(proto::kGraphNode, bytes_field(kOwnName, unique) +
+                                                bytes_field(proto::kNodeOutput, tensor.name()) +
+                                                bytes_field(proto::kNodeOperator, "Identity"));
       structure_.used_names.insert(unique);
       tensor.rename(unique);
     }
@@ -224,9 +216,9 @@ std::size_t Structure::weight_bytes() const {
 std::string Structure::assemble(const std::function<std::string(const Weight&)>& data_of) const {
   std::string graph;
   for (const Weight& weight : weights) {
-    graph += bytes_field(kGraphInitializer, encode_tensor(weight, data_of(weight)));
+    graph += bytes_field(proto::kGraphInitializer, encode_tensor(weight, data_of(weight)));
   }
-  return graph.empty() ? skeleton : skeleton + bytes_field(kModelGraph, graph);
+  return graph.empty() ? skeleton : skeleton + bytes_field(proto::kModelGraph, graph);
 }
 
 std::string Structure::with_weights_as_inputs() const {
@@ -237,10 +229,10 @@ std::string Structure::with_weights_as_inputs() const {
     for (const auto size : weight.shape) shape += bytes_field(1, integer_field(1, size));
     const auto tensor =
         integer_field(1, static_cast<std::uint64_t>(weight.dtype)) + bytes_field(2, shape);
-    graph += bytes_field(
-        kGraphInput, bytes_field(kOwnName, weight.name) + bytes_field(2, bytes_field(1, tensor)));
+    graph += bytes_field(proto::kGraphInput, bytes_field(kOwnName, weight.name) +
+                                                 bytes_field(2, bytes_field(1, tensor)));
   }
-  return skeleton + bytes_field(kModelGraph, graph);
+  return skeleton + bytes_field(proto::kModelGraph, graph);
 }
 
 Structure read_structure(const std::shared_ptr<const DataFile>& file, std::uint64_t offset,

@@ -5,15 +5,11 @@
 #include "core/text.h"
 #include "onnx/messages.h"
 #include "onnx/node_order.h"
+#include "onnx/proto.h"
 #include "rewrite/literal.h"
 
 namespace ortlane::rewrite {
 namespace {
-
-// The numbers are those of onnx.proto.
-enum : std::uint32_t { kModelVersion = 1, kModelGraph = 7, kModelOpset = 8 };
-enum : std::uint32_t { kOpsetDomain = 1, kOpsetVersion = 2 };
-enum : std::uint32_t { kGraphNode = 1, kGraphInitializer = 5, kGraphInput = 11, kGraphOutput = 12 };
 
 constexpr std::string_view kContribDomain = "com.microsoft";
 // From this version of the format, a call may override an initializer that is also an input.
@@ -61,20 +57,21 @@ Graph::Graph(const Structure& structure, const std::map<std::string, std::int64_
 
 void Graph::read_model(const std::map<std::string, std::int64_t>& dimensions) {
   onnx::for_each_field(original_.skeleton, [&](const wire::Field& field, std::string_view encoded) {
-    if (field.number == kModelGraph) {
+    if (field.number == proto::kModelGraph) {
       onnx::for_each_field(field.bytes, std::bind_front(&Graph::read_graph_field, this));
       return;
     }
     model_fields_ += encoded;
-    if (field.number != kModelOpset) return;
-    const auto domain = onnx::bytes_of(field.bytes, kOpsetDomain);
+    if (field.number != proto::kModelOpset) return;
+    const auto domain = onnx::bytes_of(field.bytes, proto::kOpsetDomain);
     imports_contrib_ |= domain == kContribDomain;
     if (onnx::is_standard(domain)) {
-      opset_ = static_cast<std::int64_t>(onnx::integer_of(field.bytes, kOpsetVersion));
+      opset_ = static_cast<std::int64_t>(onnx::integer_of(field.bytes, proto::kOpsetVersion));
     }
   });
 
-  const bool overridable = onnx::integer_of(model_fields_, kModelVersion) >= kOverridingVersion;
+  const bool overridable =
+      onnx::integer_of(model_fields_, proto::kModelVersion) >= kOverridingVersion;
   for (const std::string_view input : inputs_) {
     const Port port = onnx::read_port(input);
     if (facts_[port.name].constant && !overridable) continue;
@@ -92,15 +89,15 @@ void Graph::read_model(const std::map<std::string, std::int64_t>& dimensions) {
 }
 
 void Graph::read_graph_field(const wire::Field& field, std::string_view encoded) {
-  if (field.number == kGraphInitializer) return add_initializer(std::string(field.bytes));
-  if (field.number == kGraphNode) {
+  if (field.number == proto::kGraphInitializer) return add_initializer(std::string(field.bytes));
+  if (field.number == proto::kGraphNode) {
     Node node = read_node(field.bytes);
     std::string constant = encode_constant(node);
     if (!constant.empty()) return add_initializer(std::move(constant));
     return nodes_.push_back(std::move(node));
   }
-  if (field.number == kGraphInput) inputs_.push_back(field.bytes);
-  if (field.number == kGraphOutput) outputs_.insert(onnx::read_port(field.bytes).name);
+  if (field.number == proto::kGraphInput) inputs_.push_back(field.bytes);
+  if (field.number == proto::kGraphOutput) outputs_.insert(onnx::read_port(field.bytes).name);
   graph_fields_ += encoded;
 }
 
@@ -216,7 +213,7 @@ Structure Graph::structure() const {
   std::string graph = graph_fields_;
   bool needs_contrib = false;
   for (const Node& node : nodes_) {
-    graph += wire::bytes_field(kGraphNode, node.encode());
+    graph += wire::bytes_field(proto::kGraphNode, node.encode());
     for_each_read(node, [&](const std::string& name) { made.used_names.insert(name); });
     needs_contrib |= node.op.substr(0, node.op.rfind('.')) == kContribDomain;
   }
@@ -224,16 +221,16 @@ Structure Graph::structure() const {
     return made.used_names.contains(name) || made.input_names.contains(name);
   };
   for (const auto& [name, tensor] : initializers_) {
-    if (is_used(name)) graph += wire::bytes_field(kGraphInitializer, tensor);
+    if (is_used(name)) graph += wire::bytes_field(proto::kGraphInitializer, tensor);
   }
   for (const Weight& weight : original_.weights) {
     if (is_used(weight.name)) made.weights.push_back(weight);
   }
-  made.skeleton += wire::bytes_field(kModelGraph, graph);
+  made.skeleton += wire::bytes_field(proto::kModelGraph, graph);
   if (needs_contrib && !imports_contrib_) {
-    made.skeleton +=
-        wire::bytes_field(kModelOpset, wire::bytes_field(kOpsetDomain, kContribDomain) +
-                                           wire::integer_field(kOpsetVersion, 1));
+    made.skeleton += wire::bytes_field(proto::kModelOpset,
+                                       wire::bytes_field(proto::kOpsetDomain, kContribDomain) +
+                                           wire::integer_field(proto::kOpsetVersion, 1));
   }
   return made;
 }

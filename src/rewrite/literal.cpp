@@ -4,20 +4,11 @@
 
 #include "onnx/constant_reader.h"
 #include "onnx/messages.h"
+#include "onnx/proto.h"
 #include "rewrite/peak.h"
 
 namespace ortlane::rewrite {
 namespace {
-
-// The fields of TensorProto.
-enum : std::uint32_t {
-  kTensorType = 2,
-  kTensorFloats = 4,
-  kTensorInt32s = 5,  // Also the bits of float16.
-  kTensorInt64s = 7,
-  kTensorName = 8,
-  kTensorRaw = 9,
-};
 
 std::string little_endian(std::uint64_t bits, std::size_t width) {
   std::string bytes;
@@ -29,14 +20,15 @@ std::string little_endian(std::uint64_t bits, std::size_t width) {
 std::string raw_reals(std::string_view message, std::size_t width) {
   std::string raw;
   for (wire::Reader reader(message); const auto field = reader.next();) {
-    const bool typed = field->number == kTensorFloats || field->number == kTensorInt32s;
+    const bool typed =
+        field->number == proto::kTensorFloats || field->number == proto::kTensorInt32s;
     if (typed && field->type != wire::Type::bytes) {
       raw += little_endian(field->integer, width);
-    } else if (field->number == kTensorInt32s) {
+    } else if (field->number == proto::kTensorInt32s) {
       for (wire::Reader packed(field->bytes); !packed.at_end();) {
         raw += little_endian(packed.varint(), width);
       }
-    } else if (typed || field->number == kTensorRaw) {
+    } else if (typed || field->number == proto::kTensorRaw) {
       raw += field->bytes;
     }
   }
@@ -53,7 +45,7 @@ float decode_real(std::string_view raw) {
 
 Literal read_literal(std::string_view message) {
   const auto [name, content] = onnx::read_tensor(message);
-  const auto type = static_cast<DType>(onnx::integer_of(message, kTensorType));
+  const auto type = static_cast<DType>(onnx::integer_of(message, proto::kTensorType));
   Literal literal{name, {type, to_dims(content.shape)}};
   Fact& fact = literal.fact;
   fact.constant = true;
@@ -79,12 +71,12 @@ std::string encode_real(const std::string& name, DType dtype, const Shape& shape
   for (const std::int64_t size : shape) count *= size;
   std::string raw;
   for (; count > 0; --count) raw += element;
-  return encode_tensor({name, dtype, shape, nullptr}, wire::bytes_field(kTensorRaw, raw));
+  return encode_tensor({name, dtype, shape, nullptr}, wire::bytes_field(proto::kTensorRaw, raw));
 }
 
 std::string encode_integers(const std::string& name, const Shape& shape, const Integers& values) {
   std::string data;
-  for (const std::int64_t value : values) data += wire::integer_field(kTensorInt64s, value);
+  for (const std::int64_t value : values) data += wire::integer_field(proto::kTensorInt64s, value);
   return encode_tensor({name, DType::int64, shape, nullptr}, data);
 }
 
@@ -92,7 +84,7 @@ std::string encode_constant(const Node& node) {
   if (!node.is("Constant")) return {};
   const std::string& name = node.output();
   if (const auto tensor = node.tensor("value"); !tensor.empty()) {
-    return std::string(tensor) + wire::bytes_field(kTensorName, name);
+    return std::string(tensor) + wire::bytes_field(proto::kTensorName, name);
   }
   if (const auto list = node.integers("value_ints")) {
     return encode_integers(name, {std::ssize(*list)}, *list);

@@ -3,32 +3,10 @@
 #include <bit>
 
 #include "onnx/messages.h"
+#include "onnx/proto.h"
 
 namespace ortlane::rewrite {
 namespace {
-
-// The numbers are those of onnx.proto.
-enum : std::uint32_t {
-  kNodeInput = 1,
-  kNodeOutput = 2,
-  kNodeName = 3,
-  kNodeOperator = 4,
-  kNodeAttribute = 5,
-  kNodeDomain = 7,
-};
-enum : std::uint32_t {
-  kAttributeName = 1,
-  kAttributeReal = 2,
-  kAttributeInteger = 3,
-  kAttributeText = 4,
-  kAttributeTensor = 5,
-  kAttributeGraph = 6,
-  kAttributeIntegers = 8,
-  kAttributeGraphs = 11,
-  kAttributeType = 20,
-};
-enum : std::uint32_t { kSubgraphNode = 1, kSubgraphOutput = 12, kSubgraphOutputName = 1 };
-enum : std::uint64_t { kRealType = 1, kIntegerType = 2, kIntegersType = 7 };
 
 const std::string& name_at(const Names& names, std::size_t index) {
   static const std::string kNone;
@@ -38,11 +16,12 @@ const std::string& name_at(const Names& names, std::size_t index) {
 /// `read_structure` has limited how deep this goes.
 void add_captured(std::string_view attribute, Names& names) {
   for (wire::Reader fields(attribute); const auto graph = fields.next();) {
-    if (graph->number != kAttributeGraph && graph->number != kAttributeGraphs) continue;
+    if (graph->number != proto::kAttributeGraph && graph->number != proto::kAttributeGraphs)
+      continue;
     for (wire::Reader reader(graph->bytes); const auto field = reader.next();) {
-      if (field->number == kSubgraphOutput) {
-        names.emplace_back(onnx::bytes_of(field->bytes, kSubgraphOutputName));
-      } else if (field->number == kSubgraphNode) {
+      if (field->number == proto::kGraphOutput) {
+        names.emplace_back(onnx::bytes_of(field->bytes, proto::kPortName));
+      } else if (field->number == proto::kGraphNode) {
         const Node inner = read_node(field->bytes);
         names.insert(names.end(), inner.inputs.begin(), inner.inputs.end());
         names.insert(names.end(), inner.captured.begin(), inner.captured.end());
@@ -52,8 +31,9 @@ void add_captured(std::string_view attribute, Names& names) {
 }
 
 std::string attribute_field(std::string_view name, std::uint64_t type, const std::string& value) {
-  return wire::bytes_field(kNodeAttribute, wire::bytes_field(kAttributeName, name) + value +
-                                               wire::integer_field(kAttributeType, type));
+  return wire::bytes_field(proto::kNodeAttribute,
+                           wire::bytes_field(proto::kAttributeName, name) + value +
+                               wire::integer_field(proto::kAttributeType, type));
 }
 
 }  // namespace
@@ -61,7 +41,7 @@ std::string attribute_field(std::string_view name, std::uint64_t type, const std
 const std::string& Node::input(std::size_t index) const { return name_at(inputs, index); }
 const std::string& Node::output(std::size_t index) const { return name_at(outputs, index); }
 
-std::string_view Node::name() const { return onnx::bytes_of(rest, kNodeName); }
+std::string_view Node::name() const { return onnx::bytes_of(rest, proto::kNodeName); }
 
 bool Node::is(std::string_view ops) const {
   while (!ops.empty()) {
@@ -74,7 +54,8 @@ bool Node::is(std::string_view ops) const {
 
 std::string_view Node::attribute(std::string_view name) const {
   for (wire::Reader reader(rest); const auto field = reader.next();) {
-    if (field->number == kNodeAttribute && onnx::bytes_of(field->bytes, kAttributeName) == name) {
+    if (field->number == proto::kNodeAttribute &&
+        onnx::bytes_of(field->bytes, proto::kAttributeName) == name) {
       return field->bytes;
     }
   }
@@ -83,14 +64,16 @@ std::string_view Node::attribute(std::string_view name) const {
 
 std::int64_t Node::integer(std::string_view name, std::int64_t fallback) const {
   const auto found = attribute(name);
-  return found.empty() ? fallback
-                       : static_cast<std::int64_t>(onnx::integer_of(found, kAttributeInteger));
+  return found.empty()
+             ? fallback
+             : static_cast<std::int64_t>(onnx::integer_of(found, proto::kAttributeInteger));
 }
 
 float Node::real(std::string_view name, float fallback) const {
   const auto found = attribute(name);
   if (found.empty()) return fallback;
-  return std::bit_cast<float>(static_cast<std::uint32_t>(onnx::integer_of(found, kAttributeReal)));
+  return std::bit_cast<float>(
+      static_cast<std::uint32_t>(onnx::integer_of(found, proto::kAttributeReal)));
 }
 
 std::optional<Integers> Node::integers(std::string_view name) const {
@@ -98,7 +81,7 @@ std::optional<Integers> Node::integers(std::string_view name) const {
   if (found.empty()) return std::nullopt;
   Integers list;
   for (wire::Reader reader(found); const auto field = reader.next();) {
-    if (field->number != kAttributeIntegers) continue;
+    if (field->number != proto::kAttributeIntegers) continue;
     if (field->type != wire::Type::bytes) list.push_back(static_cast<std::int64_t>(field->integer));
     for (wire::Reader packed(field->bytes); !packed.at_end();) {
       list.push_back(static_cast<std::int64_t>(packed.varint()));
@@ -108,32 +91,32 @@ std::optional<Integers> Node::integers(std::string_view name) const {
 }
 
 std::string_view Node::text(std::string_view name) const {
-  return onnx::bytes_of(attribute(name), kAttributeText);
+  return onnx::bytes_of(attribute(name), proto::kAttributeText);
 }
 
 std::string_view Node::tensor(std::string_view name) const {
-  return onnx::bytes_of(attribute(name), kAttributeTensor);
+  return onnx::bytes_of(attribute(name), proto::kAttributeTensor);
 }
 
 std::string Node::encode() const {
   std::string message;
-  for (const auto& name : inputs) message += wire::bytes_field(kNodeInput, name);
-  for (const auto& name : outputs) message += wire::bytes_field(kNodeOutput, name);
+  for (const auto& name : inputs) message += wire::bytes_field(proto::kNodeInput, name);
+  for (const auto& name : outputs) message += wire::bytes_field(proto::kNodeOutput, name);
   return message + rest;
 }
 
 Node read_node(std::string_view message) {
   Node node;
-  node.op =
-      onnx::qualified(onnx::bytes_of(message, kNodeDomain), onnx::bytes_of(message, kNodeOperator));
+  node.op = onnx::qualified(onnx::bytes_of(message, proto::kNodeDomain),
+                            onnx::bytes_of(message, proto::kNodeOperator));
   onnx::for_each_field(message, [&](const wire::Field& field, std::string_view encoded) {
-    if (field.number == kNodeInput) {
+    if (field.number == proto::kNodeInput) {
       node.inputs.emplace_back(field.bytes);
-    } else if (field.number == kNodeOutput) {
+    } else if (field.number == proto::kNodeOutput) {
       node.outputs.emplace_back(field.bytes);
     } else {
       node.rest += encoded;
-      if (field.number == kNodeAttribute) add_captured(field.bytes, node.captured);
+      if (field.number == proto::kNodeAttribute) add_captured(field.bytes, node.captured);
     }
   });
   return node;
@@ -142,25 +125,26 @@ Node read_node(std::string_view message) {
 Node make_node(const std::string& name, const std::string& op, Names inputs, Names outputs,
                const std::string& attributes) {
   const std::size_t dot = op.rfind('.');
-  std::string rest = wire::bytes_field(kNodeName, name) +
-                     wire::bytes_field(kNodeOperator, op.substr(dot + 1)) + attributes;
-  if (dot != std::string::npos) rest += wire::bytes_field(kNodeDomain, op.substr(0, dot));
+  std::string rest = wire::bytes_field(proto::kNodeName, name) +
+                     wire::bytes_field(proto::kNodeOperator, op.substr(dot + 1)) + attributes;
+  if (dot != std::string::npos) rest += wire::bytes_field(proto::kNodeDomain, op.substr(0, dot));
   return {op, std::move(inputs), std::move(outputs), {}, std::move(rest)};
 }
 
 std::string integer_attribute(std::string_view name, std::int64_t value) {
-  return attribute_field(name, kIntegerType, wire::integer_field(kAttributeInteger, value));
+  return attribute_field(name, proto::kIntegerType,
+                         wire::integer_field(proto::kAttributeInteger, value));
 }
 
 std::string integers_attribute(std::string_view name, const Integers& values) {
   std::string fields;
-  for (const auto value : values) fields += wire::integer_field(kAttributeIntegers, value);
-  return attribute_field(name, kIntegersType, fields);
+  for (const auto value : values) fields += wire::integer_field(proto::kAttributeIntegers, value);
+  return attribute_field(name, proto::kIntegersType, fields);
 }
 
 std::string real_attribute(std::string_view name, double value) {
-  return attribute_field(name, kRealType,
-                         onnx::float_field(kAttributeReal, static_cast<float>(value)));
+  return attribute_field(name, proto::kRealType,
+                         onnx::float_field(proto::kAttributeReal, static_cast<float>(value)));
 }
 
 }  // namespace ortlane::rewrite

@@ -5,6 +5,7 @@
 
 #include "core/compare.h"
 #include "core/dtypes.h"
+#include "core/slices.h"
 #include "core/text.h"
 #include "rows/find_layout.h"
 #include "rows/hints.h"
@@ -165,7 +166,7 @@ class PaddingTrial {
       if (padded[feed].kind() == Value::Kind::none) continue;
       const auto value = options_.pad_values.find(signature.feed(feed).name);
       for (const int axis : dimension_.feeds[feed]) {
-        plain[feed] = rows::cut(plain[feed].tensor(), axis, 0, length_);
+        plain[feed] = take_rows(plain[feed].tensor(), axis, 0, length_);
         rows::fill_from(padded[feed].tensor(), axis, length_,
                         value != options_.pad_values.end() ? value->second : 0);
       }
@@ -198,7 +199,7 @@ class PaddingTrial {
       for (int axis = 0; can_trim && axis < std::ssize(got); ++axis) {
         if (wanted[axis] != length_ || got[axis] != padded_length_) continue;
         axes.push_back(axis);
-        trimmed = rows::cut(trimmed.tensor(), axis, 0, length_);
+        trimmed = take_rows(trimmed.tensor(), axis, 0, length_);
       }
       if (trimmed.tensor().shape() != wanted) {
         refuse_as_state(runner_.signature().outputs[index].name);

@@ -2,6 +2,7 @@
 
 #include "core/compare.h"
 #include "core/samples.h"
+#include "core/slices.h"
 
 namespace ortlane::rows {
 namespace {
@@ -58,7 +59,7 @@ Probe::Runs Probe::run(std::uint64_t seed) const {
     TrialFeeds feeds = pool;
     for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
       if (!axes[feed] || pool[feed].kind() == Value::Kind::none) continue;
-      feeds[feed] = cut(pool[feed].tensor(), *axes[feed], start, count);
+      feeds[feed] = take_rows(pool[feed].tensor(), *axes[feed], start, count);
     }
     return run_trial(runner_, feeds);
   };
@@ -99,7 +100,7 @@ bool Probe::is_steady(const Runs& runs, std::size_t output, std::optional<int> a
   if (!axis) return agree(shifted, together) && (alone == nullptr || agree(*alone, together));
   if (!has_size(together, *axis, rows_) || !has_size(shifted, *axis, rows_)) return false;
   const auto row = [&](const Value& value, std::int64_t index) {
-    return cut(value.tensor(), *axis, index, 1);
+    return take_rows(value.tensor(), *axis, index, 1);
   };
   for (std::int64_t index = 0; index + 1 < rows_; ++index) {
     if (!agree(row(shifted, index + 1), row(together, index))) return false;

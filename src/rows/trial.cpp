@@ -1,10 +1,10 @@
 #include "rows/trial.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/dtypes.h"
 #include "core/samples.h"
+#include "core/slices.h"
 #include "onnx/graph.h"
 #include "runtime/loader.h"
 
@@ -12,18 +12,6 @@ namespace ortlane::rows {
 namespace {
 
 constexpr double kMaxTrialElements = 1 << 27;
-
-/// Calls `action(first, count)` for each run of elements that `start` and `count` pick on an axis.
-template <class Action>
-void for_each_run(const Tensor& tensor, int axis, std::int64_t start, std::int64_t count,
-                  const Action& action) {
-  const Shape& shape = tensor.shape();
-  std::size_t inner = 1;
-  for (std::size_t later = axis + 1; later < shape.size(); ++later) inner *= shape[later];
-  for (std::size_t block = 0; block < tensor.size(); block += shape[axis] * inner) {
-    action(block + start * inner, count * inner);
-  }
-}
 
 bool pads_by_reflection(const onnx::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const onnx::Node& node) {
@@ -102,32 +90,15 @@ Tensor plain_sample(DType dtype, Shape shape, std::uint64_t seed) {
   return tensor;
 }
 
-Tensor cut(const Tensor& tensor, int axis, std::int64_t start, std::int64_t count) {
-  Shape shape = tensor.shape();
-  shape[axis] = count;
-  Tensor result = Tensor::empty(tensor.dtype(), std::move(shape));
-  if (result.size() == 0) return result;
-  const std::size_t width = bit_width(tensor.dtype()) / 8;
-  std::size_t done = 0;
-  for_each_run(tensor, axis, start, count, [&](std::size_t first, std::size_t length) {
-    if (tensor.dtype() == DType::string) {
-      std::ranges::copy(tensor.values<std::string>().subspan(first, length),
-                        result.values<std::string>().subspan(done).begin());
-    } else {
-      std::memcpy(static_cast<char*>(result.data()) + done * width,
-                  static_cast<const char*>(tensor.data()) + first * width, length * width);
-    }
-    done += length;
-  });
-  return result;
-}
-
 void fill_from(const Tensor& tensor, int axis, std::int64_t start, double value) {
+  const Strips strips(tensor.shape(), axis);
+  const std::int64_t rows = tensor.shape()[axis];
   const auto fill = [&]<class T>(const T& element) {
-    for_each_run(tensor, axis, start, tensor.shape()[axis] - start,
-                 [&](std::size_t first, std::size_t length) {
-                   std::ranges::fill(tensor.values<T>().subspan(first, length), element);
-                 });
+    for (std::int64_t strip = 0; strip < strips.count; ++strip) {
+      const auto rest = tensor.values<T>().subspan((strip * rows + start) * strips.row_elements,
+                                                   (rows - start) * strips.row_elements);
+      std::ranges::fill(rest, element);
+    }
   };
   visit_float(tensor.dtype(),
               [&]<class T>(std::type_identity<T>) { fill(T(static_cast<float>(value))); });

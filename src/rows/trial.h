@@ -42,9 +42,6 @@ TrialResult run_trial(Runner& runner, const TrialFeeds& feeds);
 /// Random floats and strings. Integers are 1, which suits indices, lengths and masks alike.
 Tensor plain_sample(DType dtype, Shape shape, std::uint64_t seed);
 
-/// A copy of `count` entries along an axis. The elements must be whole bytes or strings.
-Tensor cut(const Tensor& tensor, int axis, std::int64_t start, std::int64_t count);
-
 /// Sets the entries from `start` on along an axis. Strings become empty.
 void fill_from(const Tensor& tensor, int axis, std::int64_t start, double value);
 

@@ -5,7 +5,8 @@
 
 #include "core/storage.h"
 #include "core/text.h"
-#include "onnx/wire.h"
+#include "onnx/messages.h"
+#include "onnx/proto.h"
 #include "platform/lifetime.h"
 #include "runtime/allocators.h"
 
@@ -69,14 +70,18 @@ Owned<OrtValue> empty_sequence(DType dtype) {
   using wire::bytes_field;
   using wire::integer_field;
   const auto element = static_cast<std::uint64_t>(dtype);
-  const auto attribute = bytes_field(1, "dtype") + integer_field(3, element) + integer_field(20, 2);
-  const auto node =
-      bytes_field(2, "s") + bytes_field(4, "SequenceEmpty") + bytes_field(5, attribute);
-  const auto type = bytes_field(4, bytes_field(1, bytes_field(1, integer_field(1, element))));
-  const auto graph = bytes_field(1, node) + bytes_field(2, "empty") +
-                     bytes_field(12, bytes_field(1, "s") + bytes_field(2, type));
-  const auto model =
-      integer_field(1, 8) + bytes_field(7, graph) + bytes_field(8, integer_field(2, 17));
+  const auto attribute = bytes_field(proto::kAttributeName, "dtype") +
+                         integer_field(proto::kAttributeInteger, element) +
+                         integer_field(proto::kAttributeType, proto::kIntegerType);
+  const auto node = bytes_field(proto::kNodeOutput, "s") +
+                    bytes_field(proto::kNodeOperator, "SequenceEmpty") +
+                    bytes_field(proto::kNodeAttribute, attribute);
+  const auto tensor = bytes_field(proto::kTypeTensor, integer_field(proto::kTypeElement, element));
+  const auto type = bytes_field(proto::kTypeSequence, bytes_field(proto::kTypeElement, tensor));
+  const auto port = bytes_field(proto::kPortName, "s") + bytes_field(proto::kPortType, type);
+  const auto model = onnx::model_of(bytes_field(proto::kGraphNode, node) +
+                                    bytes_field(proto::kGraphName, "empty") +
+                                    bytes_field(proto::kGraphOutput, port));
 
   const auto options = make<OrtSessionOptions>(api().CreateSessionOptions);
   check(api().SetIntraOpNumThreads(options.get(), 1));

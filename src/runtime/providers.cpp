@@ -23,7 +23,7 @@ namespace {
 using ort::api;
 using ort::check;
 
-std::unique_ptr<Session> open_session(const Blueprint& blueprint, OrtSessionOptions* options,
+std::unique_ptr<Session> make_session(const Blueprint& blueprint, OrtSessionOptions* options,
                                       Device* device,
                                       std::unique_ptr<const ort::OwnNodes> nodes = {}) {
   if (!nodes) nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, device);
@@ -79,7 +79,7 @@ class CpuProvider final : public Provider {
 
   std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> /*stream*/) const override {
-    return open_session(blueprint, ort::session_options(options_).get(), nullptr);
+    return make_session(blueprint, ort::session_options(options_).get(), nullptr);
   }
 
  private:
@@ -138,7 +138,7 @@ class CudaProvider : public Provider {
       ort::append_tensorrt(options.get(), ahead, stream);
     }
     ort::append_cuda(options.get(), settings_, stream);
-    return open_session(blueprint, options.get(), &device_, std::move(nodes));
+    return make_session(blueprint, options.get(), &device_, std::move(nodes));
   }
 
  private:
@@ -190,7 +190,7 @@ class NamedProvider final : public Provider {
                                 std::optional<StreamHandle> /*stream*/) const override {
     const auto options = ort::session_options(options_);
     target_.append(options.get());
-    return open_session(blueprint, options.get(), nullptr);
+    return make_session(blueprint, options.get(), nullptr);
   }
 
  private:

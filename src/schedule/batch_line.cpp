@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "schedule/gate.h"
+#include "schedule/receiver.h"
 
 namespace ortlane {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/text.h"
 #include "schedule/job.h"
 
 namespace ortlane {
@@ -86,64 +85,6 @@ std::vector<BucketReport> BatchRunner::describe() const {
   buckets.reserve(batches.size());
   for (const auto& [rows, count] : batches) buckets.push_back({rows, count});
   return buckets;
-}
-
-Receiver::Receiver(const Packing& packing, const Parcel& parcel)
-    : packing_(packing),
-      request_{.feeds = {},
-               .fetches = parcel.request.fetches,
-               .stream = parcel.request.stream,
-               .planning = parcel.request.planning,
-               .witness = parcel.request.witness},
-      rows_(parcel.rows),
-      sizes_(parcel.sizes),
-      delivery_(packing.porter, packing.signature, request_) {}
-
-void Receiver::receive(RowRange own, const Share& share) noexcept {
-  if (!failure_) failure_ = share.failure;
-  try {
-    if (!failure_ && share.made) copy_out(own, share);
-  } catch (const std::exception&) {
-    failure_ = current_error();
-  }
-}
-
-void Receiver::copy_out(RowRange own, const Share& share) {
-  if (request_.witness != nullptr) {
-    std::ranges::copy(share.witness->plans, std::back_inserter(request_.witness->plans));
-    request_.witness->shared_a_batch |= share.witness->shared_a_batch;
-  }
-  Porter::Trip trip(packing_.porter, request_);
-  for (std::size_t index = 0; index < request_.fetches.size(); ++index) {
-    const std::size_t port = request_.fetches[index].port;
-    const std::optional<int> axis = packing_.layout.outputs[port];
-    const Value& value = (*share.made)[index];
-    if (!axis && delivery_.has(index)) continue;
-    if (value.kind() != Value::Kind::tensor) {
-      delivery_.put(index, deep_copy(value));
-      continue;
-    }
-    const TensorView& made = value.tensor().view();
-    std::optional<Delivery::Rows> rows;
-    if (axis) {
-      if (std::cmp_greater_equal(*axis, made.shape().size()) ||
-          made.shape()[*axis] != share.bucket) {
-        fail(ErrorCode::unsupported,
-             "Output {} is {} for a batch of {}, so axis {} does not have its rows. Correct "
-             "batch_axis, or leave max_batch out.",
-             quote(packing_.signature.outputs[port].name), describe(made), share.bucket, *axis);
-      }
-      rows = {.axis = *axis, .from = share.at, .to = own.first, .count = own.rows, .total = rows_};
-    }
-    delivery_.put(index, made, packing_.padding.trimmed_shape(port, made.shape(), sizes_), rows,
-                  trip);
-  }
-  trip.finish();
-}
-
-std::vector<Value> Receiver::take() {
-  if (failure_) std::rethrow_exception(failure_);
-  return delivery_.take();
 }
 
 }  // namespace ortlane

@@ -10,7 +10,6 @@
 #include "exec/witness.h"
 #include "observe/observer.h"
 #include "schedule/batch.h"
-#include "schedule/delivery.h"
 
 namespace ortlane {
 
@@ -54,28 +53,6 @@ class BatchRunner {
   std::map<std::int64_t, std::uint64_t> batches_;  ///< By bucket.
   std::uint64_t rows_ = 0;
   std::uint64_t padding_ = 0;
-};
-
-/// Gathers one request's results from its shares.
-class Receiver {
- public:
-  /// It keeps nothing of the request's inputs, which may be gone by the time its results come.
-  Receiver(const Packing& packing, const Parcel& parcel);
-
-  /// Copies out the results for the request's rows `own`. It never throws: `take` does.
-  void receive(RowRange own, const Share& share) noexcept;
-  bool failed() const { return failure_ != nullptr; }
-  std::vector<Value> take();
-
- private:
-  void copy_out(RowRange own, const Share& share);
-
-  const Packing& packing_;
-  Request request_;
-  std::int64_t rows_;
-  Padding::Sizes sizes_;
-  Delivery delivery_;
-  std::exception_ptr failure_;
 };
 
 }  // namespace ortlane

@@ -1,4 +1,5 @@
 #include "schedule/batcher.h"
+#include "schedule/receiver.h"
 
 #include <algorithm>
 #include <array>

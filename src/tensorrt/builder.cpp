@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "runtime/open_session.h"
 #include "tensorrt/inner_ranges.h"
 #include "weights/sources.h"
 

@@ -6,8 +6,10 @@
 #include "core/errors.h"
 #include "core/samples.h"
 #include "device/memory_scope.h"
+#include "onnx/proto.h"
 #include "onnx/wire.h"
 #include "rows/trial.h"
+#include "runtime/open_session.h"
 #include "weights/sources.h"
 
 namespace ortlane::tensorrt {
@@ -17,13 +19,14 @@ Blueprint with_outputs(const Network& network, const std::vector<std::string>& t
   std::string graph;
   for (const auto& name : tensors) {
     if (std::ranges::count(network.scout->signature().outputs, name, &Port::name) > 0) continue;
-    graph += wire::bytes_field(12, wire::bytes_field(1, name));
+    graph += wire::bytes_field(proto::kGraphOutput, wire::bytes_field(proto::kPortName, name));
   }
   Blueprint blueprint = network.blueprint;
   const ModelSource& source = network.blueprint.source;
   // A second graph is merged into the first.
-  blueprint.source = source.rewritten(std::string(source.bytes()) + wire::bytes_field(7, graph),
-                                      source.base_dir());
+  blueprint.source =
+      source.rewritten(std::string(source.bytes()) + wire::bytes_field(proto::kModelGraph, graph),
+                       source.base_dir());
   return blueprint;
 }
 

@@ -7,6 +7,7 @@
 #include "exec/session_stage.h"
 #include "onnx/file_kinds.h"
 #include "onnx/messages.h"
+#include "onnx/proto.h"
 #include "platform/files.h"
 #include "runtime/loader.h"
 #include "weights/constants.h"
@@ -26,15 +27,20 @@ std::string profile_name(const Signature& signature, std::size_t input) {
 
 /// Gives an input another name, and its old one to an Identity of it. Sessions are fed by position.
 void rename_input(Structure& structure, const std::string& from, const std::string& to) {
-  // The numbers are those of onnx.proto. Of two names in one message, the last counts.
+  // Of two names in one message, the last counts.
   const auto rename = [&](const wire::Field& field) -> std::optional<std::string> {
-    if (field.number != 11 || onnx::bytes_of(field.bytes, 1) != from) return std::nullopt;
-    return bytes_field(11, std::string(field.bytes) + bytes_field(1, to)) +
-           bytes_field(1, bytes_field(1, to) + bytes_field(2, from) + bytes_field(4, "Identity"));
+    if (field.number != proto::kGraphInput || onnx::bytes_of(field.bytes, proto::kPortName) != from)
+      return std::nullopt;
+    const auto node = bytes_field(proto::kNodeInput, to) + bytes_field(proto::kNodeOutput, from) +
+                      bytes_field(proto::kNodeOperator, "Identity");
+    return bytes_field(proto::kGraphInput,
+                       std::string(field.bytes) + bytes_field(proto::kPortName, to)) +
+           bytes_field(proto::kGraphNode, node);
   };
   structure.skeleton = wire::replace_fields(structure.skeleton, [&](const wire::Field& field) {
-    return field.number == 7
-               ? std::optional(bytes_field(7, wire::replace_fields(field.bytes, rename)))
+    return field.number == proto::kModelGraph
+               ? std::optional(
+                     bytes_field(proto::kModelGraph, wire::replace_fields(field.bytes, rename)))
                : std::nullopt;
   });
   structure.used_names.insert(to);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/slices.h"
 #include "kernels/rival_inputs.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 

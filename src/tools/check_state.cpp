@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/slices.h"
 #include "core/text.h"
-#include "tools/slices.h"
 #include "tools/team.h"
 
 namespace ortlane {

@@ -5,8 +5,8 @@
 
 #include "core/dtypes.h"
 #include "core/samples.h"
+#include "core/slices.h"
 #include "core/text.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 namespace {

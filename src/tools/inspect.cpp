@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/check_options.h"
+#include "api/device_options.h"
 #include "api/provider_choice.h"
 #include "core/text.h"
 #include "ortlane/model.h"

@@ -6,9 +6,9 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
+#include "core/slices.h"
 #include "core/text.h"
 #include "tools/device_caller.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 namespace {

@@ -10,6 +10,7 @@
 #include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/shapes.h"
+#include "device/budget.h"
 #include "onnx/file_kinds.h"
 #include "platform/resident.h"
 #include "runtime/rivals.h"

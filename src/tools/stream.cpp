@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/slices.h"
 #include "core/text.h"
-#include "tools/slices.h"
 
 namespace ortlane {
 namespace {

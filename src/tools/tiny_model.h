@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "onnx/wire.h"
+#include "onnx/messages.h"
+#include "onnx/proto.h"
 
 namespace ortlane {
 
@@ -10,13 +11,18 @@ namespace ortlane {
 inline std::string negation_model() {
   using wire::bytes_field;
   using wire::integer_field;
-  const auto shape = bytes_field(1, integer_field(1, 2));
-  const auto type = bytes_field(2, bytes_field(1, integer_field(1, 1) + bytes_field(2, shape)));
-  const auto node = bytes_field(1, "x") + bytes_field(2, "y") + bytes_field(4, "Neg");
-  const auto graph = bytes_field(1, node) + bytes_field(2, "doctor") +
-                     bytes_field(11, bytes_field(1, "x") + type) +
-                     bytes_field(12, bytes_field(1, "y") + type);
-  return integer_field(1, 8) + bytes_field(7, graph) + bytes_field(8, integer_field(2, 17));
+  const auto shape = bytes_field(proto::kShapeDimension, integer_field(proto::kDimensionSize, 2));
+  const auto element =
+      integer_field(proto::kTypeElement, static_cast<std::uint64_t>(DType::float32));
+  const auto type =
+      bytes_field(proto::kPortType,
+                  bytes_field(proto::kTypeTensor, element + bytes_field(proto::kTypeShape, shape)));
+  const auto node = bytes_field(proto::kNodeInput, "x") + bytes_field(proto::kNodeOutput, "y") +
+                    bytes_field(proto::kNodeOperator, "Neg");
+  return onnx::model_of(
+      bytes_field(proto::kGraphNode, node) + bytes_field(proto::kGraphName, "doctor") +
+      bytes_field(proto::kGraphInput, bytes_field(proto::kPortName, "x") + type) +
+      bytes_field(proto::kGraphOutput, bytes_field(proto::kPortName, "y") + type));
 }
 
 }  // namespace ortlane

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "io/convert.h"
 #include "onnx/messages.h"
+#include "onnx/proto.h"
 #include "weights/byte_order.h"
 
 namespace ortlane {
@@ -12,17 +13,6 @@ namespace {
 
 using onnx::bytes_of;
 using wire::bytes_field;
-
-// The numbers are those of onnx.proto.
-constexpr std::uint32_t kModelGraph = 7;
-constexpr std::uint32_t kGraphInitializer = 5;
-constexpr std::uint32_t kGraphInput = 11;
-constexpr std::uint32_t kGraphSparseInitializer = 15;
-constexpr std::uint32_t kSparseValues = 1;
-constexpr std::uint32_t kTensorStrings = 6;
-constexpr std::uint32_t kTensorName = 8;
-constexpr std::uint32_t kTensorRawData = 9;
-constexpr std::uint32_t kInputName = 1;
 
 Shape shape_for(const Port& input, const Tensor& value) {
   if (!input.shape) return value.shape();
@@ -49,21 +39,22 @@ Tensor converted(const Port& input, const Tensor& value) try {
 std::string data_fields(const Tensor& value) {
   std::string data;
   if (value.dtype() == DType::string) {
-    for (const auto& text : value.values<std::string>()) data += bytes_field(kTensorStrings, text);
+    for (const auto& text : value.values<std::string>())
+      data += bytes_field(proto::kTensorStrings, text);
     return data;
   }
   if (value.size() > 0) data.assign(static_cast<const char*>(value.data()), value.size_bytes());
   to_host_order(std::as_writable_bytes(std::span(data)), value.dtype());  // Its own inverse.
-  return bytes_field(kTensorRawData, data);
+  return bytes_field(proto::kTensorRaw, data);
 }
 
 /// The name that a field of a graph gives a value to, if it is an input or an initializer.
 std::optional<std::string> name_defined_by(const wire::Field& field) {
   switch (field.number) {
-    case kGraphInput: return std::string(bytes_of(field.bytes, kInputName));
-    case kGraphInitializer: return std::string(bytes_of(field.bytes, kTensorName));
-    case kGraphSparseInitializer:
-      return std::string(bytes_of(bytes_of(field.bytes, kSparseValues), kTensorName));
+    case proto::kGraphInput: return std::string(bytes_of(field.bytes, proto::kPortName));
+    case proto::kGraphInitializer: return std::string(bytes_of(field.bytes, proto::kTensorName));
+    case proto::kGraphSparseInitializer:
+      return std::string(bytes_of(bytes_of(field.bytes, proto::kSparseValues), proto::kTensorName));
     default: return std::nullopt;
   }
 }
@@ -89,14 +80,15 @@ Tensor constant_for(const Port& input, const Tensor& value) {
 std::string with_constants(std::string_view model, const Constants& constants) {
   std::vector<Port> inputs;
   const auto drop_fixed = [&](const wire::Field& field) -> std::optional<std::string> {
-    if (field.number == kGraphInput) inputs.push_back(onnx::read_port(field.bytes));
+    if (field.number == proto::kGraphInput) inputs.push_back(onnx::read_port(field.bytes));
     const auto name = name_defined_by(field);
     return name && constants.contains(*name) ? std::optional("") : std::nullopt;
   };
   const std::string rest =
       wire::replace_fields(model, [&](const auto& field) -> std::optional<std::string> {
-        if (field.number != kModelGraph || field.type != wire::Type::bytes) return std::nullopt;
-        return bytes_field(kModelGraph, wire::replace_fields(field.bytes, drop_fixed));
+        if (field.number != proto::kModelGraph || field.type != wire::Type::bytes)
+          return std::nullopt;
+        return bytes_field(proto::kModelGraph, wire::replace_fields(field.bytes, drop_fixed));
       });
 
   std::string graph;
@@ -110,9 +102,9 @@ std::string with_constants(std::string_view model, const Constants& constants) {
     }
     const Tensor fixed = constant_for(*input, value);
     const Weight header{name, fixed.dtype(), fixed.shape(), nullptr};
-    graph += bytes_field(kGraphInitializer, encode_tensor(header, data_fields(fixed)));
+    graph += bytes_field(proto::kGraphInitializer, encode_tensor(header, data_fields(fixed)));
   }
-  return rest + bytes_field(kModelGraph, graph);  // A second graph is merged into the first.
+  return rest + bytes_field(proto::kModelGraph, graph);  // A second graph is merged into the first.
 }
 
 void fix_constants(Structure& structure, const Constants& constants) {

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "onnx/file_kinds.h"
 #include "platform/temporary_file.h"
+#include "runtime/open_session.h"
 #include "weights/chunks.h"
 #include "weights/constants.h"
 #include "weights/lent_weights.h"

@@ -5,6 +5,7 @@
 
 #include "cache/cache.h"
 #include "core/text.h"
+#include "runtime/open_session.h"
 #include "weights/chunks.h"
 
 namespace ortlane {

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "device/budget.h"
+#include "runtime/session.h"
 #include "weights/sources.h"
 
 namespace ortlane {

@@ -5,9 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "device/budget.h"
 #include "onnx/structure.h"
-#include "runtime/session.h"
+#include "runtime/model_source.h"
 
 namespace ortlane {
 
@@ -34,10 +33,5 @@ ModelSource reading_files(const ModelSource& source, const Structure& structure)
 
 /// The model for a session that is handed all its weights. It depends on no file of the user's.
 ModelSource without_files(const ModelSource& source, const Structure& structure);
-
-/// Opens a session whose own allocations count in `budget`.
-std::unique_ptr<Session> open_session(const Provider& provider, const Blueprint& blueprint,
-                                      const std::shared_ptr<Budget>& budget,
-                                      std::optional<StreamHandle> stream = {});
 
 }  // namespace ortlane

@@ -105,3 +105,15 @@ def test_names_stay_plain_text(ortlane):
     words = ("check", identity_model(source="\x1b[2Jx", result=name), "--shape", "\x1b[2Jx=2")
     assert "\x1b" not in ortlane(*words, *CPU).stdout
     assert ortlane.json(*words, *CPU)["outputs"][0]["name"] == name
+
+
+def test_a_sequence_may_come_before_the_input_that_has_the_rows(ortlane):
+    model = from_text(
+        "(seq(float[2]) terms, float[N,2] x) => (float[N,2] y) <int64 first = {0}>"
+        " { term = SequenceAt(terms, first) y = Add(x, term) }"
+    )
+    np.savez("terms.npz", **{"terms/0": np.float32([1, 2])})
+    options = ("--max-batch", "4", "--batch-axis", "x=0", "--assume-independent-rows")
+    found = ortlane.json("check", model, "-i", "terms.npz", *options, *CPU)
+    assert found["agrees"]
+    assert paths(found)["batching"]["detail"] == "calls of 1 to 5 rows"

@@ -5,6 +5,7 @@
 #include "device/memory_scope.h"
 #include "nodes/chain_kernel.h"
 #include "onnx/capture_rules.h"
+#include "runtime/open_session.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"
 #include "weights/open_model.h"

@@ -3,6 +3,7 @@
 #include "nodes/own_graph.h"
 #include "onnx/file_kinds.h"
 #include "onnx/messages.h"
+#include "onnx/proto.h"
 #include "rewrite/passes.h"
 #include "rewrite/rewrite.h"
 #include "rows/trace_graph.h"
@@ -13,13 +14,11 @@ namespace {
 
 /// A load has these from ONNX Runtime.
 std::vector<Port> declared_inputs(const Structure& structure) {
-  constexpr std::uint32_t kModelGraph = 7;
-  constexpr std::uint32_t kGraphInput = 11;
   std::vector<Port> inputs;
   for (wire::Reader model(structure.skeleton); const auto graph = model.next();) {
-    if (graph->number != kModelGraph) continue;
+    if (graph->number != proto::kModelGraph) continue;
     for (wire::Reader reader(graph->bytes); const auto field = reader.next();) {
-      if (field->number == kGraphInput) inputs.push_back(onnx::read_port(field->bytes));
+      if (field->number == proto::kGraphInput) inputs.push_back(onnx::read_port(field->bytes));
     }
   }
   return inputs;

@@ -1,3 +1,4 @@
+#include "core/slices.h"
 #include "core/text.h"
 #include "rows/analysis.h"
 #include "rows/trial.h"
@@ -59,7 +60,7 @@ std::optional<bool> merges_exactly(const std::filesystem::path& file, const rows
     const Tensor batch = floats(shape);
     std::vector<Tensor> alone;
     for (std::int64_t row = 0; row < count; ++row) {
-      Tensor x = rows::cut(batch, input_axis, row, 1);
+      Tensor x = take_rows(batch, input_axis, row, 1);
       if (claim.trace.fixed_rows > 0) {  // The nearest to alone is first among zeros.
         const Tensor wide = zero_tensor(DType::float32, shape);
         std::ranges::copy(x.values<float>(), wide.values<float>().begin());
@@ -67,7 +68,7 @@ std::optional<bool> merges_exactly(const std::filesystem::path& file, const rows
       }
       try {
         const Tensor y = plain({{"x", x}})["y"];
-        alone.push_back(claim.trace.fixed_rows > 0 ? rows::cut(y, output_axis, 0, 1) : y);
+        alone.push_back(claim.trace.fixed_rows > 0 ? take_rows(y, output_axis, 0, 1) : y);
       } catch (const Error&) {
         return verdict;
       }
@@ -75,7 +76,7 @@ std::optional<bool> merges_exactly(const std::filesystem::path& file, const rows
     const Tensor merged = plain({{"x", batch}})["y"];
     if (merged.shape().at(output_axis) != count) return false;
     for (std::int64_t row = 0; row < count; ++row) {
-      if (!same(rows::cut(merged, output_axis, row, 1), alone[row])) return false;
+      if (!same(take_rows(merged, output_axis, row, 1), alone[row])) return false;
     }
     verdict = true;
   }

@@ -1,6 +1,7 @@
-#include "tools/slices.h"
+#include "core/slices.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/storage.h"
 
@@ -33,6 +34,7 @@ Tensor take_rows(const Tensor& from, std::size_t axis, std::int64_t first, std::
   Shape shape = from.shape();
   const std::int64_t available = std::exchange(shape[axis], rows);
   Tensor taken = Tensor::empty(from.dtype(), shape);
+  if (taken.size() == 0) return taken;
   for (std::int64_t done = 0; done < rows;) {
     const std::int64_t next = (first + done) % available;
     const std::int64_t run = std::min(rows - done, available - next);
