@@ -74,6 +74,16 @@ TEST(TuningCandidates, FixNoDimensionThatHasTwoSizesOrIsBatched) {
                                          "buckets=1,2,3,4,5,6,7,8", "buckets=1,2,4,8"}));
 }
 
+TEST(TuningCandidates, RepeatThePresentBucketsOnlyIfTuningChoseThem) {
+  Listing listing("cuda", {"MatMul"});
+  listing.options = {.lanes = 1, .max_batch = 4, .rewrites = {{"all", true}}};
+  listing.report.batching.buckets = {{1}, {2}, {4}};
+  EXPECT_EQ(listing.candidates(), Names{"buckets=1,2,3,4"});
+
+  listing.report.tuning.settings = {{"buckets", "1,2,4"}};
+  EXPECT_EQ(listing.candidates(), (Names{"buckets=1,2,3,4", "buckets=1,2,4"}));
+}
+
 TEST(TunedOptions, KeepTheKernelsOfOtherShapes) {
   const auto [general, fixed] = tune::with_settings(
       {}, {{"dimensions", "n=2"}, {"provider_options", "prefer_nhwc=1"}, {"lanes", "2"}});
