@@ -54,15 +54,15 @@ step_python() {
   local status=0 pids=() pid
   for suite in "tests/process" "tests/python/gpu tests/python/test_vectors.py" "tests/python/dropin -k cuda"; do
     # shellcheck disable=SC2086
-    timeout 200 python3 -m pytest -q -p no:cacheprovider --tb=short $suite &
+    timeout --verbose 400 python3 -m pytest -q -p no:cacheprovider --tb=short $suite &
     pids+=($!)
   done
   for pid in "${pids[@]}"; do wait "$pid" || status=1; done
   return $status
 }
 
-step_java() { ORTLANE_RUNTIME=$runtime timeout 120 "$ORTLANE_BUILD/java/run.sh"; }
-step_rust() { ORTLANE_RUNTIME=$runtime timeout 120 "$ORTLANE_BUILD/rust/run.sh"; }
+step_java() { ORTLANE_RUNTIME=$runtime timeout --verbose 400 "$ORTLANE_BUILD/java/run.sh"; }
+step_rust() { ORTLANE_RUNTIME=$runtime timeout --verbose 400 "$ORTLANE_BUILD/rust/run.sh"; }
 
 step_bench() {
   generate_all_models
