@@ -101,8 +101,9 @@ ortlane_error* ortlane_use_runtime(const void* api_base);
 /* Adds a Python `site-packages` folder to search first for ONNX Runtime and NVIDIA's libraries. */
 ortlane_error* ortlane_add_package_folder(const char* folder);
 /* For a program that exits while its other threads may be calling. `exit` then waits up to
- * `time_ns` for their calls, and fails their later ones as `ORTLANE_CLOSED`. It does so before it
- * destroys the static objects that exist now, so call this once the models are loaded. */
+ * `time_ns` for their calls, and fails their later ones as `ORTLANE_CLOSED`. On the main thread it
+ * waits before it destroys any static object. On another thread it may first destroy those that
+ * are newer than this call, which a load or a GPU's first run constructs. */
 ortlane_error* ortlane_wait_at_exit(int64_t time_ns);
 
 /* ---- The log: one for the process. See docs/observing.md ---- */

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 
@@ -11,10 +12,12 @@ namespace {
 
 std::atomic<unsigned> fork_count = 0;
 std::atomic<bool> exit_began = false;
-std::atomic<void (*)()> exit_hook = nullptr;
+std::array<std::atomic<void (*)()>, 2> exit_hooks{};
 
-void run_exit_hook() {
-  if (auto* hook = exit_hook.load()) hook();
+void run_exit_hooks() {
+  for (const auto& step : exit_hooks) {
+    if (auto* hook = step.load()) hook();
+  }
 }
 
 /// `exit` destroys its thread's thread-local objects before any static one, also before those
@@ -23,8 +26,17 @@ struct MainThreadSentinel {
   MainThreadSentinel() = default;
   MainThreadSentinel(const MainThreadSentinel&) = delete;
   MainThreadSentinel& operator=(const MainThreadSentinel&) = delete;
-  ~MainThreadSentinel() { run_exit_hook(); }
+  ~MainThreadSentinel() { run_exit_hooks(); }
 };
+
+bool watch_main_thread() noexcept {
+  if (getpid() != gettid()) return false;
+  [[maybe_unused]] thread_local const MainThreadSentinel sentinel;
+  return true;
+}
+
+// A program's main thread may never call us.
+[[maybe_unused]] const bool kWatchedFromTheStart = watch_main_thread();
 
 }  // namespace
 
@@ -37,19 +49,19 @@ bool Origin::abandoned() const { return forked() || exiting(); }
 bool exiting() { return exit_began.load(std::memory_order_relaxed); }
 
 void watch_exit() {
-  if (getpid() == gettid()) {
-    [[maybe_unused]] thread_local const MainThreadSentinel sentinel;
-  }
+  watch_main_thread();
   // Each call costs memory for good, and libraries construct their statics on their first uses.
   static std::atomic<int> calls = 0;
   if (calls >= 256) return;
   ++calls;
   static_cast<void>(std::atexit([] {
-    run_exit_hook();
+    run_exit_hooks();
     exit_began = true;
   }));
 }
 
-void set_exit_hook(void (*hook)()) { exit_hook = hook; }
+void set_exit_hook(ExitStep step, void (*hook)()) {
+  exit_hooks.at(static_cast<std::size_t>(step)) = hook;
+}
 
 }  // namespace ortlane::platform

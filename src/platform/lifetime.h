@@ -18,10 +18,13 @@ class Origin {
 bool exiting();
 
 /// Call after anything that may have constructed static objects in a library that we use.
-/// `exit` then runs the exit hook, and makes `exiting` true, before it destroys those objects.
+/// `exit` then runs the exit hooks, and makes `exiting` true, before it destroys those objects.
 void watch_exit();
 
-/// Sets the function that stops our threads at exit. It may be called more than once.
-void set_exit_hook(void (*hook)());
+/// In their order: the calls that are waited for may need the workers.
+enum class ExitStep { wait_for_calls, stop_workers };
+
+/// One exit may call `hook` several times.
+void set_exit_hook(ExitStep step, void (*hook)());
 
 }  // namespace ortlane::platform

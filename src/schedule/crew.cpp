@@ -37,7 +37,7 @@ void Crew::start_worker() {
     const std::lock_guard lock(registry().mutex);
     std::erase_if(registry().crews, [](const auto& crew) { return crew.expired(); });
     registry().crews.push_back(weak_from_this());
-    platform::set_exit_hook(stop_all);
+    platform::set_exit_hook(platform::ExitStep::stop_workers, stop_all);
     platform::watch_exit();
   }
   workers_.emplace_back([self = shared_from_this()] { self->work(); });

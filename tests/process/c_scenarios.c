@@ -1,6 +1,8 @@
 /* How a C program starts and exits. Usage: c_scenarios NAME MODEL DEVICE [RUNTIME]
  * It prints nothing unless something is wrong. */
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -43,6 +45,38 @@ static void queue_work(void) {
   }
 }
 
+static pthread_t caller;
+static sem_t calling, statics_destroyed;
+
+/* Stands for the static objects that a GPU's libraries construct in their first run. */
+static void destroy_statics(void) {
+  sem_post(&statics_destroyed);
+  pthread_join(caller, NULL);
+}
+
+static void* call_until_refused(void* arguments) {
+  char** argv = arguments;
+  ortlane_error* error = NULL;
+  check(ortlane_wait_at_exit(INT64_C(60000000000)));
+  load_and_run(argv[2], argv[3]);
+  expect(atexit(destroy_statics) == 0, "There is no room for an exit handler.");
+  sem_post(&calling);
+  for (bool late = false; !late && !error;) {
+    late = sem_trywait(&statics_destroyed) == 0;
+    error = ortlane_model_run(model, &input, 1, NULL, NULL);
+  }
+  if (ortlane_error_code(error) != ORTLANE_CLOSED) puts("A call outlived the static objects.");
+  ortlane_error_free(error);
+  return NULL;
+}
+
+/* The main thread never calls the library. */
+static int return_while_a_thread_calls(char** argv) {
+  sem_init(&calling, 0, 0);
+  sem_init(&statics_destroyed, 0, 0);
+  return pthread_create(&caller, NULL, call_until_refused, argv) || sem_wait(&calling);
+}
+
 static void expect_unavailable(ortlane_error* error) {
   expect(ortlane_error_code(error) == ORTLANE_UNAVAILABLE, "The runtime should be unavailable.");
   ortlane_error_free(error);
@@ -76,6 +110,7 @@ static void tune_as_a_daemon(void) {
 
 int main(int argc, char** argv) {
   if (argc < 4 || atexit(clean_up) != 0) return 2;
+  if (strcmp(argv[1], "return_while_a_thread_calls") == 0) return return_while_a_thread_calls(argv);
   if (strcmp(argv[1], "choose_runtime") == 0) choose_runtime(argv[4]);
   load_and_run(argv[2], argv[3]);
   if (strcmp(argv[1], "exit_with_work_queued") == 0) queue_work();

@@ -36,6 +36,10 @@ def test_handles_may_be_used_and_freed_during_exit():
         assert set(pool.map(scenario, ["exit_with_work_queued"] * repeats)) == {""}
 
 
+def test_an_exit_waits_for_calls_before_it_destroys_the_newest_static_objects():
+    assert scenario("return_while_a_thread_calls") == ""
+
+
 def test_a_runtime_can_be_chosen_after_the_search_has_failed():
     library = next(RUNTIME.glob("libonnxruntime.so*"))
     assert scenario("choose_runtime", library, ORTLANE_RUNTIME="/nowhere") == ""

@@ -58,8 +58,10 @@ ortlane_error* ortlane_wait_at_exit(int64_t time_ns) {
   return guard([&] {
     origin();
     longest_wait = std::chrono::nanoseconds(time_ns);
+    ortlane::platform::set_exit_hook(ortlane::platform::ExitStep::wait_for_calls, wait_for_visits);
     // First, so that the workers are stopped once the calls have ended.
     ortlane::platform::watch_exit();
+    // A long-lived process has used up the handlers that `watch_exit` allows itself.
     if (std::atexit(wait_for_visits) != 0) throw std::bad_alloc();
   });
 }

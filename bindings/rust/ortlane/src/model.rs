@@ -313,13 +313,13 @@ impl Model {
         options: &Options,
         call: impl FnOnce(*const sys::ortlane_options, *mut *mut sys::ortlane_model) -> ffi::Status,
     ) -> Result<Self> {
+        // `main` may return while other threads load or call.
+        wait_at_exit()?;
         // SAFETY: The caller's promise.
         let handle =
             options.apply(|options| unsafe { Handle::create(|out| call(options, out)) })?;
-        // `main` may return while other threads call. This must follow the load, whose static
-        // objects would otherwise be destroyed before the wait.
-        // SAFETY: It takes any time.
-        unsafe { check(sys::ortlane_wait_at_exit(ffi::saturated(WAIT_AT_EXIT.as_nanos()))) }?;
+        // An exit from another thread would destroy the load's static objects before the wait.
+        wait_at_exit()?;
         // SAFETY: The handle is live.
         let device = unsafe { ffi::get(|out| sys::ortlane_model_device(handle.as_ptr(), out)) }?;
         Ok(Self(Arc::new(Loaded {
@@ -332,6 +332,11 @@ impl Model {
             handle,
         })))
     }
+}
+
+fn wait_at_exit() -> Result<()> {
+    // SAFETY: It takes any time.
+    unsafe { check(sys::ortlane_wait_at_exit(ffi::saturated(WAIT_AT_EXIT.as_nanos()))) }
 }
 
 fn with_shapes<R>(

@@ -1,23 +1,29 @@
 //! A process exits with 0, whatever it leaves in statics or in the queue.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, mpsc};
 use std::task::{Context, Waker};
+use std::time::Duration;
 use std::{env, thread};
 
 use ortlane::{Model, Options, Outputs, Pending, Tensor, inputs};
 
 const REPEATS: usize = 100;
 const AT_ONCE: usize = 4;
+const LOAD_WENT_ON: &str = "The load went on.";
 
 static MODEL: OnceLock<Model> = OnceLock::new();
 static RESULTS: Mutex<Vec<Outputs>> = Mutex::new(Vec::new());
 static WAITING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
 
-fn leave_work_behind() {
+fn model_path() -> PathBuf {
     let build = env::var_os("ORTLANE_BUILD").expect("ORTLANE_BUILD, which `make test-rust` sets");
-    let path = Path::new(&build).join("test-models/matmul.onnx");
+    Path::new(&build).join("test-models/matmul.onnx")
+}
+
+fn leave_work_behind() {
+    let path = model_path();
     let model = MODEL.get_or_init(|| Model::load_with(path, &Options::new().lanes(2)).unwrap());
     let ones = vec![1f32; 128 * 128];
     let inputs = inputs!["a" => (&ones, [128, 128]), "b" => (&ones, [128, 128])];
@@ -47,6 +53,22 @@ fn leave_threads_calling() {
     call().unwrap();
 }
 
+/// Returns while the process's first load is under way.
+fn leave_a_load_running() {
+    let (began, beginning) = mpsc::sync_channel(1);
+    thread::spawn(move || {
+        let options = Options::new().progress(move |_| {
+            if began.try_send(()).is_ok() {
+                thread::sleep(Duration::from_millis(50));
+                println!("{LOAD_WENT_ON}");
+            }
+            true
+        });
+        drop(Model::load_with(model_path(), &options));
+    });
+    beginning.recv().unwrap();
+}
+
 fn repeat(ways: impl Iterator<Item = &'static str>) {
     for way in ways {
         let child =
@@ -57,6 +79,7 @@ fn repeat(ways: impl Iterator<Item = &'static str>) {
             "{way}: {}\n{complaint}",
             child.status
         );
+        assert_eq!(String::from_utf8_lossy(&child.stdout).contains(LOAD_WENT_ON), way == "loading");
     }
 }
 
@@ -70,10 +93,11 @@ fn main() {
         }
         ["--child", "load-on-thread"] => thread::spawn(leave_work_behind).join().unwrap(),
         ["--child", "threads"] => leave_threads_calling(),
+        ["--child", "loading"] => leave_a_load_running(),
         _ => {
             let repeats = env::var("EXIT_REPEATS").map_or(REPEATS, |text| text.parse().unwrap());
-            let ways =
-                ["return", "exit", "load-on-thread", "threads"].into_iter().cycle().take(repeats);
+            let ways = ["return", "exit", "load-on-thread", "threads", "loading"];
+            let ways = ways.into_iter().cycle().take(repeats);
             thread::scope(|scope| {
                 for first in 0..AT_ONCE {
                     let share = ways.clone().skip(first).step_by(AT_ONCE);
