@@ -28,11 +28,15 @@ used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"""
 FILL_QUEUE = """import sys, numpy as np, ortlane
 count = int(sys.argv[2])
-model = ortlane.Model(sys.argv[1], device="cpu", threads=1, max_queue=count, max_batch=2 * count,
-                      max_delay=3600)
+model = ortlane.Model(sys.argv[1], device="cpu", threads=1, max_queue=count + 1,
+                      max_batch=2 * count + 1, max_delay=3600)
 futures = [model.submit({"x": np.full((1, 4), index, np.float32)}) for index in range(count)]
 assert not futures[0].done()
-assert all(future.cancel() for future in futures)"""
+if sys.argv[3] == "cancel":
+    assert all(future.cancel() for future in futures)
+else:
+    model.run({"x": np.zeros((count + 1, 4), np.float32)})
+    assert all(future.result()["y"][0, 0] == -index for index, future in enumerate(futures))"""
 PLAIN_LOAD = """import sys, onnxruntime
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
@@ -83,8 +87,12 @@ def nodes_in_plain_runtime(folder: Path, size: int) -> list[str]:
     return [sys.executable, "-c", PLAIN_LOAD, str(save_layers(folder, size))]
 
 
-def queue(folder: Path, size: int) -> list[str]:
-    return [sys.executable, "-c", FILL_QUEUE, str(save_chain(folder, ["Neg"], [-1, 4])), str(size)]
+def queue(then: str) -> Case:
+    def case(folder: Path, size: int) -> list[str]:
+        model = save_chain(folder, ["Neg"], [-1, 4])
+        return [sys.executable, "-c", FILL_QUEUE, str(model), str(size), then]
+
+    return case
 
 
 CASES: list[tuple[str, int, Case]] = [
@@ -105,9 +113,10 @@ CASES: list[tuple[str, int, Case]] = [
         tensor_file("x.json", lambda to, x: to.write_text(json.dumps(x.tolist()))),
     ),
     ("MiB of weights", 50, weights),
-    ("Nodes", 300, nodes),
-    ("Nodes, in plain ONNX Runtime", 300, nodes_in_plain_runtime),
-    ("Queued requests", 10_000, queue),
+    ("Nodes", 500, nodes),
+    ("Nodes, in plain ONNX Runtime", 500, nodes_in_plain_runtime),
+    ("Queued requests", 4096, queue("run")),
+    ("Queued requests, each cancelled", 4096, queue("cancel")),
 ]
 
 
