@@ -55,7 +55,7 @@ static void destroy_statics(void) {
 }
 
 static void* call_until_refused(void* arguments) {
-  char** argv = arguments;
+  char** argv = (char**)arguments;
   ortlane_error* error = NULL;
   check(ortlane_wait_at_exit(INT64_C(60000000000)));
   load_and_run(argv[2], argv[3]);
@@ -74,7 +74,7 @@ static void* call_until_refused(void* arguments) {
 static int return_while_a_thread_calls(char** argv) {
   sem_init(&calling, 0, 0);
   sem_init(&statics_destroyed, 0, 0);
-  return pthread_create(&caller, NULL, call_until_refused, argv) || sem_wait(&calling);
+  return pthread_create(&caller, NULL, call_until_refused, (void*)argv) || sem_wait(&calling);
 }
 
 static void expect_unavailable(ortlane_error* error) {
