@@ -14,7 +14,7 @@ test_on() (
   # The programs look for test data beside themselves, and the answers there must be this release's.
   rm -rf "$home/build"
   mkdir "$home/build"
-  cp -al "$build"/{bin,lib,test-models} "$home/build"
+  cp -al "$build"/{bin,lib,test-models,fuzz-seeds} "$home/build"
   export ORTLANE_BUILD=$home/build ORTLANE_RUNTIME=$home/packages/onnxruntime/capi
   export ORTLANE_MODELS=${ORTLANE_MODELS:-$PWD/build/models} PYTHONPATH=$build/python:$home/packages
   python3 tests/vectors/generate.py all "$home/build/vectors"

@@ -193,7 +193,9 @@ def test_the_decoding_script_prints_its_tokens():
 
 @pytest.mark.skipif(GPU, reason="the suite itself runs there")
 @pytest.mark.parametrize(
-    "part", ["positions", "texts", "images", "packed", "pipelines", "vad", "decode", "sequences"]
+    "part",
+    ["positions", "texts", "images", "packed", "pipelines", "decode"]
+    + [pytest.param(part, marks=both_rates) for part in ("vad", "sequences")],
 )
 def test_a_benchmark_gets_right_answers(part):
     """A wrong answer fails the suite. A missed target does not."""
