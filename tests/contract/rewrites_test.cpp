@@ -22,10 +22,9 @@ Inputs masked_tokens(const Shape& shape, std::size_t hidden) {
           {"token_type_ids", integers(shape, 1)}};
 }
 
-AssertionResult only_rounded(const Outputs& got, const Outputs& wanted, const std::string& name,
-                             double limit = 3 * tolerance(DType::float16)) {
+AssertionResult only_rounded(const Outputs& got, const Outputs& wanted, const std::string& name) {
   const double error = relative_error(got[name].view(), wanted[name].view());
-  return AssertionResult(error <= limit) << "The error is " << error;
+  return AssertionResult(error <= 3 * tolerance(DType::float16)) << "The error is " << error;
 }
 
 TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
@@ -41,27 +40,27 @@ TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
   EXPECT_EQ(report.weights.cache, "stored");
 }
 
-// CUDA has other attention kernels for long sequences, and for lengths that are aligned. On these
-// inputs, rounding attention's products to TF32 or not uses up float32's whole tolerance.
+// CUDA has other attention kernels for long sequences, and for lengths that are aligned.
 TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
-  const auto source = ModelSource::from_file(published("minilm"));
-  const Subject subject =
+  const Subject subject = open(published("minilm"), {.rewrites = kAllRewrites});
+  // If this one matches where `subject` does not, the difference is TF32's rounding.
+  const Subject exact =
       open(published("minilm"), {.precision = Precision::fp32, .rewrites = kAllRewrites});
-  const Model tf32 = load(source, {.rewrites = kAllRewrites});
-  const Model half = load(source, {.precision = Precision::fp16, .rewrites = kAllRewrites});
-  const std::string output = "last_hidden_state";
+  const Model half = load(ModelSource::from_file(published("minilm")),
+                          {.precision = Precision::fp16, .rewrites = kAllRewrites});
   for (const std::int64_t length : {1, 7, 32, 100, 256, 511, 512}) {
     for (const std::int64_t hidden : {length * 0, length / 4, length * 3 / 4, length - 1}) {
       const Inputs inputs = masked_tokens({2, length}, hidden);
       const Outputs wanted = subject.plain(inputs);
       EXPECT_TRUE(same(subject.model.run(inputs), wanted)) << length << " " << hidden;
-      EXPECT_TRUE(only_rounded(tf32.run(inputs), wanted, output, tolerance(DType::float16)))
-          << length << " " << hidden;
-      EXPECT_TRUE(only_rounded(half.run(inputs), wanted, output)) << length << " " << hidden;
+      EXPECT_TRUE(exact.matches(inputs)) << length << " " << hidden;
+      EXPECT_TRUE(only_rounded(half.run(inputs), wanted, "last_hidden_state")) << length;
     }
     EXPECT_TRUE(subject.matches(masked_tokens({2, length}, length))) << length;
   }
-  for (const Model* model : {&subject.model, &tf32, &half}) expect_replays(*model);
+  expect_replays(subject.model);
+  expect_replays(exact.model);
+  expect_replays(half);
 }
 
 TEST_P(OnCuda, RewrittenConvolutionalModelsAreCaptured) {
