@@ -42,7 +42,9 @@ struct BatchLine::Call {
         deadline(parcel.request.patience.deadline),
         completion(submitted ? submitted->completion().get() : nullptr),
         receiver(packing, parcel),
-        job(std::move(submitted)) {}
+        job(std::move(submitted)) {
+    places.reserve(1 + parcel.rows / packing.buckets.largest());
+  }
 
   /// Takes the share of one of its members. The thread must hold no lock.
   void accept(RowRange own, Share share, Aftermath& aftermath) {
@@ -94,8 +96,9 @@ struct BatchLine::Call {
   const std::optional<Clock::time_point> since;
   const std::optional<Clock::time_point> deadline;
   const Completion* const completion;  ///< Null for a caller that waits.
-  /// Under the line's lock. Once one member has started, or left, so do all.
-  enum class State { waiting, started, gone } state = State::waiting;
+  // These two are under the line's lock.
+  Standing standing = Standing::waiting;  ///< Once one member has started, or left, so do all.
+  std::vector<Queue::Place> places;       ///< Of its members, while it is waiting.
 
   std::mutex mutex;  ///< Guards the rest.
   /// Why some of its rows could not be written. A batch looks once its writers have finished.
@@ -139,14 +142,19 @@ std::shared_ptr<BatchLine::Slot> BatchLine::enter_queue(const std::shared_ptr<Ca
                                                         const Parcel& parcel,
                                                         Queue::Member& member) {
   const Lock held = lock();
-  if (call->state == Call::State::gone) return nullptr;
-  if (stopped() && call->state != Call::State::started) throw_closed();
+  if (call->standing == Standing::gone) return nullptr;
+  if (stopped() && call->standing != Standing::started) throw_closed();
   if (!has_worker_) call_worker(1);
   has_worker_ = true;
   const std::int64_t capacity = capacity_for(parcel, member.rows);
-  const auto& batch = queue_.join(parcel.key, member, Clock::now(), call->deadline, capacity, [&] {
+  const auto place = queue_.join(parcel.key, member, Clock::now(), call->deadline, capacity, [&] {
     return std::make_shared<Slot>(packing_, parcel, capacity, slot_bytes_);
   });
+  call->places.push_back(place);
+  if (call->completion && call->standing == Standing::waiting) {
+    ignore_errors([&] { cancellable_.emplace(call->completion, call.get()); });
+  }
+  const auto& batch = *place.batch;
   member.at = batch.members.back().at;
   ++batch.slot->writers;
   const bool news = member.at == 0 || batch.used == batch.capacity || call->deadline;
@@ -195,7 +203,7 @@ void BatchLine::await_shares(Call& call, const Patience& patience, std::size_t m
     if (outcome != Waited::ready) {
       patient = true;
       Lock held = lock();
-      Members members = withdraw_if([&](const Call& other) { return &other == &call; });
+      Members members = withdraw(call);
       held.unlock();
       fail_all(std::move(members), error_of(outcome));
     }
@@ -230,11 +238,25 @@ void BatchLine::submit(const Parcel& parcel, std::unique_ptr<Job> job, Aftermath
   call->finish_reading(aftermath);
 }
 
+void BatchLine::stop_waiting(Call& call, Standing now) {
+  if (call.completion) cancellable_.erase(call.completion);
+  call.standing = now;
+}
+
+BatchLine::Members BatchLine::withdraw(Call& call) {
+  if (call.standing != Standing::waiting) return {};
+  Members members;
+  members.reserve(call.places.size());
+  stop_waiting(call, Standing::gone);
+  for (const auto& place : call.places) members.push_back(queue_.withdraw(place));
+  return members;
+}
+
 template <class Leaves>
 BatchLine::Members BatchLine::withdraw_if(const Leaves& leaves) {
   return queue_.withdraw_if([&](const std::shared_ptr<Call>& call) {
-    if (call->state == Call::State::waiting && leaves(*call)) call->state = Call::State::gone;
-    return call->state == Call::State::gone;
+    if (call->standing == Standing::waiting && leaves(*call)) stop_waiting(*call, Standing::gone);
+    return call->standing == Standing::gone;
   });
 }
 
@@ -246,9 +268,10 @@ void BatchLine::fail_all(Members members, const std::exception_ptr& error) {
 
 bool BatchLine::withdraw(const Completion& completion) {
   Lock held = lock();
-  Members members = withdraw_if([&](const Call& call) { return call.completion == &completion; });
+  const auto found = cancellable_.find(&completion);
+  if (found == cancellable_.end()) return false;
+  Members members = withdraw(*found->second);
   held.unlock();
-  if (members.empty()) return false;
   fail_all(std::move(members), error_of(Waited::interrupted));
   return true;
 }
@@ -280,7 +303,7 @@ bool BatchLine::serve(Lock& lock, Pace pace) {
   if (pace == Pace::when_due && !queue_.has_work()) return false;
   auto batch = queue_.start(pace == Pace::at_once ? kNever : now);
   if (!batch) return false;
-  for (const auto& member : batch->members) member.caller->state = Call::State::started;
+  for (const auto& member : batch->members) stop_waiting(*member.caller, Standing::started);
   if (next_event() != kNever) ignore_errors([&] { call_worker(1); });
   lock.unlock();
   run_batch(*std::move(batch));

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "schedule/batch_queue.h"
@@ -46,7 +47,10 @@ class BatchLine final : public Crew {
   void release_lane() noexcept;
   void run_batch(Queue::Forming batch);
 
-  /// Takes out the calls that `leaves` picks and that have not started. Call it under the lock.
+  // Call these three under the lock. A call that has started is never taken out.
+  enum class Standing { waiting, started, gone };
+  void stop_waiting(Call& call, Standing now);
+  Members withdraw(Call& call);
   template <class Leaves>
   Members withdraw_if(const Leaves& leaves);
   static void fail_all(Members members, const std::exception_ptr& error);
@@ -60,6 +64,7 @@ class BatchLine final : public Crew {
   std::size_t lanes_;
   std::atomic<std::size_t> slot_bytes_ = 0;
   Queue queue_;
+  std::unordered_map<const Completion*, Call*> cancellable_;  ///< Submitted, and waiting.
   Clock::time_point earliest_deadline_ = Clock::time_point::max();
   bool has_worker_ = false;
 };

@@ -28,6 +28,7 @@ class BatchQueue {
     std::int64_t first = 0;  ///< Among the caller's rows.
     std::int64_t rows = 0;
     std::int64_t at = 0;  ///< In the slot.
+    bool left = false;  ///< It keeps its place until the batch starts, so that others keep theirs.
   };
 
   struct Forming {
@@ -37,7 +38,14 @@ class BatchQueue {
     std::int64_t capacity = 0;
     std::vector<Member> members{};
     std::int64_t used = 0;  ///< Rows of the slot, with those of members that have left.
+    std::size_t left = 0;
     Time due{};
+  };
+
+  /// Where a member waits. Valid until it leaves, or its batch starts.
+  struct Place {
+    std::list<Forming>::iterator batch;
+    std::size_t index = 0;
   };
 
   BatchQueue(std::int64_t max_rows, std::chrono::nanoseconds max_delay, std::size_t lanes)
@@ -57,8 +65,8 @@ class BatchQueue {
   /// `make_slot`. A caller's later rows always open a batch, so that they never start before its
   /// first.
   template <class MakeSlot>
-  Forming& join(const std::string& key, Member member, Time now, std::optional<Time> deadline,
-                std::int64_t capacity, const MakeSlot& make_slot) {
+  Place join(const std::string& key, Member member, Time now, std::optional<Time> deadline,
+             std::int64_t capacity, const MakeSlot& make_slot) {
     const std::size_t hash = std::hash<std::string>{}(key);
     auto batch = std::ranges::find_if(forming_, [&](const Forming& other) {
       return member.first == 0 && other.used + member.rows <= other.capacity &&
@@ -73,7 +81,7 @@ class BatchQueue {
     if (deadline) batch->due = std::min(batch->due, now + (*deadline - now) / 2);
     member.at = std::exchange(batch->used, batch->used + member.rows);
     batch->members.push_back(std::move(member));
-    return *batch;
+    return {batch, batch->members.size() - 1};
   }
 
   /// Whether a batch waits and a lane is idle. The batch may not be due yet.
@@ -88,6 +96,7 @@ class BatchQueue {
     std::list<Forming> taken;
     taken.splice(taken.end(), forming_, batch);
     --idle_lanes_;
+    std::erase_if(batch->members, [](const Member& member) { return member.left; });
     return std::move(taken.front());
   }
 
@@ -97,21 +106,33 @@ class BatchQueue {
     return std::ranges::min_element(forming_, {}, &Forming::due)->due;
   }
 
-  /// Takes out the members whose callers `leaves` picks. Their rows in the slot stay unused.
+  /// Takes out one member, whatever the queue's length. Its rows in the slot stay unused.
+  Member withdraw(Place place) {
+    Member member = leave(*place.batch, place.batch->members[place.index]);
+    if (deserted(*place.batch)) forming_.erase(place.batch);
+    return member;
+  }
+
+  /// Takes out the members whose callers `leaves` picks.
   template <class Leaves>
   std::vector<Member> withdraw_if(const Leaves& leaves) {
     std::vector<Member> gone;
     forming_.remove_if([&](Forming& batch) {
-      const auto left = std::ranges::stable_partition(
-          batch.members, [&](const Member& member) { return !leaves(member.caller); });
-      std::ranges::move(left, std::back_inserter(gone));
-      batch.members.erase(left.begin(), left.end());
-      return batch.members.empty();
+      for (Member& member : batch.members) {
+        if (!member.left && leaves(member.caller)) gone.push_back(leave(batch, member));
+      }
+      return deserted(batch);
     });
     return gone;
   }
 
  private:
+  static Member leave(Forming& batch, Member& member) {
+    ++batch.left;
+    return std::exchange(member, {.caller = {}, .left = true});
+  }
+  static bool deserted(const Forming& batch) { return batch.left == batch.members.size(); }
+
   std::int64_t max_rows_;
   std::chrono::nanoseconds max_delay_;
   std::ptrdiff_t idle_lanes_;

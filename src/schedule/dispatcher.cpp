@@ -21,10 +21,13 @@ void Dispatcher::submit(std::unique_ptr<Job> job, Aftermath& aftermath) {
   job->completion()->waits_in(weak_from_this());
   const auto deadline = job->request().patience.deadline.value_or(Clock::time_point::max());
   try {
+    std::list<Entry> arriving(1);
     const Lock held = lock();
     if (stopped()) throw_closed();
     call_worker(waiting_.size() + 1);
-    waiting_.emplace_back(Entry{nullptr, deadline}).job = std::move(job);
+    places_.emplace(job->completion().get(), arriving.begin());
+    arriving.front() = {std::move(job), deadline};
+    waiting_.splice(waiting_.end(), arriving);
     earliest_ = std::min(earliest_, deadline);
   } catch (const std::exception&) {
     aftermath.settle(std::move(job), current_error());
@@ -36,14 +39,18 @@ void Dispatcher::fail_all(std::list<Entry> entries, const std::exception_ptr& er
   for (Entry& entry : entries) aftermath.settle(std::move(entry.job), error);
 }
 
+void Dispatcher::take(std::list<Entry>::iterator entry, std::list<Entry>& taken) {
+  places_.erase(entry->job->completion().get());
+  taken.splice(taken.end(), waiting_, entry);
+}
+
 bool Dispatcher::withdraw(const Completion& completion) {
   std::list<Entry> taken;
   {
     const Lock held = lock();
-    const auto found = std::ranges::find_if(
-        waiting_, [&](const Entry& entry) { return entry.job->completion().get() == &completion; });
-    if (found == waiting_.end()) return false;
-    taken.splice(taken.end(), waiting_, found);
+    const auto found = places_.find(&completion);
+    if (found == places_.end()) return false;
+    take(found->second, taken);
   }
   fail_all(std::move(taken), error_of(Waited::interrupted));
   return true;
@@ -58,7 +65,7 @@ std::list<Dispatcher::Entry> Dispatcher::take_expired() {
   for (auto at = waiting_.begin(); at != waiting_.end();) {
     const auto entry = at++;
     if (entry->deadline <= now) {
-      expired.splice(expired.end(), waiting_, entry);
+      take(entry, expired);
     } else {
       earliest_ = std::min(earliest_, entry->deadline);
     }
@@ -72,11 +79,12 @@ bool Dispatcher::serve(Lock& lock, Pace /*pace*/) {
     lock.unlock();
     fail_all(std::move(expired), error_of(Waited::timed_out));
   } else {
-    Entry next = std::move(waiting_.front());
-    waiting_.pop_front();
+    std::list<Entry> taken;
+    take(waiting_.begin(), taken);
     lock.unlock();
-    Result result = result_of(runner_, next.job->request());
-    Aftermath().settle(std::move(next.job), std::move(result));
+    auto& job = taken.front().job;
+    Result result = result_of(runner_, job->request());
+    Aftermath().settle(std::move(job), std::move(result));
   }
   lock.lock();
   return true;
@@ -84,6 +92,7 @@ bool Dispatcher::serve(Lock& lock, Pace /*pace*/) {
 
 void Dispatcher::turn_away(Lock& lock) {
   auto unstarted = std::exchange(waiting_, {});
+  places_.clear();
   lock.unlock();
   fail_all(std::move(unstarted), closed_error());
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <unordered_map>
 
 #include "exec/runner.h"
 #include "schedule/crew.h"
@@ -27,12 +28,15 @@ class Dispatcher final : public Crew {
   };
 
   static void fail_all(std::list<Entry> entries, const std::exception_ptr& error);
+  /// Moves a waiting entry to the end of `taken`. Call it under the lock.
+  void take(std::list<Entry>::iterator entry, std::list<Entry>& taken);
   std::list<Entry> take_expired();
   bool serve(Lock& lock, Pace pace) override;
   void turn_away(Lock& lock) override;
 
   Runner& runner_;
   std::list<Entry> waiting_;
+  std::unordered_map<const Completion*, std::list<Entry>::iterator> places_;  ///< In `waiting_`.
   Clock::time_point earliest_ = Clock::time_point::max();
 };
 

@@ -22,10 +22,10 @@ struct Queue : BatchQueue<int, int> {
 
 constexpr Queue::Time kStart{1h};
 
-void add_call(Queue& queue, const std::string& key, int caller, std::int64_t rows, Queue::Time now,
-              std::optional<Queue::Time> deadline = {}) {
-  queue.join(key, {.caller = caller, .rows = rows}, now, deadline, queue.capacity,
-             [] { return 0; });
+Queue::Place add_call(Queue& queue, const std::string& key, int caller, std::int64_t rows,
+                      Queue::Time now, std::optional<Queue::Time> deadline = {}) {
+  return queue.join(key, {.caller = caller, .rows = rows}, now, deadline, queue.capacity,
+                    [] { return 0; });
 }
 
 TEST(BatchQueue, ARequestGoesAtOnceOnlyIfALaneIsIdleAndNobodyWaits) {
@@ -83,6 +83,7 @@ class Traffic {
       const int kind = pick(10);
       if (kind < 6) arrive(event);
       if (kind == 6) withdraw(pick(event + 1));
+      if (kind == 7 && !waiting_.empty()) withdraw_from_place();
       if (kind > 6 && running_ > 0) finish();
       start_what_is_ready();
     }
@@ -96,18 +97,26 @@ class Traffic {
   struct Arrival {
     std::string key;
     Queue::Time time;
+    Queue::Place place{};
   };
 
   int pick(int below) { return static_cast<int>(random_() % below); }
 
   void arrive(int caller) {
     waiting_[caller] = {std::string(1, static_cast<char>('a' + pick(3))), now_};
-    add_call(queue_, waiting_[caller].key, caller, 1 + pick(max_rows_), now_);
+    waiting_[caller].place =
+        add_call(queue_, waiting_[caller].key, caller, 1 + pick(max_rows_), now_);
   }
 
   void withdraw(int caller) {
     EXPECT_EQ(queue_.withdraw_if([&](int other) { return other == caller; }).size(),
               waiting_.erase(caller));
+  }
+
+  void withdraw_from_place() {
+    const auto leaver = std::next(waiting_.begin(), pick(static_cast<int>(waiting_.size())));
+    EXPECT_EQ(queue_.withdraw(leaver->second.place).caller, leaver->first);
+    waiting_.erase(leaver);
   }
 
   void finish() {
