@@ -17,6 +17,8 @@ def link_runtime(folder: Path) -> None:
     for library in (Path(package.origin).parent / "capi").glob("libonnxruntime*.so*"):
         main = library.name.startswith("libonnxruntime.so")
         link = folder / ("libonnxruntime.so.1" if main else library.name)
+        if link.resolve() == library.resolve():
+            continue  # Another process may be loading it.
         link.unlink(missing_ok=True)
         link.symlink_to(library)
 

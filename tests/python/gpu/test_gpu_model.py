@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,3 +131,29 @@ def test_the_exit_is_clean_with_work_queued_and_results_held() -> None:
     """
     for _ in range(2):
         assert run_script(script, quiet=False) == "done"
+
+
+def test_a_trace_shows_copies_while_other_requests_compute(tmp_path):
+    products = " ".join(f"h{layer + 1} = MatMul(h{layer}, w)" for layer in range(16))
+    deep = f"(float[n, n] h0, float[n, n] w) => (float[n, n] h16) {{ {products} }}"
+    trace, size = tmp_path / "trace.json", 2048
+
+    def call(value):
+        feed = {"h0": np.full((size, size), value, np.float32), "w": np.eye(size, dtype=np.float32)}
+        assert (model.run(feed)["h16"] == value).all()
+
+    with ortlane.Model(build(deep), device="cuda", trace=trace) as model:
+        model.warm_up({"h0": (size, size), "w": (size, size)})
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(call, range(120)))
+
+    events = json.loads(trace.read_text())["traceEvents"]
+
+    def spans(name):
+        return [(each["ts"], each["ts"] + each["dur"]) for each in events if each["name"] == name]
+
+    computing = spans("compute")
+    assert len(computing) == 120
+    for copy in "upload", "download":
+        middles = [(begin + end) / 2 for begin, end in spans(copy)]
+        assert any(begin < middle < end for middle in middles for begin, end in computing), copy
