@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 RANDOM = np.random.default_rng(0)
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32, 64)]
-# ONNX Runtime's CPU provider has no operator for complex numbers or float4.
+# ONNX Runtime refuses a model with a port of complex numbers.
 FLOATS = ["float16", "float32", "float64", "bfloat16", "float8_e8m0fnu"] + [
     f"float8_{kind}" for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")
 ]
@@ -158,6 +158,11 @@ def type_cases(folder):
         else:
             yield from case(f"{name}_scalar", both, {"x": x[2, ...]})
         yield from case(f"{name}_empty", both, {"x": x[:0].reshape(0, 3)})
+    # The CPU provider has no operator for float4, so this model's input is its output.
+    through = folder / "float4_e2m1fn.onnx"
+    save(through, "(float4e2m1[] x) => (float4e2m1[] x) {}", 23)
+    x = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn)
+    yield from case("float4_e2m1fn", through, {"x": x.reshape(4, 4)})
 
 
 def kind_cases(folder):
