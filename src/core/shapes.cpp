@@ -20,6 +20,13 @@ Shape declared_shape(const Port& port) {
 
 }  // namespace
 
+bool takes_shape(const Port& port, const Shape& shape) {
+  const auto fits = [](const Dimension& declared, std::int64_t size) {
+    return declared.size < 0 || declared.size == size;
+  };
+  return !port.shape || std::ranges::equal(*port.shape, shape, fits);
+}
+
 std::vector<ShapedPort> resolve_shapes(const Signature& signature,
                                        const std::map<std::string, Shape>& shapes) {
   for (const auto& entry : shapes) find_feed(signature, entry.first);

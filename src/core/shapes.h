@@ -8,6 +8,10 @@
 
 namespace ortlane {
 
+/// Whether `shape` has the port's rank and its fixed sizes. A port that declares no shape takes
+/// any.
+bool takes_shape(const Port& port, const Shape& shape);
+
 struct ShapedPort {
   const Port* port;
   Shape shape;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/shapes.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -78,14 +79,10 @@ class FixedShapeStage final : public Stage {
   };
 
   Stage& stage_for(const Request& request) const {
-    const auto fits = [](std::int64_t size, const Dimension& dimension) {
-      return dimension.size < 0 || dimension.size == size;
-    };
     for (std::size_t index = 0; index < request.feeds.size(); ++index) {
       const Input* feed = request.feeds[index];
-      const auto& declared = fixed_->signature().feed(index).shape;
-      if (feed == nullptr || feed->kind() != Value::Kind::tensor || !declared) continue;
-      if (!std::ranges::equal(feed->tensor().shape(), *declared, fits)) return *general_;
+      if (feed == nullptr || feed->kind() != Value::Kind::tensor) continue;
+      if (!takes_shape(fixed_->signature().feed(index), feed->tensor().shape())) return *general_;
     }
     return *fixed_;
   }

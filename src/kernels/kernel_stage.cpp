@@ -4,6 +4,7 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
+#include "core/shapes.h"
 #include "core/shelf.h"
 #include "core/storage.h"
 #include "core/text.h"
@@ -14,11 +15,7 @@ namespace {
 
 /// Within a chain, a feed may be another stage's result, which nothing has checked.
 void check_feed(const Port& port, FeedRole role, const TensorView& feed) {
-  const auto fits = [](const Dimension& declared, std::int64_t size) {
-    return declared.size < 0 || declared.size == size;
-  };
-  if (feed.dtype() != port.dtype ||
-      (port.shape && !std::ranges::equal(*port.shape, feed.shape(), fits))) {
+  if (feed.dtype() != port.dtype || !takes_shape(port, feed.shape())) {
     fail(kInvalid, "Input {} must be {} but is {}.", quote(port.name), describe(port),
          describe(feed));
   }

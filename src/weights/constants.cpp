@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/shapes.h"
 #include "core/text.h"
 #include "io/convert.h"
 #include "onnx/messages.h"
@@ -19,10 +20,7 @@ Shape shape_for(const Port& input, const Tensor& value) {
   // A lone number may be written as a scalar or as a list, whatever the model declares.
   const bool lone = value.size() == 1 && value.shape().size() <= 1;
   Shape shape = lone ? Shape(input.shape->size(), 1) : value.shape();
-  const auto fits = [](const Dimension& declared, std::int64_t size) {
-    return declared.size < 0 || declared.size == size;
-  };
-  if (!std::ranges::equal(*input.shape, shape, fits)) {
+  if (!takes_shape(input, shape)) {
     fail(kInvalid, "The constant {} must be {} but has the shape {}.", quote(input.name),
          describe(input), describe(value.shape()));
   }
