@@ -22,9 +22,13 @@ Inputs masked_tokens(const Shape& shape, std::size_t hidden) {
           {"token_type_ids", integers(shape, 1)}};
 }
 
-AssertionResult only_rounded(const Outputs& got, const Outputs& wanted, const std::string& name) {
-  const double error = relative_error(got[name].view(), wanted[name].view());
-  return AssertionResult(error <= 3 * tolerance(DType::float16)) << "The error is " << error;
+AssertionResult within(double limit, const Outputs& got, const Outputs& wanted) {
+  const double error = relative_error(got.at(0).value, wanted.at(0).value);
+  return AssertionResult(error <= limit) << "The error is " << error;
+}
+
+AssertionResult only_rounded(const Outputs& got, const Outputs& wanted) {
+  return within(3 * tolerance(DType::float16), got, wanted);
 }
 
 TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
@@ -43,7 +47,9 @@ TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
 // CUDA has other attention kernels for long sequences, and for lengths that are aligned.
 TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
   const Subject subject = open(published("minilm"), {.rewrites = kAllRewrites});
-  // If this one matches where `subject` does not, the difference is TF32's rounding.
+  // TF32 keeps float16's ten bits, and has its tolerance: a row with one token left is off by
+  // 2.2e-3. `exact` holds the rewrites to float32's.
+  const double tf32 = tolerance(DType::float16);
   const Subject exact =
       open(published("minilm"), {.precision = Precision::fp32, .rewrites = kAllRewrites});
   const Model half = load(ModelSource::from_file(published("minilm")),
@@ -52,9 +58,9 @@ TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
     for (const std::int64_t hidden : {length * 0, length / 4, length * 3 / 4, length - 1}) {
       const Inputs inputs = masked_tokens({2, length}, hidden);
       const Outputs wanted = subject.plain(inputs);
-      EXPECT_TRUE(same(subject.model.run(inputs), wanted)) << length << " " << hidden;
+      EXPECT_TRUE(within(tf32, subject.model.run(inputs), wanted)) << length << " " << hidden;
       EXPECT_TRUE(exact.matches(inputs)) << length << " " << hidden;
-      EXPECT_TRUE(only_rounded(half.run(inputs), wanted, "last_hidden_state")) << length;
+      EXPECT_TRUE(only_rounded(half.run(inputs), wanted)) << length;
     }
     EXPECT_TRUE(subject.matches(masked_tokens({2, length}, length))) << length;
   }
@@ -72,7 +78,7 @@ TEST_P(OnCuda, RewrittenConvolutionalModelsAreCaptured) {
     EXPECT_TRUE(chess.matches({{"planes", random_tensor(DType::float16, {16, 112, 8, 8}, call)}}));
     const Inputs line{{"x", floats({1, 3, 48, 320})}};
     EXPECT_TRUE(ocr.matches(line));
-    EXPECT_TRUE(only_rounded(half.run(line), ocr.plain(line), "fetch_name_0"));
+    EXPECT_TRUE(only_rounded(half.run(line), ocr.plain(line)));
   }
   for (const Model* model : {&chess.model, &ocr.model, &half}) expect_replays(*model);
 }
@@ -99,7 +105,7 @@ class Rewriting : public Contract {
     const RunFunction plain = plain_rival(ModelSource::from_file(file), {.threads = 1}, nullptr);
     for (int call = 0; call < 5; ++call) {
       const Inputs inputs{{"x", floats({3, kWidth})}};
-      EXPECT_TRUE(only_rounded(model.run(inputs), plain(inputs), "y"));
+      EXPECT_TRUE(only_rounded(model.run(inputs), plain(inputs)));
     }
     return model.report();
   }
