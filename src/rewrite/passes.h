@@ -12,6 +12,7 @@ int fuse_skip_layer_norm(Graph& graph);
 int fuse_bias_gelu(Graph& graph);
 int fuse_hard_sigmoid(Graph& graph);
 int use_global_pool(Graph& graph);
+int reshape_unit_transposes(Graph& graph);
 
 /// Whether `fuse_attention` made it, in this graph or an earlier form of it.
 bool is_our_attention(const Node& node);

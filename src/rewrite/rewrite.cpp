@@ -15,11 +15,15 @@ struct Pass {
 };
 
 // In the order in which they run. Attention comes before the residual sums, whose shapes it
-// settles.
+// settles, and before its Transposes can become Reshapes.
 constexpr Pass kPasses[] = {
-    {"layer_norm", rewrite::fuse_layer_norm},           {"attention", rewrite::fuse_attention},
-    {"skip_layer_norm", rewrite::fuse_skip_layer_norm}, {"bias_gelu", rewrite::fuse_bias_gelu},
-    {"hard_sigmoid", rewrite::fuse_hard_sigmoid},       {"global_pool", rewrite::use_global_pool},
+    {"layer_norm", rewrite::fuse_layer_norm},
+    {"attention", rewrite::fuse_attention},
+    {"skip_layer_norm", rewrite::fuse_skip_layer_norm},
+    {"bias_gelu", rewrite::fuse_bias_gelu},
+    {"hard_sigmoid", rewrite::fuse_hard_sigmoid},
+    {"global_pool", rewrite::use_global_pool},
+    {"unit_transpose", rewrite::reshape_unit_transposes},
 };
 
 constexpr std::string_view kAllPasses = "all";
@@ -59,8 +63,8 @@ Options with_gpu_rewrites(Options options, const Structure& structure) {
   if (is_decided || options.optimization < Optimization::extended) return options;
   // Not global_pool, whose one kernel is often no quicker than two, nor bias_gelu, whose work is
   // left to a chain.
-  for (const char* name :
-       {"layer_norm", "skip_layer_norm", "hard_sigmoid", kElementwise, kColdShapes}) {
+  for (const char* name : {"layer_norm", "skip_layer_norm", "hard_sigmoid", "unit_transpose",
+                           kElementwise, kColdShapes}) {
     options.rewrites.try_emplace(name, true);
   }
   options.rewrites.try_emplace("attention", bytes <= kMostWeightsToPack);

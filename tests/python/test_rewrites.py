@@ -71,6 +71,11 @@ SWISH = """(float[b, s, 24] x) => (float[] y) {
     wide = Mul(x, two)  a = Add(wide, three)  c = Clip(a, zero, six)  p = Mul(x, c)  y = Div(p, six)
 }"""
 
+ONE_TOKEN = """(float[b, s, 24] x) => (float[] y) {
+    token = Gather<axis=1>(x, l0)  heads_last = Reshape(token, cut)
+    y = Transpose<perm=[0,2,1,3]>(heads_last)
+}"""
+
 GRAPHS = {
     "hard_sigmoid": SWISH,
     "attention": ATTENTION,
@@ -78,6 +83,7 @@ GRAPHS = {
     "skip_layer_norm": SKIP,
     "bias_gelu": GELU,
     "global_pool": POOL,
+    "unit_transpose": ONE_TOKEN,
 }
 
 
@@ -143,6 +149,15 @@ FORMS = {
         "with its axes": {},
         "without": {"axes=[2, 3]": "axes=[-1, -2], keepdims=0"},
     },
+    "unit_transpose": {
+        "cut into heads": {},
+        "moved to the end": {"[0,2,1,3]": "[0,2,3,1]"},
+        "after two open axes": {
+            "Gather<axis=1>(x, l0)": "Unsqueeze(x, l2)",
+            "Reshape(token, cut)": "Neg(token)",
+            "[0,2,1,3]": "[0,1,3,2]",
+        },
+    },
 }
 
 NEAR_MISSES = {
@@ -204,6 +219,12 @@ NEAR_MISSES = {
             "x, cut)": "x, more)",
             "image = ": "more = Concat<axis=0>(cut, l1)  image = ",
         },
+    },
+    "unit_transpose": {
+        "any number of tokens": {"Reshape(token": "Reshape(x"},
+        "two wide axes swapped": {"[0,2,1,3]": "[0,3,1,2]"},
+        "an open axis moved": {"[0,2,1,3]": "[1,0,2,3]"},
+        "reversed by default": {"<perm=[0,2,1,3]>": ""},
     },
 }
 
@@ -272,6 +293,12 @@ def test_attention_may_have_its_tokens_in_the_batch_as_lc0_does(random):
     assert count_and_compare(model, "attention", random, [(1, 6)]) == {"attention": 0}
 
 
+def test_a_transpose_that_became_a_reshape_takes_an_empty_batch():
+    ours = on_cpu(with_constants(ONE_TOKEN, CONSTANTS), rewrites={"unit_transpose": True})
+    assert ours.report().rewrites == {"unit_transpose": 1}
+    assert ours.run({"x": np.zeros((0, 3, 24), np.float32)})["y"].shape == (0, 4, 1, 6)
+
+
 def test_an_old_softmax_spans_more_axes_by_default(random):
     old = changed(ATTENTION, {"Unsqueeze(mask, middle)": "Unsqueeze<axes=[1, 2]>(mask)"})
     for text, places in [(old, 1), (changed(old, {"<axis=3>": ""}), 0)]:
@@ -303,7 +330,7 @@ def test_minilm_is_fused_throughout(random):
     ours = ortlane.Model(published("minilm"), device="cpu", rewrites={"all": True}, threads=1)
     assert ours.report().rewrites == {
         **{"attention": 6, "bias_gelu": 6, "global_pool": 0, "hard_sigmoid": 0},
-        **{"layer_norm": 13, "skip_layer_norm": 12},
+        **{"layer_norm": 13, "skip_layer_norm": 12, "unit_transpose": 0},
     }
     assert "attention 6, bias_gelu 6" in str(ours.report())
     reference = plain(published("minilm"))
