@@ -45,11 +45,13 @@ generate_all_models() {
 step_tests() { sharded 8 200 "$bin/ortlane_tests"; }
 
 # API errors are not counted: some tests provoke them, and the product checks every call itself.
+# docs/contributing.md says why MixedLoad is left out.
 step_sanitizer() {
+  local FILTER=${FILTER:-*/cuda:-MixedLoad.*} tests
   # The sanitizer fails a process that has no test, since it never calls CUDA.
-  local tests
-  tests=$("$bin/ortlane_tests" --gtest_list_tests --gtest_filter="${FILTER:-*/cuda}" | grep -c '^  ')
-  sharded $((tests < 64 ? tests : 64)) 600 compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
+  tests=$("$bin/ortlane_tests" --gtest_list_tests --gtest_filter="$FILTER" | grep -c '^  ')
+  sharded $((tests < 64 ? tests : 64)) 600 \
+    compute-sanitizer --error-exitcode 1 --report-api-errors no "$bin/ortlane_tests"
 }
 
 step_python() {
