@@ -1,7 +1,8 @@
 """Everything at once, on the GPU beside a busy PyTorch thread: no wrong answer, hang or growth.
 
-Each mode of `graphs` has a process, and they run side by side. With "warmed" PyTorch must never
-notice us. With "auto" it spoils captures, which must fail no request.
+With `graphs="warmed"` PyTorch must never notice us. With "auto" it spoils captures, which must fail
+no request. Each mode has two processes, and all run side by side: one replaces its models, plans
+and threads, and a steady one keeps them.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from soak_client import Client
@@ -35,7 +37,18 @@ PATIENCE_SECONDS = 60
 MIB = 1 << 20
 M_TRIM_THRESHOLD = -1
 # Heaps fragment, and ONNX Runtime adds library handles when callers first overlap.
-ALLOWED_GROWTH = {"host": 64 * MIB, "GPU": 256 * MIB, "lasting models": 8 * MIB}
+ALLOWED_GROWTH = {"host": 32 * MIB, "GPU": 256 * MIB, "lasting models": 8 * MIB}
+# cuDNN never frees 39 KiB of each handle, and ONNX Runtime makes one for each thread and session:
+# about 28 for a model here. A steady process makes no more, so nothing can hide behind this.
+CUDNN_LEAK_FOR_A_LOAD = 32 * (39 << 10)
+
+
+class Mode(NamedTuple):
+    graphs: str
+    steady: bool
+
+    def __str__(self) -> str:
+        return f"{self.graphs}, steady" if self.steady else self.graphs
 
 
 def resident_bytes() -> int:
@@ -46,14 +59,16 @@ def resident_bytes() -> int:
 class Soak:
     """One process's part. It goes on after a failure, so that one run shows every kind."""
 
-    def __init__(self, arguments: argparse.Namespace, graphs: str, barrier: Barrier) -> None:
-        self._graphs = graphs
+    def __init__(self, arguments: argparse.Namespace, mode: Mode, barrier: Barrier) -> None:
+        self._mode = mode
         self._barrier = barrier
-        self._random = np.random.default_rng([arguments.seed, *graphs.encode()])
-        self._neighbour = Neighbour(graphs == "auto") if arguments.device == "cuda" else None
-        self._host = Host(arguments.models, graphs, self._neighbour)
+        self._random = np.random.default_rng([arguments.seed, *str(mode).encode()])
+        self._neighbour = Neighbour(mode.graphs == "auto") if arguments.device == "cuda" else None
+        self._host = Host(arguments.models, mode.graphs, mode.steady, self._neighbour)
+        self._threads: list[ThreadPoolExecutor] = []
         self._answers = 0
         self._readings: list[dict[str, int]] = []
+        self._loads: list[int] = []  # Until each reading.
         self._failures: Counter[tuple[str, str]] = Counter()
 
     def run(self, seconds: float) -> bool:
@@ -62,8 +77,10 @@ class Soak:
             faulthandler.dump_traceback_later(seconds / ROUNDS + PATIENCE_SECONDS, exit=True)
             self._run_round(until=start + seconds * number / ROUNDS)
             self._readings.append(self._read_memory())
+            self._loads.append(sum(counts["loads"] for counts in self._host.counts.values()))
             sizes = ", ".join(f"{name} {size // MIB}" for name, size in self._readings[-1].items())
             self._say(f"{time.monotonic() - start:.0f} s, {self._answers} answers. MiB: {sizes}.")
+        self._end_threads()
         self._host.close()
         self._judge_growth()
         self._judge_counts()
@@ -75,15 +92,26 @@ class Soak:
         with self._noting("warming up"):
             self._host.wake(self._random)
         over = threading.Event()
-        # New threads each time, since ONNX Runtime cleans up after each that ends.
-        with ThreadPoolExecutor(CLIENTS + 2) as threads:
-            threads.submit(self._keep_neighbour_busy, over)
-            threads.submit(self._maintain, self._random.spawn(1)[0], over)
-            try:
-                randoms = self._random.spawn(CLIENTS)
-                self._answers += sum(threads.map(self._serve, randoms, [until] * CLIENTS))
-            finally:
-                over.set()
+        # A thread for each role, since one that changed roles would get new library handles.
+        self._threads = self._threads or [ThreadPoolExecutor(1) for _ in range(CLIENTS + 2)]
+        neighbour, maintainer, *clients = self._threads
+        chores = [
+            neighbour.submit(self._keep_neighbour_busy, over),
+            maintainer.submit(self._maintain, self._random.spawn(1)[0], over),
+        ]
+        try:
+            served = [each.submit(self._serve, self._random.spawn(1)[0], until) for each in clients]
+            self._answers += sum(each.result() for each in served)
+        finally:
+            over.set()
+        for chore in chores:
+            chore.result()
+        if not self._mode.steady:
+            self._end_threads()  # ONNX Runtime cleans up after each thread that ends.
+
+    def _end_threads(self) -> None:
+        while self._threads:
+            self._threads.pop().shutdown()
 
     def _serve(self, random: Random, until: float) -> int:
         client = Client(random, self._neighbour)
@@ -112,7 +140,7 @@ class Soak:
         gc.collect()  # A traceback may hold results.
         reading = {"lasting models": self._host.rest()}
         reading["host"] = resident_bytes()
-        # The GPU's figure has both processes in it, so both must be at rest.
+        # The GPU's figure has every process in it, so all must be at rest.
         self._meet()
         if self._neighbour:
             reading["GPU"] = self._neighbour.gpu_bytes()
@@ -120,14 +148,20 @@ class Soak:
         return reading
 
     def _meet(self) -> None:
-        with contextlib.suppress(threading.BrokenBarrierError):  # The other has failed.
+        with contextlib.suppress(threading.BrokenBarrierError):  # Another has failed.
             self._barrier.wait()
 
     def _judge_growth(self) -> None:
-        """Libraries load and caches fill in the first half."""
-        for name, last in self._readings[-1].items():
-            growth = last - max(reading[name] for reading in self._readings[: ROUNDS // 2])
-            if growth > ALLOWED_GROWTH[name]:
+        """Libraries load and caches fill in the first half. A leak shows in both of the last two
+        readings, unlike the GPU's swings of 300 MiB."""
+        half = ROUNDS // 2
+        allowed = dict(ALLOWED_GROWTH)
+        if self._neighbour:
+            allowed["host"] += CUDNN_LEAK_FOR_A_LOAD * (self._loads[-2] - self._loads[half - 1])
+        for name in self._readings[-1]:
+            sizes = [reading[name] for reading in self._readings]
+            growth = min(sizes[-2:]) - max(sizes[:half])
+            if growth > allowed[name]:
                 self._failures[name, f"Its memory grew by {growth // MIB} MiB."] += 1
 
     def _judge_counts(self) -> None:
@@ -142,7 +176,8 @@ class Soak:
             f"PyTorch: {neighbour.steps} steps, and {neighbour.device_waits} waits for the device, "
             f"of which {neighbour.refused_waits} met a capture."
         )
-        if self._graphs == "auto" and not neighbour.refused_waits:
+        # A steady process has made all its graphs within seconds.
+        if self._mode == Mode("auto", steady=False) and not neighbour.refused_waits:
             self._failures["PyTorch", "It spoiled no capture, so run for longer."] += 1
 
     @contextlib.contextmanager
@@ -160,14 +195,14 @@ class Soak:
 
     def _say(self, text: str) -> None:
         # In one write, or the processes' lines would mix.
-        print(f"{self._graphs}: {text}\n", end="", flush=True)
+        print(f"{self._mode}: {text}\n", end="", flush=True)
 
 
-def soak_one(arguments: argparse.Namespace, graphs: str, barrier: Barrier) -> None:
+def soak_one(arguments: argparse.Namespace, mode: Mode, barrier: Barrier) -> None:
     faulthandler.enable()
     # Left to itself, malloc comes to keep up to 64 MiB of free memory for each thread.
     ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, MIB)
-    passed = Soak(arguments, graphs, barrier).run(arguments.seconds)
+    passed = Soak(arguments, mode, barrier).run(arguments.seconds)
     sys.exit(0 if passed else 1)
 
 
@@ -182,10 +217,11 @@ def main() -> int:
     print(f"The seed is {arguments.seed}.", flush=True)
 
     context = multiprocessing.get_context("spawn")
-    modes = [arguments.graphs] if arguments.graphs else ["warmed", "auto"]
+    chosen = [arguments.graphs] if arguments.graphs else ["warmed", "auto"]
+    modes = [Mode(graphs, steady) for graphs in chosen for steady in (False, True)]
     barrier = context.Barrier(len(modes))
     processes = [
-        context.Process(None, soak_one, mode, (arguments, mode, barrier)) for mode in modes
+        context.Process(None, soak_one, str(mode), (arguments, mode, barrier)) for mode in modes
     ]
     for process in processes:
         process.start()

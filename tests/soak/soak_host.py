@@ -23,11 +23,15 @@ class Instance:
 
 
 class Host:
-    """Any thread may use the models, while one trims, warms and replaces them."""
+    """Any thread may use the models, while one trims, warms and replaces them. A steady host
+    keeps its models and their plans."""
 
-    def __init__(self, folder: Path, graphs: str, neighbour: Neighbour | None) -> None:
+    def __init__(
+        self, folder: Path, graphs: str, steady: bool, neighbour: Neighbour | None
+    ) -> None:
         self._folder = folder
         self._graphs = graphs
+        self._steady = steady
         self._neighbour = neighbour
         self._oracles = {service.name: Oracle(service, folder) for service in SERVICES}
         self._loading = {service.name: threading.Lock() for service in SERVICES}
@@ -44,11 +48,11 @@ class Host:
     def maintain(self, service: Service, random: Random) -> None:
         instance = self.current(service, random)
         choice = random.integers(8)
-        if choice < 2 and not service.lasting:
+        if choice < 2 and not self._lasts(service):
             self._instances[service.name] = self._open(service, random)
             # Either it is closed under its callers, or it goes with the last of them.
             self._retire(instance, closing=choice == 0)
-        elif choice == 2:
+        elif choice == 2 and not self._steady:
             instance.model.trim(plans=True)
             self._prepare(instance, random)
         elif choice == 3:
@@ -61,8 +65,8 @@ class Host:
         """Frees all that it can, and returns the bytes that the lasting models still hold."""
         held = 0
         for name, instance in list(self._instances.items()):
-            if instance.service.lasting:
-                instance.model.trim(plans=True)
+            if self._lasts(instance.service):
+                instance.model.trim(plans=not self._steady)
                 stats = instance.model.stats()
                 held += stats["device_bytes"] + stats["pinned_bytes"]
             else:
@@ -76,6 +80,9 @@ class Host:
     def close(self) -> None:
         while self._instances:
             self._retire(self._instances.popitem()[1], closing=True)
+
+    def _lasts(self, service: Service) -> bool:
+        return self._steady or service.lasting
 
     def _open(self, service: Service, random: Random) -> Instance:
         model = service.load(self._folder, "cuda" if self._neighbour else "cpu", self._graphs)
