@@ -52,6 +52,7 @@ std::shared_ptr<const DataFile> Locations::find(const std::string& location) {
     refuse("which is no file name.");
   // ONNX Runtime would take any file of that name from the working folder.
   if (folder_.empty()) refuse("and bytes have no folder. Set base_dir to that file's folder.");
+  // The Python drop-in knows this refusal by its words.
   const std::string outside = "outside the model's folder. Put the data beside the model.";
   if (fs::path(location).is_absolute()) refuse("an absolute path, " + outside);
   const auto expect_inside = [&](const fs::path& target) {

@@ -11,7 +11,7 @@ from . import providers as provider_list
 from . import session_options
 from .backend import Backend
 from .binding import let_iobinding_accept
-from .errors import as_load_error
+from .errors import as_load_error, as_ort_error
 from .fallback import NeedsStockError, warn
 from .metadata import LazyList, ModelMetadata, NodeArg
 from .providers import Providers
@@ -49,6 +49,9 @@ def open_session(
     except Error as ours:
         if _own_options(overrides):
             raise
+        # Some releases would read that file, as 1.24 does for a sparse initializer.
+        if "outside the model's folder" in str(ours):
+            raise as_ort_error(ours) from None
         try:
             _open_on_stock(session, asked, disabled_optimizers)
         except Exception as theirs:
