@@ -192,6 +192,11 @@ def models():
             one=ONE,
             yes=True,
         ),
+        "scan": model(
+            """g (float[8] start, float[T,8] x) => (float[8] total) {
+              total = Scan<num_scan_inputs = 1, body = b (float[8] s, float[8] v) => (float[8] t) {
+                t = Add(s, v) }>(start, x) }"""
+        ),
         "random": model("g (float[N] x) => (float[N] y) { y = RandomUniformLike(x) }"),
         "shape_arithmetic": model(
             "g (float[N,4,2] x) => (float[N,8] y, float[N,8] z) { s = Shape(x) n = Gather(s, first)"

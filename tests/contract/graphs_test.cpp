@@ -115,6 +115,17 @@ TEST_P(OnGpu, BranchesAndLoopsRunEagerlyAndSayWhy) {
   EXPECT_TRUE(explains(loop.model, "Loop node"));
 }
 
+TEST_P(OnSimulated, AScanRunsEagerlyAndRequireRefusesItLikeALoop) {
+  const Subject scan = open("scan");
+  for (int call = 0; call < 6; ++call) {
+    EXPECT_TRUE(scan.matches({{"start", floats({8})}, {"x", floats({3, 8})}}));
+  }
+  EXPECT_TRUE(explains(scan.model, "Scan node"));
+  const Options strict{.graphs = Graphs::require};
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"Scan node"}, [&] { open("scan", strict); }));
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"Loop node"}, [&] { open("loop", strict); }));
+}
+
 TEST_P(OnGpu, AnInnerShapeThatDependsOnTheDataRunsEagerly) {
   const Subject subject = open("inner_nonzero");
   for (int zeros = 0; zeros < 12; ++zeros) {
@@ -145,6 +156,15 @@ TEST_P(OnGpu, ANodeOnTheHostIsNamed) {
   const Subject subject = open("host_node");
   for (int call = 0; call < 5; ++call) EXPECT_TRUE(subject.matches({{"x", floats({2, 8})}}));
   EXPECT_TRUE(explains(subject.model, "\"scaler\" runs on the CPU"));
+}
+
+TEST_P(OnSimulated, RequireTakesShapeArithmeticAndRefusesARoundTrip) {
+  const Options strict{.graphs = Graphs::require};
+  const Subject harmless = open("shape_arithmetic", strict);
+  EXPECT_TRUE(harmless.matches({{"x", floats({2, 4, 2})}}));
+  expect_replays(harmless.model);
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"\"scaler\" runs on the CPU"},
+                    [&] { open("host_node", strict).model.run({{"x", floats({2, 8})}}); }));
 }
 
 TEST_P(OnGpu, AnInputReadOnTheHostIsPartOfThePlan) {

@@ -229,3 +229,17 @@ def test_optionals_are_none() -> None:
     for absent in ({}, {"x": None}):
         assert_same(model.run(absent), {"has": np.array(False), "y": None})
     assert_same(model.run({"x": [1, 2]}), {"has": np.array(True), "y": np.array([1, 2], "f")})
+
+
+@pytest.mark.parametrize("options", [{}, {"max_batch": 4}])
+def test_a_size_of_minus_one_and_a_name_that_is_a_question_mark_are_open(options):
+    made = onnx.load_from_string(
+        build("(float[n, 3, h, w] x) => (float[n, 3, h, w] y) { y = Neg(x) }")
+    )
+    for port in made.graph.input[0], made.graph.output[0]:
+        rows, _, height, width = port.type.tensor_type.shape.dim
+        rows.dim_value, height.dim_param, width.dim_param = -1, "?", "?"
+    model = on_cpu(made.SerializeToString(), **options)
+    for shape in (2, 3, 48, 192), (7, 3, 5, 4):
+        x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+        assert_same(model.run({"x": x}), {"y": -x})

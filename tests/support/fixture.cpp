@@ -155,7 +155,7 @@ void Contract::expect_replays(const Model& model) const {
 
 TemporaryFolder::TemporaryFolder()
     : path_(std::filesystem::temp_directory_path() /
-            format("ortlane test {} 模型", std::random_device{}())) {
+            format("ortlane test {} 模型🙂", std::random_device{}())) {
   std::filesystem::create_directory(path_);
 }
 
