@@ -197,6 +197,10 @@ def models():
               total = Scan<num_scan_inputs = 1, body = b (float[8] s, float[8] v) => (float[8] t) {
                 t = Add(s, v) }>(start, x) }"""
         ),
+        "one_token": model(
+            "g (float[N,1,4,6] x) => (float[N,4,1,6] y)"
+            "{ heads = Transpose<perm=[0,2,1,3]>(x) y = Softmax(heads) }"
+        ),
         "random": model("g (float[N] x) => (float[N] y) { y = RandomUniformLike(x) }"),
         "shape_arithmetic": model(
             "g (float[N,4,2] x) => (float[N,8] y, float[N,8] z) { s = Shape(x) n = Gather(s, first)"

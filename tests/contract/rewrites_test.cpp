@@ -44,6 +44,15 @@ TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
   EXPECT_EQ(report.weights.cache, "stored");
 }
 
+TEST_P(OnSimulated, AUnitTransposeIsRewrittenUnaskedAndReplays) {
+  const Subject subject = open("one_token");
+  for (int call = 0; call < 12; ++call) {
+    EXPECT_TRUE(subject.matches({{"x", floats({1 + call % 2, 1, 4, 6})}}));
+  }
+  EXPECT_EQ(subject.model.report().rewrites.at("unit_transpose"), 1);
+  expect_replays(subject.model);
+}
+
 // CUDA has other attention kernels for long sequences, and for lengths that are aligned.
 TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
   const Subject subject = open(published("minilm"), {.rewrites = kAllRewrites});
