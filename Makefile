@@ -49,7 +49,7 @@ C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
-	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON
+	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON $(CMAKE_FLAGS)
 	$(CMAKE) --build build/release -j $(JOBS) --target ortlane_python ortlane_cli
 
 demo: build
@@ -82,7 +82,7 @@ examples: test-build
 bench: test-build build/models/ocr.onnx build/models/chess.onnx build/models/bert.onnx
 	bash -o pipefail -c 'build/release/bin/ortlane_suite build/models $(DEVICE) | tee build/bench.md'
 ifeq ($(DEVICE),cuda)
-	$(PIP) torch matplotlib
+	$(PIP) -r bench/requirements.txt
 	.venv/bin/python bench/plot_grid.py build/bench.md build/bench.svg
 	.venv/bin/python bench/torch_bench.py build/models
 	.venv/bin/python bench/kernel_profile.py build/models
@@ -121,7 +121,7 @@ soak: test-build
 	ORTLANE_STRESS_ANSWERS=$(SOAK_ANSWERS) build/release/bin/ortlane_tests --gtest_shuffle \
 	  --gtest_filter='MixedLoad.*/simulated'
 ifeq ($(DEVICE),cuda)
-	$(PIP) torch
+	$(PIP) --constraint bench/requirements.txt torch
 	.venv/bin/python tests/soak/soak.py build/release/test-models $(SOAK_SECONDS)
 endif
 
@@ -142,7 +142,7 @@ clean:
 	touch $@
 
 .venv/.dev: .venv/.build requirements-dev.txt tests/python/dropin/requirements.txt
-	$(PIP) -r requirements-dev.txt $(CLIENTS)
+	$(PIP) --constraint requirements-build.txt -r requirements-dev.txt $(CLIENTS)
 	touch $@
 
 build/providers/gpu: | .venv/.build
