@@ -4,10 +4,11 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,7 @@ namespace ortlane {
 /// Decides which rows share a batch, and when each batch starts. It reads no clock and takes no
 /// lock. Batches start in the order in which they were opened, once they are full or due, so no
 /// shape starves. A `Slot` holds a batch's rows, and a `Caller` says whose they are.
+/// Joining, starting and withdrawing search indices, so they stay fast in a long queue.
 template <class Slot, class Caller>
 class BatchQueue {
  public:
@@ -33,7 +35,7 @@ class BatchQueue {
 
   struct Forming {
     std::string key;
-    std::size_t hash = 0;
+    std::uint64_t number = 0;  ///< Counts the batches that were opened before it.
     Slot slot;
     std::int64_t capacity = 0;
     std::vector<Member> members{};
@@ -67,20 +69,19 @@ class BatchQueue {
   template <class MakeSlot>
   Place join(const std::string& key, Member member, Time now, std::optional<Time> deadline,
              std::int64_t capacity, const MakeSlot& make_slot) {
-    const std::size_t hash = std::hash<std::string>{}(key);
-    auto batch = std::ranges::find_if(forming_, [&](const Forming& other) {
-      return member.first == 0 && other.used + member.rows <= other.capacity &&
-             other.hash == hash && other.key == key;
-    });
+    auto batch = member.first == 0 ? oldest_with_room(key, member.rows) : forming_.end();
     if (batch == forming_.end()) {
       batch = forming_.insert(
-          batch, {.key = key, .hash = hash, .slot = make_slot(), .capacity = capacity});
+          batch, {.key = key, .number = opened_++, .slot = make_slot(), .capacity = capacity});
       batch->due = now + max_delay_;
+    } else {
+      unindex(batch);
     }
     // Waiting for more rows must not use up a member's whole timeout.
     if (deadline) batch->due = std::min(batch->due, now + (*deadline - now) / 2);
     member.at = std::exchange(batch->used, batch->used + member.rows);
     batch->members.push_back(std::move(member));
+    index(batch, now);
     return {batch, batch->members.size() - 1};
   }
 
@@ -89,10 +90,14 @@ class BatchQueue {
 
   /// Takes a lane, even if none is idle, and the oldest batch that is ready at `now`.
   std::optional<Forming> start(Time now) {
-    const auto batch = std::ranges::find_if(forming_, [&](const Forming& other) {
-      return other.used == other.capacity || other.due <= now;
-    });
-    if (batch == forming_.end()) return std::nullopt;
+    while (!by_due_.empty() && by_due_.begin()->first.first <= now) {
+      const Position due = by_due_.begin()->second;
+      ready_.emplace(due->number, due);
+      by_due_.erase(by_due_.begin());
+    }
+    if (ready_.empty()) return std::nullopt;
+    const Position batch = ready_.begin()->second;
+    unindex(batch);
     std::list<Forming> taken;
     taken.splice(taken.end(), forming_, batch);
     --idle_lanes_;
@@ -103,13 +108,14 @@ class BatchQueue {
   /// When time alone will let a batch start.
   Time next_due() const {
     if (!has_work()) return Time::max();
-    return std::ranges::min_element(forming_, {}, &Forming::due)->due;
+    return std::min(by_due_.empty() ? Time::max() : by_due_.begin()->second->due,
+                    ready_.empty() ? Time::max() : ready_.begin()->second->due);
   }
 
   /// Takes out one member, whatever the queue's length. Its rows in the slot stay unused.
   Member withdraw(Place place) {
     Member member = leave(*place.batch, place.batch->members[place.index]);
-    if (deserted(*place.batch)) forming_.erase(place.batch);
+    if (deserted(*place.batch)) erase(place.batch);
     return member;
   }
 
@@ -117,16 +123,55 @@ class BatchQueue {
   template <class Leaves>
   std::vector<Member> withdraw_if(const Leaves& leaves) {
     std::vector<Member> gone;
-    forming_.remove_if([&](Forming& batch) {
-      for (Member& member : batch.members) {
-        if (!member.left && leaves(member.caller)) gone.push_back(leave(batch, member));
+    for (auto next = forming_.begin(); next != forming_.end();) {
+      const Position batch = next++;
+      for (Member& member : batch->members) {
+        if (!member.left && leaves(member.caller)) gone.push_back(leave(*batch, member));
       }
-      return deserted(batch);
-    });
+      if (deserted(*batch)) erase(batch);
+    }
     return gone;
   }
 
  private:
+  using Position = std::list<Forming>::iterator;
+  /// The batches of one key, by their free rows and then their number.
+  using ByRoom = std::map<std::pair<std::int64_t, std::uint64_t>, Position>;
+
+  Position oldest_with_room(const std::string& key, std::int64_t rows) {
+    Position oldest = forming_.end();
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return oldest;
+    const ByRoom& batches = found->second;
+    for (auto at = batches.lower_bound({rows, 0}); at != batches.end();
+         at = batches.lower_bound({at->first.first + 1, 0})) {
+      if (oldest == forming_.end() || at->second->number < oldest->number) oldest = at->second;
+    }
+    return oldest;
+  }
+
+  void index(Position batch, Time now) {
+    by_key_[batch->key].emplace(std::pair(batch->capacity - batch->used, batch->number), batch);
+    if (batch->used == batch->capacity || batch->due <= now) {
+      ready_.emplace(batch->number, batch);
+    } else {
+      by_due_.emplace(std::pair(batch->due, batch->number), batch);
+    }
+  }
+
+  void unindex(Position batch) {
+    const auto same_key = by_key_.find(batch->key);
+    same_key->second.erase({batch->capacity - batch->used, batch->number});
+    if (same_key->second.empty()) by_key_.erase(same_key);
+    ready_.erase(batch->number);
+    by_due_.erase({batch->due, batch->number});
+  }
+
+  void erase(Position batch) {
+    unindex(batch);
+    forming_.erase(batch);
+  }
+
   static Member leave(Forming& batch, Member& member) {
     ++batch.left;
     return std::exchange(member, {.caller = {}, .left = true});
@@ -136,7 +181,12 @@ class BatchQueue {
   std::int64_t max_rows_;
   std::chrono::nanoseconds max_delay_;
   std::ptrdiff_t idle_lanes_;
+  std::uint64_t opened_ = 0;
   std::list<Forming> forming_;
+  std::unordered_map<std::string, ByRoom> by_key_;
+  // Each batch is in one of these two.
+  std::map<std::uint64_t, Position> ready_;  ///< Full, or known to be due.
+  std::map<std::pair<Time, std::uint64_t>, Position> by_due_;
 };
 
 }  // namespace ortlane

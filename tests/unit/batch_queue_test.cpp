@@ -67,6 +67,28 @@ TEST(BatchQueue, ARareShapeIsNotOvertakenByAStreamOfOthers) {
   EXPECT_EQ(queue.start(kStart).value().key, "rare");
 }
 
+TEST(BatchQueue, ACallJoinsTheOldestBatchThatHasRoomForIt) {
+  Queue queue(8, 1s, 1);
+  for (const std::int64_t rows : {7, 5, 6}) add_call(queue, "a", 0, rows, kStart);
+  EXPECT_EQ(add_call(queue, "a", 1, 2, kStart).batch->used, 7);
+  EXPECT_EQ(add_call(queue, "a", 2, 2, kStart).batch->number, 2U);
+  EXPECT_EQ(add_call(queue, "a", 3, 1, kStart).batch->number, 0U);
+}
+
+// A search of the whole queue at each step would take many minutes.
+TEST(BatchQueue, AVeryLongQueueOfDistinctShapesStartsInOrder) {
+  constexpr int kCalls = 100'000;
+  Queue queue(4, 1s, 1);
+  for (int caller = 0; caller < kCalls; ++caller) {
+    add_call(queue, caller % 2 == 0 ? std::to_string(caller) : "common", caller, 3, kStart);
+    ASSERT_FALSE(queue.start(kStart));
+    ASSERT_EQ(queue.next_due(), kStart + 1s);
+  }
+  for (int caller = 0; caller < kCalls; ++caller) {
+    ASSERT_EQ(queue.start(kStart + 1s).value().members.at(0).caller, caller);
+  }
+}
+
 /// Random arrivals, withdrawals and completions, checked against what must hold for every batch.
 class Traffic {
  public:
