@@ -36,7 +36,7 @@ const CheckedPath& worst_path(const CheckResult& result, std::size_t output) {
 std::string_view path_verdict(const CheckResult& result, const CheckedPath& path) {
   if (!path.ran) return "not run";
   if (!path.failure.empty()) return "FAILED";
-  if (!result.agrees(path)) return "DIFFERS";
+  if (result.is_wrong(path)) return "DIFFERS";
   return largest_error(path) ? "agrees" : "unchecked";
 }
 
@@ -88,11 +88,20 @@ std::string check_conclusion(const CheckResult& result) {
   std::size_t compared = 0;
   for (const CheckedPath& path : result.paths) {
     compared += largest_error(path) ? 1 : 0;
-    if (!result.agrees(path)) wrong.push_back(path.name);
+    if (result.is_wrong(path)) wrong.push_back(path.name);
   }
   if (!wrong.empty()) return format("These do not agree with {}: {}.", reference, join(wrong));
-  if (compared == 0) return "No path failed, but no answer could be compared.";
-  return format("All {} paths that ran agree with {}.", compared, reference);
+  if (compared == 0) {
+    return "Nothing is shown to agree: every output is random or empty, so no answer could be "
+           "compared.";
+  }
+  std::vector<std::string> unchecked;
+  for (std::size_t index = 0; index < result.outputs.size(); ++index) {
+    if (worst_path(result, index).errors[index]) continue;
+    unchecked.push_back(quote(result.outputs[index].name));
+  }
+  return format("All {} paths that ran agree with {}{}.", compared, reference,
+                unchecked.empty() ? "" : ", leaving out " + join(unchecked));
 }
 
 std::string check_text(const CheckResult& result) {
@@ -125,9 +134,10 @@ Json check_json(const CheckResult& result) {
     for (std::size_t index = 0; index < path.errors.size(); ++index) {
       errors[result.outputs[index].name] = error_json(path.errors[index]);
     }
+    const bool wrong = result.is_wrong(path);
     paths.push_back({{"name", path.name},
                      {"ran", path.ran},
-                     {"agrees", path.ran ? Json(result.agrees(path)) : Json()},
+                     {"agrees", wrong || path.compared_anything() ? Json(!wrong) : Json()},
                      {"detail", path.detail},
                      {"failure", path.failure.empty() ? Json() : Json(path.failure)},
                      {"calls", path.calls},

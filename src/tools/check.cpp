@@ -66,6 +66,16 @@ void keep_largest(std::optional<double>& largest, double error) {
   largest = std::max(largest.value_or(0), error);
 }
 
+bool holds_nothing(const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::tensor: return value.tensor().size() == 0;
+    case Value::Kind::sequence: return std::ranges::all_of(value.items(), holds_nothing);
+    case Value::Kind::map: return value.map_keys().size() == 0;
+    case Value::Kind::none: break;
+  }
+  return true;
+}
+
 class Checker {
  public:
   Checker(const CheckSubject& subject, InputWishes wishes,
@@ -185,7 +195,7 @@ class Checker {
       return format("on {} of {} lanes", call_on_each_lane(model_, lanes, samples_, judge), lanes);
     });
     CheckedPath& path = result_.paths.back();
-    if (path.replays > 0 || !result_.agrees(path)) return;
+    if (path.replays > 0 || result_.is_wrong(path)) return;
     const auto fallbacks = model_.report().fallbacks;
     path = {.name = path.name, .detail = fallbacks.empty() ? "no graph" : fallbacks.front().reason};
   }
@@ -251,8 +261,9 @@ class Checker {
         for (const auto& [output, value] : got) {
           const auto known = std::ranges::find(result_.outputs, output, &CheckedOutput::name);
           if (known == result_.outputs.end() || known->random) continue;
-          keep_largest(path.errors[known - result_.outputs.begin()],
-                       relative_error(value, wanted.value(output)));
+          const double error = relative_error(value, wanted.value(output));
+          if (error == 0 && holds_nothing(value)) continue;
+          keep_largest(path.errors[known - result_.outputs.begin()], error);
         }
       });
     } catch (const Error& failure) {
@@ -283,15 +294,20 @@ class Checker {
 
 }  // namespace
 
-bool CheckResult::agrees(const CheckedPath& path) const {
+bool CheckedPath::compared_anything() const {
+  return std::ranges::any_of(errors, [](const auto& error) { return error.has_value(); });
+}
+
+bool CheckResult::is_wrong(const CheckedPath& path) const {
   for (std::size_t index = 0; index < path.errors.size(); ++index) {
-    if (path.errors[index] > outputs[index].tolerance) return false;
+    if (path.errors[index] > outputs[index].tolerance) return true;
   }
-  return path.failure.empty();
+  return !path.failure.empty();
 }
 
 bool CheckResult::agrees() const {
-  return std::ranges::all_of(paths, [&](const CheckedPath& path) { return agrees(path); });
+  return std::ranges::any_of(paths, &CheckedPath::compared_anything) &&
+         std::ranges::none_of(paths, [&](const CheckedPath& path) { return is_wrong(path); });
 }
 
 CheckResult check_paths(const CheckSubject& subject, InputWishes wishes,

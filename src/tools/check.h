@@ -31,6 +31,8 @@ struct CheckedPath {
   std::uint64_t eager_runs = 0;
   /// For each output, its largest `relative_error`, if it was compared.
   std::vector<std::optional<double>> errors{};
+
+  bool compared_anything() const;
 };
 
 struct CheckResult {
@@ -40,7 +42,9 @@ struct CheckResult {
   std::vector<std::string> notes;
   Report report;
 
-  bool agrees(const CheckedPath& path) const;
+  /// Whether the path failed, or gave a wrong answer.
+  bool is_wrong(const CheckedPath& path) const;
+  /// Whether answers were compared, and no path is wrong.
   bool agrees() const;
 };
 

@@ -53,10 +53,28 @@ def test_inputs_that_could_hide_a_stale_answer_get_a_note(ortlane):
     assert "states no rank" in ortlane.error("check", identity_model(), *CPU)
 
 
-def test_a_random_output_is_not_called_right(ortlane):
-    model = from_text("(float[64] x) => (float[64] y) { y = RandomUniformLike(x) }")
-    assert ortlane.json("check", model, *CPU)["outputs"][0]["error"] is None
-    assert "no answer could be compared" in ortlane("check", model, *CPU).stdout
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(float[64] x) => (float[64] y) { y = RandomUniformLike(x) }",
+        "(float[64] x) => (int64[1, n] y) { none = Less(x, x) y = NonZero(none) }",
+    ],
+    ids=["random", "empty"],
+)
+def test_a_check_that_compares_nothing_does_not_pass(ortlane, graph):
+    model = from_text(graph)
+    found = ortlane.json("check", model, *CPU, status=1)
+    assert found["agrees"] is False
+    assert found["outputs"][0]["error"] is None
+    assert {path["agrees"] for path in found["paths"]} == {None}
+    assert "no answer could be compared" in ortlane("check", model, *CPU, status=1).stdout
+
+
+def test_the_conclusion_names_an_output_that_was_not_compared(ortlane):
+    model = from_text(
+        "(float[64] x) => (float[64] y, float[64] z) { y = RandomUniformLike(x) z = Neg(x) }"
+    )
+    assert 'leaving out "y".' in ortlane("check", model, *CPU).stdout
 
 
 def test_preprocessors_constants_and_state_are_followed(ortlane):

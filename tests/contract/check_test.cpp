@@ -20,7 +20,7 @@ const CheckedPath& path_of(const CheckResult& result, const std::string& name) {
 Names wrong_paths(const CheckResult& result) {
   Names names;
   for (const CheckedPath& path : result.paths) {
-    if (!result.agrees(path)) names.push_back(path.name + path.failure);
+    if (result.is_wrong(path)) names.push_back(path.name + path.failure);
   }
   return names;
 }
@@ -81,7 +81,7 @@ TEST_P(CheckOnSimulated, CatchesAStaleBufferOnALaneThatALoneCallerNeverTakes) {
   const CheckResult result = check("dense", {.lanes = 3}, {.shapes = {{{"x", {2, 8}}}}});
   EXPECT_FALSE(result.agrees());
   EXPECT_EQ(wrong_paths(result).at(0), "replay");
-  EXPECT_TRUE(result.agrees(path_of(result, "slots")));
+  EXPECT_FALSE(result.is_wrong(path_of(result, "slots")));
 }
 
 TEST_P(CheckOnSimulated, CatchesAStaleBufferWithOneInputOfTheUsers) {
