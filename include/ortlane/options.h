@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -119,6 +120,8 @@ struct ORTLANE_API Options {
 
   double verify = 0;  ///< The share of requests that are compared with plain ONNX Runtime.
   std::filesystem::path trace{};  ///< Where to write a Chrome trace of the model's work.
+  /// Makes a model that draws random numbers draw the same ones after every load.
+  std::optional<std::uint64_t> seed{};
 
   /// Sets a field from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE", and
   /// it and a list gain an entry with each call.
@@ -150,13 +153,16 @@ struct RunOptions {
   /// Device tensors are read and written in this stream's order. When every result stays on the
   /// device, `run` may then return before the GPU has finished.
   std::optional<StreamHandle> stream{};
-  /// How long the request may wait before it starts. One that has started is finished.
+  /// How long the request may wait before it starts. It does not limit the run itself.
   std::optional<std::chrono::nanoseconds> timeout{};
   std::optional<WhenFull> when_full{};  ///< Overrides the model's option for this call.
   /// Polled on the calling thread while it waits for its turn. True fails the call as `cancelled`.
   std::function<bool()> interrupted{};
   /// Held until a submitted request and its future have let go of `stream` and `into`.
   std::shared_ptr<void> owner{};
+  /// A stop fails the call as `cancelled`, whether it waits or runs. A node or a CUDA graph that
+  /// has been launched finishes first, so the call may still return its answer.
+  std::stop_token stop{};
 };
 
 struct TuneProgress {

@@ -36,6 +36,7 @@ typedef struct ortlane_error ortlane_error;
 typedef struct ortlane_options ortlane_options;
 typedef struct ortlane_model ortlane_model;
 typedef struct ortlane_value ortlane_value;
+typedef struct ortlane_cancel_token ortlane_cancel_token;
 typedef struct ortlane_future ortlane_future;
 typedef struct ortlane_completions ortlane_completions;
 typedef struct ortlane_slot ortlane_slot;
@@ -416,6 +417,16 @@ enum {
 ortlane_error* ortlane_model_queue_limit(const ortlane_model* model, size_t* max_queue,
                                          ortlane_when_full* when_full);
 
+/* A token cancels the calls whose options name it. They keep what they need of it, so it may be
+ * freed while they run. */
+ortlane_error* ortlane_cancel_token_new(ortlane_cancel_token** out);
+/* Fails those calls as `ORTLANE_CANCELLED`, whether they wait, run, or come later. A node or a CUDA
+ * graph that has been launched finishes first, so a call may still return its answer. The callbacks
+ * of requests that were waiting run on this thread. Not for a signal handler. */
+ortlane_error* ortlane_cancel_token_cancel(const ortlane_cancel_token* token);
+ortlane_error* ortlane_cancel_token_cancelled(const ortlane_cancel_token* token, bool* out);
+void ortlane_cancel_token_free(ortlane_cancel_token* token);
+
 typedef struct ortlane_run_options {
   /* `sizeof(ortlane_run_options)`. The fields that a smaller struct lacks count as zeros, and
    * those that only a larger one has must be zeros. */
@@ -431,7 +442,7 @@ typedef struct ortlane_run_options {
   /* With `has_stream`, device tensors are read and written in this `cudaStream_t`'s order. When
    * every result stays on the device, a run may then return before the GPU has finished. */
   void* stream;
-  /* With `has_timeout`, how long the request may wait to start. Once started, it is finished. */
+  /* With `has_timeout`, how long the request may wait to start. It does not limit the run. */
   int64_t timeout_ns;
   /* Optional. Polled on the calling thread while it waits. True fails it as `ORTLANE_CANCELLED`. */
   bool (*interrupted)(void* context);
@@ -439,6 +450,7 @@ typedef struct ortlane_run_options {
   /* Optional. Called once the request and its future have let go of `stream` and `into`. */
   ortlane_release_callback release;
   void* owner;
+  const ortlane_cancel_token* cancel; /* Optional. */
 } ortlane_run_options;
 
 /* Inputs have been read when this returns, unless a stream orders the reading. Here and in every

@@ -77,9 +77,10 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
     const Route& route = replica.assembly->route();
     if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->porter(), reading);
     if (Verifier* verifier = replica.assembly->verifier()) job->offer_to(*verifier);
-    Future future(job->completion());
+    const auto completion = job->completion();
     route.submit(std::move(job), aftermath);
-    return future;
+    completion->withdraw_on(options.stop);
+    return Future(completion);
   });
 }
 

@@ -113,9 +113,10 @@ class OpenSequence {
       job->enter(engine_->gate_, engine_->when_full_);
       job->carry(engine_->replicas_.burden(home_));
       job->keep_inputs(home_.assembly->porter(), Submission::Reading::before_return);
-      Future future(job->completion());
+      const auto completion = job->completion();
       SubmittedStep::queue(std::move(job), sequencer(), aftermath);
-      return future;
+      completion->withdraw_on(options.stop);
+      return Future(completion);
     });
   }
 

@@ -175,7 +175,12 @@ Request check_request(const Signature& signature, Location device, const Inputs&
   }
   request.patience.since = Clock::now();
   if (options.interrupted) request.patience.interrupted = &options.interrupted;
+  request.patience.stop = options.stop;
   return request;
+}
+
+void check_not_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(ErrorCode::cancelled, "The request was cancelled.");
 }
 
 void check_destination(const Port& port, const Tensor& into, DType dtype, const Shape& shape) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "ortlane/options.h"
@@ -39,13 +40,21 @@ struct Fetch {
   bool on_device = false;  ///< Where the result goes: to `into`, or to a new tensor.
 };
 
-/// How long a request is willing to wait for its turn.
+/// How long a request is willing to wait for its turn, and what cancels it.
 struct Patience {
   std::optional<Clock::time_point> deadline{};
   const std::function<bool()>* interrupted = nullptr;
   /// When the caller made it. Empty for the library's own, such as a batch, whose members waited.
   std::optional<Clock::time_point> since{};
+  std::stop_token stop{};  ///< Ends a wait, and also a run.
+
+  /// For the further work of a request that has started, which only `stop` can end.
+  Patience once_started() const { return {.stop = stop}; }
 };
+
+/// Throws `cancelled` if a stop has been requested. The error has no status of ONNX Runtime's, so
+/// code that tries again after ONNX Runtime's failures passes it on.
+void check_not_stopped(const std::stop_token& stop);
 
 /// Whether a request may have a plan.
 enum class Planning {

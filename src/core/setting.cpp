@@ -114,6 +114,8 @@ int Setting::small_count() const { return whole<int>(*this); }
 
 std::int64_t Setting::count() const { return whole<std::int64_t>(*this); }
 
+std::uint64_t Setting::large_count() const { return whole<std::uint64_t>(*this); }
+
 std::vector<std::int64_t> Setting::sizes() const {
   auto values = parse_all<std::int64_t>(split(text, ','));
   if (!values || std::ranges::min(*values) < 1) refuse("sizes of 1 or more, such as 1,4,16");

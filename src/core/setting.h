@@ -26,6 +26,7 @@ struct Setting {
   /// Whole numbers, 0 or more.
   int small_count() const;
   std::int64_t count() const;
+  std::uint64_t large_count() const;
   /// "1,4,16".
   std::vector<std::int64_t> sizes() const;
   /// "1,32,128", or "1,128", which is fastest at 128.

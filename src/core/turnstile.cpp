@@ -5,6 +5,7 @@
 namespace ortlane {
 
 void Turnstile::enter(std::size_t places, const Patience& patience) {
+  check_not_stopped(patience.stop);
   std::unique_lock lock(mutex_);
   if (waiters_.empty() && free_ >= places) {
     free_ -= places;

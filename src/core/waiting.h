@@ -15,13 +15,14 @@ enum class Waited { ready, timed_out, interrupted };
 /// Throws the error for a wait that did not end in `ready`.
 void check_waited(Waited outcome);
 
-/// Waits on `changed` until `ready()`, or until the request's patience runs out.
+/// Waits on `changed` until `ready()`, or until the request's patience runs out. A request that
+/// has been stopped is interrupted, even if it need not wait.
 template <class Ready>
 Waited wait_patiently(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,
                       const Patience& patience, const Ready& ready) {
   constexpr std::chrono::milliseconds kPollInterval(20);
-  while (!ready()) {
-    if (!patience.deadline && patience.interrupted == nullptr) {
+  while (!ready() && !patience.stop.stop_requested()) {
+    if (!patience.deadline && patience.interrupted == nullptr && !patience.stop.stop_possible()) {
       changed.wait(lock, ready);
       break;
     }
@@ -37,7 +38,7 @@ Waited wait_patiently(std::unique_lock<std::mutex>& lock, std::condition_variabl
       if (stop) return Waited::interrupted;
     }
   }
-  return Waited::ready;
+  return patience.stop.stop_requested() ? Waited::interrupted : Waited::ready;
 }
 
 }  // namespace ortlane

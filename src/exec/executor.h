@@ -34,7 +34,7 @@ auto run_within_budget(Runner& runner, Turnstile& turnstile, std::size_t capacit
   } catch (const AllocationError& failure) {
     give_up_if_hopeless(failure);
   }
-  const Turnstile::Turn alone(turnstile, turnstile.capacity(), {});
+  const Turnstile::Turn alone(turnstile, turnstile.capacity(), patience.once_started());
   try {
     runner.trim({});
     return attempt();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <stop_token>
 
 #include "core/errors.h"
 #include "core/storage.h"
@@ -74,7 +75,11 @@ class RealSession final : public Session {
 
   std::vector<Value> run(const Request& request) override {
     Arguments results(request.fetches.size());
-    call(request, nullptr, results);
+    if (request.patience.stop.stop_possible()) {
+      call_until_stopped(request, results);
+    } else {
+      call(request, nullptr, results);
+    }
     std::vector<Value> values(request.fetches.size());
     for (std::size_t index = 0; index < values.size(); ++index) {
       const Fetch& fetch = request.fetches[index];
@@ -103,6 +108,20 @@ class RealSession final : public Session {
  private:
   Location location_of(const Fetch& fetch) const {
     return fetch.on_device ? device_->location() : Location::cpu();
+  }
+
+  /// ONNX Runtime reads the terminate flag before each node, also in the body of a loop.
+  void call_until_stopped(const Request& request, Arguments& results) {
+    const auto options = make<OrtRunOptions>(api().CreateRunOptions);
+    const std::stop_callback terminate(request.patience.stop, [&] {
+      api().ReleaseStatus(api().RunOptionsSetTerminate(options.get()));
+    });
+    try {
+      call(request, options.get(), results);
+    } catch (const Error&) {
+      check_not_stopped(request.patience.stop);
+      throw;
+    }
   }
 
   void call(const Request& request, const OrtRunOptions* options, Arguments& results) {

@@ -40,6 +40,7 @@ struct BatchLine::Call {
   Call(const Packing& packing, const Parcel& parcel, std::unique_ptr<Job> submitted)
       : since(parcel.request.patience.since),
         deadline(parcel.request.patience.deadline),
+        stop(parcel.request.patience.stop),
         completion(submitted ? submitted->completion().get() : nullptr),
         receiver(packing, parcel),
         job(std::move(submitted)) {
@@ -95,6 +96,7 @@ struct BatchLine::Call {
 
   const std::optional<Clock::time_point> since;
   const std::optional<Clock::time_point> deadline;
+  const std::stop_token stop;
   const Completion* const completion;  ///< Null for a caller that waits.
   // These two are under the line's lock.
   Standing standing = Standing::waiting;  ///< Once one member has started, or left, so do all.
@@ -144,6 +146,7 @@ std::shared_ptr<BatchLine::Slot> BatchLine::enter_queue(const std::shared_ptr<Ca
   const Lock held = lock();
   if (call->standing == Standing::gone) return nullptr;
   if (stopped() && call->standing != Standing::started) throw_closed();
+  check_not_stopped(call->stop);
   if (!has_worker_) call_worker(1);
   has_worker_ = true;
   const std::int64_t capacity = capacity_for(parcel, member.rows);
@@ -319,6 +322,7 @@ void BatchLine::run_batch(Queue::Forming batch) {
   Aftermath aftermath;
   Members members;
   std::vector<RowRange> ranges;
+  std::vector<std::stop_token> stops;
   for (auto& member : std::exchange(batch.members, {})) {
     if (const auto failure = member.caller->why_unwritten()) {
       member.caller->accept({}, {.failure = failure}, aftermath);
@@ -326,9 +330,10 @@ void BatchLine::run_batch(Queue::Forming batch) {
     }
     if (member.first == 0) runner_.note_wait(member.caller->since);
     ranges.push_back({member.at, member.rows});
+    stops.push_back(member.caller->stop);
     members.push_back(std::move(member));
   }
-  auto shares = runner_.run(slot.batch, ranges);
+  auto shares = runner_.run(slot.batch, ranges, stops);
   batch.slot.reset();
   release_lane();
   for (std::size_t index = 0; index < members.size(); ++index) {

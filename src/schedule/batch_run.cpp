@@ -1,37 +1,65 @@
 #include "schedule/batch_run.h"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
+#include <list>
 
 #include "schedule/job.h"
 
 namespace ortlane {
 namespace {
 
+/// A token that is stopped once all of some others are.
+class UnanimousStop {
+ public:
+  explicit UnanimousStop(std::span<const std::stop_token> stops) : remaining_(stops.size()) {
+    if (!std::ranges::all_of(stops, &std::stop_token::stop_possible)) return;
+    source_ = std::stop_source();
+    for (const std::stop_token& stop : stops) {
+      callbacks_.emplace_back(stop, [this] {
+        if (--remaining_ == 0) source_.request_stop();
+      });
+    }
+  }
+
+  std::stop_token token() const { return source_.get_token(); }
+
+ private:
+  std::stop_source source_{std::nostopstate};
+  std::atomic<std::size_t> remaining_;
+  std::list<std::stop_callback<std::function<void()>>> callbacks_;
+};
+
 bool is_everyones_fault(const std::exception& failure) {
   const auto* error = dynamic_cast<const Error*>(&failure);
   return error != nullptr &&
-         (error->code() == ErrorCode::device_lost || error->code() == ErrorCode::closed);
+         (error->code() == ErrorCode::device_lost || error->code() == ErrorCode::closed ||
+          error->code() == ErrorCode::cancelled);
 }
 
 }  // namespace
 
-std::vector<Share> BatchRunner::run(const Batch& batch, std::span<const RowRange> members) {
+std::vector<Share> BatchRunner::run(const Batch& batch, std::span<const RowRange> members,
+                                    std::span<const std::stop_token> stops) {
   std::vector<Share> shares(members.size());
-  if (!members.empty()) run_into(batch, members, shares);
+  if (!members.empty()) run_into(batch, members, stops, shares);
   return shares;
 }
 
 void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members,
-                           std::span<Share> shares) {
+                           std::span<const std::stop_token> stops, std::span<Share> shares) {
   std::int64_t rows = 0;
   for (const RowRange& member : members) rows += member.rows;
   const std::int64_t bucket = packing_.buckets.size_for(rows);
   try {
     const auto witness = packing_.witnessed ? std::make_shared<Witness>() : nullptr;
     if (witness) witness->shared_a_batch = members.size() > 1;
+    const UnanimousStop stop(stops);
     const auto made = std::make_shared<const std::vector<Value>>(
         batch.as_request(members, bucket, [&](Request request) {
           request.witness = witness.get();
+          request.patience.stop = stop.token();
           return run_counted(request, rows, bucket);
         }));
     std::int64_t at = 0;
@@ -47,8 +75,8 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
     }
   }
   const std::size_t half = members.size() / 2;
-  run_into(batch, members.first(half), shares.first(half));
-  run_into(batch, members.subspan(half), shares.subspan(half));
+  run_into(batch, members.first(half), stops.first(half), shares.first(half));
+  run_into(batch, members.subspan(half), stops.subspan(half), shares.subspan(half));
 }
 
 std::vector<Value> BatchRunner::run_whole(const Request& request, std::int64_t rows) {

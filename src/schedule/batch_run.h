@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "exec/witness.h"
@@ -29,8 +30,10 @@ class BatchRunner {
       : runner_(runner), packing_(packing), observer_(options) {}
 
   /// A share for each member. A batch that fails runs again in halves, until the members that are
-  /// at fault have failed alone.
-  std::vector<Share> run(const Batch& batch, std::span<const RowRange> members);
+  /// at fault have failed alone. `stops` has each member's token, and a run stops once all of its
+  /// members have been stopped.
+  std::vector<Share> run(const Batch& batch, std::span<const RowRange> members,
+                         std::span<const std::stop_token> stops);
   /// For a request that fills a bucket as it is.
   std::vector<Value> run_whole(const Request& request, std::int64_t rows);
 
@@ -43,7 +46,8 @@ class BatchRunner {
   std::vector<BucketReport> describe() const;
 
  private:
-  void run_into(const Batch& batch, std::span<const RowRange> members, std::span<Share> shares);
+  void run_into(const Batch& batch, std::span<const RowRange> members,
+                std::span<const std::stop_token> stops, std::span<Share> shares);
   std::vector<Value> run_counted(const Request& request, std::int64_t rows, std::int64_t bucket);
 
   Runner& runner_;

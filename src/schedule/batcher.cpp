@@ -45,9 +45,11 @@ std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
     Batch batch(packing_, parcel, buckets.size_for(own.rows), Batch::Memory::pinned);
     batch.write(parcel, own, 0);
     batch.seal(own.rows);
-    receiver.receive(own, runner_.run(batch, std::array{RowRange{0, own.rows}}).front());
+    const auto shares =
+        runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.patience.stop, 1});
+    receiver.receive(own, shares.front());
     first += own.rows;
-  } while (first < rows);
+  } while (first < rows && !receiver.failed());
   return receiver.take();
 }
 

@@ -11,6 +11,13 @@ void Completion::waits_in(std::weak_ptr<Line> line) {
   line_ = std::move(line);
 }
 
+void Completion::withdraw_on(const std::stop_token& stop) {
+  if (!stop.stop_possible()) return;
+  on_stop_.emplace(stop, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) ignore_errors([&] { Future(self).cancel(); });
+  });
+}
+
 void Completion::settle(Outcome outcome) {
   {
     const std::lock_guard lock(mutex_);

@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <stop_token>
 #include <variant>
 #include <vector>
 
@@ -36,6 +38,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   /// Says where `Future::cancel` finds the request from now on.
   void waits_in(std::weak_ptr<Line> line);
+  /// Has a stop do what `Future::cancel` does. Call it once, when the request is in its first line.
+  /// A line that it enters later must look at the token under its own lock.
+  void withdraw_on(const std::stop_token& stop);
   /// Makes the future done. Call it once, and then `announce`.
   void settle(Outcome outcome);
   /// Runs the callbacks, which may close or destroy the model.
@@ -54,6 +59,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   bool done_ = false;
   Outcome outcome_;
   std::vector<std::function<void(const Future&)>> callbacks_;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 
 }  // namespace ortlane

@@ -24,6 +24,7 @@ void Dispatcher::submit(std::unique_ptr<Job> job, Aftermath& aftermath) {
     std::list<Entry> arriving(1);
     const Lock held = lock();
     if (stopped()) throw_closed();
+    check_not_stopped(job->request().patience.stop);
     call_worker(waiting_.size() + 1);
     places_.emplace(job->completion().get(), arriving.begin());
     arriving.front() = {std::move(job), deadline};

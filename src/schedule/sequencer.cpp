@@ -193,8 +193,11 @@ std::unique_ptr<Step> Sequencer::prepare_unchecked(const Request& call, Memory& 
 }
 
 Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs) const {
-  Request own{
-      .feeds = call.feeds, .fetches = call.fetches, .settled = true, .witness = call.witness};
+  Request own{.feeds = call.feeds,
+              .fetches = call.fetches,
+              .patience = call.patience.once_started(),
+              .settled = true,
+              .witness = call.witness};
   for (Fetch& fetch : own.fetches) fetch.into = nullptr;
   inputs.reserve(own.feeds.size());
   Porter::Trip trip(porter_, own);

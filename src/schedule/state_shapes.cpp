@@ -98,8 +98,11 @@ Shape StateShapes::first_guess(const StateLink& link, const Request& request) co
 
 std::vector<Shape> StateShapes::shapes_after(const Request& request,
                                              const std::vector<Shape>& shapes) const {
-  Request trial{
-      .feeds = request.feeds, .fetches = {}, .planning = Planning::trial, .settled = true};
+  Request trial{.feeds = request.feeds,
+                .fetches = {},
+                .patience = request.patience.once_started(),
+                .planning = Planning::trial,
+                .settled = true};
   Inputs zeros;
   zeros.reserve(shapes.size());
   for (std::size_t index = 0; index < shapes.size(); ++index) {

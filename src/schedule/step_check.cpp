@@ -48,7 +48,7 @@ void StepCheck::set_memories(const std::vector<Memory>& to) const {
   for (std::size_t index = 0; index < to.size(); ++index) *memories_[index] = to[index];
 }
 
-std::vector<Value> StepCheck::settle(std::vector<Value> values) {
+std::vector<Value> StepCheck::settle(std::vector<Value> values) try {
   std::vector<Memory> plain;  // After the first repetition, which is the reference's.
   const auto right =
       verifier_.correct(*specimen_, with_state(values, memories_), [&](const Verifier::Run& run) {
@@ -60,10 +60,12 @@ std::vector<Value> StepCheck::settle(std::vector<Value> values) {
         return answers;
       });
   if (!right) return values;
-  set_memories(before_);  // A step that fails leaves the state as it was.
   values = verifier_.deliver(*specimen_, *right);
   set_memories(plain);
   return values;
+} catch (const std::exception&) {
+  set_memories(before_);  // A step that fails leaves the state as it was.
+  throw;
 }
 
 std::unique_ptr<Step> checked_step(std::unique_ptr<Step> step, std::unique_ptr<StepCheck> check) {

@@ -31,8 +31,8 @@ struct Kernels {
 
   /// The CPU session's memory is no part of the simulation, whichever thread's turn it is.
   std::vector<Value> run(const std::vector<std::optional<Input>>& inputs,
-                         std::vector<Fetch> fetches) const {
-    Request request{.feeds = {}, .fetches = std::move(fetches)};
+                         std::vector<Fetch> fetches, const Patience& patience = {}) const {
+    Request request{.feeds = {}, .fetches = std::move(fetches), .patience = patience};
     for (const auto& input : inputs) request.feeds.push_back(input ? &*input : nullptr);
     for (Fetch& fetch : request.fetches) fetch = {.port = fetch.port};
     const MemoryScope scope(own_memory);
@@ -86,7 +86,7 @@ class SimSession final : public Session {
       own.copy(Copy::download, copy.data(), feed->tensor().data(), copy.size_bytes());
       inputs.back() = Input(feed->name(), copy);
     }
-    auto values = kernels_->run(inputs, request.fetches);
+    auto values = kernels_->run(inputs, request.fetches, request.patience);
     if (quirk_ == Quirk::freezes_inputs && stream_) last_values_ = values;
 
     // As much device memory as the real provider would need, counting Expand's result.

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from . import _core
-from ._core import DeviceTensor
+from ._core import CancelToken, DeviceTensor
 from ._error import Error, ErrorCode
 from ._model import Model
 from ._pipeline import Pipeline
@@ -28,6 +28,7 @@ __version__: str = _core.version
 __all__ = [
     "BatchingReport",
     "BitPlanes",
+    "CancelToken",
     "DeviceTensor",
     "EngineReport",
     "Error",

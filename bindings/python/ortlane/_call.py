@@ -29,8 +29,10 @@ class Call:
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
         overflow: bool = False,
     ) -> None:
+        self.cancel = cancel
         self._model = model
         self._stream = None if stream is None else stream_handle(stream)
         self._converter = Converter(self._stream)
@@ -43,6 +45,7 @@ class Call:
             None if isinstance(stream, int) else stream,
             timeout,
             when_full,
+            cancel,
             overflow,
         )
 

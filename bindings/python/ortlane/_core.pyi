@@ -32,6 +32,19 @@ class DeviceTensor:
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+@final
+class CancelToken:
+    """Cancels the calls that get it as `cancel`, whether they wait or run."""
+
+    def __init__(self, parent: CancelToken | None = None) -> None:
+        """Cancelling `parent` cancels this token too."""
+
+    def cancel(self) -> None:
+        """Fails those calls as "cancelled", and later ones too. Any thread may call it."""
+
+    @property
+    def cancelled(self) -> bool: ...
+
 class Call:
     def __init__(
         self,
@@ -42,6 +55,7 @@ class Call:
         stream_object: object = None,
         timeout: float | None = None,
         when_full: str | None = None,
+        cancel: CancelToken | None = None,
         overflow: bool = False,
     ) -> None: ...
 

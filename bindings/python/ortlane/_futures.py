@@ -53,7 +53,9 @@ class RequestFuture(Future[Results]):
             try:
                 results = call.with_buffers(request.results())
             except Exception as failure:
-                if isinstance(failure, Error) and failure.code == "cancelled":
+                # A token's cancellation is an error, so that it cancels no task that awaits it.
+                by_token = call.cancel is not None and call.cancel.cancelled
+                if isinstance(failure, Error) and failure.code == "cancelled" and not by_token:
                     super().cancel()
                 else:
                     # The traceback's frames would keep the request and its model alive.

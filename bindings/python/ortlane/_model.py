@@ -213,13 +213,14 @@ class Model(Runnable):
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
     ) -> Results:
         """One step of each sequence, which gets one row of the inputs and of the results, in order.
 
         If it fails, no sequence has stepped. The other arguments are those of `run`.
         """
         natives = [each._native for each in each_a(_sequence.Sequence, "sequences", sequences)]
-        call = Call(self._native, outputs, into, keep_on_device, stream, timeout, when_full)
+        call = Call(self._native, outputs, into, keep_on_device, stream, timeout, when_full, cancel)
         ready = call.inputs(self._feeds, inputs)
         try:
             return call.with_buffers(self._native.run_sequences(natives, ready, call.options))

@@ -33,6 +33,7 @@ class Runnable:
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
     ) -> Results:
         """Runs the model once, and returns results that belong to the caller, by name.
 
@@ -45,15 +46,16 @@ class Runnable:
                 result stays on the device, the call may return before the GPU has finished.
             timeout: Seconds that the request may wait before it starts.
             when_full: Overrides the model's option for this call.
+            cancel: A token whose `cancel` fails the call as "cancelled", whether it waits or runs.
         """
         if into is None and stream is None and all_dense_arrays(inputs):
-            if outputs is None and timeout is None and when_full is None and not keep_on_device:
+            if outputs is timeout is when_full is cancel is None and not keep_on_device:
                 return self._native.run(inputs, _PLAIN_CALL)
             options = _core.Call(
-                outputs, None, bool(keep_on_device), None, None, timeout, when_full
+                outputs, None, bool(keep_on_device), None, None, timeout, when_full, cancel
             )
             return self._native.run(inputs, options)
-        call = Call(self._model, outputs, into, keep_on_device, stream, timeout, when_full)
+        call = Call(self._model, outputs, into, keep_on_device, stream, timeout, when_full, cancel)
         ready = call.inputs(self._feeds, inputs)
         try:
             return call.with_buffers(self._native.run(ready, call.options))
@@ -70,12 +72,14 @@ class Runnable:
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
     ) -> Future[Results]:
         """Copies the inputs, waits for room in the queue, and returns a future of `run`'s result.
 
-        Wrong inputs and a full queue raise here. A request can be cancelled until it starts.
+        Wrong inputs and a full queue raise here. The future's `cancel` withdraws a request that
+        has not started, and a token also stops one that has.
         """
-        call = Call(self._model, outputs, into, keep_on_device, stream, timeout, when_full)
+        call = Call(self._model, outputs, into, keep_on_device, stream, timeout, when_full, cancel)
         return self._submit(call, inputs)
 
     def run_async(
@@ -88,16 +92,18 @@ class Runnable:
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
     ) -> Coroutine[Any, Any, Results]:
         """Copies the inputs now, and returns a coroutine that awaits room and `run`'s result.
 
-        It does not wait at a full queue. Cancelling its task cancels the request.
+        It does not wait at a full queue. Cancelling its task cancels the request, even if it runs.
         """
         overflow = (when_full or self._when_full) == "wait"
+        token = _core.CancelToken(cancel)
         call = Call(
-            self._model, outputs, into, keep_on_device, stream, timeout, when_full, overflow
+            self._model, outputs, into, keep_on_device, stream, timeout, when_full, token, overflow
         )
-        return Awaiting(self._submit(call, inputs))
+        return Awaiting(self._submit(call, inputs), token)
 
     def _submit(self, call: Call, inputs: Mapping[str, object]) -> Future[Results]:
         ready = inputs if all_dense_arrays(inputs) else call.inputs(self._feeds, inputs)

@@ -42,10 +42,11 @@ class Slot:
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
     ) -> Results:
         """As `Model.run`, on the first `rows` of each input whose first dimension is open."""
         model, slot = self._open_parts()
-        call = Call(model, outputs, into, keep_on_device, stream, timeout, when_full)
+        call = Call(model, outputs, into, keep_on_device, stream, timeout, when_full, cancel)
         try:
             return call.with_buffers(slot.run(call.options, rows))
         finally:
@@ -61,10 +62,11 @@ class Slot:
         stream: Stream | None = None,
         timeout: float | None = None,
         when_full: WhenFull | None = None,
+        cancel: _core.CancelToken | None = None,
     ) -> Future[Results]:
         """As `Model.submit`, but the buffers must stay unchanged until the future is done."""
         model, slot = self._open_parts()
-        call = Call(model, outputs, into, keep_on_device, stream, timeout, when_full)
+        call = Call(model, outputs, into, keep_on_device, stream, timeout, when_full, cancel)
         return future_of(slot.submit(call.options, rows), call)
 
     def close(self) -> None:

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cancel_token.h"
 #include "text.h"
 #include "values.h"
 
@@ -41,13 +42,14 @@ WhenFull read_when_full(std::string_view word) {
 void construct(Call* self, nb::handle outputs, std::optional<nb::dict> into, bool keep_on_device,
                std::optional<std::uintptr_t> stream, nb::object stream_object,
                std::optional<double> timeout, std::optional<std::string_view> when_full,
-               bool overflow) {
+               const CancelToken* cancel, bool overflow) {
   Call call;
   RunOptions& options = call.options;
   if (!outputs.is_none()) options.outputs = read_names(outputs);
   options.keep_on_device = keep_on_device;
   if (timeout) options.timeout = read_seconds(*timeout);
   if (when_full) options.when_full = read_when_full(*when_full);
+  if (cancel != nullptr) options.stop = cancel->token();
   if (overflow) options.when_full = WhenFull::overflow;
   if (stream) options.stream = call.stream.handle = to_stream(*stream);
   if (!stream_object.is_none()) call.stream.owner = share(stream_object);
@@ -79,10 +81,12 @@ nb::dict Call::results(const Outputs& outputs) const {
 }
 
 void bind_call(nb::module_& module) {
+  bind_cancel_token(module);
   nb::class_<Call>(module, "Call")
       .def("__init__", construct, "outputs"_a = nb::none(), "into"_a = nb::none(),
            "keep_on_device"_a = false, "stream"_a = nb::none(), "stream_object"_a = nb::none(),
-           "timeout"_a = nb::none(), "when_full"_a = nb::none(), "overflow"_a = false);
+           "timeout"_a = nb::none(), "when_full"_a = nb::none(), "cancel"_a = nb::none(),
+           "overflow"_a = false);
 }
 
 }  // namespace ortlane::python

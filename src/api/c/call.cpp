@@ -114,6 +114,7 @@ RunOptions to_run_options(const ortlane_run_options* options) {
       return ask(context);
     };
   }
+  if (given.cancel != nullptr) converted.stop = given.cancel->source.get_token();
   return converted;
 }
 

@@ -2,11 +2,17 @@
 
 // The arguments and the results that all kinds of run have in common.
 
+#include <stop_token>
+
 #include "api/c/boundary.h"
 #include "api/c/outputs.h"
 #include "ortlane/future.h"
 #include "ortlane/model.h"
 #include "ortlane/options.h"
+
+struct ortlane_cancel_token {
+  std::stop_source source;
+};
 
 struct ortlane_future {
   ortlane::Future future;
