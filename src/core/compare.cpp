@@ -12,23 +12,39 @@ namespace {
 
 constexpr double kDifferent = std::numeric_limits<double>::infinity();
 
+// Rounding spreads over a tensor unevenly, so one element may be this many times as far off as the
+// whole.
+constexpr double kElementAllowance = 10;
+// What masks fill with, from -10,000 down, says nothing of the size of the other elements.
+constexpr double kMaskMagnitude = 1e4;
+
 template <class T>
 double float_error(std::span<const T> got, std::span<const T> wanted) {
   double distance = 0;
   double length = 0;
+  double count = 0;
   for (std::size_t index = 0; index < got.size(); ++index) {
     const double a = widen(got[index]);
     const double b = widen(wanted[index]);
-    if (std::isfinite(a) && std::isfinite(b)) {
+    if (!std::isfinite(a) || !std::isfinite(b)) {
+      if (a != b && !(std::isnan(a) && std::isnan(b))) return kDifferent;
+    } else if (a != b || b > -kMaskMagnitude) {
       distance += (a - b) * (a - b);
       length += b * b;
-    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
-      return kDifferent;
+      ++count;
     }
   }
   if (distance == 0) return 0;
-  const double error = std::sqrt(distance / length);
-  return std::isnan(error) ? kDifferent : error;
+  double error = std::sqrt(distance / length);
+  if (!std::isfinite(error)) return kDifferent;
+  const double typical = std::sqrt(length / count);
+  for (std::size_t index = 0; index < got.size(); ++index) {
+    const double b = widen(wanted[index]);
+    if (!std::isfinite(b)) continue;
+    const double off = std::abs(widen(got[index]) - b) / (std::abs(b) + typical);
+    error = std::max(error, off / kElementAllowance);
+  }
+  return error;
 }
 
 /// The largest `measure` over the tensors of two values.

@@ -6,9 +6,11 @@
 
 namespace ortlane {
 
-/// How far `got` is from `wanted`, both on the host. For floats it is |got - wanted| / |wanted| in
-/// the Euclidean norm. It is infinite if a kind, type, shape, NaN, infinity or any value of
-/// another type differs.
+/// How far `got` is from `wanted`, both on the host. For floats it is the larger of two figures:
+/// |got - wanted| / |wanted| in the Euclidean norm, and a tenth of the worst element's difference,
+/// relative to that element's magnitude plus the tensor's root mean square. The second keeps a
+/// large tensor from hiding one wrong element. It is infinite if a kind, type, shape, NaN, infinity
+/// or any value of another type differs.
 double relative_error(const TensorView& got, const TensorView& wanted);
 double relative_error(const Value& got, const Value& wanted);
 

@@ -61,6 +61,9 @@ AssertionResult same(const Tensor& got, const Tensor& wanted) { return same_valu
 
 AssertionResult same(const Outputs& got, const Outputs& wanted) {
   if (got.size() == 0) return AssertionFailure() << "there are no outputs";
+  if (got.size() != wanted.size()) {
+    return AssertionFailure() << "there are " << got.size() << " outputs of " << wanted.size();
+  }
   for (const auto& [name, value] : got) {
     auto result = same_value(value, wanted.value(name));
     if (!result) return result << " in " << name;

@@ -40,7 +40,7 @@ Tensor scalar(T value) {
   return Tensor::copy_of(TensorView(&value, {}));
 }
 
-/// Whether every output of `got` agrees with that of the same name in `wanted`.
+/// Whether both have the same outputs by name, and they agree.
 AssertionResult same(const Outputs& got, const Outputs& wanted);
 AssertionResult same(const Tensor& got, const Tensor& wanted);
 

@@ -48,6 +48,28 @@ TEST(Comparison, AllowsRoundingAndNothingElse) {
   EXPECT_FALSE(agree(tensor_of<int>({1'000'001}), tensor_of<int>({1'000'000})));
 }
 
+TEST(Comparison, ALargeTensorDoesNotHideOneWrongElement) {
+  std::vector<float> values(1'000'000, 1);
+  const Tensor wanted = tensor_of(values);
+  values[777] = 1.01F;
+  EXPECT_TRUE(agree(tensor_of(values), wanted));
+  values[777] = 2;
+  EXPECT_DOUBLE_EQ(relative_error(tensor_of(values), wanted), 0.05);
+}
+
+TEST(Comparison, MaskedElementsDoNotHideWrongOnes) {
+  const Tensor wanted = tensor_of<float>({1, -1e9F, 2});
+  EXPECT_TRUE(agree(tensor_of<float>({1.0001F, -1e9F, 2}), wanted));
+  EXPECT_FALSE(agree(tensor_of<float>({2, -1e9F, 1}), wanted));
+}
+
+TEST(Comparison, TheTestsNoticeAMissingOutput) {
+  const Output first{"a", floats({2})};
+  const Outputs both(std::vector{first, Output{"b", floats({2})}});
+  EXPECT_TRUE(same(both, both));
+  EXPECT_FALSE(same(Outputs(std::vector{first}), both));
+}
+
 TEST(Text, NamesCannotDriveATerminalOrBreakJson) {
   EXPECT_EQ(printable("größer 大\x1b[2J\xff\xc2\x9b"), "größer 大\\x1b[2J\\xff\\xc2\\x9b");
   Report report;
