@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 
+#include "core/storage.h"
 #include "core/text.h"
+#include "device/memory_scope.h"
 
 namespace ortlane::nodes {
 namespace {
@@ -12,7 +14,7 @@ namespace {
 // clang-format off
 ORTLANE_PORTABLE(kChainText,
   constexpr int kActionBits = 4;
-  constexpr int kOuterAxes = 3;
+  constexpr int kOuterAxes = 7;  // With the last one, as many as ONNX Runtime's CUDA kernels take.
   constexpr Index kQuad = 4;
 
   template <class T>
@@ -48,8 +50,9 @@ ORTLANE_PORTABLE(kChainText,
     return x;
   }
 
-  /// A column is one element of the last axis, or with `wide` a quad. A row is a place in the
-  /// outer axes, the innermost first.
+  /// A column is four elements of the last axis: neighbours if `wide`, and else `columns` apart, so
+  /// that neighbouring threads still read neighbouring values. A row is a place in the outer axes,
+  /// the innermost first.
   ///
   /// The GPU's form has the actions in `kActions`, so that only they are compiled. The host's has 0
   /// there, and reads `actions`.
@@ -67,7 +70,11 @@ ORTLANE_PORTABLE(kChainText,
     T* output;
     Index sizes[kOuterAxes];
     Index row_size;
+    Index columns;
     std::uint32_t actions;
+    int outer_axes;  ///< How many of `sizes` and of each operand's `strides` count.
+    int first_link;  ///< Those before this one, and after the last, are left out.
+    int last_link;
     bool wide;
 
     Action action_at(int link) const {
@@ -75,25 +82,34 @@ ORTLANE_PORTABLE(kChainText,
       return static_cast<Action>(all >> (kActionBits * (link - 1)) & ((1U << kActionBits) - 1));
     }
 
-    Quad<T> read(const Operand& operand, const Index* place, Index first, auto memory) const {
-      const T* row = operand.data;
-      for (int axis = 0; axis < kOuterAxes; ++axis) row += place[axis] * operand.strides[axis];
-      if (wide && !operand.repeats) return memory.load(reinterpret_cast<const Quad<T>*>(row + first));
-      const T value = memory.load(operand.repeats ? row : row + first);
-      return {{value, value, value, value}};
+    Quad<T> read(const Operand& operand, Index offset, Index column, auto memory) const {
+      const T* row = operand.data + offset;
+      if (operand.repeats) {
+        const T value = memory.load(row);
+        return {{value, value, value, value}};
+      }
+      if (wide) return memory.load(reinterpret_cast<const Quad<T>*>(row) + column);
+      Quad<T> quad{};
+      for (Index lane = 0; lane < kQuad; ++lane) {
+        const Index at = column + lane * columns;
+        if (at < row_size) quad.values[lane] = memory.load(row + at);
+      }
+      return quad;
     }
 
     /// Every load is under way before the first result is needed.
     template <int kLink>
-    Quad<T> through(const Index* place, Index first, auto memory) const {
+    Quad<T> through(const Index* offsets, Index column, auto memory) const {
       if constexpr (kLink == 0) {
-        return read(operands[0], place, first, memory);
+        return read(operands[0], offsets[0], column, memory);
       } else {
         const Action action = action_at(kLink);
         const Operand& operand = operands[kLink];
-        const Quad<T> y = has_operand(action) ? read(operand, place, first, memory) : Quad<T>{};
-        Quad<T> x = through<kLink - 1>(place, first, memory);
-        if (action == Action::none) return x;
+        const bool acts = action != Action::none && kLink >= first_link && kLink <= last_link;
+        const Quad<T> y = acts && has_operand(action) ? read(operand, offsets[kLink], column, memory)
+                                                      : Quad<T>{};
+        Quad<T> x = through<kLink - 1>(offsets, column, memory);
+        if (!acts) return x;
         // Each link rounds to the type, as its own node would have.
         for (Index lane = 0; lane < kQuad; ++lane) {
           x.values[lane] = T(act(action, static_cast<float>(x.values[lane]),
@@ -104,18 +120,22 @@ ORTLANE_PORTABLE(kChainText,
     }
 
     void operator()(Index column, Index row, auto memory) const {
-      Index place[kOuterAxes];
+      Index offsets[1 + kMaxLinks] = {};
       Index rest = row;
       for (int axis = 0; axis < kOuterAxes; ++axis) {
+        if (axis >= outer_axes) break;
         const Index outer = rest < sizes[axis] ? 0 : rest / sizes[axis];
-        place[axis] = rest - outer * sizes[axis];
+        const Index place = rest - outer * sizes[axis];
+        for (int link = 0; link <= kMaxLinks; ++link) offsets[link] += place * operands[link].strides[axis];
         rest = outer;
       }
-      const Index first = wide ? column * kQuad : column;
-      const Quad<T> result = through<kMaxLinks>(place, first, memory);
-      T* to = output + row * row_size + first;
-      if (wide) return memory.store(reinterpret_cast<Quad<T>*>(to), result);
-      memory.store(to, result.values[0]);
+      const Quad<T> result = through<kMaxLinks>(offsets, column, memory);
+      T* to = output + row * row_size;
+      if (wide) return memory.store(reinterpret_cast<Quad<T>*>(to) + column, result);
+      for (Index lane = 0; lane < kQuad; ++lane) {
+        const Index at = column + lane * columns;
+        if (at < row_size) memory.store(to + at, result.values[lane]);
+      }
     }
   };
 )
@@ -211,7 +231,7 @@ class ChainLauncher {
       blank_.operands[1 + index].b = link.b;
       if (!has_operand(link.action)) continue;
       if (link.per_channel) per_channel_ |= 1U << slots_.size();
-      slots_.push_back(1 + index);
+      slots_.push_back(1 + static_cast<int>(index));
     }
   }
 
@@ -219,51 +239,94 @@ class ChainLauncher {
   Broadcast line_up(Feeds feeds) const { return {feeds, per_channel_}; }
 
   void operator()(Feeds feeds, void* output, const Launch& launch) const {
-    const std::vector<Stride> strides = line_up(feeds).strides();
-    const auto is_aligned = [](const void* data) {
-      return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad<T>) == 0;
-    };
-    Body body = blank_;
-    body.output = static_cast<T*>(output);
-    body.row_size = strides[0].size;
-    body.wide = body.row_size % kQuad == 0 && is_aligned(output);
-    Index rows = 1;
-    for (std::size_t axis = 0; axis < kOuterAxes; ++axis) {
-      rows *= body.sizes[axis] = axis + 1 < strides.size() ? strides[axis + 1].size : 1;
-    }
-    for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
-      auto& operand = body.operands[slots_.at(feed)];
-      operand.data = static_cast<const T*>(feeds[feed].data());
-      operand.repeats = strides[0].steps.at(feed) == 0;
-      body.wide &= operand.repeats || is_aligned(operand.data);
-      for (std::size_t axis = 0; axis < kOuterAxes && axis + 1 < strides.size(); ++axis) {
-        operand.strides[axis] = strides[axis + 1].steps.at(feed);
-      }
-    }
-    launch_each(body, std::span(strides).subspan(std::min<Index>(1 + kOuterAxes, strides.size())),
-                rows, launch);
+    compute(feeds, kMaxLinks, output, launch);
   }
 
  private:
+  /// Takes `feeds`, which are the chain's first ones, through the links up to `last_link`.
+  ///
+  /// Where an operand widens the value many times over, as in an outer product, one launch would
+  /// repeat the links before it for each element. Those then get a launch of their own.
+  void compute(Feeds feeds, int last_link, void* output, const Launch& launch) const {
+    constexpr std::size_t kWorthALaunch = (std::size_t{1} << 19U) * sizeof(T);
+    constexpr std::size_t kWidening = 4;
+    const Broadcast whole = line_up(feeds);
+    const DType dtype = feeds[0].dtype();
+    const std::size_t bytes = tensor_bytes(dtype, whole.shape());
+    for (std::size_t feed = feeds.size() - 1; feed > 0 && bytes >= kWorthALaunch; --feed) {
+      const int link = slots_[feed];
+      const Shape narrow = line_up(feeds.first(feed)).shape();
+      if (link == 1 || tensor_bytes(dtype, narrow) > bytes / kWidening) continue;
+      const Location location = feeds[0].location();
+      const std::unique_ptr<void, void (*)(void*)> scratch(
+          MemoryScope::allocate(location.on_host() ? Space::host : Space::device,
+                                tensor_bytes(dtype, narrow), nullptr),
+          MemoryScope::release);
+      compute(feeds.first(feed), link - 1, scratch.get(), launch);
+      std::vector<TensorView> rest{TensorView(scratch.get(), dtype, narrow, location)};
+      rest.insert(rest.end(), feeds.begin() + std::ptrdiff_t(feed), feeds.end());
+      return launch_links(rest, Broadcast(rest, 0), {link, last_link, feed}, output, launch);
+    }
+    launch_links(feeds, whole, {1, last_link, 1}, output, launch);
+  }
+
+  struct Links {
+    int first;
+    int last;
+    std::size_t first_operand;  ///< Its place among the whole chain's feeds.
+  };
+
+  void launch_links(Feeds feeds, const Broadcast& broadcast, Links links, void* output,
+                    const Launch& launch) const {
+    const std::vector<Stride> strides = broadcast.strides();
+    const auto is_aligned = [](const void* data) {
+      return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad<T>) == 0;
+    };
+    std::vector<int> slots{0};
+    std::copy_n(slots_.begin() + std::ptrdiff_t(links.first_operand), feeds.size() - 1,
+                std::back_inserter(slots));
+    Body body = blank_;
+    body.first_link = links.first;
+    body.last_link = links.last;
+    body.output = static_cast<T*>(output);
+    body.row_size = strides[0].size;
+    body.columns = (body.row_size + kQuad - 1) / kQuad;
+    body.wide = body.row_size % kQuad == 0 && is_aligned(output);
+    body.outer_axes = std::min(kOuterAxes, static_cast<int>(strides.size()) - 1);
+    Index rows = 1;
+    for (int axis = 0; axis < body.outer_axes; ++axis)
+      rows *= body.sizes[axis] = strides[axis + 1].size;
+    for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
+      auto& operand = body.operands[slots[feed]];
+      operand.data = static_cast<const T*>(feeds[feed].data());
+      operand.repeats = strides[0].steps.at(feed) == 0;
+      body.wide &= operand.repeats || is_aligned(operand.data);
+      for (int axis = 0; axis < body.outer_axes; ++axis) {
+        operand.strides[axis] = strides[axis + 1].steps.at(feed);
+      }
+    }
+    launch_each(body, slots, std::span(strides).subspan(1 + body.outer_axes), rows, launch);
+  }
+
   /// Once for each place in the axes that the kernel has no room for, which few tensors have.
   /// Returns where the output goes on.
-  T* launch_each(Body body, std::span<const Stride> further, Index rows,
-                 const Launch& launch) const {
+  static T* launch_each(Body body, const std::vector<int>& slots, std::span<const Stride> further,
+                        Index rows, const Launch& launch) {
     if (further.empty()) {
-      launch(&body, {body.wide ? body.row_size / kQuad : body.row_size, rows});
+      launch(&body, {body.columns, rows});
       return body.output + rows * body.row_size;
     }
     for (Index step = 0; step < further.back().size; ++step) {
-      body.output = launch_each(body, further.first(further.size() - 1), rows, launch);
-      for (std::size_t feed = 0; feed < slots_.size(); ++feed) {
-        body.operands[slots_[feed]].data += further.back().steps.at(feed);
+      body.output = launch_each(body, slots, further.first(further.size() - 1), rows, launch);
+      for (std::size_t feed = 0; feed < slots.size(); ++feed) {
+        body.operands[slots[feed]].data += further.back().steps.at(feed);
       }
     }
     return body.output;
   }
 
   Body blank_{};
-  std::vector<std::size_t> slots_{0};  ///< Each feed's place among the operands.
+  std::vector<int> slots_{0};  ///< Each feed's place among the operands.
   unsigned per_channel_ = 0;
 };
 
