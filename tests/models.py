@@ -80,7 +80,7 @@ def stateless():
           o6 = com.microsoft.SkipLayerNormalization(o4, n, gain, bias)
           gate = Sigmoid(o6)  o5 = Mul(o6, gate)
           u0, u1, u2 = Split<axis=2>(o5, thirds)
-          v0 = Relu(u0)  v1 = Tanh(u1)  v2 = Gelu(u2)
+          v0 = Relu(u0)  bounded = Clip(u1, tiny, two)  v1 = Tanh(bounded)  v2 = Gelu(u2)
           c = Concat<axis=2>(v2, v0, v1)
           rows = Reshape(c, flat)  whole = Shape(x)  back = Reshape(rows, whole)
           reversed = Slice(back, last, far, last, last)  negated = Neg(reversed)

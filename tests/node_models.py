@@ -51,6 +51,39 @@ def broadcasts(kind):
     return typed(kind, "g (T[] x, T[] y, T[] z) => (T[] r) { s = Sub(x, y) r = Mul(s, z) }")
 
 
+def outer_product(kind):
+    """Several links on a column, of which the next makes a matrix."""
+    return typed(
+        kind,
+        """g (T[N,1] x, T[1,M] y, T[K,1,1] z) => (T[K,N,M] r) {
+          a = Tanh(x)  b = Mul(a, x)  c = Sub(b, y)  d = Relu(c)  r = Mul(d, z)
+        }""",
+    )
+
+
+def wide_stride(kind):
+    """With some sizes its padding is negative."""
+    text = """g (T[N,4,H,W] x) => (T[?,?,?,?] y) {
+      y = Conv<auto_pad="SAME_UPPER", strides=[5,5]>(x, w)
+    }"""
+    return typed(kind, text, w=normal(3, 4, 2, 2))
+
+
+def residual_norm(kind):
+    """The normalisation is written out, and its sum has no other reader."""
+    return typed(
+        kind,
+        """g (T[B,S,64] x) => (T[B,S,64] y) {
+          bent = Tanh(x)  mixed = MatMul(bent, w)  sum = Add(x, mixed)
+          mean = ReduceMean(sum, last)  centred = Sub(sum, mean)  square = Mul(centred, centred)
+          variance = ReduceMean(square, last)  more = Add(variance, epsilon)  root = Sqrt(more)
+          unit = Div(centred, root)  scaled = Mul(unit, gain)  y = Add(scaled, shift)
+        }""",
+        **dict(w=normal(64, 64, scale=0.1), gain=normal(64), shift=normal(64)),
+        **dict(last=[-1], epsilon=np.float32(1e-3)),
+    )
+
+
 def biases(kind):
     return typed(
         kind,
@@ -127,13 +160,14 @@ def attends(kind):
           o# = MatMul(p#, v#)  t# = Transpose<perm=[0,2,1,3]>(o#)  {y} = Reshape(t#, whole)
         """.replace("#", str(layer))
     return typed(
-        kind, f"g (T[B,S,64] x, T[B,1,1,S] mask) => (T[B,S,64] y) {{ {nodes} }}", **weights
+        kind, f"g (T[B,S,64] x, T[?,?,?,?] mask) => (T[?,S,64] y) {{ {nodes} }}", **weights
     )
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for make in (links, broadcasts, biases, old_gemm, halved_length, windows, attends):
+    chains = (links, broadcasts, outer_product, biases, old_gemm, halved_length)
+    for make in (*chains, windows, wide_stride, residual_norm, attends):
         for kind in TYPES:
             onnx.save(make(kind), folder / f"{make.__name__}_{np.dtype(TYPES[kind])}.onnx")

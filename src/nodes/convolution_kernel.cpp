@@ -100,7 +100,7 @@ Window window_of(const Convolution& convolution, std::size_t index, Feeds feeds)
   std::int64_t padding = axis.before + axis.after;
   if (convolution.padding != Convolution::Padding::given) {
     const std::int64_t last_start = (window.in + axis.stride - 1) / axis.stride * axis.stride;
-    padding = std::max<std::int64_t>(last_start - axis.stride + reach - window.in, 0);
+    padding = last_start - axis.stride + reach - window.in;
     const bool lower = convolution.padding == Convolution::Padding::same_lower;
     window.before = (padding + (lower ? 1 : 0)) / 2;
   }

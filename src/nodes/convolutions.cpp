@@ -13,7 +13,9 @@ namespace {
 
 using rewrite::Integers;
 
-std::optional<Convolution> read_convolution(const rewrite::Node& node, std::size_t axes) {
+std::optional<Convolution> read_convolution(const rewrite::Node& node,
+                                            const rewrite::Dims& filters) {
+  const std::size_t axes = filters.size() - 2;
   const auto listed = [&](std::string_view name, std::size_t count, std::int64_t least) {
     const Integers list = node.integers(name).value_or(Integers(count, least));
     const auto is_sound = [&](std::int64_t value) { return value >= least && value <= INT16_MAX; };
@@ -35,6 +37,11 @@ std::optional<Convolution> read_convolution(const rewrite::Node& node, std::size
   if (!padding.starts_with("SAME_")) return convolution;
   // ONNX Runtime refuses that.
   if (std::ranges::max(dilations) > 1) return {};
+  // With a stride wider than the filter the padding can be negative, and providers differ on that.
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    const rewrite::Dim taps = filters[2 + axis];
+    if (strides[axis] > (taps.is_known() ? taps.value : 1)) return {};
+  }
   convolution.padding =
       padding == "SAME_LOWER" ? Convolution::Padding::same_lower : Convolution::Padding::same_upper;
   return convolution;
@@ -48,7 +55,7 @@ int replace_convolutions(OwnGraph& own) {
     const DType dtype = weights.dtype;
     if (!node.is("Conv") || !rewrite::is_fusable(dtype)) return false;
     if (weights.rank() != 3 && weights.rank() != 4) return false;
-    const auto convolution = read_convolution(node, weights.rank() - 2);
+    const auto convolution = read_convolution(node, *weights.shape);
     if (!convolution) return false;
     rewrite::Names feeds = node.inputs;
     std::erase(feeds, "");

@@ -23,10 +23,10 @@ void OwnGraph::replace(const rewrite::Node& old, rewrite::Names inputs, DType dt
   add_node(*this, old, std::move(inputs), old.output(), dtype, std::move(computation));
 }
 
-std::string OwnGraph::check(const rewrite::Node& reader, DType dtype,
+std::string OwnGraph::check(const rewrite::Node& reader, rewrite::Names inputs, DType dtype,
                             std::function<Shape(Feeds)> check) {
   std::string output = graph.new_name();
-  add_node(*this, reader, {reader.input(0)}, output, dtype, {{}, std::move(check)});
+  add_node(*this, reader, std::move(inputs), output, dtype, {{}, std::move(check)});
   return output;
 }
 

@@ -17,9 +17,10 @@ struct OwnGraph {
   /// For use during a sweep. The new node is named after `old`, whose output it gives.
   void replace(const rewrite::Node& old, rewrite::Names inputs, DType dtype,
                Computation computation);
-  /// The same for a node that gives `reader`'s first input back if `check` accepts it, with no
-  /// kernel. Returns the name of its output.
-  std::string check(const rewrite::Node& reader, DType dtype, std::function<Shape(Feeds)> check);
+  /// The same for a node that gives the first of `inputs` back if `check` accepts them, with no
+  /// kernel. Returns the name of its output, which is for `reader`.
+  std::string check(const rewrite::Node& reader, rewrite::Names inputs, DType dtype,
+                    std::function<Shape(Feeds)> check);
 
   const rewrite::FindPeak no_peaks = [](const Weight&) { return 0.0F; };
   rewrite::Graph graph;

@@ -101,6 +101,9 @@ std::optional<Attention> find_attention(const Graph& graph, const Node& reshape)
     return {};
   }
   found.parts[2] = *value;
+  // In float16 the graph rounds each masked score to float16, and the operator does not. For a row
+  // that hides every key, that rounding decides the answer.
+  if (!found.mask.empty() && graph[value->weight].dtype != DType::float32) return {};
   const Dims heads = graph[transpose->output()].shape.value_or(Dims());
   if (!belong_together(found.parts) || !is_unbroadcast(heads, *value)) return {};
   if (merges_heads(graph, reshape, heads, *value)) return found;
@@ -132,7 +135,7 @@ class AttentionWriter {
     }
     Names inputs{x, joined(weights, 1), joined(biases, 0)};
     if (!attention.mask.empty()) {
-      inputs.insert(inputs.end(), {"", "", square_mask(attention.mask, x, dtype)});
+      inputs.insert(inputs.end(), {"", "", square_mask(attention.mask, x)});
     }
     const std::string merged = attention.final_shape.empty() ? output : graph_.new_name();
     graph_.define(
@@ -147,19 +150,45 @@ class AttentionWriter {
     return graph_.compute("Concat", parts, integer_attribute("axis", axis));
   }
 
+  std::string clip(const std::string& value, float bound) {
+    constexpr std::int64_t kBoundsAsInputsOpset = 11;
+    if (graph_.opset() >= kBoundsAsInputsOpset) {
+      return graph_.compute("Clip", {value, number(-bound), number(bound)});
+    }
+    return graph_.compute("Clip", {value},
+                          real_attribute("min", -bound) + real_attribute("max", bound));
+  }
+
+  std::string number(float value) { return graph_.real(DType::float32, {}, value); }
+
+  /// A mask with the same Softmax as `mask`, and no value near the ends of float32. CUDA's
+  /// memory-efficient kernel multiplies by log2(e), which overflows there, and gives NaN for a tile
+  /// of keys that is all -inf. What lies beyond 1e30 is divided by four, which keeps the order of
+  /// the values: in a row that hides every key, the lowest float must still win over -inf.
+  std::string within_range(const std::string& mask, std::size_t rank) {
+    const std::string usual = clip(mask, 1e30F);
+    // 0, or NaN in a row whose Softmax is NaN, such as one that is all -inf.
+    std::string excess = graph_.compute(
+        "Mul",
+        {graph_.compute("Softmax", {mask}, integer_attribute("axis", std::int64_t(rank) - 1)),
+         number(0)});
+    excess = graph_.compute("Sub", {graph_.compute("Add", {excess, mask}), usual});
+    excess = graph_.compute("Mul", {excess, number(0.25F)});
+    return clip(graph_.compute("Add", {excess, usual}), 2e38F);
+  }
+
   /// The operator broadcasts a bias over the batch and the heads only. Layers share the result.
-  const std::string& square_mask(const std::string& mask, const std::string& x, DType dtype) {
+  const std::string& square_mask(const std::string& mask, const std::string& x) {
     const Dim length = graph_[x].shape->at(1);
     std::string& square = squares_[{mask, length.value, length.symbol}];
     if (!square.empty()) return square;
-    // The memory-efficient kernel multiplies by log2(e), and gives NaN for a tile that is all -inf.
-    const std::string lowest = graph_.real(dtype, {}, dtype == DType::float16 ? -65504.0F : -1e38F);
-    square = graph_.compute("Max", {mask, lowest});
     const Dims shape = graph_[mask].shape.value_or(Dims());
+    square = shape.empty() ? mask : within_range(mask, shape.size());
     if (shape.size() == 4 && shape[2] == length && shape[3] == length) return square;
     const std::string sides =
         graph_.compute("Gather", {graph_.compute("Shape", {x}), graph_.integers({1, 1})});
     square = graph_.compute("Expand", {square, joined({graph_.integers({1, 1}), sides}, 0)});
+    if (shape.empty()) square = within_range(square, 4);
     return square;
   }
 

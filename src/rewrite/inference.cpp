@@ -212,17 +212,31 @@ void split(const Step& step) {
   }
 }
 
+/// ONNX Runtime ignores an empty input, whose other axes need not match the rest.
 void concat(const Step& step) {
-  Dims dims = step.shape(0);
-  const std::size_t axis = from_front(step.node.integer("axis", 0), dims.size());
-  Dim& total = dims[axis];
-  for (std::size_t index = 1; index < step.node.inputs.size(); ++index) {
-    const Dim part = step.shape(index).at(axis);
-    const auto small = [](Dim dim) {
-      return dim.is_known() && dim.value == std::int32_t(dim.value);
-    };
-    total = small(total) && small(part) ? Dim{total.value + part.value} : step.facts.new_symbol();
+  const auto is_filled = [](Dim dim) { return dim.is_known() && dim.value > 0; };
+  std::vector<Dims> parts;
+  for (std::size_t index = 0; index < step.node.inputs.size(); ++index) {
+    parts.push_back(step.shape(index));
+    if (parts.back().size() != parts.front().size()) return;
   }
+  const auto filled = std::ranges::find_if(
+      parts, [&](const Dims& part) { return std::ranges::all_of(part, is_filled); });
+  Dims dims = filled != parts.end() ? *filled : parts.at(0);
+  const std::size_t axis = from_front(step.node.integer("axis", 0), dims.size());
+  bool all_count = true;
+  for (std::size_t other = 0; other < dims.size(); ++other) {
+    const auto matches = [&](const Dims& part) { return part[other] == dims[other]; };
+    if (other == axis || std::ranges::all_of(parts, matches)) continue;
+    all_count = false;
+    if (filled == parts.end()) dims[other] = step.facts.new_symbol();
+  }
+  std::int64_t total = 0;
+  for (const Dims& part : parts) {
+    all_count &= part[axis].is_known() && part[axis].value == std::int32_t(part[axis].value);
+    if (all_count) total += part[axis].value;
+  }
+  dims[axis] = all_count ? Dim{total} : step.facts.new_symbol();
   step.out.shape = dims;
   if (dims.size() != 1) return;
   Elements all;

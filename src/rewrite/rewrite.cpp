@@ -62,9 +62,9 @@ Options with_gpu_rewrites(Options options, const Structure& structure) {
   const bool is_decided = options.rewrites.contains(std::string(kAllPasses));
   if (is_decided || options.optimization < Optimization::extended) return options;
   // Not global_pool, whose one kernel is often no quicker than two, nor bias_gelu, whose work is
-  // left to a chain.
-  for (const char* name : {"layer_norm", "skip_layer_norm", "hard_sigmoid", "unit_transpose",
-                           kElementwise, kColdShapes}) {
+  // left to a chain, nor skip_layer_norm, which is wrong for rows that lie far from zero.
+  for (const char* name :
+       {"layer_norm", "hard_sigmoid", "unit_transpose", kElementwise, kColdShapes}) {
     options.rewrites.try_emplace(name, true);
   }
   options.rewrites.try_emplace("attention", bytes <= kMostWeightsToPack);
@@ -93,6 +93,14 @@ Rewritten rewrite_model(Structure& structure, const Options& options,
     const int count = pass.run(graph);
     rewritten.counts[std::string(pass.name)] = count;
     rewritten.changed |= count > 0;
+  }
+  // These two can bring a residual sum within reach of ONNX Runtime's own fusion, which has the
+  // same kernel as skip_layer_norm.
+  const auto fused = [&](const char* name) {
+    return rewritten.counts.contains(name) && rewritten.counts.at(name) > 0;
+  };
+  if ((fused("layer_norm") || fused("attention")) && !is_switched_on("skip_layer_norm", options)) {
+    rewritten.disabled_optimizers.emplace_back("SkipLayerNormFusion");
   }
   rewritten.in_half = needs_conversion(options) && rewrite::convert_to_half(graph);
   rewritten.changed |= rewritten.in_half;

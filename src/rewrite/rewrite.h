@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "onnx/structure.h"
 #include "ortlane/options.h"
@@ -15,6 +16,8 @@ struct Rewritten {
   bool changed = false;
   bool in_half = false;
   std::map<std::string, int> counts{};  ///< Of the passes that ran.
+  /// Optimisers of ONNX Runtime that would change the answers of the rewritten graph.
+  std::vector<std::string> disabled_optimizers{};
 };
 
 // These two work on the optimised graph, with kernels of ours, and so only on a GPU.

@@ -44,6 +44,13 @@ Options without_progress(Options options) {
   return options;
 }
 
+Options without_optimizers(Options options, std::vector<std::string> names) {
+  std::string& listed = options.session_config["optimization.disable_specified_optimizers"];
+  if (!listed.empty()) names.push_back(listed);
+  listed = join(names, ";");
+  return options;
+}
+
 std::string fingerprint_of(const Options& options, const ort::Settings& settings) {
   std::string text = format("{} {} {}\n", ORTLANE_VERSION, runtime_info().version,
                             static_cast<int>(options.optimization));
@@ -123,14 +130,12 @@ class CudaProvider : public Provider {
     // Before the lock, which loading a kernel takes for itself.
     auto nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, &device_);
     const std::shared_lock no_capture(capture_lock());
-    const auto options = ort::session_options(options_);
+    // GatherToSliceFusion makes nodes that download their bounds, a wait that no graph can hold.
+    std::vector<std::string> disabled = blueprint.disabled_optimizers;
+    disabled.emplace_back("GatherToSliceFusion");
+    const auto options = ort::session_options(without_optimizers(options_, std::move(disabled)));
     // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
     check(api().DisableMemPattern(options.get()));
-    // It replaces a Gather by nodes that download its bounds, a wait that no graph can hold.
-    if (const char* key = "optimization.disable_specified_optimizers";
-        !options_.session_config.contains(key)) {
-      check(api().AddSessionConfigEntry(options.get(), key, "GatherToSliceFusion"));
-    }
     // A session for graphs runs only shape arithmetic on the CPU, and needs no thread pool.
     if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
     if (ort::Settings ahead = blueprint.tensorrt; !ahead.empty()) {

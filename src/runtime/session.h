@@ -56,6 +56,8 @@ struct Blueprint {
   std::vector<Computation> own_nodes{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};
+  /// Optimisers of ONNX Runtime that CUDA leaves out, beyond those that `session_config` names.
+  std::vector<std::string> disabled_optimizers{};
   /// The options of TensorRT, which then goes ahead of CUDA. Only its provider takes any.
   std::map<std::string, std::string> tensorrt{};
 };

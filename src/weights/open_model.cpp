@@ -111,7 +111,8 @@ class Opener {
       const Blueprint blueprint{without_files(source_, parsed.structure)};
       return {.session = open(blueprint), .blueprint = blueprint};
     }
-    const auto [structure, cache] = optimize(source_, parsed, provider_, budget_, options_);
+    const auto [structure, cache] =
+        optimize(source_, parsed, provider_, budget_, options_, rewritten.disabled_optimizers);
     OpenedModel opened;
     try {
       opened = share(structure, {}, rewritten, wanted);

@@ -18,6 +18,7 @@ struct OptimizedModel {
 /// Sessions can share weights only if none of them optimises, since that makes new ones.
 OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
                         const Provider& provider, const std::shared_ptr<Budget>& budget,
-                        const Options& options);
+                        const Options& options,
+                        const std::vector<std::string>& disabled_optimizers);
 
 }  // namespace ortlane

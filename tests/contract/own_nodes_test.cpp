@@ -1,6 +1,7 @@
 // Kernels of ours inside a session give plain ONNX Runtime's answers.
 
 #include <cmath>
+#include <limits>
 
 #include "device/memory_scope.h"
 #include "nodes/chain_kernel.h"
@@ -108,7 +109,8 @@ TEST_P(OwnNodes, AChainBroadcastsInEveryWay) {
       {{{2, 3, 1, 1}, {2, 3, 7, 7}, {7}}},
       {{{5, 1}, {1, 12}, {3, 1, 1}}},
       {{{0, 4}, {1, 4}, {2, 1, 1}}},
-      {{{2, 1, 3, 1, 2, 1, 4}, {3, 1, 2, 1, 5, 1}, {2, 3, 1, 1, 2, 5, 4}}}};
+      {{{2, 1, 3, 1, 2, 1, 4}, {3, 1, 2, 1, 5, 1}, {2, 3, 1, 1, 2, 5, 4}}},
+      {{{2, 1, 2, 1, 2, 1, 2, 1}, {2, 1, 2, 1, 2, 1, 3}, {}}}};
   for (const DType dtype : types()) {
     const Subject subject = open_typed("broadcasts", dtype);
     EXPECT_EQ(subject.model.report().rewrites.at("elementwise"), 1);
@@ -120,6 +122,34 @@ TEST_P(OwnNodes, AChainBroadcastsInEveryWay) {
           << describe(x) << describe(y) << describe(z);
     }
   }
+}
+
+TEST_P(OwnNodes, AChainThatWidensALargeValueMatches) {
+  for (const DType dtype : types()) {
+    const Subject subject = open_typed("outer_product", dtype);
+    EXPECT_EQ(subject.model.report().rewrites.at("elementwise"), 1);
+    // One that is widened twice, once, and too small for a second launch.
+    for (const auto& [n, m, k] :
+         {std::array<std::int64_t, 3>{700, 751, 4}, {1024, 512, 1}, {3, 5, 2}}) {
+      if (GetParam() != Target::cuda && k == 4) continue;
+      const auto inputs = [&] {
+        return inputs_of(dtype, {{"x", {n, 1}}, {"y", {1, m}}, {"z", {k, 1, 1}}});
+      };
+      for (int call = 0; call < (GetParam() == Target::cuda ? 5 : 1); ++call) {
+        EXPECT_TRUE(subject.matches(inputs())) << n;
+      }
+    }
+  }
+}
+
+TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
+  const Computation chain = nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, kFloat);
+  const Tensor x = floats({2, 1, 2, 1, 2, 1, 2, 1});
+  const Tensor y = floats({2, 1, 2, 1, 2, 1, 2});
+  int launches = 0;
+  chain.compute(std::array{x.view(), y.view()}, floats({256}).data(),
+                [&](const void* /*arguments*/, Grid /*grid*/) { ++launches; });
+  EXPECT_EQ(launches, 1);
 }
 
 // A caller's device tensor may start anywhere, and a misaligned load would cost the process its
@@ -204,6 +234,29 @@ TEST_P(OwnNodes, OurConvolutionTakesEveryWindow) {
   }
 }
 
+TEST_P(OwnNodes, AConvolutionWhosePaddingMayBeNegativeStaysOnnxRuntimes) {
+  const Subject subject = open_typed("wide_stride", kFloat);
+  EXPECT_EQ(subject.model.report().rewrites.at("cold_shapes"), 0);
+  // CUDA refuses the last size, whose padding is negative.
+  for (const std::int64_t size : {16, 17, 21, GetParam() == Target::cuda ? 22 : 20}) {
+    EXPECT_TRUE(subject.matches(inputs_of(kFloat, {{"x", {1, 4, size, size}}}))) << size;
+  }
+}
+
+TEST_P(OwnNodes, ANormalisedSumMayLieFarFromZero) {
+  const Subject subject = open_typed("residual_norm", kFloat);
+  const Model exact = Model::load(name_of("residual_norm", kFloat),
+                                  {.device = "cpu", .optimization = Optimization::none});
+  EXPECT_EQ(subject.model.report().rewrites.at("layer_norm"), 1);
+  EXPECT_FALSE(subject.model.report().rewrites.contains("skip_layer_norm"));
+  for (const float mean : {0.0F, 30.0F, 300.0F, 1000.0F, 1000.0F}) {
+    const Tensor x = floats({2, 5, 64});
+    for (float& value : x.values<float>()) value += mean;
+    const Inputs inputs{{"x", x}, {"spare", floats({1, 64})}};
+    EXPECT_TRUE(same(subject.model.run(inputs), exact.run(inputs))) << mean;
+  }
+}
+
 TEST_P(OwnNodes, NewShapesFromManyThreadsMatch) {
   for (const Graphs graphs : {Graphs::automatic, Graphs::warmed}) {
     const Subject subject = open_typed("biases", kFloat, {.graphs = graphs});
@@ -240,6 +293,34 @@ TEST_P(OwnNodes, FusedAttentionTakesAnyNumberOfRows) {
     if (GetParam() != Target::cuda && rows > 2) continue;
     EXPECT_TRUE(
         subject.matches(inputs_of(kFloat, {{"x", {rows, 2, 64}}, {"mask", {rows, 1, 1, 2}}})));
+  }
+}
+
+// Left padding with a causal mask makes rows that hide every key, with two different values.
+TEST_P(OwnNodes, FusedAttentionKeepsRowsThatHideEveryKey) {
+  const Subject subject = open_typed("attends", kFloat);
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  for (const std::int64_t length : {8, 13, 160}) {
+    for (const float hidden : {-1e4F, -1e9F, kLowest, -INFINITY}) {
+      const Tensor mask = zero_tensor(kFloat, {2, 1, length, length});
+      for (std::int64_t at = 0; at < 2 * length * length; ++at) {
+        const std::int64_t key = at % length;
+        const bool is_later = key > at / length % length;
+        const bool is_padding = at < length * length && key < length / 2;
+        mask.values<float>()[at] = (is_later ? hidden : 0) + (is_padding ? hidden : 0);
+      }
+      Inputs inputs = inputs_of(kFloat, {{"x", {2, length, 64}}});
+      inputs.emplace_back("mask", mask);
+      EXPECT_TRUE(subject.matches(inputs)) << length << " " << hidden;
+    }
+  }
+  expect_replays(subject.model);
+}
+
+TEST_P(OwnNodes, FusedAttentionTakesAMaskThatWidensTheBatch) {
+  const Subject subject = open_typed("attends", kFloat);
+  for (int call = 0; call < 5; ++call) {
+    EXPECT_TRUE(subject.matches(inputs_of(kFloat, {{"x", {1, 8, 64}}, {"mask", {3, 1, 1, 8}}})));
   }
 }
 

@@ -277,8 +277,26 @@ def test_a_near_miss_is_left_alone(name, changes, random):
 def test_a_float16_model_is_rewritten_where_that_loses_nothing(name, random):
     text = GRAPHS[name].replace("float[", "float16[").replace("to=1>", "to=10>")
     model = with_constants(text, {**CONSTANTS, "lowest": -30.0}, dtype=np.float16)
-    places = 0 if name == "skip_layer_norm" else 1
+    places = 0 if name in ("skip_layer_norm", "attention") else 1
     assert count_and_compare(model, name, random, tolerance=2e-2) == {name: places}
+
+
+def test_float16_attention_without_a_mask_is_fused(random):
+    text = changed(
+        ATTENTION, {"Add(s1, m)": "Identity(s1)", "float[": "float16[", "to=1>": "to=10>"}
+    )
+    model = with_constants(text, {**CONSTANTS, "lowest": -30.0}, dtype=np.float16)
+    assert count_and_compare(model, "attention", random, tolerance=2e-2) == {"attention": 1}
+
+
+def test_an_empty_input_of_concat_says_nothing_of_the_other_axes(random):
+    text = """(float[n, 1, 1] none, float[b, s, w] x) => (float[] y) {
+        both = Concat<axis=0>(none, x)  y = Transpose<perm=[0,2,1]>(both)
+    }"""
+    ours = on_cpu(with_constants(text, CONSTANTS), rewrites={"unit_transpose": True})
+    x = random.standard_normal((2, 3, 4)).astype("f")
+    got = ours.run({"none": np.zeros((0, 1, 1), "f"), "x": x})["y"]
+    np.testing.assert_array_equal(got, x.transpose(0, 2, 1))
 
 
 def test_attention_may_have_its_tokens_in_the_batch_as_lc0_does(random):
