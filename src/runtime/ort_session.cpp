@@ -75,10 +75,12 @@ class RealSession final : public Session {
 
   std::vector<Value> run(const Request& request) override {
     Arguments results(request.fetches.size());
-    if (request.patience.stop.stop_possible()) {
+    try {
       call_until_stopped(request, results);
-    } else {
-      call(request, nullptr, results);
+    } catch (const Error&) {
+      if (device_ != nullptr) ignore_errors([&] { finish_queued_kernels(); });
+      check_not_stopped(request.patience.stop);
+      throw;
     }
     std::vector<Value> values(request.fetches.size());
     for (std::size_t index = 0; index < values.size(); ++index) {
@@ -112,16 +114,21 @@ class RealSession final : public Session {
 
   /// ONNX Runtime reads the terminate flag before each node, also in the body of a loop.
   void call_until_stopped(const Request& request, Arguments& results) {
+    if (!request.patience.stop.stop_possible()) return call(request, nullptr, results);
     const auto options = make<OrtRunOptions>(api().CreateRunOptions);
     const std::stop_callback terminate(request.patience.stop, [&] {
       api().ReleaseStatus(api().RunOptionsSetTerminate(options.get()));
     });
-    try {
-      call(request, options.get(), results);
-    } catch (const Error&) {
-      check_not_stopped(request.patience.stop);
-      throw;
-    }
+    call(request, options.get(), results);
+  }
+
+  /// A run that fails does not wait for the kernels that it has queued, which still use its scratch
+  /// and the caller's tensors. Its stream is hidden, so these calls wait on the whole device.
+  void finish_queued_kernels() {
+    const auto binding = make<OrtIoBinding>(api().CreateIoBinding, session_.get());
+    const std::shared_lock no_capture(capture_lock());
+    check(api().SynchronizeBoundInputs(binding.get()));
+    check(api().SynchronizeBoundOutputs(binding.get()));
   }
 
   void call(const Request& request, const OrtRunOptions* options, Arguments& results) {
