@@ -94,6 +94,7 @@ void stream_rows(const Model& model, const RowStream& stream, OutputSink& sink,
   // For each lane, one batch that runs and one that is ready.
   const std::size_t ahead =
       2 * std::max(report.lanes, 1) * std::max<std::size_t>(report.replicas.size(), 1);
+  constexpr std::chrono::milliseconds kProgressInterval(100);
   Joiner joiner(report.batching.axes, stream.rows, sink);
   std::deque<std::pair<Stretch, Future>> flying;
   for (std::int64_t next = 0; next < stream.rows || !flying.empty();) {
@@ -111,6 +112,7 @@ void stream_rows(const Model& model, const RowStream& stream, OutputSink& sink,
       continue;
     }
     const Stretch oldest = flying.front().first;
+    while (!flying.front().second.wait_for(kProgressInterval)) progress(oldest.first);
     joiner.join(oldest, naming_rows(oldest, [&] { return flying.front().second.get(); }));
     flying.pop_front();
     progress(oldest.first + oldest.rows);

@@ -43,7 +43,8 @@ std::string find_stream_blocker(const Model& model, const Options& options,
                                 const std::vector<std::string>& outputs);
 
 /// Runs `max_batch` rows at a time, a few batches ahead of `sink`, so that files and the device
-/// work side by side. `progress` is told the rows that are done, and may throw to stop.
+/// work side by side. `progress` is told the rows that are done, also while a batch runs, and may
+/// throw to stop.
 void stream_rows(const Model& model, const RowStream& stream, OutputSink& sink,
                  const std::function<void(std::int64_t)>& progress);
 

@@ -131,6 +131,30 @@ def test_an_interrupted_run_shows_its_progress_and_leaves_no_output(ortlane, num
     assert left == ["model.onnx"]
 
 
+def test_one_interrupt_ends_a_batch_that_never_would(ortlane):
+    # The load tries the model on small numbers, for which the loop ends.
+    model = from_text("""(float[N,3] x) => (float[N,3] y) <bool go = {1}, float large = {100}> {
+        y = Loop("", go, x) <body = b (int64 i, bool on, float[] v) => (bool more, float[] w) {
+            top = ReduceMax<keepdims=0>(x)  more = Greater(top, large)  w = Neg(v) }> }""")
+    np.save("x.npy", np.full((100, 3), 1000, np.float32))
+    terminal, its_end = pty.openpty()
+    rows = ["--assume-independent-rows", "true", "--batch-axis", "x=0", "--batch-axis", "y=0"]
+    words = [ortlane.path, "run", model, "-i", "x.npy", *BATCHES, *rows, "-o", "out.npz"]
+    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, env=ortlane.env, stderr=its_end, preexec_fn=heeding) as run:
+        os.close(its_end)
+        try:
+            shown = b""
+            while b"of 100 rows" not in shown:
+                shown += os.read(terminal, 4096)
+            run.send_signal(signal.SIGINT)
+            assert run.wait(60) == -signal.SIGINT
+        finally:
+            run.kill()
+            os.close(terminal)
+    assert sorted(os.listdir()) == ["model.onnx", "x.npy"]
+
+
 def test_an_overridden_weight_with_rows_stays_with_them(ortlane):
     model = from_text("""(float[N,3] x, float[N,3] b) => (float[N,3] y)
         <float[1,3] b = {0, 0, 0}> { y = Add(x, b) }""")
