@@ -23,6 +23,8 @@ pub struct ortlane_model(Opaque);
 #[repr(C)]
 pub struct ortlane_value(Opaque);
 #[repr(C)]
+pub struct ortlane_cancel_token(Opaque);
+#[repr(C)]
 pub struct ortlane_future(Opaque);
 #[repr(C)]
 pub struct ortlane_completions(Opaque);
@@ -453,6 +455,7 @@ pub struct ortlane_run_options {
     pub interrupted_context: *mut c_void,
     pub release: ortlane_release_callback,
     pub owner: *mut c_void,
+    pub cancel: *const ortlane_cancel_token,
 }
 
 #[repr(C)]
@@ -475,6 +478,13 @@ unsafe extern "C" {
         max_queue: *mut usize,
         when_full: *mut ortlane_when_full,
     ) -> *mut ortlane_error;
+    pub fn ortlane_cancel_token_new(out: *mut *mut ortlane_cancel_token) -> *mut ortlane_error;
+    pub fn ortlane_cancel_token_cancel(token: *const ortlane_cancel_token) -> *mut ortlane_error;
+    pub fn ortlane_cancel_token_cancelled(
+        token: *const ortlane_cancel_token,
+        out: *mut bool,
+    ) -> *mut ortlane_error;
+    pub fn ortlane_cancel_token_free(token: *mut ortlane_cancel_token);
     pub fn ortlane_model_run(
         model: *const ortlane_model,
         inputs: *const ortlane_input,

@@ -28,6 +28,7 @@ macro_rules! owned {
 
 owned! {
     c_char => ortlane_text_free,
+    sys::ortlane_cancel_token => ortlane_cancel_token_free,
     sys::ortlane_error => ortlane_error_free,
     sys::ortlane_future => ortlane_future_free,
     sys::ortlane_histograms => ortlane_histograms_free,

@@ -25,6 +25,7 @@
 mod arrays;
 mod buffer;
 mod callbacks;
+mod cancel_token;
 mod choices;
 mod destination;
 mod device;
@@ -51,6 +52,7 @@ mod tuning;
 mod value;
 
 pub use buffer::Buffer;
+pub use cancel_token::CancelToken;
 pub use choices::{DirectStorage, Graphs, Optimization, Precision, Preprocessor, WhenFull};
 pub use destination::{Destination, IntoDestination};
 pub use device::{Device, Mark};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use ortlane_sys as sys;
 
 use crate::callbacks::{Guarded, hand_over};
+use crate::cancel_token::CancelToken;
 use crate::choices::WhenFull;
 use crate::destination::{Destinations, IntoDestination, finish};
 use crate::error::{Error, Result};
@@ -36,6 +37,7 @@ pub struct RunOptions<'a> {
     timeout: Option<Duration>,
     when_full: Option<WhenFull>,
     interrupted: Option<Interrupted<'a>>,
+    cancel: Option<CancelToken>,
     owners: Vec<Box<dyn Send>>,
     error: Option<Error>,
 }
@@ -84,7 +86,7 @@ impl<'a> RunOptions<'a> {
         Self { stream: Some(stream.expose_provenance()), ..self }
     }
 
-    /// How long the request may wait before it starts. One that has started is finished.
+    /// How long the request may wait before it starts. It does not limit the run itself.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
@@ -98,6 +100,11 @@ impl<'a> RunOptions<'a> {
     /// `Cancelled`. A panic cancels it too, and then goes on in the caller.
     pub fn interrupted(self, interrupted: impl FnMut() -> bool + Send + 'a) -> Self {
         Self { interrupted: Some(Box::new(interrupted)), ..self }
+    }
+
+    /// A token that fails the call as `Cancelled`, whether it waits or runs.
+    pub fn cancel(self, token: &CancelToken) -> Self {
+        Self { cancel: Some(token.clone()), ..self }
     }
 
     /// Holds `owner`, such as that of a stream, until the request and its future are done with it.
@@ -145,6 +152,7 @@ impl<'a> RunOptions<'a> {
             has_timeout: self.timeout.is_some(),
             timeout_ns: ffi::saturated(self.timeout.unwrap_or_default().as_nanos()),
             when_full: self.when_full.map_or(sys::ORTLANE_WHEN_FULL_DEFAULT, WhenFull::raw),
+            cancel: self.cancel.as_ref().map_or(std::ptr::null(), CancelToken::as_ptr),
             ..Default::default()
         };
         let interrupted = self.interrupted.map(Guarded::new);

@@ -5,7 +5,7 @@ use std::task::{Context, Wake};
 use std::time::Duration;
 use std::{mem, thread};
 
-use ortlane::{DType, ErrorCode, Model, Pending, RunOptions, WhenFull, inputs};
+use ortlane::{CancelToken, DType, ErrorCode, Model, Pending, RunOptions, WhenFull, inputs};
 
 use crate::support::{
     AFFINE, Stall, assert_fails, assert_invalid, block_on, floats, load, load_with, options, row,
@@ -37,6 +37,24 @@ fn a_task_that_awaits_a_model_can_move_between_threads() {
     };
     let out = thread::spawn(|| block_on(task)).join().unwrap().unwrap();
     assert_eq!(floats(&out, "y"), [3.0, 5.0]);
+}
+
+#[test]
+fn a_token_stops_a_loop_that_never_ends() {
+    let model = load("test-models/loop");
+    let (x, endless, two) = ([0f32; 8], [i64::MAX], [2i64]);
+    let scalar: [usize; 0] = [];
+    let token = CancelToken::new().unwrap();
+    let given = inputs!["x" => (&x, [1, 8]), "trips" => (&endless, scalar)];
+    let pending = model.submit_with(&given, RunOptions::new().cancel(&token)).unwrap();
+    assert!(!pending.wait_for(Duration::from_millis(100)) && !token.is_cancelled());
+    token.clone().cancel();
+    assert!(token.is_cancelled());
+    assert_fails(block_on(pending), ErrorCode::Cancelled, "cancelled");
+    let late = model.run_with(&given, RunOptions::new().cancel(&token));
+    assert_fails(late, ErrorCode::Cancelled, "cancelled");
+    let out = model.run(&inputs!["x" => (&x, [1, 8]), "trips" => (&two, scalar)]).unwrap();
+    assert_eq!(floats(&out, "y"), [2.0; 8]);
 }
 
 #[test]

@@ -9,11 +9,13 @@ final class Pending extends CompletableFuture<Outputs> {
   final Handle future;
   private final Runnable leaveRoom;
   private final Executor completer;
+  private final CancelToken token;
 
-  Pending(long future, Runnable leaveRoom, Executor completer) {
+  Pending(long future, Runnable leaveRoom, Executor completer, CancelToken token) {
     this.future = new Handle("request", future, Function.FUTURE_FREE);
     this.leaveRoom = leaveRoom;
     this.completer = completer;
+    this.token = token;
   }
 
   /** Fails for a request that has started, which is still using its slot and its buffers. */
@@ -56,7 +58,9 @@ final class Pending extends CompletableFuture<Outputs> {
   }
 
   private void fail(Throwable failure) {
-    if (failure instanceof OrtlaneException error && error.code() == ErrorCode.CANCELLED) {
+    // A token's cancellation is the same exception from a future as from a run.
+    boolean byToken = token != null && token.isCancelled();
+    if (!byToken && failure instanceof OrtlaneException e && e.code() == ErrorCode.CANCELLED) {
       super.cancel(false);
     } else {
       completeExceptionally(failure);

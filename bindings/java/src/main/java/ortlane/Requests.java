@@ -83,7 +83,8 @@ record Requests(Handle target, Function runs, Function submits, Room room, Atomi
         long out = call.zeros(Structs.POINTER);
         call.invoke(submits, arguments(call, feed, struct, out));
         // The lambda also keeps the target from the cleaner, where freeing it would wait.
-        Pending pending = new Pending(Memory.getLong(out), () -> this.room.leave(), completer);
+        Pending pending =
+            new Pending(Memory.getLong(out), () -> this.room.leave(), completer, options.cancel);
         Completions.watch(call, pending);
         return pending;
       } catch (RuntimeException | Error refused) {

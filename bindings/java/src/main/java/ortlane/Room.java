@@ -9,6 +9,8 @@ import java.util.concurrent.TimeUnit;
  * and so counts them.
  */
 final class Room {
+  private static final long TOKEN_POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+
   private final Places places;
   private final WhenFull modelsChoice;
 
@@ -43,7 +45,7 @@ final class Room {
     boolean placed = !places.hasQueuedThreads() && places.tryAcquire();
     if (!placed && whenFull == WhenFull.WAIT && nanos > 0) {
       long start = System.nanoTime();
-      placed = await(nanos);
+      placed = options.cancel == null ? await(nanos) : await(nanos, options.cancel);
       if (nanos != RunOptions.NO_TIMEOUT) {
         nanos = Math.max(0, nanos - (System.nanoTime() - start));
       }
@@ -67,6 +69,19 @@ final class Room {
     Thread.currentThread().interrupt();
     return new OrtlaneException(
         ErrorCode.CANCELLED, "The thread was interrupted before its request started.");
+  }
+
+  private boolean await(long nanos, CancelToken token) {
+    long start = System.nanoTime();
+    for (long left = nanos; left > 0; left = nanos - (System.nanoTime() - start)) {
+      if (await(Math.min(left, TOKEN_POLL_NANOS))) {
+        return true;
+      }
+      if (token.isCancelled()) {
+        break;
+      }
+    }
+    return false;
   }
 
   private boolean await(long nanos) {

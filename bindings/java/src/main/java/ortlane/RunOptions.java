@@ -15,6 +15,9 @@ public final class RunOptions {
   /** Null leaves it to the model. */
   final WhenFull whenFull;
 
+  /** Null if the call has none. */
+  final CancelToken cancel;
+
   final long timeoutNanos;
   private final List<String> outputs;
   private final Map<String, Tensor> into;
@@ -28,6 +31,7 @@ public final class RunOptions {
     stream = builder.stream;
     timeoutNanos = builder.timeoutNanos;
     whenFull = builder.whenFull;
+    cancel = builder.cancel;
   }
 
   public static Builder builder() {
@@ -52,6 +56,9 @@ public final class RunOptions {
       Memory.setBoolean(struct + Structs.RunOptions.HAS_STREAM, true);
       Memory.setLong(struct + Structs.RunOptions.STREAM, stream);
     }
+    if (cancel != null) {
+      Memory.setLong(struct + Structs.RunOptions.CANCEL, call.hold(cancel.handle));
+    }
     Memory.setBoolean(struct + Structs.RunOptions.KEEP_ON_DEVICE, keepOnDevice);
     return struct;
   }
@@ -63,6 +70,7 @@ public final class RunOptions {
     private Long stream;
     private long timeoutNanos = NO_TIMEOUT;
     private WhenFull whenFull;
+    private CancelToken cancel;
 
     private Builder() {}
 
@@ -98,7 +106,7 @@ public final class RunOptions {
       return this;
     }
 
-    /** How long the request may wait before it starts. One that has started is finished. */
+    /** How long the request may wait before it starts. It does not limit the run itself. */
     public Builder timeout(Duration timeout) {
       timeoutNanos = TimeUnit.NANOSECONDS.convert(timeout);
       return this;
@@ -107,6 +115,12 @@ public final class RunOptions {
     /** Overrides the model's option. */
     public Builder whenFull(WhenFull whenFull) {
       this.whenFull = whenFull;
+      return this;
+    }
+
+    /** A token that fails the call as {@code CANCELLED}, whether it waits or runs. */
+    public Builder cancel(CancelToken token) {
+      cancel = token;
       return this;
     }
   }

@@ -82,10 +82,10 @@ final class Structs {
     long SHAPE = 8, RANK = 16, SIZE = 24;
   }
 
-  /** {@code ortlane_run_options}, up to its callbacks, which Java does not use. */
+  /** {@code ortlane_run_options}, but for its callbacks, which Java does not use. */
   interface RunOptions {
     long OWN_SIZE = 0, OUTPUTS = 8, OUTPUT_COUNT = 16, INTO = 24, INTO_COUNT = 32;
     long KEEP_ON_DEVICE = 40, HAS_STREAM = 41, HAS_TIMEOUT = 42, WHEN_FULL = 44, STREAM = 48;
-    long TIMEOUT_NS = 56, SIZE = 64;
+    long TIMEOUT_NS = 56, CANCEL = 96, SIZE = 104;
   }
 }
