@@ -49,7 +49,8 @@ class Runnable:
             cancel: A token whose `cancel` fails the call as "cancelled", whether it waits or runs.
         """
         if into is None and stream is None and all_dense_arrays(inputs):
-            if outputs is timeout is when_full is cancel is None and not keep_on_device:
+            plain = outputs is None and timeout is None and when_full is None and cancel is None
+            if plain and not keep_on_device:
                 return self._native.run(inputs, _PLAIN_CALL)
             options = _core.Call(
                 outputs, None, bool(keep_on_device), None, None, timeout, when_full, cancel
