@@ -29,6 +29,8 @@ class ORTLANE_API Future {
   void on_done(std::function<void(const Future&)> callback) const;
 
  private:
+  Completion& completion() const;
+
   std::shared_ptr<Completion> completion_;
 };
 

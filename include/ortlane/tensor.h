@@ -39,6 +39,20 @@ using StreamHandle = void*;
 class ORTLANE_API TensorView {
  public:
   TensorView() = default;
+  TensorView(const TensorView&) = default;
+  TensorView& operator=(const TensorView&) = default;
+  /// A view or a `Tensor` that has been moved from is like a default one: it has no elements.
+  TensorView(TensorView&& other) noexcept { *this = std::move(other); }
+  TensorView& operator=(TensorView&& other) noexcept {
+    data_ = std::exchange(other.data_, nullptr);
+    dtype_ = std::exchange(other.dtype_, DType::undefined);
+    shape_ = std::exchange(other.shape_, {});
+    location_ = std::exchange(other.location_, {});
+    size_ = std::exchange(other.size_, 0);
+    size_bytes_ = std::exchange(other.size_bytes_, 0);
+    return *this;
+  }
+  ~TensorView() = default;
 
   /// `data` may be null when the tensor is empty.
   TensorView(const void* data, DType dtype, Shape shape, Location location = {});

@@ -17,6 +17,18 @@ class ORTLANE_API Value {
   enum class Kind { none, tensor, sequence, map };
 
   Value() = default;
+  Value(const Value&) = default;
+  Value& operator=(const Value&) = default;
+  /// A value that has been moved from is `Kind::none`.
+  Value(Value&& other) noexcept { *this = std::move(other); }
+  Value& operator=(Value&& other) noexcept {
+    kind_ = std::exchange(other.kind_, Kind::none);
+    tensor_ = std::move(other.tensor_);
+    items_ = std::exchange(other.items_, {});
+    return *this;
+  }
+  ~Value() = default;
+
   Value(Tensor tensor) : kind_(Kind::tensor), tensor_(std::move(tensor)) {}  // NOLINT: implicit
   static Value sequence(std::vector<Value> items);
   /// `keys` and `values` are host tensors of one dimension and equal length.

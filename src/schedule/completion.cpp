@@ -43,8 +43,13 @@ std::unique_lock<std::mutex> Completion::lock_in_own_process() {
   return std::unique_lock(mutex_);
 }
 
+Completion& Future::completion() const {
+  if (!completion_) throw Error(ErrorCode::closed, "The future has been moved from.");
+  return *completion_;
+}
+
 Outputs Future::get() const {
-  auto lock = completion_->lock_in_own_process();
+  auto lock = completion().lock_in_own_process();
   completion_->finished_.wait(lock, [&] { return completion_->done_; });
   if (const auto* failure = std::get_if<std::exception_ptr>(&completion_->outcome_)) {
     std::rethrow_exception(*failure);
@@ -55,7 +60,7 @@ Outputs Future::get() const {
 bool Future::done() const { return wait_for({}); }
 
 bool Future::wait_for(std::chrono::nanoseconds time) const {
-  auto lock = completion_->lock_in_own_process();
+  auto lock = completion().lock_in_own_process();
   if (time <= std::chrono::nanoseconds::zero()) return completion_->done_;
   time =
       std::min<std::chrono::nanoseconds>(time, std::chrono::years(10));  // Or the clock overflows.
@@ -63,14 +68,14 @@ bool Future::wait_for(std::chrono::nanoseconds time) const {
 }
 
 bool Future::cancel() const {
-  auto lock = completion_->lock_in_own_process();
+  auto lock = completion().lock_in_own_process();
   const auto line = completion_->done_ ? nullptr : completion_->line_.lock();
   lock.unlock();
   return line && line->withdraw(*completion_);
 }
 
 void Future::on_done(std::function<void(const Future&)> callback) const {
-  if (const auto lock = completion_->lock_in_own_process(); !completion_->done_) {
+  if (const auto lock = completion().lock_in_own_process(); !completion_->done_) {
     completion_->callbacks_.push_back(std::move(callback));
     return;
   }
