@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/names.h"
+#include "core/storage.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -93,6 +94,25 @@ std::vector<const Input*> check_feeds(const Signature& signature, Location devic
   return feeds;
 }
 
+void check_buffers_apart(const std::vector<Destination>& buffers) {
+  if (buffers.size() < 2) return;
+  std::vector<const Destination*> sorted;
+  for (const Destination& buffer : buffers) {
+    if (buffer.tensor.size() > 0) sorted.push_back(&buffer);
+  }
+  std::ranges::sort(sorted, {}, [](const Destination* buffer) {
+    return std::pair(buffer->tensor.location().on_host(),
+                     reinterpret_cast<std::uintptr_t>(buffer->tensor.data()));
+  });
+  const auto clash = std::ranges::adjacent_find(sorted, [](const auto* first, const auto* second) {
+    return first->tensor.location() == second->tensor.location() &&
+           overlap(first->tensor.view(), second->tensor.view());
+  });
+  if (clash == sorted.end()) return;
+  fail(kInvalid, "The buffers for outputs {} and {} overlap. Give each output memory of its own.",
+       quote(clash[0]->name), quote(clash[1]->name));
+}
+
 std::vector<Fetch> check_fetches(const Signature& signature, Location device,
                                  const RunOptions& options) {
   const std::size_t listed = signature.outputs.size() - signature.unlisted_outputs;
@@ -127,6 +147,7 @@ std::vector<Fetch> check_fetches(const Signature& signature, Location device,
     fetch->into = &tensor;
     fetch->on_device = !tensor.location().on_host();
   }
+  check_buffers_apart(options.into);
   return fetches;
 }
 
