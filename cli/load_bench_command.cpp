@@ -6,7 +6,7 @@
 #include "console.h"
 #include "core/text.h"
 #include "platform/rerun.h"
-#include "platform/temporary_file.h"
+#include "platform/temporary_folder.h"
 #include "tools/load_bench.h"
 
 namespace ortlane {

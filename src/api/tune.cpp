@@ -20,7 +20,7 @@ const Recipe& recipe_to_tune(const Engine& engine) {
   if (!recipe) {
     fail(ErrorCode::unsupported, "A pipeline cannot be tuned. Tune its models, then join them.");
   }
-  if (recipe->file.empty()) {
+  if (!recipe->source) {
     fail(ErrorCode::unsupported,
          "A model given as bytes cannot be tuned, because they are not kept. Tune it from a file: "
          "loads of the same bytes then use the result.");
@@ -31,13 +31,11 @@ const Recipe& recipe_to_tune(const Engine& engine) {
   return *recipe;
 }
 
-void check_same_file(const Recipe& recipe) {
-  auto now = platform::stamp(recipe.file);
-  // That time also moves when the file gains a link or new permissions.
-  if (now && recipe.stamp) now->changed_ns = recipe.stamp->changed_ns;
-  if (now && now == recipe.stamp) return;
-  fail(ErrorCode::invalid_model, "The model {} has changed since it was loaded. Load it again.",
-       quote(recipe.file.string()));
+void check_same_files(const ModelSource& source) try {
+  source.files().check_unchanged();
+} catch (const WeightError&) {
+  fail(ErrorCode::invalid_model, "{} has changed since it was loaded. Load it again.",
+       source.name());
 }
 
 /// Trials make plain calls, which need the state that a sequence's step leaves out.
@@ -92,20 +90,20 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   const Inputs example = with_zero_state(examples, signature, recipe.options);
   const std::string inputs = describe_feeds(check_request(signature, device(), example, {}));
   const auto candidates = candidates_for(engine(), recipe.options, example);
-  check_same_file(recipe);
+  const ModelSource& source = recipe.source.value();
+  check_same_files(source);
 
   Options tried = tune::without_incidentals(recipe.options);
   // Another provider takes host tensors, wherever it computes.
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
   auto [tuning, stopped, out_of_time] = tune::search(
-      {recipe.file, tried, tune::samples_like(example)}, candidates, options, run_in_process);
+      {source.file(), tried, tune::samples_like(example)}, candidates, options, run_in_process);
   tuning.inputs = inputs;
   // It must not pass for the finding that nothing beats the defaults.
   if (stopped && tuning.settings.empty()) return tuning;
 
-  check_same_file(recipe);
-  const auto source = ModelSource::from_file(recipe.file, recipe.options.base_dir);
+  check_same_files(source);
   const tune::Record record(source, *choose_provider(tried).provider, tried);
   if (out_of_time && tuning.settings.empty()) refuse_to_replace(record);
   const bool stored = record.write(tuning);

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "exec/fixed_shape_stage.h"
 #include "exec/session_stage.h"
+#include "platform/fork.h"
 #include "tune/record.h"
 #include "tune/settings.h"
 
@@ -51,6 +52,7 @@ Options own_copy_of(Options options, const ModelSource& source) {
 std::shared_ptr<Engine> load_tuned(const ModelSource& source, const Options& options,
                                    const TuningReport& tuning, const ChooseProviders& choose) {
   const tune::TunedOptions tuned = tune::with_settings(options, tuning.settings);
+  const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
   auto for_fixed = tuned.fixed ? choose(*tuned.fixed) : std::vector<ProviderChoice>();
   return load_engine(source, choose(tuned.general), tuned.general, [&](std::vector<Loaded>& all) {
     for (Loaded& loaded : all) loaded.facts.tuning = tuning;
@@ -61,7 +63,12 @@ std::shared_ptr<Engine> load_tuned(const ModelSource& source, const Options& opt
 }
 
 Model load_tunable(const ModelSource& source, const Options& options) {
-  const auto stamp = platform::stamp(source.file());
+  if (platform::ForkGuard::was_overrun()) {
+    fail(ErrorCode::unavailable,
+         "This process was forked while another thread was loading a model, so it cannot load one. "
+         "Fork before or after loads, or start processes with spawn.");
+  }
+  const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
   auto choices = choose_providers(options);
   TuningReport tuning = cached_tuning(source, choices, options);
   std::shared_ptr<Engine> engine;
@@ -79,7 +86,8 @@ Model load_tunable(const ModelSource& source, const Options& options) {
       if (!refusal.empty()) all.front().facts.notices.push_back(refusal);
     });
   }
-  engine->set_recipe({source.file(), stamp, own_copy_of(options, source)});
+  engine->set_recipe({source.is_memory_only() ? std::nullopt : std::optional(source),
+                      own_copy_of(options, source)});
   return Model(std::move(engine));
 }
 

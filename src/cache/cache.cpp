@@ -47,12 +47,6 @@ std::string first_line(const std::string& key, const std::string& checksum) {
   return format("ortlane-cache {} {} {}\n", kFormatVersion, key, checksum);
 }
 
-std::string checksum_of(const platform::File& file, std::uint64_t offset) {
-  Hash hash;
-  for_each_block(file, offset, [&](std::string_view block) { hash.add(block); });
-  return hash.hex();
-}
-
 fs::path default_folder() {
   if (const auto chosen = platform::environment("ORTLANE_CACHE_DIR")) return *chosen;
   if (const auto xdg = platform::environment("XDG_CACHE_HOME")) return fs::path(*xdg) / "ortlane";
@@ -61,6 +55,12 @@ fs::path default_folder() {
 }
 
 }  // namespace
+
+std::string checksum_of(const platform::File& file, std::uint64_t offset) {
+  Hash hash;
+  for_each_block(file, offset, [&](std::string_view block) { hash.add(block); });
+  return hash.hex();
+}
 
 std::string cache_key(std::span<const std::string_view> parts) {
   Hash hash;
@@ -94,7 +94,7 @@ std::optional<Cache::Entry> Cache::find(const std::string& key) const try {
 
 bool Cache::store(const std::string& key, const platform::File& content) const try {
   if (folder_.empty()) return false;
-  const std::string line = first_line(key, checksum_of(content, 0));
+  const std::string line = first_line(key, checksum_of(content));
   const std::uint64_t bytes = line.size() + content.stamp().size;
   if (bytes > limit_) return false;
   make_folder();

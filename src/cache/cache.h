@@ -18,6 +18,9 @@ namespace ortlane {
 /// A name for what is made from exactly these parts.
 std::string cache_key(std::span<const std::string_view> parts);
 
+/// A hash of the file's content from `offset` on. Throws `std::system_error`.
+std::string checksum_of(const platform::File& file, std::uint64_t offset = 0);
+
 /// The cache on disk. Entries are written whole and never changed, so processes share it without
 /// locks. Whatever goes wrong with it is a miss.
 class Cache {

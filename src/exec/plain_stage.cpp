@@ -2,8 +2,7 @@
 
 #include <stdexcept>
 
-#include "runtime/open_session.h"
-#include "weights/open_model.h"
+#include "weights/as_written.h"
 #include "weights/sources.h"
 
 namespace ortlane {
@@ -55,7 +54,8 @@ std::unique_ptr<Stage> plain_stage(const Stage& like, const Provider& provider,
                                    const Options& options, std::size_t weight_bytes) {
   // On the CPU the weights are in ONNX Runtime's own memory.
   auto charge = like.device() == nullptr ? std::make_unique<Charge>(budget, weight_bytes) : nullptr;
-  auto session = open_session(provider, {whole_model(source, options.constants)}, budget);
+  auto session =
+      from_one_version(source, [&] { return open_as_written(source, provider, budget, options); });
   return std::make_unique<PlainStage>(like, std::move(session), std::move(charge));
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "observe/trace.h"
+#include "platform/fork.h"
 #include "platform/lifetime.h"
 
 namespace ortlane {
@@ -56,7 +57,7 @@ class OpenTraces {
     }
   }
 
-  std::mutex mutex_;
+  platform::ForkSafeMutex mutex_;
   std::list<Entry> entries_;
 };
 

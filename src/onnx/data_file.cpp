@@ -1,17 +1,41 @@
 #include "onnx/data_file.h"
 
+#include <chrono>
 #include <cstring>
 #include <system_error>
+#include <thread>
 
+#include "cache/cache.h"
 #include "core/text.h"
 
 namespace ortlane {
+namespace {
+
+/// A file system's clock advances in ticks, and a write in the tick of the one before it leaves the
+/// file's times as they were.
+void wait_for_next_tick(const platform::FileStamp& stamp) {
+  using namespace std::chrono;
+  const nanoseconds changed(stamp.changed_ns);
+  const milliseconds tick(changed % seconds(1) == seconds(0) ? 2000 : 10);
+  const auto age = system_clock::now().time_since_epoch() - changed;
+  if (age >= seconds(0)) std::this_thread::sleep_for(tick - age);
+}
+
+}  // namespace
 
 DataFile::DataFile(const std::filesystem::path& path)
-    : path_(std::filesystem::canonical(path)),
-      name_(quote(path.string())),
-      stamp_(platform::File::open(path_).stamp()),
-      size_(stamp_.size) {}
+    : found_at_(std::filesystem::absolute(path)), name_(quote(path.string())) {
+  std::error_code nameless;  // Such as /proc/self/fd/N, for a file in memory.
+  path_ = std::filesystem::canonical(path, nameless);
+  auto file = platform::File::open(nameless ? path : path_);
+  stamp_ = file.stamp();
+  attributes_ = file.attributes();
+  size_ = stamp_.size;
+  wait_for_next_tick(stamp_);
+  // The times miss a write that is under way, and one through a mapping whose page is dirty.
+  if (file.has_writer()) checksum_ = checksum_of(file);
+  if (nameless) own_file_ = std::make_shared<platform::File>(std::move(file));
+}
 
 DataFile::DataFile(platform::File file, std::string name)
     : name_(std::move(name)),
@@ -21,12 +45,25 @@ DataFile::DataFile(platform::File file, std::string name)
 DataFile::DataFile(std::string_view memory)
     : name_("the model's bytes"), size_(memory.size()), memory_(memory) {}
 
-void DataFile::check_unchanged() const {
-  if (path_.empty()) return;
-  auto now = platform::stamp(path_);
+std::shared_ptr<const DataFile> DataFile::placeholder() {
+  const auto file = std::make_shared<DataFile>(std::string_view());
+  file->name_ = "a weight that was left in its file";
+  file->size_ = INT64_MAX;
+  return file;
+}
+
+bool DataFile::is_as_found() const try {
+  const auto file = platform::File::open(found_at_);
+  platform::FileStamp now = file.stamp();
   // That time also moves when the file gains a link or new permissions.
-  if (now) now->changed_ns = stamp_.changed_ns;
-  if (now == stamp_) return;
+  if (file.attributes() != attributes_) now.changed_ns = stamp_.changed_ns;
+  return now == stamp_ && (checksum_.empty() || checksum_ == checksum_of(file));
+} catch (const std::system_error&) {
+  return false;
+}
+
+void DataFile::check_unchanged() const {
+  if (found_at_.empty() || is_as_found()) return;
   throw WeightError(format("{} changed while it was being read. Load it again.", name_));
 }
 
@@ -34,6 +71,7 @@ DataFile::Reader::Reader(const DataFile& source) : source_(&source), file_(sourc
   if (source.path_.empty()) return;
   try {
     file_ = std::make_shared<platform::File>(platform::File::open(source.path_));
+    if (file_->stamp().inode != source.stamp_.inode) fail("it has been replaced");
   } catch (const std::system_error& failure) {
     fail(failure.code().message());
   }
@@ -46,7 +84,8 @@ void DataFile::Reader::fail(const std::string& cause) const {
 
 void DataFile::Reader::read(std::uint64_t offset, void* to, std::size_t bytes) const {
   if (bytes == 0) return;
-  if (offset > source_->size_ || bytes > source_->size_ - offset) fail("it is too short");
+  const std::uint64_t size = file_ ? source_->size_ : source_->memory_.size();
+  if (offset > size || bytes > size - offset) fail("it is too short");
   try {
     if (!file_) {
       std::memcpy(to, source_->memory_.data() + offset, bytes);

@@ -27,8 +27,10 @@ class DataFile {
   DataFile(platform::File file, std::string name);
   /// `memory` must outlive this.
   explicit DataFile(std::string_view memory);
+  /// A file in which any range may be located, and none can be read.
+  static std::shared_ptr<const DataFile> placeholder();
 
-  /// Resolved, without links. Empty unless it was made from a path.
+  /// Resolved, without links. Empty unless it is a file of the user's that has a name.
   const std::filesystem::path& path() const { return path_; }
   /// For messages.
   const std::string& name() const { return name_; }
@@ -57,9 +59,14 @@ class DataFile {
   };
 
  private:
+  bool is_as_found() const;
+
+  std::filesystem::path found_at_;  ///< With its links, which may come to lead elsewhere.
   std::filesystem::path path_;
   std::string name_;
   platform::FileStamp stamp_;
+  platform::File::Attributes attributes_{};
+  std::string checksum_;  ///< Only of a file whose stamp may not show a change.
   std::uint64_t size_ = 0;
   std::shared_ptr<const platform::File> own_file_;
   std::string_view memory_;

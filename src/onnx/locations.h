@@ -19,6 +19,8 @@ class Locations {
 
   /// Throws `WeightError`, with words that follow a tensor's name.
   std::shared_ptr<const DataFile> find(const std::string& location);
+  /// By location.
+  const std::map<std::string, std::shared_ptr<const DataFile>>& found() const { return found_; }
 
  private:
   std::filesystem::path folder_;

@@ -12,6 +12,7 @@ using Field = std::uint32_t;
 constexpr Field kModelVersion = 1;
 constexpr Field kModelGraph = 7;  ///< A second one is merged into the first.
 constexpr Field kModelOpset = 8;
+constexpr Field kModelMetadata = 14;
 constexpr Field kModelFunction = 25;
 
 // OperatorSetIdProto

@@ -101,11 +101,13 @@ Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model
                                     const FindFile& find_file) const {
   Weight weight{name_, dtype_, shape_, external_ ? find_file(location_) : model, data_.start};
   const std::string& file = weight.file->name();
-  if (bit_width(dtype_) == 0 || dtype_ == DType::string) {
+  // A later ONNX Runtime may know a type that we do not.
+  const bool sized_by_length = bit_width(dtype_) == 0 && external_ && !length_.empty();
+  if (!sized_by_length && (bit_width(dtype_) == 0 || dtype_ == DType::string)) {
     fail(ErrorCode::unsupported, "the tensor {} has a type whose size is unknown", quote(name_));
   }
   try {
-    weight.bytes = tensor_bytes(dtype_, shape_);
+    if (!sized_by_length) weight.bytes = tensor_bytes(dtype_, shape_);
   } catch (const Error& fault) {
     throw WeightError(format("in {} cannot exist. {}", file, fault.what()));
   }
@@ -113,6 +115,7 @@ Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model
   if (external_) {
     weight.offset = parse_count("offset", offset_, file);
     stated = parse_count("length", length_, file);
+    if (sized_by_length) weight.bytes = stated;
     if (stated == 0) stated = weight.bytes;
   }
   if (stated != weight.bytes) {

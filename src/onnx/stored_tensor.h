@@ -31,6 +31,7 @@ class StoredTensor {
   void rename(std::string name) { name_ = std::move(name); }
   static bool is_location_field(std::uint32_t number);
   bool is_external() const { return external_; }
+  const std::string& location() const { return location_; }
   /// Whether it is worth loading apart. Small tensors and lists of integers stay in the graph,
   /// because shape inference reads them, and cannot read external ones.
   bool is_weight() const;

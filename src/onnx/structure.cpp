@@ -44,6 +44,13 @@ constexpr std::array kNestings{
     Nesting{Message::sparse, proto::kSparseIndices, Message::tensor},
 };
 
+const Nesting* find_nesting(Message parent, const FileField& field) {
+  const auto* found = std::ranges::find_if(kNestings, [&](const Nesting& candidate) {
+    return candidate.parent == parent && field.is_bytes(candidate.field);
+  });
+  return found != kNestings.end() ? found : nullptr;
+}
+
 constexpr int kMainGraphDepth = 1;
 constexpr int kDepthOfSubgraph = 3;  // A node, its attribute and the graph.
 // Protobuf stops at 100 messages, and ONNX Runtime then cannot tell that from damage.
@@ -91,6 +98,7 @@ class Rewriter {
     if (kind == Message::tensor) return self_contained(message);
     sees_main_graph &= kind != Message::function;
     const bool lifts = kind == Message::graph && sees_main_graph &&
+                       subgraphs_ != Subgraphs::embed_weights &&
                        (depth == kMainGraphDepth || subgraphs_ == Subgraphs::lift_weights);
     std::string first_nodes;
     std::string rest;
@@ -100,10 +108,8 @@ class Rewriter {
         first_nodes += lift(std::move(*weight), depth);
         continue;
       }
-      const auto* nesting = std::ranges::find_if(kNestings, [&](const Nesting& candidate) {
-        return candidate.parent == kind && field->is_bytes(candidate.field);
-      });
-      rest += nesting == kNestings.end()
+      const Nesting* nesting = find_nesting(kind, *field);
+      rest += nesting == nullptr
                   ? copy(field->whole)
                   : bytes_field(field->number, rewrite(nesting->child, field->content, depth + 1,
                                                        sees_main_graph));
@@ -233,6 +239,27 @@ std::string Structure::with_weights_as_inputs() const {
                                                  bytes_field(2, bytes_field(1, tensor)));
   }
   return skeleton + bytes_field(proto::kModelGraph, graph);
+}
+
+std::set<std::string> external_locations(const DataFile& model) {
+  FileFields fields(model);
+  std::set<std::string> locations;
+  std::vector<std::pair<Message, Extent>> unread{{Message::model, {0, model.size()}}};
+  while (!unread.empty()) {
+    auto [kind, message] = unread.back();
+    unread.pop_back();
+    if (kind == Message::tensor) {
+      const StoredTensor tensor(fields, message);
+      if (tensor.is_external()) locations.insert(tensor.location());
+      continue;
+    }
+    while (const auto field = fields.next(message)) {
+      if (const Nesting* nesting = find_nesting(kind, *field)) {
+        unread.emplace_back(nesting->child, field->content);
+      }
+    }
+  }
+  return locations;
 }
 
 Structure read_structure(const std::shared_ptr<const DataFile>& file, std::uint64_t offset,

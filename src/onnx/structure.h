@@ -29,11 +29,17 @@ struct Structure {
 enum class Subgraphs {
   lift_weights,  ///< To the main graph. An Identity stays behind, which the optimiser removes.
   keep_weights,
+  /// No weight is taken out of any graph, and external ones are read into the skeleton.
+  embed_weights,
 };
 
 /// Reads the `ModelProto` that fills `file` from `offset` on. Throws `WeightError` for a weight
 /// that is not all there, and another `Error` for what it cannot make sense of.
 Structure read_structure(const std::shared_ptr<const DataFile>& file, std::uint64_t offset,
                          const FindFile& find_file, Subgraphs subgraphs);
+
+/// Every location of external data in the model, also of tensors that nothing uses. Damage throws
+/// `invalid_model`.
+std::set<std::string> external_locations(const DataFile& model);
 
 }  // namespace ortlane

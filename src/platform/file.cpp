@@ -1,14 +1,20 @@
 #include "platform/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <string>
 #include <system_error>
+
+#include "platform/write_all.h"
 
 namespace ortlane::platform {
 namespace {
@@ -16,6 +22,14 @@ namespace {
 int checked(int result) {
   if (result < 0) throw std::system_error(errno, std::generic_category());
   return result;
+}
+
+/// These refuse a lease whenever their server has granted none.
+bool is_on_a_network(int descriptor) {
+  constexpr std::array<std::uint32_t, 3> kNfsCifsAndSmb{NFS_SUPER_MAGIC, 0xff534d42, 0xfe534d42};
+  struct statfs system{};
+  return fstatfs(descriptor, &system) == 0 &&
+         std::ranges::count(kNfsCifsAndSmb, static_cast<std::uint32_t>(system.f_type)) > 0;
 }
 
 }  // namespace
@@ -58,6 +72,26 @@ std::size_t File::read(std::uint64_t offset, void* to, std::size_t bytes) const 
     done += static_cast<std::size_t>(got);
   }
   return done;
+}
+
+void File::append(std::string_view bytes) const {
+  checked(write_all(descriptor_, bytes, stamp().size) ? 0 : -1);
+}
+
+File::Attributes File::attributes() const {
+  struct stat status{};
+  checked(fstat(descriptor_, &status));
+  return {status.st_mode, status.st_uid, status.st_gid, status.st_nlink};
+}
+
+bool File::has_writer() const {
+  // A writer that comes while the lease is held sends a signal. SIGIO, the default, would kill.
+  if (fcntl(descriptor_, F_SETSIG, SIGURG) != 0) return false;
+  if (fcntl(descriptor_, F_SETLEASE, F_RDLCK) != 0) {
+    return errno == EAGAIN && !is_on_a_network(descriptor_);
+  }
+  fcntl(descriptor_, F_SETLEASE, F_UNLCK);
+  return false;
 }
 
 FileStamp File::stamp() const {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "platform/files.h"
@@ -32,8 +34,16 @@ class File {
   std::optional<File> reopen_direct() const;
   /// Returns how many bytes there were: fewer than asked only at the end of the file.
   std::size_t read(std::uint64_t offset, void* to, std::size_t bytes) const;
+  /// For a file in memory.
+  void append(std::string_view bytes) const;
 
   FileStamp stamp() const;
+  /// Its permissions, owner, group and count of links.
+  using Attributes = std::array<std::uint64_t, 4>;
+  Attributes attributes() const;
+  /// Whether any process has the file open or mapped for writing. False where the system does not
+  /// tell: for another user's file, and on a network.
+  bool has_writer() const;
   /// A name by which this process can open the file, whatever has become of its own.
   std::filesystem::path own_path() const;
   int descriptor() const { return descriptor_; }

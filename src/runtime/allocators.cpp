@@ -20,7 +20,7 @@ OrtMemoryInfo* create_info(Space space, int index) {
                              pinned ? OrtMemTypeCPUOutput : OrtMemTypeDefault);
 }
 
-std::mutex registry_mutex;
+platform::ForkSafeMutex registry_mutex;
 
 /// An allocator that the program itself has registered for this memory, which ours will replace.
 /// One of ONNX Runtime's own making is destroyed by that, and cannot be put back.

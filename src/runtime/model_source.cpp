@@ -11,6 +11,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+[[noreturn]] void fail_to_read(const fs::path& file, const std::system_error& failure) {
+  fail(ErrorCode::invalid_model, "The model {} cannot be read: {}. Check the path.",
+       quote(file.string()), failure.code().message());
+}
+
 std::string read(const fs::path& file, std::size_t limit = SIZE_MAX) {
   std::error_code ignored;
   if (fs::is_directory(file, ignored)) {
@@ -20,8 +25,7 @@ std::string read(const fs::path& file, std::size_t limit = SIZE_MAX) {
   try {
     return platform::read_file(file, limit);
   } catch (const std::system_error& failure) {
-    fail(ErrorCode::invalid_model, "The model {} cannot be read: {}. Check the path.",
-         quote(file.string()), failure.code().message());
+    fail_to_read(file, failure);
   }
 }
 
@@ -31,13 +35,17 @@ fs::path absolute_or_empty(const fs::path& path) {
 
 }  // namespace
 
-ModelSource ModelSource::from_file(const fs::path& file, const fs::path& base_dir) {
+ModelSource ModelSource::from_file(const fs::path& file, const fs::path& base_dir) try {
   read(file, kFileKindBytes);
   ModelSource source;
   source.name_ = "The model " + quote(file.string());
   source.file_ = fs::absolute(file);
   source.base_dir_ = absolute_or_empty(base_dir);
+  source.files_ = std::make_shared<ModelFiles>(std::make_shared<const DataFile>(source.file_),
+                                               source.file_, source.base_dir_);
   return source;
+} catch (const std::system_error& failure) {
+  fail_to_read(file, failure);
 }
 
 ModelSource ModelSource::from_bytes(std::string_view bytes, const fs::path& base_dir) {
@@ -45,6 +53,8 @@ ModelSource ModelSource::from_bytes(std::string_view bytes, const fs::path& base
   source.name_ = "The model given as bytes";
   source.bytes_ = bytes;
   source.base_dir_ = absolute_or_empty(base_dir);
+  source.files_ = std::make_shared<ModelFiles>(std::make_shared<const DataFile>(bytes), fs::path(),
+                                               source.base_dir_);
   return source;
 }
 

@@ -5,11 +5,13 @@
 #include <string>
 #include <string_view>
 
+#include "onnx/model_files.h"
 #include "ortlane/error.h"
 
 namespace ortlane {
 
 /// A model as a file or as bytes, with the folder of its external data if that is elsewhere.
+/// It stands for the version of the files that it first found, and so do its copies.
 class ModelSource {
  public:
   /// Throws `invalid_model` if the file cannot be read.
@@ -26,6 +28,10 @@ class ModelSource {
   const std::filesystem::path& file() const { return file_; }
   std::string_view bytes() const { return bytes_; }
   const std::filesystem::path& base_dir() const { return base_dir_; }
+  ModelFiles& files() const { return *files_; }
+  /// Whether the model has no file on a disk, as a decrypted one has not. Nothing that is made from
+  /// it may then be written to one.
+  bool is_memory_only() const { return files_->model()->path().empty(); }
   /// The model's first bytes.
   std::string start(std::size_t bytes) const;
 
@@ -38,6 +44,7 @@ class ModelSource {
   std::string_view bytes_;
   std::shared_ptr<const std::string> owner_;
   std::filesystem::path base_dir_;
+  std::shared_ptr<ModelFiles> files_;
 };
 
 }  // namespace ortlane

@@ -8,6 +8,7 @@
 
 #include "ortlane/dtype.h"
 #include "ortlane/error.h"
+#include "platform/fork.h"
 
 namespace ortlane::ort {
 
@@ -41,7 +42,10 @@ inline ONNXTensorElementDataType to_element_type(DType dtype) {
 
 struct Release {
   void operator()(OrtValue* object) const { api().ReleaseValue(object); }
-  void operator()(OrtSession* object) const { api().ReleaseSession(object); }
+  void operator()(OrtSession* object) const {
+    const platform::ForkGuard no_fork;
+    api().ReleaseSession(object);
+  }
   void operator()(OrtSessionOptions* object) const { api().ReleaseSessionOptions(object); }
   void operator()(OrtRunOptions* object) const { api().ReleaseRunOptions(object); }
   void operator()(OrtIoBinding* object) const { api().ReleaseIoBinding(object); }

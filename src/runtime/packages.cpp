@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "ortlane/runtime.h"
+#include "platform/fork.h"
 #include "platform/process.h"
 
 namespace ortlane {
@@ -12,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::mutex given_mutex;
+platform::ForkSafeMutex given_mutex;
 std::vector<fs::path> given_folders;
 
 /// The installation that the first `python3` on the PATH belongs to.

@@ -107,6 +107,8 @@ std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSession
     check(api().SetSessionGraphOptimizationLevel(to, ORT_DISABLE_ALL));
   if (!blueprint.save_optimized_to.empty()) {
     check(api().SetOptimizedModelFilePath(to, blueprint.save_optimized_to.c_str()));
+    // It is expected to fail when it reads a withheld weight, and its status has any real error.
+    check(api().SetSessionLogSeverityLevel(to, ORT_LOGGING_LEVEL_FATAL));
     check(api().AddSessionConfigEntry(to, "session.save_model_format", "ONNX"));
     check(api().AddSessionConfigEntry(to, "session.disable_prepacking", "1"));
   }
@@ -114,6 +116,7 @@ std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSession
 }
 
 Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* options) {
+  const platform::ForkGuard no_fork;
   try {
     if (!source.file().empty() && source.base_dir().empty()) {
       // Of a file, ONNX Runtime would go by the extension.

@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "core/errors.h"
+#include "platform/fork.h"
 #include "platform/lifetime.h"
 
 namespace ortlane {
@@ -12,7 +13,7 @@ thread_local bool is_worker = false;
 
 /// The crews that have workers. `exit` must not destroy ONNX Runtime under those.
 struct Registry {
-  std::mutex mutex;
+  platform::ForkSafeMutex mutex;
   std::vector<std::weak_ptr<Crew>> crews;
 };
 

@@ -104,10 +104,11 @@ std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const
   const std::string timing_key = cache_key({{recipe.timing_key, toolchain}});
   BuiltEngine engine{.ranges = recipe.ranges, .files = find_files(cache, key)};
   // On the wider key, so that it also keeps two builds from losing each other's timings.
-  const auto lock = engine.files.empty() ? cache.lock(timing_key, waiting) : nullptr;
+  const bool stores = !network_.is_memory_only;
+  const auto lock = stores && engine.files.empty() ? cache.lock(timing_key, waiting) : nullptr;
   if (lock) engine.files = find_files(cache, key);
 
-  EngineFolder folder;
+  EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
   folder.put(find_files(cache, timing_key));
   auto session = open_somehow(folder, recipe.profile, engine.ranges);
@@ -115,10 +116,12 @@ std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const
   if (built) engine.files = folder.read(Kind::engines);
   check_all_built(*session, engine.files);
 
-  if (folder.was_written(Kind::timings)) store_files(cache, timing_key, folder.read(Kind::timings));
+  if (stores && folder.was_written(Kind::timings)) {
+    store_files(cache, timing_key, folder.read(Kind::timings));
+  }
   engine.cache = "hit";
   if (built) {
-    const bool stored = !engine.files.empty() && store_files(cache, key, engine.files);
+    const bool stored = stores && !engine.files.empty() && store_files(cache, key, engine.files);
     engine.cache = stored ? "stored" : "not stored";
   }
   EngineSession opened{charge_for(engine), std::move(session)};
@@ -127,7 +130,7 @@ std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const
 
 bool Builder::reopens(const BuiltEngine& engine) const {
   if (engine.cache == "hit") return true;
-  EngineFolder folder;
+  EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
   open_in(folder, engine.ranges);
   return !folder.was_written(Kind::engines);
@@ -135,7 +138,7 @@ bool Builder::reopens(const BuiltEngine& engine) const {
 
 EngineSession Builder::open(const BuiltEngine& engine, StreamHandle stream) const {
   auto charge = charge_for(engine);
-  EngineFolder folder;
+  EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
   return {std::move(charge), open_in(folder, engine.ranges, stream)};
 }

@@ -18,6 +18,11 @@ const auto kLongAgo =
 
 }  // namespace
 
+EngineFolder::EngineFolder(bool in_memory)
+    : in_memory_(in_memory),
+      folder_(in_memory ? platform::TemporaryFolder::Medium::memory
+                        : platform::TemporaryFolder::Medium::any) {}
+
 std::vector<fs::path> EngineFolder::list(Kind kind) const {
   std::vector<fs::path> files;
   for (const auto& entry : fs::directory_iterator(path())) {
@@ -30,9 +35,8 @@ std::vector<fs::path> EngineFolder::list(Kind kind) const {
 void EngineFolder::put(const FileSet& files) {
   for (const auto& [name, content] : files) {
     if (!(std::ofstream(path() / name, std::ios::binary) << content << std::flush)) {
-      fail(ErrorCode::runtime,
-           "TensorRT's engine cannot be written to {}. Make room there, or set TMPDIR.",
-           path().string());
+      fail(ErrorCode::runtime, "TensorRT's engine cannot be written to {}. Make room there, or {}.",
+           path().string(), in_memory_ ? "load the model from a file" : "set TMPDIR");
     }
     fs::last_write_time(path() / name, kLongAgo);
   }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cache/file_set.h"
-#include "platform/temporary_file.h"
+#include "platform/temporary_folder.h"
 
 namespace ortlane::tensorrt {
 
@@ -13,6 +13,8 @@ namespace ortlane::tensorrt {
 class EngineFolder {
  public:
   enum class Kind { engines, timings };
+
+  explicit EngineFolder(bool in_memory);
 
   const std::filesystem::path& path() const { return folder_.path(); }
 
@@ -26,6 +28,7 @@ class EngineFolder {
  private:
   std::vector<std::filesystem::path> list(Kind kind) const;
 
+  bool in_memory_;
   platform::TemporaryFolder folder_;
 };
 

@@ -115,11 +115,9 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
   }
   Options eager = options;
   eager.graphs = Graphs::off;
-  const auto stamp = platform::stamp(source.file());
   const std::shared_ptr<Stage> scout =
       ortlane::load_stage(std::move(provider), source, budget, eager, report);
   ParsedModel parsed = parse_model(source);
-  if (platform::stamp(source.file()) != stamp) throw WeightError("It changed during the load.");
   Structure& structure = parsed.structure;
   fix_constants(structure, options.constants);
 
@@ -134,8 +132,9 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
                                 .given = read_to_host(structure.weights, budget, options).tensors},
                   .used_names = std::move(structure.used_names),
                   .settings = common_settings(options),
-                  .recipes = {}};
-  parsed.check_unchanged();
+                  .recipes = {},
+                  .is_memory_only = source.is_memory_only()};
+  source.files().check_unchanged();
   network.recipes = make_recipes(network, std::move(profiles), options);
   return network;
 } catch (const WeightError& fault) {

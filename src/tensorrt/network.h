@@ -30,6 +30,7 @@ struct Network {
   std::set<std::string, std::less<>> used_names;
   Settings settings;
   std::vector<Recipe> recipes;
+  bool is_memory_only = false;  ///< As `ModelSource` has it. An engine holds the weights.
 };
 
 Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,

@@ -19,17 +19,13 @@
 namespace ortlane::tune {
 namespace {
 
-DataFile own_file(const ModelSource& source) {
-  return source.file().empty() ? DataFile(source.bytes()) : DataFile(source.file());
-}
-
 /// The model's own file, then those of its external data.
 std::vector<std::shared_ptr<const DataFile>> all_files(const ModelSource& source) {
   try {
     if (!is_ort_format(source.start(8))) return parse_model(source).files;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): ONNX Runtime may still load it
   }
-  return {std::make_shared<DataFile>(own_file(source))};
+  return {source.files().model()};
 }
 
 /// Of the first `block_bytes` in every `stride`.
@@ -57,9 +53,12 @@ std::string sampled_hash(const DataFile& file) {
   return hash_of(file, kBlockBytes, std::max(kBlockBytes, file.size() / kBlocks + 1));
 }
 
-bool has_fingerprint(const std::shared_ptr<const DataFile>& file, const Fingerprint& fingerprint) {
-  return (!file->path().empty() && file->stamp() == fingerprint.first) ||
-         whole_hash(*file) == fingerprint.second;
+/// Other kernels were accepted because they gave the right answers with these very weights. The
+/// remaining settings are as right for any.
+bool chooses_kernels(const Settings& settings) {
+  return std::ranges::any_of(settings, [](const auto& setting) {
+    return setting.first == "rewrites" || setting.first == "provider_options";
+  });
 }
 
 /// Asking cuDNN for its version aborts the process if one of its libraries is missing.
@@ -99,7 +98,7 @@ Options options_that_matter(const Options& options) {
 Record::Record(const ModelSource& source, const Provider& provider, const Options& options)
     : source_(source),
       cache_(options),
-      key_(cache_key({{"tuning", sampled_hash(own_file(source)), describe_machine(provider),
+      key_(cache_key({{"tuning", sampled_hash(*source.files().model()), describe_machine(provider),
                        pack(options_that_matter(options))}})) {}
 
 std::optional<TuningReport> Record::read() const try {
@@ -107,9 +106,14 @@ std::optional<TuningReport> Record::read() const try {
   if (!entry) return std::nullopt;
   const std::string bytes = platform::read_file(entry->file.own_path());
   const auto content = decode_record(std::string_view(bytes).substr(entry->offset));
-  if (!content || !std::ranges::equal(all_files(source_), content->fingerprints, has_fingerprint)) {
-    return std::nullopt;
-  }
+  if (!content) return std::nullopt;
+  // A write through a mapping may leave the stamp as it was.
+  const bool stamps_suffice = !chooses_kernels(content->report.settings);
+  const auto matches = [&](const auto& file, const Fingerprint& fingerprint) {
+    return (stamps_suffice && !file->path().empty() && file->stamp() == fingerprint.first) ||
+           whole_hash(*file) == fingerprint.second;
+  };
+  if (!std::ranges::equal(all_files(source_), content->fingerprints, matches)) return std::nullopt;
   return content->report;
 } catch (const std::exception&) {
   return std::nullopt;

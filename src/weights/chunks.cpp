@@ -4,9 +4,14 @@
 #include <atomic>
 #include <chrono>
 #include <future>
+#include <map>
+#include <mutex>
 #include <numeric>
 
+#include "cache/cache.h"
 #include "ortlane/error.h"
+#include "platform/fork.h"
+#include "platform/process.h"
 
 namespace ortlane {
 namespace {
@@ -15,6 +20,7 @@ namespace {
 constexpr std::uint64_t kMaxGapBytes = std::uint64_t{64} << 10U;
 // Less than this does not pay for a thread and its buffers.
 constexpr std::size_t kBytesForAThread = std::size_t{24} << 20U;
+constexpr int kMaxScanners = 16;
 constexpr std::chrono::milliseconds kProgressInterval(50);
 
 std::size_t payload(const Chunk& chunk) {
@@ -22,6 +28,27 @@ std::size_t payload(const Chunk& chunk) {
   for (const Piece& piece : chunk.pieces) bytes += piece.bytes;
   return bytes;
 }
+
+class Scanner final : public ChunkReader {
+ public:
+  explicit Scanner(const std::function<void(const Piece&, std::string_view)>& visit)
+      : visit_(visit) {}
+
+  void read(const Chunk& chunk) override {
+    if (!reader_ || &reader_->source() != chunk.file) reader_.emplace(*chunk.file);
+    buffer_.resize(chunk.extent.size());
+    reader_->read(chunk.extent.start, buffer_.data(), buffer_.size());
+    for (const Piece& piece : chunk.pieces) {
+      visit_(piece,
+             std::string_view(buffer_).substr(piece.offset - chunk.extent.start, piece.bytes));
+    }
+  }
+
+ private:
+  const std::function<void(const Piece&, std::string_view)>& visit_;
+  std::optional<DataFile::Reader> reader_;
+  std::string buffer_;
+};
 
 }  // namespace
 
@@ -37,7 +64,7 @@ std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
     const Weight& weight = weights[index];
     for (std::size_t done = 0; done < weight.bytes; done += kChunkBytes) {
       const Piece piece{weight.offset + done, std::min(kChunkBytes, weight.bytes - done),
-                        targets[index] + done, weight.dtype};
+                        targets.empty() ? nullptr : targets[index] + done, weight.dtype, index};
       // Weights that share a range of the file get a chunk each.
       const bool joins = !chunks.empty() && chunks.back().file == weight.file.get() &&
                          piece.offset - chunks.back().extent.end <= kMaxGapBytes &&
@@ -51,6 +78,7 @@ std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
 }
 
 void report_progress(const Options& options, const LoadProgress& progress) {
+  const platform::ForkGuard::Pause may_fork;
   if (options.progress && !options.progress(progress)) {
     throw Error(ErrorCode::cancelled, "The load was cancelled.");
   }
@@ -94,6 +122,28 @@ void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const O
     throw;
   }
   report_progress(options, {"reading", total, total});
+}
+
+void scan_weights(std::span<const Weight> weights,
+                  const std::function<void(const Piece&, std::string_view)>& visit) {
+  if (weights.empty()) return;
+  read_chunks(cut_into_chunks(weights, {}), std::min(platform::core_count(), kMaxScanners), {},
+              [&] { return std::make_unique<Scanner>(visit); });
+}
+
+std::vector<std::string> hash_weights(std::span<const Weight> weights) {
+  std::map<std::pair<std::size_t, std::uint64_t>, std::string> pieces;
+  std::mutex mutex;
+  scan_weights(weights, [&](const Piece& piece, std::string_view content) {
+    std::string hash = cache_key({{content}});
+    const std::lock_guard lock(mutex);
+    pieces[{piece.weight, piece.offset}] = std::move(hash);
+  });
+  std::vector<std::string> hashes(weights.size());
+  for (const auto& [place, hash] : pieces) {
+    hashes[place.first] = cache_key({{hashes[place.first], hash}});
+  }
+  return hashes;
 }
 
 }  // namespace ortlane

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "onnx/stored_tensor.h"
@@ -16,6 +18,7 @@ struct Piece {
   std::size_t bytes = 0;
   std::byte* to = nullptr;
   DType dtype = DType::undefined;
+  std::size_t weight = 0;  ///< Its index among those that were cut into chunks.
 };
 
 /// What one read brings: a part of a large weight, or several small ones that lie close together.
@@ -27,7 +30,7 @@ struct Chunk {
 
 constexpr std::size_t kChunkBytes = std::size_t{2} << 20U;
 
-/// In the order of the files. `targets` has an address for each weight.
+/// In the order of the files. `targets` has an address for each weight, or is empty.
 std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
                                    std::span<std::byte* const> targets);
 
@@ -51,5 +54,13 @@ class ChunkReader {
 /// reports progress. The first failure stops them all.
 void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const Options& options,
                  const std::function<std::unique_ptr<ChunkReader>()>& make_reader);
+
+/// Shows each piece of the weights to `visit`, on several threads and in no order, without
+/// reporting progress.
+void scan_weights(std::span<const Weight> weights,
+                  const std::function<void(const Piece&, std::string_view content)>& visit);
+
+/// A hash of each weight's content.
+std::vector<std::string> hash_weights(std::span<const Weight> weights);
 
 }  // namespace ortlane

@@ -61,4 +61,10 @@ LentWeights::LentWeights(std::span<const Weight> weights, const Options& options
   });
 }
 
+void LentWeights::check_all_read() const {
+  for (const auto& [file, mapping] : mappings_) {
+    if (mapping.has_failed()) DataFile::Reader(*file).fail("a part of it was missing");
+  }
+}
+
 }  // namespace ortlane

@@ -1,25 +1,19 @@
 #include "weights/open_model.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/text.h"
 #include "onnx/file_kinds.h"
-#include "platform/temporary_file.h"
 #include "runtime/open_session.h"
+#include "weights/as_written.h"
 #include "weights/chunks.h"
 #include "weights/constants.h"
-#include "weights/lent_weights.h"
 #include "weights/optimized.h"
 #include "weights/peaks.h"
 #include "weights/read_weights.h"
 
 namespace ortlane {
 namespace {
-
-// The optimiser can leave weights alone only in a file that has a name. From bytes it holds several
-// copies of them, which matters from about this size.
-constexpr std::size_t kSpillBytes = std::size_t{16} << 20U;
 
 /// Whether ONNX Runtime's own loader might do better, or else give the truer error.
 bool worth_a_plain_load(const Error& failure) {
@@ -33,34 +27,27 @@ class Opener {
          const Options& options, Report& report)
       : source_(source), provider_(provider), budget_(budget), options_(options), report_(report) {}
 
-  OpenedModel as_it_is(const ModelSource& whole, std::string reason) const {
-    return {.session = open({whole}), .why_no_blueprint = std::move(reason)};
+  std::unique_ptr<Session> as_written() const {
+    return open_as_written(source_, provider_, budget_, options_);
   }
 
-  OpenedModel as_it_is_after(const Error& failure, const ModelSource& whole) const {
-    auto opened = as_it_is(whole, "its sessions cannot share weights, as the notice says");
+  OpenedModel unshared_after(const Error& failure, std::unique_ptr<Session> session) const {
     report_.notices.push_back(
         format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
-    return opened;
+    return {.session = std::move(session),
+            .why_no_blueprint = "its sessions cannot share weights, as the notice says"};
   }
 
   OpenedModel taken_apart() const {
     ParsedModel parsed = parse_model(source_);
     fix_constants(parsed.structure, options_.constants);
-    if (provider_.device() != nullptr && !parsed.structure.weights.empty() &&
-        source_.bytes().size() >= kSpillBytes) {
-      if (const auto spilled = platform::TemporaryFile::holding(source_.bytes())) {
-        return by_way_of(*spilled);
-      }
-    }
-    auto as_written = onnx::read_graph(parsed.structure);
+    auto graph = onnx::read_graph(parsed.structure);
     const bool on_gpu = provider_.device() != nullptr;
     const Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
-    Rewritten rewritten = on_gpu ? rewrite_with_cached_peaks(parsed, wanted)
-                                 : rewrite_model(parsed.structure, wanted);
+    Rewritten rewritten =
+        rewrite_model(parsed.structure, wanted, parallel_peaks(parsed.structure.weights));
     OpenedModel opened = place(parsed, rewritten, wanted);
-    parsed.check_unchanged();
-    opened.graph = std::move(as_written);
+    opened.graph = std::move(graph);
     rewritten.counts.merge(opened.rewritten.counts);
     opened.rewritten = std::move(rewritten);
     opened.used_names = std::move(parsed.structure.used_names);
@@ -81,7 +68,8 @@ class Opener {
   } catch (const Error& failure) {
     // Such as for over 2 GB of converted weights. The user's file would lose the precision.
     if (!rewritten.in_half || !worth_a_plain_load(failure)) throw;
-    return as_it_is_after(failure, reading_files(source_, parsed.structure));
+    return unshared_after(
+        failure, open_with_copies(source_, parsed.structure, provider_, budget_, options_));
   }
 
   OpenedModel on_host(const ParsedModel& parsed) const {
@@ -91,18 +79,10 @@ class Opener {
       return {.session = open({reading_files(source_, structure)}),
               .weights = {structure.weight_bytes(), "mapping", "unused"}};
     }
-    const auto copying = [&](const std::vector<NamedWeight>& tensors) -> OpenedModel {
-      auto charge = std::make_unique<Charge>(budget_, structure.weight_bytes());
-      return {.session = open({.source = without_files(source_, structure), .given = tensors}),
-              .charge = std::move(charge),
-              .weights = {structure.weight_bytes(), "plain reads", "unused"}};
-    };
-    if constexpr (std::endian::native == std::endian::big) {
-      return copying(read_to_host(structure.weights, budget_, options_).tensors);
-    }
-    const LentWeights lent(structure.weights, options_);
-    parsed.check_unchanged();
-    return copying(lent.tensors());
+    auto charge = std::make_unique<Charge>(budget_, structure.weight_bytes());
+    return {.session = open_with_copies(source_, structure, provider_, budget_, options_),
+            .charge = std::move(charge),
+            .weights = {structure.weight_bytes(), "plain reads", "unused"}};
   }
 
   OpenedModel on_device(const ParsedModel& parsed, const Rewritten& rewritten,
@@ -126,13 +106,6 @@ class Opener {
     }
     opened.weights.cache = cache;
     return opened;
-  }
-
-  OpenedModel by_way_of(const platform::TemporaryFile& file) const {
-    Options uncached = options_;
-    uncached.cache_limit = 0;  // The file is never seen again.
-    const auto source = ModelSource::from_file(file.path(), source_.base_dir());
-    return Opener(source, provider_, budget_, uncached, report_).taken_apart();
   }
 
   OpenedModel share(const Structure& structure, const std::set<std::string>& on_host,
@@ -205,40 +178,26 @@ OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const 
            "feed them with each call.",
            source.name());
     }
-    return opener.as_it_is(source, "the nodes of an .ort file cannot be checked");
+    return {.session = opener.as_written(),
+            .why_no_blueprint = "the nodes of an .ort file cannot be checked"};
   }
   try {
     return opener.taken_apart();
-  } catch (const WeightError& fault) {
-    fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
+  } catch (const WeightError&) {
+    throw;
   } catch (const Error& failure) {
     if (!worth_a_plain_load(failure)) throw;
-    return opener.as_it_is_after(failure, whole_model(source, options.constants));
+    return opener.unshared_after(failure, opener.as_written());
   }
 }
 
 }  // namespace
 
-ModelSource whole_model(const ModelSource& source, const Constants& constants) {
-  auto folder = source.base_dir().empty() ? source.file().parent_path() : source.base_dir();
-  if (constants.empty() && !folder.empty()) return source;
-  // Without one, ONNX Runtime would look for external data in the working folder.
-  if (folder.empty()) folder = "/dev/null";
-  std::string bytes = source.start(SIZE_MAX);
-  try {
-    if (!constants.empty()) bytes = with_constants(bytes, constants);
-  } catch (const Error& failure) {
-    if (failure.code() != ErrorCode::invalid_model) throw;
-    fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
-         failure.what());
-  }
-  return source.rewritten(std::move(bytes), folder);
-}
-
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<Budget>& budget, const Options& options,
                        Report& report) {
-  auto opened = open_somehow({source, provider, budget, options, report}, source, options);
+  const Opener opener(source, provider, budget, options, report);
+  auto opened = from_one_version(source, [&] { return open_somehow(opener, source, options); });
   report_rewrites(opened.rewritten, options, report);
   return opened;
 }

@@ -36,7 +36,4 @@ OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<Budget>& budget, const Options& options,
                        Report& report);
 
-/// The model for ONNX Runtime's own loader.
-ModelSource whole_model(const ModelSource& source, const Constants& constants);
-
 }  // namespace ortlane

@@ -1,58 +1,162 @@
 #include "weights/optimized.h"
 
 #include <algorithm>
+#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "cache/cache.h"
 #include "core/text.h"
+#include "onnx/proto.h"
 #include "runtime/open_session.h"
 #include "weights/chunks.h"
+#include "weights/read_weights.h"
+#include "weights/withheld.h"
 
 namespace ortlane {
 namespace {
 
-/// `readable` is the graph after our rewrites, so the key changes with whatever they do. Empty if
-/// the model must not be cached.
-std::string key_for(const ModelSource& readable, const ParsedModel& parsed,
-                    const Provider& provider, const std::vector<std::string>& disabled_optimizers) {
-  const std::string stamps = parsed.identity();
-  if (stamps.empty()) return {};
-  const std::string fingerprint = provider.fingerprint() + join(disabled_optimizers);
-  return cache_key({{"optimized graph", readable.bytes(), stamps, fingerprint}});
+/// The weights that went into an optimised graph, by index, with the hash of each.
+using GivenHashes = std::map<std::size_t, std::string>;
+
+struct OptimizerResult {
+  Structure structure;  ///< Each weight that the optimiser left alone is withheld.
+  GivenHashes given;
+};
+
+std::vector<Weight> weights_at(const Structure& structure, const WeightIndices& indices) {
+  std::vector<Weight> weights;
+  for (const std::size_t index : indices) weights.push_back(structure.weights[index]);
+  return weights;
 }
 
-/// ONNX Runtime can only save the graph from a whole session. Stand-ins for the weights keep that
-/// session from uploading them; the optimiser reads the files, and the session never runs.
-platform::File run_optimizer(const ModelSource& readable, const Structure& structure,
-                             const Provider& provider, const std::shared_ptr<Budget>& budget,
-                             const std::vector<std::string>& disabled_optimizers) {
+GivenHashes hashes_by_index(const WeightIndices& indices, std::span<const Weight> weights) {
+  GivenHashes hashes;
+  auto index = indices.begin();
+  for (std::string& hash : hash_weights(weights)) hashes[*index++] = std::move(hash);
+  return hashes;
+}
+
+/// ONNX Runtime saves a weight that it was given even if it has not changed it.
+void withhold_unchanged(OptimizerResult& result, const Structure& original) {
+  std::map<std::string_view, std::size_t> given;
+  for (const auto& [index, hash] : result.given) given[original.weights[index].name] = index;
+  WeightIndices kept;
+  for (std::size_t at = 0; at < result.structure.weights.size(); ++at) {
+    if (given.contains(result.structure.weights[at].name)) kept.insert(at);
+  }
+  for (const auto& [at, hash] : hashes_by_index(kept, weights_at(result.structure, kept))) {
+    Weight& weight = result.structure.weights[at];
+    const std::size_t index = given.at(weight.name);
+    if (hash == result.given.at(index)) withhold(weight, index);
+  }
+}
+
+/// ONNX Runtime can only save the graph from a whole session, which never runs. Stand-ins keep that
+/// session from uploading the withheld weights.
+OptimizerResult optimize_with(const WeightIndices& given, Blueprint blueprint,
+                              const Structure& structure, const Provider& provider,
+                              const std::shared_ptr<Budget>& budget) {
   auto saved = platform::File::in_memory();
-  Blueprint blueprint{.source = readable,
-                      .save_optimized_to = saved.own_path(),
-                      .disabled_optimizers = disabled_optimizers};
+  blueprint.save_optimized_to = saved.own_path();
+  std::vector<Weight> copies = weights_at(structure, given);
+  blueprint.given = read_to_host(copies, budget, {}).tensors;
+  // The copies are hashed, since the files may change again.
+  for (std::size_t at = 0; at < copies.size(); ++at) {
+    const auto* data = static_cast<const char*>(blueprint.given[at].tensor.data());
+    copies[at].file = std::make_shared<DataFile>(std::string_view(data, copies[at].bytes));
+    copies[at].offset = 0;
+  }
+  GivenHashes hashes = hashes_by_index(given, copies);
+
   const auto stand_in = std::make_shared<Block>(
       budget, Space::device,
       round_up(std::ranges::max(structure.weights, {}, &Weight::bytes).bytes));
-  for (const Weight& weight : structure.weights) {
-    if (weight.file->path().empty()) continue;
+  for (std::size_t index = 0; index < structure.weights.size(); ++index) {
+    if (given.contains(index)) continue;
+    const Weight& weight = structure.weights[index];
     blueprint.shared.push_back(
         {weight.name, Tensor::wrap(stand_in->data(), weight.dtype, weight.shape,
                                    budget->device().location(), stand_in)});
   }
   open_session(provider, blueprint, budget);
-  return saved;
+  OptimizerResult result{read_withholding(std::move(saved), 0), std::move(hashes)};
+  withhold_unchanged(result, structure);
+  return result;
 }
 
-Structure read_optimized(platform::File file, std::uint64_t offset, const ParsedModel& parsed) {
-  std::map<std::string, std::shared_ptr<const DataFile>> originals;
-  for (const auto& original : parsed.files) originals[location_of(*original)] = original;
-  const FindFile find_file = [&](const std::string& location) {
-    const auto found = originals.find(location);
-    if (found != originals.end()) return found->second;
-    fail(ErrorCode::unsupported, "the optimised graph refers to {}", quote(location));
-  };
-  return read_structure(std::make_shared<DataFile>(std::move(file), "the optimised graph"), offset,
-                        find_file, Subgraphs::keep_weights);
+OptimizerResult run_optimizer(const Blueprint& blueprint, const Structure& structure,
+                              const Provider& provider, const std::shared_ptr<Budget>& budget,
+                              const Options& options) {
+  for (WeightIndices given = first_weights_to_give(structure);;) {
+    report_progress(options, {"optimizing"});
+    try {
+      return optimize_with(given, blueprint, structure, provider, budget);
+    } catch (const Error& failure) {
+      if (failure.ort_status() == 0 || failure.code() == ErrorCode::out_of_memory ||
+          !give_more_weights(structure, failure.what(), given)) {
+        throw;
+      }
+    }
+  }
+}
+
+/// The source is the graph after our rewrites, so the key changes with whatever they do. The paths
+/// only keep models of one graph from replacing each other's entry.
+std::string key_for(const Blueprint& blueprint, const ParsedModel& parsed,
+                    const Provider& provider) {
+  std::vector<std::string> paths;
+  for (const auto& file : parsed.files) paths.push_back(file->path().string());
+  return cache_key({{"optimized graph 2", blueprint.source.bytes(), join(paths),
+                     provider.fingerprint(), join(blueprint.disabled_optimizers)}});
+}
+
+/// An entry is this line, and then the graph.
+std::string heading_of(const GivenHashes& given) {
+  std::string indices;
+  std::string hashes;
+  for (const auto& [index, hash] : given) {
+    indices += format(" {}", index);
+    hashes += hash;
+  }
+  return cache_key({{hashes}}) + indices + '\n';
+}
+
+/// The cached graph, if the weights that went into it are still the same.
+std::optional<Structure> find_optimized(const Cache& cache, const std::string& key,
+                                        const Structure& structure) {
+  auto entry = cache.find(key);
+  if (!entry) return std::nullopt;
+  std::ifstream content(entry->file.own_path(), std::ios::binary);
+  std::string heading;
+  std::getline(content.seekg(static_cast<std::streamoff>(entry->offset)), heading);
+  heading += '\n';
+  std::istringstream words(heading);
+  std::string hash;
+  words >> hash;
+  WeightIndices given;
+  for (std::size_t index = 0; words >> index && index < structure.weights.size();) {
+    given.insert(index);
+  }
+  if (heading != heading_of(hashes_by_index(given, weights_at(structure, given)))) {
+    return std::nullopt;
+  }
+  return read_withholding(std::move(entry->file), entry->offset + heading.size());
+}
+
+bool store_optimized(const Cache& cache, const std::string& key,
+                     const OptimizerResult& result) try {
+  const auto entry = platform::File::in_memory();
+  entry.append(heading_of(result.given));
+  entry.append(result.structure.skeleton);
+  for (const Weight& weight : result.structure.weights) {
+    const auto tensor = encode_tensor(weight, data_unless_withheld(weight));
+    entry.append(
+        wire::bytes_field(proto::kModelGraph, wire::bytes_field(proto::kGraphInitializer, tensor)));
+  }
+  return cache.store(key, entry);
+} catch (const std::system_error&) {
+  return false;
 }
 
 }  // namespace
@@ -61,17 +165,19 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
                         const Provider& provider, const std::shared_ptr<Budget>& budget,
                         const Options& options,
                         const std::vector<std::string>& disabled_optimizers) {
-  const ModelSource readable = reading_files(source, parsed.structure);
+  const Structure& original = parsed.structure;
+  const Blueprint blueprint{.source = withholding_weights(source, original),
+                            .disabled_optimizers = disabled_optimizers};
   const Cache cache(options);
-  const std::string key = key_for(readable, parsed, provider, disabled_optimizers);
-  if (auto entry = key.empty() ? std::nullopt : cache.find(key)) {
-    return {read_optimized(std::move(entry->file), entry->offset, parsed), "hit"};
+  const bool caches = options.cache_limit > 0 && !source.is_memory_only();
+  const std::string key = key_for(blueprint, parsed, provider);
+  if (auto found = caches ? find_optimized(cache, key, original) : std::nullopt) {
+    return {with_withheld_from(*std::move(found), original), "hit"};
   }
-  report_progress(options, {"optimizing"});
-  auto saved = run_optimizer(readable, parsed.structure, provider, budget, disabled_optimizers);
-  parsed.check_unchanged();
-  const bool stored = !key.empty() && cache.store(key, saved);
-  return {read_optimized(std::move(saved), 0, parsed), stored ? "stored" : "not stored"};
+  OptimizerResult result = run_optimizer(blueprint, original, provider, budget, options);
+  const bool stored = caches && store_optimized(cache, key, result);
+  return {with_withheld_from(std::move(result.structure), original),
+          stored ? "stored" : "not stored"};
 }
 
 }  // namespace ortlane

@@ -1,38 +1,47 @@
 #include "weights/peaks.h"
 
-#include <charconv>
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <tuple>
 
-#include "cache/file_set.h"
-#include "core/text.h"
+#include "weights/chunks.h"
 
 namespace ortlane {
+namespace {
 
-Rewritten rewrite_with_cached_peaks(ParsedModel& parsed, const Options& options) {
-  const std::string stamps = parsed.identity();
-  if (stamps.empty()) return rewrite_model(parsed.structure, options);
-  const Cache cache(options);
-  const std::string key = cache_key({{"peaks of weights 1", stamps}});
-  std::optional<FileSet> peaks;
-  bool learnt = false;
-  const auto peak_of = [&](const Weight& weight) {
-    if (!peaks) peaks = find_files(cache, key);
-    const platform::FileStamp& file = weight.file->stamp();
-    std::string& text =
-        (*peaks)[format("{} {} {} {}", file.device, file.inode, weight.offset, weight.bytes)];
-    float peak = 0;
-    if (std::from_chars(text.data(), text.data() + text.size(), peak).ec != std::errc{}) {
-      peak = rewrite::read_peak(weight);
-      text = format("{}", peak);
-      learnt = true;
-    }
-    return peak;
+using FileRange = std::tuple<const DataFile*, std::uint64_t, std::size_t>;
+
+FileRange range_of(const Weight& weight) {
+  return {weight.file.get(), weight.offset, weight.bytes};
+}
+
+bool is_large_float32(const Weight& weight) {
+  return weight.dtype == DType::float32 && weight.bytes >= (std::size_t{256} << 10U);
+}
+
+std::map<FileRange, float> read_peaks(std::span<const Weight> weights) {
+  std::map<FileRange, float> peaks;
+  std::mutex mutex;
+  scan_weights(weights, [&](const Piece& piece, std::string_view content) {
+    const float peak = rewrite::peak_of(content);
+    const std::lock_guard lock(mutex);
+    float& largest = peaks[range_of(weights[piece.weight])];
+    largest = std::max(largest, peak);
+  });
+  return peaks;
+}
+
+}  // namespace
+
+rewrite::FindPeak parallel_peaks(std::vector<Weight> weights) {
+  std::erase_if(weights, std::not_fn(is_large_float32));
+  return [large = std::move(weights),
+          peaks = std::map<FileRange, float>()](const Weight& weight) mutable {
+    if (peaks.empty() && is_large_float32(weight)) peaks = read_peaks(large);
+    const auto found = peaks.find(range_of(weight));
+    return found != peaks.end() ? found->second : rewrite::read_peak(weight);
   };
-  Rewritten rewritten = rewrite_model(parsed.structure, options, peak_of);
-  if (learnt) {
-    parsed.check_unchanged();
-    store_files(cache, key, *peaks);
-  }
-  return rewritten;
 }
 
 }  // namespace ortlane

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "rewrite/rewrite.h"
-#include "weights/sources.h"
+#include <vector>
+
+#include "rewrite/peak.h"
 
 namespace ortlane {
 
-/// `rewrite_model`, with the largest magnitude of each weight kept in the cache. Conversion needs
-/// them before the optimised graph has a key, and a hit should not cost a read of the whole model.
-Rewritten rewrite_with_cached_peaks(ParsedModel& parsed, const Options& options);
+/// `read_peak` for a whole model. The first large weight that it is asked about makes it read all
+/// the large ones, on several threads. The results are not cached: showing that they still hold
+/// would take the same read.
+rewrite::FindPeak parallel_peaks(std::vector<Weight> weights);
 
 }  // namespace ortlane

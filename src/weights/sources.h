@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/text.h"
 #include "onnx/structure.h"
 #include "runtime/model_source.h"
 
@@ -14,21 +15,30 @@ namespace ortlane {
 struct ParsedModel {
   Structure structure;
   std::vector<std::shared_ptr<const DataFile>> files;  ///< The model's own is first.
-
-  /// Throws `WeightError`.
-  void check_unchanged() const;
-  /// For keys in the cache: text that changes when the weights do. Empty if none is sure to.
-  std::string identity() const;
 };
 
 /// Throws as `read_structure` does.
-ParsedModel parse_model(const ModelSource& source);
+ParsedModel parse_model(const ModelSource& source, Subgraphs subgraphs = Subgraphs::lift_weights);
 
-/// The name by which `reading_files` refers to a file: its resolved path, without the first slash.
-/// ONNX Runtime refuses absolute locations and links, and `Locations` has done the checking.
-std::string location_of(const DataFile& file);
+/// Returns what `open` makes of the source's files, provided that they have not changed since the
+/// source found them. A change is also the true cause of whatever else went wrong.
+template <class Open>
+auto from_one_version(const ModelSource& source, const Open& open) try {
+  auto opened = [&] {
+    try {
+      return open();
+    } catch (const Error&) {
+      source.files().check_unchanged();
+      throw;
+    }
+  }();
+  source.files().check_unchanged();
+  return opened;
+} catch (const WeightError& fault) {
+  fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
+}
 
-/// The model as ONNX Runtime can read it, with its weights where they are.
+/// The model for `map_weights`: ONNX Runtime maps its weights where they are, in named files.
 ModelSource reading_files(const ModelSource& source, const Structure& structure);
 
 /// The model for a session that is handed all its weights. It depends on no file of the user's.

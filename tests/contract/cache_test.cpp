@@ -4,6 +4,7 @@
 
 #include "platform/files.h"
 #include "support/fixture.h"
+#include "support/mapped_writer.h"
 #include "support/model_writer.h"
 
 namespace ortlane::testing {
@@ -68,6 +69,46 @@ TEST_P(Caching, MissesWhenTheWeightsOrTheOptionsChange) {
   EXPECT_EQ(load_and_check({.precision = Precision::fp32}),
             GetParam() == Target::cuda ? "stored" : "hit");
   EXPECT_EQ(load_and_check({.lanes = 3}), "hit");
+}
+
+TEST_P(Caching, JudgesByContentAndNotByTimes) {
+  const MappedWriter writer(folder / "data");
+  for (int training = 0; training < 3; ++training) {
+    writer.write(0, bytes_of(floats({1000})));
+    EXPECT_EQ(load_and_check(), "stored");
+    EXPECT_EQ(load_and_check(), "hit");
+  }
+  fs::last_write_time(folder / "data", fs::file_time_type::clock::now());
+  EXPECT_EQ(load_and_check(), "hit");
+  EXPECT_EQ(entries().size(), 1U);
+}
+
+TEST_P(Caching, DependsOnALargeWeightOnlyIfTheOptimiserReadIt) {
+  constexpr std::int64_t kRows = 4'300;  // More than the optimiser is given at first.
+  constexpr std::size_t kBytes = 4 * kRows * 1000;
+  const auto at = [](std::size_t offset) {
+    return external({{"location", "data"}, {"offset", std::to_string(offset)}});
+  };
+  // The table is both folded and kept, as tied embeddings are.
+  write_file(folder / "model.onnx",
+             model_proto(node("Transpose", {"table"}, "t") + node("MatMul", {"x", "t"}, "u") +
+                         node("MatMul", {"u", "table"}, "y") + node("MatMul", {"x", "w"}, "z") +
+                         initializer("table", kFloat, {kRows, 1000}, at(0)) +
+                         initializer("w", kFloat, {1000, 2 * kRows}, at(kBytes)) + input("x") +
+                         output("y") + output("z")));
+  write_file(folder / "data", std::string(3 * kBytes, '\0'));
+  const auto after_edit_at = [&](std::size_t offset) {
+    std::fstream(folder / "data", std::ios::in | std::ios::out | std::ios::binary)
+            .seekp(static_cast<std::streamoff>(offset))
+        << bytes_of(floats({1000}));
+    const Subject subject = open((folder / "model.onnx").string(), {.cache_dir = folder / "cache"});
+    EXPECT_TRUE(subject.matches({{"x", floats({1, 1000})}}));
+    return subject.model.report().weights.cache;
+  };
+  EXPECT_EQ(after_edit_at(0), "stored");
+  EXPECT_EQ(after_edit_at(2 * kBytes), "hit");
+  EXPECT_EQ(after_edit_at(kBytes - 4000), "stored");
+  EXPECT_LT(fs::file_size(entries().at(0)), kBytes + 10'000);
 }
 
 TEST_P(Caching, ADamagedEntryIsMadeAgain) {

@@ -4,6 +4,7 @@
 
 #include "core/compare.h"
 #include "platform/files.h"
+#include "support/mapped_writer.h"
 #include "support/model_writer.h"
 #include "support/published.h"
 #include "weights/peaks.h"
@@ -158,21 +159,27 @@ TEST_P(Rewriting, BytesOfAnySizeAreConverted) {
   }
 }
 
-TEST_P(Rewriting, TheRangeOfWeightsIsReadOnceUntilTheyChange) {
+TEST_P(Rewriting, TheRangeOfWeightsIsThatOfTheirPresentContent) {
   const Options options{.precision = Precision::fp16, .cache_dir = folder / "cache"};
-  const auto parse = [&] { return parse_model(ModelSource::from_file(file)); };
-  ParsedModel first = parse();
-  ParsedModel second = parse();
-  EXPECT_TRUE(rewrite_with_cached_peaks(first, options).in_half);
-  std::filesystem::remove(folder / "data");
-  EXPECT_TRUE(rewrite_with_cached_peaks(second, options).in_half);
+  const MappedWriter writer(folder / "data");
+  EXPECT_EQ(load(ModelSource::from_file(file), options).report().precision, "fp16");
+  writer.write(7 * sizeof(float), bytes_of(scalar(-1e5F)));
+  EXPECT_NE(load(ModelSource::from_file(file), options).report().precision, "fp16");
+}
 
-  const Tensor large = floats({kWidth + 1, kWidth});
-  large.values<float>()[7] = -1e5F;
-  write_file(folder / "data", bytes_of(large));
-  for (int round = 0; round < 2; ++round) {
-    EXPECT_NE(load(ModelSource::from_file(file), options).report().precision, "fp16");
-  }
+TEST(ParallelPeaks, AreThoseOfEachWholeWeight) {
+  std::vector<float> values(2'000'000, 0.5F);
+  values[999'999] = -7;
+  values[1'600'000] = 9;
+  const std::string bytes = bytes_of(tensor_of(values));
+  const auto file = std::make_shared<DataFile>(std::string_view(bytes));
+  const std::vector<Weight> weights{{"a", kFloat, {1'000'000}, file, 0, 4'000'000},
+                                    {"b", kFloat, {1'000'000}, file, 4'000'000, 4'000'000},
+                                    {"c", kFloat, {1000}, file, 0, 4000}};
+  const auto find_peak = parallel_peaks(weights);
+  EXPECT_EQ(find_peak(weights[0]), 7);
+  EXPECT_EQ(find_peak(weights[1]), 9);
+  EXPECT_EQ(find_peak(weights[2]), 0.5F);
 }
 
 class RewritingOnSimulated : public Rewriting {};

@@ -215,7 +215,19 @@ TEST_P(TensorRt, ARestartBuildsNothingEvenFromBytes) {
   EXPECT_TRUE(again.matches(rows(7)));
   const std::string bytes = platform::read_file(file());
   EXPECT_EQ(engines(build(ModelSource::from_bytes(bytes), {.max_batch = 16})),
-            "1-4 hit, 5-16 stored");
+            "1-4 hit, 5-16 not stored");
+}
+
+TEST_P(SimulatedTensorRt, AnEngineOfBytesReachesNoDisk) {
+  write_scaling();
+  const std::string bytes = platform::read_file(file());
+  const auto source = ModelSource::from_bytes(bytes);
+  const Subject subject{build(source, {.max_batch = 4}),
+                        plain_rival(source, {.threads = 1}, nullptr)};
+  for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches(rows(3)));
+  expect_replays(subject.model);
+  EXPECT_FALSE(world_.saw_folder_on_disk);
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "cache"));
 }
 
 TEST_P(SimulatedTensorRt, AnotherPrecisionLevelOrToolchainMisses) {

@@ -11,6 +11,7 @@
 #include "core/tuning_report.h"
 #include "platform/files.h"
 #include "support/fixture.h"
+#include "support/mapped_writer.h"
 #include "support/model_writer.h"
 #include "tune/record.h"
 
@@ -165,6 +166,22 @@ TEST_P(Tuning, AnEntryIsForOneModelAndItsOptions) {
   EXPECT_EQ(from_bytes().report().tuning.settings, kFixed);
   write_file(folder / "copy" / "data", bytes_of(floats({1000, 1})));
   EXPECT_EQ(from_bytes().report().tuning.inputs, "");
+}
+
+TEST_P(Tuning, KernelsThatWereChosenForOtherWeightsAreNotUsed) {
+  const MappedWriter writer(folder / "data");
+  const TunedSettings rewritten{{"rewrites", "all=true"}};
+  record(rewritten);
+  EXPECT_EQ(model().report().tuning.settings, rewritten);
+  writer.write(0, bytes_of(floats({10})));
+  EXPECT_EQ(model().report().tuning.inputs, "");
+}
+
+TEST_P(Tuning, ItNeverSwitchesAModelToOtherExternalData) {
+  const Model loaded = model();
+  write_file(folder / "data", bytes_of(floats({1000, 1})));
+  EXPECT_TRUE(fails(ErrorCode::invalid_model, {"has changed since it was loaded"},
+                    [&] { loaded.tune({{"x", floats({16})}}); }));
 }
 
 TEST_P(Tuning, AnEntryThatIsDamagedOrFailsIsIgnored) {

@@ -4,7 +4,7 @@
 #include "cache/file_set.h"
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
-#include "platform/temporary_file.h"
+#include "platform/temporary_folder.h"
 #include "tune/record_format.h"
 #include "tune/settings.h"
 

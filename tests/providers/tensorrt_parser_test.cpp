@@ -6,7 +6,7 @@
 #include "platform/files.h"
 #include "platform/library.h"
 #include "platform/process.h"
-#include "platform/temporary_file.h"
+#include "platform/temporary_folder.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/session_options.h"
 #include "support/model_writer.h"

@@ -27,6 +27,7 @@ struct TensorRtWorld {
   bool rejects_timings = false;
   std::function<void()> during_build;
 
+  std::atomic<bool> saw_folder_on_disk = false;
   std::atomic<int> builds = 0;
   std::atomic<int> builds_with_timings = 0;
   std::atomic<std::int64_t> last_top = 0;  ///< The most rows of the engine that ran last.
@@ -54,6 +55,7 @@ class SimTensorRt final : public Provider {
       refuse("Following input(s) has no associated shape profiles provided: " + world_.inner_input);
     }
     const auto engine = std::filesystem::path(settings["trt_engine_cache_path"]) / "a.engine";
+    if (!engine.string().starts_with("/dev/shm/")) world_.saw_folder_on_disk = true;
     if (world_.builds_late) return wrap(blueprint, stream, min, max);
     if (in_parts || !std::filesystem::exists(engine)) {
       build(blueprint, engine,

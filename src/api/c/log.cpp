@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "api/c/boundary.h"
+#include "platform/fork.h"
 
 using namespace ortlane;
 using namespace ortlane::c;
@@ -53,7 +54,7 @@ class LogQueue {
  private:
   static constexpr std::size_t kCapacity = 4096;
 
-  std::mutex mutex_;
+  platform::ForkSafeMutex mutex_;
   std::deque<std::unique_ptr<KeptRecord>> records_;
   std::atomic<bool> any_ = false;  ///< Python looks after every call, so that takes no lock.
 };
