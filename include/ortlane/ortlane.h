@@ -360,6 +360,14 @@ typedef struct ortlane_metadata {
   int64_t version;
   const ortlane_metadata_entry* custom;
   size_t custom_count;
+  /* The length of each text above. A text is followed by a NUL, and may also hold some. */
+  size_t producer_size;
+  size_t graph_name_size;
+  size_t domain_size;
+  size_t description_size;
+  size_t graph_description_size;
+  const size_t* custom_key_sizes;
+  const size_t* custom_value_sizes;
 } ortlane_metadata;
 
 /* Ports and metadata last as long as the model's handle. */

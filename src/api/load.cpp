@@ -1,5 +1,7 @@
 #include "api/load.h"
 
+#include <algorithm>
+
 #include "api/announce.h"
 #include "api/device_options.h"
 #include "api/engine.h"
@@ -10,12 +12,25 @@
 #include "core/text.h"
 #include "exec/session_stage.h"
 #include "observe/trace.h"
+#include "onnx/file_kinds.h"
+#include "onnx/metadata.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"
 #include "tensorrt/stage.h"
+#include "weights/sources.h"
 
 namespace ortlane {
 namespace {
+
+/// ONNX Runtime cannot look up a key that holds a NUL.
+void complete_metadata(Metadata& metadata, const ModelSource& source) {
+  const auto has_nul = [](const auto& entry) {
+    return entry.first.find('\0') != std::string::npos;
+  };
+  if (std::ranges::none_of(metadata.custom, has_nul) || is_ort_format(source.start(8))) return;
+  metadata.custom =
+      from_one_version(source, [&] { return read_custom_metadata(*source.files().model()); });
+}
 
 Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
@@ -36,8 +51,9 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
       provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
   auto stage = load(provider, source, budget, options, facts);
   auto reference = load_reference(*stage, *provider, source, budget, options, facts);
-  return {with_preprocessors(std::move(stage), options.preprocess), budget, std::move(facts),
-          std::move(reference)};
+  Circuit circuit = with_preprocessors(std::move(stage), options.preprocess);
+  complete_metadata(circuit.wiring.signature.metadata, source);
+  return {std::move(circuit), budget, std::move(facts), std::move(reference)};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "runtime/introspection.h"
 
+#include <algorithm>
+#include <map>
 #include <span>
 
 #include "core/dtypes.h"
@@ -8,11 +10,38 @@
 namespace ortlane::ort {
 namespace {
 
+/// ONNX Runtime returns text without its length, which matters if it holds a NUL. But it asks the
+/// caller's allocator for exactly that length and one more.
+class TextAllocator : public OrtAllocator {
+ public:
+  TextAllocator() : OrtAllocator{} {
+    version = ORT_API_VERSION;
+    Alloc = [](OrtAllocator* self, std::size_t bytes) -> void* {
+      std::vector<char> block(std::max<std::size_t>(bytes, 1));
+      char* start = block.data();
+      static_cast<TextAllocator*>(self)->blocks_.emplace(start, std::move(block));
+      return start;
+    };
+    Free = [](OrtAllocator* /*self*/, void* /*memory*/) {};
+    Info = [](const OrtAllocator* /*self*/) {
+      OrtAllocator* usual = default_allocator();
+      return usual->Info(usual);
+    };
+  }
+
+  std::string text_at(const char* start) const {
+    return start != nullptr ? std::string(start, blocks_.at(start).size() - 1) : "";
+  }
+
+ private:
+  std::map<const char*, std::vector<char>> blocks_;
+};
+
 /// Calls a function that returns a string from an allocator.
 template <class Function, class... Arguments>
 std::string get_text(Function function, Arguments... arguments) {
-  const Allocated<char> text(get<char*>(function, arguments..., default_allocator()));
-  return text ? text.get() : "";
+  TextAllocator allocator;
+  return allocator.text_at(get<char*>(function, arguments..., &allocator));
 }
 
 DType element_type(const OrtTensorTypeAndShapeInfo* info) {
@@ -91,15 +120,16 @@ Metadata read_metadata(const OrtSession* session) {
                     .graph_description = get_text(api().ModelMetadataGetGraphDescription, all),
                     .version = get<std::int64_t>(api().ModelMetadataGetVersion, all),
                     .custom = {}};
+  TextAllocator allocator;
   char** keys = nullptr;
-  const auto count = get<std::int64_t>(api().ModelMetadataGetCustomMetadataMapKeys, all,
-                                       default_allocator(), &keys);
-  const Allocated<char*> list(keys);
-  for (char* key : std::span(keys, count)) {
-    const Allocated<char> owned_key(key);
-    const Allocated<char> value(
-        get<char*>(api().ModelMetadataLookupCustomMetadataMap, all, default_allocator(), key));
-    metadata.custom[key] = value ? value.get() : "";
+  const auto count =
+      get<std::int64_t>(api().ModelMetadataGetCustomMetadataMapKeys, all, &allocator, &keys);
+  for (const char* start : std::span(keys, count)) {
+    const std::string key = allocator.text_at(start);
+    std::string& value = metadata.custom[key];
+    if (key.find('\0') != std::string::npos) continue;  // It cannot be looked up.
+    value = allocator.text_at(
+        get<char*>(api().ModelMetadataLookupCustomMetadataMap, all, &allocator, start));
   }
   return metadata;
 }

@@ -7,6 +7,7 @@
 #include "platform/files.h"
 #include "support/blockade.h"
 #include "support/c_handles.h"
+#include "support/model_writer.h"
 
 namespace ortlane::testing {
 namespace {
@@ -90,6 +91,20 @@ TEST(CApi, PortsAndMetadataAreDescribedAfterClosingToo) {
   EXPECT_STREQ(metadata->custom[0].value, "green");
   const auto overridable = c_load("overridable");
   EXPECT_STREQ(ports(overridable, ORTLANE_OVERRIDABLE_INITIALIZERS)[0].name, "gain");
+}
+
+TEST(CApi, MetadataHasItsLengths) {
+  using namespace std::string_literals;
+  const std::string bytes = model_proto(node("Neg", {"x"}, "y") + input("x") + output("y")) +
+                            bytes_field(6, "d\0oc"s) +
+                            bytes_field(14, bytes_field(1, "k\0"s) + bytes_field(2, "\0ab"s));
+  ortlane_model* model = nullptr;
+  check(ortlane_model_load_bytes(bytes.data(), bytes.size(), nullptr, &model));
+  const auto* found = answer<const ortlane_metadata*>(ortlane_model_metadata, model);
+  EXPECT_EQ(std::string(found->description, found->description_size), "d\0oc"s);
+  EXPECT_EQ(std::string(found->custom[0].key, found->custom_key_sizes[0]), "k\0"s);
+  EXPECT_EQ(std::string(found->custom[0].value, found->custom_value_sizes[0]), "\0ab"s);
+  ortlane_model_free(model);
 }
 
 TEST(CApi, ItsListsAndNamesAreThoseOfCpp) {

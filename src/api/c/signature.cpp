@@ -13,7 +13,11 @@ PlainSignature::PlainSignature(const Model& model) {
   ports_[ORTLANE_INTERMEDIATES] = convert(model.intermediates());
 
   const Metadata& metadata = model.metadata();
-  for (const auto& [key, value] : metadata.custom) custom_.push_back({key.c_str(), value.c_str()});
+  for (const auto& [key, value] : metadata.custom) {
+    custom_.push_back({key.c_str(), value.c_str()});
+    key_sizes_.push_back(key.size());
+    value_sizes_.push_back(value.size());
+  }
   metadata_ = {.producer = metadata.producer.c_str(),
                .graph_name = metadata.graph_name.c_str(),
                .domain = metadata.domain.c_str(),
@@ -21,7 +25,14 @@ PlainSignature::PlainSignature(const Model& model) {
                .graph_description = metadata.graph_description.c_str(),
                .version = metadata.version,
                .custom = custom_.data(),
-               .custom_count = custom_.size()};
+               .custom_count = custom_.size(),
+               .producer_size = metadata.producer.size(),
+               .graph_name_size = metadata.graph_name.size(),
+               .domain_size = metadata.domain.size(),
+               .description_size = metadata.description.size(),
+               .graph_description_size = metadata.graph_description.size(),
+               .custom_key_sizes = key_sizes_.data(),
+               .custom_value_sizes = value_sizes_.data()};
 }
 
 std::vector<ortlane_port> PlainSignature::convert(const std::vector<Port>& ports) {

@@ -29,6 +29,8 @@ class PlainSignature {
   std::deque<std::vector<ortlane_dimension>> shapes_;
   std::array<std::vector<ortlane_port>, ORTLANE_INTERMEDIATES + 1> ports_;
   std::vector<ortlane_metadata_entry> custom_;
+  std::vector<std::size_t> key_sizes_;
+  std::vector<std::size_t> value_sizes_;
   ortlane_metadata metadata_{};
 };
 

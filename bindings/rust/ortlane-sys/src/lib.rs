@@ -356,6 +356,13 @@ pub struct ortlane_metadata {
     pub version: i64,
     pub custom: *const ortlane_metadata_entry,
     pub custom_count: usize,
+    pub producer_size: usize,
+    pub graph_name_size: usize,
+    pub domain_size: usize,
+    pub description_size: usize,
+    pub graph_description_size: usize,
+    pub custom_key_sizes: *const usize,
+    pub custom_value_sizes: *const usize,
 }
 
 unsafe extern "C" {

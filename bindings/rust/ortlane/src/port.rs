@@ -59,7 +59,7 @@ impl Port {
                 shape: (raw.has_shape)
                     .then(|| ffi::slice(raw.shape, raw.rank).iter().map(dimension).collect()),
                 optional: raw.optional,
-                description: ffi::string(raw.description),
+                description: text(raw.description, raw.description_size),
             };
             Ok(ffi::slice(ports, count).iter().map(port).collect())
         }
@@ -91,15 +91,22 @@ impl Metadata {
         // SAFETY: The metadata, and all that it points to, lasts as long as the handle.
         unsafe {
             let raw = &*ffi::get(|out| sys::ortlane_model_metadata(model.as_ptr(), out))?;
+            let text = |start: *const std::ffi::c_char, size| {
+                String::from_utf8_lossy(ffi::slice(start.cast(), size)).into_owned()
+            };
+            let key_sizes = ffi::slice(raw.custom_key_sizes, raw.custom_count);
+            let value_sizes = ffi::slice(raw.custom_value_sizes, raw.custom_count);
             Ok(Self {
-                producer: ffi::string(raw.producer),
-                graph_name: ffi::string(raw.graph_name),
-                domain: ffi::string(raw.domain),
+                producer: text(raw.producer, raw.producer_size),
+                graph_name: text(raw.graph_name, raw.graph_name_size),
+                domain: text(raw.domain, raw.domain_size),
                 description: ffi::string(raw.description),
-                graph_description: ffi::string(raw.graph_description),
+                graph_description: text(raw.graph_description, raw.graph_description_size),
                 version: raw.version,
-                custom: (ffi::slice(raw.custom, raw.custom_count).iter())
-                    .map(|entry| (ffi::string(entry.key), ffi::string(entry.value)))
+                custom: (ffi::slice(raw.custom, raw.custom_count).iter().enumerate())
+                    .map(|(at, entry)| {
+                        (text(entry.key, key_sizes[at]), text(entry.value, value_sizes[at]))
+                    })
                     .collect(),
             })
         }

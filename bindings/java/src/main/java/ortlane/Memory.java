@@ -1,8 +1,10 @@
 package ortlane;
 
 import static java.lang.foreign.ValueLayout.JAVA_BOOLEAN;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -35,6 +37,12 @@ final class Memory {
   /** The text that the pointer at {@code address} points to. */
   static String getText(long address) {
     return ALL.getString(getLong(address));
+  }
+
+  /** The same for text that may hold NULs, whose length is at {@code sizeAddress}. */
+  static String getText(long address, long sizeAddress) {
+    MemorySegment bytes = ALL.asSlice(getLong(address), getLong(sizeAddress));
+    return new String(bytes.toArray(JAVA_BYTE), UTF_8);
   }
 
   static long[] getLongs(long address, long count) {

@@ -1,7 +1,7 @@
 package ortlane;
 
+import java.util.HashMap;
 import java.util.Map;
-import java.util.stream.Collectors;
 
 /** What a model's file says about itself. */
 public record Metadata(
@@ -14,26 +14,28 @@ public record Metadata(
     Map<String, String> custom) {
 
   static Metadata read(long struct) {
-    var entries =
-        Memory.getList(
-            Memory.getLong(struct + Structs.Metadata.CUSTOM),
-            Memory.getLong(struct + Structs.Metadata.CUSTOM_COUNT),
-            Structs.Entry.SIZE,
-            entry ->
-                Map.entry(
-                    Memory.getText(entry + Structs.Entry.NAME),
-                    Memory.getText(entry + Structs.Entry.VALUE)));
+    long entries = Memory.getLong(struct + Structs.Metadata.CUSTOM);
+    long keySizes = Memory.getLong(struct + Structs.Metadata.CUSTOM_KEY_SIZES);
+    long valueSizes = Memory.getLong(struct + Structs.Metadata.CUSTOM_VALUE_SIZES);
+    Map<String, String> custom = new HashMap<>();
+    for (long i = 0; i < Memory.getLong(struct + Structs.Metadata.CUSTOM_COUNT); i++) {
+      long entry = entries + i * Structs.Entry.SIZE;
+      // Keys that are not UTF-8 can decode to the same text.
+      custom.putIfAbsent(
+          Memory.getText(entry + Structs.Entry.NAME, keySizes + i * Long.BYTES),
+          Memory.getText(entry + Structs.Entry.VALUE, valueSizes + i * Long.BYTES));
+    }
     return new Metadata(
-        Memory.getText(struct + Structs.Metadata.PRODUCER),
-        Memory.getText(struct + Structs.Metadata.GRAPH_NAME),
-        Memory.getText(struct + Structs.Metadata.DOMAIN),
-        Memory.getText(struct + Structs.Metadata.DESCRIPTION),
-        Memory.getText(struct + Structs.Metadata.GRAPH_DESCRIPTION),
+        text(struct, Structs.Metadata.PRODUCER, Structs.Metadata.PRODUCER_SIZE),
+        text(struct, Structs.Metadata.GRAPH_NAME, Structs.Metadata.GRAPH_NAME_SIZE),
+        text(struct, Structs.Metadata.DOMAIN, Structs.Metadata.DOMAIN_SIZE),
+        text(struct, Structs.Metadata.DESCRIPTION, Structs.Metadata.DESCRIPTION_SIZE),
+        text(struct, Structs.Metadata.GRAPH_DESCRIPTION, Structs.Metadata.GRAPH_DESCRIPTION_SIZE),
         Memory.getLong(struct + Structs.Metadata.VERSION),
-        // Keys that are not UTF-8 can decode to the same text.
-        entries.stream()
-            .collect(
-                Collectors.toUnmodifiableMap(
-                    Map.Entry::getKey, Map.Entry::getValue, (first, second) -> first)));
+        Map.copyOf(custom));
+  }
+
+  private static String text(long struct, long field, long sizeField) {
+    return Memory.getText(struct + field, struct + sizeField);
   }
 }

@@ -55,6 +55,8 @@ final class Structs {
   interface Metadata {
     long PRODUCER = 0, GRAPH_NAME = 8, DOMAIN = 16, DESCRIPTION = 24, GRAPH_DESCRIPTION = 32;
     long VERSION = 40, CUSTOM = 48, CUSTOM_COUNT = 56;
+    long PRODUCER_SIZE = 64, GRAPH_NAME_SIZE = 72, DOMAIN_SIZE = 80, DESCRIPTION_SIZE = 88;
+    long GRAPH_DESCRIPTION_SIZE = 96, CUSTOM_KEY_SIZES = 104, CUSTOM_VALUE_SIZES = 112;
   }
 
   /** {@code ortlane_metadata_entry}, {@code ortlane_destination} and {@code ortlane_stat} */

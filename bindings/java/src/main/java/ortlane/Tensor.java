@@ -1,7 +1,5 @@
 package ortlane;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
@@ -217,11 +215,7 @@ public final class Tensor extends Value {
   }
 
   private static String readString(long element) {
-    MemorySegment bytes =
-        Memory.ALL.asSlice(
-            Memory.getLong(element + Structs.Text.DATA),
-            Memory.getLong(element + Structs.Text.LENGTH));
-    return new String(bytes.toArray(ValueLayout.JAVA_BYTE), UTF_8);
+    return Memory.getText(element + Structs.Text.DATA, element + Structs.Text.LENGTH);
   }
 
   private <T> T toArray(ValueLayout element, IntFunction<T> newArray) {
