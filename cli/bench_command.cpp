@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "io/tensor_file.h"
 #include "loading.h"
+#include "overwriting.h"
 #include "platform/atomic_file.h"
 #include "tools/batch_shapes.h"
 #include "tools/bench.h"
@@ -104,6 +105,8 @@ std::unique_ptr<platform::AtomicFile> open_plot(const BenchArguments& arguments)
     throw UsageError(
         format("--plot must name a .svg file, not {}.", quote(arguments.plot->string())));
   }
+  OutputFile{"--plot", *arguments.plot}.refuse_to_overwrite_model(arguments.model,
+                                                                  arguments.options);
   return std::make_unique<platform::AtomicFile>(*arguments.plot);
 }
 

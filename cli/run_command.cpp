@@ -8,6 +8,7 @@
 #include "io/parts.h"
 #include "io/tensor_file.h"
 #include "loading.h"
+#include "overwriting.h"
 #include "platform/atomic_file.h"
 #include "steps.h"
 #include "streaming.h"
@@ -15,15 +16,6 @@
 
 namespace ortlane {
 namespace {
-
-void refuse_to_overwrite(const RunArguments& arguments, const std::filesystem::path& path,
-                         std::string_view role) {
-  std::error_code missing;
-  if (arguments.output_file && std::filesystem::equivalent(*arguments.output_file, path, missing)) {
-    throw UsageError(format("-o {} would overwrite {}. Choose another file.",
-                            quote(arguments.output_file->string()), role));
-  }
-}
 
 /// Comes first, so that a mistake here does not cost a slow load and run.
 void check_output_file(const std::filesystem::path& path) {
@@ -69,15 +61,20 @@ Summary run_whole(const Model& model, const RunArguments& arguments, const Input
 }  // namespace
 
 int run_command(const RunArguments& arguments) {
-  for (const auto& file : arguments.models) refuse_to_overwrite(arguments, file, "the model");
-  if (arguments.output_file) check_output_file(*arguments.output_file);
+  std::optional<OutputFile> saved;
+  if (arguments.output_file) {
+    saved = {"-o", *arguments.output_file};
+    for (const auto& file : arguments.models)
+      saved->refuse_to_overwrite_model(file, arguments.options);
+    check_output_file(saved->path);
+  }
 
   const Model model = load_with_flags(arguments.models, arguments.options);
   const auto& state = arguments.options.state;
   std::vector<InputFile> files;
   for (const auto& argument : arguments.inputs) {
     InputFile& file = files.emplace_back(parse_input_file(model, argument));
-    refuse_to_overwrite(arguments, file.path, "an input");
+    if (saved) saved->refuse_to_overwrite(file.path, "an input");
     // So that a run can go on from the state that an earlier one saved.
     if (file.name && state.contains(*file.name)) file.alias = state.at(*file.name);
   }

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cli_models import identity_model, port, save_model
 from numpy.testing import assert_array_equal
@@ -59,6 +60,29 @@ def test_an_input_or_the_model_is_never_overwritten(ortlane, run, target):
     before = Path(target).read_bytes()
     assert "would overwrite" in ortlane.error(*run, "-o", target, status=2)
     assert Path(target).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "flag", "data"), [("run", "-o", "data.npz"), ("bench", "--plot", "data.svg")]
+)
+@pytest.mark.parametrize("used", ["w", "x"])
+def test_external_data_is_never_overwritten(ortlane, command, flag, data, used):
+    ports = [port("x", shape=[X.size])], [port("y", shape=[X.size])]
+    model = onnx.load(save_model([helper.make_node("Add", ["x", used], ["y"])], *ports, {"w": X}))
+    Path("weights").mkdir()
+    onnx.save(model, "weights/model.onnx", save_as_external_data=True, location=data)
+    os.link(f"weights/{data}", f"other {data}")
+    Path("alone.onnx").write_bytes(Path("weights/model.onnx").read_bytes())
+    for words in (
+        ("weights/model.onnx", flag, f"weights/{data}"),
+        ("alone.onnx", "--base-dir", "weights", flag, f"other {data}"),
+    ):
+        assert "overwrite the model's external data" in ortlane.error(command, *words, status=2)
+    assert Path("weights", data).read_bytes() == X.tobytes()
+
+
+def test_the_results_do_not_replace_the_trace(ortlane, run):
+    assert "the trace" in ortlane.error(*run, "--trace", "./y.npz", "-o", "y.npz", status=2)
 
 
 @pytest.mark.parametrize(
