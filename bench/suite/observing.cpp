@@ -4,7 +4,7 @@
 #include "observe/nvtx.h"
 #include "observe/observer.h"
 #include "parts.h"
-#include "platform/temporary_file.h"
+#include "platform/temporary_folder.h"
 #include "tools/bench.h"
 
 namespace ortlane {

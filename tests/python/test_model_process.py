@@ -37,6 +37,73 @@ def test_ctrl_c_interrupts_a_wait(wait: str) -> None:
     assert run_script(script) == "[-3.]"
 
 
+def test_ctrl_c_is_raised_after_a_batch_that_had_started() -> None:
+    script = """
+        import signal, threading
+        from python_support import *
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        layers = " ".join(f"h{i + 1} = MatMul(h{i}, h{i})" for i in range(100))
+        slow = f"(float[n, 400, 400] h0) => (float[n, 400, 400] h100) {{ {layers} }}"
+        model = on_cpu(build(slow), threads=1, max_batch=2, max_delay=30)
+        inputs = {"h0": np.zeros((1, 400, 400), "f")}
+        def fill_the_batch_and_interrupt():
+            model.submit(inputs)
+            time.sleep(0.02)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Timer(0.2, fill_the_batch_and_interrupt).start()
+        try:
+            model.run(inputs)
+            time.sleep(30)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_script(script) == "interrupted"
+
+
+def test_futures_work_under_gevent_and_let_other_greenlets_run() -> None:
+    script = """
+        from gevent import monkey
+        monkey.patch_all()
+        import concurrent.futures, gevent
+        from python_support import *
+        with Blocker() as blocker:
+            gevent.spawn_later(0.05, blocker.release)
+            print(blocker.future.result()["z"])
+            futures = [blocker.model.submit(free_run(value)) for value in range(20)]
+            print(len(concurrent.futures.wait(futures, timeout=30).done))
+    """
+    assert run_script(script).splitlines() == ["[-1.]", "20"]
+
+
+def test_a_child_forked_while_other_threads_load_and_run_can_load() -> None:
+    script = """
+        import signal, threading
+        from python_support import *
+        content, inputs, done = build(AFFINE), {"x": np.ones((1, 4), "f")}, threading.Event()
+        def load_and_run():
+            with on_cpu(content, threads=1) as model:
+                return model.submit(inputs).result()["y"].sum()
+        def keep_loading():
+            while not done.is_set():
+                load_and_run()
+        load_and_run()
+        for _ in range(2):
+            threading.Thread(target=keep_loading).start()
+        statuses = set()
+        for _ in range(150):
+            if os.fork() == 0:
+                signal.alarm(20)
+                try:
+                    os._exit(int(load_and_run()))
+                finally:
+                    os._exit(1)
+            statuses.add(os.waitstatus_to_exitcode(os.wait()[1]))
+        done.set()
+        print(statuses)
+    """
+    assert run_script(script) == "{10}"
+
+
 def test_a_forked_child_gets_a_clear_error_and_may_load_its_own() -> None:
     script = """
         import concurrent.futures, signal

@@ -1,9 +1,11 @@
 """Submitted requests, as the standard library's futures."""
 
+import atexit
 import contextlib
 import itertools
 import math
 import os
+import selectors
 import threading
 import time
 from concurrent.futures import Future, InvalidStateError
@@ -22,6 +24,7 @@ class RequestFuture(Future[Results]):
     def __init__(self, request: _core.Request, call: Call) -> None:
         super().__init__()
         self._pending: tuple[_core.Request, Call] | None = (request, call)
+        self._exiting_thread: int | None = None
 
     def cancel(self) -> bool:
         if (pending := self._pending) and pending[0].cancel():
@@ -44,6 +47,9 @@ class RequestFuture(Future[Results]):
         while not pending[0].wait_for(max(0, min(_WAIT_SECONDS, deadline - time.monotonic()))):
             if time.monotonic() >= deadline:
                 return
+            time.sleep(0)  # Under gevent, other greenlets run here.
+        if self._exiting_thread not in (None, threading.get_ident()):
+            threading.Event().wait()  # A daemon thread stops here, instead of reporting the drop.
         self._settle(*pending)
 
     def _settle(self, request: _core.Request, call: Call) -> None:
@@ -90,24 +96,60 @@ class _Courier:
         self._futures[ticket] = future
         request.post_when_done(self._mailbox, ticket)
 
+    def end_requests(self) -> None:
+        """Drops the requests that wait, and waits for those that run. No callback is called."""
+        futures, self._futures = self._futures, {}
+        requests = []
+        for future in futures.copy().values():
+            future._exiting_thread = threading.get_ident()
+            if pending := future._pending:
+                requests.append(pending[0])
+        for request in requests:
+            request.cancel()
+        for request in requests:
+            while not request.wait_for(_WAIT_SECONDS):
+                pass
+
     def _deliver(self) -> None:
-        while True:
-            # A callback that raises SystemExit must not strand the other futures.
-            with contextlib.suppress(BaseException):
-                self._futures.pop(self._mailbox.take())._finish()
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._mailbox, selectors.EVENT_READ)
+            while True:
+                selector.select()
+                if self.process != os.getpid():
+                    return  # A greenlet survives a fork, and the mailbox is the parent's.
+                for ticket in self._mailbox.take_all():
+                    # A callback that raises SystemExit must not strand the other futures.
+                    with contextlib.suppress(BaseException):
+                        self._futures.pop(ticket)._finish()
 
 
-_courier: _Courier | None = None
+_couriers: list[_Courier] = []
+
+
+def _end_requests() -> None:
+    for courier in _couriers:
+        if courier.process == os.getpid():
+            courier.end_requests()
+
+
+def end_requests_early_at_exit() -> None:
+    """For custom operators, which may be written in Python.
+
+    A worker that enters one crashes the process once Python is shutting down, or once the
+    operators' package has run its own `atexit` handler. The last handler to register runs first.
+    """
+    atexit.unregister(_end_requests)
+    atexit.register(_end_requests)
 
 
 def future_of(request: _core.Request, call: Call) -> Future[Results]:
-    global _courier
     future = RequestFuture(request, call)
-    courier = _courier
+    courier = _couriers[-1] if _couriers else None
     if courier is None or courier.process != os.getpid():
         try:
             # Threads that race here each start one, which does no harm and needs no lock.
-            courier = _courier = _Courier()
+            courier = _Courier()
+            _couriers.append(courier)
         except RuntimeError:
             future._finish()  # Python starts no thread once it is shutting down.
             return future

@@ -39,19 +39,17 @@ void watch_interpreter() {
   });
 }
 
-WithoutGil::WithoutGil(AtExit at_exit) : weight_(at_exit == AtExit::wait_for_it ? 1 : 0) {
-  release();
-}
+WithoutGil::WithoutGil() { release(); }
 
 WithoutGil::~WithoutGil() { acquire(); }
 
 void WithoutGil::release() {
-  threads_inside += weight_;
+  ++threads_inside;
   state_ = PyEval_SaveThread();
 }
 
 void WithoutGil::acquire() {
-  threads_inside -= weight_;
+  --threads_inside;
   try {
     PyEval_RestoreThread(state_);
     release_dropped();

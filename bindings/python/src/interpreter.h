@@ -20,9 +20,7 @@ void watch_interpreter();
 /// Releases the GIL for a scope. A daemon thread that ends the scope during shutdown stops there.
 class WithoutGil {
  public:
-  enum class AtExit { wait_for_it, leave_it };
-
-  explicit WithoutGil(AtExit at_exit = AtExit::wait_for_it);
+  WithoutGil();
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil();
@@ -35,7 +33,6 @@ class WithoutGil {
   void release();
   void acquire();
 
-  int weight_;
   PyThreadState* state_ = nullptr;
 };
 

@@ -1,35 +1,45 @@
 #include "requests.h"
 
+#include <nanobind/stl/vector.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
 #include <chrono>
-#include <condition_variable>
-#include <deque>
 #include <mutex>
+#include <system_error>
+#include <vector>
 
 namespace ortlane::python {
 namespace {
 
-/// Carries the numbers of finished requests from the library's threads to a Python thread.
+/// Carries the numbers of finished requests from the library's threads to a Python thread. That
+/// waits on a descriptor, in Python, so that under gevent it blocks only its own greenlet.
 class Mailbox {
  public:
+  Mailbox() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
+  }
+
+  /// Readable while there are tickets.
+  int fileno() const { return descriptor_; }
+
   void post(std::uint64_t ticket) {
     const std::lock_guard lock(mutex_);
     tickets_.push_back(ticket);
-    posted_.notify_one();
+    if (tickets_.size() == 1) eventfd_write(descriptor_, 1);
   }
 
-  std::uint64_t take() {
-    const WithoutGil released(WithoutGil::AtExit::leave_it);
-    std::unique_lock lock(mutex_);
-    posted_.wait(lock, [&] { return !tickets_.empty(); });
-    const std::uint64_t ticket = tickets_.front();
-    tickets_.pop_front();
-    return ticket;
+  std::vector<std::uint64_t> take_all() {
+    const std::lock_guard lock(mutex_);
+    eventfd_t count = 0;
+    eventfd_read(descriptor_, &count);
+    return std::exchange(tickets_, {});
   }
 
  private:
+  int descriptor_;
   std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<std::uint64_t> tickets_;
+  std::vector<std::uint64_t> tickets_;
 };
 
 bool wait_for(const Request& self, double seconds) {
@@ -41,7 +51,9 @@ bool wait_for(const Request& self, double seconds) {
 }  // namespace
 
 void bind_requests(nb::module_& module) {
-  nb::class_<Mailbox>(module, "Mailbox").def("take", &Mailbox::take);
+  nb::class_<Mailbox>(module, "Mailbox")
+      .def("fileno", &Mailbox::fileno)
+      .def("take_all", &Mailbox::take_all);
   // Never destroyed: a thread waits on it until the process ends, and workers post during exit.
   module.def("open_mailbox", [] { return new Mailbox; }, nb::rv_policy::reference);
 
