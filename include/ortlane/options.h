@@ -93,7 +93,8 @@ struct ORTLANE_API Options {
   /// For named dimensions, the sizes that they are padded up to.
   std::map<std::string, std::vector<std::int64_t>> pad{};
   std::map<std::string, double>
-      pad_values{};  ///< For inputs that `pad` should not fill with zeros.
+      pad_values{};                   ///< For inputs that `pad` should not fill with zeros.
+  bool assume_exact_padding = false;  ///< Pads every call, even where that may change its answer.
 
   std::map<std::string, Preprocessor> preprocess{};  ///< By the input that each one makes.
   std::map<std::string, std::string> state{};  ///< Each input, and the output that feeds it next.

@@ -21,10 +21,10 @@ Assembly::Assembly(Circuit circuit, std::optional<Reference> reference,
   auto& rows = arrangement_.rows;
   if (options.max_batch > 0) rows = find_row_layout(circuit_, *runner, options, facts.notices);
   if (!options.pad.empty()) {
-    arrangement_.padding = Padding(
-        runner->signature(),
-        find_padded_dimensions(circuit_, *runner, options, rows ? &*rows : nullptr, facts.notices),
-        options.pad_values);
+    arrangement_.padding =
+        Padding(runner->signature(),
+                find_padded_dimensions(circuit_, options, rows ? &*rows : nullptr, facts.notices),
+                options.pad_values, porter_);
   }
   route_ = std::make_unique<Route>(std::move(runner), circuit_.signature(), arrangement_, porter_,
                                    chosen);

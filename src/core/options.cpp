@@ -64,6 +64,8 @@ constexpr std::array kFields{
           [](Options& to, const Setting& from) { to.pad[from.key] = from.sizes(); }},
     Field{{"pad_values", "INPUT=NUMBER", "What an input is padded with, if not zeros", true},
           [](Options& to, const Setting& from) { to.pad_values[from.key] = from.real(); }},
+    Field{{"assume_exact_padding", "BOOL", "Pad even if that is not shown to keep the answers"},
+          [](Options& to, const Setting& from) { to.assume_exact_padding = from.flag(); }},
     Field{{"preprocess", "INPUT=KIND",
            "Make an input from bit_planes, or from image:mean=M:std=S:bgr", true},
           [](Options& to, const Setting& from) { to.preprocess[from.key] = from.preprocessor(); }},

@@ -15,7 +15,7 @@ std::pair<std::string, Constant> read_tensor(std::string_view message);
 /// Gathers a repeated field of numbers, packed or not.
 class NumberList {
  public:
-  /// `dtype` is float32, float64, or int64 for any varint.
+  /// `dtype` is float32 or float64, or else says what a varint holds.
   void add(const wire::Field& field, DType dtype);
   void add_raw(std::string_view bytes, DType dtype);
 

@@ -149,7 +149,8 @@ std::shared_ptr<const ModelGraph> read_graph(const Structure& structure) try {
   }
   sort_nodes(model->main.nodes);
   for (const Weight& weight : structure.weights) {
-    model->main.initializers.emplace_back(weight.name, Constant{weight.shape});
+    model->main.initializers.emplace_back(weight.name,
+                                          Constant{.shape = weight.shape, .dtype = weight.dtype});
   }
   check_expansion(*model);
   return model;

@@ -27,6 +27,9 @@ struct Constant {
   bool real = false;  ///< Of a floating-point type.
   /// Empty for a long tensor or a rare type. Only whole numbers have a value.
   std::vector<std::optional<std::int64_t>> elements{};
+  DType dtype = DType::undefined;
+  /// The least and the greatest element of a short tensor. Both are NaN if any element is.
+  std::optional<std::pair<double, double>> range{};
 };
 
 struct Graph;

@@ -10,6 +10,10 @@
 
 namespace ortlane::rows {
 
+namespace padding {
+struct Contents;
+}
+
 /// One element of a short tensor that has no rows, such as a shape.
 struct Number {
   std::optional<Size> exact{};
@@ -40,6 +44,8 @@ struct Fact {
   std::optional<Numbers> elements{};
   bool real = false;  ///< Whether `elements` are of a floating-point type.
   std::shared_ptr<const Flaw> flaw{};
+  /// Only the padding analysis sets it. Without it the value may hold anything.
+  std::shared_ptr<const padding::Contents> contents{};
 
   static Fact of(const onnx::Constant& constant);
   static Fact flawed(std::string text, std::size_t order);

@@ -21,10 +21,12 @@ RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options&
 /// Empty if no input can have rows.
 std::optional<RowLayout> guess_row_layout(const Circuit& circuit, const Options& options);
 
-/// Finds the axes of each dimension in `options.pad`. Throws `invalid_argument` for one that no
+/// Finds the axes of each dimension in `options.pad`, and shows from the graphs for which calls
+/// padding them changes no answer. Throws `unsupported`, naming the node or output, if it cannot
+/// and `options.assume_exact_padding` is not set. Throws `invalid_argument` for a dimension that no
 /// input has, or that is the batch axis of `rows`.
-std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, Runner& runner,
-                                                    const Options& options, const RowLayout* rows,
+std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, const Options& options,
+                                                    const RowLayout* rows,
                                                     std::vector<std::string>& notices);
 
 }  // namespace ortlane

@@ -3,16 +3,17 @@
 #include <limits>
 #include <set>
 
-#include "core/compare.h"
 #include "core/dtypes.h"
-#include "core/slices.h"
 #include "core/text.h"
 #include "rows/find_layout.h"
 #include "rows/hints.h"
-#include "rows/trial.h"
+#include "rows/padding/proof.h"
 
 namespace ortlane {
 namespace {
+
+/// Inputs are seldom this large, so a higher limit on them gets no notice.
+constexpr double kNoticedInputLimit = 1e6;
 
 std::vector<int> axes_named(const Port& port, const std::string& name) {
   std::vector<int> axes;
@@ -93,153 +94,75 @@ void check_pad_values(const Signature& signature, const Options& options,
   }
 }
 
-/// One run, and another of the same inputs padded along one dimension.
-class PaddingTrial {
- public:
-  PaddingTrial(Runner& runner, const Options& options, const RowLayout* layout,
-               const Shape& open_sizes, PaddedDimension& dimension)
-      : runner_(runner),
-        options_(options),
-        layout_(layout),
-        open_sizes_(open_sizes),
-        dimension_(dimension) {}
-
-  /// Sets the outputs' axes, if the model runs.
-  void learn(std::vector<std::string>& notices) {
-    const auto failure = find_sizes_that_run();
-    if (failure) {
-      notices.push_back(
-          format("No trial of padding {} could run, so outputs are trimmed where they declare that "
-                 "name. The trial failed with: {}",
-                 quote(dimension_.name), failure->what()));
-      return;
-    }
-    const Signature& signature = runner_.signature();
-    for (std::size_t index = 0; index < signature.outputs.size(); ++index) {
-      const std::string remark = learn_output(index);
-      if (remark.empty() || !signature.is_listed(index)) continue;
-      notices.push_back(format("Output {} {}.", quote(signature.outputs[index].name), remark));
-    }
+/// A state that is not trimmed would carry the padding into the next step.
+void refuse_growing_state(const Signature& signature, const Options& options,
+                          const PaddedDimension& dimension, const rows::padding::Proof& proof) {
+  for (const auto& [input, output] : options.state) {
+    const auto port = std::ranges::find(signature.outputs, output, &Port::name);
+    if (port == signature.outputs.end()) continue;
+    const auto index = port - signature.outputs.begin();
+    const bool is_followed = !proof.outputs[index].flaw || proof.outputs[index].shape;
+    const auto may_grow = [&](const Dimension& each) {
+      return each.size < 0 && each.name != dimension.name && !rows::is_named_as_batch(each);
+    };
+    if (is_followed || (port->shape && std::ranges::none_of(*port->shape, may_grow))) continue;
+    fail(ErrorCode::invalid_argument,
+         "pad cannot have {}: the state {} may grow with it, and would keep the padding. Leave it "
+         "out.",
+         quote(dimension.name), quote(input));
   }
+}
 
- private:
-  std::optional<Error> find_sizes_that_run() {
-    const Shape& sizes = dimension_.sizes;
-    const std::int64_t first = std::min<std::int64_t>(sizes.front(), INT32_MAX);
-    std::vector<std::pair<std::int64_t, std::int64_t>> pairs;
-    if (sizes.size() > 1) pairs.emplace_back(first, sizes[1]);
-    if (first > 1) pairs.emplace_back(first / 2, first);
-    pairs.emplace_back(first, 2 * first);
-    std::optional<Error> failure;
-    for (const std::int64_t open_size : open_sizes_) {
-      for (const auto& pair : pairs) {
-        std::tie(length_, padded_length_) = pair;
-        run(open_size);
-        if (!plain_.failure && !padded_.failure) return std::nullopt;
-        if (!failure) failure = plain_.failure ? plain_.failure : padded_.failure;
-      }
-    }
-    return failure;
+/// Without a proof, an output is trimmed where either the graph or its declaration has the length.
+void assume_exact(const Signature& signature, const rows::padding::Proof& proof,
+                  PaddedDimension& dimension) {
+  for (std::size_t index = 0; index < proof.outputs.size(); ++index) {
+    auto traced = rows::padding::axes_to_trim(proof.outputs[index]);
+    if (!traced.empty() || !proof.outputs[index].flaw) dimension.outputs[index] = std::move(traced);
+    if (!rows::can_be_cut(signature.outputs[index])) dimension.outputs[index].clear();
   }
+}
 
-  std::int64_t size_of(std::size_t feed, int axis, std::int64_t open_size) const {
-    const Dimension& declared = (*runner_.signature().feed(feed).shape)[axis];
-    if (declared.name == dimension_.name) return padded_length_;
-    if (layout_ != nullptr && layout_->feeds[feed] == axis) {
-      return std::max<std::int64_t>(layout_->fixed_rows, 1);
-    }
-    const auto other = options_.pad.find(declared.name);
-    if (other != options_.pad.end()) return std::ranges::min(other->second);
-    return layout_ == nullptr && rows::is_named_as_batch(declared) ? 1 : open_size;
+void follow_proof(const Signature& signature, rows::padding::Proof proof,
+                  PaddedDimension& dimension, std::vector<std::string>& notices) {
+  if (!proof.objection.empty()) {
+    fail(ErrorCode::unsupported,
+         "pad could change this model's answers along {}: {}. If the model ignores another fill, "
+         "state it in pad_values. If you know the padding to be exact, assume_exact_padding "
+         "overrules this.",
+         quote(dimension.name), proof.objection);
   }
-
-  void run(std::int64_t open_size) {
-    const Signature& signature = runner_.signature();
-    const rows::TrialFeeds padded = rows::make_feeds(
-        signature, std::vector<bool>(signature.feed_count()),
-        [&](std::size_t feed, int axis) { return size_of(feed, axis, open_size); },
-        [](std::size_t feed, DType dtype, Shape shape) {
-          return rows::plain_sample(dtype, std::move(shape), feed);
-        });
-    rows::TrialFeeds plain = padded;
-    for (std::size_t feed = 0; feed < padded.size(); ++feed) {
-      if (padded[feed].kind() == Value::Kind::none) continue;
-      const auto value = options_.pad_values.find(signature.feed(feed).name);
-      for (const int axis : dimension_.feeds[feed]) {
-        plain[feed] = take_rows(plain[feed].tensor(), axis, 0, length_);
-        rows::fill_from(padded[feed].tensor(), axis, length_,
-                        value != options_.pad_values.end() ? value->second : 0);
-      }
-    }
-    plain_ = rows::run_trial(runner_, plain);
-    if (!plain_.failure) padded_ = rows::run_trial(runner_, padded);
+  std::ranges::transform(proof.outputs, dimension.outputs.begin(), rows::padding::axes_to_trim);
+  dimension.conditions = std::move(proof.conditions);
+  for (const ValueCondition& condition : dimension.conditions.values) {
+    const auto& all = condition.all;
+    if (!all || all->low != -all->high || all->high >= kNoticedInputLimit) continue;
+    notices.push_back(format(
+        "Padding {} is shown to be exact only while input {} stays within {:.3g} of zero, so other "
+        "calls run unpadded.",
+        quote(dimension.name), quote(signature.feed(condition.feed).name), all->high));
   }
-
-  void refuse_as_state(const std::string& output) const {
-    for (const auto& [input, fed_from] : options_.state) {
-      if (fed_from != output) continue;
-      fail(ErrorCode::invalid_argument,
-           "pad cannot have {}: the state {} grows with it, and would keep the padding. Leave it "
-           "out.",
-           quote(dimension_.name), quote(input));
-    }
-  }
-
-  /// Returns what the user should know of the output, if anything.
-  std::string learn_output(std::size_t index) {
-    const Value& plain = plain_.outputs[index];
-    Value trimmed = padded_.outputs[index];
-    auto& axes = dimension_.outputs[index];
-    axes.clear();
-    if (plain.kind() == Value::Kind::tensor && trimmed.kind() == Value::Kind::tensor) {
-      const Shape& wanted = plain.tensor().shape();
-      const Shape got = trimmed.tensor().shape();
-      const bool can_trim =
-          got.size() == wanted.size() && rows::can_be_cut(runner_.signature().outputs[index]);
-      for (int axis = 0; can_trim && axis < std::ssize(got); ++axis) {
-        if (wanted[axis] != length_ || got[axis] != padded_length_) continue;
-        axes.push_back(axis);
-        trimmed = take_rows(trimmed.tensor(), axis, 0, length_);
-      }
-      if (trimmed.tensor().shape() != wanted) {
-        refuse_as_state(runner_.signature().outputs[index].name);
-        return format(
-            "has a size that varies with {} without equalling it, so its padding is not trimmed: "
-            "it is {} at {} and {} at {}",
-            quote(dimension_.name), describe(wanted), length_, describe(got), padded_length_);
-      }
-    }
-    if (agree(trimmed, plain)) return {};
-    return format(
-        "changed in a trial when {} was padded from {} to {}, so padding is not exact for this "
-        "model. It is exact where a mask or pad_values makes the model ignore the padding",
-        quote(dimension_.name), length_, padded_length_);
-  }
-
-  Runner& runner_;
-  const Options& options_;
-  const RowLayout* layout_;
-  const Shape& open_sizes_;
-  PaddedDimension& dimension_;
-  std::int64_t length_ = 0;
-  std::int64_t padded_length_ = 0;
-  rows::TrialResult plain_;
-  rows::TrialResult padded_;
-};
+}
 
 }  // namespace
 
-std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, Runner& runner,
-                                                    const Options& options, const RowLayout* rows,
+std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, const Options& options,
+                                                    const RowLayout* rows,
                                                     std::vector<std::string>& notices) {
+  const Signature& signature = circuit.signature();
   std::vector<PaddedDimension> dimensions;
   for (const auto& [name, sizes] : options.pad) {
-    dimensions.push_back(declared(runner.signature(), name, sizes, rows));
+    dimensions.push_back(declared(signature, name, sizes, rows));
   }
-  check_pad_values(runner.signature(), options, dimensions);
-  const Shape open_sizes = rows::trial_sizes(circuit);
+  check_pad_values(signature, options, dimensions);
   for (PaddedDimension& dimension : dimensions) {
-    PaddingTrial(runner, options, rows, open_sizes, dimension).learn(notices);
+    rows::padding::Proof proof = rows::padding::prove(circuit, options, dimension);
+    refuse_growing_state(signature, options, dimension, proof);
+    if (options.assume_exact_padding) {
+      assume_exact(signature, proof, dimension);
+    } else {
+      follow_proof(signature, std::move(proof), dimension, notices);
+    }
   }
   return dimensions;
 }

@@ -43,6 +43,9 @@ std::vector<Fact> Step::apply(Rule rule, const onnx::Node& node, std::vector<con
   }
   for (Fact& output : step.outputs_) {
     if (step.flaw_) output.flaw = step.flaw_;
+  }
+  if (setting.pass != nullptr) setting.pass->visit(step, step.outputs_);
+  for (Fact& output : step.outputs_) {
     for (const Fact* input : step.inputs_) {
       if (input != nullptr) output.inherit(input->flaw);
     }
@@ -84,6 +87,7 @@ std::shared_ptr<const Flaw> Step::flaw(std::string_view reason) const {
 
 void Step::flag(std::string_view reason) {
   if (!flaw_) flaw_ = flaw(reason);
+  only_crosses_ &= reason == kAcross;
 }
 
 const Fact& Step::fact(std::size_t input) const {

@@ -17,6 +17,19 @@ class Step;
 /// Gives the shapes of a node's outputs, and names the axes that it computes `across`.
 using Rule = void (*)(Step&);
 
+/// A further analysis, which goes through the graph together with the rules.
+class Pass {
+ public:
+  Pass() = default;
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  virtual ~Pass() = default;
+
+  virtual void visit(const onnx::Constant& constant, Fact& fact) = 0;
+  /// Follows the node's rule. The outputs have the node's own flaws, and not yet its inputs'.
+  virtual void visit(Step& step, std::span<Fact> outputs) = 0;
+};
+
 /// One node, as its rule sees it. What a rule leaves unsaid counts against the node: rows in an
 /// input whose `shape` it did not take, a batch size in one whose `numbers` it did not, and an
 /// output that it did not give, or gave without the rows.
@@ -27,6 +40,7 @@ class Step {
     std::int64_t fixed_rows;  ///< The batch size, or 0 if it is open.
     std::string_view place;   ///< Follows the node's name in a flaw.
     std::size_t order;
+    Pass* pass = nullptr;
   };
 
   /// An input that is left out is null.
@@ -73,6 +87,11 @@ class Step {
   bool is_whole(const Size& axis, const Number& size) const;
   /// Notes a flaw, but goes on with the shapes, which still tell where the rows are.
   void flag(std::string_view reason);
+  bool is_flagged() const { return flaw_ != nullptr; }
+  /// Whether it has been flagged for nothing but `across`.
+  bool only_crosses() const { return only_crosses_; }
+  /// A flaw that names this node.
+  std::shared_ptr<const Flaw> flaw(std::string_view reason) const;
 
   /// Its rows are arranged as the inputs' are, unless the rule then sets `outer`.
   Fact& give(Sizes shape, std::size_t output = 0);
@@ -85,7 +104,6 @@ class Step {
   };
 
   Step(const onnx::Node& node, std::vector<const Fact*> inputs, const Setting& setting);
-  std::shared_ptr<const Flaw> flaw(std::string_view reason) const;
   /// Returns whether the outputs must have rows.
   bool check_inputs();
   void check_output(Fact& output, bool needs_rows) const;
@@ -97,6 +115,7 @@ class Step {
   std::vector<Fact> outputs_;
   Fact spare_output_;  ///< For those that the node leaves out.
   std::shared_ptr<const Flaw> flaw_;
+  bool only_crosses_ = true;
 };
 
 /// An axis that may count from the end. Throws `Refusal` if there is none such.

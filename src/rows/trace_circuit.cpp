@@ -24,12 +24,11 @@ Fact declared(const Port& port, std::optional<int> row_axis, std::size_t order) 
 
 class CircuitTracer {
  public:
-  explicit CircuitTracer(const Circuit& circuit) : circuit_(circuit) {}
+  CircuitTracer(const Circuit& circuit, Pass* pass) : circuit_(circuit) { setting_.pass = pass; }
 
-  Trace trace(const Axes& axes) {
-    for (std::size_t index = 0; index < axes.size(); ++index) {
-      const Port& port = circuit_.signature().feed(index);
-      feeds_.push_back(enter(declared(port, axes[index], 0), port));
+  Trace trace(std::vector<Fact> feeds) {
+    for (Fact& feed : feeds) {
+      feeds_.push_back(enter(std::move(feed), circuit_.signature().feed(feeds_.size())));
     }
     const auto is_model = [](const auto& stage) { return stage->insides().is_model; };
     const bool several = std::ranges::count_if(circuit_.parts, is_model) > 1;
@@ -127,7 +126,16 @@ class CircuitTracer {
 }  // namespace
 
 Trace trace_circuit(const Circuit& circuit, const Axes& feeds) {
-  return CircuitTracer(circuit).trace(feeds);
+  std::vector<Fact> facts;
+  facts.reserve(feeds.size());
+  for (const auto& axis : feeds) {
+    facts.push_back(declared(circuit.signature().feed(facts.size()), axis, 0));
+  }
+  return trace_circuit(circuit, std::move(facts), nullptr);
+}
+
+Trace trace_circuit(const Circuit& circuit, std::vector<Fact> feeds, Pass* pass) {
+  return CircuitTracer(circuit, pass).trace(std::move(feeds));
 }
 
 }  // namespace ortlane::rows

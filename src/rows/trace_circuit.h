@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "exec/circuit.h"
-#include "rows/fact.h"
+#include "rows/step.h"
 
 namespace ortlane::rows {
 
@@ -19,5 +19,7 @@ struct Trace {
 
 /// What follows for the outputs if the feeds have their rows on these axes.
 Trace trace_circuit(const Circuit& circuit, const Axes& feeds);
+/// The same from what is known of each feed, with a further pass over the nodes.
+Trace trace_circuit(const Circuit& circuit, std::vector<Fact> feeds, Pass* pass);
 
 }  // namespace ortlane::rows

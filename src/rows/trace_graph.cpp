@@ -61,7 +61,8 @@ class Tracer {
   /// Returns the graph's outputs.
   std::vector<Fact> trace(const onnx::Graph& graph, Scope& scope) {
     for (const auto& [name, constant] : graph.initializers) {
-      scope.facts.try_emplace(name, Fact::of(constant));
+      const auto [entry, is_new] = scope.facts.try_emplace(name, Fact::of(constant));
+      if (is_new && setting_.pass != nullptr) setting_.pass->visit(constant, entry->second);
     }
     for (const onnx::Node& node : graph.nodes) {
       auto outputs = scope.arguments != nullptr
@@ -84,6 +85,8 @@ class Tracer {
 
  private:
   Fact flawed(const onnx::Node& node, std::string_view reason) const {
+    // The reasons here speak of rows, which are not what a further pass is about.
+    if (setting_.pass != nullptr) reason = "cannot be followed";
     return Fact::flawed(format("{}{} {}", describe(node), setting_.place, reason), setting_.order);
   }
 

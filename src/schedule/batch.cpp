@@ -39,7 +39,8 @@ Batch::Batch(const Packing& packing, const Parcel& like, std::int64_t capacity, 
     : packing_(packing),
       feeds_(like.shared),
       fetches_(like.request.fetches),
-      planning_(like.request.planning) {
+      planning_(like.request.planning),
+      sizes_(packing.padding.empty() ? 0 : capacity) {
   for (Fetch& fetch : fetches_) fetch.into = nullptr;
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const Input* feed = like.request.feeds[index];
@@ -69,6 +70,7 @@ std::size_t Batch::size_bytes() const {
 }
 
 void Batch::write(const Parcel& parcel, RowRange from, std::int64_t at) const {
+  if (from.rows > 0 && at < std::ssize(sizes_)) sizes_[at] = parcel.sizes;
   Porter::Trip trip(packing_.porter, parcel.request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const std::optional<int> axis = packing_.layout.feeds[index];
@@ -77,6 +79,10 @@ void Batch::write(const Parcel& parcel, RowRange from, std::int64_t at) const {
                            feeds_[index]->value().tensor(), {axis, at}, from.rows, trip);
   }
   trip.finish();
+}
+
+Padding::Sizes Batch::sizes_at(std::int64_t at) const {
+  return at < std::ssize(sizes_) ? sizes_[at] : Padding::Sizes();
 }
 
 Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, std::int64_t bucket,

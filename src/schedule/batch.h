@@ -28,6 +28,9 @@ class Batch {
   /// Several threads may write at once, each its own rows.
   void write(const Parcel& parcel, RowRange from, std::int64_t at) const;
 
+  /// The sizes of the request that wrote the rows from `at` on.
+  Padding::Sizes sizes_at(std::int64_t at) const;
+
   /// Says that no more is written, and that the rows from `rows` on are free for padding.
   void seal(std::int64_t rows) { written_rows_ = rows; }
   /// Pads these rows up to `bucket`, and gives them to `use` as one request, in their order.
@@ -48,6 +51,8 @@ class Batch {
   std::vector<Fetch> fetches_;
   Planning planning_;
   std::int64_t written_rows_ = 0;
+  /// With `pad`, an entry for each row, which is set for the first row of each write.
+  mutable std::vector<Padding::Sizes> sizes_;
 };
 
 }  // namespace ortlane

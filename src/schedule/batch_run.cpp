@@ -60,7 +60,9 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
         batch.as_request(members, bucket, [&](Request request) {
           request.witness = witness.get();
           request.patience.stop = stop.token();
-          return run_counted(request, rows, bucket);
+          const auto run = [&](const Request& own) { return run_counted(own, rows, bucket); };
+          if (members.size() > 1) return run(request);
+          return packing_.padding.run_or_unpad(request, batch.sizes_at(members[0].first), run);
         }));
     std::int64_t at = 0;
     for (std::size_t index = 0; index < members.size(); ++index) {

@@ -14,7 +14,8 @@ class Padder final : public Wrapper {
     const auto sizes = padding_.sizes_for(request);
     if (Padding::changes_nothing(sizes)) return inner().run(request);
     Inputs inputs;
-    const auto made = inner().run(padded(request, sizes, inputs));
+    const auto made = padding_.run_or_unpad(padding_.resized(request, sizes, inputs), sizes,
+                                            [&](const Request& own) { return inner().run(own); });
 
     Delivery delivery(porter_, signature(), request);
     Porter::Trip trip(porter_, request);
@@ -39,35 +40,11 @@ class Padder final : public Wrapper {
   void warm_up(const Request& request) override {
     for (const auto& sizes : padding_.all_sizes(request)) {
       Inputs inputs;
-      inner().warm_up(padded(request, sizes, inputs));
+      inner().warm_up(padding_.resized(request, sizes, inputs));
     }
   }
 
  private:
-  /// The result points into `inputs`, and waits for its results.
-  Request padded(const Request& request, const Padding::Sizes& sizes, Inputs& inputs) const {
-    Request own = request;
-    for (Fetch& fetch : own.fetches) fetch.into = nullptr;
-    inputs.reserve(request.feeds.size());
-    Porter::Trip trip(porter_, request);
-    for (std::size_t index = 0; index < own.feeds.size(); ++index) {
-      const Input*& feed = own.feeds[index];
-      // A device feed is copied even if it is not padded, so that none needs the caller's stream.
-      if (feed == nullptr || !(padding_.pads_feed(index) || is_on_device(feed))) continue;
-      const TensorView& given = feed->tensor();
-      Shape shape = padding_.padded_shape(index, given.shape(), sizes);
-      const Tensor larger = is_on_device(feed)
-                                ? porter_.allocate(given.dtype(), std::move(shape), true)
-                                : porter_.staging(given.dtype(), std::move(shape));
-      feed = &inputs.emplace_back(feed->name(), larger);
-      padding_.write(index, given, {}, larger, {}, 0, trip);
-    }
-    trip.finish();
-    own.stream.reset();
-    own.settled = true;
-    return own;
-  }
-
   Padding padding_;
   Porter porter_;
 };

@@ -6,6 +6,7 @@
 
 #include "core/dtypes.h"
 #include "core/samples.h"
+#include "schedule/padding_guard.h"
 
 namespace ortlane {
 namespace {
@@ -53,8 +54,8 @@ std::int64_t size_in(const PaddedDimension& dimension, const Request& request) {
 }  // namespace
 
 Padding::Padding(const Signature& signature, std::vector<PaddedDimension> dimensions,
-                 const std::map<std::string, double>& values)
-    : dimensions_(std::move(dimensions)) {
+                 const std::map<std::string, double>& values, Porter porter)
+    : porter_(std::move(porter)), dimensions_(std::move(dimensions)) {
   for (const auto& [name, value] : values) {
     const std::size_t feed = find_feed(signature, name);
     if (value != 0) fills_[feed] = fill_for(signature.feed(feed).dtype, value);
@@ -78,7 +79,10 @@ Padding::Sizes Padding::sizes_for(const Request& request) const {
   for (std::size_t index = 0; index < sizes.size(); ++index) {
     const std::int64_t given = size_in(dimensions_[index], request);
     const auto padded = std::ranges::lower_bound(dimensions_[index].sizes, given);
-    if (given > 0 && padded != dimensions_[index].sizes.end()) sizes[index] = {given, *padded};
+    if (given == 0 || padded == dimensions_[index].sizes.end()) continue;
+    if (given == *padded || may_be_padded(dimensions_[index], request, porter_)) {
+      sizes[index] = {given, *padded};
+    }
   }
   return sizes;
 }
@@ -138,6 +142,45 @@ void Padding::write(std::size_t feed, const TensorView& from, Corner from_corner
     trip.copy(blank.view(), {}, to, to_corner, box);
   }
   trip.copy(from, from_corner, to, to_corner, extent);
+}
+
+Request Padding::resized(const Request& request, const Sizes& sizes, Inputs& inputs) const {
+  Request own = request;
+  for (Fetch& fetch : own.fetches) fetch.into = nullptr;
+  inputs.reserve(request.feeds.size());
+  Porter::Trip trip(porter_, request);
+  for (std::size_t index = 0; index < own.feeds.size(); ++index) {
+    const Input*& feed = own.feeds[index];
+    // A device feed is copied even if it is not padded, so that none needs the caller's stream.
+    if (feed == nullptr || !(pads_feed(index) || is_on_device(feed))) continue;
+    const TensorView& given = feed->tensor();
+    Shape shape = padded_shape(index, given.shape(), sizes);
+    const Tensor larger = is_on_device(feed)
+                              ? porter_.allocate(given.dtype(), std::move(shape), true)
+                              : porter_.staging(given.dtype(), std::move(shape));
+    feed = &inputs.emplace_back(feed->name(), larger);
+    write(index, given, {}, larger, {}, 0, trip);
+  }
+  trip.finish();
+  own.stream.reset();
+  own.settled = true;
+  return own;
+}
+
+std::vector<Value> Padding::run_or_unpad(
+    const Request& padded, Sizes sizes,
+    const std::function<std::vector<Value>(const Request&)>& run) const {
+  try {
+    return run(padded);
+  } catch (const Error& failure) {
+    const ErrorCode code = failure.code();
+    const bool is_of_the_run = code == ErrorCode::invalid_argument || code == ErrorCode::runtime ||
+                               code == ErrorCode::out_of_memory;
+    if (!is_of_the_run || changes_nothing(sizes)) throw;
+  }
+  for (Size& size : sizes) size.padded = size.given;
+  Inputs inputs;
+  return run(resized(padded, sizes, inputs));
 }
 
 }  // namespace ortlane

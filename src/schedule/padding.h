@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -22,13 +23,14 @@ class Padding {
 
   Padding() = default;
   Padding(const Signature& signature, std::vector<PaddedDimension> dimensions,
-          const std::map<std::string, double>& values);
+          const std::map<std::string, double>& values, Porter porter);
 
   bool empty() const { return dimensions_.empty(); }
   bool pads_feed(std::size_t feed) const;
   bool trims_output(std::size_t output) const;
 
-  /// A dimension is left alone if it is empty, is past its last size, or has no one size here.
+  /// A dimension is left alone if it is empty, is past its last size, or has no one size here, or
+  /// if the request does not meet the conditions under which padding it is exact.
   Sizes sizes_for(const Request& request) const;
   /// Every combination of the sizes, the largest first, for a warm-up. They may crop the request.
   std::vector<Sizes> all_sizes(const Request& request) const;
@@ -41,8 +43,17 @@ class Padding {
   /// Without an axis in the corners, it copies all.
   void write(std::size_t feed, const TensorView& from, Corner from_corner, const Tensor& to,
              Corner to_corner, std::int64_t rows, Porter::Trip& trip) const;
+  /// The request with its feeds padded or cropped to `sizes`. It points into `inputs`, and waits
+  /// for its results.
+  Request resized(const Request& request, const Sizes& sizes, Inputs& inputs) const;
+  /// Runs a request that was padded to `sizes`. A failure may be due to the padding, as when a
+  /// position leaves a table, so the request then runs again without it.
+  std::vector<Value> run_or_unpad(
+      const Request& padded, Sizes sizes,
+      const std::function<std::vector<Value>(const Request&)>& run) const;
 
  private:
+  Porter porter_{nullptr};
   std::vector<PaddedDimension> dimensions_;
   std::map<std::size_t, Tensor>
       fills_;  ///< One element, for each feed that is not filled with zeros.

@@ -12,7 +12,8 @@ void swap_scheduling(Options& a, Options& b) {
   const auto exchange = [&](auto... fields) { (std::swap(a.*fields, b.*fields), ...); };
   exchange(&Options::max_queue, &Options::when_full, &Options::max_batch, &Options::max_delay,
            &Options::buckets, &Options::batch_axis, &Options::assume_independent_rows,
-           &Options::pad, &Options::pad_values, &Options::state, &Options::wires, &Options::trace);
+           &Options::pad, &Options::pad_values, &Options::assume_exact_padding, &Options::state,
+           &Options::wires, &Options::trace);
 }
 
 }  // namespace

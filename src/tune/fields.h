@@ -21,11 +21,11 @@ struct Fields<Options> {
                     self.precision, self.graphs, self.builder_level, self.ranges, self.lanes,
                     self.threads, self.memory_limit, self.max_queue, self.when_full, self.max_batch,
                     self.max_delay, self.buckets, self.batch_axis, self.assume_independent_rows,
-                    self.pad, self.pad_values, self.preprocess, self.state, self.constants,
-                    self.wires, self.base_dir, self.map_weights, self.direct_storage,
-                    self.cache_dir, self.cache_limit, self.dimensions, self.optimization,
-                    self.rewrites, self.use_tuning, self.custom_ops, self.session_config,
-                    self.verify, self.trace);
+                    self.pad, self.pad_values, self.assume_exact_padding, self.preprocess,
+                    self.state, self.constants, self.wires, self.base_dir, self.map_weights,
+                    self.direct_storage, self.cache_dir, self.cache_limit, self.dimensions,
+                    self.optimization, self.rewrites, self.use_tuning, self.custom_ops,
+                    self.session_config, self.verify, self.trace);
   }
 };
 

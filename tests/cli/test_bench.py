@@ -83,7 +83,9 @@ def test_merged_and_padded_calls_are_checked_against_plain_ones(ortlane):
 
 def test_padding_that_changes_answers_is_wrong(ortlane):
     model = from_text("(float[N,L] x) => (float[N,L] y) { y = Softmax(x) }")
-    done = ortlane("bench", model, "--shape", "x=1x3", "--pad", "L=8", *QUICK, status=1)
+    words = ("bench", model, "--shape", "x=1x3", "--pad", "L=8", *QUICK)
+    assert "Softmax" in ortlane.error(*words)
+    done = ortlane(*words, "--assume-exact-padding", status=1)
     assert "WRONG" in done.stdout
     assert "--pad" in done.stderr
 

@@ -27,7 +27,7 @@ def test_says_which_paths_ran_and_the_error_of_each_output(ortlane):
 
 
 def test_a_difference_exits_with_1_and_names_the_path_and_the_output(ortlane):
-    words = ("check", from_text(ROW_MEAN), "--pad", "L=8", *CPU)
+    words = ("check", from_text(ROW_MEAN), "--pad", "L=8", "--assume-exact-padding", *CPU)
     found = ortlane.json(*words, status=1)
     assert [name for name, path in paths(found).items() if path["agrees"] is False] == ["padding"]
     assert paths(found)["padding"]["errors"] == {"y": pytest.approx(0.5), "z": 0}

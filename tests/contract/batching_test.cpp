@@ -293,13 +293,29 @@ TEST_P(Batching, PaddingAloneSharesPlansAndLeavesLongerInputsAsTheyAre) {
   expect_replays(subject.model);
 }
 
-TEST_P(Batching, PaddingTakesTheStatedValueAndSaysWhenItIsNotExact) {
+TEST_P(Batching, PaddingTakesTheStatedValueAndIsRefusedWhereItIsNotExact) {
   const Inputs negative{{"x", Tensor::copy_of(TensorView(std::vector{-3.0F, -2.0F}, {1, 2}))}};
   EXPECT_TRUE(
       open("row_max", {.pad = {{"T", {8}}}, .pad_values = {{"x", -1e9}}}).matches(negative));
-  const Subject inexact = open("row_max", {.pad = {{"T", {8}}}, .pad_values = {{"x", 5}}});
-  EXPECT_EQ(inexact.model.run(negative)["y"].values<float>()[0], 5.0F);
-  EXPECT_FALSE(inexact.model.report().notices.empty());
+  Options inexact{.pad = {{"T", {8}}}, .pad_values = {{"x", 5}}};
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"ReduceMax", "assume_exact_padding"},
+                    [&] { open("row_max", inexact); }));
+  inexact.assume_exact_padding = true;
+  EXPECT_EQ(open("row_max", inexact).model.run(negative)["y"].values<float>()[0], 5.0F);
+}
+
+TEST_P(OnGpu, ADeviceTensorThatPaddingWouldChangeRunsUnpadded) {
+  CallersStream stream(device());
+  for (const std::int64_t max_batch : {0, 4}) {
+    const Subject subject =
+        open("row_max", {.max_batch = max_batch, .pad = {{"T", {8}}}, .pad_values = {{"x", -100}}});
+    for (const float top : {-2.0F, -200.0F, -3.0F, -300.0F}) {
+      const Tensor x = Tensor::copy_of(TensorView(std::vector{top - 1, top}, {1, 2}));
+      stream.dawdle();
+      const Outputs got = subject.model.run({{"x", stream.upload(x)}}, {.stream = stream.handle()});
+      EXPECT_EQ(got["y"].values<float>()[0], top);
+    }
+  }
 }
 
 TEST_P(Batching, WrongOptionsAreNamed) {

@@ -72,7 +72,8 @@ TEST_P(Check, PassesBatchingPaddingAndStateThatAreRight) {
 }
 
 TEST_P(Check, CatchesPaddingThatChangesAnAnswer) {
-  const Options padded{.lanes = 1, .pad = {{"T", {4}}}, .pad_values = {{"x", 5}}};
+  const Options padded{
+      .lanes = 1, .pad = {{"T", {4}}}, .pad_values = {{"x", 5}}, .assume_exact_padding = true};
   EXPECT_EQ(wrong_paths(check("row_max", padded)), Names{"padding"});
 }
 

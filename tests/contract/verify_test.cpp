@@ -84,6 +84,7 @@ TEST_P(Contract, VerifyCatchesPaddingThatChangesTheAnswerAndKeepsThePlan) {
     const Subject subject = open("masked", {.max_batch = max_batch,
                                             .pad = {{"T", {8}}},
                                             .pad_values = {{"x", 1}, {"mask", 1}},
+                                            .assume_exact_padding = true,
                                             .verify = 1});
     for (int call = 0; call < 6; ++call) {
       const Inputs inputs{{"x", floats({1, 5, 4})}, {"mask", floats({1, 5})}};

@@ -76,4 +76,5 @@ def test_padding_has_the_stated_value_and_is_trimmed() -> None:
     inputs = {"x": np.array([[-3, -1, -2]], "f")}
     model = on_cpu(graph, pad={"length": (4, 8)}, pad_values={"x": -np.inf})
     assert_same(model.run(inputs), oracle(graph, inputs))
-    assert on_cpu(graph, pad={"length": np.array([4, 8])}).run(inputs)["top"] == 0
+    zeros = on_cpu(graph, pad={"length": np.array([4, 8])}, assume_exact_padding=True)
+    assert zeros.run(inputs)["top"] == 0

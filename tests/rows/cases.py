@@ -443,8 +443,13 @@ OTHER = {
     "picky": graph("m = MatMul(x, W{37,1}) y = Add(x, m)", "float[N,T] x", "float[N,T] y"),
     "lengths": graph(
         "turned = Transpose<perm=[1,0,2]>(x) pairs = MatMul(x, k) k = Transpose<perm=[0,2,1]>(x)"
-        " twice = Concat<axis=1>(x, x) total = ReduceSum(x, {1})",
+        " total = ReduceSum(x, {1})",
         TOKENS,
-        "float[] turned, float[] pairs, float[N,T,4] twice, float[] total",
+        "float[] turned, float[] pairs, float[] total",
+    ),
+    "unfollowed": graph(
+        "c = Concat<axis=1>(x, x) y = Slice(c, {0}, {999}, {1}, {2})",
+        "float[N,T] x",
+        "float[N,T] y",
     ),
 }

@@ -45,6 +45,7 @@ TEST(Options, BatchingIsSetFromText) {
   EXPECT_EQ(with("batch_axis", "h=1").batch_axis.at("h"), 1);
   EXPECT_EQ(with("batch_axis", "sr=none").batch_axis.at("sr"), std::nullopt);
   EXPECT_TRUE(with("assume_independent_rows", "true").assume_independent_rows);
+  EXPECT_TRUE(with("assume_exact_padding", "true").assume_exact_padding);
   EXPECT_EQ(with("pad", "length=32,64").pad.at("length"), Shape({32, 64}));
   EXPECT_EQ(with("pad_values", "ids=-1.5").pad_values.at("ids"), -1.5);
   Options options = with("buckets", "1,4");

@@ -20,28 +20,30 @@ TEST(PaddedDimensions, AMaskedModelIsExact) {
   EXPECT_EQ(dimension.feeds, (AxisLists{{1}, {1}, {1}}));
   EXPECT_EQ(dimension.outputs, (AxisLists{{1}}));
   EXPECT_TRUE(says_only(model, {}));
+  // Only the mask is read at each call.
+  ASSERT_EQ(dimension.conditions.values.size(), 1U);
+  EXPECT_EQ(dimension.conditions.values[0].feed, 1U);
 }
 
-TEST(PaddedDimensions, OutputAxesComeFromRunsAndNotFromNames) {
+TEST(PaddedDimensions, OutputAxesComeFromTheGraphAndNotFromNames) {
   Opened model(row_model("other/lengths"), {.pad = {{"T", {8}}}});
-  EXPECT_EQ(model.padding().at(0).outputs, (AxisLists{{0}, {1, 2}, {}, {}}));
-  EXPECT_TRUE(says_only(model, {R"(Output "twice" has a size that varies with "T")"}));
+  EXPECT_EQ(model.padding().at(0).outputs, (AxisLists{{0}, {1, 2}, {}}));
+  EXPECT_TRUE(says_only(model, {}));
 }
 
-TEST(PaddedDimensions, InexactPaddingGetsANotice) {
+TEST(PaddedDimensions, AFillThatTheModelDoesNotIgnoreIsRefused) {
   Opened zeros(row_model("other/softmax_along"), {.pad = {{"T", {4, 8}}}});
-  zeros.padding();
-  EXPECT_TRUE(says_only(zeros, {R"(Output "y" changed in a trial)"}));
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"Softmax", "\"y\"", "assume_exact_padding"},
+                    [&] { zeros.padding(); }));
   Opened ignored(row_model("other/softmax_along"),
                  {.pad = {{"T", {4, 8}}}, .pad_values = {{"x", -1e4}}});
-  ignored.padding();
-  EXPECT_TRUE(says_only(ignored, {}));
+  EXPECT_EQ(ignored.padding().at(0).conditions.values.at(0).all.value().high, 9900);
+  EXPECT_TRUE(says_only(ignored, {R"(Padding "T" is shown to be exact only while input "x")"}));
 }
 
-TEST(PaddedDimensions, NamesServeWhenNoTrialRuns) {
-  Opened model(row_model("other/picky"), {.pad = {{"T", {8}}}});
+TEST(PaddedDimensions, NamesServeWhereTheGraphCannotBeFollowed) {
+  Opened model(row_model("other/unfollowed"), {.pad = {{"T", {8}}}, .assume_exact_padding = true});
   EXPECT_EQ(model.padding().at(0).outputs, (AxisLists{{1}}));
-  EXPECT_TRUE(says_only(model, {"No trial"}));
 }
 
 TEST(PaddedDimensions, MistakesAreNamed) {

@@ -32,7 +32,7 @@ struct Opened {
 
   RowLayout layout() { return find_row_layout(circuit, *runner, options, notices); }
   std::vector<PaddedDimension> padding(const RowLayout* rows = nullptr) {
-    return find_padded_dimensions(circuit, *runner, options, rows, notices);
+    return find_padded_dimensions(circuit, options, rows, notices);
   }
 
   Options options;

@@ -53,6 +53,7 @@ class Model(Runnable):
         assume_independent_rows: Batches even a model whose rows seem to affect each other.
         pad: For a named dimension, the sizes that it is padded up to.
         pad_values: For an input, what `pad` fills it with, if not zeros.
+        assume_exact_padding: Pads even where that is not shown to keep the answers.
         preprocess: For an input, the `BitPlanes` or `Image` that makes it on the device.
         state: For an input, the output that feeds it at the next step of a `sequence`.
         constants: Inputs that are fixed at load, as numbers or arrays.
@@ -101,6 +102,7 @@ class Model(Runnable):
         assume_independent_rows: bool = False,
         pad: Mapping[str, Sequence[int]] | None = None,
         pad_values: Mapping[str, float] | None = None,
+        assume_exact_padding: bool = False,
         preprocess: Mapping[str, Preprocessor] | None = None,
         state: Mapping[str, str] | None = None,
         constants: Mapping[str, object] | None = None,
@@ -140,6 +142,7 @@ class Model(Runnable):
             assume_independent_rows=assume_independent_rows,
             pad=pad,
             pad_values=pad_values,
+            assume_exact_padding=assume_exact_padding,
             preprocess=preprocess,
             state=state,
             constants=constants,

@@ -21,8 +21,8 @@ class Pipeline(Model):
         options: `wires`, such as `{"1.x": "0.y"}`, which feeds the input x of the second model from
             the output y of the first. And these of `Model`: `graphs`, `lanes`, `memory_limit`,
             `max_queue`, `max_batch`, `max_delay`, `buckets`, `batch_axis`,
-            `assume_independent_rows`, `pad`, `pad_values` and `state`. Options of loading, such as
-            `device`, belong to the models.
+            `assume_independent_rows`, `pad`, `pad_values`, `assume_exact_padding` and `state`.
+            Options of loading, such as `device`, belong to the models.
         when_full: What a request does at a full queue.
     """
 

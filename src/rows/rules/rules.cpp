@@ -20,17 +20,23 @@ RuleIndex index_rules() {
        {attention_rules(), elementwise_rules(), indexing_rules(), product_rules(),
         reduction_rules(), reshaping_rules(), source_rules(), spatial_rules()}) {
     for (const auto& [ops, rule] : table) {
-      for (std::size_t start = 0; start < ops.size();) {
-        const std::string_view op = ops.substr(start, ops.find(' ', start) - start);
-        index[spelled_out(op)] = rule;
-        start += op.size() + 1;
-      }
+      for (std::string& name : operator_names(ops)) index[std::move(name)] = rule;
     }
   }
   return index;
 }
 
 }  // namespace
+
+std::vector<std::string> operator_names(std::string_view ops) {
+  std::vector<std::string> names;
+  for (std::size_t start = 0; start < ops.size();) {
+    const std::string_view op = ops.substr(start, ops.find(' ', start) - start);
+    names.push_back(spelled_out(op));
+    start += op.size() + 1;
+  }
+  return names;
+}
 
 Rule find_rule(std::string_view op) {
   // Never destroyed, since another thread may be loading a model while the process exits.

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "rows/step.h"
 
@@ -14,6 +16,9 @@ struct RuleEntry {
   std::string_view ops;  ///< With spaces between. "ms." and "ml." abbreviate those two domains.
   Rule rule;
 };
+
+/// Those of `RuleEntry::ops`, named as in `Node::op`.
+std::vector<std::string> operator_names(std::string_view ops);
 
 using RuleTable = std::span<const RuleEntry>;
 

@@ -167,6 +167,11 @@ impl Options {
         self.entry("pad_values", input, value)
     }
 
+    /// Pads even where that is not shown to keep the answers.
+    pub fn assume_exact_padding(self, assume: bool) -> Self {
+        self.field("assume_exact_padding", assume)
+    }
+
     /// Makes an input from something smaller, on the device.
     pub fn preprocess(self, input: &str, preprocessor: Preprocessor) -> Self {
         self.entry("preprocess", input, preprocessor)

@@ -54,6 +54,7 @@ fn every_option_has_a_typed_method_that_the_library_understands() {
         .assume_independent_rows(true)
         .pad("L", [32, 64])
         .pad_value("x", f64::NEG_INFINITY)
+        .assume_exact_padding(true)
         .preprocess("x", Preprocessor::BitPlanes)
         .state("x", "y")
         .constant("k", Tensor::scalar(1i64).unwrap())

@@ -207,6 +207,11 @@ public final class Options {
       return put("pad_values", input, value);
     }
 
+    /** Pads even where that is not shown to keep the answers. */
+    public Builder assumeExactPadding(boolean assume) {
+      return set("assume_exact_padding", assume);
+    }
+
     public Builder preprocess(String input, Preprocessor preprocessor) {
       return put("preprocess", input, preprocessor);
     }

@@ -47,6 +47,7 @@ class LoadingTest {
             .assumeIndependentRows(true)
             .pad("length", 32, 64)
             .padValue("x", Double.NEGATIVE_INFINITY)
+            .assumeExactPadding(true)
             .preprocess("x", Preprocessor.image(new double[] {1e-9}, new double[] {2}, true))
             .state("h", "next_h")
             .constant("rate", 16000)
