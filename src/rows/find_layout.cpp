@@ -144,7 +144,7 @@ RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options&
   RowLayout layout = layout_of(analysis, signature, options, !needs_proof);
   if (!needs_proof && analysis.objection.empty() && signature.unlisted_outputs == 0) return layout;
 
-  rows::Probe probe(runner, layout, rows::trial_sizes(circuit));
+  rows::Probe probe(circuit, runner, layout);
   if (!probe.failure()) {
     needs_proof ? confirm(layout, probe, signature)
                 : correct(layout, probe, analysis, signature, options);

@@ -18,10 +18,14 @@ bool has_size(const Value& value, int axis, std::int64_t size) {
 
 }  // namespace
 
-Probe::Probe(Runner& runner, RowLayout layout, const Shape& sizes)
+Probe::Probe(const Circuit& circuit, Runner& runner, RowLayout layout)
     : runner_(runner),
       layout_(std::move(layout)),
       rows_(layout_.fixed_rows > 0 ? layout_.fixed_rows : kRows) {
+  const Shape sizes = trial_sizes(circuit, layout_.feeds, rows_);
+  if (sizes.empty()) {
+    failure_.emplace(ErrorCode::out_of_memory, "Its tensors would be too large for a trial.");
+  }
   for (const std::int64_t size : sizes) {
     open_size_ = size;
     Runs runs = run(0);

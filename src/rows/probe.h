@@ -14,8 +14,8 @@ namespace ortlane::rows {
 /// size is fixed, the last of them alone. That takes two shapes.
 class Probe {
  public:
-  /// It reads only the feeds' part of `layout`, and tries `sizes` until the model runs.
-  Probe(Runner& runner, RowLayout layout, const Shape& sizes);
+  /// It reads only the feeds' part of `layout`, and tries `trial_sizes` until the model runs.
+  Probe(const Circuit& circuit, Runner& runner, RowLayout layout);
 
   /// Why no trial ran, if none did. Nothing below can then be asked.
   const std::optional<Error>& failure() const { return failure_; }

@@ -4,14 +4,63 @@
 
 #include "core/dtypes.h"
 #include "core/samples.h"
-#include "core/slices.h"
 #include "onnx/graph.h"
 #include "runtime/loader.h"
 
 namespace ortlane::rows {
 namespace {
 
-constexpr double kMaxTrialElements = 1 << 27;
+/// Of a trial's inputs, its outputs and its largest other value together: 64 MiB of float32.
+constexpr double kMaxTrialElements = 1 << 24;
+
+/// A size that the trace could not work out counts as 1.
+double element_count(const Fact& fact) {
+  double count = 1;
+  for (const Size& size : fact.shape.value_or(Sizes{})) {
+    count *= static_cast<double>(size.constant().value_or(1));
+  }
+  return count;
+}
+
+/// Finds the largest value that a node makes. One no larger than a weight does not count, since the
+/// model holds as much whether a trial runs or not.
+class LargestValue final : public Pass {
+ public:
+  void visit(const onnx::Constant& /*constant*/, Fact& fact) override {
+    weight_ = std::max(weight_, element_count(fact));
+  }
+
+  void visit(Step& /*step*/, std::span<Fact> outputs) override {
+    for (const Fact& output : outputs) value_ = std::max(value_, element_count(output));
+  }
+
+  double elements() const { return value_ > weight_ ? value_ : 0; }
+
+ private:
+  double weight_ = 0;
+  double value_ = 0;
+};
+
+double trial_elements(const Circuit& circuit, const Axes& axes, std::int64_t rows,
+                      std::int64_t open_size) {
+  double elements = 0;
+  std::vector<Fact> feeds(axes.size());
+  for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
+    const Port& port = circuit.signature().feed(feed);
+    if (!port.shape) continue;
+    Sizes& shape = feeds[feed].shape.emplace();
+    for (const Dimension& dimension : *port.shape) {
+      const std::int64_t open = axes[feed] == std::ssize(shape) ? rows : open_size;
+      shape.emplace_back(dimension.size >= 0 ? dimension.size : open);
+    }
+    if (!port.optional || axes[feed]) elements += element_count(feeds[feed]);
+  }
+  LargestValue largest;
+  for (const Fact& output : trace_circuit(circuit, std::move(feeds), &largest).outputs) {
+    elements += element_count(output);
+  }
+  return elements + largest.elements();
+}
 
 bool pads_by_reflection(const onnx::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const onnx::Node& node) {
@@ -24,8 +73,11 @@ bool pads_by_reflection(const onnx::Graph& graph) {
 
 }  // namespace
 
-Shape trial_sizes(const Circuit& circuit) {
+Shape trial_sizes(const Circuit& circuit, const Axes& feeds, std::int64_t rows) {
   Shape sizes(kTrialSizes.begin(), kTrialSizes.end());
+  std::erase_if(sizes, [&](std::int64_t size) {
+    return trial_elements(circuit, feeds, rows, size) > kMaxTrialElements;
+  });
   const auto reflects = [](const auto& part) {
     const onnx::ModelGraph* graph = part->insides().graph;
     return graph != nullptr && pads_by_reflection(graph->main);
@@ -45,13 +97,11 @@ TrialFeeds make_feeds(const Signature& signature, const std::vector<bool>& also,
     if ((port.optional && !also[index]) || port.kind != Value::Kind::tensor || !port.shape)
       continue;
     Shape shape;
-    double elements = 1;
     for (const Dimension& dimension : *port.shape) {
       const auto axis = static_cast<int>(shape.size());
       shape.push_back(dimension.size >= 0 ? dimension.size : size_of(index, axis));
-      elements *= static_cast<double>(shape.back());
     }
-    if (elements <= kMaxTrialElements) feeds[index] = make(index, port.dtype, std::move(shape));
+    feeds[index] = make(index, port.dtype, std::move(shape));
   }
   return feeds;
 }
@@ -88,23 +138,6 @@ Tensor plain_sample(DType dtype, Shape shape, std::uint64_t seed) {
     for (std::string& text : tensor.values<std::string>()) text = std::to_string(++seed);
   }
   return tensor;
-}
-
-void fill_from(const Tensor& tensor, int axis, std::int64_t start, double value) {
-  const Strips strips(tensor.shape(), axis);
-  const std::int64_t rows = tensor.shape()[axis];
-  const auto fill = [&]<class T>(const T& element) {
-    for (std::int64_t strip = 0; strip < strips.count; ++strip) {
-      const auto rest = tensor.values<T>().subspan((strip * rows + start) * strips.row_elements,
-                                                   (rows - start) * strips.row_elements);
-      std::ranges::fill(rest, element);
-    }
-  };
-  visit_float(tensor.dtype(),
-              [&]<class T>(std::type_identity<T>) { fill(T(static_cast<float>(value))); });
-  visit_integer(tensor.dtype(),
-                [&]<class T>(std::type_identity<T>) { fill(static_cast<T>(value)); });
-  if (tensor.dtype() == DType::string) fill(std::string());
 }
 
 }  // namespace ortlane::rows

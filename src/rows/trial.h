@@ -11,13 +11,15 @@
 #include "exec/circuit.h"
 #include "exec/runner.h"
 #include "ortlane/error.h"
+#include "rows/trace_circuit.h"
 
 namespace ortlane::rows {
 
 /// Sizes to try for open dimensions. Most models take the first; the next suit images and sound.
 constexpr std::array<std::int64_t, 5> kTrialSizes{32, 224, 512, 4, 1};
-/// Those sizes, in the order that is safest for this circuit.
-Shape trial_sizes(const Circuit& circuit);
+/// Those sizes, in the order that is safest for this circuit, without any at which a trial with
+/// `rows` on the axes of `feeds` would take much memory.
+Shape trial_sizes(const Circuit& circuit, const Axes& feeds, std::int64_t rows);
 
 /// For each of a signature's feeds, a host tensor or else nothing.
 using TrialFeeds = std::vector<Value>;
@@ -31,8 +33,8 @@ struct TrialResult {
   std::optional<Error> failure{};
 };
 
-/// A tensor for every feed that is required or in `also`. One that cannot be made, or would be
-/// huge, is left out, so that the run fails.
+/// A tensor for every feed that is required or in `also`. One that cannot be made is left out,
+/// so that the run fails.
 TrialFeeds make_feeds(const Signature& signature, const std::vector<bool>& also,
                       const SizeOf& size_of, const MakeTensor& make);
 
@@ -41,8 +43,5 @@ TrialResult run_trial(Runner& runner, const TrialFeeds& feeds);
 
 /// Random floats and strings. Integers are 1, which suits indices, lengths and masks alike.
 Tensor plain_sample(DType dtype, Shape shape, std::uint64_t seed);
-
-/// Sets the entries from `start` on along an axis. Strings become empty.
-void fill_from(const Tensor& tensor, int axis, std::int64_t start, double value);
 
 }  // namespace ortlane::rows
