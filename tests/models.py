@@ -201,6 +201,12 @@ def models():
             "g (float[N,1,4,6] x) => (float[N,4,1,6] y)"
             "{ heads = Transpose<perm=[0,2,1,3]>(x) y = Softmax(heads) }"
         ),
+        "noisy_conv": model(
+            """g (float[N,16,H,W] x) => (float[N,16,H,W] y) {
+              noise = RandomNormalLike(x)  noisy = Add(x, noise)
+              y = Conv<pads=[1,1,1,1]>(noisy, w) }""",
+            w=np.full((16, 16, 3, 3), 0.1, np.float32),
+        ),
         "random": model("g (float[N] x) => (float[N] y) { y = RandomUniformLike(x) }"),
         "shape_arithmetic": model(
             "g (float[N,4,2] x) => (float[N,8] y, float[N,8] z) { s = Shape(x) n = Gather(s, first)"

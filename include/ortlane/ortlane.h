@@ -79,7 +79,7 @@ const char* ortlane_code_name(ortlane_code code);
 /* ---- The library and ONNX Runtime ---- */
 
 /* Goes up with each release that adds to this header. */
-#define ORTLANE_ABI_VERSION 1
+#define ORTLANE_ABI_VERSION 2
 /* The `ORTLANE_ABI_VERSION` of the library that is loaded. */
 int32_t ortlane_abi_version(void);
 /* Static text, such as "0.1.0". */

@@ -115,7 +115,8 @@ void check_pipeline_options(const Options& options) {
               {"optimization", options.optimization != usual.optimization},
               {"rewrites", !options.rewrites.empty()},
               {"custom_ops", !options.custom_ops.empty()},
-              {"session_config", !options.session_config.empty()}},
+              {"session_config", !options.session_config.empty()},
+              {"seed", options.seed.has_value()}},
              "is for loading a model. Give it to the pipeline's models");
 }
 

@@ -14,6 +14,7 @@
 #include "observe/trace.h"
 #include "onnx/file_kinds.h"
 #include "onnx/metadata.h"
+#include "onnx/seeds.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"
 #include "tensorrt/stage.h"
@@ -64,7 +65,11 @@ std::shared_ptr<Engine> load_engine(const ModelSource& source, std::vector<Provi
   // Ahead of the runners that share it, so that a bad path does not cost a whole load.
   const auto trace = Trace::open(options.trace);
   std::vector<Loaded> loaded;
-  for (auto& choice : choices) loaded.push_back(load_one(source, std::move(choice), options));
+  for (auto& choice : choices) {
+    Options own = options;
+    own.seed = onnx::seed_for_session(options.seed, loaded.size());
+    loaded.push_back(load_one(source, std::move(choice), own));
+  }
   if (amend) amend(loaded);
   auto engine = Engine::create(std::move(loaded), options);
   announce(Model(engine), source.name(), start);

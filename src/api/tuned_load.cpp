@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "exec/fixed_shape_stage.h"
 #include "exec/session_stage.h"
+#include "onnx/seeds.h"
 #include "platform/fork.h"
 #include "tune/record.h"
 #include "tune/settings.h"
@@ -57,7 +58,9 @@ std::shared_ptr<Engine> load_tuned(const ModelSource& source, const Options& opt
   return load_engine(source, choose(tuned.general), tuned.general, [&](std::vector<Loaded>& all) {
     for (Loaded& loaded : all) loaded.facts.tuning = tuning;
     for (std::size_t index = 0; index < for_fixed.size(); ++index) {
-      add_fixed_session(all.at(index), source, std::move(for_fixed[index]), *tuned.fixed);
+      Options own = *tuned.fixed;
+      own.seed = onnx::seed_for_session(options.seed, all.size() + index);
+      add_fixed_session(all.at(index), source, std::move(for_fixed[index]), own);
     }
   });
 }

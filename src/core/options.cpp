@@ -106,6 +106,8 @@ constexpr std::array kFields{
           [](Options& to, const Setting& from) { to.verify = from.real(); }},
     Field{{"trace", "FILE", "Write a Chrome trace of the model's work"},
           [](Options& to, const Setting& from) { to.trace = from.text; }},
+    Field{{"seed", "N", "Make a model that draws random numbers draw the same after every load"},
+          [](Options& to, const Setting& from) { to.seed = from.large_count(); }},
 };
 
 const Field& field_named(std::string_view name) {

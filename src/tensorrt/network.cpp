@@ -8,6 +8,7 @@
 #include "onnx/file_kinds.h"
 #include "onnx/messages.h"
 #include "onnx/proto.h"
+#include "onnx/seeds.h"
 #include "platform/files.h"
 #include "runtime/loader.h"
 #include "weights/constants.h"
@@ -120,6 +121,12 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
   ParsedModel parsed = parse_model(source);
   Structure& structure = parsed.structure;
   fix_constants(structure, options.constants);
+  if (onnx::seed_random_nodes(structure.skeleton, options.seed)) {
+    fail(ErrorCode::unsupported,
+         "{} draws random numbers, and seed cannot reach TensorRT's generators. Leave provider or "
+         "seed out.",
+         source.name());
+  }
 
   auto profiles = make_profiles(scout, structure.used_names, options);
   for (const auto& entry : profiles.front().inputs) {

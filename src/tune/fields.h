@@ -25,7 +25,7 @@ struct Fields<Options> {
                     self.state, self.constants, self.wires, self.base_dir, self.map_weights,
                     self.direct_storage, self.cache_dir, self.cache_limit, self.dimensions,
                     self.optimization, self.rewrites, self.use_tuning, self.custom_ops,
-                    self.session_config, self.verify, self.trace);
+                    self.session_config, self.verify, self.trace, self.seed);
   }
 };
 

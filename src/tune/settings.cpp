@@ -44,7 +44,7 @@ Options without_incidentals(Options options) {
   const Options usual;
   const auto reset = [&](auto... fields) { ((options.*fields = usual.*fields), ...); };
   reset(&Options::max_queue, &Options::when_full, &Options::progress, &Options::use_tuning,
-        &Options::verify, &Options::trace);
+        &Options::verify, &Options::trace, &Options::seed);
   return options;
 }
 

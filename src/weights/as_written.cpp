@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "onnx/file_kinds.h"
+#include "onnx/seeds.h"
 #include "runtime/open_session.h"
 #include "weights/chunks.h"
 #include "weights/constants.h"
@@ -15,14 +16,16 @@ namespace ortlane {
 namespace {
 
 /// The model for ONNX Runtime's own loader.
-ModelSource for_plain_loader(const ModelSource& source, const Constants& constants) {
+ModelSource for_plain_loader(const ModelSource& source, const Options& options) {
+  const Constants& constants = options.constants;
   auto folder = source.base_dir().empty() ? source.file().parent_path() : source.base_dir();
-  if (constants.empty() && !folder.empty()) return source;
+  if (constants.empty() && !options.seed && !folder.empty()) return source;
   // Without one, ONNX Runtime would look for external data in the working folder.
   if (folder.empty()) folder = "/dev/null";
   std::string bytes = source.start(SIZE_MAX);
   try {
     if (!constants.empty()) bytes = with_constants(bytes, constants);
+    onnx::seed_random_nodes(bytes, options.seed);
   } catch (const Error& failure) {
     if (failure.code() != ErrorCode::invalid_model) throw;
     fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
@@ -73,9 +76,10 @@ std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provid
                                          const Options& options) {
   if (auto structure = structure_with_external_data(source)) {
     fix_constants(*structure, options.constants);
+    onnx::seed_random_nodes(structure->skeleton, options.seed);
     return open_with_copies(source, *structure, provider, budget, options);
   }
-  const ModelSource whole = for_plain_loader(source, options.constants);
+  const ModelSource whole = for_plain_loader(source, options);
   report_progress(options, {"opening"});
   return open_session(provider, {whole}, budget);
 }

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "onnx/file_kinds.h"
+#include "onnx/seeds.h"
 #include "runtime/open_session.h"
 #include "weights/as_written.h"
 #include "weights/chunks.h"
@@ -43,7 +44,11 @@ class Opener {
     fix_constants(parsed.structure, options_.constants);
     auto graph = onnx::read_graph(parsed.structure);
     const bool on_gpu = provider_.device() != nullptr;
-    const Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
+    Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
+    // Timing chooses between the spare session and the usual one, and each has its own generators.
+    if (onnx::seed_random_nodes(parsed.structure.skeleton, options_.seed)) {
+      wanted.rewrites[kColdShapes] = false;
+    }
     Rewritten rewritten =
         rewrite_model(parsed.structure, wanted, parallel_peaks(parsed.structure.weights));
     OpenedModel opened = place(parsed, rewritten, wanted);
@@ -176,6 +181,12 @@ OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const 
       fail(ErrorCode::unsupported,
            "{} is an .ort file, whose inputs cannot be made constants. Load the .onnx file, or "
            "feed them with each call.",
+           source.name());
+    }
+    if (options.seed) {
+      fail(ErrorCode::unsupported,
+           "{} is an .ort file, whose nodes cannot be given a seed. Load the .onnx file, or leave "
+           "seed out.",
            source.name());
     }
     return {.session = opener.as_written(),

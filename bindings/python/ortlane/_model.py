@@ -72,6 +72,7 @@ class Model(Runnable):
         session_config: ONNX Runtime's session config entries.
         verify: The share of requests that are compared with plain ONNX Runtime.
         trace: Where to write a Chrome trace of the model's work.
+        seed: Makes a model that draws random numbers draw the same ones after every load.
     """
 
     __module__ = "ortlane"
@@ -120,6 +121,7 @@ class Model(Runnable):
         session_config: Mapping[str, object] | None = None,
         verify: float = 0,
         trace: _Path | None = None,
+        seed: int | None = None,
     ) -> None:
         options = settings(
             device=[device],  # One setting, even for a list of devices.
@@ -159,6 +161,7 @@ class Model(Runnable):
             session_config=session_config,
             verify=verify,
             trace=trace,
+            seed=seed,
         )
         self._adopt(load(source, options, progress), when_full)
 

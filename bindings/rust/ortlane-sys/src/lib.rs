@@ -65,7 +65,7 @@ unsafe extern "C" {
 
 // The library and ONNX Runtime
 
-pub const ORTLANE_ABI_VERSION: i32 = 1;
+pub const ORTLANE_ABI_VERSION: i32 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]

@@ -266,6 +266,11 @@ impl Options {
         self.set("trace", file.as_ref())
     }
 
+    /// Makes a model that draws random numbers draw the same ones after every load.
+    pub fn seed(self, seed: u64) -> Self {
+        self.set("seed", seed.to_string())
+    }
+
     /// Sets any option from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE".
     pub fn set(self, name: &str, text: impl AsRef<OsStr>) -> Self {
         self.with(Setting::Field { name: name.to_owned(), text: text.as_ref().to_owned() })

@@ -38,6 +38,7 @@ fn every_option_has_a_typed_method_that_the_library_understands() {
         .use_tuning(false)
         .verify(0.01)
         .trace("trace.json")
+        .seed(u64::MAX)
         .provider_option("a=b", "c")
         .precision(Precision::Fp32)
         .graphs(Graphs::Warmed)

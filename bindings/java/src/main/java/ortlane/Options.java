@@ -306,6 +306,11 @@ public final class Options {
       return set("trace", file);
     }
 
+    /** Makes a model that draws random numbers draw the same ones after every load. */
+    public Builder seed(long seed) {
+      return set("seed", Long.toUnsignedString(seed));
+    }
+
     Builder set(String name, Object value) {
       settings.add(new Setting(name, null, spell(value)));
       return this;

@@ -31,6 +31,7 @@ class LoadingTest {
             .useTuning(false)
             .verify(1e-5)
             .trace(Path.of("trace.json"))
+            .seed(-1)
             .providerOption("a=b", "c")
             .precision(Options.Precision.FP32)
             .graphs(Options.Graphs.WARMED)

@@ -1,0 +1,22 @@
+#pragma once
+
+// The option `seed`. ONNX Runtime's own seed is global to the process, so each node that draws
+// random numbers gets a `seed` attribute instead, which gives its kernel a generator of its own.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace ortlane::onnx {
+
+/// Gives a seed of its own to each node of a `ModelProto` that draws random numbers and has none.
+/// The seeds depend on `seed` and on the model. Returns whether the model draws, and does nothing
+/// without a `seed`.
+bool seed_random_nodes(std::string& model, std::optional<std::uint64_t> seed);
+
+/// The seed for one of several sessions of a model, which must not repeat each other's numbers.
+/// Session 0 has `seed` itself.
+std::optional<std::uint64_t> seed_for_session(std::optional<std::uint64_t> seed,
+                                              std::uint64_t session);
+
+}  // namespace ortlane::onnx
