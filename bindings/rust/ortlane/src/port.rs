@@ -59,7 +59,7 @@ impl Port {
                 shape: (raw.has_shape)
                     .then(|| ffi::slice(raw.shape, raw.rank).iter().map(dimension).collect()),
                 optional: raw.optional,
-                description: text(raw.description, raw.description_size),
+                description: ffi::string(raw.description),
             };
             Ok(ffi::slice(ports, count).iter().map(port).collect())
         }
@@ -100,7 +100,7 @@ impl Metadata {
                 producer: text(raw.producer, raw.producer_size),
                 graph_name: text(raw.graph_name, raw.graph_name_size),
                 domain: text(raw.domain, raw.domain_size),
-                description: ffi::string(raw.description),
+                description: text(raw.description, raw.description_size),
                 graph_description: text(raw.graph_description, raw.graph_description_size),
                 version: raw.version,
                 custom: (ffi::slice(raw.custom, raw.custom_count).iter().enumerate())
