@@ -70,7 +70,9 @@ void add_ranges(const Model& model, const Options& whole, Options& own) {
         if (whole.ranges.contains(name)) own.ranges[name] = whole.ranges.at(name);
         if (!whole.pad.contains(name)) continue;
         const auto [least, most] = std::ranges::minmax(whole.pad.at(name));
-        own.ranges.try_emplace(name, DimensionRange{least, most, most});
+        // A call that padding would change runs at its own length.
+        const std::int64_t shortest = whole.assume_exact_padding ? least : 1;
+        own.ranges.try_emplace(name, DimensionRange{shortest, most, most});
       }
     }
   }

@@ -23,7 +23,7 @@ struct Recipe {
 /// A model as TensorRT is given it. It needs no GPU, and depends on no file.
 struct Network {
   /// The model on the provider that is behind TensorRT, without graphs. It gives the ports, and
-  /// serves the trials of batching and padding, whose shapes no engine need take.
+  /// serves the trial of batching, whose shapes no engine need take.
   std::shared_ptr<Stage> scout;
   /// As written, since TensorRT does its own fusing, with the weights on the host.
   Blueprint blueprint;

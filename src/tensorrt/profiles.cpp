@@ -59,7 +59,8 @@ class RangeFinder {
     if (batch != nullptr) return *batch;
     if (is_padded) {
       const auto [least, most] = std::ranges::minmax(padded->second);
-      return {least, most, most};
+      // A call that padding would change runs at its own length.
+      return {options_.assume_exact_padding ? least : 1, most, most};
     }
     fail(kInvalid,
          "TensorRT needs the sizes of axis {} of input {}, which is {}. Give {} its least and "

@@ -146,7 +146,7 @@ TEST_P(TensorRt, OtherDimensionsTakeTheirRangeFromPadOrRanges) {
   };
   EXPECT_TRUE(call(1, 2));
   EXPECT_TRUE(call(7, 5));
-  EXPECT_TRUE(fails(kInvalid, {"\"x\"", "4 to 8 on axis 1"}, [&] { call(9, 2); }));
+  EXPECT_TRUE(fails(kInvalid, {"\"x\"", "1 to 8 on axis 1"}, [&] { call(9, 2); }));
   for (int again = 0; again < 5; ++again) {
     EXPECT_TRUE(fails(kInvalid, {"2 to 5 on axis 2", "ranges"}, [&] { call(4, 6); }));
     EXPECT_TRUE(call(8, 3));
