@@ -1,8 +1,8 @@
 use half::{bf16, f16};
 use num_complex::Complex;
-use ortlane::{DType, Element, ErrorCode, Kind, RunOptions, Tensor, Value, inputs};
+use ortlane::{DType, Element, ErrorCode, Kind, Model, RunOptions, Tensor, Value, inputs};
 
-use crate::support::{AFFINE, assert_fails, assert_invalid, floats, load, row};
+use crate::support::{AFFINE, assert_fails, assert_invalid, built, floats, load, options, row};
 
 #[test]
 fn every_element_goes_in_as_a_slice_and_comes_out_as_one() {
@@ -165,4 +165,16 @@ fn ports_and_metadata_are_as_the_model_declares() {
     assert_eq!(model.metadata().producer, "ortlane tests");
     assert_eq!(model.metadata().custom["colour"], "green");
     assert_eq!(load("test-models/overridable").overridable_initializers()[0].name, "gain");
+}
+
+#[test]
+fn metadata_keeps_its_nuls() {
+    let mut bytes = std::fs::read(built("test-models/affine.onnx")).unwrap();
+    for word in [b"green", b"tests"] {
+        let at = bytes.windows(5).position(|found| found == word).unwrap();
+        bytes[at + 2] = 0;
+    }
+    let model = Model::load_bytes(&bytes, &options()).unwrap();
+    assert_eq!(model.metadata().producer, "ortlane te\0ts");
+    assert_eq!(model.metadata().custom["colour"], "gr\0en");
 }
