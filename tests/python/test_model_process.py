@@ -188,3 +188,24 @@ def test_the_exit_is_clean_with(ending: str) -> None:
     """
     for _ in range(5):
         assert run_script(script) == "done"
+
+
+def test_the_exit_is_clean_with_a_python_operator_queued() -> None:
+    script = """
+        import atexit
+        from python_support import *
+        from onnxruntime_extensions import PyCustomOpDef as Types, get_library_path, onnx_op
+        @onnx_op(op_type="Thrice", inputs=[Types.dt_float], outputs=[Types.dt_float])
+        def thrice(x):
+            time.sleep(0.001)
+            return x * 3
+        content = onnx.parser.parse_model(
+            '<ir_version: 9, opset_import: ["" : 17, "ai.onnx.contrib" : 1]>'
+            "g (float[1] x) => (float[1] y) { y = ai.onnx.contrib.Thrice(x) }"
+        ).SerializeToString()
+        model = on_cpu(content, custom_ops=[get_library_path()])
+        futures = [model.submit({"x": np.ones(1, "f")}) for _ in range(1000)]
+        futures[-1].add_done_callback(lambda done: done.result())
+        atexit.register(lambda: print(futures[50].result()["y"]))
+    """
+    assert run_script(script) == "[3.]"

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _sequence
 from ._call import Call, Results, WhenFull, by_name, each_a
+from ._futures import end_requests_early_at_exit
 from ._loading import Progress, Source, load
 from ._options import settings
 from ._preprocess import Preprocessor
@@ -164,6 +165,8 @@ class Model(Runnable):
             seed=seed,
         )
         self._adopt(load(source, options, progress), when_full)
+        if custom_ops:
+            end_requests_early_at_exit()
 
     @property
     def inputs(self) -> tuple[Port, ...]:
