@@ -99,7 +99,8 @@ TEST_P(Contract, AnUnusedInputDoesNotStopGraphs) {
   const Subject subject = open("passthrough");
   for (int call = 0; call < 6; ++call) {
     const Inputs inputs{{"x", floats({4})}, {"unused", floats({1000})}};
-    EXPECT_TRUE(same(subject.model.run(inputs, {.outputs = {"y"}}), subject.plain(inputs)));
+    EXPECT_TRUE(
+        same(subject.model.run(inputs, {.outputs = {"y"}}), only(subject.plain(inputs), {"y"})));
   }
   expect_replays(subject.model);
 }
@@ -113,7 +114,7 @@ TEST_P(Contract, OutputsComeAsAskedFor) {
     const Inputs inputs{{"x", floats({2, 8})}};
     const Outputs results = subject.model.run(inputs, {.outputs = names});
     EXPECT_TRUE(std::ranges::equal(results, names, {}, &Output::name));
-    EXPECT_TRUE(same(results, subject.plain(inputs)));
+    EXPECT_TRUE(same(results, only(subject.plain(inputs), names)));
   }
   expect_replays(subject.model);
 }

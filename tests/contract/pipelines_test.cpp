@@ -19,7 +19,7 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
 
 class Pipelines : public Contract {
  protected:
-  /// A pipeline beside an oracle that also gives every intermediate, wired by name alone.
+  /// A pipeline beside an oracle that is wired by name alone.
   Subject chain(const std::vector<std::string>& names, const Options& options = {}) const {
     std::vector<Subject> subjects;
     subjects.reserve(names.size());
@@ -31,7 +31,13 @@ class Pipelines : public Contract {
     std::vector<Model> models;
     models.reserve(subjects.size());
     for (const Subject& subject : subjects) models.push_back(subject.model);
-    const auto plain = [subjects](const Inputs& inputs) {
+    const Pipeline pipeline(models, options);
+    return {pipeline, [everything = every_value_of(subjects), names = names_of(pipeline.outputs())](
+                          const Inputs& inputs) { return only(everything(inputs), names); }};
+  }
+
+  static RunFunction every_value_of(const std::vector<Subject>& subjects) {
+    return [subjects](const Inputs& inputs) {
       std::map<std::string, Value> known;
       for (const Input& input : inputs) known[input.name()] = input.value();
       for (const Subject& subject : subjects) {
@@ -45,7 +51,6 @@ class Pipelines : public Contract {
       for (const auto& [name, value] : known) all.push_back({name, value});
       return Outputs(std::move(all));
     };
-    return {Pipeline(models, options), plain};
   }
 
   static Inputs x(std::int64_t rows = 2) { return {{"x", floats({rows, 8})}}; }
@@ -59,7 +64,7 @@ TEST_P(Pipelines, StagesReplayAsOneLaunch) {
   EXPECT_EQ(names_of(subject.model.inputs()), std::vector<std::string>{"x"});
   EXPECT_EQ(names_of(subject.model.outputs()), std::vector<std::string>{"y"});
   EXPECT_EQ(names_of(subject.model.intermediates()), (std::vector<std::string>{"a", "b"}));
-  subject.model.warm_up(x());  // A thread that ends can spoil a later capture.
+  subject.model.warm_up(x());
   on_threads(4, [&](int) {
     for (int call = 0; call < 25; ++call) EXPECT_TRUE(subject.matches(x()));
   });
@@ -69,15 +74,15 @@ TEST_P(Pipelines, StagesReplayAsOneLaunch) {
 }
 
 TEST_P(Pipelines, FanOutAndFanInWorkAndAnyIntermediateCanBeAskedFor) {
-  const Subject subject = chain({"plus_one", "times_two", "join"});
+  const std::vector stages{open("plus_one"), open("times_two"), open("join")};
+  const Subject subject = chain_of(stages);
   EXPECT_EQ(subject.model.inputs().size(), 1U);
   for (int call = 0; call < 5; ++call) {
     for (const std::vector<std::string>& wanted :
          {std::vector<std::string>{"y", "a"}, {"b"}, {"y"}}) {
       const Inputs inputs = x();
       const Outputs got = subject.model.run(inputs, {.outputs = wanted});
-      EXPECT_EQ(got.size(), wanted.size());
-      EXPECT_TRUE(same(got, subject.plain(inputs)));
+      EXPECT_TRUE(same(got, only(every_value_of(stages)(inputs), wanted)));
     }
   }
   expect_replays(subject.model);
@@ -191,7 +196,7 @@ TEST_P(Pipelines, APipelineMayBeAStageAndHaveState) {
     for (int step = 0; step < 6; ++step) {
       const Inputs inputs = x(1);
       const Outputs wanted = accumulate.plain({{"x", inner.plain(inputs)["x"]}, {"s", state}});
-      EXPECT_TRUE(same(sequence.run(inputs), wanted));
+      EXPECT_TRUE(same(sequence.run(inputs), only(wanted, {"y"})));
       state = wanted["s_out"];
     }
     expect_replays(outer);

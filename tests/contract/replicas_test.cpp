@@ -150,7 +150,8 @@ TEST_P(Replicated, ASequenceAndItsForkStayOnTheirReplica) {
     if (step == 3) busy = busy.fork();
     const Inputs inputs{{"x", floats({1, 8})}};
     const Outputs wanted = subject.plain({inputs[0], {"s", state}});
-    EXPECT_TRUE(same(step % 2 == 0 ? busy.run(inputs) : busy.submit(inputs).get(), wanted));
+    EXPECT_TRUE(
+        same(step % 2 == 0 ? busy.run(inputs) : busy.submit(inputs).get(), only(wanted, {"y"})));
     state = wanted["s_out"];
   }
   EXPECT_EQ(requests_of_each(subject.model), (Counts{0, 6}));
@@ -243,8 +244,8 @@ TEST_P(OnTwoDevices, ASequenceStartsWhereItsStateIs) {
   const Inputs state{{"s", there.upload(start)}};
   const Inputs step{{"x", there.upload(x)}};
   there.finish();
-  EXPECT_TRUE(
-      same(subject.model.sequence(state).run(step), subject.plain({{"x", x}, {"s", start}})));
+  EXPECT_TRUE(same(subject.model.sequence(state).run(step),
+                   only(subject.plain({{"x", x}, {"s", start}}), {"y"})));
   EXPECT_EQ(requests_of_each(subject.model), (Counts{0, 1}));
 }
 

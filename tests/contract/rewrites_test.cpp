@@ -23,13 +23,19 @@ Inputs masked_tokens(const Shape& shape, std::size_t hidden) {
           {"token_type_ids", integers(shape, 1)}};
 }
 
-AssertionResult within(double limit, const Outputs& got, const Outputs& wanted) {
-  const double error = relative_error(got.at(0).value, wanted.at(0).value);
-  return AssertionResult(error <= limit) << "The error is " << error;
-}
+// What float16 costs each model against plain ONNX Runtime in float32. On an H200 the largest
+// errors are 5.5e-3, 1.5e-2 and 4.1e-4.
+constexpr double kMinilmInHalf = 8e-3;
+constexpr double kOcrInHalf = 2.2e-2;
+constexpr double kOneLayerInHalf = 1e-3;
 
-AssertionResult only_rounded(const Outputs& got, const Outputs& wanted) {
-  return within(3 * tolerance(DType::float16), got, wanted);
+AssertionResult within(double limit, const Outputs& got, const Outputs& wanted) {
+  if (got.size() != wanted.size()) return AssertionResult(false) << "An output is missing";
+  double error = 0;
+  for (const auto& [name, value] : wanted) {
+    error = std::max(error, relative_error(got.value(name), value));
+  }
+  return AssertionResult(error <= limit) << "The error is " << error;
 }
 
 TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
@@ -70,7 +76,7 @@ TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
       const Outputs wanted = subject.plain(inputs);
       EXPECT_TRUE(within(tf32, subject.model.run(inputs), wanted)) << length << " " << hidden;
       EXPECT_TRUE(exact.matches(inputs)) << length << " " << hidden;
-      EXPECT_TRUE(only_rounded(half.run(inputs), wanted)) << length;
+      EXPECT_TRUE(within(kMinilmInHalf, half.run(inputs), wanted)) << length;
     }
     EXPECT_TRUE(subject.matches(masked_tokens({2, length}, length))) << length;
   }
@@ -88,7 +94,7 @@ TEST_P(OnCuda, RewrittenConvolutionalModelsAreCaptured) {
     EXPECT_TRUE(chess.matches({{"planes", random_tensor(DType::float16, {16, 112, 8, 8}, call)}}));
     const Inputs line{{"x", floats({1, 3, 48, 320})}};
     EXPECT_TRUE(ocr.matches(line));
-    EXPECT_TRUE(only_rounded(half.run(line), ocr.plain(line)));
+    EXPECT_TRUE(within(kOcrInHalf, half.run(line), ocr.plain(line)));
   }
   for (const Model* model : {&chess.model, &ocr.model, &half}) expect_replays(*model);
 }
@@ -115,7 +121,7 @@ class Rewriting : public Contract {
     const RunFunction plain = plain_rival(ModelSource::from_file(file), {.threads = 1}, nullptr);
     for (int call = 0; call < 5; ++call) {
       const Inputs inputs{{"x", floats({3, kWidth})}};
-      EXPECT_TRUE(only_rounded(model.run(inputs), plain(inputs)));
+      EXPECT_TRUE(within(kOneLayerInHalf, model.run(inputs), plain(inputs)));
     }
     return model.report();
   }

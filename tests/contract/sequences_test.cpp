@@ -19,11 +19,15 @@ struct Oracle {
   std::string input = "s";
   std::string output = "s_out";
 
-  Outputs step(Inputs inputs) {
+  /// The outputs of a step: all but the state, unless they are named.
+  Outputs step(Inputs inputs, const std::vector<std::string>& named = {}) {
     inputs.emplace_back(input, state);
     Outputs outputs = subject->plain(inputs);
     state = outputs[output];
-    return outputs;
+    if (!named.empty()) return only(outputs, named);
+    std::vector<Output> rest(outputs.begin(), outputs.end());
+    std::erase_if(rest, [&](const Output& each) { return each.name == output; });
+    return Outputs(std::move(rest));
   }
 
   AssertionResult agrees_with(const Sequence& sequence) const {
@@ -106,7 +110,7 @@ TEST_P(Sequences, StateIsNeverUpdatedInPlaceNorSharedWithAResult) {
     for (int step = 0; step < 8; ++step) {
       const Inputs inputs = x();
       const Outputs got = sequence.run(inputs, {.outputs = {"s_out"}});
-      EXPECT_TRUE(same(got, oracle.step(inputs)));
+      EXPECT_TRUE(same(got, oracle.step(inputs, {"s_out"})));
       std::ranges::fill(got["s_out"].values<float>(), 99.0F);
     }
   });
@@ -248,7 +252,7 @@ TEST_P(Sequences, StateMayHaveItsRowsOnAnotherAxis) {
     for (int step = 0; step < 5; ++step) {
       const Inputs inputs{{"x", floats({3, 4})}};
       EXPECT_TRUE(same(subject.model.run_sequences(all, inputs, {.outputs = {"y", "t"}}),
-                       oracle.step(inputs)));
+                       oracle.step(inputs, {"y", "t"})));
     }
   }
 }
@@ -270,7 +274,7 @@ TEST_P(Sequences, ACacheStartsEmptyAndGrowsWithoutPlans) {
       EXPECT_TRUE(oracle.agrees_with(sequence));
       const Inputs inputs{{"new", floats({1, 2, 1, 4})}};
       EXPECT_TRUE(same(sequence.run(inputs, {.outputs = {"present"}, .keep_on_device = true}),
-                       oracle.step(inputs)));
+                       oracle.step(inputs, {"present"})));
     }
     EXPECT_EQ(subject.model.stats().plans, 0U);
   }
@@ -290,7 +294,7 @@ TEST_P(Sequences, OnlyTheCacheStartsEmptyWhateverTheFirstStepWas) {
         subject.model.sequence().run(inputs, {.outputs = {"y", "present", "s_out"}});
     inputs.emplace_back("past", floats({1, 0}));
     inputs.emplace_back("s", zero_tensor(DType::float32, {1, 1}));
-    EXPECT_TRUE(same(got, subject.plain(inputs))) << first_tokens;
+    EXPECT_TRUE(same(got, only(subject.plain(inputs), {"y", "present", "s_out"}))) << first_tokens;
     const std::vector two{subject.model.sequence(), subject.model.sequence()};
     const Inputs rows{{"x", floats({2, 1})}, {"mask", floats({2, 1})}};
     EXPECT_EQ(subject.model.run_sequences(two, rows)["fixed"].shape(), Shape{2});

@@ -194,7 +194,7 @@ TEST_P(Contract, VerifyPutsTheStateOfSequencesRight) {
         EXPECT_TRUE(same(way == 0   ? one[0].run(inputs)
                          : way == 1 ? one[0].submit(inputs).get()
                                     : subject.model.run_sequences(one, inputs),
-                         wanted));
+                         only(wanted, {"y"})));
       }
       EXPECT_EQ(verified_and_differing(subject.model), Tally(8, stalls ? 1 : 0));
     }

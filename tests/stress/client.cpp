@@ -73,7 +73,7 @@ Outputs Client::advance(const Instance& instance, Stream& stream, Inputs inputs)
   inputs.emplace_back("s", stream.state);
   Outputs wanted = instance.subject.plain(inputs);
   stream.state = wanted["s_out"];
-  return wanted;
+  return only(wanted, {"y"});
 }
 
 void Client::step(const Instance& instance, int way) {
