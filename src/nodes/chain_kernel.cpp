@@ -37,7 +37,7 @@ ORTLANE_PORTABLE(kChainText,
       case Action::multiply: return x * y;
       case Action::divide: return x / y;
       case Action::divide_into: return y / x;
-      case Action::relu: return x < 0 ? 0 : x;
+      case Action::relu: return x <= 0 ? 0 : x;
       case Action::leaky_relu: return x < 0 ? a * x : x;
       case Action::clip: return between(x, a, b);
       case Action::sigmoid: return 1 / (1 + expf(-x));

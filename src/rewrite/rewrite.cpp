@@ -30,9 +30,6 @@ constexpr std::string_view kAllPasses = "all";
 // Before it, broadcasting and Expand differ, and CUDA lacks kernels.
 constexpr std::int64_t kOldestOpset = 8;
 
-// Attention packs weights anew, and ONNX Runtime can save no more than 2 GB of such.
-constexpr std::size_t kMostWeightsToPack = std::size_t{1} << 30U;
-
 /// Other providers fuse for themselves, and would leave ONNX Runtime's own operators to these.
 bool takes_fusions(const Options& options) {
   const ProviderKind kind = provider_kind(options);
@@ -56,18 +53,17 @@ bool is_switched_on(std::string_view rewrite, const Options& options) {
 }
 
 Options with_gpu_rewrites(Options options, const Structure& structure) {
-  const std::size_t bytes = structure.weight_bytes();
   // A model without weights goes to ONNX Runtime whole, so attention would lack its guard.
-  if (bytes == 0) options.rewrites["attention"] = false;
+  if (structure.weight_bytes() == 0) options.rewrites["attention"] = false;
   const bool is_decided = options.rewrites.contains(std::string(kAllPasses));
   if (is_decided || options.optimization < Optimization::extended) return options;
   // Not global_pool, whose one kernel is often no quicker than two, nor bias_gelu, whose work is
-  // left to a chain, nor skip_layer_norm, which is wrong for rows that lie far from zero.
+  // left to a chain, nor skip_layer_norm, which is wrong for rows that lie far from zero, nor
+  // attention, which is slower for long sequences and for many short ones.
   for (const char* name :
        {"layer_norm", "hard_sigmoid", "unit_transpose", kElementwise, kColdShapes}) {
     options.rewrites.try_emplace(name, true);
   }
-  options.rewrites.try_emplace("attention", bytes <= kMostWeightsToPack);
   return options;
 }
 

@@ -86,7 +86,12 @@ class Lister {
   std::vector<Candidate> list() && {
     if (!open_.fixed.empty()) add(open_.fixed);
     if (can_change_graph(subject_) && !options_.rewrites.contains("all")) {
-      add({{"rewrites", "all=true"}});
+      Settings rewrites{{"rewrites", "all=true"}};
+      // It is wrong for some values, which the example need not have.
+      if (!options_.rewrites.contains("skip_layer_norm")) {
+        rewrites.emplace_back("rewrites", "skip_layer_norm=false");
+      }
+      add(std::move(rewrites));
     }
     if (subject_.report.provider == "cuda") add_kernels();
     if (subject_.report.provider == "cpu" && options_.threads == 0) add_threads();

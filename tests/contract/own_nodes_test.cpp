@@ -29,6 +29,7 @@ class OwnNodes : public Contract {
 
   Subject open_typed(const std::string& model, DType dtype, Options options = {}) const {
     options.precision = Precision::fp32;
+    if (model == "attends") options.rewrites["attention"] = true;
     return open(name_of(model, dtype), options);
   }
 
@@ -45,7 +46,8 @@ class OwnNodes : public Contract {
   RunFunction spare_of(const std::string& model, DType dtype) const {
     const Options options{.device = GetParam() == Target::cuda ? "cuda" : "cpu",
                           .precision = Precision::fp32,
-                          .cache_limit = 0};
+                          .cache_limit = 0,
+                          .rewrites = {{"attention", true}}};
     const std::shared_ptr<Provider> provider =
         GetParam() == Target::cuda ? cuda_provider(options, 0) : sim_provider(sim(), options, {});
     const auto budget = std::make_shared<Budget>(&device(), 0);
@@ -213,6 +215,7 @@ TEST_P(OwnNodes, EachCanBeSwitchedOff) {
     return open_typed("biases", kFloat, options).model.report().rewrites;
   };
   EXPECT_EQ(counts({}).at("cold_shapes"), 2);
+  EXPECT_FALSE(counts({}).contains("attention"));
   EXPECT_FALSE(counts({.rewrites = {{"elementwise", false}}}).contains("elementwise"));
   EXPECT_FALSE(counts({.rewrites = {{"cold_shapes", false}}}).contains("cold_shapes"));
   EXPECT_TRUE(counts({.rewrites = {{"all", false}}}).empty());

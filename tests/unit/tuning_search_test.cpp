@@ -40,10 +40,12 @@ struct Listing {
 
 TEST(TuningCandidates, FollowTheModelAndTheDevice) {
   const std::string fixed = "dimensions=n=2, dimensions=width=8";
-  EXPECT_EQ(Listing("cpu", {"Conv"}).candidates(), (Names{fixed, "rewrites=all=true", "threads=1",
-                                                          "threads=2", "threads=4", "threads=8"}));
+  EXPECT_EQ(Listing("cpu", {"Conv"}).candidates(),
+            (Names{fixed, "rewrites=all=true, rewrites=skip_layer_norm=false", "threads=1",
+                   "threads=2", "threads=4", "threads=8"}));
   EXPECT_EQ(Listing("cuda", {"MatMul", "Conv", "Softmax"}).candidates(),
-            (Names{fixed, "rewrites=all=true", fixed + ", provider_options=prefer_nhwc=1",
+            (Names{fixed, "rewrites=all=true, rewrites=skip_layer_norm=false",
+                   fixed + ", provider_options=prefer_nhwc=1",
                    fixed + ", provider_options=cudnn_conv_algo_search=EXHAUSTIVE", "lanes=2",
                    "lanes=4", "lanes=16"}));
   const Names attention = Listing("cuda", {"Softmax", "MatMul"}).candidates();
