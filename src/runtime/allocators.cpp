@@ -28,10 +28,9 @@ OrtAllocator* programs_own(const OrtMemoryInfo* info) {
   auto* shared = get<OrtAllocator*>(api().GetSharedAllocator, environment(), info);
   if (shared == nullptr) return nullptr;
   const auto home = platform::library_containing(reinterpret_cast<const void*>(shared->Alloc));
-  return home.parent_path() == runtime_info().path.parent_path() &&
-                 home.filename().string().starts_with("libonnxruntime")
-             ? nullptr
-             : shared;
+  const bool is_runtimes = home.parent_path() == runtime_info().path.parent_path() &&
+                           home.filename().string().find("onnxruntime") != std::string::npos;
+  return is_runtimes ? nullptr : shared;
 }
 
 }  // namespace

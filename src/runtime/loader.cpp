@@ -54,6 +54,10 @@ void pass_on_message(void* /*context*/, OrtLoggingLevel severity, const char* /*
   if (is_logged(level)) send_log(level, "onnxruntime", message);
 }
 
+OrtLoggingLevel least_severity() {
+  return is_logged(LogLevel::debug) ? ORT_LOGGING_LEVEL_INFO : ORT_LOGGING_LEVEL_WARNING;
+}
+
 /// Nothing here may use `ort::check`, which would come back to the loader.
 const Runtime* start(const OrtApiBase& base) {
   const OrtApi* api = base.GetApi(ORT_API_VERSION);
@@ -69,11 +73,15 @@ const Runtime* start(const OrtApiBase& base) {
   };
   auto runtime = std::make_unique<Runtime>(
       Runtime{&base, api, nullptr, {base.GetVersionString(), platform::library_containing(&base)}});
+  if (RuntimeInfo& info = runtime->info;
+      info.path.filename().string().starts_with("onnxruntime_pybind11_state")) {
+    info.is_pythons = true;
+    const auto beside = entries_starting(info.path.parent_path(), "libonnxruntime.so");
+    if (!beside.empty()) info.path = beside.front();
+  }
   // If the program has made the environment already, this changes nothing in it. Changing the level
   // later would, so it is chosen once.
-  const auto least =
-      is_logged(LogLevel::debug) ? ORT_LOGGING_LEVEL_INFO : ORT_LOGGING_LEVEL_WARNING;
-  expect(api->CreateEnvWithCustomLogger(pass_on_message, nullptr, least, "ortlane",
+  expect(api->CreateEnvWithCustomLogger(pass_on_message, nullptr, least_severity(), "ortlane",
                                         &runtime->environment));
   char** providers = nullptr;
   int count = 0;
@@ -157,6 +165,12 @@ void use_runtime(const OrtApiBase* base) {
     fail(ErrorCode::unavailable, "The program's ONNX Runtime {}.", why);
   }
   loaded_runtime = start(*base);
+}
+
+void ort::forward_log(OrtSessionOptions* options) {
+  if (!runtime_info().is_pythons) return;
+  check(api().SetUserLoggingFunction(options, pass_on_message, nullptr));
+  check(api().SetSessionLogSeverityLevel(options, least_severity()));
 }
 
 const OrtApi& ort::api() { return *runtime().api; }

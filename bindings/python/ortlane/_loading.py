@@ -7,6 +7,7 @@ from . import _core
 from ._log import forward_log
 from ._options import Setting
 from ._packages import package_folders
+from ._runtime import share_runtime_with_providers
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 #: Gets the step, and the bytes or engines done and in all. False, or raising, ends the load.
@@ -27,6 +28,8 @@ def load(source: Source, settings: list[Setting], progress: Progress | None) -> 
     if switched:
         os.environ[_TELEMETRY_SWITCH] = "1"
     try:
+        if not _runtime_started:
+            share_runtime_with_providers()
         if isinstance(source, bytes | bytearray | memoryview):
             model = _core.Model.load_bytes(bytes(source), settings, progress)
         else:
