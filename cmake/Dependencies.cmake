@@ -46,7 +46,7 @@ endfunction()
 ortlane_dependency(onnxruntime SPEC "onnxruntime-cpp ==1.24.2 *cpu" HEADER onnxruntime_c_api.h
                    SUFFIX "onnxruntime/core/session" NEEDS "define ORT_API_VERSION 24")
 ortlane_dependency(cuda SPEC "cuda-cudart-dev_linux-64 ==12.9.79" HEADER cuda.h
-                   NEEDS "define CUDA_VERSION 12")
+                   NEEDS "define CUDA_VERSION 120[5-9]")
 ortlane_dependency(nvtx SPEC "cuda-nvtx-dev ==12.9.79" HEADER nvtx3/nvToolsExt.h)
 ortlane_dependency(fmt SPEC "fmt ==12.2.0" HEADER fmt/base.h NEEDS "define FMT_VERSION 12")
 ortlane_dependency(json SPEC "nlohmann_json ==3.12.0" HEADER nlohmann/json.hpp

@@ -2,13 +2,13 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer python java rust bench torch kernels load python-bench nodes ocr soak.
+#   Steps: tests sanitizer python java rust bench torch kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
 # ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
-# uses PyTorch, CuPy and JAX, the soak PyTorch, and the ocr step rapidocr. Logs go to OUT (default
+# uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. Logs go to OUT (default
 # build/gpu-logs).
 set -uo pipefail
 cd "$(dirname "$0")/.."
@@ -102,12 +102,14 @@ step_nodes() {
 
 step_ocr() { timeout 200 python3 bench/ocr_pages.py --device cuda; }
 
+step_memory() { timeout 120 python3 bench/gpu_memory.py; }
+
 step_soak() {
   local seconds=${SOAK_SECONDS:-180}
   timeout $((seconds + 120)) python3 tests/soak/soak.py "$ORTLANE_BUILD/test-models" "$seconds"
 }
 
-[ $# -gt 0 ] || set -- tests sanitizer python java rust bench torch kernels load python-bench nodes ocr soak
+[ $# -gt 0 ] || set -- tests sanitizer python java rust bench torch kernels load python-bench nodes ocr memory soak
 failed=()
 for step in "$@"; do
   echo "== $step"

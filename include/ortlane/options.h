@@ -28,7 +28,7 @@ enum class Precision {
 
 enum class Graphs {
   automatic,  ///< Capture a shape once it has come back often enough, or in `warm_up`.
-  warmed,     ///< Capture only in `warm_up`. For programs whose other threads use CUDA.
+  warmed,     ///< Capture only in `warm_up`. No other call then waits for a capture.
   require,    ///< Capture at a shape's first call, and fail where that cannot be done.
   off,
 };

@@ -32,7 +32,7 @@ struct ORTLANE_API Stats {
   std::uint64_t plans_evicted = 0;
   std::uint64_t graphs_captured = 0;
   std::uint64_t captures_failed = 0;
-  std::uint64_t device_bytes = 0;  ///< What counts towards `memory_limit`.
+  std::uint64_t device_bytes = 0;  ///< With the library handles that `memory_limit` leaves out.
   std::uint64_t peak_device_bytes = 0;
   std::uint64_t pinned_bytes = 0;
   std::uint64_t batched_rows = 0;        ///< Callers' rows that ran under `max_batch`.

@@ -8,6 +8,17 @@
 #include "platform/lifetime.h"
 
 namespace ortlane {
+namespace {
+
+void check_inputs_may_be_copied(const Circuit& circuit) {
+  const auto writes = [](const auto& part) { return part->capture_rules().writes_to_feeds; };
+  if (std::ranges::none_of(circuit.parts, writes)) return;
+  fail(ErrorCode::unsupported,
+       "This model's PagedAttention writes to its cache inputs, and submit would give it copies "
+       "of them. Call run.");
+}
+
+}  // namespace
 
 std::shared_ptr<Engine> Engine::create(std::vector<Loaded> loaded, const Options& options) {
   return {new Engine(std::move(loaded), options), [](Engine* engine) {
@@ -74,6 +85,7 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
     job->enter(gate_, when_full_);
     Replica& replica = replicas_.least_loaded(tie);
     job->carry(replicas_.burden(replica));
+    check_inputs_may_be_copied(replica.assembly->circuit());
     const Route& route = replica.assembly->route();
     if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->porter(), reading);
     if (Verifier* verifier = replica.assembly->verifier()) job->offer_to(*verifier);

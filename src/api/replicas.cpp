@@ -141,7 +141,7 @@ void Replicas::describe(Report& report) const {
 void Replicas::count_memory(Stats& stats) const {
   stats.device_bytes = stats.peak_device_bytes = stats.pinned_bytes = 0;
   for (const Replica& replica : all_) {
-    stats.device_bytes += replica.budget->used();
+    stats.device_bytes += replica.budget->total();
     stats.peak_device_bytes += replica.budget->peak();
     stats.pinned_bytes += replica.budget->held(Space::pinned);
   }

@@ -1,5 +1,7 @@
 #include "api/submission.h"
 
+#include <algorithm>
+
 namespace ortlane {
 
 Outputs name_outputs(const Signature& signature, const Request& request,
@@ -24,6 +26,14 @@ void Submission::keep_inputs(const Porter& porter, Reading reading) {
   inputs_.reserve(call_.feeds.size());
   for (const Input*& feed : call_.feeds) {
     if (feed == nullptr) continue;
+    // An operator may update it in place, and the caller must leave that buffer alone anyway.
+    const auto written = std::ranges::find_if(call_.fetches, [&](const Fetch& fetch) {
+      return fetch.into != nullptr && is_same_buffer(feed, *fetch.into);
+    });
+    if (written != call_.fetches.end()) {
+      feed = &inputs_.emplace_back(feed->name(), *written->into);
+      continue;
+    }
     feed = &inputs_.emplace_back(
         reading == Reading::in_place ? *feed : porter.snapshot(*feed, call_.stream));
   }

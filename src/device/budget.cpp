@@ -37,7 +37,7 @@ std::size_t Budget::add(Space space, std::size_t bytes) {
   // Counted only once it fits, so that a refused request cannot make another one fail.
   std::size_t before = held;
   do {
-    if (limited && limit_ > 0 && bytes > limit_ - before) {
+    if (limited && limit_ > 0 && bytes > limit_ - std::min(before, limit_)) {
       throw AllocationError(
           format("Out of memory: {} more is needed, with {} in use of a memory_limit of {}. Use "
                  "smaller inputs, release held results, or raise memory_limit.",
@@ -49,9 +49,25 @@ std::size_t Budget::add(Space space, std::size_t bytes) {
 }
 
 void Budget::note_peak(Space space, std::size_t held) {
+  held += exempt_;
   for (std::size_t peak = peak_; space == limited_space() && peak < held;) {
     if (peak_.compare_exchange_weak(peak, held)) break;
   }
+}
+
+void Budget::change_handles(std::ptrdiff_t bytes, std::ptrdiff_t allowance) {
+  const std::lock_guard lock(handles_mutex_);
+  const std::ptrdiff_t exempt = std::min(handles_ + bytes, allowance_ + allowance);
+  const std::ptrdiff_t counted = bytes - (exempt - static_cast<std::ptrdiff_t>(exempt_));
+  if (bytes > 0 && counted > 0) {
+    add(Space::device, counted);
+  } else {
+    held_.at(static_cast<std::size_t>(Space::device)) += counted;
+  }
+  handles_ += bytes;
+  allowance_ += allowance;
+  exempt_ = exempt;
+  note_peak(Space::device, held(Space::device));
 }
 
 void* Budget::allocate(Space space, std::size_t bytes) {

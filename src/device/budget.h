@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 
 #include "device/device.h"
 #include "ortlane/error.h"
@@ -42,15 +43,23 @@ class Budget {
   std::size_t held(Space space) const { return held_.at(static_cast<std::size_t>(space)); }
   /// What counts towards the limit.
   std::size_t used() const { return held(limited_space()); }
+  /// The same, and the library handles that the limit leaves out.
+  std::size_t total() const { return used() + exempt_; }
+  /// The highest `total`.
   std::size_t peak() const { return peak_; }
+  /// Whether the limit has room for `bytes` that only add speed. Plans come before them.
+  bool can_spare(std::size_t bytes) const { return limit_ == 0 || used() + bytes <= limit_ / 4; }
 
  private:
   friend class Block;
   friend class Charge;
+  friend class HandleCharge;
   Space limited_space() const { return device_ != nullptr ? Space::device : Space::host; }
   /// Counts `bytes`, and returns what was held before.
   std::size_t add(Space space, std::size_t bytes);
   void note_peak(Space space, std::size_t held);
+  /// Adds to the bytes of library handles, and to their allowance. Only a gain in the first throws.
+  void change_handles(std::ptrdiff_t bytes, std::ptrdiff_t allowance);
   void* allocate(Space space, std::size_t bytes);
   void release(Space space, void* memory, std::size_t bytes) noexcept;
 
@@ -58,6 +67,10 @@ class Budget {
   std::size_t limit_;
   std::array<std::atomic<std::size_t>, 3> held_{};
   std::atomic<std::size_t> peak_ = 0;
+  std::mutex handles_mutex_;
+  std::ptrdiff_t handles_ = 0;
+  std::ptrdiff_t allowance_ = 0;
+  std::atomic<std::size_t> exempt_ = 0;  ///< The handles' bytes that the allowance covers.
 };
 
 /// Counts memory that somebody else has allocated for the model.
@@ -76,6 +89,27 @@ class Charge {
   std::shared_ptr<Budget> budget_;
   std::size_t bytes_;
   Space space_;
+};
+
+/// Counts the device memory that cuBLAS and cuDNN take for their handles. Up to the sum of all
+/// allowances, it does not count towards the limit.
+class HandleCharge {
+ public:
+  /// Throws `AllocationError`.
+  HandleCharge(std::shared_ptr<Budget> budget, std::size_t bytes, std::size_t allowance = 0)
+      : budget_(std::move(budget)),
+        bytes_(static_cast<std::ptrdiff_t>(bytes)),
+        allowance_(static_cast<std::ptrdiff_t>(allowance)) {
+    budget_->change_handles(bytes_, allowance_);
+  }
+  HandleCharge(const HandleCharge&) = delete;
+  HandleCharge& operator=(const HandleCharge&) = delete;
+  ~HandleCharge() { budget_->change_handles(-bytes_, -allowance_); }
+
+ private:
+  std::shared_ptr<Budget> budget_;
+  std::ptrdiff_t bytes_;
+  std::ptrdiff_t allowance_;
 };
 
 /// One allocation from the driver or the system.

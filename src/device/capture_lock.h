@@ -4,8 +4,8 @@
 
 namespace ortlane {
 
-/// CUDA fails any wait on the whole device while a stream is being captured, and opening or
-/// closing a session makes such waits. Those hold this lock shared; a capture holds it alone.
+/// Opening or closing a session waits on the whole device, and holds this lock shared. A capture
+/// holds it alone, unless `Device::isolates_captures`.
 inline std::shared_mutex& capture_lock() {
   static auto* const lock = new std::shared_mutex;  // Never destroyed: static models use it late.
   return *lock;

@@ -34,6 +34,9 @@ struct ByteRange {
 /// What a captured graph does outside the device.
 struct GraphContents {
   int nodes = 0;
+  /// What the driver reserves, on each stream that launches the graph, for the graph's own
+  /// allocations. cuBLAS takes its workspace that way.
+  std::size_t reserved_bytes = 0;
   std::vector<ByteRange> host_reads;  ///< Read again by every replay.
   bool involves_host = false;         ///< It downloads, or calls a host function.
 };
@@ -71,6 +74,11 @@ class Device {
 
   /// The stream is not ordered with the default stream.
   virtual StreamHandle create_stream() = 0;
+  /// Whether a capture goes unnoticed by other threads. If not, any wait on the whole device fails
+  /// while one is open, and spoils it.
+  virtual bool isolates_captures() const = 0;
+  /// As `create_stream`, for a stream that will be captured.
+  virtual StreamHandle create_capture_stream() { return create_stream(); }
   virtual void destroy_stream(StreamHandle stream) noexcept = 0;
   virtual EventHandle create_event() = 0;
   /// One that also notes when its stream reaches it, which makes it slower to record.
@@ -169,7 +177,9 @@ class Event {
 
 class Stream {
  public:
-  explicit Stream(Device& device) : device_(device), handle_(device.create_stream()) {}
+  explicit Stream(Device& device) : Stream(device, device.create_stream()) {}
+  /// Takes over `handle`.
+  Stream(Device& device, StreamHandle handle) : device_(device), handle_(handle) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() { device_.destroy_stream(handle_); }

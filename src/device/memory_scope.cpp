@@ -69,6 +69,19 @@ MemoryScope::~MemoryScope() {
   }
 }
 
+MemoryScope* MemoryScope::current() { return current_scope; }
+
+void MemoryScope::run_in(MemoryScope* scope, const std::function<void()>& action) {
+  MemoryScope* const own = std::exchange(current_scope, scope);
+  try {
+    action();
+  } catch (...) {
+    current_scope = own;
+    throw;
+  }
+  current_scope = own;
+}
+
 void* MemoryScope::reuse(std::size_t bytes) {
   const auto found = std::ranges::find_if(
       recent_, [&](const Recent& recent) { return recent.idle && recent.bytes == bytes; });

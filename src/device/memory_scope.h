@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <set>
 #include <vector>
@@ -42,6 +43,11 @@ class MemoryScope {
   MemoryScope(const MemoryScope&) = delete;
   MemoryScope& operator=(const MemoryScope&) = delete;
   ~MemoryScope();
+
+  /// The innermost scope of this thread, or null.
+  static MemoryScope* current();
+  /// Runs `action` in `scope`, which belongs to another thread that waits meanwhile.
+  static void run_in(MemoryScope* scope, const std::function<void()>& action);
 
   /// Runs `action`. If it fails after an allocation did, throws the allocation's own error, of
   /// which ONNX Runtime keeps only the text.

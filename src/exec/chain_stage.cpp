@@ -26,6 +26,18 @@ CaptureRules combine_rules(const Circuit& circuit) {
     rules.sealed |= own.sealed;
     rules.bound_to_thread |= own.bound_to_thread;
     rules.session_per_graph |= own.session_per_graph;
+    rules.writes_to_feeds |= own.writes_to_feeds;
+    for (const auto& [feed, output] : own.in_place) {
+      const Source& source = circuit.wiring.feeds[part][feed];
+      const auto& outputs = circuit.wiring.outputs;
+      const auto port = std::ranges::find(outputs, Source{part, output});
+      const auto reads = [&](const auto& feeds) { return std::ranges::count(feeds, source) > 0; };
+      if (source.part || port == outputs.end() ||
+          std::ranges::count_if(circuit.wiring.feeds, reads) > 1) {
+        continue;
+      }
+      rules.in_place.emplace_back(source.port, port - outputs.begin());
+    }
     for (std::size_t feed = 0; feed < own.feeds.size(); ++feed) {
       const Source& source = circuit.wiring.feeds[part][feed];
       if (source.part || own.feeds[feed] == FeedRole::unused) continue;
@@ -86,6 +98,10 @@ class ChainStage final : public Stage {
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
     return std::make_unique<ChainSession>(*this, stream);
+  }
+
+  void trim(TrimOptions options) override {
+    for (const auto& part : parts_) part->trim(options);
   }
 
  private:

@@ -67,6 +67,7 @@ class DeviceExecutor final : public Runner {
 
   void trim(TrimOptions options) override {
     planner_.trim(options);
+    stage_->trim(options);
     resources_->trim();
   }
 
@@ -95,7 +96,7 @@ class DeviceExecutor final : public Runner {
       auto values = run_replay(*seat.replay(), *resources_, signature(), request, stopwatch.get());
       if (sampled) {
         timer_.take_back(std::move(stopwatch), request);
-        observer_.note_memory(resources_->budget->used());
+        observer_.note_memory(resources_->budget->total());
       }
       seat.replay()->requests.add();
       replays_.add();
@@ -109,7 +110,7 @@ class DeviceExecutor final : public Runner {
     if (!key.empty()) planner_.note_eager_run(key, took);
     if (sampled) {
       observer_.meters().add(Quantity::compute, took);
-      observer_.note_memory(resources_->budget->used());
+      observer_.note_memory(resources_->budget->total());
     }
     if (eager_runs_.get() == 0) platform::watch_exit();  // Kernels make statics at their first run.
     eager_runs_.add();

@@ -11,10 +11,12 @@ namespace {
 // From this size, downloading straight to the caller's buffer saves more than a binding costs.
 constexpr std::size_t kDirectDownloadBytes = std::size_t{1} << 20U;
 
-/// The request without its buffers, which are filled once their shapes have been checked.
-Request without_buffers(Request request) {
+/// The request without its buffers, which are filled once their shapes have been checked. Those
+/// that an operator updates in place stay bound.
+Request without_buffers(Request request, const CaptureRules& rules) {
   for (Fetch& fetch : request.fetches) {
-    if (fetch.into == nullptr) continue;
+    if (fetch.into == nullptr || (fetch.on_device && rules.updates_in_place(request, fetch)))
+      continue;
     fetch.on_device |=
         fetch.into->dtype() != DType::string && fetch.into->size_bytes() >= kDirectDownloadBytes;
     fetch.into = nullptr;
@@ -31,6 +33,7 @@ bool may_stay_in_place(const Tensor& made, const Request& request) {
 }
 
 void deliver(const Tensor& made, const Tensor& to, const Stream& stream) {
+  if (made.data() == to.data()) return;
   if (made.location().on_host() && to.location().on_host()) return copy_elements(made.view(), to);
   stream.copy(copy_between(made.location(), to.location()), to.data(), made.data(),
               made.size_bytes());
@@ -52,7 +55,8 @@ std::vector<Value> run_eagerly(Stage& stage, Resources& resources, const Request
     return scope.run([&] { return stage.run(request); });
   }
 
-  const auto made = scope.run([&] { return stage.run(without_buffers(request)); });
+  const auto made =
+      scope.run([&] { return stage.run(without_buffers(request, stage.capture_rules())); });
   check_destinations(stage.signature(), request, made);
   // Device results leave the workspace, so that holding one does not hold its scratch.
   std::vector<Value> values = made;

@@ -50,6 +50,10 @@ class FixedShapeStage final : public Stage {
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
     return std::make_unique<OnStream>(*this, stream);
   }
+  void trim(TrimOptions options) override {
+    general_->trim(options);
+    fixed_->trim(options);
+  }
 
  private:
   /// Opens each session at its first run, since a sealed plan needs only one.

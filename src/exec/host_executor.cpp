@@ -78,7 +78,8 @@ class HostExecutor final : public Runner {
 
   /// Whether the session may write to this buffer while it still reads the inputs.
   bool can_bind(const Request& request, const Fetch& fetch) const {
-    if (fetch.into == nullptr) return true;
+    if (fetch.into == nullptr || stage_->capture_rules().updates_in_place(request, fetch))
+      return true;
     if (fetch.into->dtype() == DType::string) return false;
     return std::ranges::none_of(request.feeds, [&](const Input* feed) {
       // An input that is also an output is handed back as it is, not written to the buffer.

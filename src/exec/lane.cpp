@@ -1,5 +1,7 @@
 #include "exec/lane.h"
 
+#include "core/errors.h"
+
 namespace ortlane {
 namespace {
 
@@ -7,10 +9,23 @@ constexpr std::size_t kMaxRunAhead = 8;
 
 }  // namespace
 
+GraphReservation::~GraphReservation() {
+  ignore_errors([&] { device_.trim_graph_memory(); });
+}
+
 Lane::Lane(const std::shared_ptr<Budget>& budget)
-    : device_(budget->device()),
+    : budget_(budget),
+      device_(budget->device()),
       stream_(device_),
       scratch_(std::make_shared<Arena>(budget, Space::device)) {}
+
+std::shared_ptr<const GraphReservation> Lane::reserve_for_graph(std::size_t bytes) {
+  auto reservation = reservation_.lock();
+  if (bytes > (reservation ? reservation->bytes() : 0)) {
+    reservation_ = reservation = std::make_shared<GraphReservation>(budget_, bytes);
+  }
+  return bytes > 0 ? reservation : nullptr;
+}
 
 const Stream& Lane::download_stream() {
   if (!download_) download_.emplace(device_);

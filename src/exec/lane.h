@@ -10,6 +10,24 @@
 
 namespace ortlane {
 
+/// Counts what the driver reserves for the allocations of one lane's graphs, and has the driver
+/// give it back once those graphs are gone.
+class GraphReservation {
+ public:
+  GraphReservation(const std::shared_ptr<Budget>& budget, std::size_t bytes)
+      : device_(budget->device()), bytes_(bytes), charge_(budget, bytes, Space::device) {}
+  GraphReservation(const GraphReservation&) = delete;
+  GraphReservation& operator=(const GraphReservation&) = delete;
+  ~GraphReservation();
+
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  Device& device_;
+  std::size_t bytes_;
+  Charge charge_;
+};
+
 /// One stream with its scratch memory. All graphs of a lane share that memory, their inputs and
 /// outputs included. That is safe because a request queues its copy in, its launch and its copy
 /// out under `queueing`, with nothing in between.
@@ -24,6 +42,10 @@ class Lane {
   const std::shared_ptr<Arena>& scratch() const { return scratch_; }
   std::mutex& queueing() { return queueing_; }
 
+  /// For a graph with these `GraphContents::reserved_bytes`, to keep for as long as the graph.
+  /// Throws `AllocationError`. For one caller at a time.
+  std::shared_ptr<const GraphReservation> reserve_for_graph(std::size_t bytes);
+
   /// For large outputs. Made on first use, because streams share a few hardware queues. Call
   /// this and `limit_run_ahead` under `queueing`.
   const Stream& download_stream();
@@ -35,7 +57,9 @@ class Lane {
   std::atomic<int> load = 0;
 
  private:
+  std::shared_ptr<Budget> budget_;
   Device& device_;
+  std::weak_ptr<const GraphReservation> reservation_;
   Stream stream_;
   std::optional<Stream> download_;
   std::shared_ptr<Arena> scratch_;

@@ -39,6 +39,10 @@ std::string find_request_blocker(const Stage& stage, const Request& request) {
   }
   for (const Fetch& fetch : request.fetches) {
     const Port& port = signature.outputs[fetch.port];
+    if (fetch.on_device && stage.capture_rules().updates_in_place(request, fetch)) {
+      return format("output {} updates an input in place, and a graph would copy the whole of it",
+                    quote(port.name));
+    }
     if (!is_numeric_tensor(port) || port.optional) {
       return format("output {} is a {}, which has no fixed buffer", quote(port.name), port.type);
     }

@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "core/log.h"
-#include "device/capture_lock.h"
 #include "exec/plan_key.h"
 
 namespace ortlane {
@@ -16,7 +15,7 @@ constexpr std::size_t kDefaultLanes = 8;
 constexpr std::size_t kLanesForBatches = 4;
 // One fills the gaps between the other's kernels.
 constexpr std::size_t kLanesForHeavyPlans = 2;
-// A session holds about 100 MB of library workspaces that no allocator of ours sees.
+// Each has a session, whose library handles take 72 MiB on an H100.
 constexpr std::size_t kMaxSealedPlans = 32;
 constexpr std::size_t kMaxSharedPlans = 256;
 // Each holds another copy of an engine for every plan.
@@ -41,7 +40,10 @@ PlanTable::Limits limits_for(const Stage& stage, const Resources& resources,
           weights + (limit > 0 ? rest / 4 * 3 : rest / 2)};
 }
 
-bool sessions_are_changing() { return !std::unique_lock(capture_lock(), std::try_to_lock); }
+/// Where a capture would fail other threads' calls to CUDA, only the caller may ask for one.
+Graphs mode_on(const Device& device, Graphs wanted) {
+  return wanted == Graphs::automatic && !device.isolates_captures() ? Graphs::warmed : wanted;
+}
 
 }  // namespace
 
@@ -55,7 +57,7 @@ Planner::Planner(Stage& stage, Resources& resources, const Observer& observer,
     : stage_(stage),
       resources_(resources),
       observer_(observer),
-      mode_(options.graphs),
+      mode_(mode_on(resources.device, options.graphs)),
       lanes_(lanes_of(stage, options)),
       table_(*resources.budget, limits_for(stage, resources, options)) {
   const std::string blocker =
@@ -101,7 +103,7 @@ Seat Planner::seat(const std::string& key, const Request& request) {
   }
   if (!choice.wants_graph || mode_ == Graphs::warmed) return std::move(choice.seat);
   const std::unique_lock planning(planning_, std::try_to_lock);
-  if (!planning || sessions_are_changing()) return std::move(choice.seat);
+  if (!planning) return std::move(choice.seat);
   choice.seat = Seat();
   // Another thread may have made the graph since the choice.
   if (auto again = table_.choose(key); !again.wants_graph) return std::move(again.seat);
@@ -127,10 +129,9 @@ bool Planner::warm_up(const std::string& key, const Request& request) {
 bool Planner::add_graph(const std::string& key, const Request& request, Urgency urgency) {
   for (int attempt = 1;; ++attempt) {
     try {
-      try_add_graph(key, request, urgency);
+      try_add_graph(key, request);
       return true;
     } catch (const CaptureFailure& failure) {
-      if (failure.kind() == CaptureFailure::Kind::postponed) return false;
       failed_.add();
       write_log(LogLevel::warning, "No graph was made for {}: {}.", describe_feeds(request),
                 failure.what());
@@ -147,7 +148,7 @@ bool Planner::add_graph(const std::string& key, const Request& request, Urgency 
   }
 }
 
-void Planner::try_add_graph(const std::string& key, const Request& request, Urgency urgency) {
+void Planner::try_add_graph(const std::string& key, const Request& request) {
   const auto graphs = table_.graphs_of(key);
   const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
   if (missing == 0) return;
@@ -160,7 +161,7 @@ void Planner::try_add_graph(const std::string& key, const Request& request, Urge
   const std::size_t used_before = resources_.budget->used();
   const std::size_t lane = choose_lane(graphs);
   auto replay = record_graph(recorder_for(graphs), *lanes_[lane], resources_,
-                             stage_.capture_rules(), request, urgency == Urgency::now);
+                             stage_.capture_rules(), request);
   const std::size_t used = std::max(resources_.budget->used(), used_before) - used_before;
   const std::string inputs = describe_feeds(request);
   const auto took = Clock::now() - start;
@@ -248,11 +249,15 @@ void Planner::describe(Report& report) const {
   }
   fallbacks_.append_to(report.fallbacks);
   if (const std::size_t waiting = table_.waiting(); waiting > 0 && !given_up_) {
-    report.fallbacks.push_back(
-        {format("{} shape(s) without a plan", waiting),
-         mode_ == Graphs::warmed
-             ? "graphs is \"warmed\", and warm_up has not named them"
-             : "they have not come back often enough to pay for one; warm_up makes one at once"});
+    const char* reason =
+        "they have not come back often enough to pay for one; warm_up makes one at once";
+    if (mode_ == Graphs::warmed) {
+      reason = resources_.device.isolates_captures()
+                   ? "graphs is \"warmed\", and warm_up has not named them"
+                   : "with this driver a capture can fail other threads' CUDA calls, so only "
+                     "warm_up makes a plan, and warm_up has not named them";
+    }
+    report.fallbacks.push_back({format("{} shape(s) without a plan", waiting), reason});
   }
 }
 

@@ -45,7 +45,7 @@ class Planner {
   enum class Urgency { when_convenient, now };
 
   bool add_graph(const std::string& key, const Request& request, Urgency urgency);
-  void try_add_graph(const std::string& key, const Request& request, Urgency urgency);
+  void try_add_graph(const std::string& key, const Request& request);
   std::shared_ptr<Recorder> recorder_for(const std::vector<std::shared_ptr<const Replay>>& graphs);
   std::size_t choose_lane(const std::vector<std::shared_ptr<const Replay>>& graphs);
   void note_failure(const std::string& key, const Request& request, const Error& failure);

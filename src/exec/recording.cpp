@@ -69,12 +69,13 @@ class Recording {
         workspace_(resources.borrow_workspace()),
         real_(request, [&](std::size_t index) { return on_host(request, index); }) {}
 
-  void make(bool may_wait) {
+  void make() {
     const auto expected = run(real_.request());
     run_on_other_values(expected);
     lay_out_ports(expected);
-    capture(may_wait);
+    capture();
     check_contents();
+    reserve_graph_memory();
     const auto replayed = run_replay(replay_, resources_, session_.signature(), real_.request());
     for (std::size_t index = 0; index < expected.size(); ++index) {
       if (agree(replayed[index], expected[index])) continue;
@@ -165,7 +166,7 @@ class Recording {
     return kept;
   }
 
-  void capture(bool may_wait) {
+  void capture() {
     Scratch scratch = workspace_->scratch;
     scratch.device = replay_.lane.scratch();
     const Arena::Lease inputs(scratch.device, replay_.inputs.bytes);
@@ -184,11 +185,7 @@ class Recording {
     }
 
     std::unique_lock alone(capture_lock(), std::defer_lock);
-    if (may_wait) {
-      alone.lock();
-    } else if (!alone.try_lock()) {
-      throw CaptureFailure(Kind::postponed, "another session was being opened or closed");
-    }
+    if (!resources_.device.isolates_captures()) alone.lock();
     capture_run(scratch, bound.request());
   }
 
@@ -226,6 +223,17 @@ class Recording {
     }
   }
 
+  void reserve_graph_memory() {
+    const std::size_t bytes = replay_.graph->contents().reserved_bytes;
+    try {
+      replay_.reservation = replay_.lane.reserve_for_graph(bytes);
+    } catch (const AllocationError&) {
+      throw CaptureFailure(
+          Kind::spoiled, format("memory_limit has no room for the {} that cuBLAS needs in a graph",
+                                describe_bytes(bytes)));
+    }
+  }
+
   Replay& replay_;
   Resources& resources_;
   const CaptureRules& rules_;
@@ -239,13 +247,13 @@ class Recording {
 
 std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& lane,
                                      Resources& resources, const CaptureRules& rules,
-                                     const Request& request, bool may_wait) {
+                                     const Request& request) {
   auto replay = std::make_shared<Replay>(lane);
   replay->recorder = std::move(recorder);
   Recording recording(*replay, resources, rules, request);
   const auto make = [&] {
     const OnDevice current(resources.device);
-    recording.make(may_wait);
+    recording.make();
   };
   if (rules.bound_to_thread) {
     replay->recorder->thread.run(make);

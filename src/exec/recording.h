@@ -13,10 +13,9 @@ namespace ortlane {
 class CaptureFailure : public Error {
  public:
   enum class Kind {
-    postponed,  ///< A session was being opened or closed. Nothing was tried.
-    spoiled,    ///< It may succeed another time.
-    refused,    ///< It never will for this plan, and hardly for another.
-    unfit,      ///< It never will for inputs of this size, which says nothing of others.
+    spoiled,  ///< It may succeed another time.
+    refused,  ///< It never will for this plan, and hardly for another.
+    unfit,    ///< It never will for inputs of this size, which says nothing of others.
   };
 
   CaptureFailure(Kind kind, const std::string& reason)
@@ -28,10 +27,10 @@ class CaptureFailure : public Error {
 };
 
 /// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
-/// serving meanwhile. Throws `CaptureFailure`, or the request's own error. Without `may_wait` it
-/// postpones rather than wait for the capture lock. One thread at a time may use a recorder.
+/// serving meanwhile. Throws `CaptureFailure`, or the request's own error. One thread at a time may
+/// use a recorder.
 std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& lane,
                                      Resources& resources, const CaptureRules& rules,
-                                     const Request& request, bool may_wait);
+                                     const Request& request);
 
 }  // namespace ortlane

@@ -7,15 +7,15 @@
 #include "core/counters.h"
 #include "core/errors.h"
 #include "device/memory_scope.h"
-#include "exec/keeper_thread.h"
 #include "exec/lane.h"
+#include "runtime/keeper_thread.h"
 #include "runtime/session.h"
 
 namespace ortlane {
 
 /// A session on a stream of its own, where graphs are captured. They use its weights and kernels.
 struct Recorder {
-  explicit Recorder(Device& device) : stream(device) {}
+  explicit Recorder(Device& device) : stream(device, device.create_capture_stream()) {}
 
   Stream stream;
   std::unique_ptr<Session> session;
@@ -56,6 +56,7 @@ struct Replay {
   Layout outputs;
   std::byte* input_buffer = nullptr;
   std::byte* output_buffer = nullptr;
+  std::shared_ptr<const GraphReservation> reservation;  ///< Before the graph, which must go first.
   std::unique_ptr<Graph> graph;
   mutable Counter requests;
 };

@@ -1,6 +1,7 @@
 #include "exec/session_stage.h"
 
 #include "exec/spare_session.h"
+#include "onnx/in_place.h"
 #include "runtime/loader.h"
 #include "runtime/open_session.h"
 #include "weights/open_model.h"
@@ -9,12 +10,27 @@
 namespace ortlane {
 namespace {
 
-CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
-  if (mode != Graphs::off && opened.blueprint) {
-    return capture_rules_of(*opened.session, opened.used_names);
+void find_writes_in_place(const onnx::ModelGraph& graph, const Signature& signature,
+                          CaptureRules& rules) {
+  for (const auto& [input, output] : onnx::find_in_place_ports(graph)) {
+    const auto feed = std::ranges::find(signature.inputs, input, &Port::name);
+    const auto port = std::ranges::find(signature.outputs, output, &Port::name);
+    if (feed == signature.inputs.end() || port == signature.outputs.end()) continue;
+    rules.in_place.emplace_back(feed - signature.inputs.begin(), port - signature.outputs.begin());
   }
-  return {.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_blueprint,
-          .feeds = std::vector(opened.session->signature().feed_count(), FeedRole::device)};
+  rules.writes_to_feeds = std::ranges::any_of(
+      graph.main.nodes, [](const onnx::Node& node) { return onnx::writes_to_inputs(node.op); });
+}
+
+CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
+  const Signature& signature = opened.session->signature();
+  CaptureRules rules{.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_blueprint,
+                     .feeds = std::vector(signature.feed_count(), FeedRole::device)};
+  if (mode != Graphs::off && opened.blueprint) {
+    rules = capture_rules_of(*opened.session, opened.used_names);
+  }
+  if (opened.graph) find_writes_in_place(*opened.graph, signature, rules);
+  return rules;
 }
 
 class SessionStage final : public Stage {
@@ -30,7 +46,7 @@ class SessionStage final : public Stage {
         session_(std::move(opened.session)) {
     if (!opened.spare) return;
     spare_.emplace(std::move(*opened.spare), [this](const Blueprint& blueprint) {
-      return open_session(*provider_, blueprint, budget_);
+      return open_for_eager_runs(*provider_, blueprint, budget_, Need::optional);
     });
     if (mode == Graphs::warmed || mode == Graphs::off) spare_->open_ahead(session_->signature());
   }
@@ -45,6 +61,11 @@ class SessionStage final : public Stage {
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
     return open_session(*provider_, blueprint_.value(), budget_, stream);
+  }
+
+  void trim(TrimOptions options) override {
+    session_->trim();
+    if (spare_) spare_->trim(options);
   }
 
  private:
@@ -68,6 +89,7 @@ CaptureRules capture_rules_of(const Session& session,
       .blocker = find_capture_blocker(placement.nodes),
       .feeds = std::vector(signature.feed_count(), FeedRole::device),
       .sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version),
+      .session_per_graph = keeps_work_area(placement.nodes),
       .bound_to_thread = graphs_need_their_thread(placement.nodes)};
   for (std::size_t index = 0; index < rules.feeds.size(); ++index) {
     if (!placement.host_feeds[index]) continue;

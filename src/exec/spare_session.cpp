@@ -23,33 +23,43 @@ ColdShapes::Call call_of(const Request& request) {
 
 }  // namespace
 
-Session* SpareSession::session() {
+std::shared_ptr<Session> SpareSession::session() {
   const std::lock_guard lock(opening_);
-  if (++asked_ != next_try_) return session_.get();
-  try {
-    session_ = open_(spare_.blueprint);
-  } catch (const Error& failure) {
-    if (failure.code() == ErrorCode::out_of_memory) next_try_ *= 4;
-    write_log(LogLevel::warning, "The model's spare session could not be opened: {}",
-              failure.what());
-  }
-  return session_.get();
+  if (!session_) session_ = open_(spare_.blueprint);
+  return session_;
+}
+
+std::shared_ptr<Session> SpareSession::session_if_possible() try {
+  return ++asked_ >= next_try_ ? session() : nullptr;
+} catch (const Error& failure) {
+  next_try_ = failure.code() == ErrorCode::out_of_memory ? 4 * asked_ : UINT64_MAX;
+  write_log(LogLevel::warning, "The model's spare session could not be opened: {}", failure.what());
+  return nullptr;
+}
+
+void SpareSession::trim(TrimOptions options) {
+  std::unique_lock lock(opening_);
+  const auto session = options.plans ? std::exchange(session_, nullptr) : session_;
+  lock.unlock();
+  if (session) session->trim();
 }
 
 void SpareSession::open_ahead(const Signature& signature) {
   const auto is_open = [](const Port& port) {
     return !port.shape || std::ranges::any_of(*port.shape, [](auto& at) { return at.size < 0; });
   };
-  if (spare_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) session();
+  if (spare_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) {
+    session_if_possible();
+  }
 }
 
 std::vector<Value> SpareSession::run_by_shape(Session& usual, const Request& request) {
   const ColdShapes::Call call = call_of(request);
   const ColdShapes::Way way = shapes_.choose(call);
-  Session* chosen = way == ColdShapes::Way::unplanned ? session() : &usual;
-  if (chosen == nullptr) return usual.run(request);
+  const auto spare = way == ColdShapes::Way::unplanned ? session_if_possible() : nullptr;
+  if (way == ColdShapes::Way::unplanned && !spare) return usual.run(request);
   const auto start = Clock::now();
-  auto values = chosen->run(request);
+  auto values = (spare ? *spare : usual).run(request);
   shapes_.note(call, way, Clock::now() - start);
   return values;
 }
@@ -57,9 +67,8 @@ std::vector<Value> SpareSession::run_by_shape(Session& usual, const Request& req
 std::vector<Value> SpareSession::run(Session& usual, const Request& request) try {
   return spare_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
 } catch (const Error& failure) {
-  Session* other = spare_.takes_any_rows && nodes::is_guards_refusal(failure) ? session() : nullptr;
-  if (other == nullptr) throw;
-  return other->run(request);
+  if (!spare_.takes_any_rows || !nodes::is_guards_refusal(failure)) throw;
+  return session()->run(request);
 }
 
 }  // namespace ortlane

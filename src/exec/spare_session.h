@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -22,10 +23,14 @@ class SpareSession {
   /// For a model whose new shapes must not wait on the whole device once it is loaded.
   void open_ahead(const Signature& signature);
   std::vector<Value> run(Session& usual, const Request& request);
+  /// With the plans, the spare session goes too.
+  void trim(TrimOptions options);
 
  private:
+  /// Throws if it cannot be opened.
+  std::shared_ptr<Session> session();
   /// Null if it cannot be opened.
-  Session* session();
+  std::shared_ptr<Session> session_if_possible();
   std::vector<Value> run_by_shape(Session& usual, const Request& request);
 
   Spare spare_;
@@ -33,9 +38,9 @@ class SpareSession {
   ColdShapes shapes_;
   std::mutex opening_;
   /// An open that found no memory is tried again, ever more rarely.
-  std::uint64_t asked_ = 0;
-  std::uint64_t next_try_ = 1;
-  std::unique_ptr<Session> session_;
+  std::atomic<std::uint64_t> asked_ = 0;
+  std::atomic<std::uint64_t> next_try_ = 1;
+  std::shared_ptr<Session> session_;
 };
 
 }  // namespace ortlane

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +11,13 @@ namespace ortlane {
 
 namespace onnx {
 struct ModelGraph;
+}
+
+/// Whether `feed` is given, and is all of `buffer`.
+inline bool is_same_buffer(const Input* feed, const Tensor& buffer) {
+  return feed != nullptr && feed->kind() == Value::Kind::tensor && buffer.size() > 0 &&
+         feed->tensor().data() == buffer.data() && feed->tensor().dtype() == buffer.dtype() &&
+         feed->tensor().shape() == buffer.shape();
 }
 
 enum class FeedRole {
@@ -28,6 +36,18 @@ struct CaptureRules {
   bool session_per_graph = false;
   /// Its graphs use what its kernels keep for the thread that recorded them.
   bool bound_to_thread = false;
+  /// The feeds and outputs, by index, that an operator updates in place if they are one buffer.
+  std::vector<std::pair<std::size_t, std::size_t>> in_place{};
+  /// An operator writes to some feeds even if no output is bound to them.
+  bool writes_to_feeds = false;
+
+  /// Whether the caller's buffer for `fetch` is such a feed's own memory.
+  bool updates_in_place(const Request& request, const Fetch& fetch) const {
+    return fetch.into != nullptr && std::ranges::any_of(in_place, [&](const auto& ports) {
+             return ports.second == fetch.port &&
+                    is_same_buffer(request.feeds[ports.first], *fetch.into);
+           });
+  }
 };
 
 /// What can be known of how a stage computes.
@@ -55,6 +75,8 @@ class Stage {
   virtual std::vector<Value> run(const Request& request) = 0;
   /// A copy of the stage that queues its work on `stream`, to be captured there.
   virtual std::unique_ptr<Session> open_on(StreamHandle stream) = 0;
+  /// Closes the sessions that only add speed, and are idle.
+  virtual void trim(TrimOptions /*options*/) {}
 };
 
 }  // namespace ortlane

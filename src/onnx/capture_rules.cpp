@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "onnx/in_place.h"
 #include "onnx/own_nodes.h"
 
 namespace ortlane {
@@ -22,6 +23,8 @@ constexpr std::array kRandom{"Bernoulli"sv,        "BiasDropout"sv,      "Bitmas
 
 constexpr std::array kDataDependent{"Compress"sv, "DynamicTimeWarping"sv, "NonMaxSuppression"sv,
                                     "NonZero"sv,  "RemovePadding"sv,      "Unique"sv};
+
+constexpr std::array kFourierTransforms{"DFT"sv, "Irfft"sv, "Rfft"sv, "STFT"sv};
 
 constexpr std::array kKnownDomains{""sv, "ai.onnx"sv, "ai.onnx.ml"sv, "com.microsoft"sv,
                                    "com.ms.internal.nhwc"sv};
@@ -151,6 +154,10 @@ std::optional<Objection> objection_to(const PlacedNode& node) {
                      "Use a mask or TopK instead, or cut the model before it and join the parts "
                      "in a pipeline."};
   }
+  if (onnx::writes_to_inputs(node.op)) {
+    return Objection{"writes to its inputs, of which a graph has only copies",
+                     "Export the model with GroupQueryAttention."};
+  }
   if (node.on_host && !is_shape_arithmetic(node.op)) return kHostNode;
   return std::nullopt;
 }
@@ -185,6 +192,19 @@ bool graphs_survive_other_shapes(std::span<const PlacedNode> nodes,
 bool graphs_need_their_thread(std::span<const PlacedNode> nodes) {
   return std::ranges::any_of(
       nodes, [](const PlacedNode& node) { return node.op.find("Attention") != std::string::npos; });
+}
+
+bool keeps_work_area(std::span<const PlacedNode> nodes) {
+  return std::ranges::any_of(nodes, [](const PlacedNode& node) {
+    return !node.on_host && contains(kFourierTransforms, node.op);
+  });
+}
+
+bool needs_single_session(std::span<const PlacedNode> nodes) {
+  return std::ranges::any_of(nodes, [](const PlacedNode& node) {
+    const bool is_custom = !contains(kKnownDomains, node.domain) && !onnx::is_own_operator(node.op);
+    return is_custom || is_random(node.op) || (node.on_host && !is_shape_arithmetic(node.op));
+  });
 }
 
 std::span<const std::string_view> stateless_operators() { return kStateless; }

@@ -57,4 +57,13 @@ std::span<const std::string_view> stateless_operators();
 /// plans in thread-local storage, and a replay without them gives a wrong answer or crashes.
 bool graphs_need_their_thread(std::span<const PlacedNode> nodes);
 
+/// Whether a kernel computes in device memory that it keeps from one run to the next, as cuFFT's
+/// plans do. Two runs of one session at once then overwrite each other's data.
+bool keeps_work_area(std::span<const PlacedNode> nodes);
+
+/// Whether eager runs must all go to one session, as they do in plain ONNX Runtime. Further
+/// sessions would repeat a node's random numbers, split a custom operator's state, and each need a
+/// thread pool for the nodes that compute on the CPU.
+bool needs_single_session(std::span<const PlacedNode> nodes);
+
 }  // namespace ortlane

@@ -1,9 +1,13 @@
 #include "runtime/cuda_libraries.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <map>
+#include <mutex>
 
 #include "core/text.h"
+#include "device/capture_lock.h"
 #include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/loader.h"
@@ -39,7 +43,38 @@ std::vector<fs::path> toolkit_folders() {
   return folders;
 }
 
+/// The median of a few tries, since other threads and processes allocate meanwhile.
+std::size_t measure_cublas_handle(Device& device) {
+  const auto cublas =
+      platform::Library::loaded(format("libcublas.so.{}", load_cuda_libraries().cuda_major));
+  if (!cublas) return 0;
+  const OnDevice current(device);
+  const std::shared_lock no_capture(capture_lock());
+  std::array<std::size_t, 5> taken{};
+  for (std::size_t& bytes : taken) {
+    void* handle = nullptr;
+    const std::size_t before = device.free_bytes();
+    if (cublas->function<int(void**)>("cublasCreate_v2")(&handle) != 0) continue;
+    bytes = before - std::min(before, device.free_bytes());
+    cublas->function<int(void*)>("cublasDestroy_v2")(handle);
+  }
+  std::ranges::sort(taken);
+  return taken[taken.size() / 2];
+}
+
 }  // namespace
+
+std::size_t library_handle_bytes(Device& device) {
+  static std::mutex mutex;
+  static auto* const measured = new std::map<Device*, std::size_t>;
+  const std::lock_guard lock(mutex);
+  std::size_t& bytes = (*measured)[&device];
+  if (bytes == 0) bytes = measure_cublas_handle(device);
+  // A cuDNN handle makes streams. The driver keeps their memory for reuse when they are destroyed,
+  // so it cannot be measured in the same way.
+  constexpr std::size_t kCudnnHandleBytes = std::size_t{8} << 20U;
+  return bytes + kCudnnHandleBytes;
+}
 
 fs::path load_nvidia_library(const std::string& name) {
   if (const auto present = platform::Library::loaded(name)) return present->path();

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "device/device.h"
+
 namespace ortlane {
 
 /// One of NVIDIA's libraries that ONNX Runtime's CUDA provider uses.
@@ -33,5 +35,8 @@ std::string load_tensorrt();
 
 /// Throws `unavailable` if a required library is missing, or the driver is too old for them.
 void check_cuda_libraries(const CudaLibraries& found, int driver_version);
+
+/// What a cuBLAS and a cuDNN handle take of the device, measured at the first call.
+std::size_t library_handle_bytes(Device& device);
 
 }  // namespace ortlane

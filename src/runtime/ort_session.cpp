@@ -54,11 +54,15 @@ const Input* feed_handed_back(const Port& output, const Request& request) {
 
 class RealSession final : public Session {
  public:
-  RealSession(Owned<OrtSession> session, Device* device, Signature signature, Borrowed borrowed)
+  RealSession(Owned<OrtSession> session, Device* device, std::optional<StreamHandle> stream,
+              Signature signature, Borrowed borrowed)
       : borrowed_(std::move(borrowed)),
         session_(std::move(session)),
         device_(device),
-        signature_(std::move(signature)) {}
+        stream_(stream),
+        signature_(std::move(signature)) {
+    if (stream_) release_thread_context();
+  }
 
   ~RealSession() override {
     if (device_ == nullptr) return;
@@ -122,9 +126,25 @@ class RealSession final : public Session {
     call(request, options.get(), results);
   }
 
+  /// The CUDA provider lends its library handles to the thread that opens the session, until that
+  /// thread's next run ends. A run on another thread would make a second set. So this makes a run
+  /// that is terminated before its first node.
+  void release_thread_context() {
+    if (signature_.outputs.empty()) return;
+    const auto options = make<OrtRunOptions>(api().CreateRunOptions);
+    check(api().RunOptionsSetTerminate(options.get()));
+    check(api().RunOptionsSetRunLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));
+    Arguments results(1);
+    results.add(signature_.outputs.front(), nullptr);
+    api().ReleaseStatus(api().Run(session_.get(), options.get(), nullptr, nullptr, 0,
+                                  results.names.data(), 1, results.values.data()));
+  }
+
   /// A run that fails does not wait for the kernels that it has queued, which still use its scratch
-  /// and the caller's tensors. Its stream is hidden, so these calls wait on the whole device.
+  /// and the caller's tensors. A stream of ONNX Runtime's is hidden, so it takes a wait on the
+  /// whole device.
   void finish_queued_kernels() {
+    if (stream_) return device_->finish_stream(*stream_);
     const auto binding = make<OrtIoBinding>(api().CreateIoBinding, session_.get());
     const std::shared_lock no_capture(capture_lock());
     check(api().SynchronizeBoundInputs(binding.get()));
@@ -175,15 +195,16 @@ class RealSession final : public Session {
   Borrowed borrowed_;
   Owned<OrtSession> session_;
   Device* device_;
+  std::optional<StreamHandle> stream_;
   Signature signature_;
 };
 
 }  // namespace
 
 std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
-                                       Borrowed borrowed) {
+                                       std::optional<StreamHandle> stream, Borrowed borrowed) {
   Signature signature = read_signature(session.get());
-  return std::make_unique<RealSession>(std::move(session), device, std::move(signature),
+  return std::make_unique<RealSession>(std::move(session), device, stream, std::move(signature),
                                        std::move(borrowed));
 }
 

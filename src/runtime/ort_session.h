@@ -18,6 +18,6 @@ struct Borrowed {
 
 /// Takes over a session that runs on `device`, or on the CPU if that is null.
 std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
-                                       Borrowed borrowed);
+                                       std::optional<StreamHandle> stream, Borrowed borrowed);
 
 }  // namespace ortlane::ort

@@ -24,15 +24,16 @@ using ort::api;
 using ort::check;
 
 std::unique_ptr<Session> make_session(const Blueprint& blueprint, OrtSessionOptions* options,
-                                      Device* device,
+                                      Device* device, std::optional<StreamHandle> stream = {},
                                       std::unique_ptr<const ort::OwnNodes> nodes = {}) {
   if (!nodes) nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, device);
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
+  ort::forward_log(options);
   nodes->add_to(options);
   ort::Borrowed borrowed{std::move(nodes), ort::apply_blueprint(blueprint, options)};
   const ort::OfferedAllocators allocators(device);
-  auto session = ort::adopt_session(ort::create_session(blueprint.source, options), device,
+  auto session = ort::adopt_session(ort::create_session(blueprint.source, options), device, stream,
                                     std::move(borrowed));
   platform::watch_exit();
   return session;
@@ -104,6 +105,7 @@ class CudaProvider : public Provider {
   }
 
   Device* device() const override { return &device_; }
+  std::size_t handle_bytes() const override { return library_handle_bytes(device_); }
 
   std::string fingerprint() const override {
     ort::Settings settings = settings_;
@@ -136,14 +138,15 @@ class CudaProvider : public Provider {
     const auto options = ort::session_options(without_optimizers(options_, std::move(disabled)));
     // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
     check(api().DisableMemPattern(options.get()));
-    // A session for graphs runs only shape arithmetic on the CPU, and needs no thread pool.
+    // A session on a stream of ours runs only shape arithmetic on the CPU, and needs no thread
+    // pool.
     if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
     if (ort::Settings ahead = blueprint.tensorrt; !ahead.empty()) {
       ahead["device_id"] = settings_.at("device_id");
       ort::append_tensorrt(options.get(), ahead, stream);
     }
     ort::append_cuda(options.get(), settings_, stream);
-    return make_session(blueprint, options.get(), &device_, std::move(nodes));
+    return make_session(blueprint, options.get(), &device_, stream, std::move(nodes));
   }
 
  private:

@@ -37,6 +37,9 @@ class Session {
 
   /// Only queues the work, on the session's own stream. Every fetch has an `into` on the device.
   virtual void enqueue(const Request& request) = 0;
+
+  /// Gives back what only serves further callers, and is idle.
+  virtual void trim() {}
 };
 
 struct NamedWeight {
@@ -74,6 +77,10 @@ class Provider {
   virtual Device* device() const = 0;
   /// Fills in the provider, the precision, and notices about options.
   virtual void describe(Report& report) const = 0;
+
+  /// The device memory of one set of cuBLAS and cuDNN handles. A session has one set. Without a
+  /// stream it makes more: one for each thread that runs it, and one for each further run at once.
+  virtual std::size_t handle_bytes() const { return 0; }
 
   /// Everything that the optimised graph depends on, apart from the model.
   virtual std::string fingerprint() const = 0;

@@ -11,8 +11,7 @@
 
 namespace ortlane {
 
-/// Lasting threads for the parts of one blocking call. A thread for each call would be slower, and
-/// ONNX Runtime's clean-up at its end could spoil a capture.
+/// Lasting threads for the parts of one blocking call. A thread for each call would be slower.
 class SideWork final : public Crew {
  public:
   explicit SideWork(std::size_t max_workers) : Crew(max_workers) {}

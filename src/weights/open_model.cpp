@@ -65,6 +65,11 @@ class Opener {
     return open_session(provider_, blueprint, budget_);
   }
 
+  std::unique_ptr<Session> open_shareable(const Blueprint& blueprint) const {
+    report_progress(options_, {"opening"});
+    return open_for_eager_runs(provider_, blueprint, budget_, Need::essential);
+  }
+
   OpenedModel place(const ParsedModel& parsed, const Rewritten& rewritten,
                     const Options& wanted) const try {
     return provider_.device() != nullptr ? on_device(parsed, rewritten, wanted) : on_host(parsed);
@@ -94,7 +99,7 @@ class Opener {
                         const Options& wanted) const {
     if (parsed.structure.weights.empty()) {
       const Blueprint blueprint{without_files(source_, parsed.structure)};
-      return {.session = open(blueprint), .blueprint = blueprint};
+      return {.session = open_shareable(blueprint), .blueprint = blueprint};
     }
     const auto [structure, cache] =
         optimize(source_, parsed, provider_, budget_, options_, rewritten.disabled_optimizers);
@@ -134,7 +139,7 @@ class Opener {
                              const Rewritten& rewritten, Options wanted) const {
     const auto open_variants = [&]() -> OpenedModel {
       const Variants variants = make_variants(structure, plain, wanted, rewritten.counts);
-      return {.session = open(variants.main),
+      return {.session = open_shareable(variants.main),
               .blueprint = variants.main,
               .spare = variants.spare,
               .rewritten = {.counts = variants.counts}};

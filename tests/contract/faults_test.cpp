@@ -41,6 +41,17 @@ TEST_P(OnSimulated, ASpoiledCaptureIsTriedAgainLater) {
   EXPECT_EQ(subject.model.stats().plans, 2U);
 }
 
+TEST_P(OnSimulated, WhereACaptureWouldHarmOtherThreadsOnlyTheCallerAsksForOne) {
+  sim().expose_captures();
+  const Subject subject = open("affine");
+  for (int call = 0; call < 10; ++call) EXPECT_TRUE(subject.matches({{"x", floats({1, 8})}}));
+  EXPECT_EQ(subject.model.stats().graphs_captured, 0U);
+  EXPECT_TRUE(explains(subject.model, "can fail other threads"));
+  subject.model.warm_up_shapes({{"x", {1, 8}}});
+  EXPECT_TRUE(subject.matches({{"x", floats({1, 8})}}));
+  expect_replays(subject.model);
+}
+
 TEST_P(OnSimulated, EachFailureOfTheDeviceFailsAtMostOneRequest) {
   using Call = SimDevice::Call;
   const auto plain = open("affine").plain;

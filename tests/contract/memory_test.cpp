@@ -57,7 +57,7 @@ TEST_P(Contract, OutOfMemoryFailsOneCallAndChangesNothing) {
   EXPECT_LE(subject.model.stats().device_bytes, before.device_bytes);
   EXPECT_EQ(subject.model.stats().plans, before.plans);
   EXPECT_TRUE(subject.matches(expanded_to(100)));
-  EXPECT_LE(subject.model.stats().peak_device_bytes, 32 * kMiB);
+  EXPECT_LE(subject.model.stats().peak_device_bytes, 32 * kMiB + plain_handle_bytes());
 }
 
 TEST_P(Contract, RequestsThatFitAloneSucceedTogether) {
@@ -69,7 +69,7 @@ TEST_P(Contract, RequestsThatFitAloneSucceedTogether) {
           subject.matches({{"x", floats({1})}, {"shape", tensor_of<std::int64_t>({size})}}));
     }
   });
-  EXPECT_LE(subject.model.stats().peak_device_bytes, 48 * kMiB);
+  EXPECT_LE(subject.model.stats().peak_device_bytes, 48 * kMiB + plain_handle_bytes());
 }
 
 TEST_P(OnGpu, PlansGiveWayToARequestThatNeedsTheirMemory) {
@@ -97,7 +97,8 @@ TEST_P(OnGpu, MemoryFollowsTheLanesNotTheThreads) {
     }
   });
   // A slab of 2 MiB for each of 4 requests in flight, 2 lanes and 2 sessions, and one to spare.
-  EXPECT_LE(subject.model.stats().peak_device_bytes, 18 * kMiB);
+  // Those requests and the graphs have a session each, with its handles.
+  EXPECT_LE(subject.model.stats().peak_device_bytes, 18 * kMiB + 5 * plain_handle_bytes() / 2);
 }
 
 TEST_P(OnGpu, APlanThatFillsTheGpuTakesTwoLanesUnlessMoreAreAskedFor) {

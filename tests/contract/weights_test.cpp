@@ -291,7 +291,9 @@ TEST_P(Weights, CountTowardsTheLimitButLeaveRoomForPlans) {
   EXPECT_TRUE(fails(ErrorCode::out_of_memory, {"memory_limit"},
                     [&] { load_file("model.onnx", {.memory_limit = w.size_bytes() / 2}); }));
   if (!on_gpu()) return;
-  const Model model = load_file("model.onnx", {.lanes = 1, .memory_limit = w.size_bytes() / 4 * 5});
+  // On CUDA a lane's graphs also need 32 MiB for cuBLAS.
+  const std::size_t limit = w.size_bytes() / 4 * (GetParam() == Target::cuda ? 7 : 5);
+  const Model model = load_file("model.onnx", {.lanes = 1, .memory_limit = limit});
   for (const int rows : {1, 2}) model.warm_up_shapes({{"x", {rows, 4096}}});
   EXPECT_EQ(model.stats().plans, 2U);
 }
@@ -424,7 +426,9 @@ TEST_P(Weights, AllPlansAndLanesShareOneCopy) {
   for (const int rows : {1, 2, 4, 8}) model.warm_up_shapes({{"x", {rows, w.shape()[1]}}});
   EXPECT_EQ(model.stats().graphs_captured, 8U);
   EXPECT_TRUE(model.report().plans.at(0).sealed);
-  EXPECT_LT(model.stats().device_bytes, w.size_bytes() + (std::size_t{10} << 20U));
+  // Five sessions have library handles, and on CUDA both lanes have 32 MiB for cuBLAS.
+  const std::size_t rest = std::size_t{GetParam() == Target::cuda ? 74U : 10U} << 20U;
+  EXPECT_LT(model.stats().device_bytes, w.size_bytes() + 5 * plain_handle_bytes() / 2 + rest);
 }
 
 TEST_P(Weights, CuFileSaysWhichWayItWent) {

@@ -1,8 +1,7 @@
 """Everything at once, on the GPU beside a busy PyTorch thread: no wrong answer, hang or growth.
 
-With `graphs="warmed"` PyTorch must never notice us. With "auto" it spoils captures, which must fail
-no request. Each mode has two processes, and all run side by side: one replaces its models, plans
-and threads, and a steady one keeps them.
+PyTorch must get no error, and no capture may fail. Each mode of `graphs` has two processes, and all
+run side by side: one replaces its models, plans and threads, and a steady one keeps them.
 """
 
 import argparse
@@ -36,10 +35,10 @@ ROUNDS = 6
 PATIENCE_SECONDS = 60
 MIB = 1 << 20
 M_TRIM_THRESHOLD = -1
-# Heaps fragment, and ONNX Runtime adds library handles when callers first overlap.
+# Heaps fragment.
 ALLOWED_GROWTH = {"host": 32 * MIB, "GPU": 256 * MIB, "lasting models": 8 * MIB}
-# cuDNN never frees 39 KiB of each handle, and ONNX Runtime makes one for each thread and session:
-# about 28 for a model here. A steady process makes no more, so nothing can hide behind this.
+# cuDNN never frees 39 KiB of each handle, and each session has one. A steady process opens few,
+# so nothing can hide behind this.
 CUDNN_LEAK_FOR_A_LOAD = 32 * (39 << 10)
 
 
@@ -63,7 +62,7 @@ class Soak:
         self._mode = mode
         self._barrier = barrier
         self._random = np.random.default_rng([arguments.seed, *str(mode).encode()])
-        self._neighbour = Neighbour(mode.graphs == "auto") if arguments.device == "cuda" else None
+        self._neighbour = Neighbour() if arguments.device == "cuda" else None
         self._host = Host(arguments.models, mode.graphs, mode.steady, self._neighbour)
         self._threads: list[ThreadPoolExecutor] = []
         self._answers = 0
@@ -92,7 +91,6 @@ class Soak:
         with self._noting("warming up"):
             self._host.wake(self._random)
         over = threading.Event()
-        # A thread for each role, since one that changed roles would get new library handles.
         self._threads = self._threads or [ThreadPoolExecutor(1) for _ in range(CLIENTS + 2)]
         neighbour, maintainer, *clients = self._threads
         chores = [
@@ -107,7 +105,7 @@ class Soak:
         for chore in chores:
             chore.result()
         if not self._mode.steady:
-            self._end_threads()  # ONNX Runtime cleans up after each thread that ends.
+            self._end_threads()
 
     def _end_threads(self) -> None:
         while self._threads:
@@ -170,15 +168,10 @@ class Soak:
             self._say(f"{service.name}: " + ", ".join(f"{n} {name}" for name, n in counts.items()))
             if self._neighbour and service.can_replay and not counts["graph_replays"]:
                 self._failures[service.name, "No graph was replayed."] += 1
-        if not (neighbour := self._neighbour):
-            return
-        self._say(
-            f"PyTorch: {neighbour.steps} steps, and {neighbour.device_waits} waits for the device, "
-            f"of which {neighbour.refused_waits} met a capture."
-        )
-        # A steady process has made all its graphs within seconds.
-        if self._mode == Mode("auto", steady=False) and not neighbour.refused_waits:
-            self._failures["PyTorch", "It spoiled no capture, so run for longer."] += 1
+            if counts["captures_failed"]:
+                self._failures[service.name, "A capture failed."] += counts["captures_failed"]
+        if self._neighbour:
+            self._say(f"PyTorch: {self._neighbour.steps} steps, each with a wait for the device.")
 
     @contextlib.contextmanager
     def _noting(self, subject: str) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,11 +94,8 @@ class Host:
             self._warm_up(instance, random)
 
     def _warm_up(self, instance: Instance, random: Random) -> None:
-        # "warmed" lets a program keep its waits for the whole device apart from the captures.
-        careful = self._neighbour if self._graphs == "warmed" else None
         for shape in instance.service.warmed:
-            with careful.no_device_waits if careful else nullcontext():
-                instance.model.warm_up(instance.service.make_inputs(random, shape))
+            instance.model.warm_up(instance.service.make_inputs(random, shape))
 
     def _retire(self, instance: Instance, closing: bool) -> None:
         if closing:

@@ -10,6 +10,7 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "platform/process.h"
+#include "runtime/cuda_libraries.h"
 
 namespace ortlane::testing {
 namespace {
@@ -69,6 +70,13 @@ AssertionResult same(const Outputs& got, const Outputs& wanted) {
     if (!result) return result << " in " << name;
   }
   return AssertionSuccess();
+}
+
+Outputs only(const Outputs& outputs, const std::vector<std::string>& names) {
+  std::vector<Output> chosen;
+  chosen.reserve(names.size());
+  for (const auto& name : names) chosen.push_back({name, outputs.value(name)});
+  return Outputs(std::move(chosen));
 }
 
 AssertionResult fails(ErrorCode code, std::initializer_list<std::string_view> words,
@@ -148,6 +156,11 @@ Subject Contract::open(const std::string& name, const Options& options, Quirk qu
         return run(inputs);
       };
   return {load(source, options, quirk), plain};
+}
+
+std::size_t Contract::plain_handle_bytes() const {
+  if (GetParam() == Target::cuda) return 2 * library_handle_bytes(device());
+  return on_gpu() ? 2 * sim().handle_bytes : 0;
 }
 
 void Contract::expect_replays(const Model& model) const {

@@ -44,6 +44,9 @@ Tensor scalar(T value) {
 AssertionResult same(const Outputs& got, const Outputs& wanted);
 AssertionResult same(const Tensor& got, const Tensor& wanted);
 
+/// For a call that asks for some outputs, or a step, whose state is not among its outputs.
+Outputs only(const Outputs& outputs, const std::vector<std::string>& names);
+
 /// Whether `action` throws an `Error` with this code and all these words.
 AssertionResult fails(ErrorCode code, std::initializer_list<std::string_view> words,
                       const std::function<void()>& action);
@@ -90,6 +93,8 @@ class Contract : public ::testing::TestWithParam<Target> {
   Model load(const ModelSource& source, Options options = {}, Quirk quirk = Quirk::none) const;
   Subject open(const std::string& name, const Options& options = {},
                Quirk quirk = Quirk::none) const;
+  /// What one plain session takes for library handles, which `memory_limit` leaves out.
+  std::size_t plain_handle_bytes() const;
   /// On a GPU, fails unless graphs were replayed: a silent fallback must not pass.
   void expect_replays(const Model& model) const;
 

@@ -359,6 +359,7 @@ std::unique_ptr<Graph> SimDevice::end_capture(StreamHandle stream) {
   if (capture.spoiled) {
     throw Error(ErrorCode::runtime, "operation failed due to a previous error during capture");
   }
+  capture.contents.reserved_bytes = graph_reserved_bytes;
   return std::make_unique<SimGraph>(*this, std::move(capture));
 }
 

@@ -29,6 +29,13 @@ class SimDevice final : public Device, private AddressMap {
   bool disarm();
   /// As another thread's `cudaDeviceSynchronize` would.
   void spoil_captures(int count);
+  /// As an old driver, whose captures fail other threads' waits.
+  void expose_captures() { isolates_captures_ = false; }
+  /// What each set of library handles takes, in the sessions opened from now on.
+  std::size_t handle_bytes = 0;
+  /// What each graph captured from now on says that the driver reserves for it.
+  std::size_t graph_reserved_bytes = 0;
+  int graph_memory_trims() const { return graph_memory_trims_; }
   /// Of the graphs captured from now on, the one at this place does nothing after its first launch,
   /// so that its buffers keep an old answer.
   void stall_graph(int place) { graphs_before_stall_ = place; }
@@ -53,6 +60,7 @@ class SimDevice final : public Device, private AddressMap {
   void* allocate(Space space, std::size_t bytes) override;
   void release(Space space, void* memory, std::size_t bytes) noexcept override;
   StreamHandle create_stream() override;
+  bool isolates_captures() const override { return isolates_captures_; }
   void destroy_stream(StreamHandle stream) noexcept override;
   EventHandle create_event() override { return new SimEvent; }
   EventHandle create_timed_event() override { return new SimEvent{.timed = true}; }
@@ -70,7 +78,7 @@ class SimDevice final : public Device, private AddressMap {
   void begin_capture(StreamHandle stream) override;
   std::unique_ptr<Graph> end_capture(StreamHandle stream) override;
   bool is_capturing(StreamHandle stream) override;
-  void trim_graph_memory() override {}
+  void trim_graph_memory() override { ++graph_memory_trims_; }
   void check_health() override;
   ThreadState enter() override;
   void leave(const ThreadState& previous) noexcept override;
@@ -136,6 +144,8 @@ class SimDevice final : public Device, private AddressMap {
   int graphs_before_stall_ = -1;
   std::atomic<bool> hung_ = false;
   bool lost_ = false;
+  bool isolates_captures_ = true;
+  std::atomic<int> graph_memory_trims_ = 0;
 };
 
 }  // namespace ortlane::testing

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <map>
+#include <mutex>
+#include <thread>
 
 #include "core/storage.h"
 #include "device/memory_scope.h"
@@ -49,6 +52,7 @@ class SimSession final : public Session {
   SimSession(SimDevice& device, std::unique_ptr<Session> cpu, std::vector<NamedWeight> shared,
              std::optional<StreamHandle> stream, Quirk quirk)
       : device_(device), kernels_(std::make_shared<Kernels>()), stream_(stream), quirk_(quirk) {
+    make_handles(0);
     kernels_->cpu = std::move(cpu);
     kernels_->shared_weights = std::move(shared);
     kernels_->small_weights = allocate(Space::device, 1024);
@@ -74,6 +78,15 @@ class SimSession final : public Session {
     EXPECT_TRUE(SimDevice::entered()) << "A run would change the thread's current device.";
     device_.check_health();
     const Stream own(device_);
+    static std::atomic<std::uint64_t> threads = 0;
+    thread_local const std::uint64_t thread = ++threads;
+    if (!stream_) make_handles(thread);
+    // Without a stream, the opening thread holds the session's own set until it has run.
+    if (!stream_ && !has_run_.exchange(true) && std::this_thread::get_id() != opener_) {
+      make_handles(UINT64_MAX);
+    }
+    const auto alone = std::unique_lock(running_, std::try_to_lock);
+    EXPECT_TRUE(alone || !stream_) << "Two threads ran a session on one stream.";
     kernels_->last_shape = hash_shapes(request);
     const auto table = allocate(Space::pinned, sizeof(std::size_t));
     *static_cast<std::size_t*>(table.get()) = hash_shapes(request);
@@ -92,9 +105,17 @@ class SimSession final : public Session {
     // As much device memory as the real provider would need, counting Expand's result.
     std::vector<Allocation> scratch{allocate(Space::device, expanded_bytes(request))};
     for (std::size_t index = 0; index < values.size(); ++index) {
-      EXPECT_EQ(request.fetches[index].into, nullptr);
       if (values[index].kind() != Value::Kind::tensor) continue;
       const Tensor made = values[index].tensor();
+      if (const Tensor* into = request.fetches[index].into) {
+        EXPECT_TRUE(std::ranges::any_of(request.feeds, [&](const Input* feed) {
+          return is_on_device(feed) && feed->tensor().data() == into->data();
+        })) << "An eager run binds only a buffer that it updates in place.";
+        own.copy(Copy::upload, into->data(), made.data(), made.size_bytes());
+        own.finish();
+        values[index] = *into;
+        continue;
+      }
       const auto memory = scratch.emplace_back(allocate(Space::device, made.size_bytes()));
       if (!request.fetches[index].on_device) continue;
       own.copy(Copy::upload, memory.get(), made.data(), made.size_bytes());
@@ -182,6 +203,16 @@ class SimSession final : public Session {
     }
   };
 
+  /// Behind every allocator's back, and until the session closes.
+  void make_handles(std::uint64_t thread) {
+    const std::size_t bytes = device_.handle_bytes;
+    const std::lock_guard lock(handles_mutex_);
+    if (bytes == 0 || handles_.contains(thread)) return;
+    handles_[thread] = Allocation(
+        device_.allocate(Space::device, bytes),
+        [&device = device_, bytes](void* memory) { device.release(Space::device, memory, bytes); });
+  }
+
   static std::size_t expanded_bytes(const Request& request) {
     std::size_t bytes = 0;
     for (const Input* feed : request.feeds) {
@@ -214,6 +245,11 @@ class SimSession final : public Session {
   std::optional<StreamHandle> stream_;
   Quirk quirk_;
   std::vector<Value> last_values_;
+  std::thread::id opener_ = std::this_thread::get_id();
+  std::atomic<bool> has_run_ = false;
+  std::mutex running_;
+  std::mutex handles_mutex_;
+  std::map<std::uint64_t, Allocation> handles_;  ///< By thread, and the session's own under 0.
 };
 
 class SimProvider final : public Provider {
@@ -226,6 +262,7 @@ class SimProvider final : public Provider {
   }
 
   Device* device() const override { return &device_; }
+  std::size_t handle_bytes() const override { return device_.handle_bytes; }
 
   void describe(Report& report) const override {
     cpu_->describe(report);

@@ -19,7 +19,8 @@ enum class Quirk {
 
 /// Runs models on the simulated device, with the real CPU provider as the kernel. Like the CUDA
 /// provider, it frees scratch as soon as it has queued the work, uploads a table from pinned
-/// memory, and lets convolutions keep state for their last shape only.
+/// memory, lets convolutions keep state for their last shape only, and makes library handles for
+/// each thread that runs a session without a stream.
 /// It wants an input on the host if its name is "shape" or "unused", and a weight if its name
 /// starts with "host_".
 std::unique_ptr<Provider> sim_provider(SimDevice& device, const Options& options,

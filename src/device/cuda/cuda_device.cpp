@@ -10,6 +10,7 @@
 #include "device/cuda/cuda_graph.h"
 #include "device/cuda/cuda_kernels.h"
 #include "device/cuda/driver.h"
+#include "device/cuda/green_context.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
 #include "platform/pages.h"
@@ -63,6 +64,8 @@ class CudaDevice final : public Device {
     check(api_.cuDeviceTotalMem(&total_bytes_, handle_), "read the GPU's size");
     check(api_.cuDevicePrimaryCtxRetain(&context_, handle_), "open the GPU");
     idle_stream_ = CudaDevice::create_stream();
+    const OnDevice current(*this);
+    capture_context_ = open_capture_context(handle_);
   }
 
   Location location() const override { return Location::cuda(index_); }
@@ -94,6 +97,16 @@ class CudaDevice final : public Device {
   StreamHandle create_stream() override {
     CUstream stream = nullptr;
     check(call(api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING), "create a stream");
+    return stream;
+  }
+
+  bool isolates_captures() const override { return capture_context_ != nullptr; }
+
+  StreamHandle create_capture_stream() override {
+    if (capture_context_ == nullptr) return create_stream();
+    CUstream stream = nullptr;
+    check(call(api_.cuGreenCtxStreamCreate, &stream, capture_context_, CU_STREAM_NON_BLOCKING, 0),
+          "create a stream");
     return stream;
   }
 
@@ -282,6 +295,7 @@ class CudaDevice final : public Device {
   CUdevice handle_;
   Kernels kernels_{handle_};
   CUcontext context_ = nullptr;
+  CUgreenCtx capture_context_ = nullptr;
   std::size_t total_bytes_ = 0;
   StreamHandle idle_stream_ = nullptr;
 };

@@ -1,8 +1,10 @@
 #include "device/cuda/cuda_graph.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "core/errors.h"
+#include "device/budget.h"
 
 namespace ortlane::cuda {
 namespace {
@@ -29,6 +31,15 @@ void read_copy(CUgraphNode node, GraphContents& contents) {
                                  further_rows * copy.srcPitch + copy.WidthInBytes});
 }
 
+/// cuBLAS frees each allocation before the next, so the largest one counts.
+void read_allocation(CUgraphNode node, GraphContents& contents) {
+  constexpr std::size_t kReservationStep = std::size_t{32} << 20U;
+  CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
+  check(driver().cuGraphMemAllocNodeGetParams(node, &allocation), "read a graph's allocation");
+  contents.reserved_bytes =
+      std::max(contents.reserved_bytes, round_up(allocation.bytesize, kReservationStep));
+}
+
 void read_nodes(CUgraph graph, GraphContents& contents) {
   std::size_t count = 0;
   check(driver().cuGraphGetNodes(graph, nullptr, &count), "read a graph");
@@ -41,6 +52,7 @@ void read_nodes(CUgraph graph, GraphContents& contents) {
     ++contents.nodes;
     contents.involves_host |= type == CU_GRAPH_NODE_TYPE_HOST;
     if (type == CU_GRAPH_NODE_TYPE_MEMCPY) read_copy(node, contents);
+    if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) read_allocation(node, contents);
     if (type == CU_GRAPH_NODE_TYPE_GRAPH) {
       CUgraph child = nullptr;
       check(driver().cuGraphChildGraphNodeGetGraph(node, &child), "read a graph");

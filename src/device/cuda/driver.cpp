@@ -41,6 +41,8 @@ Driver load() {
 #define ORTLANE_QUOTE(name) #name
 #define ORTLANE_FIND(name) find(*library, ORTLANE_QUOTE(name), api.name);
   ORTLANE_DRIVER_FUNCTIONS(ORTLANE_FIND)
+#define ORTLANE_FIND_IF_THERE(name) api.name = library->function<decltype(::name)>(#name);
+  ORTLANE_GREEN_CONTEXT_FUNCTIONS(ORTLANE_FIND_IF_THERE)
   const CUresult started = api.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) {
     const auto visible = platform::environment("CUDA_VISIBLE_DEVICES");

@@ -22,13 +22,20 @@ namespace ortlane::cuda {
   X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphMemcpyNodeGetParams)       \
   X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy)          \
   X(cuGraphLaunch)                                                                               \
-  X(cuDeviceGetAttribute) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel)
+  X(cuDeviceGetAttribute) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel)       \
+  X(cuCtxSynchronize) X(cuGraphMemAllocNodeGetParams)
+
+// Drivers have these from version 555. They stay null with an older one.
+#define ORTLANE_GREEN_CONTEXT_FUNCTIONS(X)                                                       \
+  X(cuDeviceGetDevResource) X(cuDevResourceGenerateDesc) X(cuGreenCtxCreate) X(cuGreenCtxDestroy) \
+  X(cuGreenCtxStreamCreate)
 // clang-format on
 
 /// The driver's functions, found at run time so that one binary also works without a GPU.
 struct Driver {
 #define ORTLANE_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(*-macro-parentheses)
   ORTLANE_DRIVER_FUNCTIONS(ORTLANE_DECLARE)
+  ORTLANE_GREEN_CONTEXT_FUNCTIONS(ORTLANE_DECLARE)
 #undef ORTLANE_DECLARE
 };
 

@@ -1,4 +1,4 @@
-#include "exec/keeper_thread.h"
+#include "runtime/keeper_thread.h"
 
 #include <utility>
 #include "device/capture_lock.h"
