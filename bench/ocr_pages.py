@@ -53,7 +53,8 @@ def read_pages(device: str, patched: bool, pages: list[list[str]]) -> dict[str, 
     if patched:
         import ortlane
 
-        ortlane.patch_onnxruntime()
+        # Without an option, ONNX Runtime's own sessions would serve the CPU.
+        ortlane.patch_onnxruntime(**({"lanes": 0} if device == "cpu" else {}))
 
     images = [render(lines) for lines in [FIRST_PAGE, *pages]]
     start = time.perf_counter()
@@ -72,7 +73,7 @@ def read_pages(device: str, patched: bool, pages: list[list[str]]) -> dict[str, 
     sessions = [item for item in gc.get_objects() if is_a(item, onnxruntime.InferenceSession)]
     found["providers"] = [session.get_providers()[0] for session in sessions]
     if patched:
-        found["stats"] = [session.stats() for session in sessions]
+        found["stats"] = [session.stats() for session in sessions if session.report().lanes > 0]
     return found
 
 
@@ -104,7 +105,9 @@ def measure(device: str, patched: bool, pages: int, timeout: float) -> dict[str,
         found: dict[str, Any] = json.loads(out.read_text())
     if set(found["providers"]) != {f"{device.upper()}ExecutionProvider"}:
         raise RuntimeError(f"The {side_name(patched)} side ran on {found['providers']}.")
-    if patched and not all(stats["requests"] > pages for stats in found["stats"]):
+    if patched and sum(stats["requests"] > pages for stats in found["stats"]) < len(
+        found["providers"]
+    ):
         raise RuntimeError(f"ortlane did not serve every session: {found['stats']}")
     return found
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import warnings
 from collections.abc import Callable
@@ -93,7 +94,11 @@ class Checker:
     def _run_session(self, case: Case, calls: list[_Call]) -> tuple[list[Any], str]:
         with warnings.catch_warnings():
             warnings.simplefilter("error", FallbackWarning)
-            session = _open(ortlane.InferenceSession, case, self._device)
+            # Without an option, ONNX Runtime's own session would serve the CPU and some models.
+            session_class = functools.partial(
+                ortlane.InferenceSession, ortlane_options={"lanes": 0}
+            )
+            session = _open(session_class, case, self._device)
             answers = [session.run(None, call.feed) for call in calls]
         return answers, self._why_eager(session, len(calls))
 

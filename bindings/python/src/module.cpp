@@ -1,6 +1,7 @@
 #include "arrays.h"
 #include "call.h"
 #include "dlpack.h"
+#include "dropin.h"
 #include "log.h"
 #include "model.h"
 #include "ortlane/runtime.h"
@@ -44,6 +45,7 @@ void bind(nb::module_& module) {
   bind_slot(module);
   bind_model(module);
   bind_log(module);
+  bind_dropin(module);
   module.attr("version") = to_str(version());
   module.def("option_names", option_names);
   module.def("add_package_folder",

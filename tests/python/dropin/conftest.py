@@ -5,7 +5,7 @@ from pathlib import Path
 import onnxruntime
 import ortlane
 import pytest
-from ortlane.dropin import FallbackWarning
+from ortlane.dropin import FallbackWarning, opening
 
 from .models import AFFINE, build
 
@@ -16,6 +16,18 @@ def no_unexpected_fallback():
     with warnings.catch_warnings():
         warnings.simplefilter("error", FallbackWarning)
         yield
+
+
+@pytest.fixture(autouse=True)
+def cpu_takes_the_path_of_a_gpu(request, monkeypatch):
+    """ONNX Runtime's own session serves the CPU, which would leave ortlane's path untested."""
+    if "as_shipped" not in request.fixturenames:
+        monkeypatch.setattr(opening, "_HOST_PROVIDERS", ())
+
+
+@pytest.fixture
+def as_shipped():
+    """A test that asks for this sees sessions on the CPU as programs do."""
 
 
 @pytest.fixture(scope="session", params=["cpu", "cuda"])

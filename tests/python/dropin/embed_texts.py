@@ -15,7 +15,7 @@ TEXTS = ["A cat sleeps.", "The train to the coast is late again.", "", "Ça va? 
 
 def main(side: str, folder: str) -> None:
     if side == "patched":
-        ortlane.patch_onnxruntime()
+        ortlane.patch_onnxruntime(lanes=0)  # Any option puts a session on the CPU on ortlane.
     TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384)
     embedder = TextEmbedding(MODEL, specific_model_path=folder)
     vectors = [vector.tolist() for size in (1, 3) for vector in embedder.embed(TEXTS, size)]

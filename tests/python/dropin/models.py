@@ -1,13 +1,15 @@
 """Small models, inputs for them, and the comparison with plain ONNX Runtime."""
 
+import subprocess
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 from onnx import numpy_helper
 
-HEADER = '<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]>'
+HEADER = '<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3, "com.microsoft" : 1]>'
 
 AFFINE = """
     affine (float[batch, 3] x) => (float[batch, 3] y, float[batch, 3] negated)
@@ -37,6 +39,13 @@ def save_with_external_weights(folder: Any) -> bytes:
     return (folder / "model.onnx").read_bytes()
 
 
+def build_operator_library(file: Any) -> None:
+    """It has no operators, and counts in `calls` how often it is registered."""
+    code = "int calls; void* RegisterCustomOps(void* options, void* api) { ++calls; return 0; }"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", file]
+    subprocess.run(command, input=code, text=True, check=True)
+
+
 def rows(seed: int, count: int = 2) -> np.ndarray:
     return np.random.default_rng(seed).standard_normal((count, 3), np.float32)
 
@@ -59,6 +68,28 @@ def assert_serves(session: Any, stock: Any, calls: int = 6) -> None:
     feeds = [{"x": rows(seed)} for seed in range(calls)]
     assert_same([session.run(None, f) for f in feeds], [stock.run(None, f) for f in feeds])
     assert session.stats()["requests"] == before + calls
+    assert session.report().lanes > 0  # A plain session has none.
+
+
+def assert_passed_through(session: Any, reason: str) -> None:
+    """ONNX Runtime's own session serves it, which is no fallback."""
+    report = session.report()
+    assert report.fallbacks == [] and reason in report.notices[0] and reason in str(report)
+
+
+def unseen(options: Any, setter: str, *arguments: Any) -> None:
+    """Calls a setter as a program does before it has imported ortlane."""
+    getattr(type(options), setter).__wrapped__(options, *arguments)
+
+
+def adapter_for(weights: np.ndarray, folder: Any) -> Any:
+    """It replaces `w` of `overridable()`."""
+    content, file = onnxruntime.AdapterFormat(), str(folder / "w.onnx_adapter")
+    content.set_parameters({"w": onnxruntime.OrtValue.ortvalue_from_numpy(weights)})
+    content.export_adapter(file)
+    adapter = onnxruntime.LoraAdapter()
+    adapter.Load(file)
+    return adapter
 
 
 def assert_left_to_stock(session: Any, stock: Any, reason: str) -> None:

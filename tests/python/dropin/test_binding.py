@@ -77,10 +77,11 @@ def test_an_output_that_was_handed_out_follows_later_runs_as_orts_does(session, 
     assert session.stats()["requests"] == 2
 
 
-def test_a_growing_cache_feeds_back_from_empty_and_outlives_its_session(providers, device):
+@pytest.mark.parametrize("options", [{}, {"lanes": 1}], ids=["by_default", "on_ortlane"])
+def test_a_growing_cache_feeds_back_from_empty_and_outlives_its_session(options, providers, device):
     model = build("""step (float[n, 3] past, float[1, 3] x) => (float[m, 3] present) {
         present = Concat<axis = 0>(past, x) }""")
-    session = ortlane.InferenceSession(model, providers=providers)
+    session = ortlane.InferenceSession(model, providers=providers, ortlane_options=options)
     binding = session.io_binding()
     binding.bind_input("past", device, 0, np.float32, (0, 3), 0)
     for seed in range(CALLS):
@@ -115,6 +116,23 @@ def test_an_address_on_a_gpu_reaches_the_model_as_one(path):
     memory = ort_values.at_address(4096, (2, 3), ort_values.ELEMENTS["tensor(float)"], 1)
     with pytest.raises(ortlane.Error, match="is on cuda:1, but the model is on cpu"):
         ortlane.Model(path, device="cpu").run({"x": memory})
+
+
+def test_outputs_have_no_value_before_a_run(session, stock):
+    for side in stock, session:
+        binding = side.io_binding()
+        binding.bind_output("y")
+        assert [value.has_value() for value in binding.get_outputs()] == [False]
+
+
+def test_an_unaligned_output_is_served_by_a_plain_session(path, stock):
+    session, memory = ortlane.InferenceSession(path), np.zeros(25, np.uint8)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", rows(0))
+    binding.bind_output("y", "cpu", 0, np.float32, (2, 3), memory.ctypes.data + 1)
+    with pytest.warns(FallbackWarning, match="not aligned"):
+        session.run_with_iobinding(binding)
+    assert memory[1:].tobytes() == stock.run(["y"], {"x": rows(0)})[0].tobytes()
 
 
 def test_a_string_output_is_served_by_a_plain_session_with_a_warning():

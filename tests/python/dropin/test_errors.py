@@ -1,6 +1,8 @@
 """Clauses written for ONNX Runtime's errors catch ours."""
 
 import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -78,13 +80,28 @@ def test_terminate_fails_calls_until_it_is_cleared(session, stock):
     assert session.stats()["requests"] == 1
 
 
-def test_terminate_during_a_call_fails_that_call(session):
+ENDLESS = """
+    endless (int64 steps, float[n, 3] x) => (float[n, 3] y) <bool yes = {1}> {
+        y = Loop(steps, yes, x) <body = step (int64 i, bool go, float[n, 3] v) => (bool on, w) {
+            on = Identity(go)
+            w = Neg(v)
+        }>
+    }"""
+
+
+def test_terminate_stops_every_run_that_has_begun_with_those_options(providers):
+    session = ortlane.InferenceSession(build(ENDLESS), providers=providers)
     options = onnxruntime.RunOptions()
-
-    class TerminatesWhenRead:
-        def __array__(self, dtype=None, copy=None):
+    with ThreadPoolExecutor(2) as callers:
+        for _ in range(2):  # The options can be used again.
+            options.terminate, before = False, session.stats()["requests"]
+            feed = {"steps": np.array(3), "x": rows(0)}
+            np.testing.assert_array_equal(session.run(None, feed, options)[0], -rows(0))
+            feed["steps"] = np.array(10**12)
+            runs = [callers.submit(session.run, None, feed, options) for _ in range(2)]
+            while session.stats()["requests"] < before + 3:
+                time.sleep(0.01)
             options.terminate = True
-            return rows(0)
-
-    with pytest.raises(native.Fail, match="terminate flag"):
-        session.run(None, {"x": TerminatesWhenRead()}, options)
+            for run in runs:
+                with pytest.raises(native.Fail, match="terminate flag"):
+                    run.result(timeout=60)

@@ -1,18 +1,16 @@
-"""`SessionOptions` and `RunOptions` are honoured, overridden with a notice, or left to ORT."""
+"""`SessionOptions` are honoured, overridden with a notice, or left to ORT."""
 
 import ctypes
-import subprocess
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import ortlane
 import pytest
-from onnxruntime import GraphOptimizationLevel, OrtValue, RunOptions, SessionOptions
-from ortlane.dropin import FallbackWarning, opening
+from onnxruntime import GraphOptimizationLevel, SessionOptions
+from ortlane.dropin import FallbackWarning, opening, session_options
 
 from . import models
-from .models import assert_left_to_stock, assert_same, assert_serves, rows
+from .models import assert_left_to_stock, assert_serves, unseen
 
 FOLDER_KEY = "session.model_external_initializers_file_folder_path"
 
@@ -34,7 +32,7 @@ def test_readable_options_and_known_keys_are_honoured_without_the_patch(loads, p
     options = SessionOptions()
     options.intra_op_num_threads = 2
     options.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    unseen(options, "add_session_config_entry", "session.intra_op.allow_spinning", "0")
     session = ortlane.InferenceSession(path, options, ortlane_options={"lanes": 3})
     assert (loads[0]["threads"], loads[0]["optimization"]) == (2, "basic")
     assert loads[0]["session_config"] == {"session.intra_op.allow_spinning": "0"}
@@ -100,16 +98,6 @@ def test_bytes_find_their_weights_in_the_configured_folder(stock, tmp_path):
     assert_serves(ortlane.InferenceSession(model, options), stock)
 
 
-def test_a_load_that_needs_an_unseen_setting_falls_back(stock, tmp_path):
-    model = models.save_with_external_weights(tmp_path)
-    weights = OrtValue.ortvalue_from_numpy(np.float32([2, 3, 4]))
-    options = SessionOptions()
-    options.add_external_initializers(["w"], [weights])
-    with pytest.warns(FallbackWarning, match="ortlane cannot load it"):
-        session = ortlane.InferenceSession(model, options)
-    assert_left_to_stock(session, stock, "Set base_dir")
-
-
 def test_the_patch_sees_any_config_key_and_fixed_dimensions(patch, loads, path, stock):
     options = SessionOptions()
     options.add_session_config_entry("some.later.key", "yes")
@@ -120,51 +108,37 @@ def test_the_patch_sees_any_config_key_and_fixed_dimensions(patch, loads, path, 
     assert_serves(session, stock)
 
 
-def test_the_patch_sees_libraries_of_custom_operators(patch, path, stock, tmp_path):
+def test_the_patch_sees_libraries_of_custom_operators(patch, loads, path, stock, tmp_path):
     library = tmp_path / "operators.so"
-    code = "int calls; void* RegisterCustomOps(void* options, void* api) { ++calls; return 0; }"
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
-    subprocess.run(command, input=code, text=True, check=True)
+    models.build_operator_library(library)
     calls = ctypes.c_int.in_dll(ctypes.CDLL(str(library)), "calls")
     options = SessionOptions()
     options.register_custom_ops_library(str(library))
     assert calls.value == 1
     assert_serves(onnxruntime.InferenceSession(path, options), stock)
-    assert calls.value == 2
+    assert loads[0]["custom_ops"] == [str(library)] and calls.value > 1
 
 
-def test_a_supplied_initializer_goes_to_ort_and_changes_the_answer(patch, path):
-    weights = OrtValue.ortvalue_from_numpy(np.float32([5, 6, 7]))
+def test_the_session_keeps_a_copy_of_its_options(path):
     options = SessionOptions()
-    options.add_initializer("w", weights)
-    with pytest.warns(FallbackWarning, match="add_initializer"):
-        session = onnxruntime.InferenceSession(path, options)
-    assert_same(session.run(["y"], {"x": rows(0)}), [rows(0) * weights.numpy()])
+    options.intra_op_num_threads = 2
+    session = ortlane.InferenceSession(path, options)
+    options.intra_op_num_threads = 3
+    assert session.get_session_options().intra_op_num_threads == 2
 
 
-def test_a_call_with_an_adapter_goes_to_ort_and_changes_the_answer(patch, stock, tmp_path):
-    weights, file = np.float32([5, 6, 7]), str(tmp_path / "w.onnx_adapter")
-    content = onnxruntime.AdapterFormat()
-    content.set_parameters({"w": OrtValue.ortvalue_from_numpy(weights)})
-    content.export_adapter(file)
-    adapter, options = onnxruntime.LoraAdapter(), RunOptions()
-    adapter.Load(file)
-    options.add_active_adapter(adapter)
-    session = onnxruntime.InferenceSession(models.overridable())
-    with pytest.warns(FallbackWarning, match="add_active_adapter"):
-        assert_same(session.run(["y"], {"x": rows(0)}, options), [rows(0) * weights])
-    assert_serves(session, stock)
+def test_a_flag_that_cancels_the_load_while_it_goes_on_fails_it(path):
+    options = SessionOptions()
+    progress = {"progress": lambda *_: options.set_load_cancellation_flag(True)}
+    with pytest.raises(Exception, match="cancel"):
+        ortlane.InferenceSession(path, options, ortlane_options=progress)
 
 
-def test_arena_shrinkage_gives_memory_back(session, stock, monkeypatch):
-    trimmed = []
-    monkeypatch.setattr(ortlane.Model, "trim", lambda model: trimmed.append(model))
-    shrinking = RunOptions()
-    shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-    for seed, (options, trims) in enumerate([(RunOptions(), 0), (shrinking, 1), (shrinking, 2)]):
-        feed = {"x": rows(seed)}
-        assert_same(session.run(None, feed, options), stock.run(None, feed))
-        assert len(trimmed) == trims
+def test_forbidding_nodes_on_the_cpu_does_not_fail_the_trial_of_the_options():
+    options = SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    config = session_options.translate(options, None, False).options["session_config"]
+    assert config == {"session.disable_cpu_ep_fallback": "1"}
 
 
 @pytest.mark.parametrize("name", ["grpahs", "device"])

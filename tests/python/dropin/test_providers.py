@@ -87,7 +87,7 @@ def test_cuda_options_become_the_models(gpu_wheel):
         "gpu_mem_limit": "4096",
         "use_tf32": "0",
     }
-    choice = next(choices({CUDA: given}))
+    choice = next(choices({CUDA: given}, pytest.fail))
     assert choice.options == {
         "device": "cuda:1",
         "memory_limit": 4096,
@@ -98,16 +98,17 @@ def test_cuda_options_become_the_models(gpu_wheel):
 
 
 def test_tensorrts_graph_option_carries_over_to_cuda(gpu_wheel):
-    with pytest.warns(FallbackWarning, match=TENSORRT):
-        choice = next(choices({TENSORRT: {"trt_cuda_graph_enable": "True"}, CUDA: {}}))
-    assert choice.provider == CUDA
+    skipped = {}
+    asked = {TENSORRT: {"trt_cuda_graph_enable": "True"}, CUDA: {}}
+    choice = next(choices(asked, skipped.__setitem__))
+    assert choice.provider == CUDA and list(skipped) == [TENSORRT]
     assert "trt_cuda_graph_enable means ortlane's graphs" in choice.notices[0]
 
 
 @pytest.mark.parametrize("key", ["user_compute_stream", "gpu_external_alloc"])
 def test_the_callers_own_stream_or_allocator_needs_ort(key, gpu_wheel):
     with pytest.raises(NeedsStockError, match=key):
-        next(choices({CUDA: {key: "1234"}}))
+        next(choices({CUDA: {key: "1234"}}, pytest.fail))
 
 
 def test_orts_graph_option_never_gives_a_stale_answer(path, stock, providers, device):

@@ -1,7 +1,6 @@
 """`ortlane.InferenceSession` answers as `onnxruntime.InferenceSession` does."""
 
 import gc
-import multiprocessing
 import queue
 import threading
 import weakref
@@ -63,6 +62,7 @@ def test_results_come_in_the_order_asked_for(names, session, stock):
         (identity("string[a]"), ["", "é"]),
         (identity("string[a]"), np.array(["one", "二"])),
         (identity("string[a]"), np.array([1, "a"], object)),
+        (identity("string[a]"), np.array([b"ab", b"c"], "V2")),
         (identity("seq(float[a, b])"), [rows(5), rows(6, 4)]),
         (identity("optional(float[a, b])"), rows(7)),
         (identity("optional(float[a, b])"), None),
@@ -125,14 +125,33 @@ def test_what_only_a_plain_session_knows_opens_one_once_and_says_so(path, stock)
     session = ortlane.InferenceSession(path)
     with pytest.warns(FallbackWarning, match="loads the model again.*get_tuning_results"):
         assert session.get_tuning_results() == stock.get_tuning_results()
-    for getter in "get_input_memory_infos", "get_output_memory_infos":
-        ours, theirs = (
-            [info.name for info in getattr(side, getter)()] for side in (session, stock)
-        )
-        assert ours == theirs
-    assert len(session.get_input_epdevices()) == len(stock.get_input_epdevices())
-    assert "A plain session is open too" in session.report().notices[-1]
+    assert session.get_tuning_results() == stock.get_tuning_results()
+    with pytest.warns(FallbackWarning, match="Runtime, because input_meminfos"):
+        assert session.get_input_memory_infos()[0].name == stock.get_input_memory_infos()[0].name
+    assert "A plain session serves some calls" in session.report().notices[-1]
     assert_serves(session, stock)
+
+
+def test_a_second_load_refuses_a_file_that_has_changed(path, stock):
+    session = ortlane.InferenceSession(path)
+    Path(path).write_bytes(identity("float[n, 3]"))
+    with pytest.raises(ortlane.Error, match="has changed or gone"):
+        session.get_tuning_results()
+    assert_serves(session, stock)
+
+
+def test_none_is_left_out_of_a_feed_as_ort_leaves_it_out():
+    session, stock = both(overridable())
+    feed = {"x": rows(0), "w": None, "token_type_ids": None}
+    assert_same(session.run(None, feed), stock.run(None, feed))
+    assert session.stats()["requests"] == 1
+
+
+def test_none_for_an_input_that_no_node_reads_is_served_by_a_plain_session():
+    session, stock = both(build(AFFINE.replace("3] x)", "3] x, int64[batch] unread)")))
+    feed = {"x": rows(0), "unread": None}
+    with pytest.warns(FallbackWarning, match='"unread" is None'):
+        assert_same(session.run(None, feed), stock.run(None, feed))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int64", "uint8", "bool"])
@@ -195,21 +214,6 @@ def test_threads_share_a_session(session, stock):
         results = list(pool.map(lambda feed: session.run(None, feed), feeds))
     assert_same(results, [stock.run(None, feed) for feed in feeds])
     assert session.stats()["requests"] == len(feeds)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_cpu_session_works_in_a_forked_child_as_orts_does(path, stock):
-    session = ortlane.InferenceSession(path)
-    wanted = stock.run(None, {"x": rows(1)})
-
-    def in_child():
-        assert_same(session.run(None, {"x": rows(1)}), wanted)
-        assert session.stats()["requests"] == 1
-
-    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
 
 
 def test_dropping_a_session_frees_its_model_at_once(path):

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import cuda, dlpack, feeds, ort_values
-from .errors import CallError
+from .. import DeviceTensor, Error
+from . import cuda, feeds, ort_values, probes
+from .errors import CallError, as_call_error
 from .fallback import NeedsStockError
-from .stock import native
+from .passthrough import bind_plain
 
 if TYPE_CHECKING:
     from .backend import Backend
 
-_NativeBinding = native.SessionIOBinding
 
-
-@dataclass
+@dataclass(slots=True)
 class _Bound:
     """An input or output, with the call that bound it, which a plain binding can repeat."""
 
@@ -28,7 +27,17 @@ class _Bound:
     cuda_index: int | None = None
     """Where an output without memory of its own is wanted."""
     result: Any = None
+    """Of such an output, in the last run."""
+    value: Any = None
+    """The native `OrtValue` of `memory`, once there is one."""
     needs_stock: str = ""
+
+
+class Destinations(NamedTuple):
+    """Where a bound run's results go, as for `Model.run`."""
+
+    into: dict[str, Any]
+    keep_on_device: bool
 
 
 class Binding:
@@ -42,10 +51,15 @@ class Binding:
 
     def bind_input(self, name: str, *arguments: Any) -> None:
         """Takes an array, or a device, element type, shape and address."""
-        self._bind_input(name, "bind_input", arguments)
+        declared = self._type_of_input(name)
+        if len(arguments) == 1:
+            self._keep_input(name, self._from_array(name, arguments[0], declared))
+        else:
+            self._keep_input(name, _from_address("bind_input", arguments))
 
     def bind_ortvalue_input(self, name: str, value: Any) -> None:
-        self._bind_input(name, "bind_ortvalue_input", (value,))
+        self._type_of_input(name)
+        self._keep_input(name, _from_value("bind_ortvalue_input", value))
 
     def bind_output(self, name: str, *arguments: Any) -> None:
         """Takes a device, and perhaps an element type, shape and address."""
@@ -53,10 +67,10 @@ class Binding:
             index = ort_values.cuda_index(arguments[0])
             self._outputs[name] = _Bound("bind_output", arguments, cuda_index=index)
         else:
-            self._outputs[name] = _read("bind_output", arguments)
+            self._outputs[name] = _from_address("bind_output", arguments)
 
     def bind_ortvalue_output(self, name: str, value: Any) -> None:
-        self._outputs[name] = _read("bind_ortvalue_output", (value,))
+        self._outputs[name] = _from_value("bind_ortvalue_output", value)
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -67,10 +81,11 @@ class Binding:
 
     def synchronize_inputs(self) -> None:
         """The caller's work on the bound memory may be on any stream."""
-        memories = [bound.memory for bound in (*self._inputs.values(), *self._outputs.values())]
-        on_gpu = (memory for memory in memories if isinstance(memory, dlpack.DeviceMemory))
-        for index in {memory.__dlpack_device__()[1] for memory in on_gpu}:
-            cuda.wait_for_device(index)
+        for bound in (*self._inputs.values(), *self._outputs.values()):
+            if isinstance(bound.memory, DeviceTensor):
+                # A run refuses memory on any device but the model's, so there is only one.
+                cuda.wait_for_device(bound.memory.__dlpack_device__()[1])
+                return
 
     def synchronize_outputs(self) -> None:
         """A run has finished when it returns."""
@@ -87,88 +102,100 @@ class Binding:
     def get_outputs(self) -> Any:
         if self._plain is not None:
             return self._plain.get_outputs()
-        # As in ONNX Runtime, later runs write to the values that are handed out here.
-        tensors = self._results()
-        for bound, tensor in zip(self._outputs.values(), tensors, strict=True):
-            bound.memory = tensor
-        return ort_values.vector(tensors, self.backend.elements_of(list(self._outputs)))
+        return ort_values.vector([_value_of(bound) for bound in self._outputs.values()])
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         if self._plain is not None:
             return list(self._plain.copy_outputs_to_cpu())
-        pairs = zip(self._results(), self.backend.elements_of(list(self._outputs)), strict=True)
-        return [ort_values.copy_to_host(tensor, element) for tensor, element in pairs]
+        return [_copy_of(*each) for each in self._outputs.items()]
 
-    def _bind_input(self, name: str, method: str, arguments: tuple[Any, ...]) -> None:
+    def _type_of_input(self, name: str) -> str:
         if name not in self.backend.input_types:
             known = list(self.backend.input_types)
             message = f'The model has no input "{name}". Its inputs are {known}.'
             raise CallError("invalid_argument", message)
-        bound = _read(method, arguments, name, self.backend.input_types[name])
-        if isinstance(bound.memory, np.ndarray) and not self.backend.on_host:
+        return self.backend.input_types[name]
+
+    def _from_array(self, name: str, array: Any, declared: str) -> _Bound:
+        try:
+            given = {name: feeds.convert_one(name, array, declared)}
+            return _Bound("bind_input", (array,), self.backend.model._ready("inputs", given)[name])
+        except NeedsStockError as reason:
+            return _Bound("bind_input", (array,), needs_stock=str(reason))
+        except Error as failure:
+            raise as_call_error(failure) from None
+
+    def _keep_input(self, name: str, bound: _Bound) -> None:
+        if not self.backend.on_host and isinstance(bound.memory, np.ndarray):
             # ONNX Runtime uploads it now, so the caller is free to reuse it before the run.
-            bound.memory = bound.memory.copy()
+            copy = bound.memory.copy()
+            bound = _Bound("bind_input", (copy,), copy)
         self._inputs[name] = bound
 
     def _run_on_model(self, run_options: Any) -> None:
-        outputs = self._outputs
-        for bound in (*self._inputs.values(), *outputs.values()):
+        inputs, into, free = {}, {}, {}
+        for name, bound in self._inputs.items():
             if bound.needs_stock:
                 raise NeedsStockError(bound.needs_stock)
-        elements = self.backend.elements_of(list(outputs))
-        results = self.backend.execute(
-            {name: bound.memory for name, bound in self._inputs.items()},
-            list(outputs),
-            run_options,
-            into={name: out.memory for name, out in outputs.items() if out.memory is not None},
-            keep_on_device=any(bound.cuda_index is not None for bound in outputs.values()),
-        )
-        for bound, result, element in zip(outputs.values(), results, elements, strict=True):
-            misplaced = bound.cuda_index is None and not isinstance(result, np.ndarray)
+            inputs[name] = bound.memory
+        for name, bound in self._outputs.items():
+            if bound.needs_stock:
+                raise NeedsStockError(bound.needs_stock)
             if bound.memory is None:
-                bound.result = ort_values.copy_to_host(result, element) if misplaced else result
+                free[name] = bound
+            else:
+                into[name] = bound.memory
+        self.backend.check_value_types(free)
+        on_device = any(bound.cuda_index is not None for bound in free.values())
+        names = list(self._outputs)
+        results = self.backend.execute(inputs, names, run_options, Destinations(into, on_device))
+        for name, result in zip(names, results, strict=True) if free else ():
+            if name in free:
+                misplaced = free[name].cuda_index is None and isinstance(result, DeviceTensor)
+                free[name].result = result.numpy() if misplaced else result
 
     def _run_on(self, stock: Any, run_options: Any) -> None:
-        plain = _NativeBinding(stock)
+        plain = bind_plain(stock)
         for name, bound in (*self._inputs.items(), *self._outputs.items()):
             getattr(plain, bound.method)(name, *bound.arguments)
         stock.run_with_iobinding(plain, run_options)
         self._plain = plain
 
-    def _results(self) -> list[Any]:
-        tensors = []
-        for name, bound in self._outputs.items():
-            tensors.append(bound.result if bound.memory is None else bound.memory)
-            if tensors[-1] is None:
-                message = f'Output "{name}" has no value yet. Call run_with_iobinding.'
-                raise CallError("invalid_argument", message)
-        return tensors
+
+def _value_of(bound: _Bound) -> Any:
+    if bound.value is None:
+        if bound.memory is None:
+            # As in ONNX Runtime, later runs write to a value that has been handed out.
+            bound.memory = bound.result
+        if bound.memory is None:
+            return probes.empty_value()
+        bound.value = ort_values.to_ort_value(bound.memory)
+        bound.method, bound.arguments = "bind_ortvalue_output", (bound.value,)
+    return bound.value
 
 
-def _read(method: str, arguments: tuple[Any, ...], name: str = "", declared: str = "") -> _Bound:
-    bound = _Bound(method, arguments)
+def _copy_of(name: str, bound: _Bound) -> Any:
+    if isinstance(bound.result, DeviceTensor):
+        return bound.result.numpy()
+    tensor = bound.result if bound.memory is None else bound.memory
+    if tensor is None:
+        message = f'Output "{name}" has no value yet. Call run_with_iobinding.'
+        raise CallError("invalid_argument", message)
+    return ort_values.copy_to_host(tensor)
+
+
+def _from_address(method: str, arguments: tuple[Any, ...]) -> _Bound:
+    device, element_type, shape, address = arguments
     try:
-        if "ortvalue" in method:
-            bound.memory = ort_values.from_ort_value(arguments[0])
-        elif len(arguments) == 1:
-            bound.memory = feeds.convert_one(name, arguments[0], declared)
-        else:
-            device, element_type, shape, address = arguments
-            element, index = ort_values.element_given(element_type), ort_values.cuda_index(device)
-            bound.memory = ort_values.at_address(address, shape, element, index)
+        element, index = ort_values.element_given(element_type), ort_values.cuda_index(device)
+        return _Bound(method, arguments, ort_values.at_address(address, shape, element, index))
     except NeedsStockError as reason:
-        bound.needs_stock = str(reason)
-    return bound
+        return _Bound(method, arguments, needs_stock=str(reason))
 
 
-def let_iobinding_accept(backend_type: type[Backend]) -> None:
-    """Makes `onnxruntime.IOBinding(session)` work on our sessions, and as before on others.
-
-    Its constructor hands `session._sess` to a native class that takes only a native session, and
-    whose bindings cannot be read back. Left alone, it would need a second copy of the model.
-    """
-
-    def bind(session: Any) -> Any:
-        return Binding(session) if isinstance(session, backend_type) else _NativeBinding(session)
-
-    native.SessionIOBinding = bind
+def _from_value(method: str, value: Any) -> _Bound:
+    try:
+        memory = ort_values.from_ort_value(value)
+    except NeedsStockError as reason:
+        return _Bound(method, (value,), value=value, needs_stock=str(reason))
+    return _Bound(method, (value,), memory, value=None if memory is None else value)

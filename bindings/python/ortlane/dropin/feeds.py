@@ -1,20 +1,31 @@
 """Reads inputs as `onnxruntime.InferenceSession.run` does."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
 
 from . import ort_values
 from .errors import CallError
+from .fallback import NeedsStockError
 from .stock import wrappers
 
 _TEXT = "tensor(string)"
 
 
-def convert(feed: Mapping[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
+def convert(
+    feed: Mapping[str, Any], types: Mapping[str, str], required: Container[str]
+) -> dict[str, Any]:
     """`types` has each input's declared type. What is simply wrong is left for the model."""
-    return {name: convert_one(name, value, types.get(name, "")) for name, value in feed.items()}
+    inputs = {}
+    for name, value in feed.items():
+        declared = types.get(name, "")
+        if value is not None or declared.startswith("optional("):
+            inputs[name] = convert_one(name, value, declared)
+        elif name in required:
+            # ONNX Runtime leaves it out, and fails only if a node comes to read it.
+            raise NeedsStockError(f'the input "{name}" is None')
+    return inputs
 
 
 def convert_one(name: str, value: Any, declared: str) -> Any:
@@ -24,8 +35,11 @@ def convert_one(name: str, value: Any, declared: str) -> Any:
         declared = declared.removeprefix("optional(")[:-1]
     if isinstance(value, list) and declared.startswith("tensor("):
         value = _from_list(name, value, declared)
-    if declared == _TEXT and isinstance(value, np.ndarray) and value.dtype == object:
-        return np.array([str(item) for item in value.flat], object).reshape(value.shape)
+    if declared == _TEXT and isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return np.array([str(item) for item in value.flat], object).reshape(value.shape)
+        if value.dtype.kind == "V":
+            return np.array([item.tobytes() for item in value.flat], object).reshape(value.shape)
     return value
 
 

@@ -10,7 +10,6 @@ import threading
 from typing import Any
 
 from .opening import open_session
-from .recording import recording_setters
 from .session import InferenceSession, check_options
 from .stock import StockSession
 
@@ -47,7 +46,6 @@ class Patch:
             if self._originals:
                 return
             for owner, name, replacement in (
-                *recording_setters(),
                 (StockSession, "_create_inference_session", _create_inference_session),
                 (StockSession, "report", InferenceSession.report),
                 (StockSession, "stats", InferenceSession.stats),
@@ -62,8 +60,8 @@ _patch = Patch()
 def patch_onnxruntime(**options: Any) -> Patch:
     """Makes ortlane serve the sessions that any code creates from now on.
 
-    Call it before the libraries make their `SessionOptions`; their imports may come earlier.
-    `options` go to each `ortlane.Model`, as in `graphs="off"`. Calling it again only replaces them.
+    The libraries' imports and `SessionOptions` may come earlier. `options` go to each
+    `ortlane.Model`, as in `max_batch=64`. Calling it again only replaces them.
     """
     _patch._apply(check_options(options))
     return _patch

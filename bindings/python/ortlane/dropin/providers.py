@@ -1,9 +1,9 @@
 """Turns a list of execution providers into the devices to try, in order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .fallback import NeedsStockError, warn
+from .fallback import NeedsStockError
 from .stock import native
 
 CPU = "CPUExecutionProvider"
@@ -34,8 +34,8 @@ class Choice(NamedTuple):
     notices: list[str]
 
 
-def choices(providers: Providers) -> Iterator[Choice]:
-    """Ends with the CPU, as ONNX Runtime's list does. Warns of each provider that it passes over.
+def choices(providers: Providers, skip: Callable[[str, str], None]) -> Iterator[Choice]:
+    """Ends with the CPU, as ONNX Runtime's list does. Tells `skip` what it passes over, and why.
 
     Raises `NeedsStockError` on reaching a provider that works and that ortlane does not drive.
     """
@@ -45,17 +45,13 @@ def choices(providers: Providers) -> Iterator[Choice]:
         if name == AZURE:
             continue
         if reason := _why_unusable(name):
-            warn_skipped(name, reason)
+            skip(name, reason)
         elif name == CUDA:
             yield cuda_choice(options, graph_options(providers))
         else:
             raise NeedsStockError(f"{name} is asked for")
     notices = [f"The {CPU} option {key} is ignored." for key in providers.get(CPU, {})]
     yield Choice(CPU, {"device": "cpu"}, notices)
-
-
-def warn_skipped(provider: str, reason: str) -> None:
-    warn(f"ortlane skips {provider} and tries the next provider: {reason}")
 
 
 def cuda_choice(given: dict[str, str], graphs_asked_by: list[str]) -> Choice:

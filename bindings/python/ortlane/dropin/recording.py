@@ -1,7 +1,7 @@
-"""Remembers the calls on `SessionOptions` and `RunOptions`, whose effects cannot be read back."""
+"""Remembers the calls on `SessionOptions`, from the import of this module on."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -17,26 +17,30 @@ _calls: WeakKeyDictionary[Any, list[Call]] = WeakKeyDictionary()
 
 
 def calls_on(options: Any) -> list[Call]:
-    """The setters that were called on this object under the patch, in order."""
+    """The setters that have been seen on these `SessionOptions`, in order."""
     return _calls.get(options, [])
 
 
-def recording_setters() -> Iterator[tuple[type, str, Callable[..., Any]]]:
-    """(class, name, replacement) for every setter, including those of releases yet to come."""
-    for owner in native.SessionOptions, native.RunOptions:
-        for name in dir(owner):
-            method = getattr(owner, name)
-            if callable(method) and not name.startswith(("_", "get_", "has_")):
-                yield owner, name, _recording(name, method)
+def watch_setters(owner: type, on_call: Callable[[Any, Call], None]) -> None:
+    """Has each method that changes an `owner` call back, including those of releases to come."""
+    for name in dir(owner):
+        method = getattr(owner, name)
+        if callable(method) and not name.startswith(("_", "get_", "has_")):
+            setattr(owner, name, _watched(name, method, on_call))
 
 
-def _recording(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+def _watched(
+    name: str, method: Callable[..., Any], on_call: Callable[[Any, Call], None]
+) -> Callable[..., Any]:
     @functools.wraps(method)
     def setter(self: Any, *arguments: Any, **keywords: Any) -> Any:
         result = method(self, *arguments, **keywords)
-        # A run option's entry is set again and again, and can be read back.
-        if name != "add_run_config_entry":
-            _calls.setdefault(self, []).append(Call(name, (*arguments, *keywords.values())))
+        on_call(self, Call(name, (*arguments, *keywords.values())))
         return result
 
     return setter
+
+
+watch_setters(
+    native.SessionOptions, lambda options, call: _calls.setdefault(options, []).append(call)
+)

@@ -14,12 +14,14 @@ def with_notices(report: Report, notices: list[str]) -> Report:
     return dataclasses.replace(report, notices=report.notices + notices, text=text)
 
 
-def stock_stats() -> dict[str, Any]:
-    """Every count is 0."""
-    return defaultdict(int, {"histograms": {}})
+def stock_stats(requests: int = 0, failed: int = 0) -> dict[str, Any]:
+    """Every other count is 0."""
+    counts = {"requests": requests, "failed_requests": failed}
+    runs = dict.fromkeys(("batches", "eager_runs"), requests - failed)
+    return defaultdict(int, {**counts, **runs, "histograms": {}})
 
 
-def stock_report(session: Any, reason: str) -> Report:
+def stock_report(session: Any, fallbacks: list[Fallback], stats: dict[str, Any]) -> Report:
     """The little that is known of a session that plain ONNX Runtime serves."""
     cuda = session.get_provider_options().get(CUDA)
     provider = session.get_providers()[0]
@@ -40,10 +42,11 @@ def stock_report(session: Any, reason: str) -> Report:
         engines=[],
         tuning=TuningReport("", [], 1, []),
         plans=[],
-        fallbacks=[Fallback("session", reason)],
+        fallbacks=fallbacks,
         notices=[],
-        stats=stock_stats(),
-        text=_line("provider", provider) + _line("fallback", reason),
+        stats=stats,
+        text=_line("provider", provider)
+        + "".join(_line("fallback", each.reason) for each in fallbacks),
     )
 
 

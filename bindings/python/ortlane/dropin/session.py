@@ -5,10 +5,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from .. import Error, Model, Report
+from .. import Error, Fallback, Model, Report
 from .. import Sequence as ModelSequence
 from .backend import Backend
 from .opening import open_session
+from .passthrough import Passthrough
 from .reports import stock_report, stock_stats, with_notices
 from .stock import StockSession
 
@@ -28,11 +29,11 @@ _DERIVED_OPTIONS = {
 class InferenceSession(StockSession):  # type: ignore[misc]
     """`onnxruntime.InferenceSession`, served by an `ortlane.Model`.
 
-    A session with a setting that ortlane cannot honour is served by plain ONNX Runtime instead,
-    with a `FallbackWarning`.
+    Plain ONNX Runtime serves a session to which ortlane has nothing to add, such as one on the CPU.
+    It also serves one with a setting that ortlane cannot honour, with a `FallbackWarning`.
 
     Args:
-        ortlane_options: Further options for the model, such as `{"graphs": "off"}`. The other
+        ortlane_options: Further options for the model, such as `{"max_batch": 64}`. The other
             arguments are those of `onnxruntime.InferenceSession`.
     """
 
@@ -57,24 +58,29 @@ class InferenceSession(StockSession):  # type: ignore[misc]
     def report(self) -> Report:
         """As `Model.report`, with a notice for each overridden option.
 
-        If plain ONNX Runtime serves the session, the one fallback, about "session", says why.
+        If plain ONNX Runtime serves the session, a notice says why where ortlane has nothing to
+        add. Otherwise the one fallback, about "session", does.
         """
-        if isinstance(self._sess, Backend):
-            return with_notices(self._sess.live_model().report(), self._sess.notices)
-        return stock_report(self, getattr(self, "_why_stock", "It was made before the patch."))
+        served = self._sess
+        if isinstance(served, Backend) and served.has_model():
+            return with_notices(served.model.report(), served.notices)
+        if isinstance(served, Backend | Passthrough):
+            return with_notices(stock_report(self, [], served.stats()), served.notices)
+        reason = getattr(self, "_why_stock", "It was made before the patch.")
+        return stock_report(self, [Fallback("session", reason)], stock_stats())
 
     def stats(self) -> dict[str, Any]:
-        """As `Model.stats`. Every count is 0 if plain ONNX Runtime serves the session."""
-        if isinstance(self._sess, Backend):
-            return self._sess.live_model().stats()
+        """As `Model.stats`. Every count is 0 if the session fell back to plain ONNX Runtime."""
+        if isinstance(self._sess, Backend | Passthrough):
+            return self._sess.stats()
         return stock_stats()
 
     def sequence(self, start: Mapping[str, object] | None = None) -> ModelSequence:
         """As `Model.sequence`, for a session that has the ortlane option `state`."""
-        if not isinstance(self._sess, Backend):
+        if not isinstance(self._sess, Backend) or not self._sess.has_model():
             message = 'A sequence needs a session with the ortlane option "state".'
             raise Error("invalid_argument", message)
-        return self._sess.live_model().sequence(start)
+        return self._sess.model.sequence(start)
 
     def _create_inference_session(
         self, providers: Any, provider_options: Any, disabled_optimizers: Any = None

@@ -1,12 +1,13 @@
 """Turns `onnxruntime.SessionOptions` into options of `ortlane.Model`."""
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import config_keys
+from . import config_keys, probes
 from .fallback import NeedsStockError
+from .outline import Outline
 from .recording import calls_on
-from .stock import native
+from .stock import DETAILED_LOGS, native
 
 _OPTIMIZATION = {
     "ORT_DISABLE_ALL": "none",
@@ -23,43 +24,96 @@ _SPEED_ONLY = (
     "execution_mode",
     "execution_order",
     "inter_op_num_threads",
-    "use_per_session_threads",
 )
 
 
-def translate(given: Any, from_bytes: bool, notices: list[str]) -> dict[str, Any]:
-    """Adds a notice for each override. Raises `NeedsStockError` for what cannot be honoured."""
-    for name in _NEED_STOCK:
-        if getattr(given, name):
-            raise NeedsStockError(f"SessionOptions.{name} is set")
-    if given.has_providers():
-        raise NeedsStockError("the SessionOptions have providers of their own")
+# The probes and `has_providers` find what these did. The last two concern only precompiled models,
+# which ortlane does not load.
+_FOUND_OTHERWISE = {
+    "add_external_initializers",
+    "add_external_initializers_from_files_in_memory",
+    "add_free_dimension_override_by_denotation",
+    "add_free_dimension_override_by_name",
+    "add_initializer",
+    "set_load_cancellation_flag",
+    "clear_ep_context_data_read_func",
+    "set_ep_context_data_read_func",
+}
+_NOTHING = Outline([], [], [], [], [], "", "")
+
+
+class Translation(NamedTuple):
+    """`SessionOptions` as they were at a load."""
+
+    options: dict[str, Any]
+    """For `ortlane.Model`."""
+    notices: list[str]
+    copy: Any
+
+
+def translate(given: Any, outline: Outline | None, from_bytes: bool) -> Translation:
+    """Raises `NeedsStockError` for what cannot be honoured. `given` may be None."""
+    if given is None:
+        given = native.get_default_session_options()
+    _check_attributes(given)
     defaults = native.SessionOptions()
-    notices += [
+    notices = [
         f"SessionOptions.{name} affects only speed and memory, and is ignored."
         for name in _SPEED_ONLY
-        if getattr(given, name, None) != getattr(defaults, name, None)
+        if getattr(given, name) != getattr(defaults, name)
     ]
-    options: dict[str, Any] = {
-        "optimization": _OPTIMIZATION[given.graph_optimization_level.name],
-        "threads": given.intra_op_num_threads,
-        "dimensions": {},
-        "custom_ops": [],
-    }
-    keys = set(config_keys.KNOWN)
+    keys, libraries = set(config_keys.KNOWN), []
     for method, arguments in calls_on(given):
         if method == "add_session_config_entry":
             keys.add(arguments[0])
-        elif method == "add_free_dimension_override_by_name":
-            options["dimensions"][arguments[0]] = int(arguments[1])
         elif method == "register_custom_ops_library":
-            options["custom_ops"].append(arguments[0])
-        else:
+            libraries.append(arguments[0])
+        elif method not in _FOUND_OTHERWISE:
             raise NeedsStockError(f"SessionOptions.{method} was called")
-    config = options["session_config"] = _read_config(given, keys, notices)
+    config = _read_config(given, keys, notices)
+    found = probes.examine(given, outline or _NOTHING)
+    options: dict[str, Any] = {
+        "optimization": _OPTIMIZATION[given.graph_optimization_level.name],
+        "threads": given.intra_op_num_threads,
+        "dimensions": found.dimensions,
+        "custom_ops": libraries,
+        "session_config": config,
+    }
     if from_bytes and config.get(config_keys.EXTERNAL_DATA_FOLDER):
         options["base_dir"] = config.pop(config_keys.EXTERNAL_DATA_FOLDER)
-    return options
+
+    copy = found.options
+    for library in libraries:  # ONNX Runtime's copy lacks their operators.
+        copy.register_custom_ops_library(library)
+    return Translation(options, notices, copy)
+
+
+def external_data_folder(given: Any) -> str:
+    """Where a model that is given as bytes has its external data. Empty if that is not set."""
+    with contextlib.suppress(RuntimeError):  # The key is not set.
+        return (
+            ""
+            if given is None
+            else str(given.get_session_config_entry(config_keys.EXTERNAL_DATA_FOLDER))
+        )
+    return ""
+
+
+def load_is_cancelled(given: Any) -> bool:
+    """Another thread may call `set_load_cancellation_flag` during a load."""
+    calls = [] if given is None else calls_on(given)
+    flags = [call.arguments[0] for call in calls if call.method == "set_load_cancellation_flag"]
+    return bool(flags and flags[-1])
+
+
+def _check_attributes(given: Any) -> None:
+    for name in _NEED_STOCK:
+        if getattr(given, name):
+            raise NeedsStockError(f"SessionOptions.{name} is set")
+    if not given.use_per_session_threads:
+        raise NeedsStockError("SessionOptions.use_per_session_threads asks for the global pool")
+    if given.log_severity_level in DETAILED_LOGS:
+        raise NeedsStockError("SessionOptions.log_severity_level asks for ONNX Runtime's own log")
 
 
 def _read_config(given: Any, keys: set[str], notices: list[str]) -> dict[str, str]:

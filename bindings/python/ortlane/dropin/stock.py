@@ -16,6 +16,11 @@ native: Any = import_module("onnxruntime.capi._pybind_state")
 wrappers: Any = import_module("onnxruntime.capi.onnxruntime_inference_collection")
 
 StockSession: Any = wrappers.InferenceSession
+NativeBinding: Any = native.SessionIOBinding
+
+HOST: Any = native.OrtDevice(native.OrtDevice.cpu(), native.OrtDevice.default_memory(), 0)
+
+DETAILED_LOGS = (0, 1)  # The levels "verbose" and "info".
 
 # The step of loading that makes `session._sess`, as it is before any patch.
 create_stock_session = StockSession._create_inference_session
