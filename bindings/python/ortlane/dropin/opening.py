@@ -135,7 +135,7 @@ class _Opener:
             raise NeedsStockError("the options are to be read from the model")
         translated = session_options.translate(given, outline, isinstance(source, bytes))
         options = {**translated.options, **choice.options, **overrides}
-        if options.get("seed") is None and (outline is None or outline.random_node):
+        if options.get("seed") is None and outline is not None and outline.random_node:
             options["seed"] = probes.draw_seed()
         files = Files(outline.files if outline else [str(source)] * isinstance(source, Path))
         used = provider_list.in_use(self._asked, choice.provider)
