@@ -136,7 +136,7 @@ def test_an_export_describes_the_tensor_and_keeps_it_alive(
     assert (tensor.shape, tensor.dtype, tensor.device) == (x.shape, x.dtype, "cuda:0")
     assert tensor.__dlpack_device__() == (CUDA, 0)
     with pytest.raises(BufferError):
-        tensor.__dlpack__(copy=True)
+        tensor.__dlpack__(dl_device=(CUDA, 1))
     tensor.__dlpack__()  # A capsule that nobody consumes releases it too.
 
     capsules = [tensor.__dlpack__(max_version=(1, 0) if versioned else None)]

@@ -9,6 +9,7 @@
 
 #include "arrays.h"
 #include "dlpack.h"
+#include "ortlane/device_copy.h"
 
 namespace ortlane::python {
 namespace {
@@ -31,14 +32,17 @@ nb::object to_dlpack(const DeviceTensor& self, std::optional<std::intptr_t> stre
   if (device == dlpack_device(Location::cpu()) && copy != false) {
     return export_capsule(download(self), {.versioned = versioned, .copied = true});
   }
-  if (copy == true || (device && device != dlpack_device(self.tensor().location()))) {
-    throw nb::buffer_error("A DeviceTensor is shared on its own device, or copied to the CPU.");
+  if (device && device != dlpack_device(self.tensor().location())) {
+    throw nb::buffer_error("A DeviceTensor is exported on its own device, or copied to the CPU.");
   }
+  const bool copied = copy == true;
+  const Tensor tensor =
+      copied ? without_gil([&] { return detail::copy_on_device(self.tensor()); }) : self.tensor();
   if (const std::intptr_t number = stream.value_or(kDefaultStream); number != kNoOrdering) {
     if (number < 0) throw nb::value_error("stream must be a CUDA stream's handle, -1 or None.");
-    without_gil([&] { self.tensor().use_on(to_stream(number == kDefaultStream ? 0 : number)); });
+    without_gil([&] { tensor.use_on(to_stream(number == kDefaultStream ? 0 : number)); });
   }
-  return export_capsule(self.tensor(), {.versioned = versioned});
+  return export_capsule(tensor, {.versioned = versioned, .copied = copied});
 }
 
 nb::tuple shape_of(const DeviceTensor& self) { return nb::tuple(nb::cast(self.tensor().shape())); }

@@ -65,3 +65,15 @@ def test_a_result_keeps_its_stream_alive(
 def test_a_strided_array_is_refused(cupy: Any, model: ortlane.Model) -> None:
     with fails("invalid_argument", "not contiguous"):
         model.run({"x": cupy.zeros((6, 4), "f")[::2]})
+
+
+def test_from_dlpack_copies_when_it_is_asked_to(
+    cupy: Any, model: ortlane.Model, random: np.random.Generator
+) -> None:
+    y = model.run({"x": whole_rows(random)}, keep_on_device=True)["y"]
+    wanted, shared, copy = y.numpy(), cupy.from_dlpack(y), cupy.from_dlpack(y, copy=True)
+    shared.fill(0)
+    assert copy.data.ptr != shared.data.ptr and wanted.any()
+    del y, shared
+    model.close()
+    np.testing.assert_array_equal(copy.get(), wanted)
