@@ -30,7 +30,7 @@ RESTRICTED = {
     r"onnxruntime\w*\.h": (
         "src/runtime/",
         "include/ortlane/inference_session.h",
-        "include/ortlane/ort_values.h",
+        "include/ortlane/ort_",
     ),
     r"runtime/(ort|ort_\w+|session_options|allocators|introspection)\.h": ("src/runtime/",),
     r"(sys/\w+|unistd|dlfcn|fcntl|pthread|sched|link|elf)\.h": ("src/platform/", "bindings/"),

@@ -392,6 +392,10 @@ def main(folder):
         location="external.data",
     )
 
+    adapter = onnxruntime.AdapterFormat()  # For "overridable".
+    adapter.set_parameters({"gain": onnxruntime.OrtValue.ortvalue_from_numpy(np.float32([7]))})
+    adapter.export_adapter(str(folder / "gain_of_seven.onnx_adapter"))
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folder / "affine.ort")

@@ -1,17 +1,24 @@
 // A program written for Ort::Session, with that one line changed. It sends different images
-// through one reused buffer. With ONNX Runtime's own graph option, that does not work.
-// Usage: drop_in MODEL, for a model from a float "x" [1,16,32,32] to a float "y".
+// through one reused buffer. With ONNX Runtime's own graph option, Ort::Session cannot do that.
+// Usage: drop_in MODEL [cuda], for a model from a float "x" [1,16,32,32] to a float "y".
 
 #include <ortlane/inference_session.h>
 #include <array>
 #include <cmath>
 #include <iostream>
+#include <string>
 #include <vector>
 
 int main(int argc, char** argv) try {
-  if (argc != 2) return 2;
+  if (argc < 2) return 2;
   const Ort::Env env;
-  const ortlane::InferenceSession session(env, argv[1]);  // Was: Ort::Session.
+  Ort::SessionOptions options;
+  if (argc > 2) {
+    Ort::CUDAProviderOptions cuda;
+    cuda.Update({{"enable_cuda_graph", "1"}});
+    options.AppendExecutionProvider_CUDA_V2(*cuda);
+  }
+  const ortlane::InferenceSession session(env, argv[1], options);  // Was: Ort::Session.
   Ort::Session reference(env, argv[1], Ort::SessionOptions());
 
   std::vector<float> pixels(std::size_t{16} * 32 * 32);
@@ -34,7 +41,8 @@ int main(int argc, char** argv) try {
     std::cout << "image " << frame << ": " << answer << ", on the CPU " << wanted << '\n';
     wrong += std::abs(answer - wanted) < 1e-2F ? 0 : 1;
   }
-  std::cout << session.model().report().text();
+  const std::string& reason = session.fallback_reason();
+  std::cout << (reason.empty() ? session.model().report().text() : reason + '\n');
   return wrong == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "ortlane/error.h"
 #include "ortlane/value.h"
 
 namespace ortlane::detail {
@@ -17,6 +18,18 @@ inline const OrtMemoryInfo* host_memory() {
   static const OrtMemoryInfo* const info =
       Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault).release();
   return info;
+}
+
+inline Ort::MemoryInfo memory_info(Location location) {
+  if (location.on_host()) return Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  return {"Cuda", OrtDeviceAllocator, location.index, OrtMemTypeDefault};
+}
+
+/// Pinned memory is the host's.
+inline bool is_device_memory(const Ort::ConstMemoryInfo& memory) {
+  return static_cast<const OrtMemoryInfo*>(memory) != nullptr &&
+         memory.GetDeviceType() == OrtMemoryInfoDeviceType_GPU &&
+         memory.GetDeviceMemoryType() == OrtDeviceMemoryType_DEFAULT;
 }
 
 /// ONNX Runtime numbers element types as ONNX does, except that it put float8e8m0 after the
@@ -52,6 +65,8 @@ inline bool is_numeric_tensor(const Ort::Value& value) {
 /// A numeric tensor is not copied, and `owner` keeps it alive.
 inline Value from_ort(const Ort::Value& value, std::shared_ptr<void> owner = nullptr) {
   if (static_cast<const OrtValue*>(value) == nullptr || !value.HasValue()) return {};
+  if (value.IsSparseTensor())
+    throw Error(ErrorCode::unsupported, "A Model takes no sparse tensor.");
   if (!value.IsTensor()) {
     std::vector<Value> parts(value.GetCount());
     for (std::size_t index = 0; index < parts.size(); ++index) {
@@ -72,22 +87,26 @@ inline Value from_ort(const Ort::Value& value, std::shared_ptr<void> owner = nul
     return strings;
   }
   const auto memory = value.GetTensorMemoryInfo();
-  const bool on_device = memory.GetDeviceType() == OrtMemoryInfoDeviceType_GPU &&
-                         memory.GetDeviceMemoryType() == OrtDeviceMemoryType_DEFAULT;
+  const bool on_device = is_device_memory(memory);
   return Tensor::wrap(const_cast<void*>(value.GetTensorRawData()), dtype, info.GetShape(),
                       on_device ? Location::cuda(memory.GetDeviceId()) : Location::cpu(),
                       std::move(owner));
 }
 
-/// Lets an `Ort::Value` own one of our host tensors.
+/// Lets an `Ort::Value` own one of our tensors.
 struct TensorKeeper : OrtAllocator {
   explicit TensorKeeper(Tensor kept) : OrtAllocator{}, tensor(std::move(kept)) {
     version = ORT_API_VERSION;
-    Info = [](const OrtAllocator*) { return host_memory(); };
+    if (!tensor.location().on_host()) on_device = memory_info(tensor.location());
+    Info = [](const OrtAllocator* self) {
+      const OrtMemoryInfo* device = static_cast<const TensorKeeper*>(self)->on_device;
+      return device != nullptr ? device : host_memory();
+    };
     Free = [](OrtAllocator* self, void*) { delete static_cast<TensorKeeper*>(self); };
   }
 
   Tensor tensor;
+  Ort::MemoryInfo on_device{nullptr};
 };
 
 inline Ort::Value to_ort(const Tensor& tensor) {

@@ -1,33 +1,11 @@
-// The replacement for Ort::Session, in a program that links ONNX Runtime itself.
-// ORTLANE_TEST_MODELS is the folder of the test models.
-
-#include <gtest/gtest.h>
-#include <ortlane/inference_session.h>
+// The replacement for Ort::Session, made without Ort::SessionOptions.
 
 #include <array>
-#include <cstdlib>
 
+#include "adapter_support.h"
+
+namespace ortlane::adapter_test {
 namespace {
-
-using ortlane::InferenceSession;
-
-const Ort::Env& env() {
-  static const auto* const one = new Ort::Env;
-  return *one;
-}
-
-std::filesystem::path model(const std::string& name) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  return std::filesystem::path(std::getenv("ORTLANE_TEST_MODELS")) / (name + ".onnx");
-}
-
-Ort::Value over(std::vector<float>& values, std::vector<std::int64_t> shape) {
-  const auto host = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
-  return Ort::Value::CreateTensor(host, values.data(), values.size(), shape.data(), shape.size());
-}
-
-constexpr const char* kX = "x";
-constexpr const char* kY = "y";
 
 TEST(Adapter, ResultsAreOwnedAndOutliveTheSession) {
   std::vector<Ort::Value> held;
@@ -119,6 +97,12 @@ TEST(Adapter, ThrowsOrtsOwnException) {
   }
 }
 
+TEST(Adapter, TakesOrtlanesOptionsAndSaysWhatNeedsOrts) {
+  const InferenceSession session(env(), model("affine"), {.max_batch = 4});
+  EXPECT_EQ(session.model().report().batching.max_batch, 4);
+  EXPECT_TRUE(fails_with([&] { session.GetModelMetadata(); }, "Ort::SessionOptions"));
+}
+
 /// An allocator of the program's own.
 struct CountingAllocator : OrtAllocator {
   CountingAllocator() : OrtAllocator{} {
@@ -152,3 +136,4 @@ TEST(Adapter, LeavesTheProgramsSharedAllocatorInPlace) {
 }
 
 }  // namespace
+}  // namespace ortlane::adapter_test

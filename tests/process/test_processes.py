@@ -120,7 +120,7 @@ def test_missing_cudnn_is_named_with_its_fix(tmp_path):
 
 
 def test_the_drop_in_example_gives_each_image_its_own_answer():
-    printed = run(BUILD / "bin/drop_in", MODELS / "convolutions.onnx")
+    printed = run(BUILD / "bin/drop_in", MODELS / "convolutions.onnx", *["cuda"] * GPU)
     assert len({line.split()[2] for line in printed.splitlines() if line.startswith("image")}) == 10
     assert "8 replayed" in printed or not GPU
 
