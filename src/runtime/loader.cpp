@@ -50,7 +50,10 @@ std::string objection(const OrtApiBase& base) {
 void pass_on_message(void* /*context*/, OrtLoggingLevel severity, const char* /*category*/,
                      const char* /*logger*/, const char* /*location*/, const char* message) {
   LogLevel level = severity == ORT_LOGGING_LEVEL_WARNING ? LogLevel::warning : LogLevel::error;
-  if (severity < ORT_LOGGING_LEVEL_WARNING) level = LogLevel::debug;
+  // A loop or branch reports that it was cancelled as an error, though the caller asked for it.
+  const bool cancelled =
+      std::string_view(message).find("due to terminate flag") != std::string_view::npos;
+  if (severity < ORT_LOGGING_LEVEL_WARNING || cancelled) level = LogLevel::debug;
   if (is_logged(level)) send_log(level, "onnxruntime", message);
 }
 

@@ -37,7 +37,7 @@ def held():
         assert model.run(free_run(3))["z"] == [-3]
 
 
-def test_a_token_stops_a_loop_that_never_ends(held):
+def test_a_token_stops_a_loop_that_never_ends(held, caplog):
     call, token = Endless(), ortlane.CancelToken()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(held.run, call.inputs, into=call.into, cancel=token)
@@ -47,6 +47,8 @@ def test_a_token_stops_a_loop_that_never_ends(held):
         with fails("cancelled"):
             running.result(PATIENCE_SECONDS)
     assert token.cancelled
+    assert held.run(free_run(2))["z"] == [-2]
+    assert not caplog.records
 
 
 def test_a_token_stops_what_a_futures_cancel_cannot(held):
