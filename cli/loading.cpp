@@ -84,6 +84,7 @@ Model load_chain(const std::vector<std::filesystem::path>& files, const Options&
   std::vector<Model> models;
   for (const auto& file : files) {
     Options own = loading_options(options);
+    if (own.seed) *own.seed += models.size();  // A file may be in the chain twice.
     const Options quick = as_published(own);
     const bool builds_engines = quick.provider != own.provider;
     Model model = load_watched(file, builds_engines ? quick : own);
