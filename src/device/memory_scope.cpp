@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
+
+#include "platform/lifetime.h"
 
 namespace ortlane {
 namespace {
@@ -19,9 +22,20 @@ struct alignas(64) Shard {
   std::unordered_map<void*, std::shared_ptr<const void>> owners;
 };
 
+struct Shards {
+  std::array<Shard, 64> all;
+  platform::Origin origin;
+};
+
 Shard& shard_of(const void* memory) {
-  static auto* const shards = new std::array<Shard, 64>;  // Never destroyed: results outlive main.
-  return (*shards)[(reinterpret_cast<std::uintptr_t>(memory) * 0x9e3779b97f4a7c15U) >> 58U];
+  static std::atomic<Shards*> current = new Shards;  // Never destroyed: results outlive main.
+  Shards* shards = current.load(std::memory_order_acquire);
+  // A thread of the parent may have held a lock. What a child inherits stays allocated.
+  if (shards->origin.forked()) {
+    auto fresh = std::make_unique<Shards>();
+    if (current.compare_exchange_strong(shards, fresh.get())) shards = fresh.release();
+  }
+  return shards->all[(reinterpret_cast<std::uintptr_t>(memory) * 0x9e3779b97f4a7c15U) >> 58U];
 }
 
 void* remember(void* memory, std::shared_ptr<const void> owner) {
