@@ -28,6 +28,7 @@ lint-java: jar-java
 
 test-java: examples-java build/models/minilm.txt
 	$(JAVA_MAVEN) surefire:test $(JAVA_TEST_FLAGS)
+	$(JAVA_TOOLS) .venv/bin/python tests/names/public_names.py java
 	outside=$$(mktemp -d) && trap 'rm -rf "$$outside"' EXIT && \
 	  cp -r bindings/java/src/test/consumer/. "$$outside" && \
 	  env -u ORTLANE_RUNTIME $(MAVEN) -f "$$outside" -Dmaven.repo.local="$(JAVA_BUILD)/repository" \

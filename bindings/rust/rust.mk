@@ -21,6 +21,7 @@ lint-rust: test-build
 	$(RUST_CARGO) fmt --check
 	$(RUST_CARGO) clippy --quiet --all-features --all-targets -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings $(RUST_CARGO) doc --quiet --all-features --no-deps
+	.venv/bin/python tests/names/public_names.py rust
 
 bench-rust: test-build build/models/chess.onnx
 	$(RUST_CARGO) bench --quiet --all-features --bench call_cost -- \
