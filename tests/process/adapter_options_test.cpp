@@ -92,9 +92,18 @@ TEST(AdapterOptions, OrtsGraphOptionGivesNoStaleAnswer) {
 }
 
 TEST(AdapterOptions, ASuppliedInitializerChangesTheAnswerAlsoUnderOrtsGraphOption) {
+  // ONNX Runtime uses a supplied value only on the device where it lies. This one is 2 * 3 + 1.
+  const auto maker = open("affine");
+  IoBinding made(maker);
+  std::vector<float> three{3};
+  made.BindInput(kX, over(three, {1, 1}));
+  const auto place = detail::memory_info(on_gpu() ? Location::cuda() : Location::cpu());
+  made.BindOutput(kY, place);
+  maker.Run({}, made);
+  auto seven = made.GetOutputValues();
+  const auto weight =
+      Ort::Value::CreateTensor(place, seven[0].GetTensorMutableData<float>(), 1, nullptr, 0);
   for (const char* graphs : {"0", "1"}) {
-    std::vector<float> seven{7};
-    const Ort::Value weight = over(seven, {});
     auto options = device_options({{"enable_cuda_graph", graphs}});
     options.AddInitializer("two", weight);
     const auto session = open("affine", options);

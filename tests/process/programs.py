@@ -17,6 +17,11 @@ RUNTIME_MINOR = int(onnxruntime.__version__.split(".")[1])
 # With its telemetry on, ONNX Runtime itself hangs when a forked child exits.
 ENVIRONMENT = {**os.environ, "ORTLANE_RUNTIME": RUNTIME, "ORT_DISABLE_TELEMETRY": 1}
 GPU = bool(os.environ.get("ORTLANE_REQUIRE_GPU"))
+# ONNX Runtime itself does not look for the CUDA libraries that pip installed.
+_PIP_CUDA = [str(folder) for entry in sys.path for folder in Path(entry).glob("nvidia/*/lib")]
+PLAIN_CUDA = {
+    "LD_LIBRARY_PATH": ":".join([*_PIP_CUDA, *filter(None, [os.getenv("LD_LIBRARY_PATH")])])
+}
 DEVICE = "cuda" if GPU else "cpu"
 CMAKE = shutil.which("cmake", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 needs_build_folder = pytest.mark.skipif(

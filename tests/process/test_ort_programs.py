@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-from programs import BUILD, DEVICE, MODELS, needs_gpu, run
+from programs import BUILD, DEVICE, MODELS, PLAIN_CUDA, needs_gpu, run
 
 NAMES = ["plain_run", "binding", "from_bytes"]
 
 
 def printed_by(program, device):
     """The numbers of the answers, and the other lines."""
-    lines = run(BUILD / "bin" / program, MODELS / "convolutions.onnx", device).splitlines()
+    model = MODELS / "convolutions.onnx"
+    lines = run(BUILD / "bin" / program, model, device, **PLAIN_CUDA).splitlines()
     answers = [line.split()[1:] for line in lines if line.startswith("answer")]
     return np.array(answers, float), [line for line in lines if not line.startswith("answer")]
 

@@ -13,6 +13,7 @@ from programs import (
     DEVICE,
     GPU,
     MODELS,
+    PLAIN_CUDA,
     ROOT,
     RUNTIME,
     needs_build_folder,
@@ -120,13 +121,15 @@ def test_missing_cudnn_is_named_with_its_fix(tmp_path):
 
 
 def test_the_drop_in_example_gives_each_image_its_own_answer():
-    printed = run(BUILD / "bin/drop_in", MODELS / "convolutions.onnx", *["cuda"] * GPU)
+    printed = run(
+        BUILD / "bin/drop_in", MODELS / "convolutions.onnx", *["cuda"] * GPU, **PLAIN_CUDA
+    )
     assert len({line.split()[2] for line in printed.splitlines() if line.startswith("image")}) == 10
     assert "8 replayed" in printed or not GPU
 
 
 def test_the_adapter():
-    assert "PASSED" in run(BUILD / "bin/adapter_tests", ORTLANE_TEST_MODELS=MODELS)
+    assert "PASSED" in run(BUILD / "bin/adapter_tests", ORTLANE_TEST_MODELS=MODELS, **PLAIN_CUDA)
 
 
 @needs_build_folder

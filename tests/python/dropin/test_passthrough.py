@@ -5,6 +5,8 @@ import onnxruntime
 import ortlane
 import pytest
 from onnxruntime import OrtValue
+from onnxruntime.capi import _pybind_state as native
+from ortlane.dropin import FallbackWarning
 from ortlane.dropin.outline import read_outline
 
 from .models import AFFINE, assert_passed_through, assert_same, assert_serves, build, rows
@@ -135,3 +137,12 @@ def test_a_kv_cache_is_told_from_other_nodes(graph, node):
 def test_a_dropout_for_inference_stays_on_ortlane(stock):
     graph = AFFINE.replace("y = Mul(x, w)", "kept = Dropout(x)  y = Mul(kept, w)")
     assert_serves(ortlane.InferenceSession(build(graph)), stock)
+
+
+def test_a_gpu_that_does_not_load_is_skipped_before_ort_serves(monkeypatch):
+    cuda = "CUDAExecutionProvider"
+    monkeypatch.setattr(native, "get_available_providers", lambda: [cuda, "CPUExecutionProvider"])
+    with pytest.warns(FallbackWarning, match=f"skips {cuda}"):
+        session = ortlane.InferenceSession(build(NOISE), providers=[(cuda, {"device_id": 99})])
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    assert_passed_through(session, "RandomNormalLike")

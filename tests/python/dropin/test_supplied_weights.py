@@ -148,8 +148,9 @@ value = ort.OrtValue.ortvalue_from_numpy(np.float32([5, 6, 7]))
 supplying.add_initializer("w", value)
 
 from ortlane import InferenceSession
-more = {} if provider.startswith("CUDA") else {"max_batch": 4}
-for options in ordinary, supplying:
+# ONNX Runtime uses a supplied value only on the device where it lies.
+for options, provider in (ordinary, provider), (supplying, "CPUExecutionProvider"):
+    more = {} if provider.startswith("CUDA") else {"max_batch": 4}
     with warnings.catch_warnings(record=True) as warned:
         session = InferenceSession(path, options, [provider], ortlane_options=more)
     (y,) = session.run(["y"], {"x": np.ones((1, 3), "f")})

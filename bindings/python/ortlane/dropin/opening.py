@@ -10,6 +10,7 @@ from .. import Error, Model
 from . import probes, session_options
 from . import providers as provider_list
 from .backend import Backend, Loaders
+from .config_keys import EXTERNAL_DATA_FOLDER
 from .errors import as_load_error, as_ort_error
 from .fallback import NeedsStockError, warn
 from .metadata import LazyList, ModelMetadata, NodeArg
@@ -66,10 +67,9 @@ class _Opener:
         self._source = session._model_bytes if path is None else Path(os.fsdecode(path)).absolute()
 
     def open(self) -> None:
-        from_bytes = isinstance(self._source, bytes)
-        folder = session_options.external_data_folder(self._given) if from_bytes else ""
+        folder = session_options.config_entry(self._given, EXTERNAL_DATA_FOLDER)
         try:
-            outline = read_outline(self._source, folder)
+            outline = read_outline(self._source, folder if isinstance(self._source, bytes) else "")
         except Error as failure:
             raise as_ort_error(failure) from None
         try:
@@ -102,14 +102,19 @@ class _Opener:
                 if not needless:
                     self._load(choice, outline)
                 elif choice.provider != CPU:
-                    # This finds the CUDA libraries that pip installed, or says what is missing.
-                    Model(probes.random_model(), device=choice.options["device"]).close()
+                    self._prepare_gpu(choice.options["device"])
                 break
             except Error as failure:
                 if failure.code != "unavailable" or choice.provider == CPU:
                     raise
                 self._skip(choice.provider, str(failure))
         return needless
+
+    def _prepare_gpu(self, device: str) -> None:
+        """Loading a model finds the CUDA libraries that pip installed, or says what is missing."""
+        # A load would take the arena that the program has registered out of the environment.
+        if session_options.config_entry(self._given, "session.use_env_allocators") != "1":
+            Model(probes.random_model(), device=device).close()
 
     def _why_needless(self, choice: Choice, outline: Outline | None) -> str:
         asking = self._overrides.keys() - set(_STEERING_OPTIONS)

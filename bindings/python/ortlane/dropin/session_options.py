@@ -88,15 +88,12 @@ def translate(given: Any, outline: Outline | None, from_bytes: bool) -> Translat
     return Translation(options, notices, copy)
 
 
-def external_data_folder(given: Any) -> str:
-    """Where a model that is given as bytes has its external data. Empty if that is not set."""
-    with contextlib.suppress(RuntimeError):  # The key is not set.
-        return (
-            ""
-            if given is None
-            else str(given.get_session_config_entry(config_keys.EXTERNAL_DATA_FOLDER))
-        )
-    return ""
+def config_entry(given: Any, key: str) -> str:
+    """Empty if it is not set, or if `given` is None."""
+    try:
+        return "" if given is None else str(given.get_session_config_entry(key))
+    except RuntimeError:
+        return ""
 
 
 def load_is_cancelled(given: Any) -> bool:
