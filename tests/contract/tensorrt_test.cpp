@@ -178,7 +178,7 @@ TEST_P(TensorRt, APipelineBatchesAndKeepsStateOnItsEngines) {
   for (int step = 0; step < 8; ++step) {
     const Tensor x = floats({1, 8});
     const Outputs wanted = plain({{"x", x}, {"s", state}});
-    EXPECT_TRUE(same(sequence.run({{"x", x}}), wanted));
+    EXPECT_TRUE(same(sequence.run({{"x", x}}), only(wanted, {"y"})));
     state = wanted["next"];
   }
   expect_replays(pipeline);
