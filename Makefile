@@ -45,7 +45,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format \
+.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format generate \
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -99,6 +99,7 @@ lint-quick: .venv/.dev
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python .ci/check_layers.py
+	.venv/bin/python scripts/codegen/generate.py --check
 
 lint: lint-quick test-build
 	.venv/bin/python .ci/tidy.py build/release
@@ -107,6 +108,10 @@ lint: lint-quick test-build
 format: .venv/.dev
 	$(C_SOURCES) | xargs -0 .venv/bin/clang-format -i
 	.venv/bin/ruff format
+
+# Writes each language's forms of the options and reports that schema/ declares.
+generate: .venv/.dev
+	.venv/bin/python scripts/codegen/generate.py
 
 # SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
 sanitize-build: .venv/.dev

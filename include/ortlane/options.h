@@ -20,34 +20,63 @@
 
 namespace ortlane {
 
+// BEGIN generated choices: edit schema/, then run `make generate`.
+/// How float32 is computed.
 enum class Precision {
-  automatic,  ///< As ONNX Runtime: on CUDA, float32 products use TF32.
-  fp32,       ///< Full float32.
-  fp16,       ///< Computes in float16, but for sensitive operators. The ports keep their types.
+  /// As ONNX Runtime: on CUDA, float32 products use TF32.
+  automatic,
+  /// Full float32.
+  fp32,
+  /// Computes in float16, but for sensitive operators. The ports keep their types.
+  fp16,
 };
 
+/// When a shape's CUDA graph is captured.
 enum class Graphs {
-  automatic,  ///< Capture a shape once it has come back often enough, or in `warm_up`.
-  warmed,     ///< Capture only in `warm_up`. No other call then waits for a capture.
-  require,    ///< Capture at a shape's first call, and fail where that cannot be done.
+  /// Once the shape has come back often enough, or in a warm-up.
+  automatic,
+  /// Only in a warm-up. For programs whose other threads use CUDA.
+  warmed,
+  /// At the shape's first call, which fails where that cannot be done.
+  require,
+  /// Never.
   off,
 };
 
+/// What a request does at a full queue.
 enum class WhenFull {
+  /// Blocks until there is room.
   wait,
+  /// Fails at once, to shed load.
   fail,
-  overflow,  ///< Join the queue past its limit. For `submit` on an event loop, which cannot wait.
+  /// Joins the queue past its limit. Only for a call from an event loop.
+  overflow,
 };
 
 /// ONNX Runtime's graph optimisation level.
-enum class Optimization { none, basic, extended, layout, all };
+enum class Optimization {
+  /// Leaves the graph as it is.
+  none,
+  /// Folds constants and removes redundant nodes.
+  basic,
+  /// Also fuses nodes for the provider.
+  extended,
+  /// Also changes layouts.
+  layout,
+  /// Every optimisation.
+  all,
+};
 
 /// Whether weights go to the GPU through NVIDIA's cuFile.
 enum class DirectStorage {
-  automatic,  ///< For files that are not in memory, where the nvidia-fs driver is loaded.
+  /// For files that are not in memory, where the nvidia-fs driver is loaded.
+  automatic,
+  /// Always.
   on,
+  /// Never.
   off,
 };
+// END generated choices
 
 /// The sizes that a dimension may take, and the one to be fastest at.
 struct DimensionRange {
@@ -66,63 +95,88 @@ struct LoadProgress {
 
 /// How a model is loaded. docs/options.md describes each field.
 struct ORTLANE_API Options {
-  /// "auto", "cpu", "cuda" or "cuda:N". A list such as "cuda:0,cuda:1" puts a replica on each.
+  // BEGIN generated options: edit schema/, then run `make generate`.
+  /// Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a replica on each.
   std::string device = "auto";
-  /// "auto" is the device's own: "cpu" or "cuda". Else "tensorrt", or another of ONNX Runtime's.
+  /// The execution provider: auto for the device's own, tensorrt, or another of ONNX Runtime's.
   std::string provider = "auto";
-  std::filesystem::path provider_library{};  ///< A plugin that has the provider.
+  /// A plugin that has the provider.
+  std::filesystem::path provider_library{};
+  /// Options of ONNX Runtime's provider.
   std::map<std::string, std::string> provider_options{};
+  /// How float32 is computed, which by default is with TF32 on CUDA.
   Precision precision = Precision::automatic;
+  /// When CUDA graphs are captured.
   Graphs graphs = Graphs::automatic;
-  int builder_level = 3;  ///< How hard TensorRT searches, from 0 to 5.
-  /// For TensorRT: named dimensions that neither `max_batch` nor `pad` gives a range.
+  /// How hard TensorRT searches, from 0 to 5.
+  int builder_level = 3;
+  /// The sizes of a named dimension that TensorRT builds for, and the one to be fastest at.
   std::map<std::string, DimensionRange> ranges{};
-
-  int lanes = 0;                 ///< 0 chooses.
-  int threads = 0;               ///< For each operator on the CPU. 0 leaves it to ONNX Runtime.
-  std::size_t memory_limit = 0;  ///< Bytes of device memory. 0 is all of it.
-  std::size_t max_queue = 1024;  ///< Requests waiting or running at once.
+  /// Requests that compute side by side; 0 chooses.
+  int lanes = 0;
+  /// Threads for each operator on the CPU; 0 chooses.
+  int threads = 0;
+  /// Bytes of device memory to use at most; 0 is all.
+  std::size_t memory_limit = 0;
+  /// Requests that may be waiting or running at once.
+  std::size_t max_queue = 1024;
+  /// What a request does at a full queue.
   WhenFull when_full = WhenFull::wait;
-
-  std::int64_t max_batch = 0;            ///< Rows that concurrent calls merge into. 0 is off.
-  std::chrono::nanoseconds max_delay{};  ///< How long a batch may wait for more rows.
-  std::vector<std::int64_t> buckets{};  ///< The sizes that batches are padded up to. Empty chooses.
-  /// For ports whose axis should not be found. `std::nullopt` says that a port has no rows.
+  /// Merges concurrent calls into batches of up to this many rows; 0 is off.
+  std::int64_t max_batch = 0;
+  /// How long a batch may wait for more rows.
+  std::chrono::nanoseconds max_delay{0};
+  /// The sizes that batches are padded up to; without any they are chosen.
+  std::vector<std::int64_t> buckets{};
+  /// The axis of a port's rows, or none if it has no rows; other ports' axes are found.
   std::map<std::string, std::optional<int>> batch_axis{};
+  /// Batches even a model whose rows seem to affect each other.
   bool assume_independent_rows = false;
-  /// For named dimensions, the sizes that they are padded up to.
+  /// The sizes that a named dimension is padded up to.
   std::map<std::string, std::vector<std::int64_t>> pad{};
-  std::map<std::string, double>
-      pad_values{};                   ///< For inputs that `pad` should not fill with zeros.
-  bool assume_exact_padding = false;  ///< Pads every call, even where that may change its answer.
-
-  std::map<std::string, Preprocessor> preprocess{};  ///< By the input that each one makes.
-  std::map<std::string, std::string> state{};  ///< Each input, and the output that feeds it next.
-  /// Inputs that are fixed at load, as host tensors. Numbers are converted to the input's type.
+  /// What an input is padded with, if not zeros.
+  std::map<std::string, double> pad_values{};
+  /// Pads every call, even where that is not shown to keep the answers.
+  bool assume_exact_padding = false;
+  /// Makes an input from something smaller, on the device.
+  std::map<std::string, Preprocessor> preprocess{};
+  /// The output that feeds an input at a sequence's next step.
+  std::map<std::string, std::string> state{};
+  /// Fixes an input at load; numbers are converted to the input's type.
   std::map<std::string, Tensor> constants{};
-  /// Of a `Pipeline`: each input, and what feeds it. "1.x" is the port x of the second model.
+  /// In a pipeline, the output that feeds an input; 1.x is the port x of the second model.
   std::map<std::string, std::string> wires{};
-
-  std::filesystem::path base_dir{};  ///< Where a model given as bytes has its external data.
-  bool map_weights = false;          ///< On the CPU, map the files, which then must not change.
+  /// Where the model's external data is; a model given as bytes needs it.
+  std::filesystem::path base_dir{};
+  /// On the CPU, maps the model's files, which then must not change.
+  bool map_weights = false;
+  /// Whether weights go to the GPU through cuFile (GPUDirect Storage).
   DirectStorage direct_storage = DirectStorage::automatic;
-  std::filesystem::path cache_dir{};  ///< Empty: ORTLANE_CACHE_DIR, else the user's cache folder.
-  std::size_t cache_limit = std::size_t{8} << 30U;  ///< Bytes. 0 turns the cache off.
-  /// Called on the loading thread, until the load returns. False fails it as `cancelled`.
+  /// Where optimised graphs are kept, if not in ORTLANE_CACHE_DIR or the user's cache folder.
+  std::filesystem::path cache_dir{};
+  /// The cache's bytes at most, 8 GiB by default; 0 turns it off.
+  std::size_t cache_limit = 8589934592;
+  /// Called on the loading thread, until the load returns; false cancels the load.
   std::function<bool(const LoadProgress&)> progress{};
-
-  std::map<std::string, std::int64_t> dimensions{};  ///< Fixes named dimensions at load.
+  /// Fixes a named dimension at load.
+  std::map<std::string, std::int64_t> dimensions{};
+  /// ONNX Runtime's graph optimisation level.
   Optimization optimization = Optimization::all;
-  /// Switches our own rewrites of the graph on or off, by name. "all" stands for those not named.
+  /// Switches one of our own rewrites of the graph on or off; "all" stands for those not named.
   std::map<std::string, bool> rewrites{};
-  bool use_tuning = true;  ///< Use the settings that tuning has left in the cache.
+  /// Uses the settings that tuning has left in the cache.
+  bool use_tuning = true;
+  /// Libraries of custom operators.
   std::vector<std::filesystem::path> custom_ops{};
+  /// Session config entries of ONNX Runtime.
   std::map<std::string, std::string> session_config{};
-
-  double verify = 0;  ///< The share of requests that are compared with plain ONNX Runtime.
-  std::filesystem::path trace{};  ///< Where to write a Chrome trace of the model's work.
+  /// The share of requests that are compared with plain ONNX Runtime.
+  double verify = 0;
+  /// Where to write a Chrome trace of the model's work.
+  std::filesystem::path trace{};
   /// Makes a model that draws random numbers draw the same ones after every load.
   std::optional<std::uint64_t> seed{};
+  // END generated options
 
   /// Sets a field from text, as in `set("memory_limit", "2GiB")`. A map takes "KEY=VALUE", and
   /// it and a list gain an entry with each call.

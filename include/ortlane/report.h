@@ -21,118 +21,188 @@ struct Histogram {
 
 /// Counts since the model was loaded, and the memory that it holds now.
 struct ORTLANE_API Stats {
+  // BEGIN generated stats: edit schema/, then run `make generate`.
+  /// Calls that run or submit a request. A warm-up is not counted.
   std::uint64_t requests = 0;
+  /// Requests that ended in an error.
   std::uint64_t failed_requests = 0;
-  std::uint64_t batches = 0;  ///< Runs that answered requests: replays and eager runs together.
+  /// Runs that answered requests: replays and eager runs together.
+  std::uint64_t batches = 0;
+  /// Runs of a CUDA graph.
   std::uint64_t graph_replays = 0;
+  /// Runs without a CUDA graph.
   std::uint64_t eager_runs = 0;
+  /// Bytes of inputs that went to the GPU.
   std::uint64_t bytes_uploaded = 0;
+  /// Bytes of outputs that came from the GPU.
   std::uint64_t bytes_downloaded = 0;
-  std::uint64_t plans = 0;  ///< Held now.
+  /// Plans held now.
+  std::uint64_t plans = 0;
+  /// Plans dropped for others.
   std::uint64_t plans_evicted = 0;
+  /// A plan has a graph for each lane that uses it.
   std::uint64_t graphs_captured = 0;
+  /// Failed captures, whose requests ran eagerly.
   std::uint64_t captures_failed = 0;
-  std::uint64_t device_bytes = 0;  ///< With the library handles that `memory_limit` leaves out.
+  /// Held now, with the library handles that the memory limit leaves out.
+  std::uint64_t device_bytes = 0;
+  /// The most device memory that the model has held.
   std::uint64_t peak_device_bytes = 0;
+  /// Page-locked host memory.
   std::uint64_t pinned_bytes = 0;
-  std::uint64_t batched_rows = 0;        ///< Callers' rows that ran under `max_batch`.
-  std::uint64_t padding_rows = 0;        ///< Those that filled their batches up to a bucket.
-  std::uint64_t sequences = 0;           ///< Open now.
-  std::uint64_t verified_requests = 0;   ///< Those that `verify` compared with plain ONNX Runtime.
-  std::uint64_t differing_requests = 0;  ///< Those of them whose answers differed.
+  /// Callers' rows that ran in merged batches.
+  std::uint64_t batched_rows = 0;
+  /// Rows that filled batches up to a bucket.
+  std::uint64_t padding_rows = 0;
+  /// Sequences open now.
+  std::uint64_t sequences = 0;
+  /// Requests that were compared with plain ONNX Runtime.
+  std::uint64_t verified_requests = 0;
+  /// Verified requests whose answers differed.
+  std::uint64_t differing_requests = 0;
+  // END generated stats
   std::vector<Histogram> histograms{};
 
   /// Every count, with its name.
   std::vector<std::pair<std::string_view, std::uint64_t>> items() const;
 };
 
+// BEGIN generated records: edit schema/, then run `make generate`.
+/// What is prepared for one set of input shapes.
 struct PlanReport {
-  std::string inputs;  ///< Such as "x [1,3,224,224]".
-  int graphs = 0;      ///< One for each lane that has used the plan.
+  /// Such as `x [1,3,224,224]`.
+  std::string inputs;
+  /// One for each lane that has used the plan.
+  int graphs = 0;
+  /// The nodes of each graph.
   int graph_nodes = 0;
+  /// The replays of all its graphs.
   std::uint64_t replays = 0;
-  bool sealed = false;  ///< The plan has a session of its own.
+  /// Whether the plan has a session of its own.
+  bool sealed = false;
 };
 
 /// Something that runs eagerly, and why.
 struct Fallback {
-  std::string subject;  ///< "model", or the inputs concerned.
+  /// "model", or the inputs concerned.
+  std::string subject;
+  /// Why it runs eagerly.
   std::string reason;
 };
 
 /// How the weights were loaded.
 struct WeightsReport {
-  std::uint64_t bytes = 0;  ///< Of those that ortlane loaded: all but the small ones.
-  std::string route;        ///< Such as "direct I/O".
-  std::string cache;        ///< Of the optimised graph: "hit", "stored", "not stored" or "unused".
+  /// Of the weights that ortlane loaded: all but the small ones.
+  std::uint64_t bytes = 0;
+  /// Such as "direct I/O".
+  std::string route;
+  /// Of the optimised graph: "hit", "stored", "not stored" or "unused".
+  std::string cache;
 };
 
+/// One size of batch.
 struct BucketReport {
+  /// The size.
   std::int64_t rows = 0;
+  /// How many batches ran at this size.
   std::uint64_t batches = 0;
 };
 
 /// How calls are merged.
 struct BatchingReport {
-  std::int64_t max_batch = 0;  ///< 0 when they are not.
-  /// Every bucket. Where batches are not padded, every size that has run.
+  /// 0 when calls are not merged.
+  std::int64_t max_batch = 0;
+  /// Every bucket. Without padding, every size that has run.
   std::vector<BucketReport> buckets;
-  std::map<std::string, int> axes;  ///< Of the ports that have rows.
+  /// The batch axis of each port that has rows.
+  std::map<std::string, int> axes;
 };
 
 /// One candidate that tuning tried.
 struct TuningTrial {
+  /// Such as "threads=2".
   std::string settings;
-  double seconds = 0;   ///< For a call. 0 if it does not count.
-  std::string failure;  ///< Why it does not count.
+  /// For a call. 0 if the trial does not count.
+  double seconds = 0;
+  /// Why the trial does not count.
+  std::string failure;
 };
 
 /// What tuning chose.
 struct TuningReport {
-  std::string inputs;  ///< Those that it timed. Empty for a model that is not tuned.
-  /// Each as `Options::set` takes it. None means that the defaults won.
+  /// The inputs that it timed. Empty for a model that is not tuned.
+  std::string inputs;
+  /// Each option's name and text. Empty if the defaults won.
   std::vector<std::pair<std::string, std::string>> settings;
-  double speedup = 1;  ///< Over the defaults.
+  /// Over the defaults.
+  double speedup = 1;
+  /// Every candidate, the defaults first.
   std::vector<TuningTrial> trials;
 };
 
 /// One of TensorRT's engines.
 struct EngineReport {
+  /// Its smallest batch.
   std::int64_t min_rows = 0;
+  /// Its largest batch. 0 if it serves every call.
   std::int64_t max_rows = 0;
-  std::string cache;  ///< "hit", "stored", "not stored" or "unused".
+  /// "hit", "stored", "not stored" or "unused".
+  std::string cache;
 };
 
+/// One copy of a model that was loaded on a list of devices.
 struct ReplicaReport {
+  /// "cpu" or "cuda:N".
   std::string device;
+  /// The requests that were sent to it.
   std::uint64_t requests = 0;
 };
 
 /// What a model runs on, and which paths it takes.
 struct ORTLANE_API Report {
-  std::string device;  ///< "cpu" or "cuda:N".
+  /// "cpu" or "cuda:N".
+  std::string device;
+  /// What the device calls itself.
   std::string device_name;
-  std::string device_reason;  ///< Why "auto" chose it.
+  /// Why "auto" chose the device.
+  std::string device_reason;
+  /// Such as "cuda" or "tensorrt".
   std::string provider;
+  /// How float32 is computed.
   std::string precision;
+  /// How many places of the graph each rewrite has changed.
+  std::map<std::string, int> rewrites;
+  /// The version of ONNX Runtime.
   std::string runtime_version;
+  /// The library of ONNX Runtime.
   std::string runtime_path;
+  /// Requests that may compute side by side.
   int lanes = 0;
+  /// In bytes.
   std::uint64_t memory_limit = 0;
+  /// How the weights were loaded.
   WeightsReport weights;
+  /// How calls are merged.
   BatchingReport batching;
-  std::map<std::string, int> rewrites;  ///< How many places of the graph each has changed.
-  TuningReport tuning;
+  /// Empty on one device.
+  std::vector<ReplicaReport> replicas;
+  /// Empty without TensorRT.
   std::vector<EngineReport> engines;
-  std::vector<ReplicaReport> replicas;  ///< Empty on one device.
+  /// What tuning chose.
+  TuningReport tuning;
+  /// The plans held now.
   std::vector<PlanReport> plans;
+  /// What runs eagerly, and why.
   std::vector<Fallback> fallbacks;
+  /// Anything else that a user should know.
   std::vector<std::string> notices;
+  /// The statistics at the time of the report.
   Stats stats;
 
   /// For a terminal: control characters in a model's names are escaped.
   std::string text() const;
   std::string json() const;
 };
+// END generated records
 
 }  // namespace ortlane

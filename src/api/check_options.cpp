@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "core/option_fields.h"
 #include "core/text.h"
 #include "rewrite/rewrite.h"
 #include "runtime/provider_kind.h"
@@ -24,6 +25,12 @@ void refuse_any(Given options, std::string_view why) {
   for (const auto& [name, is_set] : options) {
     if (is_set) fail(kInvalid, "The option {} {}.", name, why);
   }
+}
+
+void refuse_scope(const Options& options, OptionScope scope, std::string_view why) {
+  for_each_option([&](const auto& field) {
+    if (field.scope == scope) refuse_any({{field.name, field.is_set(options)}}, why);
+  });
 }
 
 void check_batching(const Options& options) {
@@ -90,34 +97,13 @@ void check_model_options(const Options& options) {
   }
   check_provider(options);
   check_rewrites(options);
-  refuse_any({{"wires", !options.wires.empty()}}, "is for a pipeline. Give it there");
+  refuse_scope(options, OptionScope::pipeline, "is for a pipeline. Give it there");
 }
 
 void check_pipeline_options(const Options& options) {
   check_running(options);
-  const Options usual;
-  refuse_any({{"device", options.device != usual.device},
-              {"provider", options.provider != usual.provider},
-              {"provider_library", !options.provider_library.empty()},
-              {"builder_level", options.builder_level != usual.builder_level},
-              {"ranges", !options.ranges.empty()},
-              {"provider_options", !options.provider_options.empty()},
-              {"precision", options.precision != usual.precision},
-              {"threads", options.threads != usual.threads},
-              {"preprocess", !options.preprocess.empty()},
-              {"constants", !options.constants.empty()},
-              {"base_dir", !options.base_dir.empty()},
-              {"map_weights", options.map_weights},
-              {"direct_storage", options.direct_storage != usual.direct_storage},
-              {"cache_dir", !options.cache_dir.empty()},
-              {"cache_limit", options.cache_limit != usual.cache_limit},
-              {"dimensions", !options.dimensions.empty()},
-              {"optimization", options.optimization != usual.optimization},
-              {"rewrites", !options.rewrites.empty()},
-              {"custom_ops", !options.custom_ops.empty()},
-              {"session_config", !options.session_config.empty()},
-              {"seed", options.seed.has_value()}},
-             "is for loading a model. Give it to the pipeline's models");
+  refuse_scope(options, OptionScope::load,
+               "is for loading a model. Give it to the pipeline's models");
 }
 
 }  // namespace ortlane

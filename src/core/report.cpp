@@ -6,27 +6,131 @@
 #include "core/tuning_report.h"
 
 namespace ortlane {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dumped(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json json_of_list(const auto& items, const auto& json_of_item) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(json_of_item(item));
+  return list;
+}
+
+Json json_of_setting(const TunedSettings::value_type& setting) {
+  return {{"name", setting.first}, {"text", setting.second}};
+}
+
+Json json_of_stats(const Stats& stats) {
+  Json json;
+  for (const auto& [name, count] : stats.items()) json[std::string(name)] = count;
+  json["histograms"] = Json::object();
+  for (const auto& [name, bounds, counts, sum] : stats.histograms) {
+    json["histograms"][name] = {{"bounds", bounds}, {"counts", counts}, {"sum", sum}};
+  }
+  return json;
+}
+
+// BEGIN generated json: edit schema/, then run `make generate`.
+Json json_of_plan_report(const PlanReport& record) {
+  return {{"inputs", record.inputs},
+          {"graphs", record.graphs},
+          {"graph_nodes", record.graph_nodes},
+          {"replays", record.replays},
+          {"sealed", record.sealed}};
+}
+
+Json json_of_fallback(const Fallback& record) {
+  return {{"subject", record.subject}, {"reason", record.reason}};
+}
+
+Json json_of_weights_report(const WeightsReport& record) {
+  return {{"bytes", record.bytes}, {"route", record.route}, {"cache", record.cache}};
+}
+
+Json json_of_bucket_report(const BucketReport& record) {
+  return {{"rows", record.rows}, {"batches", record.batches}};
+}
+
+Json json_of_batching_report(const BatchingReport& record) {
+  return {{"max_batch", record.max_batch},
+          {"buckets", json_of_list(record.buckets, json_of_bucket_report)},
+          {"axes", record.axes}};
+}
+
+Json json_of_tuning_trial(const TuningTrial& record) {
+  return {{"settings", record.settings}, {"seconds", record.seconds}, {"failure", record.failure}};
+}
+
+Json json_of_tuning_report(const TuningReport& record) {
+  return {{"version", 1},
+          {"inputs", record.inputs},
+          {"settings", json_of_list(record.settings, json_of_setting)},
+          {"speedup", record.speedup},
+          {"trials", json_of_list(record.trials, json_of_tuning_trial)}};
+}
+
+Json json_of_engine_report(const EngineReport& record) {
+  return {{"min_rows", record.min_rows}, {"max_rows", record.max_rows}, {"cache", record.cache}};
+}
+
+Json json_of_replica_report(const ReplicaReport& record) {
+  return {{"device", record.device}, {"requests", record.requests}};
+}
+
+Json json_of_report(const Report& record) {
+  return {{"version", 1},
+          {"device", record.device},
+          {"device_name", record.device_name},
+          {"device_reason", record.device_reason},
+          {"provider", record.provider},
+          {"precision", record.precision},
+          {"rewrites", record.rewrites},
+          {"runtime_version", record.runtime_version},
+          {"runtime_path", record.runtime_path},
+          {"lanes", record.lanes},
+          {"memory_limit", record.memory_limit},
+          {"weights", json_of_weights_report(record.weights)},
+          {"batching", json_of_batching_report(record.batching)},
+          {"replicas", json_of_list(record.replicas, json_of_replica_report)},
+          {"engines", json_of_list(record.engines, json_of_engine_report)},
+          {"tuning", json_of_tuning_report(record.tuning)},
+          {"plans", json_of_list(record.plans, json_of_plan_report)},
+          {"fallbacks", json_of_list(record.fallbacks, json_of_fallback)},
+          {"notices", record.notices},
+          {"stats", json_of_stats(record.stats)}};
+}
+// END generated json
+
+}  // namespace
 
 std::vector<std::pair<std::string_view, std::uint64_t>> Stats::items() const {
-  return {{"requests", requests},
-          {"failed_requests", failed_requests},
-          {"batches", batches},
-          {"graph_replays", graph_replays},
-          {"eager_runs", eager_runs},
-          {"bytes_uploaded", bytes_uploaded},
-          {"bytes_downloaded", bytes_downloaded},
-          {"plans", plans},
-          {"plans_evicted", plans_evicted},
-          {"graphs_captured", graphs_captured},
-          {"captures_failed", captures_failed},
-          {"device_bytes", device_bytes},
-          {"peak_device_bytes", peak_device_bytes},
-          {"pinned_bytes", pinned_bytes},
-          {"batched_rows", batched_rows},
-          {"padding_rows", padding_rows},
-          {"sequences", sequences},
-          {"verified_requests", verified_requests},
-          {"differing_requests", differing_requests}};
+  return {
+      // BEGIN generated stats: edit schema/, then run `make generate`.
+      {"requests", requests},
+      {"failed_requests", failed_requests},
+      {"batches", batches},
+      {"graph_replays", graph_replays},
+      {"eager_runs", eager_runs},
+      {"bytes_uploaded", bytes_uploaded},
+      {"bytes_downloaded", bytes_downloaded},
+      {"plans", plans},
+      {"plans_evicted", plans_evicted},
+      {"graphs_captured", graphs_captured},
+      {"captures_failed", captures_failed},
+      {"device_bytes", device_bytes},
+      {"peak_device_bytes", peak_device_bytes},
+      {"pinned_bytes", pinned_bytes},
+      {"batched_rows", batched_rows},
+      {"padding_rows", padding_rows},
+      {"sequences", sequences},
+      {"verified_requests", verified_requests},
+      {"differing_requests", differing_requests},
+      // END generated stats
+  };
 }
 
 std::string Report::text() const {
@@ -81,54 +185,10 @@ std::string Report::text() const {
   return lines;
 }
 
-std::string Report::json() const {
-  using Json = nlohmann::ordered_json;
-  Json all{
-      {"version", 1},
-      {"device", device},
-      {"device_name", device_name},
-      {"device_reason", device_reason},
-      {"provider", provider},
-      {"precision", precision},
-      {"rewrites", rewrites},
-      {"runtime_version", runtime_version},
-      {"runtime_path", runtime_path},
-      {"lanes", lanes},
-      {"memory_limit", memory_limit},
-      {"weights", {{"bytes", weights.bytes}, {"route", weights.route}, {"cache", weights.cache}}},
-      {"batching",
-       {{"max_batch", batching.max_batch}, {"buckets", Json::array()}, {"axes", batching.axes}}},
-      {"replicas", Json::array()},
-      {"engines", Json::array()},
-      {"tuning", Json::parse(tuning_json(tuning))},
-      {"plans", Json::array()},
-      {"fallbacks", Json::array()},
-      {"notices", notices}};
-  for (const auto& [rows, batches] : batching.buckets) {
-    all["batching"]["buckets"].push_back({{"rows", rows}, {"batches", batches}});
-  }
-  for (const auto& replica : replicas) {
-    all["replicas"].push_back({{"device", replica.device}, {"requests", replica.requests}});
-  }
-  for (const auto& [min_rows, max_rows, cache] : engines) {
-    all["engines"].push_back({{"min_rows", min_rows}, {"max_rows", max_rows}, {"cache", cache}});
-  }
-  for (const auto& plan : plans) {
-    all["plans"].push_back({{"inputs", plan.inputs},
-                            {"graphs", plan.graphs},
-                            {"graph_nodes", plan.graph_nodes},
-                            {"replays", plan.replays},
-                            {"sealed", plan.sealed}});
-  }
-  for (const auto& fallback : fallbacks) {
-    all["fallbacks"].push_back({{"subject", fallback.subject}, {"reason", fallback.reason}});
-  }
-  for (const auto& [name, count] : stats.items()) all["stats"][std::string(name)] = count;
-  all["stats"]["histograms"] = Json::object();
-  for (const auto& [name, bounds, counts, sum] : stats.histograms) {
-    all["stats"]["histograms"][name] = {{"bounds", bounds}, {"counts", counts}, {"sum", sum}};
-  }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string Report::json() const { return dumped(json_of_report(*this)); }
+
+std::string tuning_json(const TuningReport& tuning) {
+  return dumped(json_of_tuning_report(tuning));
 }
 
 }  // namespace ortlane

@@ -1,7 +1,5 @@
 #include "core/tuning_report.h"
 
-#include <nlohmann/json.hpp>
-
 #include "core/text.h"
 
 namespace ortlane {
@@ -26,22 +24,6 @@ std::string tuning_text(const TuningReport& tuning) {
                  : format("{:>12}  {}: {}\n", "-", printable(settings), printable(failure));
   }
   return format("{}\nTuned: {}.\n", lines, printable(describe_choice(tuning)));
-}
-
-std::string tuning_json(const TuningReport& tuning) {
-  using Json = nlohmann::ordered_json;
-  Json all{{"version", 1},
-           {"inputs", tuning.inputs},
-           {"settings", Json::array()},
-           {"speedup", tuning.speedup},
-           {"trials", Json::array()}};
-  for (const auto& [name, text] : tuning.settings) {
-    all["settings"].push_back({{"name", name}, {"text", text}});
-  }
-  for (const auto& [settings, seconds, failure] : tuning.trials) {
-    all["trials"].push_back({{"settings", settings}, {"seconds", seconds}, {"failure", failure}});
-  }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace ortlane

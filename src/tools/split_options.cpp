@@ -1,35 +1,26 @@
 #include "tools/split_options.h"
 
-#include <utility>
-
+#include "core/option_fields.h"
 #include "runtime/provider_kind.h"
 
 namespace ortlane {
-namespace {
-
-/// Exchanges the options that only the outermost model or pipeline can follow.
-void swap_scheduling(Options& a, Options& b) {
-  const auto exchange = [&](auto... fields) { (std::swap(a.*fields, b.*fields), ...); };
-  exchange(&Options::max_queue, &Options::when_full, &Options::max_batch, &Options::max_delay,
-           &Options::buckets, &Options::batch_axis, &Options::assume_independent_rows,
-           &Options::pad, &Options::pad_values, &Options::assume_exact_padding, &Options::state,
-           &Options::wires, &Options::trace);
-}
-
-}  // namespace
 
 Options pipeline_options(const Options& options) {
-  Options kept{
-      .graphs = options.graphs, .lanes = options.lanes, .memory_limit = options.memory_limit};
-  Options rest = options;
-  swap_scheduling(kept, rest);
+  Options kept;
+  for_each_option([&](const auto& field) {
+    if (field.scope == OptionScope::load || field.scope == OptionScope::model) return;
+    kept.*field.member = options.*field.member;
+  });
   return kept;
 }
 
 Options loading_options(const Options& options) {
+  const Options usual;
   Options kept = options;
-  Options defaults;
-  swap_scheduling(kept, defaults);
+  for_each_option([&](const auto& field) {
+    if (field.scope != OptionScope::schedule && field.scope != OptionScope::pipeline) return;
+    kept.*field.member = usual.*field.member;
+  });
   kept.preprocess.clear();
   kept.constants.clear();
   return kept;

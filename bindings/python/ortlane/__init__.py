@@ -15,12 +15,13 @@ from ._report import (
     PlanReport,
     ReplicaReport,
     Report,
+    TuningReport,
+    TuningTrial,
     WeightsReport,
 )
 from ._sequence import Sequence
 from ._signature import Metadata, Port
 from ._slot import Slot
-from ._tuning import TuningReport, TuningTrial
 
 __version__: str = _core.version
 

@@ -15,71 +15,25 @@ from ._futures import end_requests_early_at_exit
 from ._loading import Progress, Source, load
 from ._options import settings
 from ._preprocess import Preprocessor
-from ._report import Report, read_report
+from ._report import Report, TuningReport, read_report, read_tuning_report
 from ._runnable import Runnable
 from ._signature import Metadata, Port
 from ._slot import Slot
 from ._streams import Stream, release_passed
-from ._tuning import TuningReport, nanoseconds, read_tuning
+from ._tuning import nanoseconds
 
 _Self = TypeVar("_Self", bound="Model")
 _Path = str | os.PathLike[str]
 
 
 class Model(Runnable):
-    """A loaded `.onnx` or `.ort` model. Any thread may call any method.
-
-    Args:
-        source: A path, or the file's bytes.
-        device: "auto", "cpu", "cuda" or "cuda:N". A list of devices puts a replica on each.
-        provider: "auto" is the device's own. Else "tensorrt", or another of ONNX Runtime's.
-        provider_library: A plugin that has the provider.
-        provider_options: Passed to ONNX Runtime's provider.
-        precision: "auto" is ONNX Runtime's: on CUDA, float32 products use TF32. "fp16" computes
-            in float16, but for sensitive operators, and keeps the ports' types.
-        graphs: When to capture CUDA graphs. "warmed" captures only in `warm_up`, and is for
-            programs whose other threads use CUDA.
-        builder_level: How hard TensorRT searches, from 0 to 5.
-        ranges: For a named dimension, the sizes that TensorRT builds for: (min, max), or
-            (min, opt, max).
-        lanes: Requests that compute side by side. 0 chooses.
-        threads: Threads for each operator on the CPU. 0 chooses.
-        memory_limit: Device memory to use at most, as bytes or such as "2GiB". 0 is all of it.
-        max_queue: Requests that may be waiting or running at once.
-        when_full: What a request does at a full queue.
-        max_batch: Merges concurrent calls into batches of up to this many rows. 0 is off.
-        max_delay: How long a batch may wait for more rows, as seconds or a `timedelta`.
-        buckets: The sizes that batches are padded up to. By default they are chosen.
-        batch_axis: For a port, the axis of its rows, or None if it has none. Others are found.
-        assume_independent_rows: Batches even a model whose rows seem to affect each other.
-        pad: For a named dimension, the sizes that it is padded up to.
-        pad_values: For an input, what `pad` fills it with, if not zeros.
-        assume_exact_padding: Pads even where that is not shown to keep the answers.
-        preprocess: For an input, the `BitPlanes` or `Image` that makes it on the device.
-        state: For an input, the output that feeds it at the next step of a `sequence`.
-        constants: Inputs that are fixed at load, as numbers or arrays.
-        base_dir: Where a model given as bytes has its external data.
-        map_weights: On the CPU, map the model's files, which then must not change.
-        direct_storage: Whether weights go to the GPU through NVIDIA's cuFile.
-        cache_dir: Where optimised graphs are kept.
-        cache_limit: The cache's size at most, 8 GiB by default. 0 turns it off.
-        progress: Called while loading with the step, and the bytes or engines done and in all.
-            Returning False cancels the load, and so does an exception, which is passed on.
-        dimensions: Fixes named dimensions at load.
-        optimization: ONNX Runtime's graph optimisation level.
-        rewrites: Switches ortlane's own rewrites of the graph on or off, by name or as "all".
-        use_tuning: Whether to use the settings that tuning has left in the cache.
-        custom_ops: Libraries of custom operators.
-        session_config: ONNX Runtime's session config entries.
-        verify: The share of requests that are compared with plain ONNX Runtime.
-        trace: Where to write a Chrome trace of the model's work.
-        seed: Makes a model that draws random numbers draw the same ones after every load.
-    """
+    """A loaded `.onnx` or `.ort` model. Any thread may call any method."""
 
     __module__ = "ortlane"
 
     _native: _core.Model
 
+    # BEGIN generated options: edit schema/, then run `make generate`.
     def __init__(
         self,
         source: Source,
@@ -96,7 +50,7 @@ class Model(Runnable):
         threads: int = 0,
         memory_limit: int | str = 0,
         max_queue: int = 1024,
-        when_full: WhenFull = "wait",
+        when_full: Literal["wait", "fail"] = "wait",
         max_batch: int = 0,
         max_delay: float | timedelta = 0,
         buckets: Sequence[int] | None = None,
@@ -124,8 +78,74 @@ class Model(Runnable):
         trace: _Path | None = None,
         seed: int | None = None,
     ) -> None:
+        """Loads a model.
+
+        Args:
+            source: A path, or the file's bytes.
+            device: Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a
+                replica on each.
+            provider: The execution provider: auto for the device's own, tensorrt, or another of
+                ONNX Runtime's.
+            provider_library: A plugin that has the provider.
+            provider_options: Options of ONNX Runtime's provider.
+            precision: How float32 is computed, which by default is with TF32 on CUDA. "auto": As
+                ONNX Runtime: on CUDA, float32 products use TF32. "fp32": Full float32. "fp16":
+                Computes in float16, but for sensitive operators. The ports keep their types.
+            graphs: When CUDA graphs are captured. "auto": Once the shape has come back often
+                enough, or in a warm-up. "warmed": Only in a warm-up. For programs whose other
+                threads use CUDA. "require": At the shape's first call, which fails where that
+                cannot be done. "off": Never.
+            builder_level: How hard TensorRT searches, from 0 to 5.
+            ranges: The sizes of a named dimension that TensorRT builds for, and the one to be
+                fastest at. (min, max), or (min, opt, max).
+            lanes: Requests that compute side by side; 0 chooses.
+            threads: Threads for each operator on the CPU; 0 chooses.
+            memory_limit: Bytes of device memory to use at most; 0 is all. A number, or such as
+                "2GiB".
+            max_queue: Requests that may be waiting or running at once.
+            when_full: What a request does at a full queue. "wait": Blocks until there is room.
+                "fail": Fails at once, to shed load.
+            max_batch: Merges concurrent calls into batches of up to this many rows; 0 is off.
+            max_delay: How long a batch may wait for more rows. Seconds, or a `timedelta`.
+            buckets: The sizes that batches are padded up to; without any they are chosen.
+            batch_axis: The axis of a port's rows, or none if it has no rows; other ports' axes are
+                found.
+            assume_independent_rows: Batches even a model whose rows seem to affect each other.
+            pad: The sizes that a named dimension is padded up to.
+            pad_values: What an input is padded with, if not zeros.
+            assume_exact_padding: Pads every call, even where that is not shown to keep the answers.
+            preprocess: Makes an input from something smaller, on the device. A `BitPlanes` or an
+                `Image`.
+            state: The output that feeds an input at a sequence's next step.
+            constants: Fixes an input at load; numbers are converted to the input's type. Numbers or
+                arrays.
+            base_dir: Where the model's external data is; a model given as bytes needs it.
+            map_weights: On the CPU, maps the model's files, which then must not change.
+            direct_storage: Whether weights go to the GPU through cuFile (GPUDirect Storage).
+                "auto": For files that are not in memory, where the nvidia-fs driver is loaded.
+                "on": Always. "off": Never.
+            cache_dir: Where optimised graphs are kept, if not in ORTLANE_CACHE_DIR or the user's
+                cache folder.
+            cache_limit: The cache's bytes at most, 8 GiB by default; 0 turns it off. A number, or
+                such as "2GiB".
+            progress: Called on the loading thread, until the load returns; false cancels the load.
+                It gets the step, and the bytes or engines done and in all. An exception cancels the
+                load too, and is passed on.
+            dimensions: Fixes a named dimension at load.
+            optimization: ONNX Runtime's graph optimisation level. "none": Leaves the graph as it
+                is. "basic": Folds constants and removes redundant nodes. "extended": Also fuses
+                nodes for the provider. "layout": Also changes layouts. "all": Every optimisation.
+            rewrites: Switches one of our own rewrites of the graph on or off; "all" stands for
+                those not named.
+            use_tuning: Uses the settings that tuning has left in the cache.
+            custom_ops: Libraries of custom operators.
+            session_config: Session config entries of ONNX Runtime.
+            verify: The share of requests that are compared with plain ONNX Runtime.
+            trace: Where to write a Chrome trace of the model's work.
+            seed: Makes a model that draws random numbers draw the same ones after every load.
+        """
         options = settings(
-            device=[device],  # One setting, even for a list of devices.
+            device=[device],
             provider=provider,
             provider_library=provider_library,
             provider_options=provider_options,
@@ -164,6 +184,7 @@ class Model(Runnable):
             trace=trace,
             seed=seed,
         )
+        # END generated options
         self._adopt(load(source, options, progress), when_full)
         if custom_ops:
             end_requests_early_at_exit()
@@ -286,7 +307,7 @@ class Model(Runnable):
         else:
             examples = Call(self._native, None).inputs(self._feeds, named)
             document = self._native.tune(examples, nanoseconds(budget), progress)
-        return read_tuning(json.loads(document)["tuning"])
+        return read_tuning_report(json.loads(document)["tuning"])
 
     def stats(self) -> dict[str, Any]:
         """Counts since the model was loaded, and the memory that it holds now.
@@ -298,7 +319,8 @@ class Model(Runnable):
 
     def report(self) -> Report:
         """What the model runs on, each plan, and each fallback with its reason."""
-        return read_report(*self._native.report())
+        document, text = self._native.report()
+        return read_report(json.loads(document), text)
 
     def trim(self, plans: bool = False) -> None:
         """Gives back idle memory. With `plans` those go too, and shapes earn new ones."""

@@ -23,6 +23,7 @@ macro_rules! choice {
     };
 }
 
+// BEGIN generated choices: edit schema/, then run `make generate`.
 choice! {
     /// How float32 is computed.
     Precision {
@@ -36,13 +37,13 @@ choice! {
 }
 
 choice! {
-    /// When CUDA graphs are captured.
+    /// When a shape's CUDA graph is captured.
     Graphs {
-        /// Once a shape has come back often enough, or in `warm_up`.
+        /// Once the shape has come back often enough, or in a warm-up.
         Auto = "auto",
-        /// Only in `warm_up`. For programs whose other threads use CUDA.
+        /// Only in a warm-up. For programs whose other threads use CUDA.
         Warmed = "warmed",
-        /// At a shape's first call, which fails where that cannot be done.
+        /// At the shape's first call, which fails where that cannot be done.
         Require = "require",
         /// Never.
         Off = "off",
@@ -54,21 +55,25 @@ choice! {
     WhenFull {
         /// Blocks until there is room.
         Wait = "wait",
-        /// Fails as `QueueFull`.
+        /// Fails at once, to shed load.
         Fail = "fail",
-        /// Joins the queue past its limit. For one call only, such as from an executor's thread.
+        /// Joins the queue past its limit. Only for a call from an event loop.
         Overflow = "overflow",
     }
 }
 
 choice! {
     /// ONNX Runtime's graph optimisation level.
-    #[allow(missing_docs)]
     Optimization {
+        /// Leaves the graph as it is.
         None = "none",
+        /// Folds constants and removes redundant nodes.
         Basic = "basic",
+        /// Also fuses nodes for the provider.
         Extended = "extended",
+        /// Also changes layouts.
         Layout = "layout",
+        /// Every optimisation.
         All = "all",
     }
 }
@@ -84,6 +89,7 @@ choice! {
         Off = "off",
     }
 }
+// END generated choices
 
 impl WhenFull {
     pub(crate) fn raw(self) -> sys::ortlane_when_full {

@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use crate::error::Result;
 use crate::ffi::{self, Handle};
+use crate::json::FromJson;
 
 /// How a quantity has been distributed since the model was loaded. `docs/observing.md` defines each.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,23 +38,14 @@ impl Histogram {
             Ok(ffi::slice(list.items, list.count).iter().map(copy).collect())
         }
     }
+}
 
-    pub(crate) fn parse_all(json: &Json) -> Option<BTreeMap<String, Self>> {
-        let parse = |one: &Json| {
-            Some(Self {
-                bounds: one["bounds"]
-                    .as_array()?
-                    .iter()
-                    .map(Json::as_f64)
-                    .collect::<Option<_>>()?,
-                counts: one["counts"]
-                    .as_array()?
-                    .iter()
-                    .map(Json::as_u64)
-                    .collect::<Option<_>>()?,
-                sum: one["sum"].as_f64()?,
-            })
-        };
-        json.as_object()?.iter().map(|(name, one)| Some((name.clone(), parse(one)?))).collect()
+impl FromJson for Histogram {
+    fn from_json(json: &Json) -> Option<Self> {
+        Some(Self {
+            bounds: FromJson::from_json(&json["bounds"])?,
+            counts: FromJson::from_json(&json["counts"])?,
+            sum: FromJson::from_json(&json["sum"])?,
+        })
     }
 }

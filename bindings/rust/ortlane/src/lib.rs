@@ -34,12 +34,17 @@ mod error;
 mod ffi;
 mod histogram;
 mod input;
+mod json;
 mod logging;
 mod model;
+#[rustfmt::skip]
+mod option_methods;
 mod options;
 mod outputs;
 mod pending;
 mod port;
+#[rustfmt::skip]
+mod records;
 mod report;
 mod run_options;
 mod runtime;
@@ -68,9 +73,8 @@ pub use options::{LoadProgress, Options};
 pub use outputs::Outputs;
 pub use pending::Pending;
 pub use port::{Dimension, Metadata, Port};
-pub use report::{
-    BatchingReport, BucketReport, Fallback, PlanReport, Report, Stats, WeightsReport,
-};
+pub use records::*;
+pub use report::Stats;
 pub use run_options::RunOptions;
 pub use runtime::{
     Runtime, add_package_folder, runtime, use_runtime, use_runtime_library, version,
@@ -79,7 +83,7 @@ pub use sequence::Sequence;
 pub use slot::{PendingSlot, Slot, SlotInput};
 pub use tensor::Tensor;
 pub use tensor_ref::TensorRef;
-pub use tuning::{TuneOptions, TuneProgress, TuningReport, TuningTrial};
+pub use tuning::{TuneOptions, TuneProgress};
 pub use value::{Kind, Value};
 
 // Shapes cross the C API as they are, where they are `int64_t`. One that is too large turns

@@ -15,12 +15,13 @@ use crate::options::Options;
 use crate::outputs::Outputs;
 use crate::pending::Pending;
 use crate::port::{Metadata, Port};
-use crate::report::{Report, Stats};
+use crate::records::{Report, TuningReport};
+use crate::report::Stats;
 use crate::run_options::RunOptions;
 use crate::sequence::Sequence;
 use crate::slot::Slot;
 use crate::tensor_ref::TensorRef;
-use crate::tuning::{TuneOptions, TuningReport};
+use crate::tuning::TuneOptions;
 
 const WAIT_AT_EXIT: Duration = Duration::from_secs(10);
 

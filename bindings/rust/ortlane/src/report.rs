@@ -5,10 +5,11 @@ use std::fmt;
 use ortlane_sys as sys;
 use serde_json::Value as Json;
 
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::Result;
 use crate::ffi::{self, Handle};
 use crate::histogram::Histogram;
-use crate::tuning::TuningReport;
+use crate::json::{self, FromJson};
+use crate::records::Report;
 
 macro_rules! stats {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -38,44 +39,46 @@ macro_rules! stats {
 }
 
 stats! {
-    /// Calls of `run` and `submit`.
+    // BEGIN generated stats: edit schema/, then run `make generate`.
+    /// Calls that run or submit a request. A warm-up is not counted.
     requests,
-    /// Those that ended in an error.
+    /// Requests that ended in an error.
     failed_requests,
     /// Runs that answered requests: replays and eager runs together.
     batches,
     /// Runs of a CUDA graph.
     graph_replays,
-    /// Runs through ONNX Runtime's `Run`.
+    /// Runs without a CUDA graph.
     eager_runs,
-    /// Of inputs that went to the GPU.
+    /// Bytes of inputs that went to the GPU.
     bytes_uploaded,
-    /// Of outputs that came from it.
+    /// Bytes of outputs that came from the GPU.
     bytes_downloaded,
-    /// Held now.
+    /// Plans held now.
     plans,
-    /// Dropped for others.
+    /// Plans dropped for others.
     plans_evicted,
-    /// A plan has one for each lane that uses it.
+    /// A plan has a graph for each lane that uses it.
     graphs_captured,
-    /// Their requests ran eagerly.
+    /// Failed captures, whose requests ran eagerly.
     captures_failed,
-    /// What counts towards `memory_limit`.
+    /// Held now, with the library handles that the memory limit leaves out.
     device_bytes,
-    /// The most that it has been.
+    /// The most device memory that the model has held.
     peak_device_bytes,
     /// Page-locked host memory.
     pinned_bytes,
-    /// Callers' rows that ran under `max_batch`.
+    /// Callers' rows that ran in merged batches.
     batched_rows,
-    /// Those that filled their batches up to a bucket.
+    /// Rows that filled batches up to a bucket.
     padding_rows,
-    /// Open now.
+    /// Sequences open now.
     sequences,
-    /// Those that `verify` compared with plain ONNX Runtime.
+    /// Requests that were compared with plain ONNX Runtime.
     verified_requests,
-    /// Those of them whose answers differed.
+    /// Verified requests whose answers differed.
     differing_requests,
+    // END generated stats
 }
 
 impl Stats {
@@ -96,92 +99,17 @@ impl Stats {
     }
 }
 
-/// What is prepared for one set of input shapes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PlanReport {
-    /// Such as `x [1,3,224,224]`.
-    pub inputs: String,
-    /// One for each lane that has used the plan.
-    pub graphs: usize,
-    /// Of each graph.
-    pub graph_nodes: usize,
-    /// Of all its graphs.
-    pub replays: u64,
-    /// The plan has a session of its own.
-    pub sealed: bool,
-}
-
-/// Something that runs eagerly.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Fallback {
-    /// "model", or the inputs concerned.
-    pub subject: String,
-    /// Why it does.
-    pub reason: String,
-}
-
-/// How the weights were loaded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct WeightsReport {
-    /// Of those that ortlane loaded: all but the small ones.
-    pub bytes: u64,
-    /// Such as "direct I/O".
-    pub route: String,
-    /// Of the optimised graph: "hit", "stored", "not stored" or "unused".
-    pub cache: String,
-}
-
-/// One size of batch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BucketReport {
-    /// The size.
-    pub rows: usize,
-    /// How many ran at it.
-    pub batches: u64,
-}
-
-/// How calls are merged.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BatchingReport {
-    /// 0 when they are not.
-    pub max_batch: usize,
-    /// Every bucket. Where batches are not padded, every size that has run.
-    pub buckets: Vec<BucketReport>,
-    /// Of the ports that have rows.
-    pub axes: BTreeMap<String, usize>,
-}
-
-/// What a model runs on, and which paths it takes. It prints as text for a terminal.
-#[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub struct Report {
-    /// "cpu" or "cuda:N".
-    pub device: String,
-    pub device_name: String,
-    /// Why the device was chosen, if the options named none.
-    pub device_reason: String,
-    pub provider: String,
-    pub precision: String,
-    /// How many places of the graph each rewrite has changed.
-    pub rewrites: BTreeMap<String, usize>,
-    pub runtime_version: String,
-    pub runtime_path: String,
-    pub lanes: usize,
-    pub memory_limit: u64,
-    pub weights: WeightsReport,
-    pub batching: BatchingReport,
-    pub tuning: TuningReport,
-    pub plans: Vec<PlanReport>,
-    pub fallbacks: Vec<Fallback>,
-    pub notices: Vec<String>,
-    pub stats: Stats,
-    text: String,
-    json: String,
+impl FromJson for Stats {
+    fn from_json(json: &Json) -> Option<Self> {
+        let mut stats = Self::default();
+        for (name, value) in json.as_object()? {
+            match name.as_str() {
+                "histograms" => stats.histograms = FromJson::from_json(value)?,
+                _ => stats.set(name, value.as_u64()?),
+            }
+        }
+        Some(stats)
+    }
 }
 
 impl Report {
@@ -196,88 +124,12 @@ impl Report {
             Handle::create(|out| call(model.as_ptr(), out)).map(|text| ffi::string(text.as_ptr()))
         };
         let json = read(sys::ortlane_model_report_json)?;
-        Self::parse(json, read(sys::ortlane_model_report_text)?).ok_or_else(other_version)
-    }
-
-    fn parse(json: String, text: String) -> Option<Self> {
-        let all: Json = serde_json::from_str(&json).ok()?;
-        let (weights, batching) = (&all["weights"], &all["batching"]);
-        let mut stats = Stats::default();
-        for (name, value) in all["stats"].as_object()? {
-            match name.as_str() {
-                "histograms" => stats.histograms = Histogram::parse_all(value)?,
-                _ => stats.set(name, value.as_u64()?),
-            }
-        }
-        Some(Self {
-            device: string(&all["device"])?,
-            device_name: string(&all["device_name"])?,
-            device_reason: string(&all["device_reason"])?,
-            provider: string(&all["provider"])?,
-            precision: string(&all["precision"])?,
-            rewrites: (all["rewrites"].as_object()?.iter())
-                .map(|(name, places)| Some((name.clone(), count(places)?)))
-                .collect::<Option<_>>()?,
-            runtime_version: string(&all["runtime_version"])?,
-            runtime_path: string(&all["runtime_path"])?,
-            lanes: count(&all["lanes"])?,
-            memory_limit: all["memory_limit"].as_u64()?,
-            weights: WeightsReport {
-                bytes: weights["bytes"].as_u64()?,
-                route: string(&weights["route"])?,
-                cache: string(&weights["cache"])?,
-            },
-            batching: BatchingReport {
-                max_batch: count(&batching["max_batch"])?,
-                buckets: list(&batching["buckets"], |bucket| {
-                    let (rows, batches) = (count(&bucket["rows"])?, bucket["batches"].as_u64()?);
-                    Some(BucketReport { rows, batches })
-                })?,
-                axes: (batching["axes"].as_object()?.iter())
-                    .map(|(port, axis)| Some((port.clone(), count(axis)?)))
-                    .collect::<Option<_>>()?,
-            },
-            tuning: TuningReport::parse(&all["tuning"])?,
-            plans: list(&all["plans"], |plan| {
-                Some(PlanReport {
-                    inputs: string(&plan["inputs"])?,
-                    graphs: count(&plan["graphs"])?,
-                    graph_nodes: count(&plan["graph_nodes"])?,
-                    replays: plan["replays"].as_u64()?,
-                    sealed: plan["sealed"].as_bool()?,
-                })
-            })?,
-            fallbacks: list(&all["fallbacks"], |item| {
-                Some(Fallback {
-                    subject: string(&item["subject"])?,
-                    reason: string(&item["reason"])?,
-                })
-            })?,
-            notices: list(&all["notices"], string)?,
-            stats,
-            text,
-            json,
-        })
+        let fields = json::parse(&json)?;
+        Ok(Self { text: read(sys::ortlane_model_report_text)?, json, ..fields })
     }
 }
 
-pub(crate) fn other_version() -> Error {
-    let message = "The report is of another version. Use the library that suits this crate.";
-    Error::new(ErrorCode::Unsupported, message.to_owned())
-}
-
-pub(crate) fn string(json: &Json) -> Option<String> {
-    json.as_str().map(str::to_owned)
-}
-
-fn count(json: &Json) -> Option<usize> {
-    json.as_u64()?.try_into().ok()
-}
-
-pub(crate) fn list<T>(json: &Json, item: impl Fn(&Json) -> Option<T>) -> Option<Vec<T>> {
-    json.as_array()?.iter().map(item).collect()
-}
-
+/// As text for a terminal.
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.text)

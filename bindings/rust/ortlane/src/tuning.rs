@@ -3,12 +3,12 @@ use std::fmt;
 use std::time::Duration;
 
 use ortlane_sys as sys;
-use serde_json::Value as Json;
 
 use crate::callbacks::Guarded;
 use crate::error::{Error, Result};
 use crate::ffi::{self, Handle, Status};
-use crate::report::{list, other_version, string};
+use crate::json;
+use crate::records::TuningReport;
 
 /// How far a search has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +82,7 @@ impl<'a> TuneOptions<'a> {
         let tuning = tuning?;
         // SAFETY: The text lasts as long as the handle.
         let json = unsafe { ffi::string(sys::ortlane_tuning_json(tuning.as_ptr())) };
-        let json = serde_json::from_str(&json).map_err(|_| other_version())?;
-        TuningReport::parse(&json).ok_or_else(other_version)
+        json::parse(&json)
     }
 }
 
@@ -110,50 +109,5 @@ unsafe extern "C" fn report(
         let candidate = &CStr::from_ptr(candidate).to_string_lossy();
         let now = TuneProgress { candidate, done, total };
         Guarded::<Progress<'_>>::call(context, |progress| progress(now)).unwrap_or(false)
-    }
-}
-
-/// One candidate that tuning tried.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct TuningTrial {
-    /// Such as `threads=2`.
-    pub settings: String,
-    /// For a call. 0 if it does not count.
-    pub seconds: f64,
-    /// Why it does not count.
-    pub failure: String,
-}
-
-/// What tuning chose.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct TuningReport {
-    /// Those that it timed. Empty for a model that is not tuned.
-    pub inputs: String,
-    /// Each option's name and text. None means that the defaults won.
-    pub settings: Vec<(String, String)>,
-    /// Over the defaults.
-    pub speedup: f64,
-    /// The defaults first.
-    pub trials: Vec<TuningTrial>,
-}
-
-impl TuningReport {
-    pub(crate) fn parse(json: &Json) -> Option<Self> {
-        Some(Self {
-            inputs: string(&json["inputs"])?,
-            settings: list(&json["settings"], |setting| {
-                Some((string(&setting["name"])?, string(&setting["text"])?))
-            })?,
-            speedup: json["speedup"].as_f64()?,
-            trials: list(&json["trials"], |trial| {
-                Some(TuningTrial {
-                    settings: string(&trial["settings"])?,
-                    seconds: trial["seconds"].as_f64()?,
-                    failure: string(&trial["failure"])?,
-                })
-            })?,
-        })
     }
 }

@@ -18,6 +18,13 @@ public record Histogram(List<Double> bounds, List<Long> counts, double sum) {
     return counts.stream().mapToLong(Long::longValue).sum();
   }
 
+  static Histogram from(Json json) {
+    return new Histogram(
+        json.get("bounds").asList(Json::asDouble),
+        json.get("counts").asList(Json::asLong),
+        json.get("sum").asDouble());
+  }
+
   static Map<String, Histogram> readAll(Call call, long model) {
     long all = call.result(Function.MODEL_HISTOGRAMS, model);
     try {

@@ -17,9 +17,12 @@ import java.util.stream.Collectors;
 public final class Options {
   public static final Options DEFAULT = builder().build();
 
+  // BEGIN generated choices: edit schema/, then run `make generate`.
+  /** How float32 is computed. */
   public enum Precision {
     /** As ONNX Runtime: on CUDA, float32 products use TF32. */
     AUTO,
+    /** Full float32. */
     FP32,
     /** Computes in float16, but for sensitive operators. The ports keep their types. */
     FP16
@@ -27,30 +30,40 @@ public final class Options {
 
   /** When a shape's CUDA graph is captured. */
   public enum Graphs {
-    /** Once it has come back often enough, or in a warm-up. */
+    /** Once the shape has come back often enough, or in a warm-up. */
     AUTO,
     /** Only in a warm-up. For programs whose other threads use CUDA. */
     WARMED,
-    /** At its first call, which fails where that cannot be done. */
+    /** At the shape's first call, which fails where that cannot be done. */
     REQUIRE,
+    /** Never. */
     OFF
   }
 
   /** ONNX Runtime's graph optimisation level. */
   public enum Optimization {
+    /** Leaves the graph as it is. */
     NONE,
+    /** Folds constants and removes redundant nodes. */
     BASIC,
+    /** Also fuses nodes for the provider. */
     EXTENDED,
+    /** Also changes layouts. */
     LAYOUT,
+    /** Every optimisation. */
     ALL
   }
 
   /** Whether weights go to the GPU through NVIDIA's cuFile. */
   public enum DirectStorage {
+    /** For files that are not in memory, where the nvidia-fs driver is loaded. */
     AUTO,
+    /** Always. */
     ON,
+    /** Never. */
     OFF
   }
+  // END generated choices
 
   /** {@code key} is null unless the option is a map. */
   record Setting(String name, String key, String text) {}
@@ -104,97 +117,99 @@ public final class Options {
       return new Options(this);
     }
 
-    /** "auto", "cpu", "cuda" or "cuda:N". */
+    // BEGIN generated options: edit schema/, then run `make generate`.
+    /**
+     * Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a replica on each.
+     */
     public Builder device(String device) {
       return set("device", device);
     }
 
-    /** Puts a replica on each. */
-    public Builder devices(String... devices) {
-      return device(String.join(",", devices));
-    }
-
-    /** "auto" is the device's own. Else "tensorrt", or another of ONNX Runtime's. */
-    public Builder provider(String name) {
-      return set("provider", name);
+    /**
+     * The execution provider: auto for the device's own, tensorrt, or another of ONNX Runtime's.
+     */
+    public Builder provider(String value) {
+      return set("provider", value);
     }
 
     /** A plugin that has the provider. */
-    public Builder providerLibrary(Path library) {
-      return set("provider_library", library);
+    public Builder providerLibrary(Path path) {
+      return set("provider_library", path);
     }
 
+    /** Options of ONNX Runtime's provider. */
     public Builder providerOption(String key, String value) {
       return put("provider_options", key, value);
     }
 
-    public Builder precision(Precision precision) {
-      return set("precision", precision);
+    /** How float32 is computed, which by default is with TF32 on CUDA. */
+    public Builder precision(Precision value) {
+      return set("precision", value);
     }
 
-    public Builder graphs(Graphs graphs) {
-      return set("graphs", graphs);
+    /** When CUDA graphs are captured. */
+    public Builder graphs(Graphs value) {
+      return set("graphs", value);
     }
 
     /** How hard TensorRT searches, from 0 to 5. */
-    public Builder builderLevel(int level) {
-      return set("builder_level", level);
+    public Builder builderLevel(int value) {
+      return set("builder_level", value);
     }
 
     /** The sizes of a named dimension that TensorRT builds for, and the one to be fastest at. */
     public Builder range(String dimension, long min, long opt, long max) {
-      return put("ranges", dimension, join(new long[] {min, opt, max}));
+      return put("ranges", dimension, join(min, opt, max));
     }
 
-    /** Requests that compute side by side. 0 chooses. */
-    public Builder lanes(int lanes) {
-      return set("lanes", lanes);
+    /** Requests that compute side by side; 0 chooses. */
+    public Builder lanes(int value) {
+      return set("lanes", value);
     }
 
-    /** For each operator on the CPU. 0 leaves it to ONNX Runtime. */
-    public Builder threads(int threads) {
-      return set("threads", threads);
+    /** Threads for each operator on the CPU; 0 chooses. */
+    public Builder threads(int value) {
+      return set("threads", value);
     }
 
+    /** Bytes of device memory to use at most; 0 is all. */
     public Builder memoryLimit(long bytes) {
       return set("memory_limit", bytes);
     }
 
-    /** Requests waiting or running at once. */
-    public Builder maxQueue(int requests) {
-      return set("max_queue", requests);
+    /** Requests that may be waiting or running at once. */
+    public Builder maxQueue(int value) {
+      return set("max_queue", value);
     }
 
-    public Builder whenFull(WhenFull whenFull) {
-      return set("when_full", whenFull);
+    /** What a request does at a full queue. */
+    public Builder whenFull(WhenFull value) {
+      return set("when_full", value);
     }
 
-    /** The rows that concurrent calls merge into. 0 is off. */
-    public Builder maxBatch(long rows) {
-      return set("max_batch", rows);
+    /** Merges concurrent calls into batches of up to this many rows; 0 is off. */
+    public Builder maxBatch(long value) {
+      return set("max_batch", value);
     }
 
     /** How long a batch may wait for more rows. */
-    public Builder maxDelay(Duration delay) {
-      return set("max_delay", TimeUnit.NANOSECONDS.convert(delay) + "ns");
+    public Builder maxDelay(Duration time) {
+      return set("max_delay", TimeUnit.NANOSECONDS.convert(time) + "ns");
     }
 
-    /** The sizes that batches are padded up to. */
-    public Builder buckets(long... rows) {
-      return set("buckets", join(rows));
+    /** The sizes that batches are padded up to; without any they are chosen. */
+    public Builder buckets(long... sizes) {
+      return set("buckets", join(sizes));
     }
 
+    /** The axis of a port's rows, or none if it has no rows; other ports' axes are found. */
     public Builder batchAxis(String port, int axis) {
       return put("batch_axis", port, axis);
     }
 
-    /** Says that a port has no rows. */
-    public Builder noBatchAxis(String port) {
-      return put("batch_axis", port, "none");
-    }
-
-    public Builder assumeIndependentRows(boolean assume) {
-      return set("assume_independent_rows", assume);
+    /** Batches even a model whose rows seem to affect each other. */
+    public Builder assumeIndependentRows(boolean value) {
+      return set("assume_independent_rows", value);
     }
 
     /** The sizes that a named dimension is padded up to. */
@@ -202,23 +217,112 @@ public final class Options {
       return put("pad", dimension, join(sizes));
     }
 
-    /** What {@link #pad} fills an input with, if not zeros. */
+    /** What an input is padded with, if not zeros. */
     public Builder padValue(String input, double value) {
       return put("pad_values", input, value);
     }
 
-    /** Pads even where that is not shown to keep the answers. */
-    public Builder assumeExactPadding(boolean assume) {
-      return set("assume_exact_padding", assume);
+    /** Pads every call, even where that is not shown to keep the answers. */
+    public Builder assumeExactPadding(boolean value) {
+      return set("assume_exact_padding", value);
     }
 
-    public Builder preprocess(String input, Preprocessor preprocessor) {
-      return put("preprocess", input, preprocessor);
+    /** Makes an input from something smaller, on the device. */
+    public Builder preprocess(String input, Preprocessor value) {
+      return put("preprocess", input, value);
     }
 
-    /** In a {@link Sequence}, {@code output} feeds {@code input} at the next step. */
+    /** The output that feeds an input at a sequence's next step. */
     public Builder state(String input, String output) {
       return put("state", input, output);
+    }
+
+    /** In a pipeline, the output that feeds an input; 1.x is the port x of the second model. */
+    public Builder wire(String input, String output) {
+      return put("wires", input, output);
+    }
+
+    /** Where the model's external data is; a model given as bytes needs it. */
+    public Builder baseDir(Path path) {
+      return set("base_dir", path);
+    }
+
+    /** On the CPU, maps the model's files, which then must not change. */
+    public Builder mapWeights(boolean value) {
+      return set("map_weights", value);
+    }
+
+    /** Whether weights go to the GPU through cuFile (GPUDirect Storage). */
+    public Builder directStorage(DirectStorage value) {
+      return set("direct_storage", value);
+    }
+
+    /** Where optimised graphs are kept, if not in ORTLANE_CACHE_DIR or the user's cache folder. */
+    public Builder cacheDir(Path path) {
+      return set("cache_dir", path);
+    }
+
+    /** The cache's bytes at most, 8 GiB by default; 0 turns it off. */
+    public Builder cacheLimit(long bytes) {
+      return set("cache_limit", bytes);
+    }
+
+    /** Fixes a named dimension at load. */
+    public Builder dimension(String name, long value) {
+      return put("dimensions", name, value);
+    }
+
+    /** ONNX Runtime's graph optimisation level. */
+    public Builder optimization(Optimization value) {
+      return set("optimization", value);
+    }
+
+    /**
+     * Switches one of our own rewrites of the graph on or off; "all" stands for those not named.
+     */
+    public Builder rewrite(String name, boolean value) {
+      return put("rewrites", name, value);
+    }
+
+    /** Uses the settings that tuning has left in the cache. */
+    public Builder useTuning(boolean value) {
+      return set("use_tuning", value);
+    }
+
+    /** Libraries of custom operators. */
+    public Builder customOps(Path path) {
+      return set("custom_ops", path);
+    }
+
+    /** Session config entries of ONNX Runtime. */
+    public Builder sessionConfig(String key, String value) {
+      return put("session_config", key, value);
+    }
+
+    /** The share of requests that are compared with plain ONNX Runtime. */
+    public Builder verify(double value) {
+      return set("verify", value);
+    }
+
+    /** Where to write a Chrome trace of the model's work. */
+    public Builder trace(Path path) {
+      return set("trace", path);
+    }
+
+    /** Makes a model that draws random numbers draw the same ones after every load. */
+    public Builder seed(long seed) {
+      return set("seed", Long.toUnsignedString(seed));
+    }
+    // END generated options
+
+    /** Puts a replica on each. */
+    public Builder devices(String... devices) {
+      return device(String.join(",", devices));
+    }
+
+    /** Says that a port has no rows. */
+    public Builder noBatchAxis(String port) {
+      return put("batch_axis", port, "none");
     }
 
     /** Fixes an input. The view is read at load, and converted to the input's type. */
@@ -235,80 +339,9 @@ public final class Options {
       return constant(input, TensorView.of(new double[] {value}));
     }
 
-    /** In a {@link Pipeline}, what feeds an input. "1.x" is the port x of the second model. */
-    public Builder wire(String input, String output) {
-      return put("wires", input, output);
-    }
-
-    /** Where a model given as bytes has its external data. */
-    public Builder baseDir(Path folder) {
-      return set("base_dir", folder);
-    }
-
-    /** On the CPU, maps the model's files, which then must not change. */
-    public Builder mapWeights(boolean map) {
-      return set("map_weights", map);
-    }
-
-    public Builder directStorage(DirectStorage directStorage) {
-      return set("direct_storage", directStorage);
-    }
-
-    public Builder cacheDir(Path folder) {
-      return set("cache_dir", folder);
-    }
-
-    /** 0 turns the cache off. */
-    public Builder cacheLimit(long bytes) {
-      return set("cache_limit", bytes);
-    }
-
     public Builder progress(Progress progress) {
       this.progress = progress;
       return this;
-    }
-
-    /** Fixes a named dimension at load. */
-    public Builder dimension(String name, long size) {
-      return put("dimensions", name, size);
-    }
-
-    public Builder optimization(Optimization level) {
-      return set("optimization", level);
-    }
-
-    /** Switches one of ortlane's own rewrites of the graph, or "all" those not named. */
-    public Builder rewrite(String name, boolean on) {
-      return put("rewrites", name, on);
-    }
-
-    /** Whether to use the settings that tuning has left in the cache. */
-    public Builder useTuning(boolean use) {
-      return set("use_tuning", use);
-    }
-
-    /** Adds a library of custom operators. */
-    public Builder customOps(Path library) {
-      return set("custom_ops", library);
-    }
-
-    public Builder sessionConfig(String key, String value) {
-      return put("session_config", key, value);
-    }
-
-    /** The share of requests that are compared with plain ONNX Runtime. */
-    public Builder verify(double share) {
-      return set("verify", share);
-    }
-
-    /** Where to write a Chrome trace of the model's work. */
-    public Builder trace(Path file) {
-      return set("trace", file);
-    }
-
-    /** Makes a model that draws random numbers draw the same ones after every load. */
-    public Builder seed(long seed) {
-      return set("seed", Long.toUnsignedString(seed));
     }
 
     Builder set(String name, Object value) {
@@ -329,7 +362,7 @@ public final class Options {
       };
     }
 
-    private static String join(long[] sizes) {
+    private static String join(long... sizes) {
       return Arrays.stream(sizes).mapToObj(Long::toString).collect(Collectors.joining(","));
     }
   }

@@ -12,6 +12,11 @@ import java.util.concurrent.TimeUnit;
 public record Tuning(String text, String json) {
   static final Duration DEFAULT_BUDGET = Duration.ofMinutes(1);
 
+  /** Every field, with its type. */
+  public TuningReport report() {
+    return TuningReport.from(Json.parse(json));
+  }
+
   @Override
   public String toString() {
     return text;
