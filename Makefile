@@ -26,6 +26,7 @@ export ORTLANE_CACHE_DIR := $(CURDIR)/build/cache
 export ORT_DISABLE_TELEMETRY := 1
 
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+PUBLIC_NAMES := .venv/bin/python tests/names/public_names.py
 CMAKE := .venv/bin/cmake
 CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING \
   -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" -DORTLANE_DEPS_DIR="$(CURDIR)/build/deps"
@@ -38,14 +39,14 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # Runs the C++ tests that follow it as two processes, side by side.
 IN_SHARDS := sh -c 'seq 0 1 | xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} "$$@"' shards
 
-# Each has a bindings/LANGUAGE/LANGUAGE.mk, which defines test-, lint-, examples-, bench- and
-# gpu-bundle-LANGUAGE. `make test LANGUAGES=` leaves them out.
+# Each has a bindings/LANGUAGE/LANGUAGE.mk, which defines test-, lint-, examples-, bench-,
+# pin-names- and gpu-bundle-LANGUAGE. `make test LANGUAGES=` leaves them out.
 LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 # A command for a recipe, so that the languages come after the steps that they build on.
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format generate \
+.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format generate pin-names \
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -112,6 +113,11 @@ format: .venv/.dev
 # Writes each language's forms of the options and reports that schema/ declares.
 generate: .venv/.dev
 	.venv/bin/python scripts/codegen/generate.py
+
+# Adds new public names to the lists in tests/names.
+pin-names: test-build
+	$(PUBLIC_NAMES) --add
+	$(call each_language,pin-names)
 
 # SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
 sanitize-build: .venv/.dev

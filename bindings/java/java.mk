@@ -9,7 +9,7 @@ JAVA_STAGE := mkdir -p "$(JAVA_BUILD)/native" && \
 JAVA_CLASSES := $(JAVA_BUILD)/target/ortlane.jar:$(JAVA_BUILD)/target/test-classes
 JAVA_RUN := $(JAVA_TOOLS) java --enable-native-access=ALL-UNNAMED
 
-.PHONY: install-java jar-java test-java lint-java examples-java bench-java gpu-bundle-java
+.PHONY: install-java jar-java test-java lint-java pin-names-java examples-java bench-java gpu-bundle-java
 
 # Puts the jar in the user's own Maven repository.
 install-java: .venv/.build
@@ -28,11 +28,14 @@ lint-java: jar-java
 
 test-java: examples-java build/models/minilm.txt
 	$(JAVA_MAVEN) surefire:test $(JAVA_TEST_FLAGS)
-	$(JAVA_TOOLS) .venv/bin/python tests/names/public_names.py java
+	$(JAVA_TOOLS) $(PUBLIC_NAMES) java
 	outside=$$(mktemp -d) && trap 'rm -rf "$$outside"' EXIT && \
 	  cp -r bindings/java/src/test/consumer/. "$$outside" && \
 	  env -u ORTLANE_RUNTIME $(MAVEN) -f "$$outside" -Dmaven.repo.local="$(JAVA_BUILD)/repository" \
 	    -Dminilm="$(CURDIR)/build/models/minilm.onnx" test
+
+pin-names-java: jar-java
+	$(JAVA_TOOLS) $(PUBLIC_NAMES) --add java
 
 examples-java: jar-java
 	for example in examples/java/*.java; do \

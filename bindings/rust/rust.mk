@@ -2,8 +2,16 @@
 
 RUST_CARGO := bindings/rust/scripts/cargo.sh
 RUST_EXAMPLES := $(basename $(notdir $(wildcard bindings/rust/ortlane/examples/*.rs)))
+# Finds the libclang of requirements-dev.txt.
+RUST_BINDGEN := LIBCLANG_PATH=$$(echo "$(CURDIR)"/.venv/lib/python*/site-packages/clang/native) \
+  $(RUST_CARGO) run --quiet --package generate-sys
 
-.PHONY: test-rust test-rust-source examples-rust lint-rust bench-rust gpu-bundle-rust
+.PHONY: generate-rust test-rust test-rust-source examples-rust lint-rust pin-names-rust \
+  bench-rust gpu-bundle-rust
+
+# Writes the declarations of ortlane-sys from the C header.
+generate-rust: .venv/.dev
+	$(RUST_BINDGEN)
 
 test-rust: examples-rust build/models/minilm.txt
 	$(RUST_CARGO) test --quiet --all-features
@@ -18,10 +26,15 @@ examples-rust: test-build
 	done
 
 lint-rust: test-build
-	$(RUST_CARGO) fmt --check
+	$(RUST_BINDGEN) -- --check
+	$(RUST_CARGO) fmt --all --check
 	$(RUST_CARGO) clippy --quiet --all-features --all-targets -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings $(RUST_CARGO) doc --quiet --all-features --no-deps
-	.venv/bin/python tests/names/public_names.py rust
+	$(PUBLIC_NAMES) rust
+
+pin-names-rust: test-build
+	$(RUST_CARGO) doc --quiet --all-features --no-deps
+	$(PUBLIC_NAMES) --add rust
 
 bench-rust: test-build build/models/chess.onnx
 	$(RUST_CARGO) bench --quiet --all-features --bench call_cost -- \

@@ -8,9 +8,11 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import ortlane.BucketReport;
 import ortlane.Model;
 import ortlane.Options;
 import ortlane.Outputs;
+import ortlane.Report;
 import ortlane.Stats;
 import ortlane.TensorView;
 
@@ -38,6 +40,10 @@ class Batching {
       System.out.printf(
           "On %s, %d requests ran in %d batches.%n",
           model.device(), stats.requests(), stats.batches());
+      Report report = model.report();
+      for (BucketReport bucket : report.batching().buckets()) {
+        System.out.printf("%d batches had %d rows.%n", bucket.batches(), bucket.rows());
+      }
       if (stats.batches() >= stats.requests()) {
         throw new AssertionError("No requests were merged.");
       }

@@ -33,13 +33,13 @@ def pinned(name):
     return set((FOLDER / f"{name}.txt").read_text().splitlines())
 
 
-def complaint(name, wanted, found):
+def complaint(wanted, found):
     """Empty if the list and the product agree."""
     lines = []
     if gone := sorted(wanted - found):
         lines += ["These public names were removed or changed, which breaks programs:", *gone]
     if new := sorted(found - wanted):
-        lines += [f"These are new. `tests/names/public_names.py --add {name}` lists them:", *new]
+        lines += ["These are new. `make pin-names` adds them:", *new]
     return "\n".join(lines)
 
 
@@ -53,7 +53,7 @@ def main(words):
         if "--add" in words:
             lines = sorted(pinned(name) | found)
             (FOLDER / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
-        complaints.append(complaint(name, pinned(name), found))
+        complaints.append(complaint(pinned(name), found))
     sys.exit("\n".join(filter(None, complaints)) or 0)
 
 

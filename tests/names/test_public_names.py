@@ -20,6 +20,6 @@ def test_a_changed_signature_is_noticed(tmp_path):
     (tmp_path / "include/ortlane").mkdir(parents=True)
     changed = header.replace("uint32_t flags", "uint64_t flags")
     (tmp_path / "include/ortlane/ortlane.h").write_text(changed)
-    gone, new = complaint("c", pinned("c"), set(CORE["c"](tmp_path))).split("These are new")
+    gone, new = complaint(pinned("c"), set(CORE["c"](tmp_path))).split("These are new")
     assert "ortlane_model_trim" in gone and "uint32_t" in gone
     assert "ortlane_model_trim" in new and "uint64_t" in new

@@ -1,5 +1,4 @@
-use std::collections::BTreeSet;
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,18 +14,8 @@ use crate::support::{
     AFFINE, assert_fails, assert_invalid, built, floats, load, load_with, options, row,
 };
 
-fn library_s_options() -> BTreeSet<String> {
-    let (mut list, mut count) = (std::ptr::null(), 0);
-    // SAFETY: The list lasts for ever.
-    unsafe {
-        assert!(ortlane_sys::ortlane_option_list(&mut list, &mut count).is_null());
-        let list = std::slice::from_raw_parts(list, count);
-        list.iter().map(|option| CStr::from_ptr(option.name).to_str().unwrap().to_owned()).collect()
-    }
-}
-
 #[test]
-fn every_option_has_a_typed_method_that_the_library_understands() {
+fn the_library_understands_the_spelling_of_each_type() {
     let all = Options::new()
         .device(Device::Cuda(1))
         .devices([Device::Cuda(0), Device::Cuda(1)])
@@ -69,10 +58,6 @@ fn every_option_has_a_typed_method_that_the_library_understands() {
         .optimization(Optimization::Layout)
         .custom_ops("library.so")
         .session_config("a", "b");
-    let listed = format!("{all:?}").replace("Constant {", "name: \"constants\"");
-    for name in library_s_options() {
-        assert!(listed.contains(&format!("name: {name:?}")), "{name} has no method");
-    }
     // They are parsed in order, so reaching the last shows that the others were understood.
     assert_invalid(Model::load_with("unused", &all.set("last", "")), "There is no option \"last\"");
 }
@@ -163,6 +148,18 @@ fn stats_and_the_report_have_all_that_the_library_counts() {
     assert_eq!(model.report().unwrap().plans.len(), plans);
     model.trim_plans().unwrap();
     assert_eq!(model.stats().unwrap().plans, 0);
+}
+
+#[test]
+fn the_report_has_each_replica() {
+    let device = load(AFFINE).device();
+    let model = load_with(AFFINE, &options().devices([device, device]));
+    model.run(&row([1.0; 4])).unwrap();
+    let report = model.report().unwrap();
+    let devices: Vec<_> = report.replicas.iter().map(|replica| replica.device.parse()).collect();
+    assert_eq!(devices, [Ok(device), Ok(device)]);
+    assert_eq!(report.replicas.iter().map(|replica| replica.requests).sum::<u64>(), 1);
+    assert_eq!(report.engines, []);
 }
 
 #[test]

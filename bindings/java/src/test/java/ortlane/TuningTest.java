@@ -24,6 +24,8 @@ class TuningTest {
       Tuning tuning = model.tune(row(1));
       assertTrue(tuning.text().matches("(?s).*\\d  dimensions=.*"), tuning.text());
       assertTrue(model.report().json().contains(tuning.json()));
+      assertEquals("defaults", tuning.report().trials().getFirst().settings());
+      assertEquals(tuning.report(), model.report().tuning());
       assertAffine(counting(2, 4), model.run(row(2)));
     }
     try (Model later = affineModel()) {
