@@ -79,7 +79,7 @@ class Engine {
     }
   }
   Gate::Pass enter(const RunOptions& options, const Request& request) {
-    return gate_.enter(options.when_full.value_or(when_full_), request.patience);
+    return gate_.enter(options.when_full.value_or(when_full_), request.wait_limit);
   }
   std::vector<std::shared_ptr<Crew>> crews() const;
   Stats stats_locked() const;

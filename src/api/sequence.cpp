@@ -87,7 +87,7 @@ class OpenSequence {
       auto turns = turns_of(engine, all);
       const Request call = all.front()->ports().check_step(inputs, options, all.size());
       const auto pass = engine.enter(options, call);
-      const Turns::Turn turn(std::move(turns), call.patience, aftermath);
+      const Turns::Turn turn(std::move(turns), call.wait_limit, aftermath);
       return name_outputs(engine.signature_, call, step_all(engine, all, call));
     });
   }
@@ -98,7 +98,7 @@ class OpenSequence {
       const Request call = ports().check_step(inputs, options);
       const auto pass = engine_->enter(options, call);
       const auto burden = engine_->replicas_.burden(home_);
-      const Turns::Turn turn({track_->turns.get()}, call.patience, aftermath);
+      const Turns::Turn turn({track_->turns.get()}, call.wait_limit, aftermath);
       const auto step = sequencer().prepare(call, memory_of(*track_));
       return name_outputs(engine_->signature_, call,
                           step->commit(step->route().runner().run(step->request())));

@@ -16,9 +16,9 @@ Outputs name_outputs(const Signature& signature, const Request& request,
 }
 
 void Submission::enter(Gate& gate, WhenFull when_full) {
-  pass_ = gate.enter(options_.when_full.value_or(when_full), call_.patience);
+  pass_ = gate.enter(options_.when_full.value_or(when_full), call_.wait_limit);
   // It belongs to the calling thread.
-  call_.patience.interrupted = nullptr;
+  call_.wait_limit.interrupted = nullptr;
   options_.interrupted = nullptr;
 }
 

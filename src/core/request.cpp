@@ -192,11 +192,11 @@ Request check_request(const Signature& signature, Location device, const Inputs&
                   .stream = options.stream};
   // A timeout of years is no limit, and would overflow the clock.
   if (options.timeout && *options.timeout < std::chrono::years(10)) {
-    request.patience.deadline = Clock::now() + *options.timeout;
+    request.wait_limit.deadline = Clock::now() + *options.timeout;
   }
-  request.patience.since = Clock::now();
-  if (options.interrupted) request.patience.interrupted = &options.interrupted;
-  request.patience.stop = options.stop;
+  request.wait_limit.since = Clock::now();
+  if (options.interrupted) request.wait_limit.interrupted = &options.interrupted;
+  request.wait_limit.stop = options.stop;
   return request;
 }
 

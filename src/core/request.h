@@ -41,7 +41,7 @@ struct Fetch {
 };
 
 /// How long a request is willing to wait for its turn, and what cancels it.
-struct Patience {
+struct WaitLimit {
   std::optional<Clock::time_point> deadline{};
   const std::function<bool()>* interrupted = nullptr;
   /// When the caller made it. Empty for the library's own, such as a batch, whose members waited.
@@ -49,7 +49,7 @@ struct Patience {
   std::stop_token stop{};  ///< Ends a wait, and also a run.
 
   /// For the further work of a request that has started, which only `stop` can end.
-  Patience once_started() const { return {.stop = stop}; }
+  WaitLimit once_started() const { return {.stop = stop}; }
 };
 
 /// Throws `cancelled` if a stop has been requested. The error has no status of ONNX Runtime's, so
@@ -72,7 +72,7 @@ struct Request {
   std::vector<const Input*> feeds;  ///< One for each of the signature's; null when left out.
   std::vector<Fetch> fetches;
   std::optional<StreamHandle> stream{};
-  Patience patience{};
+  WaitLimit wait_limit{};
   Planning planning = Planning::earned;
   /// Its device tensors are the library's own and complete, so no stream need be followed.
   bool settled = false;

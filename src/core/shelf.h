@@ -10,30 +10,30 @@ namespace ortlane {
 
 /// Objects that serve one request at a time, made when none is idle. The latest is reused first.
 template <class T>
-class Shelf {
+class ObjectPool {
  public:
-  struct PutBack {
-    Shelf* shelf;
+  struct ReturnToPool {
+    ObjectPool* pool;
     void operator()(T* item) const noexcept {
       std::unique_ptr<T> owner(item);
       ignore_errors([&] {
-        const std::lock_guard lock(shelf->mutex_);
-        shelf->idle_.push_back(std::move(owner));
+        const std::lock_guard lock(pool->mutex_);
+        pool->idle_.push_back(std::move(owner));
       });
     }
   };
-  using Loan = std::unique_ptr<T, PutBack>;
+  using Lease = std::unique_ptr<T, ReturnToPool>;
 
   /// `arguments` go to `T`'s constructor, if one must be made.
   template <class... Arguments>
-  Loan borrow(Arguments&... arguments) {
+  Lease borrow(Arguments&... arguments) {
     std::unique_ptr<T> item;
     if (const std::lock_guard lock(mutex_); !idle_.empty()) {
       item = std::move(idle_.back());
       idle_.pop_back();
     }
     if (!item) item = std::make_unique<T>(arguments...);
-    return Loan(item.release(), PutBack{this});
+    return Lease(item.release(), ReturnToPool{this});
   }
 
   /// Destroys the idle ones.

@@ -4,35 +4,35 @@
 
 namespace ortlane {
 
-void Turnstile::enter(std::size_t places, const Patience& patience) {
-  check_not_stopped(patience.stop);
+void FairSemaphore::enter(std::size_t permits, const WaitLimit& wait_limit) {
+  check_not_stopped(wait_limit.stop);
   std::unique_lock lock(mutex_);
-  if (waiters_.empty() && free_ >= places) {
-    free_ -= places;
+  if (waiters_.empty() && free_ >= permits) {
+    free_ -= permits;
     return;
   }
-  Waiter self{.places = places};
+  Waiter self{.permits = permits};
   waiters_.push_back(&self);
-  const Waited outcome =
-      wait_patiently(lock, self.changed, patience, [&] { return self.admitted; });
-  if (outcome == Waited::ready) return;
-  if (self.admitted) free_ += places;
+  const WaitOutcome outcome =
+      wait_within_limit(lock, self.changed, wait_limit, [&] { return self.admitted; });
+  if (outcome == WaitOutcome::ready) return;
+  if (self.admitted) free_ += permits;
   waiters_.remove(&self);
   admit_waiters();
-  check_waited(outcome);
+  check_wait_outcome(outcome);
 }
 
-void Turnstile::leave(std::size_t places) noexcept {
+void FairSemaphore::leave(std::size_t permits) noexcept {
   const std::lock_guard lock(mutex_);
-  free_ += places;
+  free_ += permits;
   admit_waiters();
 }
 
-void Turnstile::admit_waiters() {
-  while (!waiters_.empty() && waiters_.front()->places <= free_) {
+void FairSemaphore::admit_waiters() {
+  while (!waiters_.empty() && waiters_.front()->permits <= free_) {
     Waiter& next = *waiters_.front();
     waiters_.pop_front();
-    free_ -= next.places;
+    free_ -= next.permits;
     next.admitted = true;
     next.changed.notify_one();
   }

@@ -10,37 +10,37 @@
 namespace ortlane {
 
 /// Lets a limited number of requests in at once, in the order in which they came.
-class Turnstile {
+class FairSemaphore {
  public:
-  explicit Turnstile(std::size_t capacity) : capacity_(capacity), free_(capacity) {}
+  explicit FairSemaphore(std::size_t capacity) : capacity_(capacity), free_(capacity) {}
 
-  /// Holds `places` for a scope. Taking the whole capacity keeps everyone else out.
-  class Turn {
+  /// Holds `permits` for a scope. Taking the whole capacity keeps everyone else out.
+  class Permit {
    public:
-    Turn(Turnstile& turnstile, std::size_t places, const Patience& patience)
-        : turnstile_(turnstile), places_(places) {
-      turnstile.enter(places, patience);
+    Permit(FairSemaphore& semaphore, std::size_t permits, const WaitLimit& wait_limit)
+        : semaphore_(semaphore), permits_(permits) {
+      semaphore.enter(permits, wait_limit);
     }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() { turnstile_.leave(places_); }
+    Permit(const Permit&) = delete;
+    Permit& operator=(const Permit&) = delete;
+    ~Permit() { semaphore_.leave(permits_); }
 
    private:
-    Turnstile& turnstile_;
-    std::size_t places_;
+    FairSemaphore& semaphore_;
+    std::size_t permits_;
   };
 
   std::size_t capacity() const { return capacity_; }
 
  private:
   struct Waiter {
-    std::size_t places = 0;
+    std::size_t permits = 0;
     bool admitted = false;
     std::condition_variable changed{};
   };
 
-  void enter(std::size_t places, const Patience& patience);
-  void leave(std::size_t places) noexcept;
+  void enter(std::size_t permits, const WaitLimit& wait_limit);
+  void leave(std::size_t permits) noexcept;
   void admit_waiters();
 
   std::size_t capacity_;

@@ -4,12 +4,12 @@
 
 namespace ortlane {
 
-void check_waited(Waited outcome) {
-  if (outcome == Waited::timed_out) {
+void check_wait_outcome(WaitOutcome outcome) {
+  if (outcome == WaitOutcome::timed_out) {
     throw Error(ErrorCode::timeout,
                 "The request did not start within its timeout. Send fewer, or allow longer.");
   }
-  if (outcome == Waited::interrupted) {
+  if (outcome == WaitOutcome::interrupted) {
     throw Error(ErrorCode::cancelled, "The request was cancelled before it started.");
   }
 }

@@ -30,16 +30,16 @@ class DeviceExecutor final : public Runner {
         observer_(options),
         timer_(resources_->device, observer_),
         planner_(*stage_, *resources_, observer_, options),
-        turnstile_(requests_in_flight(options)) {}
+        semaphore_(requests_in_flight(options)) {}
 
   const Signature& signature() const override { return stage_->signature(); }
-  std::size_t concurrency() const override { return turnstile_.capacity(); }
+  std::size_t concurrency() const override { return semaphore_.capacity(); }
 
   std::vector<Value> run(const Request& request) override {
     if (request.planning == Planning::trial) {
       return in_turn(request, [&] { return run_eagerly(*stage_, *resources_, request); });
     }
-    auto since = request.patience.since;
+    auto since = request.wait_limit.since;
     auto values = in_turn(request, [&] {
       observer_.note_wait(std::exchange(since, std::nullopt), Clock::now());
       return replay_or_run(request);
@@ -79,8 +79,8 @@ class DeviceExecutor final : public Runner {
     const std::size_t limit = resources_->budget->limit();
     try {
       refuse_capturing(device, request.stream);
-      return run_within_budget(*this, turnstile_, limit > 0 ? limit : device.total_bytes(),
-                               request.patience, attempt);
+      return run_within_budget(*this, semaphore_, limit > 0 ? limit : device.total_bytes(),
+                               request.wait_limit, attempt);
     } catch (const Error& failure) {
       if (failure.ort_status() != 0) device.check_health();
       throw;
@@ -92,7 +92,7 @@ class DeviceExecutor final : public Runner {
     const std::string key = planner_.key_for(request);
     if (const Seat seat = key.empty() ? Seat() : planner_.seat(key, request); seat.replay()) {
       const Span span(observer_, "replay", request);
-      auto stopwatch = sampled ? timer_.lend() : DeviceTimer::Loan(nullptr, {});
+      auto stopwatch = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
       auto values = run_replay(*seat.replay(), *resources_, signature(), request, stopwatch.get());
       if (sampled) {
         timer_.take_back(std::move(stopwatch), request);
@@ -140,7 +140,7 @@ class DeviceExecutor final : public Runner {
   Observer observer_;
   DeviceTimer timer_;
   Planner planner_;
-  Turnstile turnstile_;
+  FairSemaphore semaphore_;
   Counter replays_;
   Counter eager_runs_;
 };

@@ -21,20 +21,20 @@ std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
 /// reason to fail, so a request that runs out tries again alone, after `runner` has been trimmed.
 /// `attempt` must allocate before it writes to the caller's buffers.
 template <class Attempt>
-auto run_within_budget(Runner& runner, Turnstile& turnstile, std::size_t capacity_bytes,
-                       const Patience& patience, const Attempt& attempt) {
+auto run_within_budget(Runner& runner, FairSemaphore& semaphore, std::size_t capacity_bytes,
+                       const WaitLimit& wait_limit, const Attempt& attempt) {
   const auto give_up_if_hopeless = [&](const AllocationError& failure) {
     if (failure.bytes() <= capacity_bytes) return;
     runner.trim({});
     throw failure;
   };
   try {
-    const Turnstile::Turn turn(turnstile, 1, patience);
+    const FairSemaphore::Permit turn(semaphore, 1, wait_limit);
     return attempt();
   } catch (const AllocationError& failure) {
     give_up_if_hopeless(failure);
   }
-  const Turnstile::Turn alone(turnstile, turnstile.capacity(), patience.once_started());
+  const FairSemaphore::Permit alone(semaphore, semaphore.capacity(), wait_limit.once_started());
   try {
     runner.trim({});
     return attempt();

@@ -239,7 +239,7 @@ class Flight {
   Resources& resources_;
   const Request& request_;
   Stopwatch* stopwatch_;
-  Shelf<FlightEvents>::Loan events_;
+  ObjectPool<FlightEvents>::Lease events_;
   std::vector<Value> values_;
   bool must_wait_;
   bool uploaded_ahead_ = false;

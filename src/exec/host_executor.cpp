@@ -19,7 +19,7 @@ class HostExecutor final : public Runner {
       : stage_(std::move(stage)),
         scratch_{.budget = budget, .host = std::make_shared<Arena>(std::move(budget), Space::host)},
         lanes_(options.lanes),
-        turnstile_(options.lanes > 0 ? options.lanes : kUnlimited),
+        semaphore_(options.lanes > 0 ? options.lanes : kUnlimited),
         observer_(options) {}
 
   ~HostExecutor() override { scratch_.host->close(); }
@@ -32,7 +32,7 @@ class HostExecutor final : public Runner {
 
   std::vector<Value> run(const Request& request) override {
     if (request.planning == Planning::trial) return run_unobserved(request);
-    auto since = request.patience.since;
+    auto since = request.wait_limit.since;
     return in_turn(request, [&] {
       const auto start = Clock::now();
       observer_.note_wait(std::exchange(since, std::nullopt), start);
@@ -59,7 +59,7 @@ class HostExecutor final : public Runner {
   template <class Attempt>
   std::vector<Value> in_turn(const Request& request, const Attempt& attempt) {
     const std::size_t limit = scratch_.budget->limit();
-    return run_within_budget(*this, turnstile_, limit > 0 ? limit : SIZE_MAX, request.patience,
+    return run_within_budget(*this, semaphore_, limit > 0 ? limit : SIZE_MAX, request.wait_limit,
                              attempt);
   }
 
@@ -115,7 +115,7 @@ class HostExecutor final : public Runner {
   std::shared_ptr<Stage> stage_;
   Scratch scratch_;
   int lanes_;
-  Turnstile turnstile_;
+  FairSemaphore semaphore_;
   Observer observer_;
   Counter runs_;
 };

@@ -60,7 +60,7 @@ class Porter {
 
     const Porter& porter_;
     const Request& request_;
-    Shelf<Errand>::Loan errand_{nullptr, {}};
+    ObjectPool<Errand>::Lease errand_{nullptr, {}};
     std::vector<Tensor> held_;
   };
 

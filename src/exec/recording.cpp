@@ -238,7 +238,7 @@ class Recording {
   Resources& resources_;
   const CaptureRules& rules_;
   Session& session_;
-  Shelf<Workspace>::Loan workspace_;
+  ObjectPool<Workspace>::Lease workspace_;
   std::vector<Tensor> downloads_;
   Variant real_;  ///< The request's own values, on the host.
 };

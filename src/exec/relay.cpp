@@ -100,7 +100,7 @@ class Relay final : public Runner {
     unbound.settled = !request.brings_device_memory() && !request.stream;
     bool started = false;
     return walker_.walk(unbound, [&](std::size_t part, Request& own) {
-      if (std::exchange(started, true)) own.patience = own.patience.once_started();
+      if (std::exchange(started, true)) own.wait_limit = own.wait_limit.once_started();
       Inputs downloaded;
       if (legs_[part].porter.device() != porter_.device()) {
         downloaded = download_feeds(own);

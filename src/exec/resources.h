@@ -46,7 +46,7 @@ struct Resources {
   Resources& operator=(const Resources&) = delete;
   ~Resources();
 
-  Shelf<Workspace>::Loan borrow_workspace() { return workspaces.borrow(budget, host); }
+  ObjectPool<Workspace>::Lease borrow_workspace() { return workspaces.borrow(budget, host); }
   void trim();
 
   std::shared_ptr<Budget> budget;
@@ -58,9 +58,9 @@ struct Resources {
   /// Nothing on it ever waits for another stream, so one serves all lanes.
   Stream upload;
   std::mutex timing_upload;  ///< Keeps the laps of two stopwatches on that stream apart.
-  Shelf<Workspace> workspaces;
-  Shelf<FlightEvents> flight_events;
-  Shelf<Errand> errands;
+  ObjectPool<Workspace> workspaces;
+  ObjectPool<FlightEvents> flight_events;
+  ObjectPool<Errand> errands;
   Counter uploaded;  ///< Bytes of requests.
   Counter downloaded;
 };

@@ -151,7 +151,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
   std::shared_ptr<Budget> unscoped_;
   CaptureRules rules_;
   Signature signature_;
-  Shelf<Stream> streams_;
+  ObjectPool<Stream> streams_;
 };
 
 class KernelSession final : public Session {

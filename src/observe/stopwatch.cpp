@@ -35,7 +35,7 @@ void Stopwatch::mark(const char* role, StreamHandle stream, std::optional<Activi
 
 DeviceTimer::~DeviceTimer() {
   if (observer_.trace() == nullptr) return;
-  for (const Loan& stopwatch : running_) {
+  for (const Lease& stopwatch : running_) {
     ignore_errors([&] {
       device_.finish_event(stopwatch->marks_[stopwatch->used_ - 1].event.get());
       read(*stopwatch);
@@ -43,14 +43,14 @@ DeviceTimer::~DeviceTimer() {
   }
 }
 
-DeviceTimer::Loan DeviceTimer::lend() {
-  Loan stopwatch = idle_.borrow(device_);
+DeviceTimer::Lease DeviceTimer::lend() {
+  Lease stopwatch = idle_.borrow(device_);
   stopwatch->used_ = 0;
   return stopwatch;
 }
 
-void DeviceTimer::take_back(Loan stopwatch, const Request& request) noexcept {
-  const auto read_if_done = [&](const Loan& running) {
+void DeviceTimer::take_back(Lease stopwatch, const Request& request) noexcept {
+  const auto read_if_done = [&](const Lease& running) {
     bool done = true;  // One that cannot be read is dropped.
     ignore_errors([&] {
       done = device_.event_done(running->marks_[running->used_ - 1].event.get());

@@ -55,7 +55,7 @@ class Stopwatch {
 /// Lends stopwatches, and reads each once the device has passed it. No request waits for that.
 class DeviceTimer {
  public:
-  using Loan = Shelf<Stopwatch>::Loan;
+  using Lease = ObjectPool<Stopwatch>::Lease;
 
   DeviceTimer(Device& device, Observer& observer) : device_(device), observer_(observer) {}
   DeviceTimer(const DeviceTimer&) = delete;
@@ -63,9 +63,9 @@ class DeviceTimer {
   /// Waits for those that are still running, so that the trace has them.
   ~DeviceTimer();
 
-  Loan lend();
+  Lease lend();
   /// After its replay has been queued. One that is still running is read by a later call.
-  void take_back(Loan stopwatch, const Request& request) noexcept;
+  void take_back(Lease stopwatch, const Request& request) noexcept;
 
  private:
   void read(Stopwatch& stopwatch);
@@ -74,9 +74,9 @@ class DeviceTimer {
 
   Device& device_;
   Observer& observer_;
-  Shelf<Stopwatch> idle_;
+  ObjectPool<Stopwatch> idle_;
   std::mutex mutex_;  ///< Guards the rest.
-  std::vector<Loan> running_;
+  std::vector<Lease> running_;
   /// The latest event to have been placed on the host's clock, and where.
   Stopwatch::TimedEvent landmark_{};
   Clock::time_point landmark_time_;

@@ -83,7 +83,7 @@ class RealSession final : public Session {
       call_until_stopped(request, results);
     } catch (const Error&) {
       if (device_ != nullptr) ignore_errors([&] { finish_queued_kernels(); });
-      check_not_stopped(request.patience.stop);
+      check_not_stopped(request.wait_limit.stop);
       throw;
     }
     std::vector<Value> values(request.fetches.size());
@@ -118,9 +118,9 @@ class RealSession final : public Session {
 
   /// ONNX Runtime reads the terminate flag before each node, also in the body of a loop.
   void call_until_stopped(const Request& request, Arguments& results) {
-    if (!request.patience.stop.stop_possible()) return call(request, nullptr, results);
+    if (!request.wait_limit.stop.stop_possible()) return call(request, nullptr, results);
     const auto options = make<OrtRunOptions>(api().CreateRunOptions);
-    const std::stop_callback terminate(request.patience.stop, [&] {
+    const std::stop_callback terminate(request.wait_limit.stop, [&] {
       api().ReleaseStatus(api().RunOptionsSetTerminate(options.get()));
     });
     call(request, options.get(), results);

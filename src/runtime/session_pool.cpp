@@ -58,12 +58,12 @@ class SessionPool final : public Session {
         if (Session* opened = open(lock)) return opened;
         continue;
       }
-      Patience patience = request.patience.once_started();
+      WaitLimit wait_limit = request.wait_limit.once_started();
       // Also while another caller opens one: a long run must not keep this caller for ever.
       if (sessions_.size() < growth_.max_sessions) {
-        patience.deadline = Clock::now() + (may_grow ? growth_.cost - waited_ : growth_.cost);
+        wait_limit.deadline = Clock::now() + (may_grow ? growth_.cost - waited_ : growth_.cost);
       }
-      if (Session* released = wait(lock, patience)) return released;
+      if (Session* released = wait(lock, wait_limit)) return released;
     }
     Session* latest = idle_.back();
     idle_.pop_back();
@@ -71,15 +71,15 @@ class SessionPool final : public Session {
   }
 
   /// In the order of arrival. Null at the deadline.
-  Session* wait(std::unique_lock<std::mutex>& lock, const Patience& patience) {
+  Session* wait(std::unique_lock<std::mutex>& lock, const WaitLimit& wait_limit) {
     Waiter waiter;
     waiters_.push_back(&waiter);
     const auto start = Clock::now();
-    wait_patiently(lock, waiter.served, patience, [&] { return waiter.session != nullptr; });
+    wait_within_limit(lock, waiter.served, wait_limit, [&] { return waiter.session != nullptr; });
     if (!opening_) waited_ += Clock::now() - start;
     if (waiter.session != nullptr) return waiter.session;
     std::erase(waiters_, &waiter);
-    check_not_stopped(patience.stop);
+    check_not_stopped(wait_limit.stop);
     return nullptr;
   }
 

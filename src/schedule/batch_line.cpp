@@ -38,9 +38,9 @@ struct BatchLine::Slot {
 /// One request, which is a member of one batch, or of several if it is too large for one.
 struct BatchLine::Call {
   Call(const Packing& packing, const Parcel& parcel, std::unique_ptr<Job> submitted)
-      : since(parcel.request.patience.since),
-        deadline(parcel.request.patience.deadline),
-        stop(parcel.request.patience.stop),
+      : since(parcel.request.wait_limit.since),
+        deadline(parcel.request.wait_limit.deadline),
+        stop(parcel.request.wait_limit.stop),
         completion(submitted ? submitted->completion().get() : nullptr),
         receiver(packing, parcel),
         job(std::move(submitted)) {
@@ -194,16 +194,17 @@ void BatchLine::join(const std::shared_ptr<Call>& call, const Parcel& parcel, st
   }
 }
 
-void BatchLine::await_shares(Call& call, const Patience& patience, std::size_t may_remain) {
+void BatchLine::await_shares(Call& call, const WaitLimit& wait_limit, std::size_t may_remain) {
   std::unique_lock guard(call.mutex);
   bool patient = false;
   while (call.pending > may_remain || !call.arrived.empty()) {
-    const Waited outcome = wait_patiently(guard, call.changed, patient ? Patience() : patience,
-                                          [&] { return !call.arrived.empty(); });
+    const WaitOutcome outcome =
+        wait_within_limit(guard, call.changed, patient ? WaitLimit() : wait_limit,
+                          [&] { return !call.arrived.empty(); });
     const auto arrived = std::exchange(call.arrived, {});
     guard.unlock();
     for (const auto& [own, share] : arrived) call.receiver.receive(own, share);
-    if (outcome != Waited::ready) {
+    if (outcome != WaitOutcome::ready) {
       patient = true;
       Lock held = lock();
       Members members = withdraw(call);
@@ -223,9 +224,9 @@ std::vector<Value> BatchLine::run(const Parcel& parcel) {
   do {
     join(call, parcel, first, aftermath);
     first += packing_.buckets.largest();
-    if (first < parcel.rows && !buffers) await_shares(*call, parcel.request.patience, 2 * lanes_);
+    if (first < parcel.rows && !buffers) await_shares(*call, parcel.request.wait_limit, 2 * lanes_);
   } while (first < parcel.rows && !call->receiver.failed());
-  await_shares(*call, parcel.request.patience, 0);
+  await_shares(*call, parcel.request.wait_limit, 0);
   return call->receiver.take();
 }
 
@@ -275,7 +276,7 @@ bool BatchLine::withdraw(const Completion& completion) {
   if (found == cancellable_.end()) return false;
   Members members = withdraw(*found->second);
   held.unlock();
-  fail_all(std::move(members), error_of(Waited::interrupted));
+  fail_all(std::move(members), error_of(WaitOutcome::interrupted));
   return true;
 }
 
@@ -299,7 +300,7 @@ bool BatchLine::serve(Lock& lock, Pace pace) {
       return deadline <= now;
     });
     lock.unlock();
-    fail_all(std::move(expired), error_of(Waited::timed_out));
+    fail_all(std::move(expired), error_of(WaitOutcome::timed_out));
     lock.lock();
     return true;
   }

@@ -43,7 +43,7 @@ class BatchLine final : public Crew {
   std::int64_t capacity_for(const Parcel& parcel, std::int64_t rows) const;
   std::shared_ptr<Slot> enter_queue(const std::shared_ptr<Call>& call, const Parcel& parcel,
                                     Queue::Member& member);
-  void await_shares(Call& call, const Patience& patience, std::size_t may_remain);
+  void await_shares(Call& call, const WaitLimit& wait_limit, std::size_t may_remain);
   void release_lane() noexcept;
   void run_batch(Queue::Forming batch);
 

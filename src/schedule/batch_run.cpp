@@ -59,7 +59,7 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
     const auto made = std::make_shared<const std::vector<Value>>(
         batch.as_request(members, bucket, [&](Request request) {
           request.witness = witness.get();
-          request.patience.stop = stop.token();
+          request.wait_limit.stop = stop.token();
           const auto run = [&](const Request& own) { return run_counted(own, rows, bucket); };
           if (members.size() > 1) return run(request);
           return packing_.padding.run_or_unpad(request, batch.sizes_at(members[0].first), run);

@@ -38,7 +38,7 @@ std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
   }
   const Parcel parcel(packing_, request, rows, std::move(sizes));
   Receiver receiver(packing_, parcel);
-  if (request.planning != Planning::trial) runner_.note_wait(request.patience.since);
+  if (request.planning != Planning::trial) runner_.note_wait(request.wait_limit.since);
   std::int64_t first = 0;
   do {
     const RowRange own{first, std::min(rows - first, buckets.largest())};
@@ -46,7 +46,7 @@ std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
     batch.write(parcel, own, 0);
     batch.seal(own.rows);
     const auto shares =
-        runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.patience.stop, 1});
+        runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.wait_limit.stop, 1});
     receiver.receive(own, shares.front());
     first += own.rows;
   } while (first < rows && !receiver.failed());

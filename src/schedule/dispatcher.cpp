@@ -19,12 +19,12 @@ Result result_of(Runner& runner, const Request& request) {
 
 void Dispatcher::submit(std::unique_ptr<Job> job, Aftermath& aftermath) {
   job->completion()->waits_in(weak_from_this());
-  const auto deadline = job->request().patience.deadline.value_or(Clock::time_point::max());
+  const auto deadline = job->request().wait_limit.deadline.value_or(Clock::time_point::max());
   try {
     std::list<Entry> arriving(1);
     const Lock held = lock();
     if (stopped()) throw_closed();
-    check_not_stopped(job->request().patience.stop);
+    check_not_stopped(job->request().wait_limit.stop);
     call_worker(waiting_.size() + 1);
     places_.emplace(job->completion().get(), arriving.begin());
     arriving.front() = {std::move(job), deadline};
@@ -53,7 +53,7 @@ bool Dispatcher::withdraw(const Completion& completion) {
     if (found == places_.end()) return false;
     take(found->second, taken);
   }
-  fail_all(std::move(taken), error_of(Waited::interrupted));
+  fail_all(std::move(taken), error_of(WaitOutcome::interrupted));
   return true;
 }
 
@@ -78,7 +78,7 @@ bool Dispatcher::serve(Lock& lock, Pace /*pace*/) {
   if (waiting_.empty()) return false;
   if (auto expired = take_expired(); !expired.empty()) {
     lock.unlock();
-    fail_all(std::move(expired), error_of(Waited::timed_out));
+    fail_all(std::move(expired), error_of(WaitOutcome::timed_out));
   } else {
     std::list<Entry> taken;
     take(waiting_.begin(), taken);

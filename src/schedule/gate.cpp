@@ -7,7 +7,7 @@ namespace ortlane {
 
 void throw_closed() { fail(ErrorCode::closed, "The model is closed. Load it again to use it."); }
 
-Gate::Pass Gate::enter(WhenFull when_full, const Patience& patience) {
+Gate::Pass Gate::enter(WhenFull when_full, const WaitLimit& wait_limit) {
   if (when_full == WhenFull::overflow) return enter_past_queue();
   std::unique_lock lock(mutex_);
   const auto decided = [&] { return closed_ || inside_ < capacity_; };
@@ -16,10 +16,10 @@ Gate::Pass Gate::enter(WhenFull when_full, const Patience& patience) {
          "The queue is full: {} requests are waiting or running. Try later, or raise max_queue.",
          inside_);
   }
-  if (const Waited outcome = wait_patiently(lock, room_, patience, decided);
-      outcome != Waited::ready) {
+  if (const WaitOutcome outcome = wait_within_limit(lock, room_, wait_limit, decided);
+      outcome != WaitOutcome::ready) {
     room_.notify_one();  // A wake-up meant for this thread goes to the next.
-    check_waited(outcome);
+    check_wait_outcome(outcome);
   }
   if (closed_) throw_closed();
   ++inside_;

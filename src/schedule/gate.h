@@ -23,7 +23,7 @@ class Gate {
   using Pass = std::unique_ptr<Gate, Leave>;
 
   /// Throws `closed`, `queue_full`, `timeout` or `cancelled`.
-  Pass enter(WhenFull when_full, const Patience& patience);
+  Pass enter(WhenFull when_full, const WaitLimit& wait_limit);
   /// For work that is no request, and so does not wait for room. Throws `closed`.
   Pass enter_past_queue();
 

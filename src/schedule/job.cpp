@@ -21,8 +21,8 @@ std::exception_ptr thrown_by(const Throw& action) noexcept {
 std::exception_ptr current_error() noexcept { return thrown_by(rethrow_as_error); }
 std::exception_ptr closed_error() noexcept { return thrown_by(throw_closed); }
 
-std::exception_ptr error_of(Waited outcome) noexcept {
-  return thrown_by([&] { check_waited(outcome); });
+std::exception_ptr error_of(WaitOutcome outcome) noexcept {
+  return thrown_by([&] { check_wait_outcome(outcome); });
 }
 
 void Aftermath::settle(std::unique_ptr<Job> job, Result result) {

@@ -19,7 +19,7 @@ using Result = std::variant<std::vector<Value>, std::exception_ptr>;
 /// In a `catch` block: the exception at hand, as an `Error`.
 std::exception_ptr current_error() noexcept;
 /// The error of a wait that did not end in `ready`.
-std::exception_ptr error_of(Waited outcome) noexcept;
+std::exception_ptr error_of(WaitOutcome outcome) noexcept;
 std::exception_ptr closed_error() noexcept;
 
 class Aftermath;

@@ -13,7 +13,7 @@ Receiver::Receiver(const Packing& packing, const Parcel& parcel)
       request_{.feeds = {},
                .fetches = parcel.request.fetches,
                .stream = parcel.request.stream,
-               .patience = parcel.request.patience.once_started(),
+               .wait_limit = parcel.request.wait_limit.once_started(),
                .planning = parcel.request.planning,
                .witness = parcel.request.witness},
       rows_(parcel.rows),
@@ -30,7 +30,7 @@ void Receiver::receive(RowRange own, const Share& share) noexcept {
 }
 
 void Receiver::copy_out(RowRange own, const Share& share) {
-  check_not_stopped(request_.patience.stop);  // The batch has gone on for its other members.
+  check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
   if (request_.witness != nullptr) {
     std::ranges::copy(share.witness->plans, std::back_inserter(request_.witness->plans));
     request_.witness->shared_a_batch |= share.witness->shared_a_batch;

@@ -195,7 +195,7 @@ std::unique_ptr<Step> Sequencer::prepare_unchecked(const Request& call, Memory& 
 Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs) const {
   Request own{.feeds = call.feeds,
               .fetches = call.fetches,
-              .patience = call.patience.once_started(),
+              .wait_limit = call.wait_limit.once_started(),
               .settled = true,
               .witness = call.witness};
   for (Fetch& fetch : own.fetches) fetch.into = nullptr;
@@ -235,7 +235,7 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
   for (const Memory* memory : memories) {
     Inputs inputs;
     Request own = row_of(call, std::ssize(next), inputs);
-    if (next.empty()) own.patience = call.patience;
+    if (next.empty()) own.wait_limit = call.wait_limit;
     const auto step = prepare_plainly(own, next.emplace_back(*memory));
     results.push_back(step->commit(run(step->request())));
   }

@@ -19,8 +19,9 @@ struct Portion {
 
 /// Gives the portion a request for its rows of `call`, all on the host.
 void cut_out(const Request& call, const RowLayout& layout, Portion& portion, Porter::Trip& trip) {
-  Request& own = portion.request = {.feeds = call.feeds, .fetches = {}, .patience = call.patience};
-  own.patience.interrupted = nullptr;  // It belongs to the calling thread.
+  Request& own =
+      portion.request = {.feeds = call.feeds, .fetches = {}, .wait_limit = call.wait_limit};
+  own.wait_limit.interrupted = nullptr;  // It belongs to the calling thread.
   for (const Fetch& fetch : call.fetches) own.fetches.push_back({.port = fetch.port});
   portion.inputs.reserve(own.feeds.size());
   for (std::size_t feed = 0; feed < own.feeds.size(); ++feed) {

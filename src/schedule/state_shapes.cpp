@@ -100,7 +100,7 @@ std::vector<Shape> StateShapes::shapes_after(const Request& request,
                                              const std::vector<Shape>& shapes) const {
   Request trial{.feeds = request.feeds,
                 .fetches = {},
-                .patience = request.patience.once_started(),
+                .wait_limit = request.wait_limit.once_started(),
                 .planning = Planning::trial,
                 .settled = true};
   Inputs zeros;

@@ -122,7 +122,7 @@ Step::Step(const Route& route, const Request& call)
       call_(call),
       request_{.feeds = call.feeds,
                .fetches = call.fetches,
-               .patience = call.patience,
+               .wait_limit = call.wait_limit,
                .settled = true,
                .witness = call.witness} {}
 

@@ -6,7 +6,7 @@
 
 namespace ortlane {
 
-Turns::Turn::Turn(std::vector<Turns*> all, const Patience& patience, Aftermath& aftermath)
+Turns::Turn::Turn(std::vector<Turns*> all, const WaitLimit& wait_limit, Aftermath& aftermath)
     : all_(std::move(all)), aftermath_(aftermath) {
   std::list<Ticket> tickets(all_.size());
   std::unique_lock lock(*all_.front()->mutex_);
@@ -14,14 +14,14 @@ Turns::Turn::Turn(std::vector<Turns*> all, const Patience& patience, Aftermath& 
     tickets.front() = {.holder = this, .wake = &changed_};
     turns->tickets_.splice(turns->tickets_.end(), tickets, tickets.begin());
   }
-  const Waited outcome = wait_patiently(lock, changed_, patience, [&] {
+  const WaitOutcome outcome = wait_within_limit(lock, changed_, wait_limit, [&] {
     return std::ranges::all_of(
         all_, [&](Turns* turns) { return turns->tickets_.front().holder == this; });
   });
-  if (outcome == Waited::ready) return;
+  if (outcome == WaitOutcome::ready) return;
   lock.unlock();
   leave();
-  check_waited(outcome);
+  check_wait_outcome(outcome);
 }
 
 void Turns::Turn::leave() noexcept {
@@ -64,7 +64,7 @@ bool Turns::withdraw(const Completion& completion) {
   if (ticket == tickets_.end() || !ticket->job) return false;
   auto job = std::move(ticket->job);
   lock.unlock();
-  Aftermath().settle(std::move(job), error_of(Waited::interrupted));
+  Aftermath().settle(std::move(job), error_of(WaitOutcome::interrupted));
   return true;
 }
 

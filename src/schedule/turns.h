@@ -21,7 +21,7 @@ class Turns final : public Line, public std::enable_shared_from_this<Turns> {
   /// Holds the turn of some sequences for a scope.
   class Turn {
    public:
-    Turn(std::vector<Turns*> all, const Patience& patience, Aftermath& aftermath);
+    Turn(std::vector<Turns*> all, const WaitLimit& wait_limit, Aftermath& aftermath);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn() { leave(); }

@@ -52,7 +52,7 @@ std::unique_ptr<Specimen> Verifier::pick(const Request& request) {
   auto specimen = std::make_unique<Specimen>();
   specimen->watched = request;
   specimen->watched.witness = &specimen->witness;
-  specimen->again.patience = request.patience.once_started();
+  specimen->again.wait_limit = request.wait_limit.once_started();
   specimen->copies.reserve(request.feeds.size());
   try {
     for (const Input* feed : request.feeds) {
@@ -96,7 +96,7 @@ std::optional<std::vector<Answer>> Verifier::correct(const Specimen& specimen,
       return std::nullopt;
     }
   } catch (const std::exception& failure) {
-    check_not_stopped(specimen.again.patience.stop);
+    check_not_stopped(specimen.again.wait_limit.stop);
     note(format("A request was not verified: {}", failure.what()));
     return std::nullopt;
   }

@@ -69,14 +69,14 @@ class Search {
                                 static_cast<int>(candidates_.size()) + 1};
     const auto go_on = [&] {
       found_.stopped = options_.progress && !options_.progress(progress);
-      return !found_.stopped && elapsed() - begin < std::min(left, patience_);
+      return !found_.stopped && elapsed() - begin < std::min(left, wait_limit_);
     };
     if (auto outcome = go_on() ? run_(trial_, go_on) : std::nullopt) return std::move(*outcome);
     if (found_.stopped) return {Failure{ErrorCode::cancelled, "The search was stopped."}};
-    found_.out_of_time = left <= patience_;
+    found_.out_of_time = left <= wait_limit_;
     if (found_.out_of_time) return {Failure{ErrorCode::timeout, "The budget ran out."}};
     return {Failure{ErrorCode::timeout,
-                    format("It hung, and was killed after {:.1f} s.", seconds_in(patience_))}};
+                    format("It hung, and was killed after {:.1f} s.", seconds_in(wait_limit_))}};
   }
 
   void time_defaults() {
@@ -94,7 +94,7 @@ class Search {
                   failure->ort_status);
     }
     trial_.samples = std::move(outcome.samples);
-    patience_ = std::max(options_.budget / kHangsInABudget, kSlowdownOfAHang * elapsed());
+    wait_limit_ = std::max(options_.budget / kHangsInABudget, kSlowdownOfAHang * elapsed());
     found_.report.trials.push_back({label, median(outcome.incumbent), {}});
   }
 
@@ -125,7 +125,7 @@ class Search {
   const RunTrial& run_;
   const std::function<Clock::time_point()>& now_;
   Clock::time_point start_ = now_();
-  Clock::duration patience_ = Clock::duration::max();  ///< With one trial.
+  Clock::duration wait_limit_ = Clock::duration::max();  ///< With one trial.
   /// Gains under different numbers of callers do not multiply.
   std::map<std::vector<int>, double> speedups_;
   Findings found_;

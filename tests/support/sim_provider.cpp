@@ -34,8 +34,8 @@ struct Kernels {
 
   /// The CPU session's memory is no part of the simulation, whichever thread's turn it is.
   std::vector<Value> run(const std::vector<std::optional<Input>>& inputs,
-                         std::vector<Fetch> fetches, const Patience& patience = {}) const {
-    Request request{.feeds = {}, .fetches = std::move(fetches), .patience = patience};
+                         std::vector<Fetch> fetches, const WaitLimit& wait_limit = {}) const {
+    Request request{.feeds = {}, .fetches = std::move(fetches), .wait_limit = wait_limit};
     for (const auto& input : inputs) request.feeds.push_back(input ? &*input : nullptr);
     for (Fetch& fetch : request.fetches) fetch = {.port = fetch.port};
     const MemoryScope scope(own_memory);
@@ -99,7 +99,7 @@ class SimSession final : public Session {
       own.copy(Copy::download, copy.data(), feed->tensor().data(), copy.size_bytes());
       inputs.back() = Input(feed->name(), copy);
     }
-    auto values = kernels_->run(inputs, request.fetches, request.patience);
+    auto values = kernels_->run(inputs, request.fetches, request.wait_limit);
     if (quirk_ == Quirk::freezes_inputs && stream_) last_values_ = values;
 
     // As much device memory as the real provider would need, counting Expand's result.

@@ -78,17 +78,19 @@ TEST(Text, NamesCannotDriveATerminalOrBreakJson) {
   EXPECT_NE(report.json().find(R"("subject":"a\n\"b)"), std::string::npos);
 }
 
-TEST(Turnstile, AWaiterThatGivesUpLetsThoseBehindItIn) {
-  Turnstile turnstile(2);
-  const Turnstile::Turn inside(turnstile, 1, {});
+TEST(FairSemaphore, AWaiterThatGivesUpLetsThoseBehindItIn) {
+  FairSemaphore semaphore(2);
+  const FairSemaphore::Permit inside(semaphore, 1, {});
   std::future<void> behind;
   const std::function<bool()> give_up = [&] {
     if (behind.valid()) return true;
-    behind = std::async(std::launch::async, [&] { const Turnstile::Turn turn(turnstile, 1, {}); });
+    behind =
+        std::async(std::launch::async, [&] { const FairSemaphore::Permit turn(semaphore, 1, {}); });
     return false;
   };
-  EXPECT_TRUE(fails(ErrorCode::cancelled, {},
-                    [&] { const Turnstile::Turn all(turnstile, 2, {.interrupted = &give_up}); }));
+  EXPECT_TRUE(fails(ErrorCode::cancelled, {}, [&] {
+    const FairSemaphore::Permit all(semaphore, 2, {.interrupted = &give_up});
+  }));
   behind.get();
 }
 

@@ -58,7 +58,7 @@ TEST(SessionPool, ACallerThatFindsNoRoomCanBeCancelled) {
   auto running = std::async(std::launch::async, [&] { pool->run({}); });
   while (busy.runs == 0) std::this_thread::yield();
   EXPECT_TRUE(fails(ErrorCode::cancelled, {}, [&] {
-    pool->run({.feeds = {}, .fetches = {}, .patience = {.stop = stop.get_token()}});
+    pool->run({.feeds = {}, .fetches = {}, .wait_limit = {.stop = stop.get_token()}});
   }));
   meeting.count_down();
   running.get();
