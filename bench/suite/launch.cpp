@@ -33,9 +33,9 @@ ORTLANE_PORTABLE(kNegateText,
 class BareGraph {
  public:
   explicit BareGraph(Device& device)
-      : budget_(std::make_shared<Budget>(&device, 0)),
-        pinned_(budget_, Space::pinned, round_up(kValueBytes)),
-        memory_(budget_, Space::device, round_up(kValueBytes)),
+      : budget_(std::make_shared<MemoryBudget>(&device, 0)),
+        pinned_(budget_, MemoryKind::pinned, round_up(kValueBytes)),
+        memory_(budget_, MemoryKind::device, round_up(kValueBytes)),
         stream_(device),
         kernel_alone_(capture(device, false)),
         whole_(capture(device, true)) {}
@@ -53,7 +53,7 @@ class BareGraph {
   }
 
  private:
-  std::unique_ptr<Graph> capture(Device& device, bool copies) {
+  std::unique_ptr<GraphExec> capture(Device& device, bool copies) {
     KernelHandle kernel = device.load(make_kernel<Negate>("negate", "Negate", kNegateText));
     const Negate body{reinterpret_cast<float*>(memory_.data())};
     device.begin_capture(stream_.handle());
@@ -63,12 +63,12 @@ class BareGraph {
     return device.end_capture(stream_.handle());
   }
 
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   Block pinned_;
   Block memory_;
   Stream stream_;
-  std::unique_ptr<Graph> kernel_alone_;
-  std::unique_ptr<Graph> whole_;
+  std::unique_ptr<GraphExec> kernel_alone_;
+  std::unique_ptr<GraphExec> whole_;
 };
 
 template <class Call>
@@ -99,7 +99,7 @@ void bench_launch(const Setup& setup, Table& table) {
   std::array<std::vector<double>, 3> times;
   for (int round = 0; round < 10; ++round) {
     {
-      const OnDevice current(*setup.device);  // Or the rival would pay for that in each call.
+      const DeviceGuard current(*setup.device);  // Or the rival would pay for that in each call.
       time_calls(times[0], [&](std::size_t) { bare.run_kernel_alone(); });
       time_calls(times[1], [&](std::size_t index) {
         check(index, bare.run(inputs(index).front().tensor().data()));

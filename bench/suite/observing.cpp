@@ -36,7 +36,7 @@ void bench_observing(const Setup& setup, Table& table) {
   for (const Timing& timing : timings) table.check("one_node", timing.name, timing.correct);
 
   // No build is without them, so they are timed alone, as the host's executor has them.
-  Observer observer({});
+  Telemetry observer({});
   const Request request{};
   const int repeats = setup.scaled(5'000'000, 10'000);
   const double spans =

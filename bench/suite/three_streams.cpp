@@ -19,10 +19,10 @@ using ort::check;
 /// Room for one port's rows, on the device and in pinned memory.
 class Buffer {
  public:
-  Buffer(const std::shared_ptr<Budget>& budget, const Port& port, std::int64_t max_rows)
+  Buffer(const std::shared_ptr<MemoryBudget>& budget, const Port& port, std::int64_t max_rows)
       : port_(port),
-        pinned_(budget, Space::pinned, bytes(max_rows)),
-        device_(budget, Space::device, bytes(max_rows)) {}
+        pinned_(budget, MemoryKind::pinned, bytes(max_rows)),
+        device_(budget, MemoryKind::device, bytes(max_rows)) {}
 
   const std::string& name() const { return port_.name; }
 
@@ -63,8 +63,8 @@ class Buffer {
 
 /// What one batch in flight needs.
 struct Batch {
-  Batch(const std::shared_ptr<Budget>& budget, const Signature& expansion, const Signature& net,
-        std::int64_t max_rows)
+  Batch(const std::shared_ptr<MemoryBudget>& budget, const Signature& expansion,
+        const Signature& net, std::int64_t max_rows)
       : planes(budget, net.inputs.at(0), max_rows),
         uploaded(budget->device()),
         computed(budget->device()),
@@ -90,7 +90,7 @@ struct Batch {
 class ThreeStreams {
  public:
   ThreeStreams(const std::filesystem::path& file, Device& device, std::int64_t max_rows)
-      : budget_(std::make_shared<Budget>(&device, 0)),
+      : budget_(std::make_shared<MemoryBudget>(&device, 0)),
         max_rows_(max_rows),
         upload_(device),
         compute_(device),
@@ -157,7 +157,7 @@ class ThreeStreams {
     for (const Input& input : batch.to_expand) expansion.feeds.push_back(&input);
     expansion.fetches.push_back({0, &batch.expanded, true});
 
-    const OnDevice current(budget_->device());
+    const DeviceGuard current(budget_->device());
     const std::scoped_lock lock(network_mutex_);
     for (const Buffer& part : batch.packed) part.upload(upload_, batch.rows);
     batch.uploaded.order(upload_.handle(), compute_.handle());
@@ -168,7 +168,7 @@ class ThreeStreams {
     batch.downloaded.record(download_.handle());
   }
 
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::int64_t max_rows_;
   Stream upload_;
   Stream compute_;

@@ -41,9 +41,9 @@ ortlane::Model load_network(const char* path) {
 }
 
 /// One search thread's batch. Positions are written straight into its slot.
-class Computation {
+class KernelOp {
  public:
-  explicit Computation(const ortlane::Model& network)
+  explicit KernelOp(const ortlane::Model& network)
       : slot_(network.slot({{"planes.masks", {kSearchBatch, kPlanes}},
                             {"planes.values", {kSearchBatch, kPlanes}}})) {}
 
@@ -113,7 +113,7 @@ struct Leaf {
 
 /// Stands in for a search, whose batches are of whatever size it could gather.
 void search(const ortlane::Model& network, std::span<Leaf> leaves) {
-  Computation computation(network);
+  KernelOp computation(network);
   for (std::size_t gathered = 1; !leaves.empty(); gathered = gathered % kSearchBatch + 1) {
     const auto batch = leaves.first(std::min(gathered, leaves.size()));
     leaves = leaves.subspan(batch.size());

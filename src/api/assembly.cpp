@@ -7,7 +7,8 @@
 namespace ortlane {
 
 Assembly::Assembly(Circuit circuit, std::optional<Reference> reference,
-                   const std::shared_ptr<Budget>& budget, const Options& options, Report& facts)
+                   const std::shared_ptr<MemoryBudget>& budget, const Options& options,
+                   Report& facts)
     : circuit_(std::move(circuit)),
       reference_(std::move(reference)),
       sites_(circuit_, budget),

@@ -14,7 +14,7 @@ class Assembly {
  public:
   /// `budget` is for the circuit's own device. It may add notices to `facts`.
   Assembly(Circuit circuit, std::optional<Reference> reference,
-           const std::shared_ptr<Budget>& budget, const Options& options, Report& facts);
+           const std::shared_ptr<MemoryBudget>& budget, const Options& options, Report& facts);
 
   const Circuit& circuit() const { return circuit_; }
   const std::optional<Reference>& reference() const { return reference_; }

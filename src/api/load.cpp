@@ -46,7 +46,7 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
   facts.memory_limit = memory_limit_on(device, options);
   choice.provider->describe(facts);
 
-  const auto budget = std::make_shared<Budget>(device, options.memory_limit);
+  const auto budget = std::make_shared<MemoryBudget>(device, options.memory_limit);
   const std::shared_ptr<const Provider> provider = std::move(choice.provider);
   const auto load =
       provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;

@@ -54,7 +54,7 @@ Loaded join_models(const std::vector<Engine::Ingredients>& models, const Options
   facts.memory_limit = memory_limit_on(device, options);
   for (const auto& part : circuit.parts) check_graphs_on(part->device(), options, {});
   auto reference = join_references(references, options, facts);
-  return {std::move(circuit), std::make_shared<Budget>(device, options.memory_limit),
+  return {std::move(circuit), std::make_shared<MemoryBudget>(device, options.memory_limit),
           std::move(facts), std::move(reference)};
 }
 

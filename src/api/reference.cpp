@@ -36,7 +36,7 @@ const onnx::Node* find_random_node(const onnx::ModelGraph& model) {
 
 std::optional<Reference> load_reference(const Stage& stage, const Provider& provider,
                                         const ModelSource& source,
-                                        const std::shared_ptr<Budget>& budget,
+                                        const std::shared_ptr<MemoryBudget>& budget,
                                         const Options& options, Report& facts) {
   if (options.verify == 0) return std::nullopt;
   const onnx::ModelGraph* graph = stage.insides().graph;

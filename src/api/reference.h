@@ -12,7 +12,7 @@ namespace ortlane {
 /// cannot be verified, of which `facts` then has a notice.
 std::optional<Reference> load_reference(const Stage& stage, const Provider& provider,
                                         const ModelSource& source,
-                                        const std::shared_ptr<Budget>& budget,
+                                        const std::shared_ptr<MemoryBudget>& budget,
                                         const Options& options, Report& facts);
 
 /// The same for a pipeline, from those of its models. Without a share of its own it takes the

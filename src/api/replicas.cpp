@@ -143,7 +143,7 @@ void Replicas::count_memory(Stats& stats) const {
   for (const Replica& replica : all_) {
     stats.device_bytes += replica.budget->total();
     stats.peak_device_bytes += replica.budget->peak();
-    stats.pinned_bytes += replica.budget->held(Space::pinned);
+    stats.pinned_bytes += replica.budget->held(MemoryKind::pinned);
   }
 }
 

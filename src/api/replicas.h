@@ -15,8 +15,8 @@ namespace ortlane {
 /// A circuit that is on its device, and what a replica is made from.
 struct Loaded {
   Circuit circuit;
-  std::shared_ptr<Budget> budget;  ///< For the circuit's own device.
-  Report facts;                    ///< The part of the report that never changes.
+  std::shared_ptr<MemoryBudget> budget;  ///< For the circuit's own device.
+  Report facts;                          ///< The part of the report that never changes.
   std::optional<Reference> reference{};
 };
 
@@ -25,7 +25,7 @@ struct Replica {
   Replica(Loaded loaded, const Options& options);
   void warm_up(const Inputs& inputs, const RunOptions& options) const;
 
-  std::shared_ptr<Budget> budget;
+  std::shared_ptr<MemoryBudget> budget;
   Report facts;
   std::unique_ptr<Assembly> assembly;
   std::shared_ptr<const StatePorts> state_ports;  ///< Null without the option `state`.

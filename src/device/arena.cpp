@@ -22,7 +22,8 @@ std::shared_ptr<const Block> Arena::Lease::slab() const {
 /// Host memory becomes results, and a small one that is held must not keep a large slab from
 /// `trim`.
 std::size_t Arena::largest_slab_for(std::size_t bytes) const {
-  return space_ == Space::host ? std::max(kMinSlab, 16 * std::min(bytes, SIZE_MAX / 16)) : SIZE_MAX;
+  return space_ == MemoryKind::host ? std::max(kMinSlab, 16 * std::min(bytes, SIZE_MAX / 16))
+                                    : SIZE_MAX;
 }
 
 Arena::FreeRanges::iterator Arena::best_fit(std::size_t bytes) {
@@ -39,8 +40,8 @@ void Arena::grow(std::size_t bytes) {
   const bool small = growth_ == Growth::tight && spare < kMinSlab / 2;
   const std::size_t wanted = round_up(spare, small ? kSmallSlab : kMinSlab);
   // Small results cannot use a large host slab's spare room, so it must leave them some.
-  const std::size_t limit = space_ == Space::host ? budget_->limit() : 0;
-  const bool crowds = limit > 0 && budget_->held(Space::host) + wanted + kMinSlab > limit;
+  const std::size_t limit = space_ == MemoryKind::host ? budget_->limit() : 0;
+  const bool crowds = limit > 0 && budget_->held(MemoryKind::host) + wanted + kMinSlab > limit;
   std::shared_ptr<const Block> slab;
   try {
     slab = std::make_shared<Block>(budget_, space_, crowds ? bytes : wanted);

@@ -19,7 +19,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   /// `roomy` rounds slabs up, so that slowly growing shapes do not each need a new one.
   enum class Growth { roomy, tight };
 
-  Arena(std::shared_ptr<Budget> budget, Space space, Growth growth = Growth::roomy)
+  Arena(std::shared_ptr<MemoryBudget> budget, MemoryKind space, Growth growth = Growth::roomy)
       : budget_(std::move(budget)), space_(space), growth_(growth) {}
 
   /// A range, returned to the arena when the lease goes.
@@ -62,8 +62,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
   void grow(std::size_t bytes);
   void trim_locked();
 
-  std::shared_ptr<Budget> budget_;
-  Space space_;
+  std::shared_ptr<MemoryBudget> budget_;
+  MemoryKind space_;
   Growth growth_;
   mutable std::mutex mutex_;
   std::map<std::byte*, std::shared_ptr<const Block>> slabs_;

@@ -31,7 +31,7 @@ std::size_t size_class(std::size_t bytes) {
   return round_up(std::max(bytes, kAlignment), std::max(std::bit_floor(bytes) / 4, kAlignment));
 }
 
-std::size_t Budget::add(Space space, std::size_t bytes) {
+std::size_t MemoryBudget::add(MemoryKind space, std::size_t bytes) {
   const bool limited = space == limited_space();
   auto& held = held_.at(static_cast<std::size_t>(space));
   // Counted only once it fits, so that a refused request cannot make another one fail.
@@ -48,37 +48,38 @@ std::size_t Budget::add(Space space, std::size_t bytes) {
   return before;
 }
 
-void Budget::note_peak(Space space, std::size_t held) {
+void MemoryBudget::note_peak(MemoryKind space, std::size_t held) {
   held += exempt_;
   for (std::size_t peak = peak_; space == limited_space() && peak < held;) {
     if (peak_.compare_exchange_weak(peak, held)) break;
   }
 }
 
-void Budget::change_handles(std::ptrdiff_t bytes, std::ptrdiff_t allowance) {
+void MemoryBudget::change_handles(std::ptrdiff_t bytes, std::ptrdiff_t allowance) {
   const std::lock_guard lock(handles_mutex_);
   const std::ptrdiff_t exempt = std::min(handles_ + bytes, allowance_ + allowance);
   const std::ptrdiff_t counted = bytes - (exempt - static_cast<std::ptrdiff_t>(exempt_));
   if (bytes > 0 && counted > 0) {
-    add(Space::device, counted);
+    add(MemoryKind::device, counted);
   } else {
-    held_.at(static_cast<std::size_t>(Space::device)) += counted;
+    held_.at(static_cast<std::size_t>(MemoryKind::device)) += counted;
   }
   handles_ += bytes;
   allowance_ += allowance;
   exempt_ = exempt;
-  note_peak(Space::device, held(Space::device));
+  note_peak(MemoryKind::device, held(MemoryKind::device));
 }
 
-void* Budget::allocate(Space space, std::size_t bytes) {
+void* MemoryBudget::allocate(MemoryKind space, std::size_t bytes) {
   const std::size_t before = add(space, bytes);
   try {
-    void* memory = space == Space::host ? allocate_host(bytes) : device_->allocate(space, bytes);
+    void* memory =
+        space == MemoryKind::host ? allocate_host(bytes) : device_->allocate(space, bytes);
     if (memory == nullptr) {
       throw AllocationError(
           format("Out of memory: {} has no room for {} more; this model holds {} there. Use "
                  "smaller inputs, or free memory elsewhere.",
-                 space == Space::device ? to_string(device_->location()) : "the host",
+                 space == MemoryKind::device ? to_string(device_->location()) : "the host",
                  describe_bytes(bytes), describe_bytes(before)),
           bytes);
     }
@@ -90,8 +91,8 @@ void* Budget::allocate(Space space, std::size_t bytes) {
   }
 }
 
-void Budget::release(Space space, void* memory, std::size_t bytes) noexcept {
-  if (space == Space::host) {
+void MemoryBudget::release(MemoryKind space, void* memory, std::size_t bytes) noexcept {
+  if (space == MemoryKind::host) {
     release_host(memory, bytes);
   } else {
     device_->release(space, memory, bytes);

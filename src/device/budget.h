@@ -33,14 +33,14 @@ class AllocationError : public Error {
 
 /// Counts one model's memory. The limit applies to where it computes: the device, or without one
 /// the host.
-class Budget {
+class MemoryBudget {
  public:
   /// A `limit` of 0 is none.
-  Budget(Device* device, std::size_t limit) : device_(device), limit_(limit) {}
+  MemoryBudget(Device* device, std::size_t limit) : device_(device), limit_(limit) {}
 
   Device& device() const { return *device_; }
   std::size_t limit() const { return limit_; }
-  std::size_t held(Space space) const { return held_.at(static_cast<std::size_t>(space)); }
+  std::size_t held(MemoryKind space) const { return held_.at(static_cast<std::size_t>(space)); }
   /// What counts towards the limit.
   std::size_t used() const { return held(limited_space()); }
   /// The same, and the library handles that the limit leaves out.
@@ -52,16 +52,18 @@ class Budget {
 
  private:
   friend class Block;
-  friend class Charge;
-  friend class HandleCharge;
-  Space limited_space() const { return device_ != nullptr ? Space::device : Space::host; }
+  friend class MemoryReservation;
+  friend class HandleReservation;
+  MemoryKind limited_space() const {
+    return device_ != nullptr ? MemoryKind::device : MemoryKind::host;
+  }
   /// Counts `bytes`, and returns what was held before.
-  std::size_t add(Space space, std::size_t bytes);
-  void note_peak(Space space, std::size_t held);
+  std::size_t add(MemoryKind space, std::size_t bytes);
+  void note_peak(MemoryKind space, std::size_t held);
   /// Adds to the bytes of library handles, and to their allowance. Only a gain in the first throws.
   void change_handles(std::ptrdiff_t bytes, std::ptrdiff_t allowance);
-  void* allocate(Space space, std::size_t bytes);
-  void release(Space space, void* memory, std::size_t bytes) noexcept;
+  void* allocate(MemoryKind space, std::size_t bytes);
+  void release(MemoryKind space, void* memory, std::size_t bytes) noexcept;
 
   Device* device_;
   std::size_t limit_;
@@ -74,40 +76,42 @@ class Budget {
 };
 
 /// Counts memory that somebody else has allocated for the model.
-class Charge {
+class MemoryReservation {
  public:
   /// Throws `AllocationError`.
-  Charge(std::shared_ptr<Budget> budget, std::size_t bytes, Space space = Space::host)
+  MemoryReservation(std::shared_ptr<MemoryBudget> budget, std::size_t bytes,
+                    MemoryKind space = MemoryKind::host)
       : budget_(std::move(budget)), bytes_(bytes), space_(space) {
     budget_->note_peak(space, budget_->add(space, bytes) + bytes);
   }
-  Charge(const Charge&) = delete;
-  Charge& operator=(const Charge&) = delete;
-  ~Charge() { budget_->held_[static_cast<std::size_t>(space_)] -= bytes_; }
+  MemoryReservation(const MemoryReservation&) = delete;
+  MemoryReservation& operator=(const MemoryReservation&) = delete;
+  ~MemoryReservation() { budget_->held_[static_cast<std::size_t>(space_)] -= bytes_; }
 
  private:
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::size_t bytes_;
-  Space space_;
+  MemoryKind space_;
 };
 
 /// Counts the device memory that cuBLAS and cuDNN take for their handles. Up to the sum of all
 /// allowances, it does not count towards the limit.
-class HandleCharge {
+class HandleReservation {
  public:
   /// Throws `AllocationError`.
-  HandleCharge(std::shared_ptr<Budget> budget, std::size_t bytes, std::size_t allowance = 0)
+  HandleReservation(std::shared_ptr<MemoryBudget> budget, std::size_t bytes,
+                    std::size_t allowance = 0)
       : budget_(std::move(budget)),
         bytes_(static_cast<std::ptrdiff_t>(bytes)),
         allowance_(static_cast<std::ptrdiff_t>(allowance)) {
     budget_->change_handles(bytes_, allowance_);
   }
-  HandleCharge(const HandleCharge&) = delete;
-  HandleCharge& operator=(const HandleCharge&) = delete;
-  ~HandleCharge() { budget_->change_handles(-bytes_, -allowance_); }
+  HandleReservation(const HandleReservation&) = delete;
+  HandleReservation& operator=(const HandleReservation&) = delete;
+  ~HandleReservation() { budget_->change_handles(-bytes_, -allowance_); }
 
  private:
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::ptrdiff_t bytes_;
   std::ptrdiff_t allowance_;
 };
@@ -116,7 +120,7 @@ class HandleCharge {
 class Block {
  public:
   /// Throws `AllocationError`.
-  Block(std::shared_ptr<Budget> budget, Space space, std::size_t bytes)
+  Block(std::shared_ptr<MemoryBudget> budget, MemoryKind space, std::size_t bytes)
       : budget_(std::move(budget)),
         space_(space),
         bytes_(bytes),
@@ -130,8 +134,8 @@ class Block {
   Device& device() const { return budget_->device(); }
 
  private:
-  std::shared_ptr<Budget> budget_;
-  Space space_;
+  std::shared_ptr<MemoryBudget> budget_;
+  MemoryKind space_;
   std::size_t bytes_;
   std::byte* data_;
 };

@@ -14,7 +14,7 @@ using Feeds = std::span<const TensorView>;
 using Launch = std::function<void(const void* arguments, Grid grid)>;
 
 /// What one kernel computes, apart from where.
-struct Computation {
+struct KernelOp {
   Kernel kernel;
   /// Checks the feeds against each other, and gives the output's shape.
   std::function<Shape(Feeds feeds)> check{};

@@ -11,7 +11,7 @@
 
 namespace ortlane {
 
-enum class Space { device, pinned, host };
+enum class MemoryKind { device, pinned, host };
 enum class Copy { upload, download, on_device };
 
 using EventHandle = void*;
@@ -42,12 +42,12 @@ struct GraphContents {
 };
 
 /// Captured work. It replays on the addresses that it was captured with.
-class Graph {
+class GraphExec {
  public:
-  Graph() = default;
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  virtual ~Graph() = default;
+  GraphExec() = default;
+  GraphExec(const GraphExec&) = delete;
+  GraphExec& operator=(const GraphExec&) = delete;
+  virtual ~GraphExec() = default;
 
   virtual const GraphContents& contents() const = 0;
   virtual void launch(StreamHandle stream) = 0;
@@ -68,9 +68,9 @@ class Device {
   virtual std::size_t free_bytes() = 0;
 
   /// Device or pinned memory. Null when there is no room.
-  virtual void* allocate(Space space, std::size_t bytes) = 0;
+  virtual void* allocate(MemoryKind space, std::size_t bytes) = 0;
   /// May wait on the whole device.
-  virtual void release(Space space, void* memory, std::size_t bytes) noexcept = 0;
+  virtual void release(MemoryKind space, void* memory, std::size_t bytes) noexcept = 0;
 
   /// The stream is not ordered with the default stream.
   virtual StreamHandle create_stream() = 0;
@@ -112,12 +112,12 @@ class Device {
   /// Between two timed events that are done. It is negative if `to` came first, and is good to half
   /// a microsecond and to seven digits.
   virtual std::chrono::nanoseconds time_between(EventHandle from, EventHandle to) = 0;
-  virtual void finish_event(EventHandle event) = 0;
-  virtual void finish_stream(StreamHandle stream) = 0;
+  virtual void synchronize_event(EventHandle event) = 0;
+  virtual void synchronize_stream(StreamHandle stream) = 0;
 
   virtual void begin_capture(StreamHandle stream) = 0;
   /// Always ends the capture. Throws if it was spoiled.
-  virtual std::unique_ptr<Graph> end_capture(StreamHandle stream) = 0;
+  virtual std::unique_ptr<GraphExec> end_capture(StreamHandle stream) = 0;
   virtual bool is_capturing(StreamHandle stream) = 0;
   /// Gives back what the driver reserved for graphs' own allocations.
   virtual void trim_graph_memory() = 0;
@@ -137,12 +137,12 @@ class Device {
 
 /// Makes a device the thread's current one for a scope, which ONNX Runtime's calls need: they
 /// change the current device and leave it changed.
-class OnDevice {
+class DeviceGuard {
  public:
-  explicit OnDevice(Device& device) : device_(device), previous_(device.enter()) {}
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() { device_.leave(previous_); }
+  explicit DeviceGuard(Device& device) : device_(device), previous_(device.enter()) {}
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard() { device_.leave(previous_); }
 
  private:
   Device& device_;
@@ -161,14 +161,14 @@ class Event {
 
   void record(StreamHandle stream) { device_->record(handle_, stream); }
   /// Later work on `stream` waits for the latest record.
-  void hold_back(StreamHandle stream) const { device_->enqueue_wait(stream, handle_); }
+  void stream_wait(StreamHandle stream) const { device_->enqueue_wait(stream, handle_); }
   /// Orders later work on `then` after what is now queued on `first`.
   void order(StreamHandle first, StreamHandle then) {
     record(first);
-    hold_back(then);
+    stream_wait(then);
   }
   bool done() const { return device_->event_done(handle_); }
-  void finish() const { device_->finish_event(handle_); }
+  void finish() const { device_->synchronize_event(handle_); }
 
  private:
   Device* device_;
@@ -188,7 +188,7 @@ class Stream {
   void copy(Copy kind, void* to, const void* from, std::size_t bytes) const {
     if (bytes > 0) device_.copy(kind, to, from, bytes, handle_);
   }
-  void finish() const { device_.finish_stream(handle_); }
+  void finish() const { device_.synchronize_stream(handle_); }
 
  private:
   Device& device_;

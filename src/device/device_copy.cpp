@@ -7,7 +7,8 @@ namespace ortlane::detail {
 
 Tensor copy_on_device(const Tensor& source) {
   Device& device = cuda::open_device(source.location().index);
-  const auto pool = std::make_shared<Pool>(std::make_shared<Budget>(&device, 0), Space::device);
+  const auto pool =
+      std::make_shared<BufferPool>(std::make_shared<MemoryBudget>(&device, 0), MemoryKind::device);
   pool->close();  // So the memory is freed with the copy.
   Tensor copy = DeviceResult::make(*pool, source.dtype(), source.shape());
   StreamHandle default_stream = nullptr;
@@ -16,7 +17,7 @@ Tensor copy_on_device(const Tensor& source) {
     device.copy(Copy::on_device, copy.data(), source.data(), source.size_bytes(), default_stream);
   }
   copy.storage()->written_on(default_stream);
-  device.finish_stream(default_stream);
+  device.synchronize_stream(default_stream);
   return copy;
 }
 

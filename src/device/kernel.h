@@ -37,7 +37,7 @@ struct Kernel {
   std::size_t argument_bytes = 0;
   /// Does a whole launch on the host: to the same bits, but for functions such as `expf`. With no
   /// map, addresses are the host's own.
-  void (*twin)(const void* arguments, Grid grid, AddressMap* map) = nullptr;
+  void (*host_fn)(const void* arguments, Grid grid, AddressMap* map) = nullptr;
 };
 
 }  // namespace ortlane

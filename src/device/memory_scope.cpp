@@ -52,9 +52,9 @@ void forget(void* memory) noexcept {
   lock.unlock();
 }
 
-const std::shared_ptr<Arena>& arena_for(const Scratch& scratch, Space space) {
-  if (space == Space::device) return scratch.device;
-  return space == Space::pinned ? scratch.pinned : scratch.host;
+const std::shared_ptr<Arena>& arena_for(const Scratch& scratch, MemoryKind space) {
+  if (space == MemoryKind::device) return scratch.device;
+  return space == MemoryKind::pinned ? scratch.pinned : scratch.host;
 }
 
 }  // namespace
@@ -112,8 +112,8 @@ void MemoryScope::note(void* memory, std::size_t bytes) {
   recent_.push_back({memory, bytes, false});
 }
 
-void* MemoryScope::allocate(Space space, std::size_t bytes,
-                            const std::shared_ptr<Budget>& unscoped) {
+void* MemoryScope::allocate(MemoryKind space, std::size_t bytes,
+                            const std::shared_ptr<MemoryBudget>& unscoped) {
   if (bytes == 0) return nullptr;
   MemoryScope* scope = current_scope;
   try {
@@ -122,11 +122,11 @@ void* MemoryScope::allocate(Space space, std::size_t bytes,
                                            space, bytes);
       return remember(block->data(), block);
     }
-    const bool reusable = space == Space::device && scope->captured_ == nullptr;
+    const bool reusable = space == MemoryKind::device && scope->captured_ == nullptr;
     if (void* memory = reusable ? scope->reuse(bytes) : nullptr) return memory;
     auto lease = std::make_shared<Arena::Lease>(arena_for(scope->scratch_, space), bytes);
     if (reusable) scope->note(lease->data(), bytes);
-    if (scope->captured_ != nullptr && space == Space::device) {
+    if (scope->captured_ != nullptr && space == MemoryKind::device) {
       scope->captured_->keep_addresses(*lease, bytes);
     } else if (scope->captured_ != nullptr) {
       scope->captured_->keep_content({lease->data(), bytes}, lease);

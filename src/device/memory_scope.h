@@ -13,7 +13,7 @@ namespace ortlane {
 
 /// Where a session's allocations come from. A space without an arena gets a block for each.
 struct Scratch {
-  std::shared_ptr<Budget> budget;
+  std::shared_ptr<MemoryBudget> budget;
   std::shared_ptr<Arena> device{};
   std::shared_ptr<Arena> pinned{};
   std::shared_ptr<Arena> host{};
@@ -63,7 +63,8 @@ class MemoryScope {
 
   /// Throws when out of memory: ONNX Runtime does not check for null. `unscoped` serves threads
   /// that have no scope, such as its workers.
-  static void* allocate(Space space, std::size_t bytes, const std::shared_ptr<Budget>& unscoped);
+  static void* allocate(MemoryKind space, std::size_t bytes,
+                        const std::shared_ptr<MemoryBudget>& unscoped);
   /// Any thread may release, at any time.
   static void release(void* memory) noexcept;
 

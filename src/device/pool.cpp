@@ -24,7 +24,7 @@ Event& Buffer::fence(std::size_t index) {
 
 bool Buffer::fences_done() const { return std::ranges::all_of(fences_, &Event::done); }
 
-std::unique_ptr<Buffer> Pool::take_idle(std::size_t bytes) {
+std::unique_ptr<Buffer> BufferPool::take_idle(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   auto& buffers = idle_[bytes];
   // The latest comes first: it is the likeliest to be in the processor's cache.
@@ -38,7 +38,7 @@ std::unique_ptr<Buffer> Pool::take_idle(std::size_t bytes) {
   return nullptr;
 }
 
-std::shared_ptr<Buffer> Pool::acquire(std::size_t bytes) {
+std::shared_ptr<Buffer> BufferPool::acquire(std::size_t bytes) {
   bytes = size_class(std::max(bytes, kMinBuffer));
   auto buffer = take_idle(bytes);
   if (!buffer) buffer = std::make_unique<Buffer>(budget_, space_, bytes);
@@ -48,7 +48,7 @@ std::shared_ptr<Buffer> Pool::acquire(std::size_t bytes) {
           }};
 }
 
-void Pool::put_back(std::unique_ptr<Buffer> buffer) noexcept {
+void BufferPool::put_back(std::unique_ptr<Buffer> buffer) noexcept {
   const std::size_t bytes = buffer->size();
   lent_bytes_ -= bytes;
   ignore_errors([&] {
@@ -59,14 +59,14 @@ void Pool::put_back(std::unique_ptr<Buffer> buffer) noexcept {
   });
 }
 
-void Pool::trim() {
+void BufferPool::trim() {
   decltype(idle_) freed;  // Destroyed after the lock is released.
   const std::lock_guard lock(mutex_);
   freed.swap(idle_);
   idle_bytes_ = 0;
 }
 
-void Pool::close() {
+void BufferPool::close() {
   {
     const std::lock_guard lock(mutex_);
     closed_ = true;

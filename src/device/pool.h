@@ -14,7 +14,7 @@ namespace ortlane {
 /// A pooled block, with the events that must complete before it is used again.
 class Buffer {
  public:
-  Buffer(std::shared_ptr<Budget> budget, Space space, std::size_t bytes)
+  Buffer(std::shared_ptr<MemoryBudget> budget, MemoryKind space, std::size_t bytes)
       : block_(std::move(budget), space, bytes) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -34,9 +34,10 @@ class Buffer {
 };
 
 /// Reuses the buffers that pass between streams and callers.
-class Pool : public std::enable_shared_from_this<Pool> {
+class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  Pool(std::shared_ptr<Budget> budget, Space space) : budget_(std::move(budget)), space_(space) {}
+  BufferPool(std::shared_ptr<MemoryBudget> budget, MemoryKind space)
+      : budget_(std::move(budget)), space_(space) {}
 
   /// At least `bytes`. It goes back to the pool with its last holder, which may outlive the model.
   std::shared_ptr<Buffer> acquire(std::size_t bytes);
@@ -51,8 +52,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::unique_ptr<Buffer> take_idle(std::size_t bytes);
   void put_back(std::unique_ptr<Buffer> buffer) noexcept;
 
-  std::shared_ptr<Budget> budget_;
-  Space space_;
+  std::shared_ptr<MemoryBudget> budget_;
+  MemoryKind space_;
   std::atomic<std::size_t> lent_bytes_ = 0;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<std::unique_ptr<Buffer>>> idle_;

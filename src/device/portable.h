@@ -56,7 +56,7 @@ constexpr Index packs_for(Index count) {
 
 /// A twin's `memory`. `resolve` turns a kernel's address into the host's.
 template <class Resolve>
-struct TwinMemory {
+struct HostMemory {
   Resolve resolve;
 
   template <class T>
@@ -73,13 +73,13 @@ struct TwinMemory {
 };
 
 template <class Body>
-void run_twin(const void* arguments, Grid grid, AddressMap* map) {
+void run_on_host(const void* arguments, Grid grid, AddressMap* map) {
   Body body;
   std::memcpy(&body, arguments, sizeof body);
   const auto run = [&]<class Resolve>(Resolve resolve) {
     for (Index row = 0; row < grid.rows; ++row) {
       for (Index column = 0; column < grid.columns; ++column) {
-        body(column, row, TwinMemory<Resolve>{resolve});
+        body(column, row, HostMemory<Resolve>{resolve});
       }
     }
   };
@@ -94,7 +94,7 @@ std::string cuda_source(const Kernel& kernel, std::string_view body_type, std::s
 template <class Body>
 Kernel make_kernel(std::string_view name, std::string_view body_type, std::string_view text) {
   static_assert(std::is_trivially_copyable_v<Body>);
-  Kernel kernel{"ortlane_" + std::string(name), {}, sizeof(Body), run_twin<Body>};
+  Kernel kernel{"ortlane_" + std::string(name), {}, sizeof(Body), run_on_host<Body>};
   kernel.source = cuda_source(kernel, body_type, text);
   return kernel;
 }

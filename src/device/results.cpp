@@ -18,13 +18,13 @@ class PinnedStorage final : public Storage {
 
 }  // namespace
 
-Tensor pinned_tensor(Pool& pinned, DType dtype, Shape shape) {
+Tensor pinned_tensor(BufferPool& pinned, DType dtype, Shape shape) {
   auto buffer = pinned.acquire(tensor_bytes(dtype, shape));
   TensorView view(buffer->data(), dtype, std::move(shape));
   return {std::move(view), std::make_shared<PinnedStorage>(std::move(buffer))};
 }
 
-Tensor DeviceResult::make(Pool& pool, DType dtype, Shape shape) {
+Tensor DeviceResult::make(BufferPool& pool, DType dtype, Shape shape) {
   auto buffer = pool.acquire(tensor_bytes(dtype, shape));
   TensorView view(buffer->data(), dtype, std::move(shape), buffer->device().location());
   return {std::move(view), std::make_shared<DeviceResult>(std::move(buffer))};
@@ -45,7 +45,7 @@ DeviceResult::~DeviceResult() {
 
 void DeviceResult::use_on(StreamHandle stream) {
   const std::lock_guard lock(mutex_);
-  ready().hold_back(stream);
+  ready().stream_wait(stream);
   if (std::ranges::find(users_, stream) == users_.end()) users_.push_back(stream);
 }
 
@@ -53,7 +53,7 @@ void DeviceResult::download(const TensorView& tensor, void* to) {
   const Stream stream(buffer_->device());
   {
     const std::lock_guard lock(mutex_);
-    ready().hold_back(stream.handle());
+    ready().stream_wait(stream.handle());
   }
   stream.copy(Copy::download, to, tensor.data(), tensor.size_bytes());
   stream.finish();

@@ -10,13 +10,13 @@
 namespace ortlane {
 
 /// A pinned host tensor, not initialised.
-Tensor pinned_tensor(Pool& pinned, DType dtype, Shape shape);
+Tensor pinned_tensor(BufferPool& pinned, DType dtype, Shape shape);
 
 /// A device tensor from a pool, which knows when it is ready and which streams have used it.
 class DeviceResult final : public Storage {
  public:
   /// A tensor that is not initialised. Its storage is a `DeviceResult`.
-  static Tensor make(Pool& pool, DType dtype, Shape shape);
+  static Tensor make(BufferPool& pool, DType dtype, Shape shape);
 
   explicit DeviceResult(std::shared_ptr<Buffer> buffer) : buffer_(std::move(buffer)) {}
   ~DeviceResult() override;

@@ -145,8 +145,8 @@ class ChainStage final : public Stage {
       const Shape& shape = last_shapes_.at(source);
       // ONNX Runtime takes a null pointer for no buffer, so an empty tensor gets a byte.
       const std::shared_ptr<void> memory(
-          MemoryScope::allocate(Space::device, std::max<std::size_t>(tensor_bytes(dtype, shape), 1),
-                                nullptr),
+          MemoryScope::allocate(MemoryKind::device,
+                                std::max<std::size_t>(tensor_bytes(dtype, shape), 1), nullptr),
           MemoryScope::release);
       return Tensor::wrap(memory.get(), dtype, shape, stage_.device()->location(), memory);
     }

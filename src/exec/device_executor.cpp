@@ -27,9 +27,9 @@ class DeviceExecutor final : public Runner {
                  const Options& options)
       : stage_(std::move(stage)),
         resources_(std::move(resources)),
-        observer_(options),
-        timer_(resources_->device, observer_),
-        planner_(*stage_, *resources_, observer_, options),
+        telemetry_(options),
+        timer_(resources_->device, telemetry_),
+        planner_(*stage_, *resources_, telemetry_, options),
         semaphore_(requests_in_flight(options)) {}
 
   const Signature& signature() const override { return stage_->signature(); }
@@ -41,7 +41,7 @@ class DeviceExecutor final : public Runner {
     }
     auto since = request.wait_limit.since;
     auto values = in_turn(request, [&] {
-      observer_.note_wait(std::exchange(since, std::nullopt), Clock::now());
+      telemetry_.note_wait(std::exchange(since, std::nullopt), Clock::now());
       return replay_or_run(request);
     });
     count_bytes(request, values);
@@ -60,7 +60,7 @@ class DeviceExecutor final : public Runner {
     stats.graph_replays += replays_.get();
     stats.eager_runs += eager_runs_.get();
     planner_.count(stats);
-    observer_.meters().count(stats);
+    telemetry_.histograms().count(stats);
   }
 
   void describe(Report& report) const override { planner_.describe(report); }
@@ -75,7 +75,7 @@ class DeviceExecutor final : public Runner {
   template <class Attempt>
   std::invoke_result_t<Attempt> in_turn(const Request& request, const Attempt& attempt) {
     Device& device = resources_->device;
-    const OnDevice current(device);
+    const DeviceGuard current(device);
     const std::size_t limit = resources_->budget->limit();
     try {
       refuse_capturing(device, request.stream);
@@ -88,29 +88,30 @@ class DeviceExecutor final : public Runner {
   }
 
   std::vector<Value> replay_or_run(const Request& request) {
-    const bool sampled = observer_.takes_sample();
+    const bool sampled = telemetry_.takes_sample();
     const std::string key = planner_.key_for(request);
     if (const Seat seat = key.empty() ? Seat() : planner_.seat(key, request); seat.replay()) {
-      const Span span(observer_, "replay", request);
-      auto stopwatch = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
-      auto values = run_replay(*seat.replay(), *resources_, signature(), request, stopwatch.get());
+      const Span span(telemetry_, "replay", request);
+      auto event_timer = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
+      auto values =
+          run_replay(*seat.replay(), *resources_, signature(), request, event_timer.get());
       if (sampled) {
-        timer_.take_back(std::move(stopwatch), request);
-        observer_.note_memory(resources_->budget->total());
+        timer_.take_back(std::move(event_timer), request);
+        telemetry_.note_memory(resources_->budget->total());
       }
       seat.replay()->requests.add();
       replays_.add();
       if (request.witness != nullptr) request.witness->plans.push_back({&planner_, key});
       return values;
     }
-    const Span span(observer_, "eager run", request);
+    const Span span(telemetry_, "eager run", request);
     const auto start = Clock::now();
     auto values = run_eagerly(*stage_, *resources_, request);
     const auto took = Clock::now() - start;
     if (!key.empty()) planner_.note_eager_run(key, took);
     if (sampled) {
-      observer_.meters().add(Quantity::compute, took);
-      observer_.note_memory(resources_->budget->total());
+      telemetry_.histograms().add(Quantity::compute, took);
+      telemetry_.note_memory(resources_->budget->total());
     }
     if (eager_runs_.get() == 0) platform::watch_exit();  // Kernels make statics at their first run.
     eager_runs_.add();
@@ -137,7 +138,7 @@ class DeviceExecutor final : public Runner {
 
   std::shared_ptr<Stage> stage_;
   std::shared_ptr<Resources> resources_;
-  Observer observer_;
+  Telemetry telemetry_;
   DeviceTimer timer_;
   Planner planner_;
   FairSemaphore semaphore_;

@@ -11,8 +11,8 @@
 namespace ortlane {
 
 /// The runner of one stage: on the host, or on a device, whose resources other runners may share.
-std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage, std::shared_ptr<Budget> budget,
-                                      const Options& options);
+std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage,
+                                      std::shared_ptr<MemoryBudget> budget, const Options& options);
 std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
                                         std::shared_ptr<Resources> resources,
                                         const Options& options);

@@ -43,11 +43,12 @@ bool is_pinned(const Storage* storage) { return storage != nullptr && storage->p
 
 class Flight {
  public:
-  Flight(const Replay& replay, Resources& resources, const Request& request, Stopwatch* stopwatch)
+  Flight(const Replay& replay, Resources& resources, const Request& request,
+         EventTimer* event_timer)
       : replay_(replay),
         resources_(resources),
         request_(request),
-        stopwatch_(stopwatch),
+        event_timer_(event_timer),
         events_(resources.flight_events.borrow(resources.device)),
         values_(request.fetches.size()),
         must_wait_(!request.stream) {}
@@ -70,7 +71,7 @@ class Flight {
   }
 
  private:
-  std::byte* hold(Pool& pool, std::size_t bytes) {
+  std::byte* hold(BufferPool& pool, std::size_t bytes) {
     return buffers_.emplace_back(pool.acquire(bytes))->data();
   }
 
@@ -113,7 +114,7 @@ class Flight {
 
   /// `result` is the caller's buffer, or empty and to be made.
   void prepare_download(const Place& place, const std::byte* from, Tensor& result) {
-    Pool& lendable = *resources_.pinned_results;
+    BufferPool& lendable = *resources_.pinned_results;
     if (!result.storage()) {
       const bool lend = lendable.lent_bytes() + place.bytes <= kMaxPinnedResultBytes;
       result = lend ? pinned_tensor(lendable, place.dtype, place.shape)
@@ -181,26 +182,26 @@ class Flight {
 
   void upload_chunk(std::byte* to, const std::byte* from, std::size_t bytes) {
     const Stream& stream = resources_.upload;
-    if (stopwatch_ == nullptr) return stream.copy(Copy::upload, to, from, bytes);
+    if (event_timer_ == nullptr) return stream.copy(Copy::upload, to, from, bytes);
     const std::lock_guard lock(resources_.timing_upload);
-    stopwatch_->start("upload", stream.handle());
+    event_timer_->start("upload", stream.handle());
     stream.copy(Copy::upload, to, from, bytes);
-    stopwatch_->lap(Activity::upload);
+    event_timer_->lap(Activity::upload);
   }
 
   void enqueue_steps(const Stream& stream) {
-    const bool timed = stopwatch_ != nullptr;
-    if (timed) stopwatch_->start("lane", stream.handle());
+    const bool timed = event_timer_ != nullptr;
+    if (timed) event_timer_->start("lane", stream.handle());
     enqueue(stream, copies_in_);
     if (timed) {
-      stopwatch_->lap(has_any(copies_in_, Copy::upload) ? Activity::upload : Activity::copy_in);
+      event_timer_->lap(has_any(copies_in_, Copy::upload) ? Activity::upload : Activity::copy_in);
     }
     replay_.graph->launch(stream.handle());
-    if (timed) stopwatch_->lap(Activity::compute);
+    if (timed) event_timer_->lap(Activity::compute);
     enqueue(stream, copies_out_);
     if (timed) {
-      stopwatch_->lap(has_any(copies_out_, Copy::download) ? Activity::download
-                                                           : Activity::copy_out);
+      event_timer_->lap(has_any(copies_out_, Copy::download) ? Activity::download
+                                                             : Activity::copy_out);
     }
   }
 
@@ -224,21 +225,21 @@ class Flight {
       download_stream_ = &lane.download_stream();
       events_->order.order(stream, download_stream_->handle());
       stream = download_stream_->handle();
-      if (stopwatch_ != nullptr) stopwatch_->start("download", stream);
+      if (event_timer_ != nullptr) event_timer_->start("download", stream);
       enqueue(*download_stream_, large_downloads_);
-      if (stopwatch_ != nullptr) stopwatch_->lap(Activity::download);
+      if (event_timer_ != nullptr) event_timer_->lap(Activity::download);
     }
     events_->done.record(stream);
     if (must_wait_) return;
     // The caller's later work must neither overwrite the inputs nor read the results too soon.
-    events_->done.hold_back(*request_.stream);
+    events_->done.stream_wait(*request_.stream);
     for (const auto& buffer : buffers_) buffer->fence(0).record(stream);
   }
 
   const Replay& replay_;
   Resources& resources_;
   const Request& request_;
-  Stopwatch* stopwatch_;
+  EventTimer* event_timer_;
   ObjectPool<FlightEvents>::Lease events_;
   std::vector<Value> values_;
   bool must_wait_;
@@ -256,13 +257,13 @@ class Flight {
 
 std::vector<Value> run_replay(const Replay& replay, Resources& resources,
                               const Signature& signature, const Request& request,
-                              Stopwatch* stopwatch) {
+                              EventTimer* event_timer) {
   for (const Place& place : replay.outputs.places) {
     const Fetch& fetch = request.fetches[place.index];
     if (fetch.into == nullptr) continue;
     check_destination(signature.outputs[fetch.port], *fetch.into, place.dtype, place.shape);
   }
-  return Flight(replay, resources, request, stopwatch).run();
+  return Flight(replay, resources, request, event_timer).run();
 }
 
 }  // namespace ortlane

@@ -7,13 +7,13 @@
 
 namespace ortlane {
 
-class Stopwatch;
+class EventTimer;
 
 /// Takes one request through a graph: its inputs in, the launch, its outputs out. It waits for the
 /// GPU unless the request has a stream and leaves all its results on the device. A stopwatch times
 /// each step.
 std::vector<Value> run_replay(const Replay& replay, Resources& resources,
                               const Signature& signature, const Request& request,
-                              Stopwatch* stopwatch = nullptr);
+                              EventTimer* event_timer = nullptr);
 
 }  // namespace ortlane

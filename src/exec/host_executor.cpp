@@ -15,12 +15,14 @@ constexpr std::size_t kUnlimited = std::size_t{1} << 20U;
 /// Runs on the caller's thread and the caller's memory: the CPU has nothing to stage or capture.
 class HostExecutor final : public Runner {
  public:
-  HostExecutor(std::shared_ptr<Stage> stage, std::shared_ptr<Budget> budget, const Options& options)
+  HostExecutor(std::shared_ptr<Stage> stage, std::shared_ptr<MemoryBudget> budget,
+               const Options& options)
       : stage_(std::move(stage)),
-        scratch_{.budget = budget, .host = std::make_shared<Arena>(std::move(budget), Space::host)},
+        scratch_{.budget = budget,
+                 .host = std::make_shared<Arena>(std::move(budget), MemoryKind::host)},
         lanes_(options.lanes),
         semaphore_(options.lanes > 0 ? options.lanes : kUnlimited),
-        observer_(options) {}
+        telemetry_(options) {}
 
   ~HostExecutor() override { scratch_.host->close(); }
 
@@ -35,11 +37,11 @@ class HostExecutor final : public Runner {
     auto since = request.wait_limit.since;
     return in_turn(request, [&] {
       const auto start = Clock::now();
-      observer_.note_wait(std::exchange(since, std::nullopt), start);
-      const Span span(observer_, "run", request);
+      telemetry_.note_wait(std::exchange(since, std::nullopt), start);
+      const Span span(telemetry_, "run", request);
       auto values = compute(request);
-      observer_.meters().add(Quantity::compute, Clock::now() - start);
-      if (observer_.takes_sample()) observer_.note_memory(scratch_.budget->used());
+      telemetry_.histograms().add(Quantity::compute, Clock::now() - start);
+      if (telemetry_.takes_sample()) telemetry_.note_memory(scratch_.budget->used());
       runs_.add();
       return values;
     });
@@ -49,7 +51,7 @@ class HostExecutor final : public Runner {
 
   void count(Stats& stats) const override {
     stats.eager_runs += runs_.get();
-    observer_.meters().count(stats);
+    telemetry_.histograms().count(stats);
   }
 
   void describe(Report& report) const override { report.lanes = static_cast<int>(concurrency()); }
@@ -116,13 +118,14 @@ class HostExecutor final : public Runner {
   Scratch scratch_;
   int lanes_;
   FairSemaphore semaphore_;
-  Observer observer_;
+  Telemetry telemetry_;
   Counter runs_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage, std::shared_ptr<Budget> budget,
+std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage,
+                                      std::shared_ptr<MemoryBudget> budget,
                                       const Options& options) {
   return std::make_unique<HostExecutor>(std::move(stage), std::move(budget), options);
 }

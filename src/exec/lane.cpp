@@ -13,11 +13,11 @@ GraphReservation::~GraphReservation() {
   ignore_errors([&] { device_.trim_graph_memory(); });
 }
 
-Lane::Lane(const std::shared_ptr<Budget>& budget)
+Lane::Lane(const std::shared_ptr<MemoryBudget>& budget)
     : budget_(budget),
       device_(budget->device()),
       stream_(device_),
-      scratch_(std::make_shared<Arena>(budget, Space::device)) {}
+      scratch_(std::make_shared<Arena>(budget, MemoryKind::device)) {}
 
 std::shared_ptr<const GraphReservation> Lane::reserve_for_graph(std::size_t bytes) {
   auto reservation = reservation_.lock();

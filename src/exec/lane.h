@@ -14,8 +14,8 @@ namespace ortlane {
 /// give it back once those graphs are gone.
 class GraphReservation {
  public:
-  GraphReservation(const std::shared_ptr<Budget>& budget, std::size_t bytes)
-      : device_(budget->device()), bytes_(bytes), charge_(budget, bytes, Space::device) {}
+  GraphReservation(const std::shared_ptr<MemoryBudget>& budget, std::size_t bytes)
+      : device_(budget->device()), bytes_(bytes), charge_(budget, bytes, MemoryKind::device) {}
   GraphReservation(const GraphReservation&) = delete;
   GraphReservation& operator=(const GraphReservation&) = delete;
   ~GraphReservation();
@@ -25,7 +25,7 @@ class GraphReservation {
  private:
   Device& device_;
   std::size_t bytes_;
-  Charge charge_;
+  MemoryReservation charge_;
 };
 
 /// One stream with its scratch memory. All graphs of a lane share that memory, their inputs and
@@ -33,7 +33,7 @@ class GraphReservation {
 /// out under `queueing`, with nothing in between.
 class Lane {
  public:
-  explicit Lane(const std::shared_ptr<Budget>& budget);
+  explicit Lane(const std::shared_ptr<MemoryBudget>& budget);
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
   ~Lane() { scratch_->close(); }
@@ -57,7 +57,7 @@ class Lane {
   std::atomic<int> load = 0;
 
  private:
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   Device& device_;
   std::weak_ptr<const GraphReservation> reservation_;
   Stream stream_;

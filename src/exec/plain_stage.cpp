@@ -10,7 +10,8 @@ namespace {
 
 class PlainStage final : public Stage {
  public:
-  PlainStage(const Stage& like, std::unique_ptr<Session> session, std::unique_ptr<Charge> charge)
+  PlainStage(const Stage& like, std::unique_ptr<Session> session,
+             std::unique_ptr<MemoryReservation> charge)
       : signature_(like.signature()),
         device_(like.device()),
         rules_{.blocker = "it is the reference", .feeds = like.capture_rules().feeds},
@@ -43,17 +44,19 @@ class PlainStage final : public Stage {
   Signature signature_;
   Device* device_;
   CaptureRules rules_;
-  std::unique_ptr<Charge> charge_;
+  std::unique_ptr<MemoryReservation> charge_;
   std::unique_ptr<Session> session_;
 };
 
 }  // namespace
 
 std::unique_ptr<Stage> plain_stage(const Stage& like, const Provider& provider,
-                                   const ModelSource& source, const std::shared_ptr<Budget>& budget,
+                                   const ModelSource& source,
+                                   const std::shared_ptr<MemoryBudget>& budget,
                                    const Options& options, std::size_t weight_bytes) {
   // On the CPU the weights are in ONNX Runtime's own memory.
-  auto charge = like.device() == nullptr ? std::make_unique<Charge>(budget, weight_bytes) : nullptr;
+  auto charge = like.device() == nullptr ? std::make_unique<MemoryReservation>(budget, weight_bytes)
+                                         : nullptr;
   auto session =
       from_one_version(source, [&] { return open_as_written(source, provider, budget, options); });
   return std::make_unique<PlainStage>(like, std::move(session), std::move(charge));

@@ -53,7 +53,7 @@ class PlanTable {
     bool wants_graph = false;
   };
 
-  PlanTable(const Budget& budget, Limits limits) : budget_(budget), limits_(limits) {}
+  PlanTable(const MemoryBudget& budget, Limits limits) : budget_(budget), limits_(limits) {}
 
   /// Takes a seat on the least busy lane that has a graph for `key`.
   Choice choose(const std::string& key);
@@ -97,7 +97,7 @@ class PlanTable {
   bool is_full() const;
   Candidates::Standing standing() const;
 
-  const Budget& budget_;
+  const MemoryBudget& budget_;
   Limits limits_;
   mutable std::mutex mutex_;
   std::list<Plan> plans_;  ///< The most recently used first.

@@ -52,11 +52,11 @@ std::size_t lanes_for(const Options& options) {
   return options.max_batch > 0 ? kLanesForBatches : kDefaultLanes;
 }
 
-Planner::Planner(Stage& stage, Resources& resources, const Observer& observer,
+Planner::Planner(Stage& stage, Resources& resources, const Telemetry& telemetry,
                  const Options& options)
     : stage_(stage),
       resources_(resources),
-      observer_(observer),
+      telemetry_(telemetry),
       mode_(mode_on(resources.device, options.graphs)),
       lanes_(lanes_of(stage, options)),
       table_(*resources.budget, limits_for(stage, resources, options)) {
@@ -152,7 +152,7 @@ void Planner::try_add_graph(const std::string& key, const Request& request) {
   const auto graphs = table_.graphs_of(key);
   const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
   if (missing == 0) return;
-  const Span span(observer_, "make graph", request);
+  const Span span(telemetry_, "make graph", request);
   while (missing == graphs.size() && table_.evict_if_full()) {
     resources_.trim();
     trim_lanes();

@@ -22,7 +22,7 @@ std::size_t lanes_for(const Options& options);
 class Planner {
  public:
   /// Throws if the options require graphs and the stage can have none.
-  Planner(Stage& stage, Resources& resources, const Observer& observer, const Options& options);
+  Planner(Stage& stage, Resources& resources, const Telemetry& telemetry, const Options& options);
 
   /// The request's plan key, or an empty string if it can only run eagerly.
   std::string key_for(const Request& request);
@@ -54,7 +54,7 @@ class Planner {
 
   Stage& stage_;
   Resources& resources_;
-  const Observer& observer_;
+  const Telemetry& telemetry_;
   Graphs mode_;
   FallbackLog fallbacks_;
   std::atomic<bool> given_up_ = false;

@@ -107,7 +107,7 @@ Input Porter::snapshot(const Input& input, std::optional<StreamHandle> stream) c
   const TensorView& tensor = input.tensor();
   if (tensor.location().on_host()) return {input.name(), Tensor::copy_of(tensor)};
   Device& device = resources_->device;
-  const OnDevice current(device);
+  const DeviceGuard current(device);
   refuse_capturing(stream);
   StreamHandle on = stream.value_or(nullptr);
   Tensor copy = allocate(tensor.dtype(), tensor.shape(), true);
@@ -116,7 +116,7 @@ Input Porter::snapshot(const Input& input, std::optional<StreamHandle> stream) c
     device.copy(Copy::on_device, copy.data(), tensor.data(), tensor.size_bytes(), on);
   }
   copy.storage()->written_on(on);
-  if (!stream) device.finish_stream(on);
+  if (!stream) device.synchronize_stream(on);
   return {input.name(), std::move(copy)};
 }
 

@@ -252,7 +252,7 @@ std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& l
   replay->recorder = std::move(recorder);
   Recording recording(*replay, resources, rules, request);
   const auto make = [&] {
-    const OnDevice current(resources.device);
+    const DeviceGuard current(resources.device);
     recording.make();
   };
   if (rules.bound_to_thread) {

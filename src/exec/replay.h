@@ -57,7 +57,7 @@ struct Replay {
   std::byte* input_buffer = nullptr;
   std::byte* output_buffer = nullptr;
   std::shared_ptr<const GraphReservation> reservation;  ///< Before the graph, which must go first.
-  std::unique_ptr<Graph> graph;
+  std::unique_ptr<GraphExec> graph;
   mutable Counter requests;
 };
 

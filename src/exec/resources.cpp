@@ -5,9 +5,10 @@
 
 namespace ortlane {
 
-Workspace::Workspace(const std::shared_ptr<Budget>& budget, const std::shared_ptr<Arena>& host)
-    : scratch{budget, std::make_shared<Arena>(budget, Space::device),
-              std::make_shared<Arena>(budget, Space::pinned), host},
+Workspace::Workspace(const std::shared_ptr<MemoryBudget>& budget,
+                     const std::shared_ptr<Arena>& host)
+    : scratch{budget, std::make_shared<Arena>(budget, MemoryKind::device),
+              std::make_shared<Arena>(budget, MemoryKind::pinned), host},
       stream(budget->device()),
       event(budget->device()) {}
 
@@ -17,13 +18,13 @@ Workspace::~Workspace() {
   scratch.pinned->close();
 }
 
-Resources::Resources(std::shared_ptr<Budget> shared_budget)
+Resources::Resources(std::shared_ptr<MemoryBudget> shared_budget)
     : budget(std::move(shared_budget)),
       device(budget->device()),
-      buffers(std::make_shared<Pool>(budget, Space::device)),
-      staging(std::make_shared<Pool>(budget, Space::pinned)),
-      pinned_results(std::make_shared<Pool>(budget, Space::pinned)),
-      host(std::make_shared<Arena>(budget, Space::host)),
+      buffers(std::make_shared<BufferPool>(budget, MemoryKind::device)),
+      staging(std::make_shared<BufferPool>(budget, MemoryKind::pinned)),
+      pinned_results(std::make_shared<BufferPool>(budget, MemoryKind::pinned)),
+      host(std::make_shared<Arena>(budget, MemoryKind::host)),
       upload(device) {}
 
 Resources::~Resources() {

@@ -13,7 +13,7 @@ namespace ortlane {
 
 /// What one eager run has to itself. Nothing is in flight in it while it is on the shelf.
 struct Workspace {
-  Workspace(const std::shared_ptr<Budget>& budget, const std::shared_ptr<Arena>& host);
+  Workspace(const std::shared_ptr<MemoryBudget>& budget, const std::shared_ptr<Arena>& host);
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
@@ -41,7 +41,7 @@ struct Errand {
 
 /// The memory, streams and events that all requests of a model on a device draw from.
 struct Resources {
-  explicit Resources(std::shared_ptr<Budget> shared_budget);
+  explicit Resources(std::shared_ptr<MemoryBudget> shared_budget);
   Resources(const Resources&) = delete;
   Resources& operator=(const Resources&) = delete;
   ~Resources();
@@ -49,11 +49,12 @@ struct Resources {
   ObjectPool<Workspace>::Lease borrow_workspace() { return workspaces.borrow(budget, host); }
   void trim();
 
-  std::shared_ptr<Budget> budget;
+  std::shared_ptr<MemoryBudget> budget;
   Device& device;
-  std::shared_ptr<Pool> buffers;         ///< Device results, and large tensors in transit.
-  std::shared_ptr<Pool> staging;         ///< Pinned inputs, and small outputs in transit.
-  std::shared_ptr<Pool> pinned_results;  ///< Large outputs, which are handed over as they are.
+  std::shared_ptr<BufferPool> buffers;  ///< Device results, and large tensors in transit.
+  std::shared_ptr<BufferPool> staging;  ///< Pinned inputs, and small outputs in transit.
+  std::shared_ptr<BufferPool>
+      pinned_results;  ///< Large outputs, which are handed over as they are.
   std::shared_ptr<Arena> host;
   /// Nothing on it ever waits for another stream, so one serves all lanes.
   Stream upload;

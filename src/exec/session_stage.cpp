@@ -35,7 +35,7 @@ CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
 
 class SessionStage final : public Stage {
  public:
-  SessionStage(std::shared_ptr<const Provider> provider, std::shared_ptr<Budget> budget,
+  SessionStage(std::shared_ptr<const Provider> provider, std::shared_ptr<MemoryBudget> budget,
                OpenedModel opened, Graphs mode)
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
@@ -70,11 +70,11 @@ class SessionStage final : public Stage {
 
  private:
   std::shared_ptr<const Provider> provider_;
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   CaptureRules rules_;
   std::optional<Blueprint> blueprint_;
   std::shared_ptr<const onnx::ModelGraph> graph_;
-  std::unique_ptr<Charge> charge_;
+  std::unique_ptr<MemoryReservation> charge_;
   std::unique_ptr<Session> session_;
   std::optional<SpareSession> spare_;
 };
@@ -100,7 +100,7 @@ CaptureRules capture_rules_of(const Session& session,
 }
 
 std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
-                                  const ModelSource& source, std::shared_ptr<Budget> budget,
+                                  const ModelSource& source, std::shared_ptr<MemoryBudget> budget,
                                   const Options& options, Report& report) {
   OpenedModel opened = open_model(source, *provider, budget, options, report);
   provider->review(*opened.session, report);

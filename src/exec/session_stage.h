@@ -15,7 +15,7 @@ CaptureRules capture_rules_of(const Session& session,
 
 /// Loads a model as a stage, and says in `report` how its weights came.
 std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
-                                  const ModelSource& source, std::shared_ptr<Budget> budget,
+                                  const ModelSource& source, std::shared_ptr<MemoryBudget> budget,
                                   const Options& options, Report& report);
 
 }  // namespace ortlane

@@ -17,13 +17,14 @@ bool is_one_stage(const Circuit& circuit) {
 
 }  // namespace
 
-Sites::Sites(const Circuit& circuit, const std::shared_ptr<Budget>& budget)
+Sites::Sites(const Circuit& circuit, const std::shared_ptr<MemoryBudget>& budget)
     : main_(circuit.device()) {
   for (const auto& part : circuit.parts) {
     Device* device = part->device();
     Site& site = sites_[device];
     if (site.budget) continue;
-    site.budget = device == main_ ? budget : std::make_shared<Budget>(device, budget->limit());
+    site.budget =
+        device == main_ ? budget : std::make_shared<MemoryBudget>(device, budget->limit());
     if (device != nullptr) site.resources = std::make_shared<Resources>(site.budget);
   }
 }

@@ -13,10 +13,10 @@ namespace ortlane {
 class Sites {
  public:
   /// `budget` is for the circuit's own device. Its other devices get one of the same limit.
-  Sites(const Circuit& circuit, const std::shared_ptr<Budget>& budget);
+  Sites(const Circuit& circuit, const std::shared_ptr<MemoryBudget>& budget);
 
   /// Of the circuit's own device.
-  const std::shared_ptr<Budget>& budget() const { return sites_.at(main_).budget; }
+  const std::shared_ptr<MemoryBudget>& budget() const { return sites_.at(main_).budget; }
   Porter porter() const { return porter(main_); }
   Porter porter(Device* device) const { return Porter(sites_.at(device).resources); }
 
@@ -27,7 +27,7 @@ class Sites {
 
  private:
   struct Site {
-    std::shared_ptr<Budget> budget;
+    std::shared_ptr<MemoryBudget> budget;
     std::shared_ptr<Resources> resources;  ///< Null for the CPU.
   };
 

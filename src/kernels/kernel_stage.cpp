@@ -37,7 +37,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
       : operation_(std::move(operation)),
         device_(device),
         kernel_(device != nullptr ? device->load(operation_.kernel) : nullptr),
-        unscoped_(std::make_shared<Budget>(device, 0)),
+        unscoped_(std::make_shared<MemoryBudget>(device, 0)),
         rules_{.blocker = {}, .feeds = operation_.roles, .sealed = false, .worth_a_graph = false} {
     rules_.feeds.resize(operation_.inputs.size(), FeedRole::device);
     signature_.inputs = operation_.inputs;
@@ -55,7 +55,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
     const Tensor* into = request.fetches.empty() ? nullptr : request.fetches[0].into;
     const Tensor result = into != nullptr ? *into : allocate_output(call);
     operation_.compute(call.feeds, result.data(), [&](const void* arguments, Grid grid) {
-      if (grid.items() > 0) operation_.kernel.twin(arguments, grid, nullptr);
+      if (grid.items() > 0) operation_.kernel.host_fn(arguments, grid, nullptr);
     });
     return std::vector<Value>(request.fetches.size(), result);
   }
@@ -65,10 +65,10 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
     try {
       upload_feeds(call, stream);
       const Tensor result = compute_result(call, request, stream);
-      device_->finish_stream(stream);
+      device_->synchronize_stream(stream);
       return std::vector<Value>(request.fetches.size(), result);
     } catch (...) {
-      ignore_errors([&] { device_->finish_stream(stream); });
+      ignore_errors([&] { device_->synchronize_stream(stream); });
       throw;
     }
   }
@@ -102,7 +102,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
 
   /// Where the stage computes, in the calling thread's scope.
   Tensor allocate(DType dtype, const Shape& shape) const {
-    const Space space = device_ != nullptr ? Space::device : Space::host;
+    const MemoryKind space = device_ != nullptr ? MemoryKind::device : MemoryKind::host;
     const std::shared_ptr<void> memory(
         MemoryScope::allocate(space, tensor_bytes(dtype, shape), unscoped_), MemoryScope::release);
     return Tensor::wrap(memory.get(), dtype, shape,
@@ -148,7 +148,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
   Operation operation_;
   Device* device_;
   KernelHandle kernel_;
-  std::shared_ptr<Budget> unscoped_;
+  std::shared_ptr<MemoryBudget> unscoped_;
   CaptureRules rules_;
   Signature signature_;
   ObjectPool<Stream> streams_;

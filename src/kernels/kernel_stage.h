@@ -11,7 +11,7 @@
 namespace ortlane {
 
 /// A computation with ports. Its feeds have their declared types and sizes.
-struct Operation : Computation {
+struct Operation : KernelOp {
   std::vector<Port> inputs{};
   std::optional<Port> output{};
   std::vector<FeedRole> roles{};  ///< Empty if the kernel reads them all.

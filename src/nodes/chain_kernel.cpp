@@ -259,7 +259,7 @@ class ChainLauncher {
       if (link == 1 || tensor_bytes(dtype, narrow) > bytes / kWidening) continue;
       const Location location = feeds[0].location();
       const std::unique_ptr<void, void (*)(void*)> scratch(
-          MemoryScope::allocate(location.on_host() ? Space::host : Space::device,
+          MemoryScope::allocate(location.on_host() ? MemoryKind::host : MemoryKind::device,
                                 tensor_bytes(dtype, narrow), nullptr),
           MemoryScope::release);
       compute(feeds.first(feed), link - 1, scratch.get(), launch);
@@ -331,7 +331,7 @@ class ChainLauncher {
 };
 
 template <class T>
-Computation chain_in(const std::vector<Link>& links, std::string_view type) {
+KernelOp chain_in(const std::vector<Link>& links, std::string_view type) {
   const ChainLauncher<T> launcher(links);
   return {make_kernel<Chain<T, 0>>("elementwise", format("Chain<{}, {}>", type, launcher.actions()),
                                    format("{}\n{}", kLinkText, kChainText)),
@@ -340,7 +340,7 @@ Computation chain_in(const std::vector<Link>& links, std::string_view type) {
 
 }  // namespace
 
-Computation chain_of(const std::vector<Link>& links, DType dtype) {
+KernelOp chain_of(const std::vector<Link>& links, DType dtype) {
   return dtype == DType::float16 ? chain_in<Float16>(links, "Float16")
                                  : chain_in<float>(links, "float");
 }

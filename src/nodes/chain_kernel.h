@@ -49,6 +49,6 @@ struct Link {
 
 /// One kernel that takes its first feed through up to `kMaxLinks` links. The other feeds are their
 /// operands, in order, and all broadcast as ONNX has it.
-Computation chain_of(const std::vector<Link>& links, DType dtype);
+KernelOp chain_of(const std::vector<Link>& links, DType dtype);
 
 }  // namespace ortlane::nodes

@@ -128,7 +128,7 @@ Shape convolved_shape(const Convolution& convolution, Feeds feeds) {
 }
 
 template <class T>
-Computation convolve_in(const Convolution& convolution, std::string_view type) {
+KernelOp convolve_in(const Convolution& convolution, std::string_view type) {
   const auto compute = [convolution](Feeds feeds, void* output, const Launch& launch) {
     const std::int64_t filters = feeds[1].shape()[0] / convolution.groups;
     const Convolve<T> body{static_cast<const T*>(feeds[0].data()),
@@ -150,7 +150,7 @@ Computation convolve_in(const Convolution& convolution, std::string_view type) {
 
 }  // namespace
 
-Computation convolve(const Convolution& convolution, DType dtype) {
+KernelOp convolve(const Convolution& convolution, DType dtype) {
   return dtype == DType::float16 ? convolve_in<Float16>(convolution, "Float16")
                                  : convolve_in<float>(convolution, "float");
 }

@@ -25,6 +25,6 @@ struct Convolution {
 
 /// A direct convolution of any size, which needs no plan. It sums in float32, with no tensor cores.
 /// Its feeds are Conv's, and the weights have three or four axes.
-Computation convolve(const Convolution& convolution, DType dtype);
+KernelOp convolve(const Convolution& convolution, DType dtype);
 
 }  // namespace ortlane::nodes

@@ -7,7 +7,7 @@ namespace ortlane::nodes {
 namespace {
 
 void add_node(OwnGraph& own, const rewrite::Node& like, rewrite::Names inputs, std::string output,
-              DType dtype, Computation computation) {
+              DType dtype, KernelOp computation) {
   const char* op = onnx::own_operator(dtype, !computation.compute);
   own.graph.add(rewrite::make_node(
       format("{}/{}", own.graph.new_name(), like.name()), format("{}.{}", onnx::kOwnDomain, op),
@@ -19,7 +19,7 @@ void add_node(OwnGraph& own, const rewrite::Node& like, rewrite::Names inputs, s
 }  // namespace
 
 void OwnGraph::replace(const rewrite::Node& old, rewrite::Names inputs, DType dtype,
-                       Computation computation) {
+                       KernelOp computation) {
   add_node(*this, old, std::move(inputs), old.output(), dtype, std::move(computation));
 }
 

@@ -15,8 +15,7 @@ struct OwnGraph {
   explicit OwnGraph(const Structure& structure) : graph(structure, {}, no_peaks) {}
 
   /// For use during a sweep. The new node is named after `old`, whose output it gives.
-  void replace(const rewrite::Node& old, rewrite::Names inputs, DType dtype,
-               Computation computation);
+  void replace(const rewrite::Node& old, rewrite::Names inputs, DType dtype, KernelOp computation);
   /// The same for a node that gives the first of `inputs` back if `check` accepts them, with no
   /// kernel. Returns the name of its output, which is for `reader`.
   std::string check(const rewrite::Node& reader, rewrite::Names inputs, DType dtype,
@@ -24,7 +23,7 @@ struct OwnGraph {
 
   const rewrite::FindPeak no_peaks = [](const Weight&) { return 0.0F; };
   rewrite::Graph graph;
-  std::vector<Computation> computations;
+  std::vector<KernelOp> computations;
 };
 
 // Each pass returns how many places it has changed. docs/rewrites.md describes them.

@@ -25,28 +25,28 @@ struct Scale {
   std::span<const double> bounds;
 };
 
-constexpr std::array<Scale, Meters::kQuantities> kScales{{{"queue_seconds", kSecondsBounds},
-                                                          {"upload_seconds", kSecondsBounds},
-                                                          {"compute_seconds", kSecondsBounds},
-                                                          {"download_seconds", kSecondsBounds},
-                                                          {"batch_size_rows", kRowsBounds},
-                                                          {"batch_padding_rows", kRowsBounds},
-                                                          {"memory_bytes", kBytesBounds}}};
+constexpr std::array<Scale, Histograms::kQuantities> kScales{{{"queue_seconds", kSecondsBounds},
+                                                              {"upload_seconds", kSecondsBounds},
+                                                              {"compute_seconds", kSecondsBounds},
+                                                              {"download_seconds", kSecondsBounds},
+                                                              {"batch_size_rows", kRowsBounds},
+                                                              {"batch_padding_rows", kRowsBounds},
+                                                              {"memory_bytes", kBytesBounds}}};
 static_assert(std::max({kSecondsBounds.size(), kRowsBounds.size(), kBytesBounds.size()}) <
-              Meters::kMaxBuckets);
+              Histograms::kMaxBuckets);
 
 }  // namespace
 
-void Meters::add(Quantity quantity, double value) noexcept {
+void Histograms::add(Quantity quantity, double value) noexcept {
   const auto index = static_cast<std::size_t>(quantity);
   const auto bounds = kScales[index].bounds;
   // From the start, since only short calls would notice the search, and they end it soonest.
   const auto bound = std::ranges::find_if(bounds, [&](double most) { return value <= most; });
-  meters_[index].counts[bound - bounds.begin()].add();
-  meters_[index].sum.fetch_add(value, std::memory_order_relaxed);
+  histograms_[index].counts[bound - bounds.begin()].add();
+  histograms_[index].sum.fetch_add(value, std::memory_order_relaxed);
 }
 
-void Meters::count(Stats& stats) const {
+void Histograms::count(Stats& stats) const {
   for (std::size_t index = 0; index < kQuantities; ++index) {
     if (index == stats.histograms.size()) {
       const auto& [name, bounds] = kScales[index];
@@ -55,9 +55,9 @@ void Meters::count(Stats& stats) const {
     }
     Histogram& all = stats.histograms[index];
     for (std::size_t bucket = 0; bucket < all.counts.size(); ++bucket) {
-      all.counts[bucket] += meters_[index].counts[bucket].get();
+      all.counts[bucket] += histograms_[index].counts[bucket].get();
     }
-    all.sum += meters_[index].sum.load(std::memory_order_relaxed);
+    all.sum += histograms_[index].sum.load(std::memory_order_relaxed);
   }
 }
 

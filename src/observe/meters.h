@@ -14,7 +14,7 @@ namespace ortlane {
 enum class Quantity { queue, upload, compute, download, batch_size, batch_padding, memory };
 
 /// One histogram of each quantity. Any thread may add to them, with no lock or allocation.
-class Meters {
+class Histograms {
  public:
   static constexpr std::size_t kQuantities = static_cast<std::size_t>(Quantity::memory) + 1;
   static constexpr std::size_t kMaxBuckets = 24;
@@ -28,12 +28,12 @@ class Meters {
   void count(Stats& stats) const;
 
  private:
-  struct Meter {
+  struct AtomicHistogram {
     std::atomic<double> sum = 0;
     std::array<Counter, kMaxBuckets> counts;
   };
 
-  std::array<Meter, kQuantities> meters_;
+  std::array<AtomicHistogram, kQuantities> histograms_;
 };
 
 }  // namespace ortlane

@@ -6,25 +6,25 @@
 
 namespace ortlane {
 
-Observer::Observer(const Options& options)
+Telemetry::Telemetry(const Options& options)
     : trace_(Trace::open(options.trace)), profiled_(nvtx::is_watched()) {}
 
-void Observer::note_wait(std::optional<Clock::time_point> since, Clock::time_point now) noexcept {
+void Telemetry::note_wait(std::optional<Clock::time_point> since, Clock::time_point now) noexcept {
   if (!since) return;
-  meters_.add(Quantity::queue, now - *since);
+  histograms_.add(Quantity::queue, now - *since);
   if (trace_) ignore_errors([&] { trace_->add_wait(*since, now); });
 }
 
 void Span::begin() noexcept {
-  if (observer_.profiled_) nvtx::begin_range(name_);
+  if (telemetry_.profiled_) nvtx::begin_range(name_);
   began_ = Clock::now();
 }
 
 void Span::end() noexcept {
   const auto ended = Clock::now();
-  if (observer_.profiled_) nvtx::end_range();
-  if (!observer_.trace_) return;
-  ignore_errors([&] { observer_.trace_->add({name_, began_, ended, describe_feeds(request_)}); });
+  if (telemetry_.profiled_) nvtx::end_range();
+  if (!telemetry_.trace_) return;
+  ignore_errors([&] { telemetry_.trace_->add({name_, began_, ended, describe_feeds(request_)}); });
 }
 
 }  // namespace ortlane

@@ -13,17 +13,17 @@ class Trace;
 
 /// What one runner tells of its work: to its histograms, and to the trace and the profiler if
 /// there are any. Any thread may call.
-class Observer {
+class Telemetry {
  public:
   /// Timing a replay takes about ten calls to the driver, which this share keeps out of the 99th
   /// percentile. It is prime, so that it does not keep step with a rotation of shapes.
   static constexpr std::uint64_t kSampleEvery = 127;
 
   /// Throws if the trace cannot be written.
-  explicit Observer(const Options& options);
+  explicit Telemetry(const Options& options);
 
-  Meters& meters() { return meters_; }
-  const Meters& meters() const { return meters_; }
+  Histograms& histograms() { return histograms_; }
+  const Histograms& histograms() const { return histograms_; }
   /// Null without the option.
   Trace* trace() const { return trace_.get(); }
 
@@ -35,7 +35,9 @@ class Observer {
 
   /// A request that a caller made at `since` starts to run. Those of the library's own have none.
   void note_wait(std::optional<Clock::time_point> since, Clock::time_point now) noexcept;
-  void note_memory(std::size_t bytes) { meters_.add(Quantity::memory, static_cast<double>(bytes)); }
+  void note_memory(std::size_t bytes) {
+    histograms_.add(Quantity::memory, static_cast<double>(bytes));
+  }
 
  private:
   friend class Span;
@@ -43,15 +45,15 @@ class Observer {
   std::shared_ptr<Trace> trace_;
   bool profiled_;
   std::atomic<std::uint64_t> runs_ = 0;
-  Meters meters_;
+  Histograms histograms_;
 };
 
 /// Shows a scope on its thread's track, in the trace and in the profiler.
 class Span {
  public:
   /// `name` is a literal. The request must outlive the span.
-  Span(const Observer& observer, const char* name, const Request& request)
-      : observer_(observer), name_(name), request_(request) {
+  Span(const Telemetry& telemetry, const char* name, const Request& request)
+      : telemetry_(telemetry), name_(name), request_(request) {
     if (is_shown()) begin();
   }
   Span(const Span&) = delete;
@@ -61,11 +63,11 @@ class Span {
   }
 
  private:
-  bool is_shown() const { return observer_.trace_ || observer_.profiled_; }
+  bool is_shown() const { return telemetry_.trace_ || telemetry_.profiled_; }
   void begin() noexcept;
   void end() noexcept;
 
-  const Observer& observer_;
+  const Telemetry& telemetry_;
   const char* name_;
   const Request& request_;
   Clock::time_point began_;

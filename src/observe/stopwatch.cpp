@@ -17,14 +17,14 @@ constexpr std::array kMetered{std::pair(Activity::upload, Quantity::upload),
 
 }  // namespace
 
-void Stopwatch::start(const char* role, StreamHandle stream) { mark(role, stream, std::nullopt); }
+void EventTimer::start(const char* role, StreamHandle stream) { mark(role, stream, std::nullopt); }
 
-void Stopwatch::lap(Activity activity) {
+void EventTimer::lap(Activity activity) {
   const Mark& previous = marks_[used_ - 1];
   mark(previous.role, previous.stream, activity);
 }
 
-void Stopwatch::mark(const char* role, StreamHandle stream, std::optional<Activity> ends) {
+void EventTimer::mark(const char* role, StreamHandle stream, std::optional<Activity> ends) {
   if (used_ == marks_.size()) marks_.emplace_back();
   Mark& next = marks_[used_];
   if (!next.event) next.event = TimedEvent(device_.create_timed_event(), {&device_});
@@ -34,22 +34,22 @@ void Stopwatch::mark(const char* role, StreamHandle stream, std::optional<Activi
 }
 
 DeviceTimer::~DeviceTimer() {
-  if (observer_.trace() == nullptr) return;
-  for (const Lease& stopwatch : running_) {
+  if (telemetry_.trace() == nullptr) return;
+  for (const Lease& event_timer : running_) {
     ignore_errors([&] {
-      device_.finish_event(stopwatch->marks_[stopwatch->used_ - 1].event.get());
-      read(*stopwatch);
+      device_.synchronize_event(event_timer->marks_[event_timer->used_ - 1].event.get());
+      read(*event_timer);
     });
   }
 }
 
 DeviceTimer::Lease DeviceTimer::lend() {
-  Lease stopwatch = idle_.borrow(device_);
-  stopwatch->used_ = 0;
-  return stopwatch;
+  Lease event_timer = idle_.borrow(device_);
+  event_timer->used_ = 0;
+  return event_timer;
 }
 
-void DeviceTimer::take_back(Lease stopwatch, const Request& request) noexcept {
+void DeviceTimer::take_back(Lease event_timer, const Request& request) noexcept {
   const auto read_if_done = [&](const Lease& running) {
     bool done = true;  // One that cannot be read is dropped.
     ignore_errors([&] {
@@ -59,15 +59,15 @@ void DeviceTimer::take_back(Lease stopwatch, const Request& request) noexcept {
     return done;
   };
   ignore_errors([&] {
-    if (observer_.trace() != nullptr) stopwatch->inputs_ = describe_feeds(request);
+    if (telemetry_.trace() != nullptr) event_timer->inputs_ = describe_feeds(request);
     const std::lock_guard lock(mutex_);
-    running_.push_back(std::move(stopwatch));
+    running_.push_back(std::move(event_timer));
     std::erase_if(running_, read_if_done);
   });
 }
 
-void DeviceTimer::read(Stopwatch& stopwatch) {
-  const auto marks = std::span(stopwatch.marks_).first(stopwatch.used_);
+void DeviceTimer::read(EventTimer& event_timer) {
+  const auto marks = std::span(event_timer.marks_).first(event_timer.used_);
   for (auto& mark : marks.subspan(1)) {
     mark.time = device_.time_between(marks.front().event.get(), mark.event.get());
   }
@@ -78,16 +78,16 @@ void DeviceTimer::read(Stopwatch& stopwatch) {
       total =
           total.value_or(std::chrono::nanoseconds()) + marks[index].time - marks[index - 1].time;
     }
-    if (total) observer_.meters().add(quantity, *total);
+    if (total) telemetry_.histograms().add(quantity, *total);
   }
-  Trace* trace = observer_.trace();
+  Trace* trace = telemetry_.trace();
   if (trace == nullptr) return;
-  const Clock::time_point start = place(stopwatch);
+  const Clock::time_point start = place(event_timer);
   for (std::size_t index = 1; index < marks.size(); ++index) {
     const auto& mark = marks[index];
     if (!mark.ends) continue;
     trace->add({kActivityNames.at(static_cast<std::size_t>(*mark.ends)),
-                start + marks[index - 1].time, start + mark.time, stopwatch.inputs_},
+                start + marks[index - 1].time, start + mark.time, event_timer.inputs_},
                device_.location(), mark.role, mark.stream);
   }
 }
@@ -95,12 +95,12 @@ void DeviceTimer::read(Stopwatch& stopwatch) {
 /// The device tells only the time between events, so each replay is placed from the one before.
 /// It cannot have begun before it was queued, nor ended after now. Holding it to that finds the
 /// clocks' offset and follows their drift, with no wait.
-Clock::time_point DeviceTimer::place(Stopwatch& stopwatch) {
-  Stopwatch::TimedEvent& first = stopwatch.marks_.front().event;
-  Clock::time_point start = stopwatch.started_;
+Clock::time_point DeviceTimer::place(EventTimer& event_timer) {
+  EventTimer::TimedEvent& first = event_timer.marks_.front().event;
+  Clock::time_point start = event_timer.started_;
   if (landmark_) {
     const auto measured = landmark_time_ + device_.time_between(landmark_.get(), first.get());
-    const auto latest = Clock::now() - stopwatch.marks_[stopwatch.used_ - 1].time;
+    const auto latest = Clock::now() - event_timer.marks_[event_timer.used_ - 1].time;
     start = std::max(start, std::min(measured, latest));
   }
   landmark_.swap(first);

@@ -16,9 +16,9 @@ namespace ortlane {
 enum class Activity { upload, copy_in, compute, copy_out, download };
 
 /// Times one replay with events between its steps. None of its streams is ever captured.
-class Stopwatch {
+class EventTimer {
  public:
-  explicit Stopwatch(Device& device) : device_(device) {}
+  explicit EventTimer(Device& device) : device_(device) {}
 
   /// Begins a series of laps on a stream, whose `role` is a literal. Each series must be ordered
   /// after the one before.
@@ -55,9 +55,9 @@ class Stopwatch {
 /// Lends stopwatches, and reads each once the device has passed it. No request waits for that.
 class DeviceTimer {
  public:
-  using Lease = ObjectPool<Stopwatch>::Lease;
+  using Lease = ObjectPool<EventTimer>::Lease;
 
-  DeviceTimer(Device& device, Observer& observer) : device_(device), observer_(observer) {}
+  DeviceTimer(Device& device, Telemetry& telemetry) : device_(device), telemetry_(telemetry) {}
   DeviceTimer(const DeviceTimer&) = delete;
   DeviceTimer& operator=(const DeviceTimer&) = delete;
   /// Waits for those that are still running, so that the trace has them.
@@ -65,20 +65,20 @@ class DeviceTimer {
 
   Lease lend();
   /// After its replay has been queued. One that is still running is read by a later call.
-  void take_back(Lease stopwatch, const Request& request) noexcept;
+  void take_back(Lease event_timer, const Request& request) noexcept;
 
  private:
-  void read(Stopwatch& stopwatch);
+  void read(EventTimer& event_timer);
   /// The host's time at the stopwatch's first mark.
-  Clock::time_point place(Stopwatch& stopwatch);
+  Clock::time_point place(EventTimer& event_timer);
 
   Device& device_;
-  Observer& observer_;
-  ObjectPool<Stopwatch> idle_;
+  Telemetry& telemetry_;
+  ObjectPool<EventTimer> idle_;
   std::mutex mutex_;  ///< Guards the rest.
   std::vector<Lease> running_;
   /// The latest event to have been placed on the host's clock, and where.
-  Stopwatch::TimedEvent landmark_{};
+  EventTimer::TimedEvent landmark_{};
   Clock::time_point landmark_time_;
 };
 

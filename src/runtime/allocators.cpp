@@ -10,11 +10,11 @@
 namespace ortlane::ort {
 namespace {
 
-OrtMemoryInfo* create_info(Space space, int index) {
-  if (space == Space::host) {
+OrtMemoryInfo* create_info(MemoryKind space, int index) {
+  if (space == MemoryKind::host) {
     return get<OrtMemoryInfo*>(api().CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
   }
-  const bool pinned = space == Space::pinned;
+  const bool pinned = space == MemoryKind::pinned;
   return get<OrtMemoryInfo*>(api().CreateMemoryInfo, pinned ? "CudaPinned" : "Cuda",
                              OrtDeviceAllocator, index,
                              pinned ? OrtMemTypeCPUOutput : OrtMemTypeDefault);
@@ -37,11 +37,11 @@ OrtAllocator* programs_own(const OrtMemoryInfo* info) {
 
 /// Never destroyed: a tensor that ONNX Runtime made calls `Free` whenever its holder lets go.
 struct OfferedAllocators::Allocator : OrtAllocator {
-  Allocator(Space kind, Device* device)
+  Allocator(MemoryKind kind, Device* device)
       : OrtAllocator{},
         space(kind),
         info(create_info(kind, device != nullptr ? device->location().index : 0)),
-        unscoped(std::make_shared<Budget>(device, 0)) {
+        unscoped(std::make_shared<MemoryBudget>(device, 0)) {
     version = ORT_API_VERSION;
     Alloc = [](OrtAllocator* base, std::size_t bytes) {
       const auto& self = *static_cast<Allocator*>(base);
@@ -52,30 +52,30 @@ struct OfferedAllocators::Allocator : OrtAllocator {
     Info = [](const OrtAllocator* base) { return static_cast<const Allocator*>(base)->info; };
   }
 
-  Space space;
+  MemoryKind space;
   const OrtMemoryInfo* info;
-  std::shared_ptr<Budget> unscoped;
+  std::shared_ptr<MemoryBudget> unscoped;
   int offers = 0;
   OrtAllocator* replaced = nullptr;
 };
 
 const OrtMemoryInfo* memory_info(Location location) {
-  static const OrtMemoryInfo* const host = create_info(Space::host, 0);
+  static const OrtMemoryInfo* const host = create_info(MemoryKind::host, 0);
   if (location.on_host()) return host;
   static auto* const devices = new std::map<int, const OrtMemoryInfo*>;
   const std::lock_guard lock(registry_mutex);
   auto& info = (*devices)[location.index];
-  if (info == nullptr) info = create_info(Space::device, location.index);
+  if (info == nullptr) info = create_info(MemoryKind::device, location.index);
   return info;
 }
 
 OfferedAllocators::OfferedAllocators(Device* device) {
-  static auto* const allocators = new std::map<std::pair<Space, Device*>, Allocator>;
+  static auto* const allocators = new std::map<std::pair<MemoryKind, Device*>, Allocator>;
   const std::lock_guard lock(registry_mutex);
   try {
-    for (const Space space : {Space::host, Space::pinned, Space::device}) {
-      if (device == nullptr && space != Space::host) break;
-      Device* owner = space == Space::host ? nullptr : device;
+    for (const MemoryKind space : {MemoryKind::host, MemoryKind::pinned, MemoryKind::device}) {
+      if (device == nullptr && space != MemoryKind::host) break;
+      Device* owner = space == MemoryKind::host ? nullptr : device;
       Allocator& allocator = allocators->try_emplace({space, owner}, space, owner).first->second;
       if (allocator.offers == 0) {
         allocator.replaced = programs_own(allocator.info);

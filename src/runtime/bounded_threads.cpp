@@ -43,7 +43,7 @@ class SessionWorker final : public Session {
   std::vector<Value> run(const Request& request) override {
     std::vector<Value> values;
     thread_.run([&, scope = MemoryScope::current()] {
-      const OnDevice current(device_);
+      const DeviceGuard current(device_);
       MemoryScope::run_in(scope, [&] { values = session_.run(request); });
     });
     return values;
@@ -57,8 +57,8 @@ class SessionWorker final : public Session {
 
 class BoundedThreads final : public Session {
  public:
-  BoundedThreads(std::unique_ptr<Session> session, std::unique_ptr<HandleCharge> handles,
-                 std::shared_ptr<Budget> budget, std::size_t handle_bytes)
+  BoundedThreads(std::unique_ptr<Session> session, std::unique_ptr<HandleReservation> handles,
+                 std::shared_ptr<MemoryBudget> budget, std::size_t handle_bytes)
       : budget_(std::move(budget)),
         handle_bytes_(handle_bytes),
         first_handles_(std::move(handles)),
@@ -120,13 +120,13 @@ class BoundedThreads final : public Session {
   }
 
   std::uint64_t opener_ = this_thread().number;
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::size_t handle_bytes_;
   std::mutex mutex_;  ///< Guards the next three.
   std::vector<std::uint64_t> callers_;
   bool worker_has_run_ = false;
-  std::list<HandleCharge> further_handles_;
-  std::unique_ptr<HandleCharge> first_handles_;
+  std::list<HandleReservation> further_handles_;
+  std::unique_ptr<HandleReservation> first_handles_;
   std::unique_ptr<Session> session_;
   bool runs_alone_;
   std::unique_ptr<Session> workers_;
@@ -135,8 +135,8 @@ class BoundedThreads final : public Session {
 }  // namespace
 
 std::unique_ptr<Session> with_bounded_threads(std::unique_ptr<Session> session,
-                                              std::unique_ptr<HandleCharge> handles,
-                                              std::shared_ptr<Budget> budget,
+                                              std::unique_ptr<HandleReservation> handles,
+                                              std::shared_ptr<MemoryBudget> budget,
                                               std::size_t handle_bytes) {
   return std::make_unique<BoundedThreads>(std::move(session), std::move(handles), std::move(budget),
                                           handle_bytes);

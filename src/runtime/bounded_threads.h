@@ -14,8 +14,8 @@ namespace ortlane {
 /// handles. Other threads hand their calls to workers. `handles` counts the session's own set and
 /// that of the first thread, and a set takes `handle_bytes`.
 std::unique_ptr<Session> with_bounded_threads(std::unique_ptr<Session> session,
-                                              std::unique_ptr<HandleCharge> handles,
-                                              std::shared_ptr<Budget> budget,
+                                              std::unique_ptr<HandleReservation> handles,
+                                              std::shared_ptr<MemoryBudget> budget,
                                               std::size_t handle_bytes);
 
 }  // namespace ortlane

@@ -48,7 +48,7 @@ std::size_t measure_cublas_handle(Device& device) {
   const auto cublas =
       platform::Library::loaded(format("libcublas.so.{}", load_cuda_libraries().cuda_major));
   if (!cublas) return 0;
-  const OnDevice current(device);
+  const DeviceGuard current(device);
   const std::shared_lock no_capture(capture_lock());
   std::array<std::size_t, 5> taken{};
   for (std::size_t& bytes : taken) {

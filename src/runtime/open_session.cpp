@@ -13,29 +13,30 @@ constexpr std::size_t kPlainHandleSets = 2;
 constexpr std::size_t kMaxPooledSessions = 8;
 
 std::unique_ptr<Session> open_in_own_arena(const Provider& provider, const Blueprint& blueprint,
-                                           const std::shared_ptr<Budget>& budget,
+                                           const std::shared_ptr<MemoryBudget>& budget,
                                            std::optional<StreamHandle> stream) {
   // What the session keeps gets an arena of its own, which goes when it frees the last of that.
-  const Scratch own{.budget = budget,
-                    .device = std::make_shared<Arena>(budget, Space::device, Arena::Growth::tight)};
+  const Scratch own{
+      .budget = budget,
+      .device = std::make_shared<Arena>(budget, MemoryKind::device, Arena::Growth::tight)};
   auto session = MemoryScope(own).run([&] { return provider.open(blueprint, stream); });
   own.device->close();
   return session;
 }
 
-std::unique_ptr<HandleCharge> charge_handles(const Provider& provider,
-                                             const std::shared_ptr<Budget>& budget,
-                                             std::size_t sets, Need need) {
+std::unique_ptr<HandleReservation> charge_handles(const Provider& provider,
+                                                  const std::shared_ptr<MemoryBudget>& budget,
+                                                  std::size_t sets, Need need) {
   const std::size_t bytes = provider.handle_bytes();
-  return std::make_unique<HandleCharge>(budget, sets * bytes,
-                                        need == Need::essential ? kPlainHandleSets * bytes : 0);
+  return std::make_unique<HandleReservation>(
+      budget, sets * bytes, need == Need::essential ? kPlainHandleSets * bytes : 0);
 }
 
 /// A session that queues its work on the caller's stream, or else on one of its own.
 class SessionOnStream final : public Session {
  public:
   SessionOnStream(const Provider& provider, const Blueprint& blueprint,
-                  const std::shared_ptr<Budget>& budget, Need need,
+                  const std::shared_ptr<MemoryBudget>& budget, Need need,
                   std::optional<StreamHandle> stream)
       : handles_(charge_handles(provider, budget, 1, need)) {
     if (!stream) stream = own_stream_.emplace(budget->device()).handle();
@@ -48,13 +49,13 @@ class SessionOnStream final : public Session {
   std::vector<Value> run(const Request& request) override { return session_->run(request); }
 
  private:
-  std::unique_ptr<HandleCharge> handles_;
+  std::unique_ptr<HandleReservation> handles_;
   std::optional<Stream> own_stream_;
   std::unique_ptr<Session> session_;
 };
 
 std::unique_ptr<Session> open_for_threads(const Provider& provider, const Blueprint& blueprint,
-                                          const std::shared_ptr<Budget>& budget, Need need) {
+                                          const std::shared_ptr<MemoryBudget>& budget, Need need) {
   auto handles = charge_handles(provider, budget, kPlainHandleSets, need);
   return with_bounded_threads(open_in_own_arena(provider, blueprint, budget, {}),
                               std::move(handles), budget, provider.handle_bytes());
@@ -63,7 +64,7 @@ std::unique_ptr<Session> open_for_threads(const Provider& provider, const Bluepr
 }  // namespace
 
 std::unique_ptr<Session> open_session(const Provider& provider, const Blueprint& blueprint,
-                                      const std::shared_ptr<Budget>& budget,
+                                      const std::shared_ptr<MemoryBudget>& budget,
                                       std::optional<StreamHandle> stream) {
   if (provider.device() == nullptr) return open_in_own_arena(provider, blueprint, budget, {});
   if (!stream) return open_for_threads(provider, blueprint, budget, Need::essential);
@@ -71,7 +72,8 @@ std::unique_ptr<Session> open_session(const Provider& provider, const Blueprint&
 }
 
 std::unique_ptr<Session> open_for_eager_runs(const Provider& provider, const Blueprint& blueprint,
-                                             const std::shared_ptr<Budget>& budget, Need need) {
+                                             const std::shared_ptr<MemoryBudget>& budget,
+                                             Need need) {
   const auto start = Clock::now();
   auto first = std::make_unique<SessionOnStream>(provider, blueprint, budget, need, std::nullopt);
   if (needs_single_session(first->placement().nodes)) {

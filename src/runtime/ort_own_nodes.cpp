@@ -44,7 +44,7 @@ void OwnNodes::Node::compute(OrtKernelContext* context) const {
   if (computation.compute) {
     return computation.compute(feeds, result, [&](const void* arguments, Grid grid) {
       if (grid.items() == 0) return;
-      if (device == nullptr) return computation.kernel.twin(arguments, grid, nullptr);
+      if (device == nullptr) return computation.kernel.host_fn(arguments, grid, nullptr);
       device->launch(kernel, arguments, grid, stream);
     });
   }
@@ -96,12 +96,12 @@ OwnNodes::Operator::Operator(OwnNodes& nodes, DType type, bool only_checks)
   ReleaseAliasMap = [](int*, int*) {};
 }
 
-OwnNodes::OwnNodes(const std::vector<Computation>& computations, Device* device)
+OwnNodes::OwnNodes(const std::vector<KernelOp>& computations, Device* device)
     : device_(device),
       operators_{Operator(*this, DType::float32, false), Operator(*this, DType::float16, false),
                  Operator(*this, DType::float32, true), Operator(*this, DType::float16, true)},
       domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, onnx::kOwnDomain)) {
-  for (const Computation& each : computations) nodes_.push_back({each, device, nullptr});
+  for (const KernelOp& each : computations) nodes_.push_back({each, device, nullptr});
   if (device != nullptr) load_kernels();
   for (const Operator& each : operators_) check(api().CustomOpDomain_Add(domain_.get(), &each));
 }

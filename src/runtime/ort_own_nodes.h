@@ -13,7 +13,7 @@ namespace ortlane::ort {
 class OwnNodes {
  public:
   /// Loads the kernels on `device`. If that is null, their twins run on the CPU.
-  OwnNodes(const std::vector<Computation>& computations, Device* device);
+  OwnNodes(const std::vector<KernelOp>& computations, Device* device);
   OwnNodes(const OwnNodes&) = delete;
   OwnNodes& operator=(const OwnNodes&) = delete;
   ~OwnNodes() = default;
@@ -22,7 +22,7 @@ class OwnNodes {
 
  private:
   struct Node {
-    Computation computation;
+    KernelOp computation;
     Device* device;
     KernelHandle kernel;
 

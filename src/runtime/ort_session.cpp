@@ -68,7 +68,7 @@ class RealSession final : public Session {
     if (device_ == nullptr) return;
     OrtSession* session = session_.release();
     ignore_errors([&] {
-      const OnDevice current(*device_);
+      const DeviceGuard current(*device_);
       const std::shared_lock no_capture(capture_lock());
       Release{}(session);
     });
@@ -144,7 +144,7 @@ class RealSession final : public Session {
   /// and the caller's tensors. A stream of ONNX Runtime's is hidden, so it takes a wait on the
   /// whole device.
   void finish_queued_kernels() {
-    if (stream_) return device_->finish_stream(*stream_);
+    if (stream_) return device_->synchronize_stream(*stream_);
     const auto binding = make<OrtIoBinding>(api().CreateIoBinding, session_.get());
     const std::shared_lock no_capture(capture_lock());
     check(api().SynchronizeBoundInputs(binding.get()));

@@ -128,7 +128,7 @@ class CudaProvider : public Provider {
 
   std::unique_ptr<Session> open(const Blueprint& blueprint,
                                 std::optional<StreamHandle> stream) const override {
-    const OnDevice current(device_);
+    const DeviceGuard current(device_);
     // Before the lock, which loading a kernel takes for itself.
     auto nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, &device_);
     const std::shared_lock no_capture(capture_lock());

@@ -65,7 +65,7 @@ class Expert {
  public:
   Expert(const ModelSource& source, const Options& options, Device& device, const Inputs& example,
          const Outputs& example_results)
-      : budget_(std::make_shared<Budget>(&device, 0)), stream_(device) {
+      : budget_(std::make_shared<MemoryBudget>(&device, 0)), stream_(device) {
     const auto made = ort::session_options(options);
     auto settings = ort::cuda_settings(options, device.location().index);
     settings["enable_cuda_graph"] = "1";
@@ -106,10 +106,10 @@ class Expert {
 
  private:
   struct Bound {
-    Bound(const std::shared_ptr<Budget>& budget, std::string port, const TensorView& like)
+    Bound(const std::shared_ptr<MemoryBudget>& budget, std::string port, const TensorView& like)
         : name(std::move(port)),
-          pinned(budget, Space::pinned, round_up(like.size_bytes() + 1)),
-          device(budget, Space::device, round_up(like.size_bytes() + 1)),
+          pinned(budget, MemoryKind::pinned, round_up(like.size_bytes() + 1)),
+          device(budget, MemoryKind::device, round_up(like.size_bytes() + 1)),
           view(device.data(), like.dtype(), like.shape(), budget->device().location()) {}
 
     std::string name;
@@ -118,7 +118,7 @@ class Expert {
     TensorView view;
   };
 
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   Stream stream_;
   std::list<Bound> inputs_;
   std::list<Bound> outputs_;

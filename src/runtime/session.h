@@ -56,7 +56,7 @@ struct Blueprint {
   /// Host weights that the session copies while it opens, and that the optimiser sees.
   std::vector<NamedWeight> given{};
   /// What the source's nodes of ours compute. One with no `compute` only checks its input.
-  std::vector<Computation> own_nodes{};
+  std::vector<KernelOp> own_nodes{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};
   /// Optimisers of ONNX Runtime that CUDA leaves out, beyond those that `session_config` names.

@@ -88,10 +88,10 @@ std::vector<Value> BatchRunner::run_whole(const Request& request, std::int64_t r
 std::vector<Value> BatchRunner::run_counted(const Request& request, std::int64_t rows,
                                             std::int64_t bucket) {
   if (request.planning == Planning::trial) return runner_.run(request);
-  const Span span(observer_, "batch", request);
+  const Span span(telemetry_, "batch", request);
   auto values = runner_.run(request);
-  observer_.meters().add(Quantity::batch_size, static_cast<double>(rows));
-  observer_.meters().add(Quantity::batch_padding, static_cast<double>(bucket - rows));
+  telemetry_.histograms().add(Quantity::batch_size, static_cast<double>(rows));
+  telemetry_.histograms().add(Quantity::batch_padding, static_cast<double>(bucket - rows));
   const std::lock_guard lock(mutex_);
   ++batches_[bucket];
   rows_ += rows;
@@ -100,7 +100,7 @@ std::vector<Value> BatchRunner::run_counted(const Request& request, std::int64_t
 }
 
 void BatchRunner::count(Stats& stats) const {
-  observer_.meters().count(stats);
+  telemetry_.histograms().count(stats);
   const std::lock_guard lock(mutex_);
   stats.batched_rows += rows_;
   stats.padding_rows += padding_;

@@ -27,7 +27,7 @@ struct Share {
 class BatchRunner {
  public:
   BatchRunner(Runner& runner, const Packing& packing, const Options& options)
-      : runner_(runner), packing_(packing), observer_(options) {}
+      : runner_(runner), packing_(packing), telemetry_(options) {}
 
   /// A share for each member. A batch that fails runs again in halves, until the members that are
   /// at fault have failed alone. `stops` has each member's token, and a run stops once all of its
@@ -39,7 +39,7 @@ class BatchRunner {
 
   /// The first rows of a request are about to run in a batch.
   void note_wait(std::optional<Clock::time_point> since) {
-    observer_.note_wait(since, Clock::now());
+    telemetry_.note_wait(since, Clock::now());
   }
 
   void count(Stats& stats) const;
@@ -52,7 +52,7 @@ class BatchRunner {
 
   Runner& runner_;
   const Packing& packing_;
-  Observer observer_;
+  Telemetry telemetry_;
   mutable std::mutex mutex_;
   std::map<std::int64_t, std::uint64_t> batches_;  ///< By bucket.
   std::uint64_t rows_ = 0;

@@ -36,8 +36,8 @@ Sequencer::Sequencer(const Circuit& circuit, const Sites& sites, const Route& ro
       verifier_(verifier),
       porter_(sites.porter()),
       shapes_(*ports_, route.runner()),
-      cells_(std::make_shared<Arena>(sites.budget(),
-                                     porter_.device() != nullptr ? Space::device : Space::host)) {
+      cells_(std::make_shared<Arena>(
+          sites.budget(), porter_.device() != nullptr ? MemoryKind::device : MemoryKind::host)) {
   // Now, so that a GPU that cannot compile the kernels fails the load, and no step.
   remember({.feeds = std::vector<const Input*>(ports_->signature().feed_count()), .fetches = {}});
 }

@@ -90,10 +90,10 @@ void Builder::add_ranges(const std::vector<std::string>& tensors, const Profile&
   }
 }
 
-std::unique_ptr<Charge> Builder::charge_for(const BuiltEngine& engine) const {
+std::unique_ptr<MemoryReservation> Builder::charge_for(const BuiltEngine& engine) const {
   std::size_t bytes = 0;
   for (const auto& file : engine.files) bytes += file.second.size();
-  return std::make_unique<Charge>(budget_, bytes, Space::device);
+  return std::make_unique<MemoryReservation>(budget_, bytes, MemoryKind::device);
 }
 
 std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const Options& options,

@@ -18,14 +18,15 @@ struct BuiltEngine {
 
 struct EngineSession {
   /// TensorRT allocates an engine's weights itself. They take about as much as its files.
-  std::unique_ptr<Charge> charge;
+  std::unique_ptr<MemoryReservation> charge;
   std::unique_ptr<Session> session;
 };
 
 /// Makes a network's engines, and opens sessions on them.
 class Builder {
  public:
-  Builder(std::shared_ptr<const Provider> provider, std::shared_ptr<Budget> budget, Network network)
+  Builder(std::shared_ptr<const Provider> provider, std::shared_ptr<MemoryBudget> budget,
+          Network network)
       : provider_(std::move(provider)), budget_(std::move(budget)), network_(std::move(network)) {}
 
   const Network& network() const { return network_; }
@@ -46,10 +47,10 @@ class Builder {
                                         NamedRanges& ranges) const;
   void add_ranges(const std::vector<std::string>& tensors, const Profile& profile,
                   NamedRanges& ranges) const;
-  std::unique_ptr<Charge> charge_for(const BuiltEngine& engine) const;
+  std::unique_ptr<MemoryReservation> charge_for(const BuiltEngine& engine) const;
 
   std::shared_ptr<const Provider> provider_;
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   Network network_;
 };
 

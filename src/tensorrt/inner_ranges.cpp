@@ -81,10 +81,10 @@ std::vector<std::string> tensors_without_range(std::string_view error) {
 
 NamedRanges measure_ranges(const std::vector<std::string>& tensors, const Profile& profile,
                            const Network& network, const Provider& provider,
-                           const std::shared_ptr<Budget>& budget) {
+                           const std::shared_ptr<MemoryBudget>& budget) {
   const auto session = open_session(provider, with_outputs(network, tensors), budget);
   const Signature& signature = session->signature();
-  const OnDevice current(budget->device());
+  const DeviceGuard current(budget->device());
   const Scratch scratch{.budget = budget};
   const auto measure = [&](Shape ShapeRange::* end, Fill fill = Fill::samples) {
     const auto values =

@@ -18,6 +18,6 @@ std::vector<std::string> tensors_without_range(std::string_view error);
 /// that other values give another shape are left out.
 NamedRanges measure_ranges(const std::vector<std::string>& tensors, const Profile& profile,
                            const Network& network, const Provider& provider,
-                           const std::shared_ptr<Budget>& budget);
+                           const std::shared_ptr<MemoryBudget>& budget);
 
 }  // namespace ortlane::tensorrt

@@ -108,7 +108,7 @@ std::vector<Recipe> make_recipes(const Network& network, std::vector<Profile> pr
 }  // namespace
 
 Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
-                     const std::shared_ptr<Budget>& budget, const Options& options,
+                     const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                      Report& report) try {
   if (is_ort_format(source.start(8))) {
     fail(ErrorCode::unsupported, "{} is an .ort file, and TensorRT needs the .onnx file.",

@@ -34,6 +34,7 @@ struct Network {
 };
 
 Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
-                     const std::shared_ptr<Budget>& budget, const Options& options, Report& report);
+                     const std::shared_ptr<MemoryBudget>& budget, const Options& options,
+                     Report& report);
 
 }  // namespace ortlane::tensorrt

@@ -9,7 +9,7 @@ std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Op
   check_options(options);
   Report unused;
   const Network network = read_network(cpu_provider(options), source,
-                                       std::make_shared<Budget>(nullptr, 0), options, unused);
+                                       std::make_shared<MemoryBudget>(nullptr, 0), options, unused);
   std::vector<ProfilePreview> previews;
   for (const Recipe& recipe : network.recipes) {
     const auto [min, opt, max] = recipe.profile.rows;

@@ -150,7 +150,7 @@ void describe_options(const Options& options, Report& report) {
 }  // namespace
 
 std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
-                                  const ModelSource& source, std::shared_ptr<Budget> budget,
+                                  const ModelSource& source, std::shared_ptr<MemoryBudget> budget,
                                   const Options& options, Report& report) {
   describe_options(options, report);
   Network network = read_network(provider, source, budget, options, report);

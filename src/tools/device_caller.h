@@ -11,7 +11,7 @@ namespace ortlane {
 class DeviceCaller {
  public:
   explicit DeviceCaller(Device& device)
-      : budget_(std::make_shared<Budget>(&device, 0)), stream_(device) {}
+      : budget_(std::make_shared<MemoryBudget>(&device, 0)), stream_(device) {}
 
   /// Queues the numeric tensors' uploads. `inputs` and the result must last until `finish`.
   Inputs upload(const Inputs& inputs) const;
@@ -22,7 +22,7 @@ class DeviceCaller {
   void finish() const { stream_.finish(); }
 
  private:
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   Stream stream_;
 };
 

@@ -92,7 +92,7 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
                          const Options& options) {
   Device* device = provider.device();
   Report report;
-  const auto budget = std::make_shared<Budget>(device, options.memory_limit);
+  const auto budget = std::make_shared<MemoryBudget>(device, options.memory_limit);
   const OpenedModel opened = open_model(source, provider, budget, options, report);
   Inspection found;
   found.signature = opened.session->signature();

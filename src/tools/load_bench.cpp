@@ -42,12 +42,12 @@ double norm_of(const Outputs& outputs) {
 std::uint64_t read_through(const platform::File& file, std::uint64_t limit) {
   constexpr std::size_t kBlock = std::size_t{2} << 20U;
   const auto bytes = std::min<std::uint64_t>(file.stamp().size, limit);
-  const auto budget = std::make_shared<Budget>(nullptr, 0);
+  const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
   std::atomic<std::uint64_t> next = 0;
   std::array<std::future<void>, 16> threads;
   for (auto& thread : threads) {
     thread = std::async(std::launch::async, [&] {
-      const Block pages(budget, Space::host, kBlock);
+      const Block pages(budget, MemoryKind::host, kBlock);
       for (auto at = next.fetch_add(kBlock); at < bytes; at = next.fetch_add(kBlock)) {
         file.read(at, pages.data(), kBlock);
       }
@@ -131,9 +131,9 @@ std::optional<double> upload_speed(const Options& options) {
   constexpr int kCopies = 4;
   Device* device = choose_provider(options).provider->device();
   if (device == nullptr) return std::nullopt;
-  const auto budget = std::make_shared<Budget>(device, 0);
-  const Block from(budget, Space::pinned, kBytes);
-  const Block to(budget, Space::device, kBytes);
+  const auto budget = std::make_shared<MemoryBudget>(device, 0);
+  const Block from(budget, MemoryKind::pinned, kBytes);
+  const Block to(budget, MemoryKind::device, kBytes);
   const Stream stream(*device);
   auto start = Clock::now();
   for (int copy = 0; copy <= kCopies; ++copy) {

@@ -55,7 +55,7 @@ std::optional<Structure> structure_with_external_data(const ModelSource& source)
 
 std::unique_ptr<Session> open_with_copies(const ModelSource& source, const Structure& structure,
                                           const Provider& provider,
-                                          const std::shared_ptr<Budget>& budget,
+                                          const std::shared_ptr<MemoryBudget>& budget,
                                           const Options& options) {
   const auto open = [&](const std::vector<NamedWeight>& tensors) {
     report_progress(options, {"opening"});
@@ -72,7 +72,7 @@ std::unique_ptr<Session> open_with_copies(const ModelSource& source, const Struc
 }
 
 std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provider& provider,
-                                         const std::shared_ptr<Budget>& budget,
+                                         const std::shared_ptr<MemoryBudget>& budget,
                                          const Options& options) {
   if (auto structure = structure_with_external_data(source)) {
     fix_constants(*structure, options.constants);

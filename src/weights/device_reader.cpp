@@ -32,12 +32,12 @@ bool is_worth_direct_reads(const DataFile& file) {
 /// Fills one pinned buffer while the other uploads.
 class StagingReader final : public ChunkReader {
  public:
-  StagingReader(const std::shared_ptr<Budget>& budget, const std::map<const DataFile*, bool>& cold,
-                std::atomic<bool>& read_directly)
+  StagingReader(const std::shared_ptr<MemoryBudget>& budget,
+                const std::map<const DataFile*, bool>& cold, std::atomic<bool>& read_directly)
       : cold_(cold),
         read_directly_(read_directly),
         current_(budget->device()),
-        pinned_(budget, Space::pinned, 2 * kBufferBytes + File::kDirectAlignment),
+        pinned_(budget, MemoryKind::pinned, 2 * kBufferBytes + File::kDirectAlignment),
         stream_(budget->device()),
         uploaded_{Event(budget->device()), Event(budget->device())} {}
 
@@ -102,7 +102,7 @@ class StagingReader final : public ChunkReader {
 
   const std::map<const DataFile*, bool>& cold_;
   std::atomic<bool>& read_directly_;
-  OnDevice current_;
+  DeviceGuard current_;
   Block pinned_;
   Stream stream_;
   std::array<Event, 2> uploaded_;
@@ -129,7 +129,7 @@ class CuFileReader final : public ChunkReader {
   }
 
  private:
-  OnDevice current_;
+  DeviceGuard current_;
   const cuda::CuFile& api_;
   std::optional<DataFile::Reader> reader_;
   std::optional<File> direct_;
@@ -142,7 +142,7 @@ cuda::CuFile start_cufile(Device& device) {
   if (!library || std::endian::native != std::endian::little) {
     fail(ErrorCode::unavailable, "libcufile.so.0 is missing (pip install nvidia-cufile)");
   }
-  const OnDevice current(device);
+  const DeviceGuard current(device);
   return cuda::CuFile(*library);
 }
 
@@ -177,12 +177,13 @@ CuFileOutcome read_through_cufile(std::vector<Chunk>& chunks,
 
 }  // namespace
 
-LoadedWeights read_to_device(std::span<const Weight> weights, const std::shared_ptr<Budget>& budget,
-                             const Options& options) {
+LoadedWeights read_to_device(std::span<const Weight> weights,
+                             const std::shared_ptr<MemoryBudget>& budget, const Options& options) {
   LoadedWeights loaded;
   std::size_t total = 0;
   for (const Weight& weight : weights) total += round_up(weight.bytes);
-  const auto block = std::make_shared<Block>(budget, Space::device, std::max(total, kAlignment));
+  const auto block =
+      std::make_shared<Block>(budget, MemoryKind::device, std::max(total, kAlignment));
   std::vector<std::byte*> targets;
   std::map<const DataFile*, bool> cold;
   std::byte* next = block->data();

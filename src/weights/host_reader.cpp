@@ -26,12 +26,12 @@ class HostReader final : public ChunkReader {
 
 }  // namespace
 
-LoadedWeights read_to_host(std::span<const Weight> weights, const std::shared_ptr<Budget>& budget,
-                           const Options& options) {
+LoadedWeights read_to_host(std::span<const Weight> weights,
+                           const std::shared_ptr<MemoryBudget>& budget, const Options& options) {
   LoadedWeights loaded{{}, "plain reads"};
   std::vector<std::byte*> targets;
   for (const Weight& weight : weights) {
-    const auto block = std::make_shared<Block>(budget, Space::host, weight.bytes);
+    const auto block = std::make_shared<Block>(budget, MemoryKind::host, weight.bytes);
     targets.push_back(block->data());
     loaded.tensors.push_back(
         {weight.name, Tensor::wrap(block->data(), weight.dtype, weight.shape, {}, block)});

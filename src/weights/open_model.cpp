@@ -24,8 +24,8 @@ bool worth_a_plain_load(const Error& failure) {
 
 class Opener {
  public:
-  Opener(const ModelSource& source, const Provider& provider, const std::shared_ptr<Budget>& budget,
-         const Options& options, Report& report)
+  Opener(const ModelSource& source, const Provider& provider,
+         const std::shared_ptr<MemoryBudget>& budget, const Options& options, Report& report)
       : source_(source), provider_(provider), budget_(budget), options_(options), report_(report) {}
 
   std::unique_ptr<Session> as_written() const {
@@ -89,7 +89,7 @@ class Opener {
       return {.session = open({reading_files(source_, structure)}),
               .weights = {structure.weight_bytes(), "mapping", "unused"}};
     }
-    auto charge = std::make_unique<Charge>(budget_, structure.weight_bytes());
+    auto charge = std::make_unique<MemoryReservation>(budget_, structure.weight_bytes());
     return {.session = open_with_copies(source_, structure, provider_, budget_, options_),
             .charge = std::move(charge),
             .weights = {structure.weight_bytes(), "plain reads", "unused"}};
@@ -175,7 +175,7 @@ class Opener {
 
   const ModelSource& source_;
   const Provider& provider_;
-  const std::shared_ptr<Budget>& budget_;
+  const std::shared_ptr<MemoryBudget>& budget_;
   const Options& options_;
   Report& report_;
 };
@@ -210,7 +210,7 @@ OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const 
 }  // namespace
 
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
-                       const std::shared_ptr<Budget>& budget, const Options& options,
+                       const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                        Report& report) {
   const Opener opener(source, provider, budget, options, report);
   auto opened = from_one_version(source, [&] { return open_somehow(opener, source, options); });

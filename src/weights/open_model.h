@@ -18,7 +18,7 @@ struct OpenedModel {
   /// It has no stream, and depends on no file unless the weights are mapped.
   std::unique_ptr<Session> session;
   /// On the CPU: for the weights, whose memory is ONNX Runtime's own.
-  std::unique_ptr<Charge> charge{};
+  std::unique_ptr<MemoryReservation> charge{};
   /// On a device: for further sessions, which share this one's weights and read no file.
   std::optional<Blueprint> blueprint{};
   std::string why_no_blueprint{};
@@ -33,7 +33,7 @@ struct OpenedModel {
 /// them. A model that cannot be taken apart goes to ONNX Runtime as it is, with a notice in
 /// `report`.
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
-                       const std::shared_ptr<Budget>& budget, const Options& options,
+                       const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                        Report& report);
 
 }  // namespace ortlane

@@ -56,7 +56,7 @@ void withhold_unchanged(OptimizerResult& result, const Structure& original) {
 /// session from uploading the withheld weights.
 OptimizerResult optimize_with(const WeightIndices& given, Blueprint blueprint,
                               const Structure& structure, const Provider& provider,
-                              const std::shared_ptr<Budget>& budget) {
+                              const std::shared_ptr<MemoryBudget>& budget) {
   auto saved = platform::File::in_memory();
   blueprint.save_optimized_to = saved.own_path();
   std::vector<Weight> copies = weights_at(structure, given);
@@ -70,7 +70,7 @@ OptimizerResult optimize_with(const WeightIndices& given, Blueprint blueprint,
   GivenHashes hashes = hashes_by_index(given, copies);
 
   const auto stand_in = std::make_shared<Block>(
-      budget, Space::device,
+      budget, MemoryKind::device,
       round_up(std::ranges::max(structure.weights, {}, &Weight::bytes).bytes));
   for (std::size_t index = 0; index < structure.weights.size(); ++index) {
     if (given.contains(index)) continue;
@@ -86,7 +86,7 @@ OptimizerResult optimize_with(const WeightIndices& given, Blueprint blueprint,
 }
 
 OptimizerResult run_optimizer(const Blueprint& blueprint, const Structure& structure,
-                              const Provider& provider, const std::shared_ptr<Budget>& budget,
+                              const Provider& provider, const std::shared_ptr<MemoryBudget>& budget,
                               const Options& options) {
   for (WeightIndices given = first_weights_to_give(structure);;) {
     report_progress(options, {"optimizing"});
@@ -162,7 +162,7 @@ bool store_optimized(const Cache& cache, const std::string& key,
 }  // namespace
 
 OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
-                        const Provider& provider, const std::shared_ptr<Budget>& budget,
+                        const Provider& provider, const std::shared_ptr<MemoryBudget>& budget,
                         const Options& options,
                         const std::vector<std::string>& disabled_optimizers) {
   const Structure& original = parsed.structure;

@@ -17,7 +17,7 @@ struct OptimizedModel {
 /// The model as a provider on a device optimises it: from the cache, or made now and stored there.
 /// Sessions can share weights only if none of them optimises, since that makes new ones.
 OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
-                        const Provider& provider, const std::shared_ptr<Budget>& budget,
+                        const Provider& provider, const std::shared_ptr<MemoryBudget>& budget,
                         const Options& options,
                         const std::vector<std::string>& disabled_optimizers);
 

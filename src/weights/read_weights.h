@@ -16,11 +16,11 @@ struct LoadedWeights {
   std::string route;
 };
 
-LoadedWeights read_to_host(std::span<const Weight> weights, const std::shared_ptr<Budget>& budget,
-                           const Options& options);
+LoadedWeights read_to_host(std::span<const Weight> weights,
+                           const std::shared_ptr<MemoryBudget>& budget, const Options& options);
 
 /// All in one block on the budget's device.
-LoadedWeights read_to_device(std::span<const Weight> weights, const std::shared_ptr<Budget>& budget,
-                             const Options& options);
+LoadedWeights read_to_device(std::span<const Weight> weights,
+                             const std::shared_ptr<MemoryBudget>& budget, const Options& options);
 
 }  // namespace ortlane

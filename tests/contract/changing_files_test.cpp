@@ -142,8 +142,8 @@ TEST_P(ChangingFiles, AllLoadsOfOneSourceAreOfOneVersion) {
 
 TEST_P(ChangingFiles, TheReferenceAndOnnxRuntimesOwnLoadKeepNoFile) {
   // A second initializer of one name keeps a model from being taken apart.
-  const auto twin = initializer("a", kFloat, {kElements}, external({{"location", "data"}}));
-  for (const std::string& more : {std::string(), twin}) {
+  const auto host_fn = initializer("a", kFloat, {kElements}, external({{"location", "data"}}));
+  for (const std::string& more : {std::string(), host_fn}) {
     write_file(folder / "model.onnx", external_model(more));
     write_file(folder / "data", data_of(false));
     const Model model = load_file({.verify = 1});

@@ -259,7 +259,7 @@ TEST_P(OnGpu, CapturesAndOtherModelsDoNotDisturbEachOther) {
       EXPECT_TRUE(same(load(ModelSource::from_file(model_file("embedded"))).run(inputs), wanted));
     }
     while (thread == 2 && !done)
-      device().release(Space::device, device().allocate(Space::device, 4096), 4096);
+      device().release(MemoryKind::device, device().allocate(MemoryKind::device, 4096), 4096);
   });
   EXPECT_EQ(capturing.model.stats().graph_replays, 30U);
   EXPECT_EQ(capturing.model.stats().captures_failed, 0U);

@@ -118,8 +118,8 @@ INSTANTIATE_TEST_SUITE_P(, ObservingGpu, ::testing::Values(Target::simulated, Ta
 class ObservingSimulated : public Observing {};
 INSTANTIATE_TEST_SUITE_P(, ObservingSimulated, ::testing::Values(Target::simulated), target_name);
 
-TEST(Meters, ABucketTakesValuesUpToItsBound) {
-  Meters meters;
+TEST(Histograms, ABucketTakesValuesUpToItsBound) {
+  Histograms meters;
   for (const double rows : {0.0, 4.0, 5.0, 8.0, 1e9}) meters.add(Quantity::batch_size, rows);
   Stats stats;
   meters.count(stats);
@@ -134,7 +134,7 @@ TEST(Meters, ABucketTakesValuesUpToItsBound) {
 }
 
 TEST_P(Observing, EveryRequestsWaitIsCountedAndAGpusTimesAreSampled) {
-  constexpr std::uint64_t kCalls = 2 * Observer::kSampleEvery;
+  constexpr std::uint64_t kCalls = 2 * Telemetry::kSampleEvery;
   const Subject subject = open("affine");
   subject.model.warm_up({{"x", floats({1, 8})}});
   EXPECT_EQ(total(subject.model, "queue_seconds") + total(subject.model, "compute_seconds"), 0U);

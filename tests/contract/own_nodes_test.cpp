@@ -50,8 +50,8 @@ class OwnNodes : public Contract {
                           .rewrites = {{"attention", true}}};
     const std::shared_ptr<Provider> provider =
         GetParam() == Target::cuda ? cuda_provider(options, 0) : sim_provider(sim(), options, {});
-    const auto budget = std::make_shared<Budget>(&device(), 0);
-    const OnDevice current(device());
+    const auto budget = std::make_shared<MemoryBudget>(&device(), 0);
+    const DeviceGuard current(device());
     Report report;
     const OpenedModel opened = open_model(ModelSource::from_file(model_file(name_of(model, dtype))),
                                           *provider, budget, options, report);
@@ -61,7 +61,7 @@ class OwnNodes : public Contract {
       EXPECT_TRUE(node.op != "Conv" && node.op != "Attention") << describe(node);
     }
     return [this, session, budget](const Inputs& inputs) {
-      const OnDevice running(device());
+      const DeviceGuard running(device());
       const Scratch scratch{budget};
       const Request request = check_request(session->signature(), device().location(), inputs, {});
       auto values = MemoryScope(scratch).run([&] { return session->run(request); });
@@ -145,7 +145,7 @@ TEST_P(OwnNodes, AChainThatWidensALargeValueMatches) {
 }
 
 TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
-  const Computation chain = nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, kFloat);
+  const KernelOp chain = nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, kFloat);
   const Tensor x = floats({2, 1, 2, 1, 2, 1, 2, 1});
   const Tensor y = floats({2, 1, 2, 1, 2, 1, 2});
   int launches = 0;
@@ -157,10 +157,10 @@ TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
 // A caller's device tensor may start anywhere, and a misaligned load would cost the process its
 // GPU.
 TEST_P(OwnNodes, AChainTakesFeedsAtAnyElement) {
-  const Computation chain =
+  const KernelOp chain =
       nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, DType::float16);
   const Tensor values = random_tensor(DType::float16, {32}, 1);
-  const Block memory(std::make_shared<Budget>(&device(), 0), Space::device, 128);
+  const Block memory(std::make_shared<MemoryBudget>(&device(), 0), MemoryKind::device, 128);
   const Stream stream(device());
   stream.copy(Copy::upload, memory.data(), values.data(), values.size_bytes());
   const auto at = [&](std::size_t element) { return memory.data() + 2 * element; };

@@ -11,9 +11,9 @@ namespace ortlane::testing {
 class CallersStream {
  public:
   explicit CallersStream(Device& device)
-      : budget_(std::make_shared<Budget>(&device, 0)),
+      : budget_(std::make_shared<MemoryBudget>(&device, 0)),
         stream_(device),
-        ballast_(budget_, Space::device, device.name() == "simulated" ? 256 : 256U << 20U) {}
+        ballast_(budget_, MemoryKind::device, device.name() == "simulated" ? 256 : 256U << 20U) {}
   CallersStream(const CallersStream&) = delete;
   CallersStream& operator=(const CallersStream&) = delete;
   ~CallersStream() { stream_.finish(); }
@@ -30,15 +30,16 @@ class CallersStream {
   }
 
   /// Not initialised.
-  Tensor buffer_like(const Tensor& like, Space space = Space::device) {
+  Tensor buffer_like(const Tensor& like, MemoryKind space = MemoryKind::device) {
     const Block& block = blocks_.emplace_back(budget_, space, round_up(like.size_bytes() + 1));
-    return Tensor::wrap(block.data(), like.dtype(), like.shape(),
-                        space == Space::device ? budget_->device().location() : Location::cpu());
+    return Tensor::wrap(
+        block.data(), like.dtype(), like.shape(),
+        space == MemoryKind::device ? budget_->device().location() : Location::cpu());
   }
 
   /// Queues the copy. A pinned source keeps the host from waiting for the stream.
   void write(const Tensor& to, const Tensor& values) {
-    const Tensor pinned = buffer_like(values, Space::pinned);
+    const Tensor pinned = buffer_like(values, MemoryKind::pinned);
     std::copy_n(static_cast<const std::byte*>(values.data()), values.size_bytes(),
                 static_cast<std::byte*>(pinned.data()));
     stream_.copy(Copy::upload, to.data(), pinned.data(), values.size_bytes());
@@ -52,13 +53,13 @@ class CallersStream {
 
   /// Queues the copy. The result is filled once the stream has finished.
   Tensor read(const Tensor& from) {
-    Tensor pinned = buffer_like(from, Space::pinned);
+    Tensor pinned = buffer_like(from, MemoryKind::pinned);
     stream_.copy(Copy::download, pinned.data(), from.data(), from.size_bytes());
     return pinned;
   }
 
  private:
-  std::shared_ptr<Budget> budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   Stream stream_;
   Block ballast_;
   std::list<Block> blocks_;

@@ -21,7 +21,7 @@ constexpr std::uintptr_t kNumbersPerDevice = std::uintptr_t{1} << 48U;
 
 thread_local int SimDevice::depth_ = 0;
 
-class SimDevice::SimGraph final : public Graph {
+class SimDevice::SimGraph final : public GraphExec {
  public:
   SimGraph(SimDevice& device, Capture capture)
       : device_(device),
@@ -119,10 +119,10 @@ std::size_t SimDevice::live_streams() {
       queues_, [](const auto& entry) { return entry.first && !entry.second->destroyed; });
 }
 
-void* SimDevice::allocate(Space space, std::size_t bytes) {
+void* SimDevice::allocate(MemoryKind space, std::size_t bytes) {
   const auto lock = begin_call();
   if (fails(Call::allocate)) return nullptr;
-  if (space == Space::pinned) {
+  if (space == MemoryKind::pinned) {
     void* memory = ::operator new(bytes, std::align_val_t{256});
     pinned_[memory] = bytes;
     pinned_bytes_ += bytes;
@@ -135,9 +135,9 @@ void* SimDevice::allocate(Space space, std::size_t bytes) {
   return reinterpret_cast<void*>(address);
 }
 
-void SimDevice::release(Space space, void* memory, std::size_t bytes) noexcept {
+void SimDevice::release(MemoryKind space, void* memory, std::size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
-  if (space == Space::device) {
+  if (space == MemoryKind::device) {
     EXPECT_EQ(memory_.erase(reinterpret_cast<std::uintptr_t>(memory)), 1U);
     return;
   }
@@ -289,7 +289,7 @@ void SimDevice::launch(KernelHandle kernel, const void* arguments, const Grid& g
   const auto* loaded = static_cast<const Kernel*>(kernel);
   const auto* start = static_cast<const std::byte*>(arguments);
   run_kernel(stream, [=, this, frozen = std::vector(start, start + loaded->argument_bytes)] {
-    loaded->twin(frozen.data(), grid, this);
+    loaded->host_fn(frozen.data(), grid, this);
   });
 }
 
@@ -330,13 +330,13 @@ std::chrono::nanoseconds SimDevice::time_between(EventHandle from, EventHandle t
   return time_of(to) - time_of(from);
 }
 
-void SimDevice::finish_event(EventHandle event) {
+void SimDevice::synchronize_event(EventHandle event) {
   hung_.wait(true);
   const auto lock = begin_call();
   reach(static_cast<SimEvent*>(event)->mark);
 }
 
-void SimDevice::finish_stream(StreamHandle stream) {
+void SimDevice::synchronize_stream(StreamHandle stream) {
   hung_.wait(true);
   const auto lock = begin_call();
   if (auto& capture = queue_of(stream)->capture) {
@@ -353,7 +353,7 @@ void SimDevice::begin_capture(StreamHandle stream) {
   capture.emplace().spoiled = captures_to_spoil_-- > 0 || fails(Call::capture);
 }
 
-std::unique_ptr<Graph> SimDevice::end_capture(StreamHandle stream) {
+std::unique_ptr<GraphExec> SimDevice::end_capture(StreamHandle stream) {
   const auto lock = begin_call();
   Capture capture = std::exchange(queue_of(stream)->capture, std::nullopt).value();
   if (capture.spoiled) {

@@ -57,8 +57,8 @@ class SimDevice final : public Device, private AddressMap {
   std::string name() const override { return "simulated"; }
   std::size_t total_bytes() const override { return total_bytes_; }
   std::size_t free_bytes() override;
-  void* allocate(Space space, std::size_t bytes) override;
-  void release(Space space, void* memory, std::size_t bytes) noexcept override;
+  void* allocate(MemoryKind space, std::size_t bytes) override;
+  void release(MemoryKind space, void* memory, std::size_t bytes) noexcept override;
   StreamHandle create_stream() override;
   bool isolates_captures() const override { return isolates_captures_; }
   void destroy_stream(StreamHandle stream) noexcept override;
@@ -73,10 +73,10 @@ class SimDevice final : public Device, private AddressMap {
   void enqueue_wait(StreamHandle stream, EventHandle event) override;
   bool event_done(EventHandle event) override;
   std::chrono::nanoseconds time_between(EventHandle from, EventHandle to) override;
-  void finish_event(EventHandle event) override;
-  void finish_stream(StreamHandle stream) override;
+  void synchronize_event(EventHandle event) override;
+  void synchronize_stream(StreamHandle stream) override;
   void begin_capture(StreamHandle stream) override;
-  std::unique_ptr<Graph> end_capture(StreamHandle stream) override;
+  std::unique_ptr<GraphExec> end_capture(StreamHandle stream) override;
   bool is_capturing(StreamHandle stream) override;
   void trim_graph_memory() override { ++graph_memory_trims_; }
   void check_health() override;

@@ -18,14 +18,14 @@ namespace {
 
 using Allocation = std::shared_ptr<void>;
 
-Allocation allocate(Space space, std::size_t bytes) {
+Allocation allocate(MemoryKind space, std::size_t bytes) {
   return {MemoryScope::allocate(space, bytes + 1, nullptr), MemoryScope::release};
 }
 
 /// What a session's kernels need of it.
 struct Kernels {
   std::unique_ptr<Session> cpu;
-  Scratch own_memory{std::make_shared<Budget>(nullptr, 0)};
+  Scratch own_memory{std::make_shared<MemoryBudget>(nullptr, 0)};
   std::vector<NamedWeight> shared_weights;
   Allocation small_weights;
   bool keeps_last_shape = false;
@@ -55,7 +55,7 @@ class SimSession final : public Session {
     make_handles(0);
     kernels_->cpu = std::move(cpu);
     kernels_->shared_weights = std::move(shared);
-    kernels_->small_weights = allocate(Space::device, 1024);
+    kernels_->small_weights = allocate(MemoryKind::device, 1024);
     kernels_->keeps_last_shape = std::ranges::count(placement().nodes, "Conv", &PlacedNode::op) > 0;
     kernels_->keeps_plans_in_thread =
         std::ranges::count(placement().nodes, "Attention", &PlacedNode::op) > 0;
@@ -88,7 +88,7 @@ class SimSession final : public Session {
     const auto alone = std::unique_lock(running_, std::try_to_lock);
     EXPECT_TRUE(alone || !stream_) << "Two threads ran a session on one stream.";
     kernels_->last_shape = hash_shapes(request);
-    const auto table = allocate(Space::pinned, sizeof(std::size_t));
+    const auto table = allocate(MemoryKind::pinned, sizeof(std::size_t));
     *static_cast<std::size_t*>(table.get()) = hash_shapes(request);
 
     std::vector<std::optional<Input>> inputs;
@@ -103,7 +103,7 @@ class SimSession final : public Session {
     if (quirk_ == Quirk::freezes_inputs && stream_) last_values_ = values;
 
     // As much device memory as the real provider would need, counting Expand's result.
-    std::vector<Allocation> scratch{allocate(Space::device, expanded_bytes(request))};
+    std::vector<Allocation> scratch{allocate(MemoryKind::device, expanded_bytes(request))};
     for (std::size_t index = 0; index < values.size(); ++index) {
       if (values[index].kind() != Value::Kind::tensor) continue;
       const Tensor made = values[index].tensor();
@@ -116,7 +116,7 @@ class SimSession final : public Session {
         values[index] = *into;
         continue;
       }
-      const auto memory = scratch.emplace_back(allocate(Space::device, made.size_bytes()));
+      const auto memory = scratch.emplace_back(allocate(MemoryKind::device, made.size_bytes()));
       if (!request.fetches[index].on_device) continue;
       own.copy(Copy::upload, memory.get(), made.data(), made.size_bytes());
       own.finish();
@@ -131,15 +131,15 @@ class SimSession final : public Session {
     kernels_->last_shape = hash_shapes(request);
     act_out_quirk(stream);
 
-    const auto table = allocate(Space::pinned, sizeof(std::size_t));
-    const auto table_on_device = allocate(Space::device, sizeof(std::size_t));
+    const auto table = allocate(MemoryKind::pinned, sizeof(std::size_t));
+    const auto table_on_device = allocate(MemoryKind::device, sizeof(std::size_t));
     *static_cast<std::size_t*>(table.get()) = hash_shapes(request);
     device_.copy(Copy::upload, table_on_device.get(), table.get(), sizeof(std::size_t), stream);
 
     // Through scratch, in steps of their own, so that two streams that share it go wrong.
     std::vector<Allocation> scratch;
     const auto in_scratch = [&](const TensorView& like) {
-      return TensorView(scratch.emplace_back(allocate(Space::device, like.size_bytes())).get(),
+      return TensorView(scratch.emplace_back(allocate(MemoryKind::device, like.size_bytes())).get(),
                         like.dtype(), like.shape(), like.location());
     };
     Launch launch{&device_, kernels_, hash_shapes(request), table_on_device.get(), request.fetches};
@@ -208,9 +208,10 @@ class SimSession final : public Session {
     const std::size_t bytes = device_.handle_bytes;
     const std::lock_guard lock(handles_mutex_);
     if (bytes == 0 || handles_.contains(thread)) return;
-    handles_[thread] = Allocation(
-        device_.allocate(Space::device, bytes),
-        [&device = device_, bytes](void* memory) { device.release(Space::device, memory, bytes); });
+    handles_[thread] = Allocation(device_.allocate(MemoryKind::device, bytes),
+                                  [&device = device_, bytes](void* memory) {
+                                    device.release(MemoryKind::device, memory, bytes);
+                                  });
   }
 
   static std::size_t expanded_bytes(const Request& request) {
@@ -230,8 +231,8 @@ class SimSession final : public Session {
 
   void act_out_quirk(StreamHandle stream) {
     int local = 0;
-    const auto cell = allocate(Space::device, sizeof local);
-    if (quirk_ == Quirk::waits_for_stream) device_.finish_stream(stream);
+    const auto cell = allocate(MemoryKind::device, sizeof local);
+    if (quirk_ == Quirk::waits_for_stream) device_.synchronize_stream(stream);
     if (quirk_ == Quirk::downloads) {
       device_.copy(Copy::download, &local, cell.get(), sizeof local, stream);
     }

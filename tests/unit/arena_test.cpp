@@ -10,8 +10,8 @@ namespace ortlane {
 namespace {
 
 TEST(Arena, LeasesNeverOverlapAndAllMemoryComesBack) {
-  const auto budget = std::make_shared<Budget>(nullptr, 0);
-  const auto arena = std::make_shared<Arena>(budget, Space::host);
+  const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
+  const auto arena = std::make_shared<Arena>(budget, MemoryKind::host);
   std::mt19937 random(1);
   std::vector<std::pair<std::unique_ptr<Arena::Lease>, std::size_t>> held;
   for (int step = 0; step < 5'000; ++step) {
@@ -36,8 +36,8 @@ TEST(Arena, LeasesNeverOverlapAndAllMemoryComesBack) {
 }
 
 TEST(Arena, AHeldSlabSurvivesTrim) {
-  const auto budget = std::make_shared<Budget>(nullptr, 0);
-  const auto arena = std::make_shared<Arena>(budget, Space::host);
+  const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
+  const auto arena = std::make_shared<Arena>(budget, MemoryKind::host);
   auto slab = Arena::Lease(arena, 100).slab();
   arena->trim();
   EXPECT_EQ(arena->size(), slab->size());
@@ -47,7 +47,8 @@ TEST(Arena, AHeldSlabSurvivesTrim) {
 }
 
 TEST(Arena, ASmallHostLeaseDoesNotKeepALargeSlab) {
-  const auto arena = std::make_shared<Arena>(std::make_shared<Budget>(nullptr, 0), Space::host);
+  const auto arena =
+      std::make_shared<Arena>(std::make_shared<MemoryBudget>(nullptr, 0), MemoryKind::host);
   {
     const Arena::Lease peak(arena, 100'000'000);
   }
@@ -57,21 +58,22 @@ TEST(Arena, ASmallHostLeaseDoesNotKeepALargeSlab) {
 }
 
 TEST(Arena, SpareRoomDoesNotCrowdOutASmallHostLease) {
-  const auto budget = std::make_shared<Budget>(nullptr, std::size_t{24} << 20U);
-  const auto arena = std::make_shared<Arena>(budget, Space::host);
+  const auto budget = std::make_shared<MemoryBudget>(nullptr, std::size_t{24} << 20U);
+  const auto arena = std::make_shared<Arena>(budget, MemoryKind::host);
   const Arena::Lease scratch(arena, 22'000'000);  // Its size class is the whole limit.
   EXPECT_NO_THROW(Arena::Lease(arena, 4));
 }
 
 TEST(Arena, GrowingShapesHoldABoundedMultipleOfTheLargest) {
-  const auto arena = std::make_shared<Arena>(std::make_shared<Budget>(nullptr, 0), Space::host);
+  const auto arena =
+      std::make_shared<Arena>(std::make_shared<MemoryBudget>(nullptr, 0), MemoryKind::host);
   for (std::size_t step = 1; step <= 1000; ++step) const Arena::Lease lease(arena, step * 100'000);
   EXPECT_LT(arena->size(), 6 * 100'000'000U);
 }
 
 TEST(Arena, ATightLimitIsUsedToTheLastByte) {
-  const auto budget = std::make_shared<Budget>(nullptr, 4096);
-  const auto arena = std::make_shared<Arena>(budget, Space::host);
+  const auto budget = std::make_shared<MemoryBudget>(nullptr, 4096);
+  const auto arena = std::make_shared<Arena>(budget, MemoryKind::host);
   const Arena::Lease all(arena, 4096);
   EXPECT_THROW(Arena::Lease(arena, 1), AllocationError);
   EXPECT_THROW(Arena::Lease(arena, SIZE_MAX), AllocationError);

@@ -12,8 +12,8 @@ namespace ortlane::testing {
 namespace {
 
 TEST(MemoryScope, LiveAllocationsNeverOverlapWhoeverReleasesThemAndAllComeBack) {
-  const auto budget = std::make_shared<Budget>(&SimDevice::create(0), 0);
-  const Scratch scratch{budget, std::make_shared<Arena>(budget, Space::device)};
+  const auto budget = std::make_shared<MemoryBudget>(&SimDevice::create(0), 0);
+  const Scratch scratch{budget, std::make_shared<Arena>(budget, MemoryKind::device)};
   std::mt19937 random(1);
   std::vector<std::pair<std::byte*, std::size_t>> live;
   for (int run = 0; run < 20; ++run) {
@@ -30,7 +30,8 @@ TEST(MemoryScope, LiveAllocationsNeverOverlapWhoeverReleasesThemAndAllComeBack) 
         continue;
       }
       const std::size_t bytes = std::size_t{256} << (random() % 12);
-      auto* memory = static_cast<std::byte*>(MemoryScope::allocate(Space::device, bytes, nullptr));
+      auto* memory =
+          static_cast<std::byte*>(MemoryScope::allocate(MemoryKind::device, bytes, nullptr));
       for (const auto& [other, size] : live) {
         ASSERT_TRUE(memory + bytes <= other || other + size <= memory);
       }

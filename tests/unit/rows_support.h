@@ -22,7 +22,7 @@ struct Opened {
   explicit Opened(const std::filesystem::path& file, Options wanted = {})
       : options(std::move(wanted)) {
     options.threads = 1;
-    const auto budget = std::make_shared<Budget>(nullptr, 0);
+    const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
     Report report;
     auto stage =
         load_stage(cpu_provider(options), ModelSource::from_file(file), budget, options, report);

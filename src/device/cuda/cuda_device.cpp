@@ -54,7 +54,7 @@ void clear_runtime_error() {
   }
 }
 
-/// The device that the innermost `OnDevice` on this thread has made current.
+/// The device that the innermost `DeviceGuard` on this thread has made current.
 thread_local const Device* entered_device = nullptr;
 
 /// Uses the primary context, which it shares with the CUDA runtime and so with ONNX Runtime.
@@ -64,7 +64,7 @@ class CudaDevice final : public Device {
     check(api_.cuDeviceTotalMem(&total_bytes_, handle_), "read the GPU's size");
     check(api_.cuDevicePrimaryCtxRetain(&context_, handle_), "open the GPU");
     idle_stream_ = CudaDevice::create_stream();
-    const OnDevice current(*this);
+    const DeviceGuard current(*this);
     capture_context_ = open_capture_context(handle_);
   }
 
@@ -79,8 +79,8 @@ class CudaDevice final : public Device {
     return free;
   }
 
-  void* allocate(Space space, std::size_t bytes) override {
-    if (space == Space::pinned) return allocate_pinned(bytes);
+  void* allocate(MemoryKind space, std::size_t bytes) override {
+    if (space == MemoryKind::pinned) return allocate_pinned(bytes);
     CUdeviceptr address = 0;
     const CUresult result = call(api_.cuMemAlloc, &address, bytes);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
@@ -88,8 +88,8 @@ class CudaDevice final : public Device {
     return reinterpret_cast<void*>(address);
   }
 
-  void release(Space space, void* memory, std::size_t bytes) noexcept override {
-    if (space == Space::device) return clean_up(api_.cuMemFree, as_address(memory));
+  void release(MemoryKind space, void* memory, std::size_t bytes) noexcept override {
+    if (space == MemoryKind::device) return clean_up(api_.cuMemFree, as_address(memory));
     clean_up(api_.cuMemHostUnregister, memory);
     if (!platform::exiting()) platform::unmap_pages(memory, bytes);
   }
@@ -160,13 +160,13 @@ class CudaDevice final : public Device {
   }
 
   KernelHandle load(const Kernel& kernel) override {
-    const OnDevice current(*this);
+    const DeviceGuard current(*this);
     return kernels_.load(kernel);
   }
 
   void launch(KernelHandle kernel, const void* arguments, const Grid& grid,
               StreamHandle stream) override {
-    const OnDevice current(*this);
+    const DeviceGuard current(*this);
     Kernels::launch(static_cast<CUfunction>(kernel), arguments, grid, as_stream(stream));
   }
 
@@ -192,11 +192,11 @@ class CudaDevice final : public Device {
         std::chrono::duration<double, std::milli>(milliseconds));
   }
 
-  void finish_event(EventHandle event) override {
+  void synchronize_event(EventHandle event) override {
     check(call(api_.cuEventSynchronize, as_event(event)), "finish a request");
   }
 
-  void finish_stream(StreamHandle stream) override {
+  void synchronize_stream(StreamHandle stream) override {
     check(call(api_.cuStreamSynchronize, as_stream(stream)), "finish a stream");
   }
 
@@ -206,8 +206,8 @@ class CudaDevice final : public Device {
           "begin a capture");
   }
 
-  std::unique_ptr<Graph> end_capture(StreamHandle stream) override {
-    const OnDevice current(*this);
+  std::unique_ptr<GraphExec> end_capture(StreamHandle stream) override {
+    const DeviceGuard current(*this);
     CUgraph graph = nullptr;
     const CUresult result = api_.cuStreamEndCapture(as_stream(stream), &graph);
     clear_runtime_error();
@@ -259,7 +259,7 @@ class CudaDevice final : public Device {
   template <class... Parameters>
   CUresult call(CUresult (*function)(Parameters...),
                 std::type_identity_t<Parameters>... arguments) {
-    const OnDevice current(*this);
+    const DeviceGuard current(*this);
     return function(arguments...);
   }
 
@@ -276,7 +276,7 @@ class CudaDevice final : public Device {
 
   /// Our own pages, so that a result in them stays readable in a forked child and during exit.
   void* allocate_pinned(std::size_t bytes) {
-    const OnDevice current(*this);
+    const DeviceGuard current(*this);
     void* pages = platform::map_pages(bytes);
     if (pages == nullptr) return nullptr;
     const CUresult result = api_.cuMemHostRegister(pages, bytes, CU_MEMHOSTREGISTER_PORTABLE);

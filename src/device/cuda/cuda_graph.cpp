@@ -61,7 +61,7 @@ void read_nodes(CUgraph graph, GraphContents& contents) {
   }
 }
 
-class CudaGraph final : public Graph {
+class CudaGraph final : public GraphExec {
  public:
   CudaGraph(Device& device, CUgraph captured) : device_(device) {
     const auto destroy = [](CUgraph graph) { driver().cuGraphDestroy(graph); };
@@ -72,7 +72,7 @@ class CudaGraph final : public Graph {
 
   ~CudaGraph() override {
     ignore_errors([&] {
-      const OnDevice current(device_);
+      const DeviceGuard current(device_);
       driver().cuGraphExecDestroy(executable_);
     });
   }
@@ -80,7 +80,7 @@ class CudaGraph final : public Graph {
   const GraphContents& contents() const override { return contents_; }
 
   void launch(StreamHandle stream) override {
-    const OnDevice current(device_);
+    const DeviceGuard current(device_);
     check(driver().cuGraphLaunch(executable_, static_cast<CUstream>(stream)), "launch a graph");
   }
 
@@ -92,7 +92,7 @@ class CudaGraph final : public Graph {
 
 }  // namespace
 
-std::unique_ptr<Graph> adopt_graph(Device& device, CUgraph captured) {
+std::unique_ptr<GraphExec> adopt_graph(Device& device, CUgraph captured) {
   return std::make_unique<CudaGraph>(device, captured);
 }
 

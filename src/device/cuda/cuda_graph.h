@@ -8,6 +8,6 @@
 namespace ortlane::cuda {
 
 /// Takes over a captured graph: reads what it does, and makes it ready to launch.
-std::unique_ptr<Graph> adopt_graph(Device& device, CUgraph captured);
+std::unique_ptr<GraphExec> adopt_graph(Device& device, CUgraph captured);
 
 }  // namespace ortlane::cuda
