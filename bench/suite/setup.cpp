@@ -20,7 +20,7 @@ Model Setup::load(const std::string& model, const Options& wanted) const {
 }
 
 RunFunction Setup::plain(const std::string& model) const {
-  return plain_rival(ModelSource::from_file(file(model)), {}, device);
+  return plain_baseline(ModelSource::from_file(file(model)), {}, device);
 }
 
 void say(const std::string& text) {

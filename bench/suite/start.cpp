@@ -44,7 +44,7 @@ void bench_start(const Setup& setup, Table& table) {
     time_start(setup, table, model, "plain", sample, [&] { return setup.plain(model); });
     if (bench.expert(samples) && bench.notes().empty()) {
       time_start(setup, table, model, "expert", sample, [&] {
-        return expert_rival(source, {}, *setup.device, sample.inputs, sample.expected);
+        return expert_baseline(source, {}, *setup.device, sample.inputs, sample.expected);
       });
     }
     time_start(setup, table, model, "ortlane", sample, [&]() -> RunFunction {

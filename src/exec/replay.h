@@ -19,7 +19,7 @@ struct Recorder {
 
   Stream stream;
   std::unique_ptr<Session> session;
-  KeeperThread thread;  ///< Records for a stage that is `bound_to_thread`.
+  DedicatedThread thread;  ///< Records for a stage that is `bound_to_thread`.
   /// A capture failed half way. Earlier graphs stay valid, but no more are made here.
   bool spoiled = false;
 };

@@ -24,9 +24,9 @@ void find_writes_in_place(const onnx::ModelGraph& graph, const Signature& signat
 
 CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
   const Signature& signature = opened.session->signature();
-  CaptureRules rules{.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_blueprint,
+  CaptureRules rules{.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_spec,
                      .feeds = std::vector(signature.feed_count(), FeedRole::device)};
-  if (mode != Graphs::off && opened.blueprint) {
+  if (mode != Graphs::off && opened.spec) {
     rules = capture_rules_of(*opened.session, opened.used_names);
   }
   if (opened.graph) find_writes_in_place(*opened.graph, signature, rules);
@@ -40,13 +40,13 @@ class SessionStage final : public Stage {
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
         rules_(find_rules(opened, mode)),
-        blueprint_(rules_.blocker.empty() ? std::move(opened.blueprint) : std::nullopt),
+        spec_(rules_.blocker.empty() ? std::move(opened.spec) : std::nullopt),
         graph_(std::move(opened.graph)),
         charge_(std::move(opened.charge)),
         session_(std::move(opened.session)) {
     if (!opened.spare) return;
-    spare_.emplace(std::move(*opened.spare), [this](const Blueprint& blueprint) {
-      return open_for_eager_runs(*provider_, blueprint, budget_, Need::optional);
+    spare_.emplace(std::move(*opened.spare), [this](const SessionSpec& spec) {
+      return open_for_eager_runs(*provider_, spec, budget_, Need::optional);
     });
     if (mode == Graphs::warmed || mode == Graphs::off) spare_->open_ahead(session_->signature());
   }
@@ -60,7 +60,7 @@ class SessionStage final : public Stage {
   }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
-    return open_session(*provider_, blueprint_.value(), budget_, stream);
+    return open_session(*provider_, spec_.value(), budget_, stream);
   }
 
   void trim(TrimOptions options) override {
@@ -72,7 +72,7 @@ class SessionStage final : public Stage {
   std::shared_ptr<const Provider> provider_;
   std::shared_ptr<MemoryBudget> budget_;
   CaptureRules rules_;
-  std::optional<Blueprint> blueprint_;
+  std::optional<SessionSpec> spec_;
   std::shared_ptr<const onnx::ModelGraph> graph_;
   std::unique_ptr<MemoryReservation> charge_;
   std::unique_ptr<Session> session_;

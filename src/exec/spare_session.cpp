@@ -25,7 +25,7 @@ ColdShapes::Call call_of(const Request& request) {
 
 std::shared_ptr<Session> SpareSession::session() {
   const std::lock_guard lock(opening_);
-  if (!session_) session_ = open_(spare_.blueprint);
+  if (!session_) session_ = open_(spare_.spec);
   return session_;
 }
 

@@ -16,7 +16,7 @@ namespace ortlane {
 /// when it is first needed. Any thread may call.
 class SpareSession {
  public:
-  using Open = std::function<std::unique_ptr<Session>(const Blueprint&)>;
+  using Open = std::function<std::unique_ptr<Session>(const SessionSpec&)>;
 
   SpareSession(Spare spare, Open open) : spare_(std::move(spare)), open_(std::move(open)) {}
 

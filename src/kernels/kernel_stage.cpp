@@ -33,7 +33,7 @@ void check_feed(const Port& port, FeedRole role, const TensorView& feed) {
 
 class KernelStage final : public Stage, public std::enable_shared_from_this<KernelStage> {
  public:
-  KernelStage(Operation operation, Device* device)
+  KernelStage(KernelStageSpec operation, Device* device)
       : operation_(std::move(operation)),
         device_(device),
         kernel_(device != nullptr ? device->load(operation_.kernel) : nullptr),
@@ -145,7 +145,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
     });
   }
 
-  Operation operation_;
+  KernelStageSpec operation_;
   Device* device_;
   KernelHandle kernel_;
   std::shared_ptr<MemoryBudget> unscoped_;
@@ -192,7 +192,7 @@ Port tensor_port(std::string name, DType dtype, std::optional<std::vector<Dimens
           .shape = std::move(shape)};
 }
 
-std::shared_ptr<Stage> kernel_stage(Operation operation, Device* device) {
+std::shared_ptr<Stage> kernel_stage(KernelStageSpec operation, Device* device) {
   return std::make_shared<KernelStage>(std::move(operation), device);
 }
 

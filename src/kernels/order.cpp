@@ -4,12 +4,12 @@
 
 namespace ortlane::preprocessors {
 
-void Order::refuse(const std::string& reason) const {
+void PreprocessSpec::refuse(const std::string& reason) const {
   fail(ErrorCode::invalid_argument, "The preprocessor {} cannot make input {}, which is {}: {}.",
        quote(preprocessor.name), quote(target.name), describe(target), reason);
 }
 
-void Order::allow_settings(std::initializer_list<std::string_view> names) const {
+void PreprocessSpec::allow_settings(std::initializer_list<std::string_view> names) const {
   for (const auto& [name, values] : preprocessor.settings) {
     if (std::ranges::find(names, name) != names.end()) continue;
     const std::vector<std::string> known(names.begin(), names.end());
@@ -18,13 +18,14 @@ void Order::allow_settings(std::initializer_list<std::string_view> names) const 
   }
 }
 
-std::vector<double> Order::setting(const std::string& name, std::vector<double> otherwise) const {
+std::vector<double> PreprocessSpec::setting(const std::string& name,
+                                            std::vector<double> otherwise) const {
   const auto found = preprocessor.settings.find(name);
   if (found == preprocessor.settings.end()) return otherwise;
   return found->second;
 }
 
-std::vector<Dimension> Order::dimensions(std::size_t rank) const {
+std::vector<Dimension> PreprocessSpec::dimensions(std::size_t rank) const {
   return target.shape.value_or(std::vector<Dimension>(rank));
 }
 

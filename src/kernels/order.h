@@ -1,7 +1,7 @@
 #pragma once
 
 // What a file in preprocessors/ builds on. The file NAME.cpp defines
-// `Operation preprocessors::NAME(const Order&)`, and the build finds it.
+// `KernelStageSpec preprocessors::NAME(const PreprocessSpec&)`, and the build finds it.
 
 #include <initializer_list>
 #include <string>
@@ -16,7 +16,7 @@
 namespace ortlane::preprocessors {
 
 /// An input of the model, and the preprocessor that is asked to make it.
-struct Order {
+struct PreprocessSpec {
   const Preprocessor& preprocessor;
   const Port& target;
 
@@ -31,7 +31,7 @@ struct Order {
 
   /// Returns `make.operator()<T>(type_name)` for the target's type, which must be a float.
   template <class Make>
-  Operation for_target_type(const Make& make) const {
+  KernelStageSpec for_target_type(const Make& make) const {
     switch (target.kind == Value::Kind::tensor ? target.dtype : DType::undefined) {
       case DType::float32: return make.template operator()<float>("float");
       case DType::float16: return make.template operator()<Float16>("Float16");

@@ -8,14 +8,14 @@ namespace ortlane {
 
 // Preprocessors.cmake defines ORTLANE_PREPROCESSORS as X(NAME) for each file in preprocessors/.
 namespace preprocessors {
-#define X(name) Operation name(const Order& order);
+#define X(name) KernelStageSpec name(const PreprocessSpec& order);
 ORTLANE_PREPROCESSORS
 #undef X
 }  // namespace preprocessors
 
 namespace {
 
-using Make = Operation (*)(const preprocessors::Order&);
+using Make = KernelStageSpec (*)(const preprocessors::PreprocessSpec&);
 
 std::map<std::string, Make> makers() {
 #define X(name) {#name, preprocessors::name},
@@ -39,7 +39,7 @@ std::shared_ptr<Stage> preprocess_stage(const Preprocessor& preprocessor, const 
     fail(ErrorCode::invalid_argument, "There is no preprocessor {} for input {}. Choose from: {}.",
          quote(preprocessor.name), quote(target.name), join(preprocessor_names()));
   }
-  Operation operation = found->second({preprocessor, target});
+  KernelStageSpec operation = found->second({preprocessor, target});
   // An output that has an input's name counts as that input handed back, and is never captured.
   operation.output = tensor_port(target.name + " (preprocessed)", target.dtype, target.shape);
   return kernel_stage(std::move(operation), device);

@@ -7,7 +7,7 @@
 
 namespace ortlane {
 
-Inputs rival_inputs(const Signature& published, const Options& options, const Inputs& ours) {
+Inputs baseline_inputs(const Signature& published, const Options& options, const Inputs& ours) {
   const auto port = [&](const std::string& name) -> const Port& {
     return published.feed(find_feed(published, name));
   };

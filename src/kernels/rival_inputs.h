@@ -7,6 +7,6 @@ namespace ortlane {
 
 /// What stock ONNX Runtime is fed where ortlane is fed `ours`: each preprocessor's result, made on
 /// the host, and the constants. `published` is the file's own signature.
-Inputs rival_inputs(const Signature& published, const Options& options, const Inputs& ours);
+Inputs baseline_inputs(const Signature& published, const Options& options, const Inputs& ours);
 
 }  // namespace ortlane

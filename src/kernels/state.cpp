@@ -98,8 +98,8 @@ class StateLayout {
   int axis_;
 };
 
-Operation state_operation() {
-  Operation operation{{make_kernel<MoveState>("move_state", "MoveState", kText)}};
+KernelStageSpec state_operation() {
+  KernelStageSpec operation{{make_kernel<MoveState>("move_state", "MoveState", kText)}};
   operation.inputs = {tensor_port("addresses", DType::uint64, {{Dimension{}}}),
                       tensor_port("shape", DType::int64, {{Dimension{}}})};
   operation.roles = {FeedRole::device, FeedRole::by_value};
@@ -110,7 +110,7 @@ Operation state_operation() {
 
 std::shared_ptr<Stage> gather_stage(const Port& port, int axis, Device* device) {
   const StateLayout layout(port, axis);
-  Operation gather = state_operation();
+  KernelStageSpec gather = state_operation();
   gather.output = tensor_port(port.name, port.dtype, port.shape);
   gather.check = [layout](Feeds feeds) { return layout.batch_shape(feeds); };
   gather.compute = [layout](Feeds feeds, void* batch, const Launch& launch) {
@@ -121,7 +121,7 @@ std::shared_ptr<Stage> gather_stage(const Port& port, int axis, Device* device) 
 
 std::shared_ptr<Stage> scatter_stage(const Port& port, int axis, Device* device) {
   const StateLayout layout(port, axis);
-  Operation scatter = state_operation();
+  KernelStageSpec scatter = state_operation();
   // What an output declares need not be true, so only "shape" counts.
   scatter.inputs.insert(scatter.inputs.begin(), tensor_port("values", port.dtype, std::nullopt));
   scatter.roles.insert(scatter.roles.begin(), FeedRole::device);

@@ -52,7 +52,7 @@ class SessionWorker final : public Session {
  private:
   Session& session_;
   Device& device_;
-  KeeperThread thread_;
+  DedicatedThread thread_;
 };
 
 class BoundedThreads final : public Session {

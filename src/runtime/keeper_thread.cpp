@@ -5,7 +5,7 @@
 
 namespace ortlane {
 
-void KeeperThread::serve(const std::shared_ptr<Post>& post) {
+void DedicatedThread::serve(const std::shared_ptr<Post>& post) {
   std::unique_lock lock(post->mutex);
   while (true) {
     post->changed.wait(lock, [&] { return post->ended || post->job.valid(); });
@@ -14,7 +14,7 @@ void KeeperThread::serve(const std::shared_ptr<Post>& post) {
   }
 }
 
-void KeeperThread::run(std::function<void()> job) {
+void DedicatedThread::run(std::function<void()> job) {
   if (!thread_.joinable()) thread_ = std::thread(serve, post_);
   std::unique_lock lock(post_->mutex);
   post_->job = std::packaged_task<void()>(std::move(job));
@@ -24,7 +24,7 @@ void KeeperThread::run(std::function<void()> job) {
   done.get();
 }
 
-KeeperThread::~KeeperThread() {
+DedicatedThread::~DedicatedThread() {
   if (thread_.joinable() && origin_.abandoned()) thread_.detach();
   if (!thread_.joinable()) return;
   // As the thread ends, ONNX Runtime destroys its library handles, which waits on the device.

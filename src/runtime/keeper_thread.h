@@ -13,12 +13,12 @@ namespace ortlane {
 
 /// A thread that sleeps between jobs, so that what they leave in its thread-local storage lasts as
 /// long as this object. It starts with the first job.
-class KeeperThread {
+class DedicatedThread {
  public:
-  KeeperThread() = default;
-  KeeperThread(const KeeperThread&) = delete;
-  KeeperThread& operator=(const KeeperThread&) = delete;
-  ~KeeperThread();
+  DedicatedThread() = default;
+  DedicatedThread(const DedicatedThread&) = delete;
+  DedicatedThread& operator=(const DedicatedThread&) = delete;
+  ~DedicatedThread();
 
   /// Waits for the job, and throws what it throws. For one caller at a time.
   void run(std::function<void()> job);

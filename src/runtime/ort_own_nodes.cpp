@@ -26,7 +26,7 @@ OrtStatus* status_of(const Action& action) noexcept {
 
 }  // namespace
 
-void OwnNodes::Node::compute(OrtKernelContext* context) const {
+void CustomOps::Node::compute(OrtKernelContext* context) const {
   const Location location = device != nullptr ? device->location() : Location::cpu();
   const auto count = get<std::size_t>(api().KernelContext_GetInputCount, context);
   std::vector<TensorView> feeds;
@@ -57,7 +57,7 @@ void OwnNodes::Node::compute(OrtKernelContext* context) const {
   }
 }
 
-OwnNodes::Operator::Operator(OwnNodes& nodes, DType type, bool only_checks)
+CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
     : OrtCustomOp{}, owner(&nodes), dtype(type), name(onnx::own_operator(type, only_checks)) {
   static constexpr auto self = [](const OrtCustomOp* base) -> const Operator& {
     return *static_cast<const Operator*>(base);
@@ -96,7 +96,7 @@ OwnNodes::Operator::Operator(OwnNodes& nodes, DType type, bool only_checks)
   ReleaseAliasMap = [](int*, int*) {};
 }
 
-OwnNodes::OwnNodes(const std::vector<KernelOp>& computations, Device* device)
+CustomOps::CustomOps(const std::vector<KernelOp>& computations, Device* device)
     : device_(device),
       operators_{Operator(*this, DType::float32, false), Operator(*this, DType::float16, false),
                  Operator(*this, DType::float32, true), Operator(*this, DType::float16, true)},
@@ -107,7 +107,7 @@ OwnNodes::OwnNodes(const std::vector<KernelOp>& computations, Device* device)
 }
 
 /// Side by side, since NVRTC takes a tenth of a second for each.
-void OwnNodes::load_kernels() {
+void CustomOps::load_kernels() {
   std::map<std::string_view, Node*> by_source;
   std::vector<Node*> distinct;
   for (Node& node : nodes_) {
@@ -132,7 +132,7 @@ void OwnNodes::load_kernels() {
   }
 }
 
-void OwnNodes::add_to(OrtSessionOptions* options) const {
+void CustomOps::add_to(OrtSessionOptions* options) const {
   if (!nodes_.empty()) check(api().AddCustomOpDomain(options, domain_.get()));
 }
 

@@ -10,13 +10,13 @@ namespace ortlane::ort {
 
 /// The custom operators through which one session runs a blueprint's `own_nodes`. It must outlive
 /// that session.
-class OwnNodes {
+class CustomOps {
  public:
   /// Loads the kernels on `device`. If that is null, their twins run on the CPU.
-  OwnNodes(const std::vector<KernelOp>& computations, Device* device);
-  OwnNodes(const OwnNodes&) = delete;
-  OwnNodes& operator=(const OwnNodes&) = delete;
-  ~OwnNodes() = default;
+  CustomOps(const std::vector<KernelOp>& computations, Device* device);
+  CustomOps(const CustomOps&) = delete;
+  CustomOps& operator=(const CustomOps&) = delete;
+  ~CustomOps() = default;
 
   void add_to(OrtSessionOptions* options) const;
 
@@ -30,9 +30,9 @@ class OwnNodes {
   };
 
   struct Operator : OrtCustomOp {
-    Operator(OwnNodes& nodes, DType type, bool only_checks);
+    Operator(CustomOps& nodes, DType type, bool only_checks);
 
-    OwnNodes* owner;
+    CustomOps* owner;
     DType dtype;
     const char* name;
   };

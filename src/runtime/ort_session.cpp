@@ -52,10 +52,10 @@ const Input* feed_handed_back(const Port& output, const Request& request) {
   return found != request.feeds.end() ? *found : nullptr;
 }
 
-class RealSession final : public Session {
+class OrtBackedSession final : public Session {
  public:
-  RealSession(Owned<OrtSession> session, Device* device, std::optional<StreamHandle> stream,
-              Signature signature, Borrowed borrowed)
+  OrtBackedSession(Owned<OrtSession> session, Device* device, std::optional<StreamHandle> stream,
+                   Signature signature, Borrowed borrowed)
       : borrowed_(std::move(borrowed)),
         session_(std::move(session)),
         device_(device),
@@ -64,7 +64,7 @@ class RealSession final : public Session {
     if (stream_) release_thread_context();
   }
 
-  ~RealSession() override {
+  ~OrtBackedSession() override {
     if (device_ == nullptr) return;
     OrtSession* session = session_.release();
     ignore_errors([&] {
@@ -204,8 +204,8 @@ class RealSession final : public Session {
 std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
                                        std::optional<StreamHandle> stream, Borrowed borrowed) {
   Signature signature = read_signature(session.get());
-  return std::make_unique<RealSession>(std::move(session), device, stream, std::move(signature),
-                                       std::move(borrowed));
+  return std::make_unique<OrtBackedSession>(std::move(session), device, stream,
+                                            std::move(signature), std::move(borrowed));
 }
 
 }  // namespace ortlane::ort

@@ -12,7 +12,7 @@ namespace ortlane::ort {
 
 /// What a session uses in place.
 struct Borrowed {
-  std::unique_ptr<const OwnNodes> nodes;
+  std::unique_ptr<const CustomOps> nodes;
   std::vector<SharedWeight> weights;
 };
 

@@ -23,17 +23,17 @@ namespace {
 using ort::api;
 using ort::check;
 
-std::unique_ptr<Session> make_session(const Blueprint& blueprint, OrtSessionOptions* options,
+std::unique_ptr<Session> make_session(const SessionSpec& spec, OrtSessionOptions* options,
                                       Device* device, std::optional<StreamHandle> stream = {},
-                                      std::unique_ptr<const ort::OwnNodes> nodes = {}) {
-  if (!nodes) nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, device);
+                                      std::unique_ptr<const ort::CustomOps> nodes = {}) {
+  if (!nodes) nodes = std::make_unique<ort::CustomOps>(spec.own_nodes, device);
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
   ort::forward_log(options);
   nodes->add_to(options);
-  ort::Borrowed borrowed{std::move(nodes), ort::apply_blueprint(blueprint, options)};
+  ort::Borrowed borrowed{std::move(nodes), ort::apply_spec(spec, options)};
   const ort::OfferedAllocators allocators(device);
-  auto session = ort::adopt_session(ort::create_session(blueprint.source, options), device, stream,
+  auto session = ort::adopt_session(ort::create_session(spec.source, options), device, stream,
                                     std::move(borrowed));
   platform::watch_exit();
   return session;
@@ -85,9 +85,9 @@ class CpuProvider final : public Provider {
     }
   }
 
-  std::unique_ptr<Session> open(const Blueprint& blueprint,
+  std::unique_ptr<Session> open(const SessionSpec& spec,
                                 std::optional<StreamHandle> /*stream*/) const override {
-    return make_session(blueprint, ort::session_options(options_).get(), nullptr);
+    return make_session(spec, ort::session_options(options_).get(), nullptr);
   }
 
  private:
@@ -126,14 +126,14 @@ class CudaProvider : public Provider {
     }
   }
 
-  std::unique_ptr<Session> open(const Blueprint& blueprint,
+  std::unique_ptr<Session> open(const SessionSpec& spec,
                                 std::optional<StreamHandle> stream) const override {
     const DeviceGuard current(device_);
     // Before the lock, which loading a kernel takes for itself.
-    auto nodes = std::make_unique<ort::OwnNodes>(blueprint.own_nodes, &device_);
+    auto nodes = std::make_unique<ort::CustomOps>(spec.own_nodes, &device_);
     const std::shared_lock no_capture(capture_lock());
     // GatherToSliceFusion makes nodes that download their bounds, a wait that no graph can hold.
-    std::vector<std::string> disabled = blueprint.disabled_optimizers;
+    std::vector<std::string> disabled = spec.disabled_optimizers;
     disabled.emplace_back("GatherToSliceFusion");
     const auto options = ort::session_options(without_optimizers(options_, std::move(disabled)));
     // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
@@ -141,12 +141,12 @@ class CudaProvider : public Provider {
     // A session on a stream of ours runs only shape arithmetic on the CPU, and needs no thread
     // pool.
     if (stream) check(api().SetIntraOpNumThreads(options.get(), 1));
-    if (ort::Settings ahead = blueprint.tensorrt; !ahead.empty()) {
+    if (ort::Settings ahead = spec.tensorrt; !ahead.empty()) {
       ahead["device_id"] = settings_.at("device_id");
       ort::append_tensorrt(options.get(), ahead, stream);
     }
     ort::append_cuda(options.get(), settings_, stream);
-    return make_session(blueprint, options.get(), &device_, stream, std::move(nodes));
+    return make_session(spec, options.get(), &device_, stream, std::move(nodes));
   }
 
  private:
@@ -194,11 +194,11 @@ class NamedProvider final : public Provider {
     review_placement(session.placement(), target_.name(), report.notices);
   }
 
-  std::unique_ptr<Session> open(const Blueprint& blueprint,
+  std::unique_ptr<Session> open(const SessionSpec& spec,
                                 std::optional<StreamHandle> /*stream*/) const override {
     const auto options = ort::session_options(options_);
     target_.append(options.get());
-    return make_session(blueprint, options.get(), nullptr);
+    return make_session(spec, options.get(), nullptr);
   }
 
  private:

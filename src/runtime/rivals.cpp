@@ -129,15 +129,15 @@ class Expert {
 
 }  // namespace
 
-RunFunction plain_rival(const ModelSource& source, const Options& options, Device* device,
-                        Signature* signature) {
+RunFunction plain_baseline(const ModelSource& source, const Options& options, Device* device,
+                           Signature* signature) {
   const auto rival = std::make_shared<Plain>(source, options, device);
   if (signature != nullptr) *signature = rival->signature();
   return [rival](const Inputs& inputs) { return rival->run(inputs); };
 }
 
-RunFunction expert_rival(const ModelSource& source, const Options& options, Device& device,
-                         const Inputs& example, const Outputs& example_results) {
+RunFunction expert_baseline(const ModelSource& source, const Options& options, Device& device,
+                            const Inputs& example, const Outputs& example_results) {
   return [rival = std::make_shared<Expert>(source, options, device, example, example_results)](
              const Inputs& inputs) { return rival->run(inputs); };
 }

@@ -48,7 +48,7 @@ struct NamedWeight {
 };
 
 /// What a session is made from. Its weights stand in for the source's initializers of those names.
-struct Blueprint {
+struct SessionSpec {
   ModelSource source;
   /// Used in place, by any number of sessions, which keep them alive. The optimiser does not see
   /// their values.
@@ -92,7 +92,7 @@ class Provider {
 
   /// With a stream, the session queues all its work there and serves one call at a time. Without,
   /// any number of threads may run it, and each run gets a stream of ONNX Runtime's.
-  virtual std::unique_ptr<Session> open(const Blueprint& blueprint,
+  virtual std::unique_ptr<Session> open(const SessionSpec& spec,
                                         std::optional<StreamHandle> stream) const = 0;
 };
 

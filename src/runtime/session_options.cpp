@@ -91,22 +91,21 @@ void append_tensorrt(OrtSessionOptions* to, const Settings& settings,
   });
 }
 
-std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSessionOptions* to) {
+std::vector<SharedWeight> apply_spec(const SessionSpec& spec, OrtSessionOptions* to) {
   std::vector<SharedWeight> shared;
-  for (const auto& [name, tensor] : blueprint.shared) {
+  for (const auto& [name, tensor] : spec.shared) {
     shared.push_back({tensor, to_ort(tensor.view())});
     check(api().AddInitializer(to, name.c_str(), shared.back().value.get()));
   }
-  for (const auto& [name, tensor] : blueprint.given) {
+  for (const auto& [name, tensor] : spec.given) {
     const auto value = to_ort(tensor.view());
     const char* const key = name.c_str();
     const OrtValue* const pointer = value.get();
     check(api().AddExternalInitializers(to, &key, &pointer, 1));
   }
-  if (blueprint.already_optimized)
-    check(api().SetSessionGraphOptimizationLevel(to, ORT_DISABLE_ALL));
-  if (!blueprint.save_optimized_to.empty()) {
-    check(api().SetOptimizedModelFilePath(to, blueprint.save_optimized_to.c_str()));
+  if (spec.already_optimized) check(api().SetSessionGraphOptimizationLevel(to, ORT_DISABLE_ALL));
+  if (!spec.save_optimized_to.empty()) {
+    check(api().SetOptimizedModelFilePath(to, spec.save_optimized_to.c_str()));
     // It is expected to fail when it reads a withheld weight, and its status has any real error.
     check(api().SetSessionLogSeverityLevel(to, ORT_LOGGING_LEVEL_FATAL));
     check(api().AddSessionConfigEntry(to, "session.save_model_format", "ONNX"));

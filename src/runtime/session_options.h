@@ -60,7 +60,7 @@ struct SharedWeight {
 };
 
 /// Returns what must outlive the session.
-std::vector<SharedWeight> apply_blueprint(const Blueprint& blueprint, OrtSessionOptions* to);
+std::vector<SharedWeight> apply_spec(const SessionSpec& spec, OrtSessionOptions* to);
 
 Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* options);
 

@@ -39,9 +39,9 @@ void check_all_built(const Session& session, const FileSet& files) {
 
 std::unique_ptr<Session> Builder::open_in(const EngineFolder& folder, const NamedRanges& ranges,
                                           std::optional<StreamHandle> stream) const {
-  Blueprint blueprint = network_.blueprint;
-  blueprint.tensorrt = with_folder(with_ranges(network_.settings, ranges), folder.path());
-  return open_session(*provider_, blueprint, budget_, stream);
+  SessionSpec spec = network_.spec;
+  spec.tensorrt = with_folder(with_ranges(network_.settings, ranges), folder.path());
+  return open_session(*provider_, spec, budget_, stream);
 }
 
 /// Each failure that it mends removes files or adds ranges, so there is an end to them.

@@ -15,19 +15,19 @@
 namespace ortlane::tensorrt {
 namespace {
 
-Blueprint with_outputs(const Network& network, const std::vector<std::string>& tensors) {
+SessionSpec with_outputs(const Network& network, const std::vector<std::string>& tensors) {
   std::string graph;
   for (const auto& name : tensors) {
     if (std::ranges::count(network.scout->signature().outputs, name, &Port::name) > 0) continue;
     graph += wire::bytes_field(proto::kGraphOutput, wire::bytes_field(proto::kPortName, name));
   }
-  Blueprint blueprint = network.blueprint;
-  const ModelSource& source = network.blueprint.source;
+  SessionSpec spec = network.spec;
+  const ModelSource& source = network.spec.source;
   // A second graph is merged into the first.
-  blueprint.source =
+  spec.source =
       source.rewritten(std::string(source.bytes()) + wire::bytes_field(proto::kModelGraph, graph),
                        source.base_dir());
-  return blueprint;
+  return spec;
 }
 
 enum class Fill { samples, zeros };

@@ -74,7 +74,7 @@ std::string key_of_graph(const Network& network, const Options& options) {
     if (std::filesystem::is_regular_file(file)) parts.push_back(platform::read_file(file));
   }
   std::vector<std::string_view> views(parts.begin(), parts.end());
-  views.push_back(network.blueprint.source.bytes());
+  views.push_back(network.spec.source.bytes());
   return cache_key(views);
 }
 
@@ -89,7 +89,7 @@ std::string key_of_weights(const std::vector<NamedWeight>& weights) {
 std::vector<Recipe> make_recipes(const Network& network, std::vector<Profile> profiles,
                                  const Options& options) {
   const std::string graph = key_of_graph(network, options);
-  const std::string weights = key_of_weights(network.blueprint.given);
+  const std::string weights = key_of_weights(network.spec.given);
   std::vector<Recipe> recipes;
   for (Profile& profile : profiles) {
     Recipe& recipe = recipes.emplace_back();
@@ -135,8 +135,8 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
     if (name != own) rename_input(structure, own, name);
   }
   Network network{.scout = scout,
-                  .blueprint = {.source = without_files(source, structure),
-                                .given = read_to_host(structure.weights, budget, options).tensors},
+                  .spec = {.source = without_files(source, structure),
+                           .given = read_to_host(structure.weights, budget, options).tensors},
                   .used_names = std::move(structure.used_names),
                   .settings = common_settings(options),
                   .recipes = {},

@@ -26,7 +26,7 @@ struct Network {
   /// serves the trial of batching, whose shapes no engine need take.
   std::shared_ptr<Stage> scout;
   /// As written, since TensorRT does its own fusing, with the weights on the host.
-  Blueprint blueprint;
+  SessionSpec spec;
   std::set<std::string, std::less<>> used_names;
   Settings settings;
   std::vector<Recipe> recipes;

@@ -45,7 +45,7 @@ Outputs Baseline::answer(const Inputs& ours) const {
 }
 
 Outputs Baseline::in_one_run(const Inputs& ours) const {
-  const Inputs inputs = rival_inputs(published_, options_, ours);
+  const Inputs inputs = baseline_inputs(published_, options_, ours);
   check_request(published_, Location::cpu(), inputs, {});
   return run_(inputs);
 }

@@ -33,12 +33,12 @@ std::map<std::string, std::int64_t> named_sizes(const Signature& signature, cons
 Bench::Bench(Model model, std::filesystem::path file, Options options)
     : file_(std::move(file)), options_(std::move(options)), model_(std::move(model)) {
   if (!model_.device().on_host()) device_ = &cuda::open_device(model_.device().index);
-  plain_ = plain_rival(ModelSource::from_file(file_, options_.base_dir), loading_options(options_),
-                       device_, &published_);
+  plain_ = plain_baseline(ModelSource::from_file(file_, options_.base_dir),
+                          loading_options(options_), device_, &published_);
 }
 
 Outputs Bench::plain_answer(const Inputs& ours) const {
-  const Inputs inputs = rival_inputs(published_, options_, ours);
+  const Inputs inputs = baseline_inputs(published_, options_, ours);
   try {
     check_request(published_, Location::cpu(), inputs, {});
   } catch (const Error& failure) {
@@ -73,7 +73,7 @@ std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64
 std::vector<Sample> Bench::for_rivals(std::span<const Sample> samples) const {
   std::vector<Sample> made;
   for (const auto& [inputs, expected] : samples) {
-    made.push_back({rival_inputs(published_, options_, inputs), expected});
+    made.push_back({baseline_inputs(published_, options_, inputs), expected});
   }
   return made;
 }
@@ -102,7 +102,7 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
   const auto open = [&](const Options& options) {
     const auto source = ModelSource::from_file(file_, options.base_dir);
     return Contender{"expert",
-                     expert_rival(source, options, *device_, example.inputs, example.expected),
+                     expert_baseline(source, options, *device_, example.inputs, example.expected),
                      samples};
   };
   try {

@@ -31,8 +31,8 @@ Baseline plain_baseline(const CheckSubject& subject) {
     stock.provider_options.try_emplace("cudnn_conv_algo_search", "HEURISTIC");
   }
   Signature published;
-  auto run = plain_rival(ModelSource::from_file(subject.file, stock.base_dir), stock,
-                         real_device(subject), &published);
+  auto run = plain_baseline(ModelSource::from_file(subject.file, stock.base_dir), stock,
+                            real_device(subject), &published);
   return {std::move(run), std::move(published), subject.model, subject.options};
 }
 

@@ -97,11 +97,11 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
   Inspection found;
   found.signature = opened.session->signature();
   found.notes = report.notices;
-  if (!opened.graph || !opened.why_no_blueprint.empty()) {
+  if (!opened.graph || !opened.why_no_spec.empty()) {
     found.graph_obstacles.push_back({"the model",
-                                     opened.why_no_blueprint.empty()
+                                     opened.why_no_spec.empty()
                                          ? "has a graph that cannot be read"
-                                         : "stays eager, because " + opened.why_no_blueprint,
+                                         : "stays eager, because " + opened.why_no_spec,
                                      "Use an .onnx file that passes onnx.checker."});
     return found;
   }

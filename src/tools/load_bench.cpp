@@ -62,7 +62,7 @@ std::uint64_t read_through(const platform::File& file, std::uint64_t limit) {
 LoadTrial try_load(const fs::path& file, const Options& options, const Shapes& shapes, bool plain) {
   Device* device = choose_provider(options).provider->device();
   const std::string tiny = negation_model();
-  const auto starter = plain_rival(ModelSource::from_bytes(tiny), options, device);
+  const auto starter = plain_baseline(ModelSource::from_bytes(tiny), options, device);
   starter({{"x", zero_tensor(DType::float32, {2})}});
 
   LoadTrial trial;
@@ -73,7 +73,8 @@ LoadTrial try_load(const fs::path& file, const Options& options, const Shapes& s
   Signature signature;
   std::optional<Model> model;
   if (plain) {
-    run = plain_rival(ModelSource::from_file(file, options.base_dir), options, device, &signature);
+    run =
+        plain_baseline(ModelSource::from_file(file, options.base_dir), options, device, &signature);
   } else {
     model = Model::load(file, options);
     run = [&](const Inputs& inputs) { return model->run(inputs); };

@@ -52,12 +52,12 @@ std::vector<Sample> with_answers(const Model& model, const ModelSource& source,
   }
   Device* device = model.device().on_host() ? nullptr : &cuda::open_device(model.device().index);
   Signature published;
-  const RunFunction plain = plain_rival(source, stock, device, &published);
+  const RunFunction plain = plain_baseline(source, stock, device, &published);
   std::vector<Sample> kept;
   for (Sample sample : trial.samples) {
     try {
       const Inputs inputs = inputs_of(sample);
-      const Outputs answers = plain(rival_inputs(published, trial.options, inputs));
+      const Outputs answers = plain(baseline_inputs(published, trial.options, inputs));
       sample.answers.assign(answers.begin(), answers.end());
       const std::string how = difference(model.run(inputs), sample, model);
       if (!how.empty()) {

@@ -36,7 +36,7 @@ class Opener {
     report_.notices.push_back(
         format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
     return {.session = std::move(session),
-            .why_no_blueprint = "its sessions cannot share weights, as the notice says"};
+            .why_no_spec = "its sessions cannot share weights, as the notice says"};
   }
 
   OpenedModel taken_apart() const {
@@ -60,14 +60,14 @@ class Opener {
   }
 
  private:
-  std::unique_ptr<Session> open(const Blueprint& blueprint) const {
+  std::unique_ptr<Session> open(const SessionSpec& spec) const {
     report_progress(options_, {"opening"});
-    return open_session(provider_, blueprint, budget_);
+    return open_session(provider_, spec, budget_);
   }
 
-  std::unique_ptr<Session> open_shareable(const Blueprint& blueprint) const {
+  std::unique_ptr<Session> open_shareable(const SessionSpec& spec) const {
     report_progress(options_, {"opening"});
-    return open_for_eager_runs(provider_, blueprint, budget_, Need::essential);
+    return open_for_eager_runs(provider_, spec, budget_, Need::essential);
   }
 
   OpenedModel place(const ParsedModel& parsed, const Rewritten& rewritten,
@@ -98,8 +98,8 @@ class Opener {
   OpenedModel on_device(const ParsedModel& parsed, const Rewritten& rewritten,
                         const Options& wanted) const {
     if (parsed.structure.weights.empty()) {
-      const Blueprint blueprint{without_files(source_, parsed.structure)};
-      return {.session = open_shareable(blueprint), .blueprint = blueprint};
+      const SessionSpec spec{without_files(source_, parsed.structure)};
+      return {.session = open_shareable(spec), .spec = spec};
     }
     const auto [structure, cache] =
         optimize(source_, parsed, provider_, budget_, options_, rewritten.disabled_optimizers);
@@ -125,22 +125,22 @@ class Opener {
     for (const Weight& weight : structure.weights) {
       (on_host.contains(weight.name) ? for_host : for_device).push_back(weight);
     }
-    Blueprint blueprint{.source = without_files(source_, structure), .already_optimized = true};
-    if (!for_host.empty()) blueprint.shared = read_to_host(for_host, budget_, options_).tensors;
+    SessionSpec spec{.source = without_files(source_, structure), .already_optimized = true};
+    if (!for_host.empty()) spec.shared = read_to_host(for_host, budget_, options_).tensors;
     const auto loaded = read_to_device(for_device, budget_, options_);
-    blueprint.shared.insert(blueprint.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
-    OpenedModel opened = with_own_nodes(structure, blueprint, rewritten, wanted);
+    spec.shared.insert(spec.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
+    OpenedModel opened = with_own_nodes(structure, spec, rewritten, wanted);
     opened.weights = {structure.weight_bytes(), loaded.route, {}};
     return opened;
   }
 
   /// The model does without our kernels if it must, as where NVRTC is missing.
-  OpenedModel with_own_nodes(const Structure& structure, const Blueprint& plain,
+  OpenedModel with_own_nodes(const Structure& structure, const SessionSpec& plain,
                              const Rewritten& rewritten, Options wanted) const {
     const auto open_variants = [&]() -> OpenedModel {
       const Variants variants = make_variants(structure, plain, wanted, rewritten.counts);
       return {.session = open_shareable(variants.main),
-              .blueprint = variants.main,
+              .spec = variants.main,
               .spare = variants.spare,
               .rewritten = {.counts = variants.counts}};
     };
@@ -195,7 +195,7 @@ OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const 
            source.name());
     }
     return {.session = opener.as_written(),
-            .why_no_blueprint = "the nodes of an .ort file cannot be checked"};
+            .why_no_spec = "the nodes of an .ort file cannot be checked"};
   }
   try {
     return opener.taken_apart();

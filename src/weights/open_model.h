@@ -20,8 +20,8 @@ struct OpenedModel {
   /// On the CPU: for the weights, whose memory is ONNX Runtime's own.
   std::unique_ptr<MemoryReservation> charge{};
   /// On a device: for further sessions, which share this one's weights and read no file.
-  std::optional<Blueprint> blueprint{};
-  std::string why_no_blueprint{};
+  std::optional<SessionSpec> spec{};
+  std::string why_no_spec{};
   std::optional<Spare> spare{};
   std::set<std::string, std::less<>> used_names{};
   std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any rewrite.

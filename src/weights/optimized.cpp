@@ -54,16 +54,16 @@ void withhold_unchanged(OptimizerResult& result, const Structure& original) {
 
 /// ONNX Runtime can only save the graph from a whole session, which never runs. Stand-ins keep that
 /// session from uploading the withheld weights.
-OptimizerResult optimize_with(const WeightIndices& given, Blueprint blueprint,
+OptimizerResult optimize_with(const WeightIndices& given, SessionSpec spec,
                               const Structure& structure, const Provider& provider,
                               const std::shared_ptr<MemoryBudget>& budget) {
   auto saved = platform::File::in_memory();
-  blueprint.save_optimized_to = saved.own_path();
+  spec.save_optimized_to = saved.own_path();
   std::vector<Weight> copies = weights_at(structure, given);
-  blueprint.given = read_to_host(copies, budget, {}).tensors;
+  spec.given = read_to_host(copies, budget, {}).tensors;
   // The copies are hashed, since the files may change again.
   for (std::size_t at = 0; at < copies.size(); ++at) {
-    const auto* data = static_cast<const char*>(blueprint.given[at].tensor.data());
+    const auto* data = static_cast<const char*>(spec.given[at].tensor.data());
     copies[at].file = std::make_shared<DataFile>(std::string_view(data, copies[at].bytes));
     copies[at].offset = 0;
   }
@@ -75,23 +75,22 @@ OptimizerResult optimize_with(const WeightIndices& given, Blueprint blueprint,
   for (std::size_t index = 0; index < structure.weights.size(); ++index) {
     if (given.contains(index)) continue;
     const Weight& weight = structure.weights[index];
-    blueprint.shared.push_back(
-        {weight.name, Tensor::wrap(stand_in->data(), weight.dtype, weight.shape,
-                                   budget->device().location(), stand_in)});
+    spec.shared.push_back({weight.name, Tensor::wrap(stand_in->data(), weight.dtype, weight.shape,
+                                                     budget->device().location(), stand_in)});
   }
-  open_session(provider, blueprint, budget);
+  open_session(provider, spec, budget);
   OptimizerResult result{read_withholding(std::move(saved), 0), std::move(hashes)};
   withhold_unchanged(result, structure);
   return result;
 }
 
-OptimizerResult run_optimizer(const Blueprint& blueprint, const Structure& structure,
+OptimizerResult run_optimizer(const SessionSpec& spec, const Structure& structure,
                               const Provider& provider, const std::shared_ptr<MemoryBudget>& budget,
                               const Options& options) {
   for (WeightIndices given = first_weights_to_give(structure);;) {
     report_progress(options, {"optimizing"});
     try {
-      return optimize_with(given, blueprint, structure, provider, budget);
+      return optimize_with(given, spec, structure, provider, budget);
     } catch (const Error& failure) {
       if (failure.ort_status() == 0 || failure.code() == ErrorCode::out_of_memory ||
           !give_more_weights(structure, failure.what(), given)) {
@@ -103,12 +102,11 @@ OptimizerResult run_optimizer(const Blueprint& blueprint, const Structure& struc
 
 /// The source is the graph after our rewrites, so the key changes with whatever they do. The paths
 /// only keep models of one graph from replacing each other's entry.
-std::string key_for(const Blueprint& blueprint, const ParsedModel& parsed,
-                    const Provider& provider) {
+std::string key_for(const SessionSpec& spec, const ParsedModel& parsed, const Provider& provider) {
   std::vector<std::string> paths;
   for (const auto& file : parsed.files) paths.push_back(file->path().string());
-  return cache_key({{"optimized graph 2", blueprint.source.bytes(), join(paths),
-                     provider.fingerprint(), join(blueprint.disabled_optimizers)}});
+  return cache_key({{"optimized graph 2", spec.source.bytes(), join(paths), provider.fingerprint(),
+                     join(spec.disabled_optimizers)}});
 }
 
 /// An entry is this line, and then the graph.
@@ -166,15 +164,15 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
                         const Options& options,
                         const std::vector<std::string>& disabled_optimizers) {
   const Structure& original = parsed.structure;
-  const Blueprint blueprint{.source = withholding_weights(source, original),
-                            .disabled_optimizers = disabled_optimizers};
+  const SessionSpec spec{.source = withholding_weights(source, original),
+                         .disabled_optimizers = disabled_optimizers};
   const Cache cache(options);
   const bool caches = options.cache_limit > 0 && !source.is_memory_only();
-  const std::string key = key_for(blueprint, parsed, provider);
+  const std::string key = key_for(spec, parsed, provider);
   if (auto found = caches ? find_optimized(cache, key, original) : std::nullopt) {
     return {with_withheld_from(*std::move(found), original), "hit"};
   }
-  OptimizerResult result = run_optimizer(blueprint, original, provider, budget, options);
+  OptimizerResult result = run_optimizer(spec, original, provider, budget, options);
   const bool stored = caches && store_optimized(cache, key, result);
   return {with_withheld_from(std::move(result.structure), original),
           stored ? "stored" : "not stored"};

@@ -8,7 +8,7 @@
 namespace ortlane {
 namespace {
 
-Blueprint blueprint_of(const nodes::OwnGraph& own, Blueprint plain) {
+SessionSpec spec_of(const nodes::OwnGraph& own, SessionSpec plain) {
   const Structure structure = own.graph.structure();
   plain.source = without_files(plain.source, structure);
   plain.own_nodes = own.computations;
@@ -21,7 +21,7 @@ Blueprint blueprint_of(const nodes::OwnGraph& own, Blueprint plain) {
 
 }  // namespace
 
-Variants make_variants(const Structure& structure, const Blueprint& plain, const Options& options,
+Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,
                        const std::map<std::string, int>& rewritten) {
   Variants made{plain};
   const bool attends = rewritten.contains("attention") && rewritten.at("attention") > 0;
@@ -29,7 +29,7 @@ Variants make_variants(const Structure& structure, const Blueprint& plain, const
     nodes::OwnGraph own(structure);
     if (chains) made.counts[kElementwise] = nodes::fuse_chains(own);
     if (attends) nodes::guard_attention(own);
-    if (!own.computations.empty()) made.main = blueprint_of(own, plain);
+    if (!own.computations.empty()) made.main = spec_of(own, plain);
   }
 
   const bool cold = is_switched_on(kColdShapes, options);
@@ -37,7 +37,7 @@ Variants make_variants(const Structure& structure, const Blueprint& plain, const
   nodes::OwnGraph own(structure);
   const bool spelled_out = attends && rewrite::spell_out_attention(own.graph) > 0;
   const bool direct = cold && (made.counts[kColdShapes] = nodes::replace_convolutions(own)) > 0;
-  if (spelled_out || direct) made.spare = {blueprint_of(own, plain), direct, spelled_out};
+  if (spelled_out || direct) made.spare = {spec_of(own, plain), direct, spelled_out};
   return made;
 }
 

@@ -36,8 +36,8 @@ class Constants : public Contract {
   /// Whether `fixed` answers as plain ONNX Runtime does when it is also fed `fed`.
   AssertionResult as_if_fed(const Model& fixed, const std::string& bytes, const Input& fed,
                             const Shape& shape) const {
-    const auto plain = plain_rival(ModelSource::from_bytes(bytes), {.threads = 1},
-                                   GetParam() == Target::cuda ? &device() : nullptr);
+    const auto plain = plain_baseline(ModelSource::from_bytes(bytes), {.threads = 1},
+                                      GetParam() == Target::cuda ? &device() : nullptr);
     for (int call = 0; call < 5; ++call) {
       const Tensor x = floats(shape);
       auto result = same(fixed.run({{"x", x}}), plain({{"x", x}, fed}));

@@ -56,7 +56,7 @@ class OwnNodes : public Contract {
     const OpenedModel opened = open_model(ModelSource::from_file(model_file(name_of(model, dtype))),
                                           *provider, budget, options, report);
     const std::shared_ptr<Session> session =
-        open_session(*provider, opened.spare.value().blueprint, budget);
+        open_session(*provider, opened.spare.value().spec, budget);
     for (const PlacedNode& node : session->placement().nodes) {
       EXPECT_TRUE(node.op != "Conv" && node.op != "Attention") << describe(node);
     }

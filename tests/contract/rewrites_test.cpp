@@ -118,7 +118,7 @@ class Rewriting : public Contract {
   }
 
   Report run_and_report(const Model& model) const {
-    const RunFunction plain = plain_rival(ModelSource::from_file(file), {.threads = 1}, nullptr);
+    const RunFunction plain = plain_baseline(ModelSource::from_file(file), {.threads = 1}, nullptr);
     for (int call = 0; call < 5; ++call) {
       const Inputs inputs{{"x", floats({3, kWidth})}};
       EXPECT_TRUE(within(kOneLayerInHalf, model.run(inputs), plain(inputs)));

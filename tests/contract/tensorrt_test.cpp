@@ -54,7 +54,7 @@ class TensorRt : public Contract {
 
   Subject build(const Options& options = {.max_batch = 8}) {
     const auto source = ModelSource::from_file(file());
-    return {build(source, options), plain_rival(source, {.threads = 1}, nullptr)};
+    return {build(source, options), plain_baseline(source, {.threads = 1}, nullptr)};
   }
 
   static Inputs rows(std::int64_t count) { return {{"x", floats({count, kWidth})}}; }
@@ -223,7 +223,7 @@ TEST_P(SimulatedTensorRt, AnEngineOfBytesReachesNoDisk) {
   const std::string bytes = platform::read_file(file());
   const auto source = ModelSource::from_bytes(bytes);
   const Subject subject{build(source, {.max_batch = 4}),
-                        plain_rival(source, {.threads = 1}, nullptr)};
+                        plain_baseline(source, {.threads = 1}, nullptr)};
   for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches(rows(3)));
   expect_replays(subject.model);
   EXPECT_FALSE(world_.saw_folder_on_disk);

@@ -55,7 +55,7 @@ class Tuning : public Contract {
   AssertionResult answers_rightly(const Model& model, std::int64_t size) const {
     const Inputs inputs{{"x", floats({size})}};
     return same(model.run(inputs),
-                plain_rival(ModelSource::from_file(file), options, nullptr)(inputs));
+                plain_baseline(ModelSource::from_file(file), options, nullptr)(inputs));
   }
 
   /// Leaves an entry in the cache, as a search would.

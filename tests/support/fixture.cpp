@@ -150,7 +150,7 @@ Subject Contract::open(const std::string& name, const Options& options, Quirk qu
   // One call at a time: each concurrent one would get cuBLAS handles of its own, and under
   // compute-sanitizer it takes minutes to destroy many.
   const auto plain =
-      [run = plain_rival(source, stock, GetParam() == Target::cuda ? device_ : nullptr),
+      [run = plain_baseline(source, stock, GetParam() == Target::cuda ? device_ : nullptr),
        mutex = std::make_shared<std::mutex>()](const Inputs& inputs) {
         const std::lock_guard lock(*mutex);
         return run(inputs);

@@ -272,24 +272,24 @@ class SimProvider final : public Provider {
 
   std::string fingerprint() const override { return "simulated " + cpu_->fingerprint(); }
 
-  std::unique_ptr<Session> open(const Blueprint& blueprint,
+  std::unique_ptr<Session> open(const SessionSpec& spec,
                                 std::optional<StreamHandle> stream) const override {
-    if (quirk_ == Quirk::cannot_save && !blueprint.save_optimized_to.empty()) {
+    if (quirk_ == Quirk::cannot_save && !spec.save_optimized_to.empty()) {
       throw Error(ErrorCode::invalid_model, "Protobuf serialization failed.", 1);
     }
     // The kernel computes with what is on the device now, so a wrong upload gives wrong answers.
-    Blueprint on_host = blueprint;
+    SessionSpec on_host = spec;
     const Stream own(device_);
     for (auto& [name, tensor] : on_host.shared) {
       if (tensor.location().on_host()) continue;
-      if (name.starts_with("host_") && blueprint.already_optimized) {
+      if (name.starts_with("host_") && spec.already_optimized) {
         throw Error(ErrorCode::invalid_model, "A weight is on the wrong side.", 1);
       }
       const Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
       own.copy(Copy::download, copy.data(), tensor.data(), tensor.size_bytes());
       tensor = copy;
     }
-    return std::make_unique<SimSession>(device_, cpu_->open(on_host, {}), blueprint.shared, stream,
+    return std::make_unique<SimSession>(device_, cpu_->open(on_host, {}), spec.shared, stream,
                                         quirk_);
   }
 

@@ -43,10 +43,10 @@ class SimTensorRt final : public Provider {
   std::string fingerprint() const override { return cuda_->fingerprint(); }
   std::string toolchain() const override { return world_.toolchain; }
 
-  std::unique_ptr<Session> open(const Blueprint& blueprint,
+  std::unique_ptr<Session> open(const SessionSpec& spec,
                                 std::optional<StreamHandle> stream) const override {
-    if (blueprint.tensorrt.empty()) return cuda_->open(blueprint, stream);
-    auto settings = blueprint.tensorrt;
+    if (spec.tensorrt.empty()) return cuda_->open(spec, stream);
+    auto settings = spec.tensorrt;
     EXPECT_EQ(settings["trt_cuda_graph_enable"], "0");
     Shapes min = parse(settings["trt_profile_min_shapes"]);
     Shapes max = parse(settings["trt_profile_max_shapes"]);
@@ -56,14 +56,13 @@ class SimTensorRt final : public Provider {
     }
     const auto engine = std::filesystem::path(settings["trt_engine_cache_path"]) / "a.engine";
     if (!engine.string().starts_with("/dev/shm/")) world_.saw_folder_on_disk = true;
-    if (world_.builds_late) return wrap(blueprint, stream, min, max);
+    if (world_.builds_late) return wrap(spec, stream, min, max);
     if (in_parts || !std::filesystem::exists(engine)) {
-      build(blueprint, engine,
-            std::filesystem::path(settings["trt_timing_cache_path"]) / "a.timing");
+      build(spec, engine, std::filesystem::path(settings["trt_timing_cache_path"]) / "a.timing");
     } else if (world_.rejects_engines.exchange(false)) {
       refuse("TensorRT EP could not deserialize engine from cache: " + engine.string());
     }
-    return wrap(from_engine(blueprint, platform::read_file(engine)), stream, min, max);
+    return wrap(from_engine(spec, platform::read_file(engine)), stream, min, max);
   }
 
  private:
@@ -140,7 +139,7 @@ class SimTensorRt final : public Provider {
     return shapes;
   }
 
-  void build(const Blueprint& blueprint, const std::filesystem::path& engine,
+  void build(const SessionSpec& spec, const std::filesystem::path& engine,
              const std::filesystem::path& timings) const {
     if (std::filesystem::exists(timings)) {
       if (world_.rejects_timings) refuse("TensorRT EP could not create timing cache: a.timing");
@@ -149,24 +148,23 @@ class SimTensorRt final : public Provider {
     ++world_.builds;
     if (world_.during_build) world_.during_build();
     std::string content;
-    for (const auto& weight : blueprint.given) content += bytes_of(weight.tensor);
-    write_file(engine, content.append(blueprint.source.bytes()));
+    for (const auto& weight : spec.given) content += bytes_of(weight.tensor);
+    write_file(engine, content.append(spec.source.bytes()));
     write_file(timings, "timings");
   }
 
-  static Blueprint from_engine(Blueprint blueprint, std::string_view content) {
-    for (auto& [name, tensor] : blueprint.given) {
+  static SessionSpec from_engine(SessionSpec spec, std::string_view content) {
+    for (auto& [name, tensor] : spec.given) {
       tensor = Tensor::empty(tensor.dtype(), tensor.shape());
       content.remove_prefix(content.copy(static_cast<char*>(tensor.data()), tensor.size_bytes()));
     }
-    blueprint.source =
-        blueprint.source.rewritten(std::string(content), blueprint.source.base_dir());
-    return blueprint;
+    spec.source = spec.source.rewritten(std::string(content), spec.source.base_dir());
+    return spec;
   }
 
-  std::unique_ptr<Session> wrap(const Blueprint& blueprint, std::optional<StreamHandle> stream,
+  std::unique_ptr<Session> wrap(const SessionSpec& spec, std::optional<StreamHandle> stream,
                                 const Shapes& min, const Shapes& max) const {
-    return std::make_unique<Context>(cuda_->open(blueprint, stream), min, max, world_);
+    return std::make_unique<Context>(cuda_->open(spec, stream), min, max, world_);
   }
 
   std::unique_ptr<Provider> cuda_;

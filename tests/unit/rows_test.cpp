@@ -47,7 +47,8 @@ TEST(Rows, DependentModelsAreRefusedByName) {
 /// The oracle: plain runs of single rows, against batches of them. Empty if no row runs alone.
 std::optional<bool> merges_exactly(const std::filesystem::path& file, const rows::Analysis& claim) {
   Signature signature;
-  const auto plain = plain_rival(ModelSource::from_file(file), {.threads = 1}, nullptr, &signature);
+  const auto plain =
+      plain_baseline(ModelSource::from_file(file), {.threads = 1}, nullptr, &signature);
   const int input_axis = claim.feeds.at(0).value();
   const int output_axis = claim.trace.outputs.at(0).plain_row_axis().value();
   std::optional<bool> verdict;

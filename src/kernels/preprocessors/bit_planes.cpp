@@ -32,9 +32,9 @@ ORTLANE_PORTABLE(kText,
 // clang-format on
 
 template <class T>
-Operation expansion() {
+KernelStageSpec expansion() {
   const std::string type = format("ExpandPlanes<std::uint{}_t>", 8 * sizeof(T));
-  Operation operation{{make_kernel<ExpandPlanes<T>>("bit_planes", type, kText)}};
+  KernelStageSpec operation{{make_kernel<ExpandPlanes<T>>("bit_planes", type, kText)}};
   operation.compute = [](Feeds feeds, void* planes, const Launch& launch) {
     const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(feeds[0].data()),
                                static_cast<const T*>(feeds[1].data()), static_cast<T*>(planes)};
@@ -44,7 +44,7 @@ Operation expansion() {
 }
 
 /// The sizes of one plane.
-Shape plane_shape(const Order& order, const std::vector<Dimension>& dimensions) {
+Shape plane_shape(const PreprocessSpec& order, const std::vector<Dimension>& dimensions) {
   const Shape sizes = dimensions.size() == 3 ? Shape{kSide * kSide} : Shape{kSide, kSide};
   bool fits = dimensions.size() == 2 + sizes.size();
   for (std::size_t axis = 2; fits && axis < dimensions.size(); ++axis) {
@@ -56,9 +56,9 @@ Shape plane_shape(const Order& order, const std::vector<Dimension>& dimensions) 
 
 }  // namespace
 
-Operation bit_planes(const Order& order) {
+KernelStageSpec bit_planes(const PreprocessSpec& order) {
   order.allow_settings({});
-  Operation operation = order.for_target_type([]<class T>(std::string_view /*type*/) {
+  KernelStageSpec operation = order.for_target_type([]<class T>(std::string_view /*type*/) {
     return expansion<std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>>();
   });
 

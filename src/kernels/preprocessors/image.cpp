@@ -55,8 +55,8 @@ struct Settings {
 };
 
 /// Reads one value, or one for each channel. Open `channels` take their size from it.
-std::vector<float> channel_values(const Order& order, const std::string& name, double otherwise,
-                                  Dimension& channels) {
+std::vector<float> channel_values(const PreprocessSpec& order, const std::string& name,
+                                  double otherwise, Dimension& channels) {
   std::vector<float> values;
   for (const double value : order.setting(name, {otherwise})) {
     if (!std::isfinite(values.emplace_back(static_cast<float>(value)))) {
@@ -71,7 +71,7 @@ std::vector<float> channel_values(const Order& order, const std::string& name, d
   return values;
 }
 
-Settings read_settings(const Order& order, Dimension& channels) {
+Settings read_settings(const PreprocessSpec& order, Dimension& channels) {
   order.allow_settings({"mean", "std", "bgr"});
   const auto bgr = order.setting("bgr", {0});
   if (bgr != std::vector{0.0} && bgr != std::vector{1.0}) order.refuse("bgr must be 0 or 1");
@@ -107,12 +107,12 @@ void normalize(const Settings& settings, const TensorView& pixels, T* planes,
 
 }  // namespace
 
-Operation image(const Order& order) {
+KernelStageSpec image(const PreprocessSpec& order) {
   auto dimensions = order.dimensions(4);
   if (dimensions.size() != 4) order.refuse("it gives [batch,channels,height,width]");
   const Settings settings = read_settings(order, dimensions[1]);
-  Operation operation = order.for_target_type([&]<class T>(std::string_view type) {
-    Operation typed{
+  KernelStageSpec operation = order.for_target_type([&]<class T>(std::string_view type) {
+    KernelStageSpec typed{
         {make_kernel<NormalizeImage<T>>("image", format("NormalizeImage<{}>", type), kText)}};
     typed.compute = [settings](Feeds feeds, void* planes, const Launch& launch) {
       normalize(settings, feeds[0], static_cast<T*>(planes), launch);
