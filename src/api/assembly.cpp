@@ -6,37 +6,38 @@
 
 namespace ortlane {
 
-Assembly::Assembly(Circuit circuit, std::optional<Reference> reference,
+Assembly::Assembly(StageGraph stage_graph, std::optional<Reference> reference,
                    const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                    Report& facts)
-    : circuit_(std::move(circuit)),
+    : stage_graph_(std::move(stage_graph)),
       reference_(std::move(reference)),
-      sites_(circuit_, budget),
-      porter_(sites_.porter()) {
+      contexts_(stage_graph_, budget),
+      copier_(contexts_.copier()) {
   Options chosen = options;
   chosen.progress = nullptr;  // It may point into its caller's stack.
   // Some runners are made later, when the working folder may be another.
   if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
   chosen.verify = reference_ ? reference_->share : 0;
-  auto runner = sites_.runner_for(circuit_, chosen);
+  auto runner = contexts_.runner_for(stage_graph_, chosen);
   auto& rows = arrangement_.rows;
-  if (options.max_batch > 0) rows = find_row_layout(circuit_, *runner, options, facts.notices);
+  if (options.max_batch > 0) rows = find_row_layout(stage_graph_, *runner, options, facts.notices);
   if (!options.pad.empty()) {
-    arrangement_.padding =
-        Padding(runner->signature(),
-                find_padded_dimensions(circuit_, options, rows ? &*rows : nullptr, facts.notices),
-                options.pad_values, porter_);
+    arrangement_.padding = Padding(
+        runner->signature(),
+        find_padded_dimensions(stage_graph_, options, rows ? &*rows : nullptr, facts.notices),
+        options.pad_values, copier_);
   }
-  route_ = std::make_unique<Route>(std::move(runner), circuit_.signature(), arrangement_, porter_,
-                                   chosen);
+  route_ = std::make_unique<Route>(std::move(runner), stage_graph_.signature(), arrangement_,
+                                   copier_, chosen);
   if (reference_) {
-    verifier_ = std::make_unique<Verifier>(*reference_, *route_, sites_, arrangement_, chosen);
+    verifier_ = std::make_unique<Verifier>(*reference_, *route_, contexts_, arrangement_, chosen);
   }
   if (options.state.empty()) return;
-  state_ports_ = std::make_shared<StatePorts>(circuit_, route_->signature(), options.state,
-                                              rows ? rows : guess_row_layout(circuit_, options));
-  sequencer_ = std::make_unique<Sequencer>(circuit_, sites_, *route_, arrangement_, state_ports_,
-                                           std::move(chosen), verifier_.get());
+  state_ports_ =
+      std::make_shared<StatePorts>(stage_graph_, route_->signature(), options.state,
+                                   rows ? rows : guess_row_layout(stage_graph_, options));
+  sequencer_ = std::make_unique<Sequencer>(stage_graph_, contexts_, *route_, arrangement_,
+                                           state_ports_, std::move(chosen), verifier_.get());
 }
 
 void Assembly::list_crews(std::vector<std::shared_ptr<Crew>>& crews) const {
@@ -48,7 +49,7 @@ void Assembly::count(Stats& stats) const {
   route_->runner().count(stats);
   if (sequencer_) sequencer_->count(stats);
   if (verifier_) verifier_->count(stats);
-  sites_.count(stats);
+  contexts_.count(stats);
 }
 
 void Assembly::describe(Report& report) const {

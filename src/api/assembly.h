@@ -13,13 +13,13 @@ namespace ortlane {
 class Assembly {
  public:
   /// `budget` is for the circuit's own device. It may add notices to `facts`.
-  Assembly(Circuit circuit, std::optional<Reference> reference,
+  Assembly(StageGraph stage_graph, std::optional<Reference> reference,
            const std::shared_ptr<MemoryBudget>& budget, const Options& options, Report& facts);
 
-  const Circuit& circuit() const { return circuit_; }
+  const StageGraph& stage_graph() const { return stage_graph_; }
   const std::optional<Reference>& reference() const { return reference_; }
   const Arrangement& arrangement() const { return arrangement_; }
-  const Porter& porter() const { return porter_; }
+  const TensorCopier& copier() const { return copier_; }
   const Route& route() const { return *route_; }
   /// Null without the option `verify`.
   Verifier* verifier() const { return verifier_.get(); }
@@ -36,10 +36,10 @@ class Assembly {
   void trim(TrimOptions options) const;
 
  private:
-  Circuit circuit_;
+  StageGraph stage_graph_;
   std::optional<Reference> reference_;
-  Sites sites_;
-  Porter porter_;
+  DeviceContexts contexts_;
+  TensorCopier copier_;
   Arrangement arrangement_;
   std::unique_ptr<Route> route_;
   std::unique_ptr<Verifier> verifier_;

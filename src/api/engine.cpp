@@ -10,9 +10,9 @@
 namespace ortlane {
 namespace {
 
-void check_inputs_may_be_copied(const Circuit& circuit) {
+void check_inputs_may_be_copied(const StageGraph& stage_graph) {
   const auto writes = [](const auto& part) { return part->capture_rules().writes_to_feeds; };
-  if (std::ranges::none_of(circuit.parts, writes)) return;
+  if (std::ranges::none_of(stage_graph.parts, writes)) return;
   fail(ErrorCode::unsupported,
        "This model's PagedAttention writes to its cache inputs, and submit would give it copies "
        "of them. Call run.");
@@ -85,9 +85,9 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
     job->enter(gate_, when_full_);
     Replica& replica = replicas_.least_loaded(tie);
     job->carry(replicas_.burden(replica));
-    check_inputs_may_be_copied(replica.assembly->circuit());
+    check_inputs_may_be_copied(replica.assembly->stage_graph());
     const Route& route = replica.assembly->route();
-    if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->porter(), reading);
+    if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->copier(), reading);
     if (Verifier* verifier = replica.assembly->verifier()) job->offer_to(*verifier);
     const auto completion = job->completion();
     route.submit(std::move(job), aftermath);
@@ -121,7 +121,7 @@ Tensor Engine::allocate_input(DType dtype, Shape shape) {
   check_process();
   const auto pass = gate_.enter_past_queue();
   // Every GPU can read memory that one has pinned.
-  return replicas_.first().assembly->porter().staging(dtype, std::move(shape));
+  return replicas_.first().assembly->copier().staging(dtype, std::move(shape));
 }
 
 std::function<bool()> Engine::mark(StreamHandle stream) const {
@@ -134,7 +134,7 @@ std::vector<Engine::Ingredients> Engine::ingredients() {
   const auto pass = gate_.enter_past_queue();
   std::vector<Ingredients> all;
   for (const Replica& replica : replicas_) {
-    all.push_back({replica.assembly->circuit(), replica.facts, graphs_, schedules_,
+    all.push_back({replica.assembly->stage_graph(), replica.facts, graphs_, schedules_,
                    replica.assembly->reference()});
   }
   return all;

@@ -39,7 +39,7 @@ class Engine {
 
   /// What a pipeline takes of each replica of its models.
   struct Ingredients {
-    Circuit circuit;
+    StageGraph stage_graph;
     Report facts;
     Graphs graphs = Graphs::automatic;
     bool schedules = false;  ///< It has `max_batch`, `pad` or `state`.

@@ -52,9 +52,9 @@ Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options&
       provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
   auto stage = load(provider, source, budget, options, facts);
   auto reference = load_reference(*stage, *provider, source, budget, options, facts);
-  Circuit circuit = with_preprocessors(std::move(stage), options.preprocess);
-  complete_metadata(circuit.wiring.signature.metadata, source);
-  return {std::move(circuit), budget, std::move(facts), std::move(reference)};
+  StageGraph stage_graph = with_preprocessors(std::move(stage), options.preprocess);
+  complete_metadata(stage_graph.edges.signature.metadata, source);
+  return {std::move(stage_graph), budget, std::move(facts), std::move(reference)};
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 /// The facts of the first model on the pipeline's device, and what the others add to them.
 Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) {
   Report facts = std::ranges::find(models, device, [](const auto& model) {
-                   return model.circuit.device();
+                   return model.stage_graph.device();
                  })->facts;
   facts.weights.bytes = 0;
   facts.rewrites.clear();
@@ -42,19 +42,19 @@ Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) 
 }
 
 Loaded join_models(const std::vector<Engine::Ingredients>& models, const Options& options) {
-  std::vector<Circuit> circuits;
+  std::vector<StageGraph> circuits;
   std::vector<std::optional<Reference>> references;
   for (const auto& model : models) {
-    circuits.push_back(model.circuit);
+    circuits.push_back(model.stage_graph);
     references.push_back(model.reference);
   }
-  Circuit circuit = wire_models(circuits, options.wires);
-  Device* device = circuit.device();
+  StageGraph stage_graph = wire_models(circuits, options.wires);
+  Device* device = stage_graph.device();
   Report facts = facts_of(models, device);
   facts.memory_limit = memory_limit_on(device, options);
-  for (const auto& part : circuit.parts) check_graphs_on(part->device(), options, {});
+  for (const auto& part : stage_graph.parts) check_graphs_on(part->device(), options, {});
   auto reference = join_references(references, options, facts);
-  return {std::move(circuit), std::make_shared<MemoryBudget>(device, options.memory_limit),
+  return {std::move(stage_graph), std::make_shared<MemoryBudget>(device, options.memory_limit),
           std::move(facts), std::move(reference)};
 }
 

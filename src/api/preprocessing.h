@@ -10,7 +10,7 @@
 namespace ortlane {
 
 /// The model behind its preprocessors, whose ports take the place of the inputs that they make.
-Circuit with_preprocessors(std::shared_ptr<Stage> model,
-                           const std::map<std::string, Preprocessor>& preprocessors);
+StageGraph with_preprocessors(std::shared_ptr<Stage> model,
+                              const std::map<std::string, Preprocessor>& preprocessors);
 
 }  // namespace ortlane

@@ -39,14 +39,14 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
                                         const std::shared_ptr<MemoryBudget>& budget,
                                         const Options& options, Report& facts) {
   if (options.verify == 0) return std::nullopt;
-  const onnx::ModelGraph* graph = stage.insides().graph;
+  const onnx::ModelGraph* graph = stage.info().graph;
   if (const onnx::Node* node = graph != nullptr ? find_random_node(*graph) : nullptr) {
     facts.notices.push_back(
         format("Nothing is verified, because {} draws random numbers.", onnx::describe(*node)));
     return std::nullopt;
   }
   const bool halved = rounds_like_float16(facts.precision);
-  auto plain = plain_stage(stage, provider, source, budget, options, facts.weights.bytes);
+  auto plain = reference_stage(stage, provider, source, budget, options, facts.weights.bytes);
   return Reference{with_preprocessors(std::move(plain), options.preprocess), options.verify,
                    halved ? DType::float16 : DType::float64};
 }
@@ -54,15 +54,15 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
                                          const Options& options, Report& facts) {
   Reference joined;
-  std::vector<Circuit> circuits;
+  std::vector<StageGraph> circuits;
   for (const auto& model : models) {
     if (!model) continue;
-    circuits.push_back(model->circuit);
+    circuits.push_back(model->stage_graph);
     joined.share = std::max(joined.share, model->share);
     if (model->coarsest == DType::float16) joined.coarsest = DType::float16;
   }
   if (circuits.size() == models.size()) {
-    joined.circuit = wire_models(circuits, options.wires);
+    joined.stage_graph = wire_models(circuits, options.wires);
     if (options.verify > 0) joined.share = options.verify;
     return joined;
   }

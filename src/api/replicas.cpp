@@ -11,10 +11,10 @@ namespace ortlane {
 Replica::Replica(Loaded loaded, const Options& options)
     : budget(std::move(loaded.budget)),
       facts(std::move(loaded.facts)),
-      assembly(std::make_unique<Assembly>(std::move(loaded.circuit), std::move(loaded.reference),
-                                          budget, options, facts)),
+      assembly(std::make_unique<Assembly>(std::move(loaded.stage_graph),
+                                          std::move(loaded.reference), budget, options, facts)),
       state_ports(assembly->state_ports()),
-      location(assembly->circuit().location()) {}
+      location(assembly->stage_graph().location()) {}
 
 void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
   const Route& route = assembly->route();

@@ -14,7 +14,7 @@ namespace ortlane {
 
 /// A circuit that is on its device, and what a replica is made from.
 struct Loaded {
-  Circuit circuit;
+  StageGraph stage_graph;
   std::shared_ptr<MemoryBudget> budget;  ///< For the circuit's own device.
   Report facts;                          ///< The part of the report that never changes.
   std::optional<Reference> reference{};

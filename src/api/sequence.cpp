@@ -112,7 +112,7 @@ class OpenSequence {
           std::make_unique<SubmittedStep>(ports(), engine_->failures_, inputs, options, track_);
       job->enter(engine_->gate_, engine_->when_full_);
       job->carry(engine_->replicas_.burden(home_));
-      job->keep_inputs(home_.assembly->porter(), Submission::Reading::before_return);
+      job->keep_inputs(home_.assembly->copier(), Submission::Reading::before_return);
       const auto completion = job->completion();
       SubmittedStep::queue(std::move(job), sequencer(), aftermath);
       completion->withdraw_on(options.stop);

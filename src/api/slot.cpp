@@ -28,9 +28,9 @@ Tensor first_rows(const Tensor& buffer, int axis, std::int64_t rows) {
   shape[axis] = rows;
   if (axis == 0) return {{buffer.data(), buffer.dtype(), std::move(shape)}, buffer.storage()};
   Tensor copy = Tensor::empty(buffer.dtype(), shape);
-  const Porter on_host(nullptr);
+  const TensorCopier on_host(nullptr);
   const Request none;
-  Porter::Trip(on_host, none).copy(buffer.view(), {}, copy, {}, shape);
+  TensorCopier::CopyBatch(on_host, none).copy(buffer.view(), {}, copy, {}, shape);
   return copy;
 }
 

@@ -22,7 +22,7 @@ void Submission::enter(Gate& gate, WhenFull when_full) {
   options_.interrupted = nullptr;
 }
 
-void Submission::keep_inputs(const Porter& porter, Reading reading) {
+void Submission::keep_inputs(const TensorCopier& copier, Reading reading) {
   inputs_.reserve(call_.feeds.size());
   for (const Input*& feed : call_.feeds) {
     if (feed == nullptr) continue;
@@ -35,14 +35,14 @@ void Submission::keep_inputs(const Porter& porter, Reading reading) {
       continue;
     }
     feed = &inputs_.emplace_back(
-        reading == Reading::in_place ? *feed : porter.snapshot(*feed, call_.stream));
+        reading == Reading::in_place ? *feed : copier.snapshot(*feed, call_.stream));
   }
 }
 
 void Submission::offer_to(Verifier& verifier) {
   verifier_ = &verifier;
   specimen_ = verifier.pick(call_);
-  if (specimen_) call_.witness = &specimen_->witness;
+  if (specimen_) call_.plans_used = &specimen_->plans_used;
 }
 
 std::vector<Value> Submission::results_from(std::vector<Value> values) {

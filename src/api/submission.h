@@ -33,7 +33,7 @@ class Submission : public Job {
 
   enum class Reading { before_return, in_place };
   /// Makes the request independent of the caller's `Inputs`.
-  void keep_inputs(const Porter& porter, Reading reading);
+  void keep_inputs(const TensorCopier& copier, Reading reading);
 
   /// Has the results verified, if the verifier picks this request.
   void offer_to(Verifier& verifier);

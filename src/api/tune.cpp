@@ -53,8 +53,8 @@ Inputs with_zero_state(Inputs examples, const Signature& signature, const Option
 
 std::vector<tune::Candidate> candidates_for(Engine& engine, const Options& options,
                                             const Inputs& example) {
-  const Circuit circuit = engine.ingredients().front().circuit;
-  return tune::list_candidates({options, engine.report(), circuit.parts.back()->insides().graph,
+  const StageGraph stage_graph = engine.ingredients().front().stage_graph;
+  return tune::list_candidates({options, engine.report(), stage_graph.parts.back()->info().graph,
                                 engine.signature(), example, platform::core_count()});
 }
 

@@ -34,7 +34,7 @@ TuningReport cached_tuning(const ModelSource& source, const std::vector<Provider
 void add_fixed_session(Loaded& loaded, const ModelSource& source, ProviderChoice choice,
                        const Options& options) {
   Report facts;
-  auto& stage = loaded.circuit.parts.back();
+  auto& stage = loaded.stage_graph.parts.back();
   stage = with_fixed_shapes(
       stage, load_stage(std::move(choice.provider), source, loaded.budget, options, facts));
   // Known sizes let more of them apply.

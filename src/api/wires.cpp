@@ -25,7 +25,7 @@ struct End {
 
 struct Offer {
   End end;
-  Source source;
+  PortRef source;
   bool listed = true;  ///< False for an intermediate, also one of a model that is a pipeline.
   bool read = false;
 };
@@ -50,7 +50,7 @@ void narrow(Port& port, const Port& other) {
 
 class Wirer {
  public:
-  Wirer(const std::vector<Circuit>& models, const std::map<std::string, std::string>& wires)
+  Wirer(const std::vector<StageGraph>& models, const std::map<std::string, std::string>& wires)
       : models_(models), wires_(wires) {
     for (std::size_t model = 0; model < models.size(); ++model) {
       const Signature& signature = models[model].signature();
@@ -61,7 +61,7 @@ class Wirer {
     }
   }
 
-  Circuit wire() && {
+  StageGraph wire() && {
     for (std::size_t model = 0; model < models_.size(); ++model) add(model);
     for (const auto& [to, from] : wires_) {
       if (!used_.contains(to)) explain_unused(to, from);
@@ -73,31 +73,31 @@ class Wirer {
 
  private:
   void add(std::size_t model) {
-    const Circuit& circuit = models_[model];
-    const Signature& signature = circuit.signature();
-    std::vector<Source> feeds;
+    const StageGraph& stage_graph = models_[model];
+    const Signature& signature = stage_graph.signature();
+    std::vector<PortRef> feeds;
     feeds.reserve(signature.feed_count());
     for (std::size_t feed = 0; feed < signature.feed_count(); ++feed) {
       feeds.push_back(source_for({model, &signature.feed(feed)}, feed >= signature.inputs.size()));
     }
     const std::size_t first_part = whole_.parts.size();
-    const auto moved = [&](const Source& source) {
-      return source.part ? Source{*source.part + first_part, source.port} : feeds[source.port];
+    const auto moved = [&](const PortRef& source) {
+      return source.part ? PortRef{*source.part + first_part, source.port} : feeds[source.port];
     };
-    for (std::size_t part = 0; part < circuit.parts.size(); ++part) {
-      whole_.parts.push_back(circuit.parts[part]);
+    for (std::size_t part = 0; part < stage_graph.parts.size(); ++part) {
+      whole_.parts.push_back(stage_graph.parts[part]);
       whole_.labels.push_back(format("model {}", model));
-      std::ranges::transform(circuit.wiring.feeds[part],
-                             std::back_inserter(whole_.wiring.feeds.emplace_back()), moved);
+      std::ranges::transform(stage_graph.edges.feeds[part],
+                             std::back_inserter(whole_.edges.feeds.emplace_back()), moved);
     }
     for (std::size_t port = 0; port < signature.outputs.size(); ++port) {
       offers_.push_back({{model, &signature.outputs[port]},
-                         moved(circuit.wiring.outputs[port]),
+                         moved(stage_graph.edges.outputs[port]),
                          signature.is_listed(port)});
     }
   }
 
-  Source source_for(const End& input, bool initializer) {
+  PortRef source_for(const End& input, bool initializer) {
     auto wire = wires_.find(input.full_name());
     if (wire == wires_.end()) wire = wires_.find(input.port->name);
     if (wire != wires_.end()) {
@@ -122,7 +122,7 @@ class Wirer {
     return from_caller(input.port->name, input, initializer);
   }
 
-  static Source read(Offer& offer, const End& input) {
+  static PortRef read(Offer& offer, const End& input) {
     if (!can_feed(*offer.end.port, *input.port)) {
       fail(kInvalid, "Output {}, cannot feed input {}. Put a model between them, or correct wires.",
            offer.end.describe(), input.describe());
@@ -132,12 +132,12 @@ class Wirer {
   }
 
   /// Until `list_inputs`, the source counts among `unfed_`.
-  Source from_caller(const std::string& name, const End& input, bool initializer) {
+  PortRef from_caller(const std::string& name, const End& input, bool initializer) {
     // Weights of different models may share a name, and nothing else.
     const auto known = std::ranges::find_if(unfed_, [&](const Unfed& other) {
       return !initializer && !other.initializer && other.port.name == name;
     });
-    const Source source{.port = static_cast<std::size_t>(known - unfed_.begin())};
+    const PortRef source{.port = static_cast<std::size_t>(known - unfed_.begin())};
     if (known == unfed_.end()) {
       unfed_.emplace_back(Unfed{*input.port, input, initializer}).port.name = name;
     } else if (can_feed(known->port, *input.port)) {
@@ -166,7 +166,7 @@ class Wirer {
   }
 
   void list_inputs() {
-    Signature& signature = whole_.wiring.signature;
+    Signature& signature = whole_.edges.signature;
     const auto inputs = std::ranges::count(unfed_, false, &Unfed::initializer);
     std::vector<std::size_t> places;
     for (const Unfed& unfed : unfed_) {
@@ -178,8 +178,8 @@ class Wirer {
         port.name = unfed.first.full_name();
       }
     }
-    for (auto& feeds : whole_.wiring.feeds) {
-      for (Source& source : feeds) {
+    for (auto& feeds : whole_.edges.feeds) {
+      for (PortRef& source : feeds) {
         if (!source.part) source.port = places[source.port];
       }
     }
@@ -187,7 +187,7 @@ class Wirer {
 
   /// An output keeps its name unless a later one has it too.
   void list_outputs() {
-    Signature& signature = whole_.wiring.signature;
+    Signature& signature = whole_.edges.signature;
     for (const bool listed : {true, false}) {
       for (auto offer = offers_.begin(); offer != offers_.end(); ++offer) {
         if ((offer->listed && !offer->read) != listed) continue;
@@ -196,26 +196,26 @@ class Wirer {
           return later.end.port->name == port.name;
         };
         if (std::any_of(offer + 1, offers_.end(), same_name)) port.name = offer->end.full_name();
-        whole_.wiring.outputs.push_back(offer->source);
+        whole_.edges.outputs.push_back(offer->source);
         if (!listed) ++signature.unlisted_outputs;
       }
     }
   }
 
-  const std::vector<Circuit>& models_;
+  const std::vector<StageGraph>& models_;
   const std::map<std::string, std::string>& wires_;
   std::vector<End> inputs_;
   std::vector<End> outputs_;
   std::vector<Offer> offers_;  ///< The outputs of the models so far.
   std::vector<Unfed> unfed_;
   std::set<std::string> used_;
-  Circuit whole_;
+  StageGraph whole_;
 };
 
 }  // namespace
 
-Circuit wire_models(const std::vector<Circuit>& models,
-                    const std::map<std::string, std::string>& wires) {
+StageGraph wire_models(const std::vector<StageGraph>& models,
+                       const std::map<std::string, std::string>& wires) {
   return Wirer(models, wires).wire();
 }
 

@@ -10,7 +10,7 @@ namespace ortlane {
 
 /// The circuit of a pipeline. Throws for a wire or a pair of ports that does not fit, naming both
 /// ends.
-Circuit wire_models(const std::vector<Circuit>& models,
-                    const std::map<std::string, std::string>& wires);
+StageGraph wire_models(const std::vector<StageGraph>& models,
+                       const std::map<std::string, std::string>& wires);
 
 }  // namespace ortlane

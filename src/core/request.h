@@ -65,7 +65,7 @@ enum class Planning {
   trial,  ///< It runs eagerly to learn something of the model, and counts in no statistic.
 };
 
-struct Witness;
+struct PlansUsed;
 
 /// A call that has been checked against a signature. It points into the caller's arguments.
 struct Request {
@@ -76,7 +76,7 @@ struct Request {
   Planning planning = Planning::earned;
   /// Its device tensors are the library's own and complete, so no stream need be followed.
   bool settled = false;
-  Witness* witness = nullptr;  ///< Of a request that is to be verified.
+  PlansUsed* plans_used = nullptr;  ///< Of a request that is to be verified.
 
   /// Whether it has an input or an output buffer in the caller's device memory.
   bool brings_device_memory() const;

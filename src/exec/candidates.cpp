@@ -16,7 +16,7 @@ constexpr unsigned kMaxBackOff = 10;
 
 }  // namespace
 
-Candidates::Candidate& Candidates::entry(const std::string& key) {
+PlanAdmissionPolicy::Candidate& PlanAdmissionPolicy::entry(const std::string& key) {
   if (candidates_.size() >= kMaxCandidates && !candidates_.contains(key)) {
     // Halving forgets the shapes that came once or long ago, and keeps those that are frequent.
     for (auto& [name, candidate] : candidates_) candidate.runs /= 2;
@@ -28,7 +28,8 @@ Candidates::Candidate& Candidates::entry(const std::string& key) {
   return found->second;
 }
 
-void Candidates::note_eager_run(const std::string& key, Duration took, const Standing& standing) {
+void PlanAdmissionPolicy::note_eager_run(const std::string& key, Duration took,
+                                         const CacheState& standing) {
   Candidate& candidate = entry(key);
   ++candidate.runs;
   candidate.eager_time += took;
@@ -39,7 +40,7 @@ void Candidates::note_eager_run(const std::string& key, Duration took, const Sta
   ++candidate.streak;
 }
 
-bool Candidates::has_earned(const std::string& key, const Standing& standing) const {
+bool PlanAdmissionPolicy::should_capture(const std::string& key, const CacheState& standing) const {
   const auto found = candidates_.find(key);
   if (found == candidates_.end() || found->second.refused) return false;
   const Candidate& candidate = found->second;
@@ -52,26 +53,26 @@ bool Candidates::has_earned(const std::string& key, const Standing& standing) co
   return on_credit || candidate.eager_time >= plan_cost_ / 2;
 }
 
-void Candidates::note_plan(const std::string& key, Duration took) {
+void PlanAdmissionPolicy::note_plan(const std::string& key, Duration took) {
   candidates_.erase(key);
   retired_.erase(key);
   plan_cost_ = took;
 }
 
-void Candidates::note_failure(const std::string& key) {
+void PlanAdmissionPolicy::note_failure(const std::string& key) {
   Candidate& candidate = entry(key);
   candidate.runs = 0;
   candidate.failures = std::min(candidate.failures + 1, kMaxBackOff);
 }
 
-void Candidates::refuse(const std::string& key) { entry(key).refused = true; }
+void PlanAdmissionPolicy::refuse(const std::string& key) { entry(key).refused = true; }
 
-void Candidates::retire(const std::string& key) {
+void PlanAdmissionPolicy::retire(const std::string& key) {
   retired_.insert(key);
   refuse(key);
 }
 
-std::size_t Candidates::waiting() const {
+std::size_t PlanAdmissionPolicy::waiting() const {
   return std::ranges::count_if(candidates_, [](const auto& item) { return !item.second.refused; });
 }
 

@@ -10,20 +10,20 @@
 namespace ortlane {
 
 /// Decides when a shape that runs eagerly has earned a plan. It reads no clock and takes no lock.
-class Candidates {
+class PlanAdmissionPolicy {
  public:
   using Duration = std::chrono::nanoseconds;
 
   /// The plans as they stand. Times are counted in requests.
-  struct Standing {
+  struct CacheState {
     std::size_t plans = 0;
     std::uint64_t now = 0;
     /// When there is no room: the last use of the plan that would have to go.
     std::optional<std::uint64_t> victim_last_used{};
   };
 
-  void note_eager_run(const std::string& key, Duration took, const Standing& standing);
-  bool has_earned(const std::string& key, const Standing& standing) const;
+  void note_eager_run(const std::string& key, Duration took, const CacheState& standing);
+  bool should_capture(const std::string& key, const CacheState& standing) const;
 
   void note_plan(const std::string& key, Duration took);
   /// The next attempt needs several times as many calls.

@@ -16,30 +16,31 @@ bool names_a_feed(const Signature& signature, const std::string& name) {
          std::ranges::count(signature.initializers, name, &Port::name) > 0;
 }
 
-CaptureRules combine_rules(const Circuit& circuit) {
-  CaptureRules rules{.blocker = {},
-                     .feeds = std::vector(circuit.signature().feed_count(), FeedRole::unused),
+CaptureRules combine_rules(const StageGraph& stage_graph) {
+  CaptureRules rules{.not_capturable_reason = {},
+                     .feeds = std::vector(stage_graph.signature().feed_count(), FeedRole::unused),
                      .sealed = false};
-  for (std::size_t part = 0; part < circuit.parts.size(); ++part) {
-    const CaptureRules& own = circuit.parts[part]->capture_rules();
-    if (rules.blocker.empty()) rules.blocker = find_chain_blocker(*circuit.parts[part]);
+  for (std::size_t part = 0; part < stage_graph.parts.size(); ++part) {
+    const CaptureRules& own = stage_graph.parts[part]->capture_rules();
+    if (rules.not_capturable_reason.empty())
+      rules.not_capturable_reason = find_composite_blocker(*stage_graph.parts[part]);
     rules.sealed |= own.sealed;
     rules.bound_to_thread |= own.bound_to_thread;
     rules.session_per_graph |= own.session_per_graph;
     rules.writes_to_feeds |= own.writes_to_feeds;
     for (const auto& [feed, output] : own.in_place) {
-      const Source& source = circuit.wiring.feeds[part][feed];
-      const auto& outputs = circuit.wiring.outputs;
-      const auto port = std::ranges::find(outputs, Source{part, output});
+      const PortRef& source = stage_graph.edges.feeds[part][feed];
+      const auto& outputs = stage_graph.edges.outputs;
+      const auto port = std::ranges::find(outputs, PortRef{part, output});
       const auto reads = [&](const auto& feeds) { return std::ranges::count(feeds, source) > 0; };
       if (source.part || port == outputs.end() ||
-          std::ranges::count_if(circuit.wiring.feeds, reads) > 1) {
+          std::ranges::count_if(stage_graph.edges.feeds, reads) > 1) {
         continue;
       }
       rules.in_place.emplace_back(source.port, port - outputs.begin());
     }
     for (std::size_t feed = 0; feed < own.feeds.size(); ++feed) {
-      const Source& source = circuit.wiring.feeds[part][feed];
+      const PortRef& source = stage_graph.edges.feeds[part][feed];
       if (source.part || own.feeds[feed] == FeedRole::unused) continue;
       rules.feeds[source.port] = own.feeds[feed];
     }
@@ -47,17 +48,17 @@ CaptureRules combine_rules(const Circuit& circuit) {
   return rules;
 }
 
-Walker walker_for(const Circuit& circuit) {
+StageGraphWalker walker_for(const StageGraph& stage_graph) {
   std::vector<const Signature*> signatures;
-  signatures.reserve(circuit.parts.size());
-  for (const auto& part : circuit.parts) signatures.push_back(&part->signature());
+  signatures.reserve(stage_graph.parts.size());
+  for (const auto& part : stage_graph.parts) signatures.push_back(&part->signature());
   // In one model a shared name means an input handed back, which is not so across parts.
-  Wiring wiring = circuit.wiring;
-  for (Port& output : wiring.signature.outputs) {
-    while (names_a_feed(wiring.signature, output.name)) output.name += '\'';
+  StageEdges edges = stage_graph.edges;
+  for (Port& output : edges.signature.outputs) {
+    while (names_a_feed(edges.signature, output.name)) output.name += '\'';
   }
-  return {std::move(wiring), std::move(signatures),
-          [&](const Source& /*source*/) { return circuit.device() != nullptr; }};
+  return {std::move(edges), std::move(signatures),
+          [&](const PortRef& /*source*/) { return stage_graph.device() != nullptr; }};
 }
 
 /// An input that a part hands back is not written to a buffer, and on the device it would be the
@@ -82,12 +83,14 @@ std::vector<Value> run_part(Stage& part, Request& request) {
   return values;
 }
 
-class ChainStage final : public Stage {
+class CompositeStage final : public Stage {
  public:
-  explicit ChainStage(const Circuit& circuit)
-      : parts_(circuit.parts), walker_(walker_for(circuit)), rules_(combine_rules(circuit)) {}
+  explicit CompositeStage(const StageGraph& stage_graph)
+      : parts_(stage_graph.parts),
+        walker_(walker_for(stage_graph)),
+        rules_(combine_rules(stage_graph)) {}
 
-  const Signature& signature() const override { return walker_.wiring().signature; }
+  const Signature& signature() const override { return walker_.edges().signature; }
   Device* device() const override { return parts_.front()->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
 
@@ -97,7 +100,7 @@ class ChainStage final : public Stage {
   }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
-    return std::make_unique<ChainSession>(*this, stream);
+    return std::make_unique<CompositeSession>(*this, stream);
   }
 
   void trim(TrimOptions options) override {
@@ -105,9 +108,9 @@ class ChainStage final : public Stage {
   }
 
  private:
-  class ChainSession final : public Session {
+  class CompositeSession final : public Session {
    public:
-    ChainSession(const ChainStage& stage, StreamHandle stream) : stage_(stage) {
+    CompositeSession(const CompositeStage& stage, StreamHandle stream) : stage_(stage) {
       for (const auto& part : stage.parts_) sessions_.push_back(part->open_on(stream));
     }
 
@@ -140,7 +143,7 @@ class ChainStage final : public Stage {
     }
 
    private:
-    Tensor scratch_for(const Source& source) const {
+    Tensor scratch_for(const PortRef& source) const {
       const DType dtype = sessions_[*source.part]->signature().outputs[source.port].dtype;
       const Shape& shape = last_shapes_.at(source);
       // ONNX Runtime takes a null pointer for no buffer, so an empty tensor gets a byte.
@@ -167,20 +170,21 @@ class ChainStage final : public Stage {
       return stand_ins;
     }
 
-    const ChainStage& stage_;
+    const CompositeStage& stage_;
     std::vector<std::unique_ptr<Session>> sessions_;
-    std::map<Source, Shape> last_shapes_;
+    std::map<PortRef, Shape> last_shapes_;
   };
 
   std::vector<std::shared_ptr<Stage>> parts_;
-  Walker walker_;
+  StageGraphWalker walker_;
   CaptureRules rules_;
 };
 
 }  // namespace
 
-std::string find_chain_blocker(const Stage& stage) {
-  if (!stage.capture_rules().blocker.empty()) return stage.capture_rules().blocker;
+std::string find_composite_blocker(const Stage& stage) {
+  if (!stage.capture_rules().not_capturable_reason.empty())
+    return stage.capture_rules().not_capturable_reason;
   for (const Port& output : stage.signature().outputs) {
     if (!names_a_feed(stage.signature(), output.name)) continue;
     return format("output {} is an input handed back, which no kernel writes", quote(output.name));
@@ -188,8 +192,8 @@ std::string find_chain_blocker(const Stage& stage) {
   return {};
 }
 
-std::shared_ptr<Stage> chain_stage(const Circuit& circuit) {
-  return std::make_shared<ChainStage>(circuit);
+std::shared_ptr<Stage> composite_stage(const StageGraph& stage_graph) {
+  return std::make_shared<CompositeStage>(stage_graph);
 }
 
 }  // namespace ortlane

@@ -4,28 +4,28 @@
 
 namespace ortlane {
 
-Circuit Circuit::of(std::shared_ptr<Stage> stage) {
-  Wiring wiring{.signature = stage->signature(), .feeds = {{}}, .outputs = {}};
-  for (std::size_t port = 0; port < wiring.signature.feed_count(); ++port) {
-    wiring.feeds.front().push_back({.port = port});
+StageGraph StageGraph::of(std::shared_ptr<Stage> stage) {
+  StageEdges edges{.signature = stage->signature(), .feeds = {{}}, .outputs = {}};
+  for (std::size_t port = 0; port < edges.signature.feed_count(); ++port) {
+    edges.feeds.front().push_back({.port = port});
   }
-  for (std::size_t port = 0; port < wiring.signature.outputs.size(); ++port) {
-    wiring.outputs.push_back({0, port});
+  for (std::size_t port = 0; port < edges.signature.outputs.size(); ++port) {
+    edges.outputs.push_back({0, port});
   }
-  return {{std::move(stage)}, std::move(wiring)};
+  return {{std::move(stage)}, std::move(edges)};
 }
 
-Device* Circuit::device() const {
+Device* StageGraph::device() const {
   for (const auto& part : parts) {
     if (part->device() != nullptr) return part->device();
   }
   return nullptr;
 }
 
-bool Circuit::is_read_only_on(const Device* device, const Source& source) const {
+bool StageGraph::is_read_only_on(const Device* device, const PortRef& source) const {
   for (std::size_t part = 0; part < parts.size(); ++part) {
-    for (std::size_t feed = 0; feed < wiring.feeds[part].size(); ++feed) {
-      if (wiring.feeds[part][feed] != source) continue;
+    for (std::size_t feed = 0; feed < edges.feeds[part].size(); ++feed) {
+      if (edges.feeds[part][feed] != source) continue;
       const Stage& reader = *parts[part];
       if (reader.device() != device || reader.capture_rules().feeds[feed] == FeedRole::by_value) {
         return false;

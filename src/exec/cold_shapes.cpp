@@ -15,25 +15,25 @@ constexpr int kLossesToGiveUp = 3;
 
 }  // namespace
 
-ColdShapes::Way ColdShapes::choose(const Call& call) {
+ConvDispatchPolicy::ConvPath ConvDispatchPolicy::choose(const Call& call) {
   const std::lock_guard lock(mutex_);
   if (call.shapes != std::exchange(streak_shapes_, call.shapes)) streak_took_ = {};
-  if (call.shapes == planned_) return Way::planned;
+  if (call.shapes == planned_) return ConvPath::planned;
   if (plannings_ >= kPlanningsToMeasure && !call.must_plan && call.elements < too_large_ &&
       streak_took_ < kPlanningsInAStreak * planning_took_) {
-    return Way::unplanned;
+    return ConvPath::unplanned;
   }
   planned_ = call.shapes;
-  return Way::planning;
+  return ConvPath::planning;
 }
 
-void ColdShapes::note(const Call& call, Way way, Duration took) {
+void ConvDispatchPolicy::note(const Call& call, ConvPath way, Duration took) {
   const std::lock_guard lock(mutex_);
-  if (way == Way::planning) {
+  if (way == ConvPath::planning) {
     plannings_ = std::min(plannings_ + 1, kPlanningsToMeasure);
     planning_took_ = took;
   }
-  if (way != Way::unplanned) return;
+  if (way != ConvPath::unplanned) return;
   if (call.shapes == streak_shapes_) streak_took_ += took;
   if (took > planning_took_) {
     losses_.least_elements = std::min(losses_.least_elements, call.elements);

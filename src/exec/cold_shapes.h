@@ -11,7 +11,7 @@ namespace ortlane {
 /// Decides which eager runs go to the session whose convolutions need no planning. The usual one
 /// keeps cuDNN's plans for its last shape only, so it is left at a shape for as long as that pays.
 /// Any thread may call.
-class ColdShapes {
+class ConvDispatchPolicy {
  public:
   using Duration = std::chrono::nanoseconds;
 
@@ -21,11 +21,11 @@ class ColdShapes {
     bool must_plan = false;
   };
 
-  enum class Way { planned, planning, unplanned };
+  enum class ConvPath { planned, planning, unplanned };
 
-  Way choose(const Call& call);
+  ConvPath choose(const Call& call);
   /// Of a run that succeeded.
-  void note(const Call& call, Way way, Duration took);
+  void note(const Call& call, ConvPath way, Duration took);
 
  private:
   /// Unplanned runs that took longer than a run with its planning, and no quicker one as large.

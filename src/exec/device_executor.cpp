@@ -23,13 +23,13 @@ std::size_t requests_in_flight(const Options& options) {
 /// Sends each request through its plan's graph if it has one, and eagerly if not.
 class DeviceExecutor final : public Runner {
  public:
-  DeviceExecutor(std::shared_ptr<Stage> stage, std::shared_ptr<Resources> resources,
+  DeviceExecutor(std::shared_ptr<Stage> stage, std::shared_ptr<DeviceContext> context,
                  const Options& options)
       : stage_(std::move(stage)),
-        resources_(std::move(resources)),
+        context_(std::move(context)),
         telemetry_(options),
-        timer_(resources_->device, telemetry_),
-        planner_(*stage_, *resources_, telemetry_, options),
+        timer_(context_->device, telemetry_),
+        plan_manager_(*stage_, *context_, telemetry_, options),
         semaphore_(requests_in_flight(options)) {}
 
   const Signature& signature() const override { return stage_->signature(); }
@@ -37,7 +37,7 @@ class DeviceExecutor final : public Runner {
 
   std::vector<Value> run(const Request& request) override {
     if (request.planning == Planning::trial) {
-      return in_turn(request, [&] { return run_eagerly(*stage_, *resources_, request); });
+      return in_turn(request, [&] { return run_eagerly(*stage_, *context_, request); });
     }
     auto since = request.wait_limit.since;
     auto values = in_turn(request, [&] {
@@ -50,33 +50,33 @@ class DeviceExecutor final : public Runner {
 
   void warm_up(const Request& request) override {
     in_turn(request, [&] {
-      const std::string key = planner_.key_for(request);
-      if (key.empty() || !planner_.warm_up(key, request))
-        run_eagerly(*stage_, *resources_, request);
+      const std::string key = plan_manager_.key_for(request);
+      if (key.empty() || !plan_manager_.warm_up(key, request))
+        run_eagerly(*stage_, *context_, request);
     });
   }
 
   void count(Stats& stats) const override {
     stats.graph_replays += replays_.get();
     stats.eager_runs += eager_runs_.get();
-    planner_.count(stats);
+    plan_manager_.count(stats);
     telemetry_.histograms().count(stats);
   }
 
-  void describe(Report& report) const override { planner_.describe(report); }
+  void describe(Report& report) const override { plan_manager_.describe(report); }
 
   void trim(TrimOptions options) override {
-    planner_.trim(options);
+    plan_manager_.trim(options);
     stage_->trim(options);
-    resources_->trim();
+    context_->trim();
   }
 
  private:
   template <class Attempt>
   std::invoke_result_t<Attempt> in_turn(const Request& request, const Attempt& attempt) {
-    Device& device = resources_->device;
+    Device& device = context_->device;
     const DeviceGuard current(device);
-    const std::size_t limit = resources_->budget->limit();
+    const std::size_t limit = context_->budget->limit();
     try {
       refuse_capturing(device, request.stream);
       return run_within_budget(*this, semaphore_, limit > 0 ? limit : device.total_bytes(),
@@ -89,29 +89,30 @@ class DeviceExecutor final : public Runner {
 
   std::vector<Value> replay_or_run(const Request& request) {
     const bool sampled = telemetry_.takes_sample();
-    const std::string key = planner_.key_for(request);
-    if (const Seat seat = key.empty() ? Seat() : planner_.seat(key, request); seat.replay()) {
+    const std::string key = plan_manager_.key_for(request);
+    if (const LaneLease lease = key.empty() ? LaneLease() : plan_manager_.lease(key, request);
+        lease.replay()) {
       const Span span(telemetry_, "replay", request);
       auto event_timer = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
       auto values =
-          run_replay(*seat.replay(), *resources_, signature(), request, event_timer.get());
+          launch_graph(*lease.replay(), *context_, signature(), request, event_timer.get());
       if (sampled) {
         timer_.take_back(std::move(event_timer), request);
-        telemetry_.note_memory(resources_->budget->total());
+        telemetry_.note_memory(context_->budget->total());
       }
-      seat.replay()->requests.add();
+      lease.replay()->requests.add();
       replays_.add();
-      if (request.witness != nullptr) request.witness->plans.push_back({&planner_, key});
+      if (request.plans_used != nullptr) request.plans_used->plans.push_back({&plan_manager_, key});
       return values;
     }
     const Span span(telemetry_, "eager run", request);
     const auto start = Clock::now();
-    auto values = run_eagerly(*stage_, *resources_, request);
+    auto values = run_eagerly(*stage_, *context_, request);
     const auto took = Clock::now() - start;
-    if (!key.empty()) planner_.note_eager_run(key, took);
+    if (!key.empty()) plan_manager_.note_eager_run(key, took);
     if (sampled) {
       telemetry_.histograms().add(Quantity::compute, took);
-      telemetry_.note_memory(resources_->budget->total());
+      telemetry_.note_memory(context_->budget->total());
     }
     if (eager_runs_.get() == 0) platform::watch_exit();  // Kernels make statics at their first run.
     eager_runs_.add();
@@ -127,20 +128,20 @@ class DeviceExecutor final : public Runner {
       const Input* feed = request.feeds[index];
       if (feed != nullptr && feed->kind() == Value::Kind::tensor &&
           stage_->capture_rules().feeds[index] == FeedRole::device) {
-        resources_->uploaded.add(crossing(feed->tensor()));
+        context_->uploaded.add(crossing(feed->tensor()));
       }
     }
     for (const Value& value : values) {
       if (value.kind() == Value::Kind::tensor)
-        resources_->downloaded.add(crossing(value.tensor().view()));
+        context_->downloaded.add(crossing(value.tensor().view()));
     }
   }
 
   std::shared_ptr<Stage> stage_;
-  std::shared_ptr<Resources> resources_;
+  std::shared_ptr<DeviceContext> context_;
   Telemetry telemetry_;
   DeviceTimer timer_;
-  Planner planner_;
+  PlanManager plan_manager_;
   FairSemaphore semaphore_;
   Counter replays_;
   Counter eager_runs_;
@@ -149,9 +150,9 @@ class DeviceExecutor final : public Runner {
 }  // namespace
 
 std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
-                                        std::shared_ptr<Resources> resources,
+                                        std::shared_ptr<DeviceContext> context,
                                         const Options& options) {
-  return std::make_unique<DeviceExecutor>(std::move(stage), std::move(resources), options);
+  return std::make_unique<DeviceExecutor>(std::move(stage), std::move(context), options);
 }
 
 }  // namespace ortlane

@@ -42,8 +42,8 @@ void deliver(const Tensor& made, const Tensor& to, const Stream& stream) {
 
 }  // namespace
 
-std::vector<Value> run_eagerly(Stage& stage, Resources& resources, const Request& request) {
-  const auto workspace = resources.borrow_workspace();
+std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request) {
+  const auto workspace = context.borrow_workspace();
   if (request.brings_device_memory()) {
     // The run is on a stream of ONNX Runtime's, which we cannot make wait.
     workspace->event.record(gather_on_callers_stream(request));
@@ -68,7 +68,7 @@ std::vector<Value> run_eagerly(Stage& stage, Resources& resources, const Request
     if (fetch.into == nullptr && may_stay_in_place(tensor, request)) continue;
     values[index] = fetch.into != nullptr
                         ? *fetch.into
-                        : DeviceResult::make(*resources.buffers, tensor.dtype(), tensor.shape());
+                        : DeviceResult::make(*context.buffers, tensor.dtype(), tensor.shape());
     moving.push_back(index);
   }
   if (moving.empty()) return values;

@@ -9,6 +9,6 @@ namespace ortlane {
 
 /// Runs a request without a graph, and waits for it. The session reads the caller's memory
 /// directly: staging it first was measured to gain nothing without a graph.
-std::vector<Value> run_eagerly(Stage& stage, Resources& resources, const Request& request);
+std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request);
 
 }  // namespace ortlane

@@ -14,7 +14,7 @@ namespace ortlane {
 std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage,
                                       std::shared_ptr<MemoryBudget> budget, const Options& options);
 std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
-                                        std::shared_ptr<Resources> resources,
+                                        std::shared_ptr<DeviceContext> context,
                                         const Options& options);
 
 /// Runs `attempt` in its turn. Memory that is merely cached, or busy with other requests, is no

@@ -21,9 +21,10 @@ CaptureRules rules_for_both(const Stage& general, const Stage& fixed) {
   }
   CaptureRules rules = general.capture_rules();
   const CaptureRules& others = fixed.capture_rules();
-  if (!rules.blocker.empty()) return rules;
-  if (!others.blocker.empty()) {
-    fail(ErrorCode::unsupported, "With fixed dimensions there is no graph: {}.", others.blocker);
+  if (!rules.not_capturable_reason.empty()) return rules;
+  if (!others.not_capturable_reason.empty()) {
+    fail(ErrorCode::unsupported, "With fixed dimensions there is no graph: {}.",
+         others.not_capturable_reason);
   }
   if (rules.feeds != others.feeds) {
     fail(ErrorCode::unsupported, "With fixed dimensions other inputs are read on the host.");
@@ -43,7 +44,7 @@ class FixedShapeStage final : public Stage {
   const Signature& signature() const override { return general_->signature(); }
   Device* device() const override { return general_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
-  Insides insides() const override { return general_->insides(); }
+  StageInfo info() const override { return general_->info(); }
   std::vector<Value> run(const Request& request) override {
     return stage_for(request).run(request);
   }

@@ -41,15 +41,15 @@ bool has_any(const std::vector<Transfer>& transfers, Copy kind) {
 
 bool is_pinned(const Storage* storage) { return storage != nullptr && storage->pinned(); }
 
-class Flight {
+class GraphLaunch {
  public:
-  Flight(const Replay& replay, Resources& resources, const Request& request,
-         EventTimer* event_timer)
+  GraphLaunch(const CapturedGraph& replay, DeviceContext& context, const Request& request,
+              EventTimer* event_timer)
       : replay_(replay),
-        resources_(resources),
+        context_(context),
         request_(request),
         event_timer_(event_timer),
-        events_(resources.flight_events.borrow(resources.device)),
+        events_(context.launch_events.borrow(context.device)),
         values_(request.fetches.size()),
         must_wait_(!request.stream) {}
 
@@ -61,7 +61,7 @@ class Flight {
       if (must_wait_) events_->done.finish();
     } catch (...) {
       // Queued work may still use the buffers that are about to be released.
-      ignore_errors([&] { resources_.upload.finish(); });
+      ignore_errors([&] { context_.upload.finish(); });
       ignore_errors([&] { replay_.lane.stream().finish(); });
       if (download_stream_ != nullptr) ignore_errors([&] { download_stream_->finish(); });
       throw;
@@ -76,10 +76,10 @@ class Flight {
   }
 
   /// The bytes of `layout` up to the end of its last tensor below `limit`.
-  static std::size_t extent_below(const Layout& layout, std::size_t limit) {
+  static std::size_t extent_below(const IoPacking& layout, std::size_t limit) {
     std::size_t extent = 0;
-    for (const Place& place : layout.places) {
-      if (place.bytes < limit) extent = place.offset + place.bytes;
+    for (const IoRegion& region : layout.regions) {
+      if (region.bytes < limit) extent = region.offset + region.bytes;
     }
     return extent;
   }
@@ -87,91 +87,92 @@ class Flight {
   void prepare_outputs() {
     std::byte* packed = nullptr;
     std::size_t packed_bytes = 0;
-    for (const Place& place : replay_.outputs.places) {
-      const Fetch& fetch = request_.fetches[place.index];
-      const std::byte* from = replay_.output_buffer + place.offset;
+    for (const IoRegion& region : replay_.outputs.regions) {
+      const Fetch& fetch = request_.fetches[region.index];
+      const std::byte* from = replay_.output_buffer + region.offset;
       must_wait_ |= !fetch.on_device;
       Tensor result = fetch.into != nullptr ? *fetch.into : Tensor();
       if (fetch.on_device) {
-        if (!fetch.into) result = DeviceResult::make(*resources_.buffers, place.dtype, place.shape);
-        copies_out_.push_back({Copy::on_device, result.data(), from, place.bytes});
-      } else if (place.bytes >= kPackedBytes) {
-        prepare_download(place, from, result);
+        if (!fetch.into) result = DeviceResult::make(*context_.buffers, region.dtype, region.shape);
+        copies_out_.push_back({Copy::on_device, result.data(), from, region.bytes});
+      } else if (region.bytes >= kPackedBytes) {
+        prepare_download(region, from, result);
       } else {
-        if (!fetch.into) result = Tensor::empty(place.dtype, place.shape);
+        if (!fetch.into) result = Tensor::empty(region.dtype, region.shape);
         if (packed == nullptr) {
-          packed = hold(*resources_.staging, extent_below(replay_.outputs, kPackedBytes));
+          packed = hold(*context_.staging, extent_below(replay_.outputs, kPackedBytes));
         }
-        packed_bytes = place.offset + place.bytes;
-        if (place.bytes > 0) {
-          unpacking_.push_back({Copy::download, result.data(), packed + place.offset, place.bytes});
+        packed_bytes = region.offset + region.bytes;
+        if (region.bytes > 0) {
+          unpacking_.push_back(
+              {Copy::download, result.data(), packed + region.offset, region.bytes});
         }
       }
-      values_[place.index] = std::move(result);
+      values_[region.index] = std::move(result);
     }
     copies_out_.push_back({Copy::download, packed, replay_.output_buffer, packed_bytes});
   }
 
   /// `result` is the caller's buffer, or empty and to be made.
-  void prepare_download(const Place& place, const std::byte* from, Tensor& result) {
-    BufferPool& lendable = *resources_.pinned_results;
+  void prepare_download(const IoRegion& region, const std::byte* from, Tensor& result) {
+    BufferPool& lendable = *context_.pinned_results;
     if (!result.storage()) {
-      const bool lend = lendable.lent_bytes() + place.bytes <= kMaxPinnedResultBytes;
-      result = lend ? pinned_tensor(lendable, place.dtype, place.shape)
-                    : Tensor::empty(place.dtype, place.shape);
+      const bool lend = lendable.lent_bytes() + region.bytes <= kMaxPinnedResultBytes;
+      result = lend ? pinned_tensor(lendable, region.dtype, region.shape)
+                    : Tensor::empty(region.dtype, region.shape);
     }
     void* landing = result.data();
     if (!is_pinned(result.storage().get())) {
-      landing = hold(*resources_.staging, place.bytes);
-      unpacking_.push_back({Copy::download, result.data(), landing, place.bytes});
+      landing = hold(*context_.staging, region.bytes);
+      unpacking_.push_back({Copy::download, result.data(), landing, region.bytes});
     }
-    if (place.bytes < kLargeOutputBytes) {
-      copies_out_.push_back({Copy::download, landing, from, place.bytes});
+    if (region.bytes < kLargeOutputBytes) {
+      copies_out_.push_back({Copy::download, landing, from, region.bytes});
       return;
     }
-    std::byte* parked = hold(*resources_.buffers, place.bytes);
-    copies_out_.push_back({Copy::on_device, parked, from, place.bytes});
-    large_downloads_.push_back({Copy::download, landing, parked, place.bytes});
+    std::byte* parked = hold(*context_.buffers, region.bytes);
+    copies_out_.push_back({Copy::on_device, parked, from, region.bytes});
+    large_downloads_.push_back({Copy::download, landing, parked, region.bytes});
   }
 
   void prepare_inputs() {
     // First, because it also writes the gaps where other inputs go.
     copies_in_.push_back({Copy::upload, replay_.input_buffer, nullptr, 0});
     std::byte* packed = nullptr;
-    for (const Place& place : replay_.inputs.places) {
-      if (place.bytes == 0) continue;
-      const Input& input = *request_.feeds[place.index];
+    for (const IoRegion& region : replay_.inputs.regions) {
+      if (region.bytes == 0) continue;
+      const Input& input = *request_.feeds[region.index];
       const void* from = input.tensor().data();
-      std::byte* to = replay_.input_buffer + place.offset;
-      const bool in_place = place.bytes >= kPackedBytes && is_pinned(storage_of(input));
+      std::byte* to = replay_.input_buffer + region.offset;
+      const bool in_place = region.bytes >= kPackedBytes && is_pinned(storage_of(input));
       must_wait_ |= in_place;
       if (is_on_device(&input)) {
-        copies_in_.push_back({Copy::on_device, to, from, place.bytes});
-      } else if (place.bytes >= kLargeInputBytes) {
-        std::byte* parked = hold(*resources_.buffers, place.bytes);
-        upload_ahead(parked, static_cast<const std::byte*>(from), place.bytes, in_place);
-        copies_in_.push_back({Copy::on_device, to, parked, place.bytes});
+        copies_in_.push_back({Copy::on_device, to, from, region.bytes});
+      } else if (region.bytes >= kLargeInputBytes) {
+        std::byte* parked = hold(*context_.buffers, region.bytes);
+        upload_ahead(parked, static_cast<const std::byte*>(from), region.bytes, in_place);
+        copies_in_.push_back({Copy::on_device, to, parked, region.bytes});
       } else if (in_place) {
-        copies_in_.push_back({Copy::upload, to, from, place.bytes});
+        copies_in_.push_back({Copy::upload, to, from, region.bytes});
       } else {
         if (packed == nullptr) {
-          packed = hold(*resources_.staging, extent_below(replay_.inputs, kLargeInputBytes));
+          packed = hold(*context_.staging, extent_below(replay_.inputs, kLargeInputBytes));
         }
-        std::memcpy(packed + place.offset, from, place.bytes);
+        std::memcpy(packed + region.offset, from, region.bytes);
         copies_in_.front().from = packed;
-        copies_in_.front().bytes = place.offset + place.bytes;
+        copies_in_.front().bytes = region.offset + region.bytes;
       }
     }
   }
 
   /// Uploads while the lane is still free to compute for others.
   void upload_ahead(std::byte* to, const std::byte* from, std::size_t bytes, bool pinned) {
-    const Stream& stream = resources_.upload;
+    const Stream& stream = context_.upload;
     uploaded_ahead_ = true;
     if (pinned) return upload_chunk(to, from, bytes);
     for (std::size_t offset = 0; offset < bytes; offset += kChunkBytes) {
       auto& chunk = chunks_.at(offset / kChunkBytes % kChunks);
-      if (!chunk) chunk = resources_.staging->acquire(kChunkBytes);
+      if (!chunk) chunk = context_.staging->acquire(kChunkBytes);
       const std::size_t length = std::min(kChunkBytes, bytes - offset);
       chunk->fence(0).finish();
       std::memcpy(chunk->data(), from + offset, length);
@@ -181,9 +182,9 @@ class Flight {
   }
 
   void upload_chunk(std::byte* to, const std::byte* from, std::size_t bytes) {
-    const Stream& stream = resources_.upload;
+    const Stream& stream = context_.upload;
     if (event_timer_ == nullptr) return stream.copy(Copy::upload, to, from, bytes);
-    const std::lock_guard lock(resources_.timing_upload);
+    const std::lock_guard lock(context_.timing_upload);
     event_timer_->start("upload", stream.handle());
     stream.copy(Copy::upload, to, from, bytes);
     event_timer_->lap(Activity::upload);
@@ -214,7 +215,7 @@ class Flight {
     const std::lock_guard lock(lane.queueing());
     if (!must_wait_) lane.limit_run_ahead();
     if (follows_caller) events_->order.order(callers, stream);
-    if (uploaded_ahead_) events_->order.order(resources_.upload.handle(), stream);
+    if (uploaded_ahead_) events_->order.order(context_.upload.handle(), stream);
     enqueue_steps(lane.stream());
     for (std::size_t index = 0; index < values_.size(); ++index) {
       if (!request_.fetches[index].on_device) continue;
@@ -236,11 +237,11 @@ class Flight {
     for (const auto& buffer : buffers_) buffer->fence(0).record(stream);
   }
 
-  const Replay& replay_;
-  Resources& resources_;
+  const CapturedGraph& replay_;
+  DeviceContext& context_;
   const Request& request_;
   EventTimer* event_timer_;
-  ObjectPool<FlightEvents>::Lease events_;
+  ObjectPool<LaunchEvents>::Lease events_;
   std::vector<Value> values_;
   bool must_wait_;
   bool uploaded_ahead_ = false;
@@ -255,15 +256,15 @@ class Flight {
 
 }  // namespace
 
-std::vector<Value> run_replay(const Replay& replay, Resources& resources,
-                              const Signature& signature, const Request& request,
-                              EventTimer* event_timer) {
-  for (const Place& place : replay.outputs.places) {
-    const Fetch& fetch = request.fetches[place.index];
+std::vector<Value> launch_graph(const CapturedGraph& replay, DeviceContext& context,
+                                const Signature& signature, const Request& request,
+                                EventTimer* event_timer) {
+  for (const IoRegion& region : replay.outputs.regions) {
+    const Fetch& fetch = request.fetches[region.index];
     if (fetch.into == nullptr) continue;
-    check_destination(signature.outputs[fetch.port], *fetch.into, place.dtype, place.shape);
+    check_destination(signature.outputs[fetch.port], *fetch.into, region.dtype, region.shape);
   }
-  return Flight(replay, resources, request, event_timer).run();
+  return GraphLaunch(replay, context, request, event_timer).run();
 }
 
 }  // namespace ortlane

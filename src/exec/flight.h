@@ -12,8 +12,8 @@ class EventTimer;
 /// Takes one request through a graph: its inputs in, the launch, its outputs out. It waits for the
 /// GPU unless the request has a stream and leaves all its results on the device. A stopwatch times
 /// each step.
-std::vector<Value> run_replay(const Replay& replay, Resources& resources,
-                              const Signature& signature, const Request& request,
-                              EventTimer* event_timer = nullptr);
+std::vector<Value> launch_graph(const CapturedGraph& replay, DeviceContext& context,
+                                const Signature& signature, const Request& request,
+                                EventTimer* event_timer = nullptr);
 
 }  // namespace ortlane

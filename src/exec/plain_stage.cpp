@@ -8,13 +8,13 @@
 namespace ortlane {
 namespace {
 
-class PlainStage final : public Stage {
+class ReferenceStage final : public Stage {
  public:
-  PlainStage(const Stage& like, std::unique_ptr<Session> session,
-             std::unique_ptr<MemoryReservation> charge)
+  ReferenceStage(const Stage& like, std::unique_ptr<Session> session,
+                 std::unique_ptr<MemoryReservation> charge)
       : signature_(like.signature()),
         device_(like.device()),
-        rules_{.blocker = "it is the reference", .feeds = like.capture_rules().feeds},
+        rules_{.not_capturable_reason = "it is the reference", .feeds = like.capture_rules().feeds},
         charge_(std::move(charge)),
         session_(std::move(session)) {}
 
@@ -50,16 +50,16 @@ class PlainStage final : public Stage {
 
 }  // namespace
 
-std::unique_ptr<Stage> plain_stage(const Stage& like, const Provider& provider,
-                                   const ModelSource& source,
-                                   const std::shared_ptr<MemoryBudget>& budget,
-                                   const Options& options, std::size_t weight_bytes) {
+std::unique_ptr<Stage> reference_stage(const Stage& like, const Provider& provider,
+                                       const ModelSource& source,
+                                       const std::shared_ptr<MemoryBudget>& budget,
+                                       const Options& options, std::size_t weight_bytes) {
   // On the CPU the weights are in ONNX Runtime's own memory.
   auto charge = like.device() == nullptr ? std::make_unique<MemoryReservation>(budget, weight_bytes)
                                          : nullptr;
   auto session =
       from_one_version(source, [&] { return open_as_written(source, provider, budget, options); });
-  return std::make_unique<PlainStage>(like, std::move(session), std::move(charge));
+  return std::make_unique<ReferenceStage>(like, std::move(session), std::move(charge));
 }
 
 }  // namespace ortlane

@@ -18,12 +18,12 @@ constexpr unsigned kMaxLaneBackOff = 16;
 
 }  // namespace
 
-bool PlanTable::is_full() const {
+bool PlanCache::is_full() const {
   return !plans_.empty() &&
          (plans_.size() >= limits_.plans || budget_.used() + plan_bytes_ > limits_.bytes);
 }
 
-bool PlanTable::is_complete(const Plan& plan) const {
+bool PlanCache::is_complete(const Plan& plan) const {
   std::size_t graphs = 0;
   bool heavy = false;
   for (const auto& graph : plan.graphs) {
@@ -33,32 +33,32 @@ bool PlanTable::is_complete(const Plan& plan) const {
   return graphs >= (heavy ? limits_.lanes_for_heavy_plans : limits_.lanes);
 }
 
-bool PlanTable::is_complete(const std::string& key) const {
+bool PlanCache::is_complete(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_key_.find(key);
   return found != by_key_.end() && is_complete(*found->second);
 }
 
-bool PlanTable::has_room_for_graph() const { return budget_.used() < limits_.bytes; }
+bool PlanCache::has_room_for_graph() const { return budget_.used() < limits_.bytes; }
 
-Candidates::Standing PlanTable::standing() const {
-  Candidates::Standing standing{.plans = plans_.size(), .now = now_};
+PlanAdmissionPolicy::CacheState PlanCache::standing() const {
+  PlanAdmissionPolicy::CacheState standing{.plans = plans_.size(), .now = now_};
   if (is_full()) standing.victim_last_used = plans_.back().last_used;
   return standing;
 }
 
-PlanTable::Choice PlanTable::choose(const std::string& key) {
+PlanCache::Choice PlanCache::choose(const std::string& key) {
   const std::lock_guard lock(mutex_);
   ++now_;
   const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return {Seat(), candidates_.has_earned(key, standing())};
+  if (found == by_key_.end()) return {LaneLease(), candidates_.should_capture(key, standing())};
   plans_.splice(plans_.begin(), plans_, found->second);
   Plan& plan = plans_.front();
   plan.last_used = now_;
   if (LaneScope* scope = LaneScope::current();
       scope != nullptr && scope->lane() < plan.graphs.size() && plan.graphs[scope->lane()]) {
     scope->note_reached();
-    return {Seat(plan.graphs[scope->lane()]), false};
+    return {LaneLease(plan.graphs[scope->lane()]), false};
   }
 
   // The lowest lane wins a tie, so that a lone caller needs only one.
@@ -67,22 +67,23 @@ PlanTable::Choice PlanTable::choose(const std::string& key) {
   const bool wants_graph = load(best) > 0 && !is_complete(plan) &&
                            ++plan.crowded >= kCrowdedBeforeGraph << (2 * plan.failures) &&
                            has_room_for_graph();
-  return {Seat(best), wants_graph};
+  return {LaneLease(best), wants_graph};
 }
 
-void PlanTable::note_eager_run(const std::string& key, Candidates::Duration took) {
+void PlanCache::note_eager_run(const std::string& key, PlanAdmissionPolicy::Duration took) {
   const std::lock_guard lock(mutex_);
   if (!by_key_.contains(key)) candidates_.note_eager_run(key, took, standing());
 }
 
-std::vector<std::shared_ptr<const Replay>> PlanTable::graphs_of(const std::string& key) const {
+std::vector<std::shared_ptr<const CapturedGraph>> PlanCache::graphs_of(
+    const std::string& key) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_key_.find(key);
   if (found != by_key_.end()) return found->second->graphs;
-  return std::vector<std::shared_ptr<const Replay>>(limits_.lanes);
+  return std::vector<std::shared_ptr<const CapturedGraph>>(limits_.lanes);
 }
 
-bool PlanTable::evict_if_full() {
+bool PlanCache::evict_if_full() {
   std::list<Plan> dropped;  // Destroyed after the lock is released: that waits for the GPU.
   std::unique_lock lock(mutex_);
   if (!is_full()) return false;
@@ -94,7 +95,7 @@ bool PlanTable::evict_if_full() {
   return true;
 }
 
-void PlanTable::evict_all() {
+void PlanCache::evict_all() {
   std::list<Plan> dropped;
   std::unique_lock lock(mutex_);
   by_key_.clear();
@@ -105,7 +106,7 @@ void PlanTable::evict_all() {
   write_log(LogLevel::info, "Evicted all {} plan(s), to free memory.", dropped.size());
 }
 
-std::optional<std::string> PlanTable::retire(const std::string& key) {
+std::optional<std::string> PlanCache::retire(const std::string& key) {
   std::list<Plan> dropped;
   const std::lock_guard lock(mutex_);
   candidates_.retire(key);
@@ -116,14 +117,14 @@ std::optional<std::string> PlanTable::retire(const std::string& key) {
   return dropped.front().inputs;
 }
 
-void PlanTable::add(const std::string& key, std::string inputs, std::size_t lane,
-                    std::shared_ptr<const Replay> replay, Cost cost) {
+void PlanCache::add(const std::string& key, std::string inputs, std::size_t lane,
+                    std::shared_ptr<const CapturedGraph> replay, Cost cost) {
   const std::lock_guard lock(mutex_);
   auto found = by_key_.find(key);
   if (found == by_key_.end()) {
     plans_.push_front({.key = key,
                        .inputs = std::move(inputs),
-                       .graphs = std::vector<std::shared_ptr<const Replay>>(limits_.lanes),
+                       .graphs = std::vector<std::shared_ptr<const CapturedGraph>>(limits_.lanes),
                        .last_used = now_});
     found = by_key_.emplace(plans_.front().key, plans_.begin()).first;
     candidates_.note_plan(key, cost.time);
@@ -133,7 +134,7 @@ void PlanTable::add(const std::string& key, std::string inputs, std::size_t lane
   found->second->crowded = 0;
 }
 
-void PlanTable::note_failure(const std::string& key, bool for_good) {
+void PlanCache::note_failure(const std::string& key, bool for_good) {
   const std::lock_guard lock(mutex_);
   if (const auto found = by_key_.find(key); found != by_key_.end()) {
     Plan& plan = *found->second;
@@ -146,22 +147,22 @@ void PlanTable::note_failure(const std::string& key, bool for_good) {
   }
 }
 
-std::size_t PlanTable::size() const {
+std::size_t PlanCache::size() const {
   const std::lock_guard lock(mutex_);
   return plans_.size();
 }
 
-std::uint64_t PlanTable::evicted() const {
+std::uint64_t PlanCache::evicted() const {
   const std::lock_guard lock(mutex_);
   return evicted_;
 }
 
-std::size_t PlanTable::waiting() const {
+std::size_t PlanCache::waiting() const {
   const std::lock_guard lock(mutex_);
   return candidates_.waiting();
 }
 
-std::vector<PlanReport> PlanTable::describe() const {
+std::vector<PlanReport> PlanCache::describe() const {
   const std::lock_guard lock(mutex_);
   std::vector<PlanReport> reports;
   for (const Plan& plan : plans_) {

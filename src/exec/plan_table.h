@@ -15,30 +15,30 @@
 namespace ortlane {
 
 /// A place on a lane, for as long as a request uses that lane's graph.
-class Seat {
+class LaneLease {
  public:
-  Seat() = default;
-  explicit Seat(std::shared_ptr<const Replay> replay) : replay_(std::move(replay)) {
+  LaneLease() = default;
+  explicit LaneLease(std::shared_ptr<const CapturedGraph> replay) : replay_(std::move(replay)) {
     ++replay_->lane.load;
   }
-  Seat(Seat&& other) noexcept = default;
-  Seat& operator=(Seat&& other) noexcept {
+  LaneLease(LaneLease&& other) noexcept = default;
+  LaneLease& operator=(LaneLease&& other) noexcept {
     replay_.swap(other.replay_);
     return *this;
   }
-  ~Seat() {
+  ~LaneLease() {
     if (replay_) --replay_->lane.load;
   }
 
   /// Null if the shape has no plan.
-  const Replay* replay() const { return replay_.get(); }
+  const CapturedGraph* replay() const { return replay_.get(); }
 
  private:
-  std::shared_ptr<const Replay> replay_;
+  std::shared_ptr<const CapturedGraph> replay_;
 };
 
 /// A model's plans, in the order of their use, and the shapes that wait for one.
-class PlanTable {
+class PlanCache {
  public:
   struct Limits {
     std::size_t lanes = 0;
@@ -48,19 +48,19 @@ class PlanTable {
   };
 
   struct Choice {
-    Seat seat;
+    LaneLease lease;
     /// The shape has earned a plan, or its plan a graph on another lane.
     bool wants_graph = false;
   };
 
-  PlanTable(const MemoryBudget& budget, Limits limits) : budget_(budget), limits_(limits) {}
+  PlanCache(const MemoryBudget& budget, Limits limits) : budget_(budget), limits_(limits) {}
 
   /// Takes a seat on the least busy lane that has a graph for `key`.
   Choice choose(const std::string& key);
-  void note_eager_run(const std::string& key, Candidates::Duration took);
+  void note_eager_run(const std::string& key, PlanAdmissionPolicy::Duration took);
 
   /// One for each lane, null where it has no graph.
-  std::vector<std::shared_ptr<const Replay>> graphs_of(const std::string& key) const;
+  std::vector<std::shared_ptr<const CapturedGraph>> graphs_of(const std::string& key) const;
   /// Whether the plan is on as many lanes as it should be.
   bool is_complete(const std::string& key) const;
   bool has_room_for_graph() const;
@@ -71,11 +71,11 @@ class PlanTable {
   std::optional<std::string> retire(const std::string& key);
 
   struct Cost {
-    Candidates::Duration time{};
+    PlanAdmissionPolicy::Duration time{};
     std::size_t bytes = 0;
   };
   void add(const std::string& key, std::string inputs, std::size_t lane,
-           std::shared_ptr<const Replay> replay, Cost cost);
+           std::shared_ptr<const CapturedGraph> replay, Cost cost);
   void note_failure(const std::string& key, bool for_good);
 
   std::size_t size() const;
@@ -87,7 +87,7 @@ class PlanTable {
   struct Plan {
     std::string key;
     std::string inputs;
-    std::vector<std::shared_ptr<const Replay>> graphs;
+    std::vector<std::shared_ptr<const CapturedGraph>> graphs;
     std::uint64_t last_used = 0;
     std::uint64_t crowded = 0;  ///< Times that all its lanes were busy, since its last graph.
     unsigned failures = 0;
@@ -95,14 +95,14 @@ class PlanTable {
 
   bool is_complete(const Plan& plan) const;
   bool is_full() const;
-  Candidates::Standing standing() const;
+  PlanAdmissionPolicy::CacheState standing() const;
 
   const MemoryBudget& budget_;
   Limits limits_;
   mutable std::mutex mutex_;
   std::list<Plan> plans_;  ///< The most recently used first.
   std::unordered_map<std::string_view, std::list<Plan>::iterator> by_key_;
-  Candidates candidates_;
+  PlanAdmissionPolicy candidates_;
   std::uint64_t now_ = 0;
   std::uint64_t evicted_ = 0;
   std::size_t plan_bytes_ = 0;  ///< What the latest plan took.

@@ -29,11 +29,11 @@ std::size_t lanes_of(const Stage& stage, const Options& options) {
   return costly ? kLanesForEngines : lanes_for(options);
 }
 
-PlanTable::Limits limits_for(const Stage& stage, const Resources& resources,
+PlanCache::Limits limits_for(const Stage& stage, const DeviceContext& context,
                              const Options& options) {
-  const std::size_t limit = resources.budget->limit();
-  const std::size_t weights = resources.budget->used();
-  const std::size_t rest = (limit > 0 ? limit : resources.device.total_bytes()) - weights;
+  const std::size_t limit = context.budget->limit();
+  const std::size_t weights = context.budget->used();
+  const std::size_t rest = (limit > 0 ? limit : context.device.total_bytes()) - weights;
   // Some is left for eager runs and results, and without a limit for the GPU's other users.
   return {lanes_of(stage, options), options.lanes > 0 ? lanes_for(options) : kLanesForHeavyPlans,
           stage.capture_rules().sealed ? kMaxSealedPlans : kMaxSharedPlans,
@@ -52,22 +52,22 @@ std::size_t lanes_for(const Options& options) {
   return options.max_batch > 0 ? kLanesForBatches : kDefaultLanes;
 }
 
-Planner::Planner(Stage& stage, Resources& resources, const Telemetry& telemetry,
-                 const Options& options)
+PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& telemetry,
+                         const Options& options)
     : stage_(stage),
-      resources_(resources),
+      context_(context),
       telemetry_(telemetry),
-      mode_(mode_on(resources.device, options.graphs)),
+      mode_(mode_on(context.device, options.graphs)),
       lanes_(lanes_of(stage, options)),
-      table_(*resources.budget, limits_for(stage, resources, options)) {
-  const std::string blocker =
-      mode_ == Graphs::off ? "graphs is off" : stage.capture_rules().blocker;
-  if (blocker.empty()) return;
+      table_(*context.budget, limits_for(stage, context, options)) {
+  const std::string not_capturable_reason =
+      mode_ == Graphs::off ? "graphs is off" : stage.capture_rules().not_capturable_reason;
+  if (not_capturable_reason.empty()) return;
   given_up_ = true;
-  fall_back("model", blocker);
+  fall_back("model", not_capturable_reason);
 }
 
-void Planner::fall_back(const std::string& subject, const std::string& reason) {
+void PlanManager::fall_back(const std::string& subject, const std::string& reason) {
   if (mode_ == Graphs::require) {
     fail(ErrorCode::unsupported,
          "graphs is \"require\", but there can be no graph for {}: {}. Set graphs to \"auto\" to "
@@ -79,39 +79,39 @@ void Planner::fall_back(const std::string& subject, const std::string& reason) {
   }
 }
 
-std::string Planner::key_for(const Request& request) {
+std::string PlanManager::key_for(const Request& request) {
   if (given_up_) return {};
   if (request.planning == Planning::never) {
     fall_back("steps of sequences",
               "their state changes its shape, so no plan would be used twice");
     return {};
   }
-  const std::string blocker = find_request_blocker(stage_, request);
-  if (blocker.empty()) return plan_key(stage_, request);
-  fall_back(describe_feeds(request), blocker);
+  const std::string not_capturable_reason = find_request_blocker(stage_, request);
+  if (not_capturable_reason.empty()) return plan_key(stage_, request);
+  fall_back(describe_feeds(request), not_capturable_reason);
   return {};
 }
 
-Seat Planner::seat(const std::string& key, const Request& request) {
+LaneLease PlanManager::lease(const std::string& key, const Request& request) {
   auto choice = table_.choose(key);
-  if (mode_ == Graphs::require && choice.seat.replay() == nullptr) {
+  if (mode_ == Graphs::require && choice.lease.replay() == nullptr) {
     const std::lock_guard planning(planning_);
-    if (auto meanwhile = table_.choose(key); meanwhile.seat.replay())
-      return std::move(meanwhile.seat);
+    if (auto meanwhile = table_.choose(key); meanwhile.lease.replay())
+      return std::move(meanwhile.lease);
     add_graph(key, request, Urgency::now);
-    return table_.choose(key).seat;
+    return table_.choose(key).lease;
   }
-  if (!choice.wants_graph || mode_ == Graphs::warmed) return std::move(choice.seat);
+  if (!choice.wants_graph || mode_ == Graphs::warmed) return std::move(choice.lease);
   const std::unique_lock planning(planning_, std::try_to_lock);
-  if (!planning) return std::move(choice.seat);
-  choice.seat = Seat();
+  if (!planning) return std::move(choice.lease);
+  choice.lease = LaneLease();
   // Another thread may have made the graph since the choice.
-  if (auto again = table_.choose(key); !again.wants_graph) return std::move(again.seat);
+  if (auto again = table_.choose(key); !again.wants_graph) return std::move(again.lease);
   add_graph(key, request, Urgency::when_convenient);
-  return table_.choose(key).seat;
+  return table_.choose(key).lease;
 }
 
-bool Planner::warm_up(const std::string& key, const Request& request) {
+bool PlanManager::warm_up(const std::string& key, const Request& request) {
   const std::lock_guard planning(planning_);
   const bool is_new =
       std::ranges::none_of(table_.graphs_of(key), [](const auto& graph) { return !!graph; });
@@ -126,7 +126,7 @@ bool Planner::warm_up(const std::string& key, const Request& request) {
   return true;
 }
 
-bool Planner::add_graph(const std::string& key, const Request& request, Urgency urgency) {
+bool PlanManager::add_graph(const std::string& key, const Request& request, Urgency urgency) {
   for (int attempt = 1;; ++attempt) {
     try {
       try_add_graph(key, request);
@@ -135,7 +135,7 @@ bool Planner::add_graph(const std::string& key, const Request& request, Urgency 
       failed_.add();
       write_log(LogLevel::warning, "No graph was made for {}: {}.", describe_feeds(request),
                 failure.what());
-      const bool again = failure.kind() == CaptureFailure::Kind::spoiled &&
+      const bool again = failure.kind() == CaptureFailure::Kind::invalidated &&
                          urgency == Urgency::now && attempt < kAttemptsWhenAsked;
       if (again) continue;
       note_failure(key, request, failure);
@@ -148,21 +148,21 @@ bool Planner::add_graph(const std::string& key, const Request& request, Urgency 
   }
 }
 
-void Planner::try_add_graph(const std::string& key, const Request& request) {
+void PlanManager::try_add_graph(const std::string& key, const Request& request) {
   const auto graphs = table_.graphs_of(key);
   const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
   if (missing == 0) return;
   const Span span(telemetry_, "make graph", request);
   while (missing == graphs.size() && table_.evict_if_full()) {
-    resources_.trim();
+    context_.trim();
     trim_lanes();
   }
   const auto start = Clock::now();
-  const std::size_t used_before = resources_.budget->used();
+  const std::size_t used_before = context_.budget->used();
   const std::size_t lane = choose_lane(graphs);
-  auto replay = record_graph(recorder_for(graphs), *lanes_[lane], resources_,
-                             stage_.capture_rules(), request);
-  const std::size_t used = std::max(resources_.budget->used(), used_before) - used_before;
+  auto replay = capture_graph(capture_session_for(graphs), *lanes_[lane], context_,
+                              stage_.capture_rules(), request);
+  const std::size_t used = std::max(context_.budget->used(), used_before) - used_before;
   const std::string inputs = describe_feeds(request);
   const auto took = Clock::now() - start;
   table_.add(key, inputs, lane, std::move(replay), {took, used});
@@ -175,7 +175,8 @@ void Planner::try_add_graph(const std::string& key, const Request& request) {
   refusals_in_a_row_ = 0;
 }
 
-std::size_t Planner::choose_lane(const std::vector<std::shared_ptr<const Replay>>& graphs) {
+std::size_t PlanManager::choose_lane(
+    const std::vector<std::shared_ptr<const CapturedGraph>>& graphs) {
   const auto load = [&](std::size_t lane) {
     if (graphs[lane]) return INT_MAX;
     return lanes_[lane] ? lanes_[lane]->load.load() : 0;
@@ -184,27 +185,28 @@ std::size_t Planner::choose_lane(const std::vector<std::shared_ptr<const Replay>
   for (std::size_t lane = 1; lane < lanes_.size(); ++lane) {
     if (load(lane) < load(best)) best = lane;
   }
-  if (!lanes_[best]) lanes_[best] = std::make_unique<Lane>(resources_.budget);
+  if (!lanes_[best]) lanes_[best] = std::make_unique<Lane>(context_.budget);
   return best;
 }
 
-std::shared_ptr<Recorder> Planner::recorder_for(
-    const std::vector<std::shared_ptr<const Replay>>& graphs) {
+std::shared_ptr<CaptureSession> PlanManager::capture_session_for(
+    const std::vector<std::shared_ptr<const CapturedGraph>>& graphs) {
   for (const auto& graph : graphs) {
     if (!graph || stage_.capture_rules().session_per_graph) continue;
-    if (!graph->recorder->spoiled) return graph->recorder;
+    if (!graph->capture_session->invalidated) return graph->capture_session;
   }
-  if (auto shared = shared_recorder_.lock(); shared && !shared->spoiled) return shared;
-  auto recorder = std::make_shared<Recorder>(resources_.device);
-  recorder->session = stage_.open_on(recorder->stream.handle());
-  if (!stage_.capture_rules().sealed) shared_recorder_ = recorder;
-  return recorder;
+  if (auto shared = shared_capture_session_.lock(); shared && !shared->invalidated) return shared;
+  auto capture_session = std::make_shared<CaptureSession>(context_.device);
+  capture_session->session = stage_.open_on(capture_session->stream.handle());
+  if (!stage_.capture_rules().sealed) shared_capture_session_ = capture_session;
+  return capture_session;
 }
 
-void Planner::note_failure(const std::string& key, const Request& request, const Error& failure) {
+void PlanManager::note_failure(const std::string& key, const Request& request,
+                               const Error& failure) {
   const auto* capture = dynamic_cast<const CaptureFailure*>(&failure);
   using enum CaptureFailure::Kind;
-  const auto kind = capture != nullptr ? capture->kind() : spoiled;
+  const auto kind = capture != nullptr ? capture->kind() : invalidated;
   table_.note_failure(key, kind == refused || kind == unfit);
   trim_lanes();
   // A plan that only failed to gain a lane still serves its requests.
@@ -216,32 +218,32 @@ void Planner::note_failure(const std::string& key, const Request& request, const
   }
 }
 
-void Planner::retire(const std::string& key, const std::string& reason) {
+void PlanManager::retire(const std::string& key, const std::string& reason) {
   const std::lock_guard planning(planning_);
   if (const auto inputs = table_.retire(key)) fallbacks_.note(*inputs, reason);
 }
 
-void Planner::trim_lanes() {
+void PlanManager::trim_lanes() {
   for (const auto& lane : lanes_) {
     if (lane) lane->scratch()->trim();
   }
 }
 
-void Planner::trim(TrimOptions options) {
+void PlanManager::trim(TrimOptions options) {
   const std::lock_guard planning(planning_);
   if (options.plans) table_.evict_all();
   trim_lanes();
-  if (captured_.get() > 0) resources_.device.trim_graph_memory();
+  if (captured_.get() > 0) context_.device.trim_graph_memory();
 }
 
-void Planner::count(Stats& stats) const {
+void PlanManager::count(Stats& stats) const {
   stats.plans += table_.size();
   stats.plans_evicted += table_.evicted();
   stats.graphs_captured += captured_.get();
   stats.captures_failed += failed_.get();
 }
 
-void Planner::describe(Report& report) const {
+void PlanManager::describe(Report& report) const {
   report.lanes = static_cast<int>(lanes_.size());
   for (PlanReport& plan : table_.describe()) {
     plan.sealed = stage_.capture_rules().sealed;
@@ -252,7 +254,7 @@ void Planner::describe(Report& report) const {
     const char* reason =
         "they have not come back often enough to pay for one; warm_up makes one at once";
     if (mode_ == Graphs::warmed) {
-      reason = resources_.device.isolates_captures()
+      reason = context_.device.isolates_captures()
                    ? "graphs is \"warmed\", and warm_up has not named them"
                    : "with this driver a capture can fail other threads' CUDA calls, so only "
                      "warm_up makes a plan, and warm_up has not named them";

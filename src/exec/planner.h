@@ -19,15 +19,16 @@ std::size_t lanes_for(const Options& options);
 
 /// Makes a stage's plans, and finds each request its graph. A graph is made on the thread of the
 /// request that needs it, one at a time, while other requests carry on.
-class Planner {
+class PlanManager {
  public:
   /// Throws if the options require graphs and the stage can have none.
-  Planner(Stage& stage, Resources& resources, const Telemetry& telemetry, const Options& options);
+  PlanManager(Stage& stage, DeviceContext& context, const Telemetry& telemetry,
+              const Options& options);
 
   /// The request's plan key, or an empty string if it can only run eagerly.
   std::string key_for(const Request& request);
   /// A seat at a graph for the request, made now if it is due. Empty for an eager run.
-  Seat seat(const std::string& key, const Request& request);
+  LaneLease lease(const std::string& key, const Request& request);
   void note_eager_run(const std::string& key, Clock::duration took) {
     table_.note_eager_run(key, took);
   }
@@ -46,14 +47,15 @@ class Planner {
 
   bool add_graph(const std::string& key, const Request& request, Urgency urgency);
   void try_add_graph(const std::string& key, const Request& request);
-  std::shared_ptr<Recorder> recorder_for(const std::vector<std::shared_ptr<const Replay>>& graphs);
-  std::size_t choose_lane(const std::vector<std::shared_ptr<const Replay>>& graphs);
+  std::shared_ptr<CaptureSession> capture_session_for(
+      const std::vector<std::shared_ptr<const CapturedGraph>>& graphs);
+  std::size_t choose_lane(const std::vector<std::shared_ptr<const CapturedGraph>>& graphs);
   void note_failure(const std::string& key, const Request& request, const Error& failure);
   void fall_back(const std::string& subject, const std::string& reason);
   void trim_lanes();
 
   Stage& stage_;
-  Resources& resources_;
+  DeviceContext& context_;
   const Telemetry& telemetry_;
   Graphs mode_;
   FallbackLog fallbacks_;
@@ -64,10 +66,10 @@ class Planner {
   std::mutex planning_;  ///< Guards the next three.
   std::vector<std::unique_ptr<Lane>> lanes_;
   /// The session that all plans share, unless they are sealed. It lives as long as their graphs.
-  std::weak_ptr<Recorder> shared_recorder_;
+  std::weak_ptr<CaptureSession> shared_capture_session_;
   int refusals_in_a_row_ = 0;
 
-  PlanTable table_;  ///< After the lanes, because graphs must go first.
+  PlanCache table_;  ///< After the lanes, because graphs must go first.
 };
 
 }  // namespace ortlane

@@ -26,8 +26,8 @@ std::size_t stride_of(const Shape& shape, std::size_t axis) {
   return stride;
 }
 
-std::size_t offset_of(const Shape& shape, Corner corner) {
-  return corner.axis ? corner.first * stride_of(shape, *corner.axis) : 0;
+std::size_t offset_of(const Shape& shape, SliceOffset offset) {
+  return offset.axis ? offset.first * stride_of(shape, *offset.axis) : 0;
 }
 
 /// Calls `action` with ranges that together are the box.
@@ -92,21 +92,21 @@ Value deep_copy(const Value& value) {
   return {};
 }
 
-Tensor Porter::staging(DType dtype, Shape shape) const {
-  if (!resources_ || dtype == DType::string) return Tensor::empty(dtype, std::move(shape));
-  return pinned_tensor(*resources_->staging, dtype, std::move(shape));
+Tensor TensorCopier::staging(DType dtype, Shape shape) const {
+  if (!context_ || dtype == DType::string) return Tensor::empty(dtype, std::move(shape));
+  return pinned_tensor(*context_->staging, dtype, std::move(shape));
 }
 
-Tensor Porter::allocate(DType dtype, Shape shape, bool on_device) const {
-  if (!resources_ || !on_device) return Tensor::empty(dtype, std::move(shape));
-  return DeviceResult::make(*resources_->buffers, dtype, std::move(shape));
+Tensor TensorCopier::allocate(DType dtype, Shape shape, bool on_device) const {
+  if (!context_ || !on_device) return Tensor::empty(dtype, std::move(shape));
+  return DeviceResult::make(*context_->buffers, dtype, std::move(shape));
 }
 
-Input Porter::snapshot(const Input& input, std::optional<StreamHandle> stream) const {
+Input TensorCopier::snapshot(const Input& input, std::optional<StreamHandle> stream) const {
   if (input.kind() != Value::Kind::tensor) return {input.name(), deep_copy(input.value())};
   const TensorView& tensor = input.tensor();
   if (tensor.location().on_host()) return {input.name(), Tensor::copy_of(tensor)};
-  Device& device = resources_->device;
+  Device& device = context_->device;
   const DeviceGuard current(device);
   refuse_capturing(stream);
   StreamHandle on = stream.value_or(nullptr);
@@ -120,62 +120,62 @@ Input Porter::snapshot(const Input& input, std::optional<StreamHandle> stream) c
   return {input.name(), std::move(copy)};
 }
 
-void Porter::await(const Request& request) const {
+void TensorCopier::await(const Request& request) const {
   refuse_capturing(request.stream);
   if (!request.brings_device_memory()) return;
-  Trip trip(*this, request);
-  trip.stream();
-  trip.finish();
+  CopyBatch copies(*this, request);
+  copies.stream();
+  copies.finish();
 }
 
-Porter::Trip::~Trip() {
+TensorCopier::CopyBatch::~CopyBatch() {
   ignore_errors([&] { finish(); });
 }
 
-StreamHandle Porter::Trip::stream() {
-  if (errand_) return errand_->stream.handle();
-  Resources& resources = *porter_.resources_;
-  porter_.refuse_capturing(request_.stream);
-  errand_ = resources.errands.borrow(resources.device);
+StreamHandle TensorCopier::CopyBatch::stream() {
+  if (copy_stream_) return copy_stream_->stream.handle();
+  DeviceContext& context = *copier_.context_;
+  copier_.refuse_capturing(request_.stream);
+  copy_stream_ = context.copy_streams.borrow(context.device);
   if (request_.brings_device_memory()) {
-    errand_->event.order(gather_on_callers_stream(request_), errand_->stream.handle());
+    copy_stream_->event.order(gather_on_callers_stream(request_), copy_stream_->stream.handle());
   }
-  return errand_->stream.handle();
+  return copy_stream_->stream.handle();
 }
 
-void Porter::Trip::copy(const TensorView& from, Corner from_corner, const Tensor& to,
-                        Corner to_corner, const Shape& extent) {
+void TensorCopier::CopyBatch::copy(const TensorView& from, SliceOffset from_offset,
+                                   const Tensor& to, SliceOffset to_offset, const Shape& extent) {
   if (std::ranges::count(extent, 0) > 0) return;
   const bool from_host = from.location().on_host();
   const bool to_host = to.location().on_host();
-  const Ranges start{.from = offset_of(from.shape(), from_corner),
-                     .to = offset_of(to.shape(), to_corner)};
+  const Ranges start{.from = offset_of(from.shape(), from_offset),
+                     .to = offset_of(to.shape(), to_offset)};
   cover_box(from.shape(), to.shape(), extent, start, [&](const Ranges& elements) {
     if (from.dtype() == DType::string) {
       return copy_on_host<std::string>(from.data(), to.data(), elements);
     }
     const Ranges ranges = in_bytes(elements, from.dtype());
     if (from_host && to_host) return copy_on_host<std::byte>(from.data(), to.data(), ranges);
-    Resources& resources = *porter_.resources_;
+    DeviceContext& context = *copier_.context_;
     const Copy kind = copy_between(from.location(), to.location());
-    resources.device.copy_strided(kind, static_cast<std::byte*>(to.data()) + ranges.to,
-                                  ranges.to_pitch,
-                                  static_cast<const std::byte*>(from.data()) + ranges.from,
-                                  ranges.from_pitch, ranges.length, ranges.count, stream());
+    context.device.copy_strided(kind, static_cast<std::byte*>(to.data()) + ranges.to,
+                                ranges.to_pitch,
+                                static_cast<const std::byte*>(from.data()) + ranges.from,
+                                ranges.from_pitch, ranges.length, ranges.count, stream());
     if (kind == Copy::on_device || request_.planning == Planning::trial) return;
-    (from_host ? resources.uploaded : resources.downloaded).add(ranges.length * ranges.count);
+    (from_host ? context.uploaded : context.downloaded).add(ranges.length * ranges.count);
   });
 }
 
-Tensor Porter::Trip::copy_of(const TensorView& from, bool on_device) {
-  Tensor to = porter_.allocate(from.dtype(), from.shape(), on_device);
+Tensor TensorCopier::CopyBatch::copy_of(const TensorView& from, bool on_device) {
+  Tensor to = copier_.allocate(from.dtype(), from.shape(), on_device);
   hold(to);
   copy(from, to);
   return to;
 }
 
-void Porter::Trip::finish() {
-  if (const auto errand = std::move(errand_)) errand->stream.finish();
+void TensorCopier::CopyBatch::finish() {
+  if (const auto copy_stream = std::move(copy_stream_)) copy_stream->stream.finish();
 }
 
 }  // namespace ortlane

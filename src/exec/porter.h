@@ -9,18 +9,18 @@
 namespace ortlane {
 
 /// Where a box starts in a tensor: at `first` on `axis`, and at 0 on the others.
-struct Corner {
+struct SliceOffset {
   std::optional<int> axis{};
   std::int64_t first = 0;
 };
 
 /// Makes tensors on the host or on one device, and moves them outside a run. Any thread may call.
-class Porter {
+class TensorCopier {
  public:
   /// Without resources there is only the host.
-  explicit Porter(std::shared_ptr<Resources> resources) : resources_(std::move(resources)) {}
+  explicit TensorCopier(std::shared_ptr<DeviceContext> context) : context_(std::move(context)) {}
 
-  Device* device() const { return resources_ ? &resources_->device : nullptr; }
+  Device* device() const { return context_ ? &context_->device : nullptr; }
 
   /// Host memory, not initialised, that a run reads without a further copy on the host.
   Tensor staging(DType dtype, Shape shape) const;
@@ -30,24 +30,25 @@ class Porter {
   Input snapshot(const Input& input, std::optional<StreamHandle> stream) const;
   /// Throws if the caller's stream is being captured.
   void refuse_capturing(std::optional<StreamHandle> stream) const {
-    if (resources_) ortlane::refuse_capturing(resources_->device, stream);
+    if (context_) ortlane::refuse_capturing(context_->device, stream);
   }
   /// Waits until the request's device tensors may be read and written from any stream.
   void await(const Request& request) const;
 
   /// Copies for one request. Those that involve the device come after the work that made the
   /// request's device tensors, and are complete when `finish` returns.
-  class Trip {
+  class CopyBatch {
    public:
-    Trip(const Porter& porter, const Request& request) : porter_(porter), request_(request) {}
-    Trip(const Trip&) = delete;
-    Trip& operator=(const Trip&) = delete;
-    ~Trip();
+    CopyBatch(const TensorCopier& copier, const Request& request)
+        : copier_(copier), request_(request) {}
+    CopyBatch(const CopyBatch&) = delete;
+    CopyBatch& operator=(const CopyBatch&) = delete;
+    ~CopyBatch();
 
     /// Copies a box of `extent`. Elements must be strings, or of 8 bits or more, unless the box is
     /// the whole of both tensors.
-    void copy(const TensorView& from, Corner from_corner, const Tensor& to, Corner to_corner,
-              const Shape& extent);
+    void copy(const TensorView& from, SliceOffset from_offset, const Tensor& to,
+              SliceOffset to_offset, const Shape& extent);
     void copy(const TensorView& from, const Tensor& to) { copy(from, {}, to, {}, from.shape()); }
     Tensor copy_of(const TensorView& from, bool on_device);
     /// Keeps a tensor that a queued copy reads.
@@ -55,17 +56,17 @@ class Porter {
     void finish();
 
    private:
-    friend class Porter;
+    friend class TensorCopier;
     StreamHandle stream();
 
-    const Porter& porter_;
+    const TensorCopier& copier_;
     const Request& request_;
-    ObjectPool<Errand>::Lease errand_{nullptr, {}};
+    ObjectPool<CopyStream>::Lease copy_stream_{nullptr, {}};
     std::vector<Tensor> held_;
   };
 
  private:
-  std::shared_ptr<Resources> resources_;
+  std::shared_ptr<DeviceContext> context_;
 };
 
 /// A host value that shares no memory with `value`.

@@ -16,11 +16,12 @@ namespace {
 using Kind = CaptureFailure::Kind;
 
 /// A request like another, with inputs of its own and no buffers.
-class Variant {
+class RequestCopy {
  public:
   /// `make_input(index)` gives a tensor or a view for each feed that `like` has.
   template <class MakeInput>
-  Variant(const Request& like, const MakeInput& make_input) : request_{like.feeds, like.fetches} {
+  RequestCopy(const Request& like, const MakeInput& make_input)
+      : request_{like.feeds, like.fetches} {
     inputs_.reserve(like.feeds.size());
     for (std::size_t index = 0; index < like.feeds.size(); ++index) {
       if (like.feeds[index] == nullptr) continue;
@@ -28,9 +29,9 @@ class Variant {
     }
     for (Fetch& fetch : request_.fetches) fetch = {.port = fetch.port};
   }
-  Variant(const Variant&) = delete;
-  Variant& operator=(const Variant&) = delete;
-  ~Variant() = default;
+  RequestCopy(const RequestCopy&) = delete;
+  RequestCopy& operator=(const RequestCopy&) = delete;
+  ~RequestCopy() = default;
 
   Request& request() { return request_; }
 
@@ -39,17 +40,17 @@ class Variant {
   Request request_;
 };
 
-Layout lay_out(std::vector<Place> places) {
-  Layout layout{std::move(places)};
-  std::ranges::stable_sort(layout.places, {}, &Place::bytes);
-  for (Place& place : layout.places) {
-    place.offset = layout.bytes;
-    layout.bytes += round_up(place.bytes);
+IoPacking pack(std::vector<IoRegion> regions) {
+  IoPacking layout{std::move(regions)};
+  std::ranges::stable_sort(layout.regions, {}, &IoRegion::bytes);
+  for (IoRegion& region : layout.regions) {
+    region.offset = layout.bytes;
+    layout.bytes += round_up(region.bytes);
   }
   return layout;
 }
 
-Place place_for(std::size_t index, const TensorView& tensor) {
+IoRegion region_for(std::size_t index, const TensorView& tensor) {
   return {index, tensor.dtype(), tensor.shape(), tensor.size_bytes()};
 }
 
@@ -59,14 +60,15 @@ bool waited_for_gpu(std::string_view message) {
          message.find("last recorded in a capturing stream") != std::string_view::npos;
 }
 
-class Recording {
+class GraphCapture {
  public:
-  Recording(Replay& replay, Resources& resources, const CaptureRules& rules, const Request& request)
+  GraphCapture(CapturedGraph& replay, DeviceContext& context, const CaptureRules& rules,
+               const Request& request)
       : replay_(replay),
-        resources_(resources),
+        context_(context),
         rules_(rules),
-        session_(*replay.recorder->session),
-        workspace_(resources.borrow_workspace()),
+        session_(*replay.capture_session->session),
+        workspace_(context.borrow_workspace()),
         real_(request, [&](std::size_t index) { return on_host(request, index); }) {}
 
   void make() {
@@ -76,7 +78,7 @@ class Recording {
     capture();
     check_contents();
     reserve_graph_memory();
-    const auto replayed = run_replay(replay_, resources_, session_.signature(), real_.request());
+    const auto replayed = launch_graph(replay_, context_, session_.signature(), real_.request());
     for (std::size_t index = 0; index < expected.size(); ++index) {
       if (agree(replayed[index], expected[index])) continue;
       refuse(format("a replay disagreed with an eager run on output {}", output_name(index)));
@@ -108,7 +110,7 @@ class Recording {
     try {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
     } catch (const std::exception& failure) {
-      ignore_errors([&] { replay_.recorder->stream.finish(); });
+      ignore_errors([&] { replay_.capture_session->stream.finish(); });
       if (nodes::is_guards_refusal(failure)) {
         throw CaptureFailure(Kind::unfit, "fused attention takes no input of this size");
       }
@@ -119,7 +121,7 @@ class Recording {
   /// Whatever the capture freezes of the last run is then wrong for the values of the check.
   /// Zeros are the values likeliest to be valid, also as indices.
   void run_on_other_values(const std::vector<Value>& expected) {
-    Variant zeros(real_.request(), [&](std::size_t index) {
+    RequestCopy zeros(real_.request(), [&](std::size_t index) {
       const TensorView& real = real_.request().feeds[index]->tensor();
       return rules_.feeds[index] == FeedRole::by_value ? Tensor::copy_of(real)
                                                        : zero_tensor(real.dtype(), real.shape());
@@ -138,29 +140,29 @@ class Recording {
   }
 
   void lay_out_ports(const std::vector<Value>& results) {
-    std::vector<Place> inputs;
-    std::vector<Place> outputs;
+    std::vector<IoRegion> inputs;
+    std::vector<IoRegion> outputs;
     const auto& feeds = real_.request().feeds;
     for (std::size_t index = 0; index < feeds.size(); ++index) {
       if (feeds[index] == nullptr || rules_.feeds[index] != FeedRole::device) continue;
-      inputs.push_back(place_for(index, feeds[index]->tensor()));
+      inputs.push_back(region_for(index, feeds[index]->tensor()));
     }
     outputs.reserve(results.size());
     for (std::size_t index = 0; index < results.size(); ++index) {
-      outputs.push_back(place_for(index, results[index].tensor().view()));
+      outputs.push_back(region_for(index, results[index].tensor().view()));
     }
-    replay_.inputs = lay_out(std::move(inputs));
-    replay_.outputs = lay_out(std::move(outputs));
+    replay_.inputs = pack(std::move(inputs));
+    replay_.outputs = pack(std::move(outputs));
   }
 
-  Tensor bound_tensor(std::byte* buffer, const Place& place) const {
-    return Tensor::wrap(buffer + place.offset, place.dtype, place.shape,
-                        resources_.device.location());
+  Tensor bound_tensor(std::byte* buffer, const IoRegion& region) const {
+    return Tensor::wrap(buffer + region.offset, region.dtype, region.shape,
+                        context_.device.location());
   }
 
   Tensor bound_input(std::size_t index) {
-    const auto place = std::ranges::find(replay_.inputs.places, index, &Place::index);
-    if (place != replay_.inputs.places.end()) return bound_tensor(replay_.input_buffer, *place);
+    const auto region = std::ranges::find(replay_.inputs.regions, index, &IoRegion::index);
+    if (region != replay_.inputs.regions.end()) return bound_tensor(replay_.input_buffer, *region);
     Tensor kept = Tensor::copy_of(real_.request().feeds[index]->tensor());
     replay_.memory.keep_content({kept.data(), kept.size_bytes()}, kept.storage());
     return kept;
@@ -176,22 +178,22 @@ class Recording {
     replay_.input_buffer = inputs.data();
     replay_.output_buffer = outputs.data();
 
-    Variant bound(real_.request(), [&](std::size_t index) { return bound_input(index); });
-    std::vector<Tensor> buffers(replay_.outputs.places.size());
-    for (const Place& place : replay_.outputs.places) {
-      buffers[place.index] = bound_tensor(replay_.output_buffer, place);
-      bound.request().fetches[place.index].into = &buffers[place.index];
-      bound.request().fetches[place.index].on_device = true;
+    RequestCopy bound(real_.request(), [&](std::size_t index) { return bound_input(index); });
+    std::vector<Tensor> buffers(replay_.outputs.regions.size());
+    for (const IoRegion& region : replay_.outputs.regions) {
+      buffers[region.index] = bound_tensor(replay_.output_buffer, region);
+      bound.request().fetches[region.index].into = &buffers[region.index];
+      bound.request().fetches[region.index].on_device = true;
     }
 
     std::unique_lock alone(capture_lock(), std::defer_lock);
-    if (!resources_.device.isolates_captures()) alone.lock();
+    if (!context_.device.isolates_captures()) alone.lock();
     capture_run(scratch, bound.request());
   }
 
   void capture_run(const Scratch& scratch, const Request& request) {
-    Device& device = resources_.device;
-    StreamHandle stream = replay_.recorder->stream.handle();
+    Device& device = context_.device;
+    StreamHandle stream = replay_.capture_session->stream.handle();
     bool open = false;
     try {
       device.begin_capture(stream);
@@ -200,7 +202,7 @@ class Recording {
       open = false;
       replay_.graph = device.end_capture(stream);
     } catch (const std::exception& failure) {
-      replay_.recorder->spoiled = true;
+      replay_.capture_session->invalidated = true;
       if (open) ignore_errors([&] { device.end_capture(stream); });
       if (dynamic_cast<const AllocationError*>(&failure) != nullptr) throw;
       device.check_health();
@@ -210,7 +212,7 @@ class Recording {
       if (waited_for_gpu(failure.what())) {
         refuse(format("a node waits for the GPU in the middle of the run: {}", failure.what()));
       }
-      throw CaptureFailure(Kind::spoiled, format("the capture failed: {}", failure.what()));
+      throw CaptureFailure(Kind::invalidated, format("the capture failed: {}", failure.what()));
     }
   }
 
@@ -229,34 +231,35 @@ class Recording {
       replay_.reservation = replay_.lane.reserve_for_graph(bytes);
     } catch (const AllocationError&) {
       throw CaptureFailure(
-          Kind::spoiled, format("memory_limit has no room for the {} that cuBLAS needs in a graph",
-                                describe_bytes(bytes)));
+          Kind::invalidated,
+          format("memory_limit has no room for the {} that cuBLAS needs in a graph",
+                 describe_bytes(bytes)));
     }
   }
 
-  Replay& replay_;
-  Resources& resources_;
+  CapturedGraph& replay_;
+  DeviceContext& context_;
   const CaptureRules& rules_;
   Session& session_;
   ObjectPool<Workspace>::Lease workspace_;
   std::vector<Tensor> downloads_;
-  Variant real_;  ///< The request's own values, on the host.
+  RequestCopy real_;  ///< The request's own values, on the host.
 };
 
 }  // namespace
 
-std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& lane,
-                                     Resources& resources, const CaptureRules& rules,
-                                     const Request& request) {
-  auto replay = std::make_shared<Replay>(lane);
-  replay->recorder = std::move(recorder);
-  Recording recording(*replay, resources, rules, request);
+std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
+                                             Lane& lane, DeviceContext& context,
+                                             const CaptureRules& rules, const Request& request) {
+  auto replay = std::make_shared<CapturedGraph>(lane);
+  replay->capture_session = std::move(capture_session);
+  GraphCapture recording(*replay, context, rules, request);
   const auto make = [&] {
-    const DeviceGuard current(resources.device);
+    const DeviceGuard current(context.device);
     recording.make();
   };
   if (rules.bound_to_thread) {
-    replay->recorder->thread.run(make);
+    replay->capture_session->thread.run(make);
   } else {
     make();
   }

@@ -13,9 +13,9 @@ namespace ortlane {
 class CaptureFailure : public Error {
  public:
   enum class Kind {
-    spoiled,  ///< It may succeed another time.
-    refused,  ///< It never will for this plan, and hardly for another.
-    unfit,    ///< It never will for inputs of this size, which says nothing of others.
+    invalidated,  ///< It may succeed another time.
+    refused,      ///< It never will for this plan, and hardly for another.
+    unfit,        ///< It never will for inputs of this size, which says nothing of others.
   };
 
   CaptureFailure(Kind kind, const std::string& reason)
@@ -29,8 +29,8 @@ class CaptureFailure : public Error {
 /// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
 /// serving meanwhile. Throws `CaptureFailure`, or the request's own error. One thread at a time may
 /// use a recorder.
-std::shared_ptr<Replay> record_graph(std::shared_ptr<Recorder> recorder, Lane& lane,
-                                     Resources& resources, const CaptureRules& rules,
-                                     const Request& request);
+std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
+                                             Lane& lane, DeviceContext& context,
+                                             const CaptureRules& rules, const Request& request);
 
 }  // namespace ortlane

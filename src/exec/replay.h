@@ -14,18 +14,18 @@
 namespace ortlane {
 
 /// A session on a stream of its own, where graphs are captured. They use its weights and kernels.
-struct Recorder {
-  explicit Recorder(Device& device) : stream(device, device.create_capture_stream()) {}
+struct CaptureSession {
+  explicit CaptureSession(Device& device) : stream(device, device.create_capture_stream()) {}
 
   Stream stream;
   std::unique_ptr<Session> session;
   DedicatedThread thread;  ///< Records for a stage that is `bound_to_thread`.
   /// A capture failed half way. Earlier graphs stay valid, but no more are made here.
-  bool spoiled = false;
+  bool invalidated = false;
 };
 
 /// Where one input or output lies in a graph's buffer.
-struct Place {
+struct IoRegion {
   std::size_t index = 0;  ///< Among the request's feeds, or its fetches.
   DType dtype = DType::undefined;
   Shape shape;
@@ -34,26 +34,26 @@ struct Place {
 };
 
 /// Tensors side by side, the smallest first, so that one copy carries all the small ones.
-struct Layout {
-  std::vector<Place> places;
+struct IoPacking {
+  std::vector<IoRegion> regions;
   std::size_t bytes = 0;
 };
 
 /// One plan's graph for one lane, with everything that it touches.
-struct Replay {
-  explicit Replay(Lane& on) : lane(on) {}
-  Replay(const Replay&) = delete;
-  Replay& operator=(const Replay&) = delete;
+struct CapturedGraph {
+  explicit CapturedGraph(Lane& on) : lane(on) {}
+  CapturedGraph(const CapturedGraph&) = delete;
+  CapturedGraph& operator=(const CapturedGraph&) = delete;
   /// A caller need not have waited for the last launch.
-  ~Replay() {
+  ~CapturedGraph() {
     ignore_errors([&] { lane.stream().finish(); });
   }
 
   Lane& lane;
-  std::shared_ptr<Recorder> recorder;
+  std::shared_ptr<CaptureSession> capture_session;
   CapturedMemory memory;
-  Layout inputs;
-  Layout outputs;
+  IoPacking inputs;
+  IoPacking outputs;
   std::byte* input_buffer = nullptr;
   std::byte* output_buffer = nullptr;
   std::shared_ptr<const GraphReservation> reservation;  ///< Before the graph, which must go first.

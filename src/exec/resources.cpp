@@ -18,7 +18,7 @@ Workspace::~Workspace() {
   scratch.pinned->close();
 }
 
-Resources::Resources(std::shared_ptr<MemoryBudget> shared_budget)
+DeviceContext::DeviceContext(std::shared_ptr<MemoryBudget> shared_budget)
     : budget(std::move(shared_budget)),
       device(budget->device()),
       buffers(std::make_shared<BufferPool>(budget, MemoryKind::device)),
@@ -27,12 +27,12 @@ Resources::Resources(std::shared_ptr<MemoryBudget> shared_budget)
       host(std::make_shared<Arena>(budget, MemoryKind::host)),
       upload(device) {}
 
-Resources::~Resources() {
+DeviceContext::~DeviceContext() {
   for (const auto& pool : {buffers, staging, pinned_results}) pool->close();
   host->close();
 }
 
-void Resources::trim() {
+void DeviceContext::trim() {
   workspaces.clear();
   for (const auto& pool : {buffers, staging, pinned_results}) pool->trim();
   host->trim();

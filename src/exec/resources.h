@@ -24,27 +24,28 @@ struct Workspace {
 };
 
 /// The events of one replay in flight.
-struct FlightEvents {
-  explicit FlightEvents(Device& device) : order(device), done(device) {}
+struct LaunchEvents {
+  explicit LaunchEvents(Device& device) : order(device), done(device) {}
 
   Event order;
   Event done;
 };
 
-/// The stream of one `Porter::Trip`. Nothing is in flight on it while it is on the shelf.
-struct Errand {
-  explicit Errand(Device& device) : stream(device), event(device) {}
+/// The stream of one `TensorCopier::CopyBatch`. Nothing is in flight on it while it is on the
+/// shelf.
+struct CopyStream {
+  explicit CopyStream(Device& device) : stream(device), event(device) {}
 
   Stream stream;
   Event event;
 };
 
 /// The memory, streams and events that all requests of a model on a device draw from.
-struct Resources {
-  explicit Resources(std::shared_ptr<MemoryBudget> shared_budget);
-  Resources(const Resources&) = delete;
-  Resources& operator=(const Resources&) = delete;
-  ~Resources();
+struct DeviceContext {
+  explicit DeviceContext(std::shared_ptr<MemoryBudget> shared_budget);
+  DeviceContext(const DeviceContext&) = delete;
+  DeviceContext& operator=(const DeviceContext&) = delete;
+  ~DeviceContext();
 
   ObjectPool<Workspace>::Lease borrow_workspace() { return workspaces.borrow(budget, host); }
   void trim();
@@ -60,8 +61,8 @@ struct Resources {
   Stream upload;
   std::mutex timing_upload;  ///< Keeps the laps of two stopwatches on that stream apart.
   ObjectPool<Workspace> workspaces;
-  ObjectPool<FlightEvents> flight_events;
-  ObjectPool<Errand> errands;
+  ObjectPool<LaunchEvents> launch_events;
+  ObjectPool<CopyStream> copy_streams;
   Counter uploaded;  ///< Bytes of requests.
   Counter downloaded;
 };

@@ -35,9 +35,9 @@ class Runner {
 };
 
 /// A runner around another, to which it leaves whatever it does not override.
-class Wrapper : public Runner {
+class RunnerWrapper : public Runner {
  public:
-  explicit Wrapper(std::unique_ptr<Runner> inner) : inner_(std::move(inner)) {}
+  explicit RunnerWrapper(std::unique_ptr<Runner> inner) : inner_(std::move(inner)) {}
 
   const Signature& signature() const override { return inner_->signature(); }
   std::size_t concurrency() const override { return inner_->concurrency(); }

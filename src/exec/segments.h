@@ -9,6 +9,6 @@ namespace ortlane {
 
 /// Cuts a circuit into runs of parts that go together: on one device, and either all in one graph
 /// or all eagerly. The result has a part for each run, and the same ports.
-Circuit join_segments(const Circuit& circuit);
+StageGraph join_segments(const StageGraph& stage_graph);
 
 }  // namespace ortlane

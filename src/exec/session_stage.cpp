@@ -24,8 +24,9 @@ void find_writes_in_place(const onnx::ModelGraph& graph, const Signature& signat
 
 CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
   const Signature& signature = opened.session->signature();
-  CaptureRules rules{.blocker = mode == Graphs::off ? "graphs is off" : opened.why_no_spec,
-                     .feeds = std::vector(signature.feed_count(), FeedRole::device)};
+  CaptureRules rules{
+      .not_capturable_reason = mode == Graphs::off ? "graphs is off" : opened.why_no_spec,
+      .feeds = std::vector(signature.feed_count(), FeedRole::device)};
   if (mode != Graphs::off && opened.spec) {
     rules = capture_rules_of(*opened.session, opened.used_names);
   }
@@ -40,23 +41,23 @@ class SessionStage final : public Stage {
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
         rules_(find_rules(opened, mode)),
-        spec_(rules_.blocker.empty() ? std::move(opened.spec) : std::nullopt),
+        spec_(rules_.not_capturable_reason.empty() ? std::move(opened.spec) : std::nullopt),
         graph_(std::move(opened.graph)),
         charge_(std::move(opened.charge)),
         session_(std::move(opened.session)) {
-    if (!opened.spare) return;
-    spare_.emplace(std::move(*opened.spare), [this](const SessionSpec& spec) {
+    if (!opened.fallback) return;
+    fallback_.emplace(std::move(*opened.fallback), [this](const SessionSpec& spec) {
       return open_for_eager_runs(*provider_, spec, budget_, Need::optional);
     });
-    if (mode == Graphs::warmed || mode == Graphs::off) spare_->open_ahead(session_->signature());
+    if (mode == Graphs::warmed || mode == Graphs::off) fallback_->open_ahead(session_->signature());
   }
 
   const Signature& signature() const override { return session_->signature(); }
   Device* device() const override { return provider_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
-  Insides insides() const override { return {.is_model = true, .graph = graph_.get()}; }
+  StageInfo info() const override { return {.is_model = true, .graph = graph_.get()}; }
   std::vector<Value> run(const Request& request) override {
-    return spare_ ? spare_->run(*session_, request) : session_->run(request);
+    return fallback_ ? fallback_->run(*session_, request) : session_->run(request);
   }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
@@ -65,7 +66,7 @@ class SessionStage final : public Stage {
 
   void trim(TrimOptions options) override {
     session_->trim();
-    if (spare_) spare_->trim(options);
+    if (fallback_) fallback_->trim(options);
   }
 
  private:
@@ -76,7 +77,7 @@ class SessionStage final : public Stage {
   std::shared_ptr<const onnx::ModelGraph> graph_;
   std::unique_ptr<MemoryReservation> charge_;
   std::unique_ptr<Session> session_;
-  std::optional<SpareSession> spare_;
+  std::optional<FallbackSession> fallback_;
 };
 
 }  // namespace
@@ -86,7 +87,7 @@ CaptureRules capture_rules_of(const Session& session,
   const Signature& signature = session.signature();
   const Placement placement = session.placement();
   CaptureRules rules{
-      .blocker = find_capture_blocker(placement.nodes),
+      .not_capturable_reason = find_capture_blocker(placement.nodes),
       .feeds = std::vector(signature.feed_count(), FeedRole::device),
       .sealed = !graphs_survive_other_shapes(placement.nodes, runtime_info().version),
       .session_per_graph = keeps_work_area(placement.nodes),

@@ -8,51 +8,53 @@ namespace ortlane {
 namespace {
 
 /// Whether the circuit is one stage with nothing rewired.
-bool is_one_stage(const Circuit& circuit) {
-  if (circuit.parts.size() != 1) return false;
-  const Wiring plain = Circuit::of(circuit.parts.front()).wiring;
-  return plain.feeds == circuit.wiring.feeds && plain.outputs == circuit.wiring.outputs &&
-         plain.signature.feed_count() == circuit.signature().feed_count();
+bool is_one_stage(const StageGraph& stage_graph) {
+  if (stage_graph.parts.size() != 1) return false;
+  const StageEdges plain = StageGraph::of(stage_graph.parts.front()).edges;
+  return plain.feeds == stage_graph.edges.feeds && plain.outputs == stage_graph.edges.outputs &&
+         plain.signature.feed_count() == stage_graph.signature().feed_count();
 }
 
 }  // namespace
 
-Sites::Sites(const Circuit& circuit, const std::shared_ptr<MemoryBudget>& budget)
-    : main_(circuit.device()) {
-  for (const auto& part : circuit.parts) {
+DeviceContexts::DeviceContexts(const StageGraph& stage_graph,
+                               const std::shared_ptr<MemoryBudget>& budget)
+    : main_(stage_graph.device()) {
+  for (const auto& part : stage_graph.parts) {
     Device* device = part->device();
-    Site& site = sites_[device];
+    Entry& site = contexts_[device];
     if (site.budget) continue;
     site.budget =
         device == main_ ? budget : std::make_shared<MemoryBudget>(device, budget->limit());
-    if (device != nullptr) site.resources = std::make_shared<Resources>(site.budget);
+    if (device != nullptr) site.context = std::make_shared<DeviceContext>(site.budget);
   }
 }
 
-std::unique_ptr<Runner> Sites::executor_for(std::shared_ptr<Stage> stage,
-                                            const Options& options) const {
-  const Site& site = sites_.at(stage->device());
-  return site.resources ? device_executor(std::move(stage), site.resources, options)
-                        : host_executor(std::move(stage), site.budget, options);
+std::unique_ptr<Runner> DeviceContexts::executor_for(std::shared_ptr<Stage> stage,
+                                                     const Options& options) const {
+  const Entry& site = contexts_.at(stage->device());
+  return site.context ? device_executor(std::move(stage), site.context, options)
+                      : host_executor(std::move(stage), site.budget, options);
 }
 
-std::unique_ptr<Runner> Sites::runner_for(const Circuit& circuit, const Options& options) const {
-  if (is_one_stage(circuit)) return executor_for(circuit.parts.front(), options);
-  const Circuit joined = join_segments(circuit);
+std::unique_ptr<Runner> DeviceContexts::runner_for(const StageGraph& stage_graph,
+                                                   const Options& options) const {
+  if (is_one_stage(stage_graph)) return executor_for(stage_graph.parts.front(), options);
+  const StageGraph joined = join_segments(stage_graph);
   if (joined.parts.size() == 1) return executor_for(joined.parts.front(), options);
-  std::vector<Leg> legs;
-  legs.reserve(joined.parts.size());
+  std::vector<Segment> segments;
+  segments.reserve(joined.parts.size());
   for (const auto& part : joined.parts) {
-    legs.push_back({executor_for(part, options), porter(part->device())});
+    segments.push_back({executor_for(part, options), copier(part->device())});
   }
-  return relay(joined, std::move(legs), porter());
+  return segmented_runner(joined, std::move(segments), copier());
 }
 
-void Sites::count(Stats& stats) const {
-  for (const auto& [device, site] : sites_) {
-    if (!site.resources) continue;
-    stats.bytes_uploaded += site.resources->uploaded.get();
-    stats.bytes_downloaded += site.resources->downloaded.get();
+void DeviceContexts::count(Stats& stats) const {
+  for (const auto& [device, site] : contexts_) {
+    if (!site.context) continue;
+    stats.bytes_uploaded += site.context->uploaded.get();
+    stats.bytes_downloaded += site.context->downloaded.get();
   }
 }
 

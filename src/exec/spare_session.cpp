@@ -8,10 +8,10 @@
 namespace ortlane {
 namespace {
 
-ColdShapes::Call call_of(const Request& request) {
+ConvDispatchPolicy::Call call_of(const Request& request) {
   constexpr std::size_t kMixer = 0x100000001b3;
   // Trials compare answers across shapes, which different kernels would blur.
-  ColdShapes::Call call{.must_plan = request.planning == Planning::trial};
+  ConvDispatchPolicy::Call call{.must_plan = request.planning == Planning::trial};
   for (const Input* feed : request.feeds) {
     call.shapes = ~call.shapes * kMixer;
     if (feed == nullptr || feed->kind() != Value::Kind::tensor) continue;
@@ -23,13 +23,13 @@ ColdShapes::Call call_of(const Request& request) {
 
 }  // namespace
 
-std::shared_ptr<Session> SpareSession::session() {
+std::shared_ptr<Session> FallbackSession::session() {
   const std::lock_guard lock(opening_);
-  if (!session_) session_ = open_(spare_.spec);
+  if (!session_) session_ = open_(fallback_.spec);
   return session_;
 }
 
-std::shared_ptr<Session> SpareSession::session_if_possible() try {
+std::shared_ptr<Session> FallbackSession::session_if_possible() try {
   return ++asked_ >= next_try_ ? session() : nullptr;
 } catch (const Error& failure) {
   next_try_ = failure.code() == ErrorCode::out_of_memory ? 4 * asked_ : UINT64_MAX;
@@ -37,37 +37,38 @@ std::shared_ptr<Session> SpareSession::session_if_possible() try {
   return nullptr;
 }
 
-void SpareSession::trim(TrimOptions options) {
+void FallbackSession::trim(TrimOptions options) {
   std::unique_lock lock(opening_);
   const auto session = options.plans ? std::exchange(session_, nullptr) : session_;
   lock.unlock();
   if (session) session->trim();
 }
 
-void SpareSession::open_ahead(const Signature& signature) {
+void FallbackSession::open_ahead(const Signature& signature) {
   const auto is_open = [](const Port& port) {
     return !port.shape || std::ranges::any_of(*port.shape, [](auto& at) { return at.size < 0; });
   };
-  if (spare_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) {
+  if (fallback_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) {
     session_if_possible();
   }
 }
 
-std::vector<Value> SpareSession::run_by_shape(Session& usual, const Request& request) {
-  const ColdShapes::Call call = call_of(request);
-  const ColdShapes::Way way = shapes_.choose(call);
-  const auto spare = way == ColdShapes::Way::unplanned ? session_if_possible() : nullptr;
-  if (way == ColdShapes::Way::unplanned && !spare) return usual.run(request);
+std::vector<Value> FallbackSession::run_by_shape(Session& usual, const Request& request) {
+  const ConvDispatchPolicy::Call call = call_of(request);
+  const ConvDispatchPolicy::ConvPath way = shapes_.choose(call);
+  const auto fallback =
+      way == ConvDispatchPolicy::ConvPath::unplanned ? session_if_possible() : nullptr;
+  if (way == ConvDispatchPolicy::ConvPath::unplanned && !fallback) return usual.run(request);
   const auto start = Clock::now();
-  auto values = (spare ? *spare : usual).run(request);
+  auto values = (fallback ? *fallback : usual).run(request);
   shapes_.note(call, way, Clock::now() - start);
   return values;
 }
 
-std::vector<Value> SpareSession::run(Session& usual, const Request& request) try {
-  return spare_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
+std::vector<Value> FallbackSession::run(Session& usual, const Request& request) try {
+  return fallback_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
 } catch (const Error& failure) {
-  if (!spare_.takes_any_rows || !nodes::is_guards_refusal(failure)) throw;
+  if (!fallback_.takes_any_rows || !nodes::is_guards_refusal(failure)) throw;
   return session()->run(request);
 }
 

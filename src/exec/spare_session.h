@@ -14,11 +14,12 @@ namespace ortlane {
 
 /// Shares a model's eager runs between its usual session and its spare form's, which is opened
 /// when it is first needed. Any thread may call.
-class SpareSession {
+class FallbackSession {
  public:
   using Open = std::function<std::unique_ptr<Session>(const SessionSpec&)>;
 
-  SpareSession(Spare spare, Open open) : spare_(std::move(spare)), open_(std::move(open)) {}
+  FallbackSession(FallbackSpec fallback, Open open)
+      : fallback_(std::move(fallback)), open_(std::move(open)) {}
 
   /// For a model whose new shapes must not wait on the whole device once it is loaded.
   void open_ahead(const Signature& signature);
@@ -33,9 +34,9 @@ class SpareSession {
   std::shared_ptr<Session> session_if_possible();
   std::vector<Value> run_by_shape(Session& usual, const Request& request);
 
-  Spare spare_;
+  FallbackSpec fallback_;
   Open open_;
-  ColdShapes shapes_;
+  ConvDispatchPolicy shapes_;
   std::mutex opening_;
   /// An open that found no memory is tried again, ever more rarely.
   std::atomic<std::uint64_t> asked_ = 0;

@@ -27,7 +27,7 @@ enum class FeedRole {
 };
 
 struct CaptureRules {
-  std::string blocker;  ///< Why the stage can never be captured, or empty.
+  std::string not_capturable_reason;  ///< Why the stage can never be captured, or empty.
   std::vector<FeedRole> feeds;
   bool sealed = true;  ///< Each plan needs a session of its own.
   /// False for a lone kernel, which runs however the stage beside it does.
@@ -51,7 +51,7 @@ struct CaptureRules {
 };
 
 /// What can be known of how a stage computes.
-struct Insides {
+struct StageInfo {
   /// False for a kernel of ours, which works row by row, with the rows on axis 0 of every port.
   bool is_model = false;
   const onnx::ModelGraph* graph = nullptr;  ///< Of a model, unless it cannot be read.
@@ -69,7 +69,7 @@ class Stage {
   /// Null for the CPU.
   virtual Device* device() const = 0;
   virtual const CaptureRules& capture_rules() const = 0;
-  virtual Insides insides() const { return {}; }
+  virtual StageInfo info() const { return {}; }
 
   /// As `Session::run`, from any number of threads.
   virtual std::vector<Value> run(const Request& request) = 0;

@@ -13,7 +13,7 @@ Input renamed(const Input& input, const std::string& name) {
 }  // namespace
 
 /// One output of one part.
-struct Walker::Cell {
+struct StageGraphWalker::Cell {
   const Fetch* fetch = nullptr;
   int readers = 0;
   Value value;
@@ -21,9 +21,9 @@ struct Walker::Cell {
   bool wanted() const { return fetch != nullptr || readers > 0; }
 };
 
-Walker::Walker(Wiring wiring, std::vector<const Signature*> parts,
-               const StaysOnDevice& stays_on_device)
-    : wiring_(std::move(wiring)), parts_(std::move(parts)) {
+StageGraphWalker::StageGraphWalker(StageEdges edges, std::vector<const Signature*> parts,
+                                   const StaysOnDevice& stays_on_device)
+    : edges_(std::move(edges)), parts_(std::move(parts)) {
   for (std::size_t part = 0; part < parts_.size(); ++part) {
     first_cell_.push_back(stays_on_device_.size());
     for (std::size_t port = 0; port < parts_[part]->outputs.size(); ++port) {
@@ -33,22 +33,23 @@ Walker::Walker(Wiring wiring, std::vector<const Signature*> parts,
   }
 }
 
-std::vector<bool> Walker::find_needed(const Request& request, std::vector<Cell>& cells) const {
+std::vector<bool> StageGraphWalker::find_needed(const Request& request,
+                                                std::vector<Cell>& cells) const {
   for (const Fetch& fetch : request.fetches) {
-    cells[cell_of(wiring_.outputs[fetch.port])].fetch = &fetch;
+    cells[cell_of(edges_.outputs[fetch.port])].fetch = &fetch;
   }
   std::vector<bool> needed(parts_.size());
   for (std::size_t part = parts_.size(); part-- > 0;) {
     const auto own = std::span(cells).subspan(first_cell_[part], parts_[part]->outputs.size());
-    needed[part] = wiring_.writers.contains(part) || std::ranges::any_of(own, &Cell::wanted);
-    for (const Source& source : wiring_.feeds[part]) {
+    needed[part] = edges_.writers.contains(part) || std::ranges::any_of(own, &Cell::wanted);
+    for (const PortRef& source : edges_.feeds[part]) {
       if (needed[part] && source.part) ++cells[cell_of(source)].readers;
     }
   }
   return needed;
 }
 
-std::vector<Value> Walker::walk(const Request& request, const RunPart& run_part) const {
+std::vector<Value> StageGraphWalker::walk(const Request& request, const RunPart& run_part) const {
   std::vector<Cell> cells(stays_on_device_.size());
   const std::vector<bool> needed = find_needed(request, cells);
   for (std::size_t part = 0; part < parts_.size(); ++part) {
@@ -57,8 +58,8 @@ std::vector<Value> Walker::walk(const Request& request, const RunPart& run_part)
     own.feeds.clear();
     own.fetches.clear();
     Inputs inputs;
-    inputs.reserve(wiring_.feeds[part].size());
-    for (const Source& source : wiring_.feeds[part]) {
+    inputs.reserve(edges_.feeds[part].size());
+    for (const PortRef& source : edges_.feeds[part]) {
       const std::string& name = parts_[part]->feed(own.feeds.size()).name;
       const Input* feed = nullptr;
       if (source.part) {
@@ -85,7 +86,7 @@ std::vector<Value> Walker::walk(const Request& request, const RunPart& run_part)
   std::vector<Value> values;
   values.reserve(request.fetches.size());
   for (const Fetch& fetch : request.fetches) {
-    values.push_back(std::move(cells[cell_of(wiring_.outputs[fetch.port])].value));
+    values.push_back(std::move(cells[cell_of(edges_.outputs[fetch.port])].value));
   }
   return values;
 }

@@ -5,12 +5,12 @@
 
 namespace ortlane {
 
-class Planner;
+class PlanManager;
 
 /// The plans that have answered a request, so that they can be retired if the answer is wrong.
-struct Witness {
+struct PlansUsed {
   struct Plan {
-    Planner* planner = nullptr;
+    PlanManager* plan_manager = nullptr;
     std::string key;
   };
 

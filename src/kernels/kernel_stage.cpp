@@ -38,7 +38,10 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
         device_(device),
         kernel_(device != nullptr ? device->load(operation_.kernel) : nullptr),
         unscoped_(std::make_shared<MemoryBudget>(device, 0)),
-        rules_{.blocker = {}, .feeds = operation_.roles, .sealed = false, .worth_a_graph = false} {
+        rules_{.not_capturable_reason = {},
+               .feeds = operation_.roles,
+               .sealed = false,
+               .worth_a_graph = false} {
     rules_.feeds.resize(operation_.inputs.size(), FeedRole::device);
     signature_.inputs = operation_.inputs;
     if (operation_.output) signature_.outputs = {*operation_.output};

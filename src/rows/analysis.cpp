@@ -20,8 +20,8 @@ struct Attempt {
 
 class Search {
  public:
-  Search(const Circuit& circuit, const Options& options)
-      : circuit_(circuit), signature_(circuit.signature()), options_(options) {}
+  Search(const StageGraph& stage_graph, const Options& options)
+      : stage_graph_(stage_graph), signature_(stage_graph.signature()), options_(options) {}
 
   std::optional<Analysis> run() {
     std::optional<Analysis> likeliest;
@@ -69,7 +69,7 @@ class Search {
 
   Attempt judge(const Axes& feeds) {
     ++traces_;
-    Attempt attempt{{feeds, trace_circuit(circuit_, feeds), {}}};
+    Attempt attempt{{feeds, trace_stage_graph(stage_graph_, feeds), {}}};
     bool any_rows = false;
     for (std::size_t index = 0; signature_.is_listed(index); ++index) {
       const Fact& fact = attempt.analysis.trace.outputs[index];
@@ -125,7 +125,7 @@ class Search {
     return best;
   }
 
-  const Circuit& circuit_;
+  const StageGraph& stage_graph_;
   const Signature& signature_;
   const Options& options_;
   int traces_ = 0;
@@ -133,8 +133,8 @@ class Search {
 
 }  // namespace
 
-std::optional<Analysis> analyse(const Circuit& circuit, const Options& options) {
-  return Search(circuit, options).run();
+std::optional<Analysis> analyse(const StageGraph& stage_graph, const Options& options) {
+  return Search(stage_graph, options).run();
 }
 
 }  // namespace ortlane::rows

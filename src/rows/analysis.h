@@ -17,6 +17,6 @@ struct Analysis {
 
 /// Looks for axes of the feeds under which rows are independent, and failing that gives the
 /// likeliest. Empty if no feed can have rows. `options.batch_axis` must have been checked.
-std::optional<Analysis> analyse(const Circuit& circuit, const Options& options);
+std::optional<Analysis> analyse(const StageGraph& stage_graph, const Options& options);
 
 }  // namespace ortlane::rows

@@ -104,10 +104,10 @@ void correct(RowLayout& layout, rows::Probe& probe, const Analysis& analysis,
   }
 }
 
-Analysis analyse_for_batching(const Circuit& circuit, const Options& options) {
-  const Signature& signature = circuit.signature();
+Analysis analyse_for_batching(const StageGraph& stage_graph, const Options& options) {
+  const Signature& signature = stage_graph.signature();
   rows::check_batch_axes(signature, options);
-  auto analysis = rows::analyse(circuit, options);
+  auto analysis = rows::analyse(stage_graph, options);
   if (!analysis) {
     std::vector<std::string> inputs;
     for (const Port& port : signature.inputs) {
@@ -135,16 +135,16 @@ Analysis analyse_for_batching(const Circuit& circuit, const Options& options) {
 
 }  // namespace
 
-RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options& options,
+RowLayout find_row_layout(const StageGraph& stage_graph, Runner& runner, const Options& options,
                           std::vector<std::string>& notices) {
-  const Signature& signature = circuit.signature();
-  const Analysis analysis = analyse_for_batching(circuit, options);
+  const Signature& signature = stage_graph.signature();
+  const Analysis analysis = analyse_for_batching(stage_graph, options);
   const bool needs_proof = !options.assume_independent_rows && analysis.trace.fixed_rows != 1;
   if (needs_proof && !analysis.objection.empty()) refuse(analysis.objection);
   RowLayout layout = layout_of(analysis, signature, options, !needs_proof);
   if (!needs_proof && analysis.objection.empty() && signature.unlisted_outputs == 0) return layout;
 
-  rows::Probe probe(circuit, runner, layout);
+  rows::Probe probe(stage_graph, runner, layout);
   if (!probe.failure()) {
     needs_proof ? confirm(layout, probe, signature)
                 : correct(layout, probe, analysis, signature, options);
@@ -166,10 +166,10 @@ RowLayout find_row_layout(const Circuit& circuit, Runner& runner, const Options&
   return layout;
 }
 
-std::optional<RowLayout> guess_row_layout(const Circuit& circuit, const Options& options) {
-  const Signature& signature = circuit.signature();
+std::optional<RowLayout> guess_row_layout(const StageGraph& stage_graph, const Options& options) {
+  const Signature& signature = stage_graph.signature();
   rows::check_batch_axes(signature, options);
-  const auto analysis = rows::analyse(circuit, options);
+  const auto analysis = rows::analyse(stage_graph, options);
   if (!analysis) return std::nullopt;
   for (std::size_t index = 0; index < signature.feed_count(); ++index) {
     if (analysis->feeds[index] && !rows::can_be_cut(signature.feed(index))) return std::nullopt;

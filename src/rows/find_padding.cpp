@@ -146,17 +146,17 @@ void follow_proof(const Signature& signature, rows::padding::Proof proof,
 
 }  // namespace
 
-std::vector<PaddedDimension> find_padded_dimensions(const Circuit& circuit, const Options& options,
-                                                    const RowLayout* rows,
+std::vector<PaddedDimension> find_padded_dimensions(const StageGraph& stage_graph,
+                                                    const Options& options, const RowLayout* rows,
                                                     std::vector<std::string>& notices) {
-  const Signature& signature = circuit.signature();
+  const Signature& signature = stage_graph.signature();
   std::vector<PaddedDimension> dimensions;
   for (const auto& [name, sizes] : options.pad) {
     dimensions.push_back(declared(signature, name, sizes, rows));
   }
   check_pad_values(signature, options, dimensions);
   for (PaddedDimension& dimension : dimensions) {
-    rows::padding::Proof proof = rows::padding::prove(circuit, options, dimension);
+    rows::padding::Proof proof = rows::padding::prove(stage_graph, options, dimension);
     refuse_growing_state(signature, options, dimension, proof);
     if (options.assume_exact_padding) {
       assume_exact(signature, proof, dimension);

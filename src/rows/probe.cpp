@@ -18,11 +18,11 @@ bool has_size(const Value& value, int axis, std::int64_t size) {
 
 }  // namespace
 
-Probe::Probe(const Circuit& circuit, Runner& runner, RowLayout layout)
+Probe::Probe(const StageGraph& stage_graph, Runner& runner, RowLayout layout)
     : runner_(runner),
       layout_(std::move(layout)),
       rows_(layout_.fixed_rows > 0 ? layout_.fixed_rows : kRows) {
-  const Shape sizes = trial_sizes(circuit, layout_.feeds, rows_);
+  const Shape sizes = trial_sizes(stage_graph, layout_.feeds, rows_);
   if (sizes.empty()) {
     failure_.emplace(ErrorCode::out_of_memory, "Its tensors would be too large for a trial.");
   }

@@ -15,7 +15,7 @@ namespace ortlane::rows {
 class Probe {
  public:
   /// It reads only the feeds' part of `layout`, and tries `trial_sizes` until the model runs.
-  Probe(const Circuit& circuit, Runner& runner, RowLayout layout);
+  Probe(const StageGraph& stage_graph, Runner& runner, RowLayout layout);
 
   /// Why no trial ran, if none did. Nothing below can then be asked.
   const std::optional<Error>& failure() const { return failure_; }

@@ -24,18 +24,20 @@ Fact declared(const Port& port, std::optional<int> row_axis, std::size_t order) 
 
 class CircuitTracer {
  public:
-  CircuitTracer(const Circuit& circuit, Pass* pass) : circuit_(circuit) { setting_.pass = pass; }
+  CircuitTracer(const StageGraph& stage_graph, Pass* pass) : stage_graph_(stage_graph) {
+    setting_.pass = pass;
+  }
 
   Trace trace(std::vector<Fact> feeds) {
     for (Fact& feed : feeds) {
-      feeds_.push_back(enter(std::move(feed), circuit_.signature().feed(feeds_.size())));
+      feeds_.push_back(enter(std::move(feed), stage_graph_.signature().feed(feeds_.size())));
     }
-    const auto is_model = [](const auto& stage) { return stage->insides().is_model; };
-    const bool several = std::ranges::count_if(circuit_.parts, is_model) > 1;
+    const auto is_model = [](const auto& stage) { return stage->info().is_model; };
+    const bool several = std::ranges::count_if(stage_graph_.parts, is_model) > 1;
     std::size_t models = 0;
-    for (const auto& stage : circuit_.parts) {
+    for (const auto& stage : stage_graph_.parts) {
       std::vector<Fact> inputs;
-      for (const Source& source : circuit_.wiring.feeds[parts_.size()]) {
+      for (const PortRef& source : stage_graph_.edges.feeds[parts_.size()]) {
         inputs.push_back(enter(at(source), stage->signature().feed(inputs.size())));
       }
       // A member that is itself a pipeline counts as its models.
@@ -46,12 +48,12 @@ class CircuitTracer {
                                        : through_kernel(*stage, inputs));
     }
     Trace trace{.outputs = {}, .fixed_rows = setting_.fixed_rows};
-    for (const Source& source : circuit_.wiring.outputs) trace.outputs.push_back(at(source));
+    for (const PortRef& source : stage_graph_.edges.outputs) trace.outputs.push_back(at(source));
     return trace;
   }
 
  private:
-  const Fact& at(const Source& source) const {
+  const Fact& at(const PortRef& source) const {
     return (source.part ? parts_[*source.part] : feeds_)[source.port];
   }
 
@@ -79,7 +81,7 @@ class CircuitTracer {
 
   std::vector<Fact> through_model(const Stage& stage, const std::vector<Fact>& inputs) {
     const Signature& signature = stage.signature();
-    const onnx::ModelGraph* graph = stage.insides().graph;
+    const onnx::ModelGraph* graph = stage.info().graph;
     if (graph == nullptr) {
       const bool involved = std::ranges::any_of(inputs, &Fact::involves_batch);
       const auto text = format("the nodes{} cannot be read, as those of an .ort file", place_);
@@ -116,7 +118,7 @@ class CircuitTracer {
     return outputs;
   }
 
-  const Circuit& circuit_;
+  const StageGraph& stage_graph_;
   std::vector<Fact> feeds_;
   std::vector<std::vector<Fact>> parts_;
   std::string place_;
@@ -125,17 +127,17 @@ class CircuitTracer {
 
 }  // namespace
 
-Trace trace_circuit(const Circuit& circuit, const Axes& feeds) {
+Trace trace_stage_graph(const StageGraph& stage_graph, const Axes& feeds) {
   std::vector<Fact> facts;
   facts.reserve(feeds.size());
   for (const auto& axis : feeds) {
-    facts.push_back(declared(circuit.signature().feed(facts.size()), axis, 0));
+    facts.push_back(declared(stage_graph.signature().feed(facts.size()), axis, 0));
   }
-  return trace_circuit(circuit, std::move(facts), nullptr);
+  return trace_stage_graph(stage_graph, std::move(facts), nullptr);
 }
 
-Trace trace_circuit(const Circuit& circuit, std::vector<Fact> feeds, Pass* pass) {
-  return CircuitTracer(circuit, pass).trace(std::move(feeds));
+Trace trace_stage_graph(const StageGraph& stage_graph, std::vector<Fact> feeds, Pass* pass) {
+  return CircuitTracer(stage_graph, pass).trace(std::move(feeds));
 }
 
 }  // namespace ortlane::rows

@@ -18,8 +18,8 @@ struct Trace {
 };
 
 /// What follows for the outputs if the feeds have their rows on these axes.
-Trace trace_circuit(const Circuit& circuit, const Axes& feeds);
+Trace trace_stage_graph(const StageGraph& stage_graph, const Axes& feeds);
 /// The same from what is known of each feed, with a further pass over the nodes.
-Trace trace_circuit(const Circuit& circuit, std::vector<Fact> feeds, Pass* pass);
+Trace trace_stage_graph(const StageGraph& stage_graph, std::vector<Fact> feeds, Pass* pass);
 
 }  // namespace ortlane::rows

@@ -41,12 +41,12 @@ class LargestValue final : public Pass {
   double value_ = 0;
 };
 
-double trial_elements(const Circuit& circuit, const Axes& axes, std::int64_t rows,
+double trial_elements(const StageGraph& stage_graph, const Axes& axes, std::int64_t rows,
                       std::int64_t open_size) {
   double elements = 0;
   std::vector<Fact> feeds(axes.size());
   for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
-    const Port& port = circuit.signature().feed(feed);
+    const Port& port = stage_graph.signature().feed(feed);
     if (!port.shape) continue;
     Sizes& shape = feeds[feed].shape.emplace();
     for (const Dimension& dimension : *port.shape) {
@@ -56,7 +56,7 @@ double trial_elements(const Circuit& circuit, const Axes& axes, std::int64_t row
     if (!port.optional || axes[feed]) elements += element_count(feeds[feed]);
   }
   LargestValue largest;
-  for (const Fact& output : trace_circuit(circuit, std::move(feeds), &largest).outputs) {
+  for (const Fact& output : trace_stage_graph(stage_graph, std::move(feeds), &largest).outputs) {
     elements += element_count(output);
   }
   return elements + largest.elements();
@@ -73,17 +73,17 @@ bool pads_by_reflection(const onnx::Graph& graph) {
 
 }  // namespace
 
-Shape trial_sizes(const Circuit& circuit, const Axes& feeds, std::int64_t rows) {
+Shape trial_sizes(const StageGraph& stage_graph, const Axes& feeds, std::int64_t rows) {
   Shape sizes(kTrialSizes.begin(), kTrialSizes.end());
   std::erase_if(sizes, [&](std::int64_t size) {
-    return trial_elements(circuit, feeds, rows, size) > kMaxTrialElements;
+    return trial_elements(stage_graph, feeds, rows, size) > kMaxTrialElements;
   });
   const auto reflects = [](const auto& part) {
-    const onnx::ModelGraph* graph = part->insides().graph;
+    const onnx::ModelGraph* graph = part->info().graph;
     return graph != nullptr && pads_by_reflection(graph->main);
   };
   // Given an input that is shorter than its padding, an older Pad reads outside it, and may crash.
-  if (runtime_is_before(28) && std::ranges::any_of(circuit.parts, reflects)) {
+  if (runtime_is_before(28) && std::ranges::any_of(stage_graph.parts, reflects)) {
     std::ranges::sort(sizes, std::greater{});
   }
   return sizes;

@@ -19,7 +19,7 @@ namespace ortlane::rows {
 constexpr std::array<std::int64_t, 5> kTrialSizes{32, 224, 512, 4, 1};
 /// Those sizes, in the order that is safest for this circuit, without any at which a trial with
 /// `rows` on the axes of `feeds` would take much memory.
-Shape trial_sizes(const Circuit& circuit, const Axes& feeds, std::int64_t rows);
+Shape trial_sizes(const StageGraph& stage_graph, const Axes& feeds, std::int64_t rows);
 
 /// For each of a signature's feeds, a host tensor or else nothing.
 using TrialFeeds = std::vector<Value>;

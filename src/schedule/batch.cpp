@@ -21,15 +21,15 @@ Shape with_rows(Shape shape, int axis, std::int64_t rows) {
 }
 
 /// Fills the rest of `tensor` with its first `used` rows, which the model is known to accept.
-void pad_rows(const Tensor& tensor, int axis, std::int64_t used, Porter::Trip& trip) {
+void pad_rows(const Tensor& tensor, int axis, std::int64_t used, TensorCopier::CopyBatch& copies) {
   if (used == 0) {
     const Tensor zeros = zero_tensor(tensor.dtype(), tensor.shape());
-    trip.hold(zeros);
-    return trip.copy(zeros.view(), tensor);
+    copies.hold(zeros);
+    return copies.copy(zeros.view(), tensor);
   }
   for (const std::int64_t all = tensor.shape()[axis]; used < all; used *= 2) {
-    trip.copy(tensor.view(), {}, tensor, {axis, used},
-              with_rows(tensor.shape(), axis, std::min(used, all - used)));
+    copies.copy(tensor.view(), {}, tensor, {axis, used},
+                with_rows(tensor.shape(), axis, std::min(used, all - used)));
   }
 }
 
@@ -56,9 +56,9 @@ Batch::Batch(const Packing& packing, const Parcel& like, std::int64_t capacity, 
 Tensor Batch::allocate(const TensorView& like, Shape shape, Memory memory) const {
   const bool on_host = like.location().on_host();
   if (on_host && memory == Memory::pinned) {
-    return packing_.porter.staging(like.dtype(), std::move(shape));
+    return packing_.copier.staging(like.dtype(), std::move(shape));
   }
-  return packing_.porter.allocate(like.dtype(), std::move(shape), !on_host);
+  return packing_.copier.allocate(like.dtype(), std::move(shape), !on_host);
 }
 
 std::size_t Batch::size_bytes() const {
@@ -71,14 +71,14 @@ std::size_t Batch::size_bytes() const {
 
 void Batch::write(const Parcel& parcel, RowRange from, std::int64_t at) const {
   if (from.rows > 0 && at < std::ssize(sizes_)) sizes_[at] = parcel.sizes;
-  Porter::Trip trip(packing_.porter, parcel.request);
+  TensorCopier::CopyBatch copies(packing_.copier, parcel.request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const std::optional<int> axis = packing_.layout.feeds[index];
     if (!feeds_[index] || !axis) continue;
     packing_.padding.write(index, parcel.request.feeds[index]->tensor(), {axis, from.first},
-                           feeds_[index]->value().tensor(), {axis, at}, from.rows, trip);
+                           feeds_[index]->value().tensor(), {axis, at}, from.rows, copies);
   }
-  trip.finish();
+  copies.finish();
 }
 
 Padding::Sizes Batch::sizes_at(std::int64_t at) const {
@@ -86,7 +86,7 @@ Padding::Sizes Batch::sizes_at(std::int64_t at) const {
 }
 
 Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, std::int64_t bucket,
-                           Porter::Trip& trip) const {
+                           TensorCopier::CopyBatch& copies) const {
   const Tensor& slot = feeds_[feed]->value().tensor();
   const int axis = packing_.layout.feeds[feed].value();
   Shape shape = with_rows(slot.shape(), axis, bucket);
@@ -102,15 +102,15 @@ Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, s
     arranged = {{slot.data(), slot.dtype(), std::move(shape), slot.location()}, slot.storage()};
   } else {
     arranged = allocate(slot.view(), std::move(shape), Memory::pinned);
-    trip.hold(arranged);
+    copies.hold(arranged);
     std::int64_t at = 0;
     for (const RowRange& range : ranges) {
-      trip.copy(slot.view(), {axis, range.first}, arranged,
-                {axis, std::exchange(at, at + range.rows)},
-                with_rows(slot.shape(), axis, range.rows));
+      copies.copy(slot.view(), {axis, range.first}, arranged,
+                  {axis, std::exchange(at, at + range.rows)},
+                  with_rows(slot.shape(), axis, range.rows));
     }
   }
-  pad_rows(arranged, axis, used, trip);
+  pad_rows(arranged, axis, used, copies);
   return arranged;
 }
 
@@ -118,15 +118,15 @@ Request Batch::arrange(std::span<const RowRange> ranges, std::int64_t bucket,
                        Inputs& inputs) const {
   Request request{.feeds = {}, .fetches = fetches_, .planning = planning_, .settled = true};
   inputs.reserve(feeds_.size());
-  Porter::Trip trip(packing_.porter, request);
+  TensorCopier::CopyBatch copies(packing_.copier, request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const Input* feed = feeds_[index] ? &*feeds_[index] : nullptr;
     if (feed != nullptr && packing_.layout.feeds[index]) {
-      feed = &inputs.emplace_back(feed->name(), arrange_feed(index, ranges, bucket, trip));
+      feed = &inputs.emplace_back(feed->name(), arrange_feed(index, ranges, bucket, copies));
     }
     request.feeds.push_back(feed);
   }
-  trip.finish();
+  copies.finish();
   return request;
 }
 

@@ -43,7 +43,7 @@ class Batch {
  private:
   Request arrange(std::span<const RowRange> ranges, std::int64_t bucket, Inputs& inputs) const;
   Tensor arrange_feed(std::size_t feed, std::span<const RowRange> ranges, std::int64_t bucket,
-                      Porter::Trip& trip) const;
+                      TensorCopier::CopyBatch& copies) const;
   Tensor allocate(const TensorView& like, Shape shape, Memory memory) const;
 
   const Packing& packing_;

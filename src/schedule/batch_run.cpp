@@ -53,12 +53,12 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
   for (const RowRange& member : members) rows += member.rows;
   const std::int64_t bucket = packing_.buckets.size_for(rows);
   try {
-    const auto witness = packing_.witnessed ? std::make_shared<Witness>() : nullptr;
-    if (witness) witness->shared_a_batch = members.size() > 1;
+    const auto plans_used = packing_.tracks_plans ? std::make_shared<PlansUsed>() : nullptr;
+    if (plans_used) plans_used->shared_a_batch = members.size() > 1;
     const UnanimousStop stop(stops);
     const auto made = std::make_shared<const std::vector<Value>>(
         batch.as_request(members, bucket, [&](Request request) {
-          request.witness = witness.get();
+          request.plans_used = plans_used.get();
           request.wait_limit.stop = stop.token();
           const auto run = [&](const Request& own) { return run_counted(own, rows, bucket); };
           if (members.size() > 1) return run(request);
@@ -66,7 +66,7 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
         }));
     std::int64_t at = 0;
     for (std::size_t index = 0; index < members.size(); ++index) {
-      shares[index] = {.made = made, .bucket = bucket, .at = at, .witness = witness};
+      shares[index] = {.made = made, .bucket = bucket, .at = at, .plans_used = plans_used};
       at += members[index].rows;
     }
     return;

@@ -19,8 +19,8 @@ struct Share {
   std::exception_ptr failure{};
   std::shared_ptr<const std::vector<Value>> made{};  ///< The whole batch's results.
   std::int64_t bucket = 0;
-  std::int64_t at = 0;                       ///< Where the member's rows are in them.
-  std::shared_ptr<const Witness> witness{};  ///< Only with the option `verify`.
+  std::int64_t at = 0;                            ///< Where the member's rows are in them.
+  std::shared_ptr<const PlansUsed> plans_used{};  ///< Only with the option `verify`.
 };
 
 /// Runs batches, and counts them. Any thread may call.

@@ -8,16 +8,16 @@ namespace ortlane {
 
 Batcher::Batcher(std::unique_ptr<Runner> inner, Packing packing, const Options& options,
                  std::size_t lanes)
-    : Wrapper(std::move(inner)),
+    : RunnerWrapper(std::move(inner)),
       packing_(std::move(packing)),
       max_batch_(options.max_batch),
-      runner_(Wrapper::inner(), packing_, options),
+      runner_(RunnerWrapper::inner(), packing_, options),
       line_(std::make_shared<BatchLine>(runner_, packing_, options.max_delay, lanes)) {}
 
 std::vector<Value> Batcher::run(const Request& request) {
   const auto rows = packing_.rows_of(request);
   if (!rows) return inner().run(request);
-  packing_.porter.refuse_capturing(request.stream);
+  packing_.copier.refuse_capturing(request.stream);
   auto sizes = packing_.padding.sizes_for(request);
   // A trial may be made by a worker, which must not wait for the others.
   if (request.planning == Planning::trial) return run_alone(request, *rows, std::move(sizes));
@@ -84,12 +84,12 @@ void Batcher::warm_up(const Request& request) {
 }
 
 void Batcher::count(Stats& stats) const {
-  Wrapper::count(stats);
+  RunnerWrapper::count(stats);
   runner_.count(stats);
 }
 
 void Batcher::describe(Report& report) const {
-  Wrapper::describe(report);
+  RunnerWrapper::describe(report);
   BatchingReport& batching = report.batching;
   // A model with state has a batcher for its own calls, and others for its sequences' steps.
   for (const BucketReport& bucket : runner_.describe()) {

@@ -8,7 +8,7 @@
 namespace ortlane {
 
 /// Merges concurrent requests into batches, and splits the results.
-class Batcher final : public Wrapper {
+class Batcher final : public RunnerWrapper {
  public:
   /// `lanes` batches run at once.
   Batcher(std::unique_ptr<Runner> inner, Packing packing, const Options& options,

@@ -5,12 +5,12 @@
 namespace ortlane {
 
 void Delivery::put(std::size_t fetch, const TensorView& made, Shape trimmed,
-                   std::optional<Rows> rows, Porter::Trip& trip) {
+                   std::optional<Rows> rows, TensorCopier::CopyBatch& copies) {
   const Fetch& wanted = request_.fetches[fetch];
   const Port& port = signature_.outputs[wanted.port];
   Shape whole = trimmed;
-  Corner from;
-  Corner to;
+  SliceOffset from;
+  SliceOffset to;
   if (rows) {
     whole[rows->axis] = rows->total;
     trimmed[rows->axis] = rows->count;
@@ -28,9 +28,9 @@ void Delivery::put(std::size_t fetch, const TensorView& made, Shape trimmed,
     check_destination(port, *wanted.into, made.dtype(), whole);
     values_[fetch] = *wanted.into;
   } else {
-    values_[fetch] = porter_.allocate(made.dtype(), std::move(whole), wanted.on_device);
+    values_[fetch] = copier_.allocate(made.dtype(), std::move(whole), wanted.on_device);
   }
-  trip.copy(made, from, values_[fetch].tensor(), to, trimmed);
+  copies.copy(made, from, values_[fetch].tensor(), to, trimmed);
 }
 
 std::vector<Value> Delivery::take() {

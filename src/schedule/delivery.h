@@ -13,8 +13,8 @@ namespace ortlane {
 class Delivery {
  public:
   /// All three must outlive it.
-  Delivery(const Porter& porter, const Signature& signature, const Request& request)
-      : porter_(porter),
+  Delivery(const TensorCopier& copier, const Signature& signature, const Request& request)
+      : copier_(copier),
         signature_(signature),
         request_(request),
         values_(request.fetches.size()) {}
@@ -30,7 +30,7 @@ class Delivery {
 
   /// Copies the corner of `made` that has the shape `trimmed`: of that only `rows`, if given.
   void put(std::size_t fetch, const TensorView& made, Shape trimmed, std::optional<Rows> rows,
-           Porter::Trip& trip);
+           TensorCopier::CopyBatch& copies);
   /// For a value that is no tensor, or that needs no copy.
   void put(std::size_t fetch, Value value) { values_[fetch] = std::move(value); }
   bool has(std::size_t fetch) const { return values_[fetch].kind() != Value::Kind::none; }
@@ -39,7 +39,7 @@ class Delivery {
   std::vector<Value> take();
 
  private:
-  const Porter& porter_;
+  const TensorCopier& copier_;
   const Signature& signature_;
   const Request& request_;
   std::vector<Value> values_;

@@ -8,10 +8,10 @@ namespace ortlane {
 namespace {
 
 /// A new graph is checked by its outputs, and would be trusted with none for the state.
-class StateFetcher final : public Wrapper {
+class StateFetcher final : public RunnerWrapper {
  public:
   StateFetcher(std::unique_ptr<Runner> inner, std::vector<StateLink> links)
-      : Wrapper(std::move(inner)), links_(std::move(links)) {}
+      : RunnerWrapper(std::move(inner)), links_(std::move(links)) {}
 
   std::vector<Value> run(const Request& request) override {
     auto values = inner().run(with_state(request));
@@ -38,63 +38,63 @@ class StateFetcher final : public Wrapper {
 /// each scatter.
 class Surrounder {
  public:
-  Surrounder(const Circuit& inner, RowLayout& rows, const std::vector<std::size_t>& gathered)
+  Surrounder(const StageGraph& inner, RowLayout& rows, const std::vector<std::size_t>& gathered)
       : inner_(inner), rows_(rows), gathered_(gathered) {
-    whole_.wiring.signature = inner.signature();
+    whole_.edges.signature = inner.signature();
   }
 
-  Circuit surround(const std::vector<StateLink>& links) && {
+  StageGraph surround(const std::vector<StateLink>& links) && {
     Device* device = inner_.device();
-    std::vector<Source> shapes;
+    std::vector<PortRef> shapes;
     for (const std::size_t feed : gathered_) {
       auto stage = gather_stage(inner_.signature().feed(feed), rows_.feeds[feed].value(), device);
-      const Source addresses = add_feed(stage->signature().inputs[0], 0);
+      const PortRef addresses = add_feed(stage->signature().inputs[0], 0);
       shapes.push_back(add_feed(stage->signature().inputs[1], std::nullopt));
       add_part(std::move(stage), {addresses, shapes.back()});
     }
     for (std::size_t part = 0; part < inner_.parts.size(); ++part) {
-      std::vector<Source> feeds = inner_.wiring.feeds[part];
-      for (Source& source : feeds) source = moved(source);
+      std::vector<PortRef> feeds = inner_.edges.feeds[part];
+      for (PortRef& source : feeds) source = moved(source);
       add_part(inner_.parts[part], std::move(feeds));
       if (part < inner_.labels.size()) whole_.labels.back() = inner_.labels[part];
     }
-    for (const Source& source : inner_.wiring.outputs)
-      whole_.wiring.outputs.push_back(moved(source));
+    for (const PortRef& source : inner_.edges.outputs)
+      whole_.edges.outputs.push_back(moved(source));
     for (const auto& [feed, output] : links) {
       auto stage =
           scatter_stage(inner_.signature().outputs[output], rows_.outputs[output].value(), device);
-      const Source addresses = add_feed(stage->signature().inputs[1], 0);
-      whole_.wiring.writers.insert(whole_.parts.size());
+      const PortRef addresses = add_feed(stage->signature().inputs[1], 0);
+      whole_.edges.writers.insert(whole_.parts.size());
       add_part(std::move(stage),
-               {whole_.wiring.outputs[output], addresses, shapes[*moved({.port = feed}).part]});
+               {whole_.edges.outputs[output], addresses, shapes[*moved({.port = feed}).part]});
     }
     return std::move(whole_);
   }
 
  private:
-  Source moved(const Source& source) const {
+  PortRef moved(const PortRef& source) const {
     if (source.part) return {*source.part + gathered_.size(), source.port};
     const auto gather = std::ranges::find(gathered_, source.port);
     if (gather == gathered_.end()) return source;
     return {static_cast<std::size_t>(gather - gathered_.begin()), 0};
   }
 
-  Source add_feed(const Port& port, std::optional<int> axis) {
-    whole_.wiring.signature.initializers.push_back(port);
+  PortRef add_feed(const Port& port, std::optional<int> axis) {
+    whole_.edges.signature.initializers.push_back(port);
     rows_.feeds.push_back(axis);
     return {.port = rows_.feeds.size() - 1};
   }
 
-  void add_part(std::shared_ptr<Stage> stage, std::vector<Source> feeds) {
+  void add_part(std::shared_ptr<Stage> stage, std::vector<PortRef> feeds) {
     whole_.parts.push_back(std::move(stage));
-    whole_.wiring.feeds.push_back(std::move(feeds));
+    whole_.edges.feeds.push_back(std::move(feeds));
     whole_.labels.emplace_back();
   }
 
-  const Circuit& inner_;
+  const StageGraph& inner_;
   RowLayout& rows_;
   const std::vector<std::size_t>& gathered_;
-  Circuit whole_;
+  StageGraph whole_;
 };
 
 template <class AddressOf>
@@ -108,17 +108,18 @@ Tensor addresses_of(const std::vector<Gathering::Row>& rows, const AddressOf& ad
 
 }  // namespace
 
-Gathering::Gathering(const Circuit& circuit, const Sites& sites, const Arrangement& arrangement,
-                     const StatePorts& ports, std::vector<std::size_t> gathered,
-                     const Options& options)
+Gathering::Gathering(const StageGraph& stage_graph, const DeviceContexts& contexts,
+                     const Arrangement& arrangement, const StatePorts& ports,
+                     std::vector<std::size_t> gathered, const Options& options)
     : gathered_(std::move(gathered)), links_(ports.links().size()) {
   Arrangement own = arrangement;
-  const Circuit whole = Surrounder(circuit, own.rows.value(), gathered_).surround(ports.links());
-  auto runner = sites.runner_for(whole, options);
-  if (circuit.device() != nullptr)
+  const StageGraph whole =
+      Surrounder(stage_graph, own.rows.value(), gathered_).surround(ports.links());
+  auto runner = contexts.runner_for(whole, options);
+  if (stage_graph.device() != nullptr)
     runner = std::make_unique<StateFetcher>(std::move(runner), ports.links());
-  route_ =
-      std::make_unique<Route>(std::move(runner), whole.signature(), own, sites.porter(), options);
+  route_ = std::make_unique<Route>(std::move(runner), whole.signature(), own, contexts.copier(),
+                                   options);
 }
 
 void Gathering::address(const std::vector<Row>& rows, const std::vector<Shape>& shapes,

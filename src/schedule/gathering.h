@@ -15,8 +15,9 @@ namespace ortlane {
 class Gathering {
  public:
   /// `gathered` are the feeds that come from the sequences: the state, and inputs that they hold.
-  Gathering(const Circuit& circuit, const Sites& sites, const Arrangement& arrangement,
-            const StatePorts& ports, std::vector<std::size_t> gathered, const Options& options);
+  Gathering(const StageGraph& stage_graph, const DeviceContexts& contexts,
+            const Arrangement& arrangement, const StatePorts& ports,
+            std::vector<std::size_t> gathered, const Options& options);
 
   const Route& route() const { return *route_; }
 

@@ -94,7 +94,7 @@ std::optional<std::int64_t> Packing::rows_of(const Request& request) const {
 Parcel::Parcel(const Packing& packing, const Request& of, std::int64_t count, Padding::Sizes padded)
     : request(of), rows(count), sizes(std::move(padded)), shared(of.feeds.size()) {
   Key text;
-  Porter::Trip trip(packing.porter, request);
+  TensorCopier::CopyBatch copies(packing.copier, request);
   for (std::size_t index = 0; index < request.feeds.size(); ++index) {
     const Input* feed = request.feeds[index];
     text.add(feed == nullptr ? 0 : 1 + static_cast<int>(is_on_device(feed)));
@@ -113,12 +113,12 @@ Parcel::Parcel(const Packing& packing, const Request& of, std::int64_t count, Pa
       continue;
     }
     const Tensor copy =
-        packing.porter.allocate(given.dtype(), std::move(shape), is_on_device(feed));
+        packing.copier.allocate(given.dtype(), std::move(shape), is_on_device(feed));
     shared[index].emplace(feed->name(), copy);
-    packing.padding.write(index, given, {}, copy, {}, 0, trip);
+    packing.padding.write(index, given, {}, copy, {}, 0, copies);
     text.add_content(*shared[index]);
   }
-  trip.finish();
+  copies.finish();
   for (const Fetch& fetch : request.fetches) {
     text.add(static_cast<std::int64_t>(2 * fetch.port) + static_cast<int>(fetch.on_device));
   }

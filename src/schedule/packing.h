@@ -21,8 +21,8 @@ struct Packing {
   RowLayout layout;
   Padding padding;
   Buckets buckets;
-  Porter porter;
-  bool witnessed = false;  ///< Members may ask which plan ran their batch.
+  TensorCopier copier;
+  bool tracks_plans = false;  ///< Members may ask which plan ran their batch.
 
   /// The request's rows. Nothing if it must run as it is: its feeds disagree on them, or it wants
   /// an output that cannot be split.

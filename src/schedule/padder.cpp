@@ -5,10 +5,10 @@
 namespace ortlane {
 namespace {
 
-class Padder final : public Wrapper {
+class Padder final : public RunnerWrapper {
  public:
-  Padder(std::unique_ptr<Runner> inner, Padding padding, Porter porter)
-      : Wrapper(std::move(inner)), padding_(std::move(padding)), porter_(std::move(porter)) {}
+  Padder(std::unique_ptr<Runner> inner, Padding padding, TensorCopier copier)
+      : RunnerWrapper(std::move(inner)), padding_(std::move(padding)), copier_(std::move(copier)) {}
 
   std::vector<Value> run(const Request& request) override {
     const auto sizes = padding_.sizes_for(request);
@@ -17,8 +17,8 @@ class Padder final : public Wrapper {
     const auto made = padding_.run_or_unpad(padding_.resized(request, sizes, inputs), sizes,
                                             [&](const Request& own) { return inner().run(own); });
 
-    Delivery delivery(porter_, signature(), request);
-    Porter::Trip trip(porter_, request);
+    Delivery delivery(copier_, signature(), request);
+    TensorCopier::CopyBatch copies(copier_, request);
     for (std::size_t index = 0; index < made.size(); ++index) {
       const Fetch& fetch = request.fetches[index];
       if (made[index].kind() != Value::Kind::tensor) {
@@ -30,10 +30,10 @@ class Padder final : public Wrapper {
       if (trimmed == tensor.shape() && fetch.into == nullptr) {
         delivery.put(index, made[index]);
       } else {
-        delivery.put(index, tensor, std::move(trimmed), std::nullopt, trip);
+        delivery.put(index, tensor, std::move(trimmed), std::nullopt, copies);
       }
     }
-    trip.finish();
+    copies.finish();
     return delivery.take();
   }
 
@@ -46,13 +46,14 @@ class Padder final : public Wrapper {
 
  private:
   Padding padding_;
-  Porter porter_;
+  TensorCopier copier_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> padder(std::unique_ptr<Runner> inner, Padding padding, Porter porter) {
-  return std::make_unique<Padder>(std::move(inner), std::move(padding), std::move(porter));
+std::unique_ptr<Runner> padder(std::unique_ptr<Runner> inner, Padding padding,
+                               TensorCopier copier) {
+  return std::make_unique<Padder>(std::move(inner), std::move(padding), std::move(copier));
 }
 
 }  // namespace ortlane

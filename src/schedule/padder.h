@@ -9,6 +9,6 @@ namespace ortlane {
 
 /// Pads each request and trims its results, for `pad` without `max_batch`. The batcher pads as it
 /// writes rows into a batch, which saves a copy each way.
-std::unique_ptr<Runner> padder(std::unique_ptr<Runner> inner, Padding padding, Porter porter);
+std::unique_ptr<Runner> padder(std::unique_ptr<Runner> inner, Padding padding, TensorCopier copier);
 
 }  // namespace ortlane

@@ -54,8 +54,8 @@ std::int64_t size_in(const PaddedDimension& dimension, const Request& request) {
 }  // namespace
 
 Padding::Padding(const Signature& signature, std::vector<PaddedDimension> dimensions,
-                 const std::map<std::string, double>& values, Porter porter)
-    : porter_(std::move(porter)), dimensions_(std::move(dimensions)) {
+                 const std::map<std::string, double>& values, TensorCopier copier)
+    : copier_(std::move(copier)), dimensions_(std::move(dimensions)) {
   for (const auto& [name, value] : values) {
     const std::size_t feed = find_feed(signature, name);
     if (value != 0) fills_[feed] = fill_for(signature.feed(feed).dtype, value);
@@ -80,7 +80,7 @@ Padding::Sizes Padding::sizes_for(const Request& request) const {
     const std::int64_t given = size_in(dimensions_[index], request);
     const auto padded = std::ranges::lower_bound(dimensions_[index].sizes, given);
     if (given == 0 || padded == dimensions_[index].sizes.end()) continue;
-    if (given == *padded || may_be_padded(dimensions_[index], request, porter_)) {
+    if (given == *padded || may_be_padded(dimensions_[index], request, copier_)) {
       sizes[index] = {given, *padded};
     }
   }
@@ -128,27 +128,28 @@ Shape Padding::trimmed_shape(std::size_t output, Shape shape, const Sizes& sizes
   return shape;
 }
 
-void Padding::write(std::size_t feed, const TensorView& from, Corner from_corner, const Tensor& to,
-                    Corner to_corner, std::int64_t rows, Porter::Trip& trip) const {
+void Padding::write(std::size_t feed, const TensorView& from, SliceOffset from_offset,
+                    const Tensor& to, SliceOffset to_offset, std::int64_t rows,
+                    TensorCopier::CopyBatch& copies) const {
   Shape box = to.shape();
   Shape extent = from.shape();
-  if (to_corner.axis) box[*to_corner.axis] = extent[*to_corner.axis] = rows;
+  if (to_offset.axis) box[*to_offset.axis] = extent[*to_offset.axis] = rows;
   std::ranges::transform(extent, box, extent.begin(), std::ranges::min);
   if (extent != box) {
     const auto fill = fills_.find(feed);
     const Tensor blank =
         fill != fills_.end() ? repeated(fill->second, box) : zero_tensor(to.dtype(), box);
-    if (!to.location().on_host()) trip.hold(blank);
-    trip.copy(blank.view(), {}, to, to_corner, box);
+    if (!to.location().on_host()) copies.hold(blank);
+    copies.copy(blank.view(), {}, to, to_offset, box);
   }
-  trip.copy(from, from_corner, to, to_corner, extent);
+  copies.copy(from, from_offset, to, to_offset, extent);
 }
 
 Request Padding::resized(const Request& request, const Sizes& sizes, Inputs& inputs) const {
   Request own = request;
   for (Fetch& fetch : own.fetches) fetch.into = nullptr;
   inputs.reserve(request.feeds.size());
-  Porter::Trip trip(porter_, request);
+  TensorCopier::CopyBatch copies(copier_, request);
   for (std::size_t index = 0; index < own.feeds.size(); ++index) {
     const Input*& feed = own.feeds[index];
     // A device feed is copied even if it is not padded, so that none needs the caller's stream.
@@ -156,12 +157,12 @@ Request Padding::resized(const Request& request, const Sizes& sizes, Inputs& inp
     const TensorView& given = feed->tensor();
     Shape shape = padded_shape(index, given.shape(), sizes);
     const Tensor larger = is_on_device(feed)
-                              ? porter_.allocate(given.dtype(), std::move(shape), true)
-                              : porter_.staging(given.dtype(), std::move(shape));
+                              ? copier_.allocate(given.dtype(), std::move(shape), true)
+                              : copier_.staging(given.dtype(), std::move(shape));
     feed = &inputs.emplace_back(feed->name(), larger);
-    write(index, given, {}, larger, {}, 0, trip);
+    write(index, given, {}, larger, {}, 0, copies);
   }
-  trip.finish();
+  copies.finish();
   own.stream.reset();
   own.settled = true;
   return own;

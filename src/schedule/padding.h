@@ -23,7 +23,7 @@ class Padding {
 
   Padding() = default;
   Padding(const Signature& signature, std::vector<PaddedDimension> dimensions,
-          const std::map<std::string, double>& values, Porter porter);
+          const std::map<std::string, double>& values, TensorCopier copier);
 
   bool empty() const { return dimensions_.empty(); }
   bool pads_feed(std::size_t feed) const;
@@ -41,8 +41,8 @@ class Padding {
 
   /// Copies `rows` of a feed to `to`, whose other axes have their padded sizes, and fills the rest.
   /// Without an axis in the corners, it copies all.
-  void write(std::size_t feed, const TensorView& from, Corner from_corner, const Tensor& to,
-             Corner to_corner, std::int64_t rows, Porter::Trip& trip) const;
+  void write(std::size_t feed, const TensorView& from, SliceOffset from_offset, const Tensor& to,
+             SliceOffset to_offset, std::int64_t rows, TensorCopier::CopyBatch& copies) const;
   /// The request with its feeds padded or cropped to `sizes`. It points into `inputs`, and waits
   /// for its results.
   Request resized(const Request& request, const Sizes& sizes, Inputs& inputs) const;
@@ -53,7 +53,7 @@ class Padding {
       const std::function<std::vector<Value>(const Request&)>& run) const;
 
  private:
-  Porter porter_{nullptr};
+  TensorCopier copier_{nullptr};
   std::vector<PaddedDimension> dimensions_;
   std::map<std::size_t, Tensor>
       fills_;  ///< One element, for each feed that is not filled with zeros.

@@ -49,19 +49,20 @@ bool holds_on_host(const ValueCondition& condition, const TensorView& tensor) {
   return holds;
 }
 
-bool meets(const ValueCondition& condition, const Request& request, const Porter& porter) {
+bool meets(const ValueCondition& condition, const Request& request, const TensorCopier& copier) {
   const TensorView* tensor = given_tensor(request, condition.feed);
   if (tensor == nullptr) return condition.may_be_left_out;
   if (tensor->location().on_host()) return holds_on_host(condition, *tensor);
-  Porter::Trip trip(porter, request);
-  const Tensor copy = trip.copy_of(*tensor, false);
-  trip.finish();
+  TensorCopier::CopyBatch copies(copier, request);
+  const Tensor copy = copies.copy_of(*tensor, false);
+  copies.finish();
   return holds_on_host(condition, copy.view());
 }
 
 }  // namespace
 
-bool may_be_padded(const PaddedDimension& dimension, const Request& request, const Porter& porter) {
+bool may_be_padded(const PaddedDimension& dimension, const Request& request,
+                   const TensorCopier& copier) {
   const PaddingConditions& conditions = dimension.conditions;
   for (const Fetch& fetch : request.fetches) {
     if (std::ranges::count(conditions.inexact_outputs, fetch.port) > 0) return false;
@@ -74,7 +75,7 @@ bool may_be_padded(const PaddedDimension& dimension, const Request& request, con
     if (tensor != nullptr && !tensor->shape().empty()) return false;
   }
   const auto agree = [&](const auto& axes) { return have_one_size(axes, request); };
-  const auto is_met = [&](const auto& condition) { return meets(condition, request, porter); };
+  const auto is_met = [&](const auto& condition) { return meets(condition, request, copier); };
   return std::ranges::all_of(conditions.equal_axes, agree) &&
          std::ranges::all_of(conditions.values, is_met);
 }

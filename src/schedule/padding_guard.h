@@ -7,6 +7,7 @@ namespace ortlane {
 
 /// Whether a request meets the conditions under which padding a dimension was shown to be exact. A
 /// device feed whose values matter is downloaded for that.
-bool may_be_padded(const PaddedDimension& dimension, const Request& request, const Porter& porter);
+bool may_be_padded(const PaddedDimension& dimension, const Request& request,
+                   const TensorCopier& copier);
 
 }  // namespace ortlane

@@ -15,10 +15,10 @@ Receiver::Receiver(const Packing& packing, const Parcel& parcel)
                .stream = parcel.request.stream,
                .wait_limit = parcel.request.wait_limit.once_started(),
                .planning = parcel.request.planning,
-               .witness = parcel.request.witness},
+               .plans_used = parcel.request.plans_used},
       rows_(parcel.rows),
       sizes_(parcel.sizes),
-      delivery_(packing.porter, packing.signature, request_) {}
+      delivery_(packing.copier, packing.signature, request_) {}
 
 void Receiver::receive(RowRange own, const Share& share) noexcept {
   if (!failure_) failure_ = share.failure;
@@ -31,11 +31,11 @@ void Receiver::receive(RowRange own, const Share& share) noexcept {
 
 void Receiver::copy_out(RowRange own, const Share& share) {
   check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
-  if (request_.witness != nullptr) {
-    std::ranges::copy(share.witness->plans, std::back_inserter(request_.witness->plans));
-    request_.witness->shared_a_batch |= share.witness->shared_a_batch;
+  if (request_.plans_used != nullptr) {
+    std::ranges::copy(share.plans_used->plans, std::back_inserter(request_.plans_used->plans));
+    request_.plans_used->shared_a_batch |= share.plans_used->shared_a_batch;
   }
-  Porter::Trip trip(packing_.porter, request_);
+  TensorCopier::CopyBatch copies(packing_.copier, request_);
   for (std::size_t index = 0; index < request_.fetches.size(); ++index) {
     const std::size_t port = request_.fetches[index].port;
     const std::optional<int> axis = packing_.layout.outputs[port];
@@ -58,9 +58,9 @@ void Receiver::copy_out(RowRange own, const Share& share) {
       rows = {.axis = *axis, .from = share.at, .to = own.first, .count = own.rows, .total = rows_};
     }
     delivery_.put(index, made, packing_.padding.trimmed_shape(port, made.shape(), sizes_), rows,
-                  trip);
+                  copies);
   }
-  trip.finish();
+  copies.finish();
 }
 
 std::vector<Value> Receiver::take() {

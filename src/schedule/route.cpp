@@ -8,7 +8,7 @@
 namespace ortlane {
 
 Route::Route(std::unique_ptr<Runner> runner, const Signature& signature,
-             const Arrangement& arrangement, const Porter& porter, const Options& options)
+             const Arrangement& arrangement, const TensorCopier& copier, const Options& options)
     : signature_(arrangement.rows ? with_open_rows(signature, *arrangement.rows) : signature),
       runner_(std::move(runner)) {
   const std::size_t concurrency = runner_->concurrency();
@@ -16,16 +16,16 @@ Route::Route(std::unique_ptr<Runner> runner, const Signature& signature,
     Packing packing{.signature = signature_,
                     .layout = *rows,
                     .padding = arrangement.padding,
-                    .buckets = Buckets(options, rows->fixed_rows, porter.device() != nullptr),
-                    .porter = porter,
-                    .witnessed = options.verify > 0};
-    const std::size_t lanes = porter.device() != nullptr ? lanes_for(options) : concurrency;
+                    .buckets = Buckets(options, rows->fixed_rows, copier.device() != nullptr),
+                    .copier = copier,
+                    .tracks_plans = options.verify > 0};
+    const std::size_t lanes = copier.device() != nullptr ? lanes_for(options) : concurrency;
     auto batcher =
         std::make_unique<Batcher>(std::move(runner_), std::move(packing), options, lanes);
     batcher_ = batcher.get();
     runner_ = std::move(batcher);
   } else if (!arrangement.padding.empty()) {
-    runner_ = padder(std::move(runner_), arrangement.padding, porter);
+    runner_ = padder(std::move(runner_), arrangement.padding, copier);
   }
   dispatcher_ = std::make_shared<Dispatcher>(*runner_, std::min(concurrency, options.max_queue));
 }

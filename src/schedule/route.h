@@ -23,7 +23,7 @@ class Route {
   /// Puts the padding and batching of `arrangement` around `runner`, whose ports callers know as
   /// `signature`.
   Route(std::unique_ptr<Runner> runner, const Signature& signature, const Arrangement& arrangement,
-        const Porter& porter, const Options& options);
+        const TensorCopier& copier, const Options& options);
   Route(const Route&) = delete;
   Route& operator=(const Route&) = delete;
   ~Route() { dispatcher_->stop(); }

@@ -24,20 +24,20 @@ bool has_one_row(const Shape& shape, int axis) {
 
 }  // namespace
 
-Sequencer::Sequencer(const Circuit& circuit, const Sites& sites, const Route& route,
-                     const Arrangement& arrangement, std::shared_ptr<const StatePorts> ports,
-                     Options options, Verifier* verifier)
-    : circuit_(circuit),
-      sites_(sites),
+Sequencer::Sequencer(const StageGraph& stage_graph, const DeviceContexts& contexts,
+                     const Route& route, const Arrangement& arrangement,
+                     std::shared_ptr<const StatePorts> ports, Options options, Verifier* verifier)
+    : stage_graph_(stage_graph),
+      contexts_(contexts),
       route_(route),
       arrangement_(arrangement),
       ports_(std::move(ports)),
       options_(std::move(options)),
       verifier_(verifier),
-      porter_(sites.porter()),
+      copier_(contexts.copier()),
       shapes_(*ports_, route.runner()),
       cells_(std::make_shared<Arena>(
-          sites.budget(), porter_.device() != nullptr ? MemoryKind::device : MemoryKind::host)) {
+          contexts.budget(), copier_.device() != nullptr ? MemoryKind::device : MemoryKind::host)) {
   // Now, so that a GPU that cannot compile the kernels fails the load, and no step.
   remember({.feeds = std::vector<const Input*>(ports_->signature().feed_count()), .fetches = {}});
 }
@@ -45,13 +45,13 @@ Sequencer::Sequencer(const Circuit& circuit, const Sites& sites, const Route& ro
 Tensor Sequencer::make_cell(DType dtype, Shape shape) const {
   auto lease = std::make_shared<Arena::Lease>(cells_, tensor_bytes(dtype, shape));
   void* data = lease->data();
-  return Tensor::wrap(data, dtype, std::move(shape), circuit_.location(), std::move(lease));
+  return Tensor::wrap(data, dtype, std::move(shape), stage_graph_.location(), std::move(lease));
 }
 
 Memory Sequencer::remember(const Request& given, Memory memory) {
   memory.values.resize(given.feeds.size());
   memory.growing = false;
-  Porter::Trip trip(porter_, given);
+  TensorCopier::CopyBatch copies(copier_, given);
   for (std::size_t feed = 0; feed < given.feeds.size(); ++feed) {
     const Input* input = given.feeds[feed];
     if (input == nullptr) continue;
@@ -63,11 +63,11 @@ Memory Sequencer::remember(const Request& given, Memory memory) {
     const Tensor kept = ports_->lives_on_device(feed)
                             ? make_cell(tensor.dtype(), tensor.shape())
                             : Tensor::empty(tensor.dtype(), tensor.shape());
-    trip.hold(kept);
-    trip.copy(tensor, kept);
+    copies.hold(kept);
+    copies.copy(tensor, kept);
     memory.values[feed] = kept;
   }
-  trip.finish();
+  copies.finish();
   const Request none{.feeds = std::vector<const Input*>(given.feeds.size()), .fetches = {}};
   if (const Feeds feeds = feeds_from(memory, none); can_gather(feeds)) gathering_for(feeds);
   return memory;
@@ -80,19 +80,20 @@ std::shared_ptr<Track> Sequencer::open(const Memory& start) const {
 Inputs Sequencer::recall(const Memory& memory) const {
   const Request settled{.feeds = {}, .fetches = {}};
   Inputs state;
-  Porter::Trip trip(porter_, settled);
+  TensorCopier::CopyBatch copies(copier_, settled);
   for (const StateLink& link : ports_->links()) {
     const Port& port = ports_->signature().feed(link.feed);
     const auto is_open = [](const Dimension& dimension) { return dimension.size < 0; };
     if (is_set(memory.values[link.feed])) {
-      state.emplace_back(port.name, trip.copy_of(memory.values[link.feed].tensor().view(), false));
+      state.emplace_back(port.name,
+                         copies.copy_of(memory.values[link.feed].tensor().view(), false));
     } else if (port.shape && std::ranges::none_of(*port.shape, is_open)) {
       Shape shape;
       for (const Dimension& dimension : *port.shape) shape.push_back(dimension.size);
       state.emplace_back(port.name, zero_tensor(port.dtype, std::move(shape)));
     }
   }
-  trip.finish();
+  copies.finish();
   return state;
 }
 
@@ -112,7 +113,7 @@ bool Sequencer::can_gather(const Feeds& feeds) const {
   const RowLayout& rows = *arrangement_.rows;
   const auto can_be_read = [&](std::size_t feed) {
     return rows.feeds[feed] && is_numeric_tensor(ports_->signature().feed(feed)) &&
-           (ports_->lives_on_device(feed) || porter_.device() == nullptr) &&
+           (ports_->lives_on_device(feed) || copier_.device() == nullptr) &&
            !arrangement_.padding.pads_feed(feed);
   };
   const auto can_be_written = [&](const StateLink& link) {
@@ -125,7 +126,8 @@ bool Sequencer::can_gather(const Feeds& feeds) const {
 
 const Gathering& Sequencer::gathering_for(const Feeds& feeds) {
   const std::lock_guard lock(mutex_);
-  return gatherings_.try_emplace(feeds, circuit_, sites_, arrangement_, *ports_, feeds, options_)
+  return gatherings_
+      .try_emplace(feeds, stage_graph_, contexts_, arrangement_, *ports_, feeds, options_)
       .first->second;
 }
 
@@ -168,7 +170,7 @@ std::unique_ptr<Step> Sequencer::try_to_gather(const Request& call, const Reques
 
 std::unique_ptr<Step> Sequencer::prepare_plainly(const Request& call, Memory& memory) {
   Inputs inputs;
-  return plain_step(route_, *ports_, porter_, call, memory,
+  return plain_step(route_, *ports_, copier_, call, memory,
                     shapes_.shapes_for(with_memory(*ports_, call, memory, inputs)));
 }
 
@@ -179,14 +181,14 @@ std::unique_ptr<Step> Sequencer::prepare(const Request& call, Memory& memory) {
     const auto step = prepare_plainly(again, *memories.front());
     return step->commit(run(step->request()));
   };
-  auto check = std::make_unique<StepCheck>(*verifier_, std::move(specimen), *ports_, porter_,
+  auto check = std::make_unique<StepCheck>(*verifier_, std::move(specimen), *ports_, copier_,
                                            std::array{&memory}, repeat);
   auto step = prepare_unchecked(check->call(), memory);
   return checked_step(std::move(step), std::move(check));
 }
 
 std::unique_ptr<Step> Sequencer::prepare_unchecked(const Request& call, Memory& memory) {
-  porter_.await(call);
+  copier_.await(call);
   Memory* const one = &memory;
   auto step = try_to_gather(call, call, {&one, 1});
   return step ? std::move(step) : prepare_plainly(call, memory);
@@ -197,10 +199,10 @@ Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs)
               .fetches = call.fetches,
               .wait_limit = call.wait_limit.once_started(),
               .settled = true,
-              .witness = call.witness};
+              .plans_used = call.plans_used};
   for (Fetch& fetch : own.fetches) fetch.into = nullptr;
   inputs.reserve(own.feeds.size());
-  Porter::Trip trip(porter_, own);
+  TensorCopier::CopyBatch copies(copier_, own);
   for (std::size_t feed = 0; feed < own.feeds.size(); ++feed) {
     const std::optional<int> axis = ports_->rows().feeds[feed];
     if (call.feeds[feed] == nullptr || !axis) continue;
@@ -211,11 +213,11 @@ Request Sequencer::row_of(const Request& call, std::int64_t row, Inputs& inputs)
            quote(call.feeds[feed]->name()), ortlane::describe(shape), *axis);
     }
     shape[*axis] = 1;
-    const Tensor one = porter_.allocate(all.dtype(), shape, is_on_device(call.feeds[feed]));
+    const Tensor one = copier_.allocate(all.dtype(), shape, is_on_device(call.feeds[feed]));
     own.feeds[feed] = &inputs.emplace_back(call.feeds[feed]->name(), one);
-    trip.copy(all, {axis, row}, one, {}, shape);
+    copies.copy(all, {axis, row}, one, {}, shape);
   }
-  trip.finish();
+  copies.finish();
   return own;
 }
 
@@ -239,7 +241,7 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
     const auto step = prepare_plainly(own, next.emplace_back(*memory));
     results.push_back(step->commit(run(step->request())));
   }
-  auto values = stack_rows(porter_, ports_->signature(), ports_->rows(), call, results,
+  auto values = stack_rows(copier_, ports_->signature(), ports_->rows(), call, results,
                            differ_only_in_rows(call, memories));
   for (std::size_t row = 0; row < next.size(); ++row) *memories[row] = std::move(next[row]);
   return values;
@@ -248,14 +250,14 @@ std::vector<Value> Sequencer::step_one_by_one(const Request& call,
 std::vector<Value> Sequencer::step_all(const Request& call, std::span<Memory* const> memories) {
   auto specimen = verifier_ != nullptr ? verifier_->pick(call) : nullptr;
   if (!specimen) return step_all_unchecked(call, memories);
-  StepCheck check(*verifier_, std::move(specimen), *ports_, porter_, memories,
+  StepCheck check(*verifier_, std::move(specimen), *ports_, copier_, memories,
                   std::bind_front(&Sequencer::step_one_by_one, this));
   return check.settle(step_all_unchecked(check.call(), memories));
 }
 
 std::vector<Value> Sequencer::step_all_unchecked(const Request& call,
                                                  std::span<Memory* const> memories) {
-  porter_.await(call);
+  copier_.await(call);
   Inputs inputs;
   if (const auto step = try_to_gather(call, row_of(call, 0, inputs), memories)) {
     return step->commit(step->route().runner().run(step->request()));
@@ -265,7 +267,7 @@ std::vector<Value> Sequencer::step_all_unchecked(const Request& call,
 }
 
 void Sequencer::warm_up(const Request& call) {
-  porter_.await(call);
+  copier_.await(call);
   // Once for each set of inputs that sequences have held so far.
   std::vector<Feeds> sets{{}};
   if (const std::lock_guard lock(mutex_); !gatherings_.empty()) {

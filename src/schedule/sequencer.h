@@ -16,7 +16,7 @@ namespace ortlane {
 class Sequencer {
  public:
   /// `route` is the model's own. The first four, and any verifier, must outlive the sequencer.
-  Sequencer(const Circuit& circuit, const Sites& sites, const Route& route,
+  Sequencer(const StageGraph& stage_graph, const DeviceContexts& contexts, const Route& route,
             const Arrangement& arrangement, std::shared_ptr<const StatePorts> ports,
             Options options, Verifier* verifier);
   Sequencer(const Sequencer&) = delete;
@@ -24,7 +24,7 @@ class Sequencer {
   ~Sequencer() { cells_->close(); }
 
   const StatePorts& ports() const { return *ports_; }
-  const Porter& porter() const { return porter_; }
+  const TensorCopier& copier() const { return copier_; }
   std::size_t open_count() const { return open_.use_count() - 1; }
 
   /// `memory`, or else an empty one, with copies of the feeds that `given` has.
@@ -65,14 +65,14 @@ class Sequencer {
   std::vector<Value> step_one_by_one(const Request& call, std::span<Memory* const> memories,
                                      const Verifier::Run& run);
 
-  const Circuit& circuit_;
-  const Sites& sites_;
+  const StageGraph& stage_graph_;
+  const DeviceContexts& contexts_;
   const Route& route_;
   const Arrangement& arrangement_;
   std::shared_ptr<const StatePorts> ports_;
   Options options_;
   Verifier* verifier_;
-  Porter porter_;
+  TensorCopier copier_;
   StateShapes shapes_;
   /// Every step has ended on the device before its state is released, so an arena can serve all.
   std::shared_ptr<Arena> cells_;

@@ -18,7 +18,8 @@ struct Portion {
 };
 
 /// Gives the portion a request for its rows of `call`, all on the host.
-void cut_out(const Request& call, const RowLayout& layout, Portion& portion, Porter::Trip& trip) {
+void cut_out(const Request& call, const RowLayout& layout, Portion& portion,
+             TensorCopier::CopyBatch& copies) {
   Request& own =
       portion.request = {.feeds = call.feeds, .fetches = {}, .wait_limit = call.wait_limit};
   own.wait_limit.interrupted = nullptr;  // It belongs to the calling thread.
@@ -34,12 +35,12 @@ void cut_out(const Request& call, const RowLayout& layout, Portion& portion, Por
     const Tensor part = Tensor::empty(all.dtype(), shape);
     own.feeds[feed] = &portion.inputs.emplace_back(given->name(), part);
     if (!axis) {
-      trip.copy(all, part);
+      copies.copy(all, part);
       continue;
     }
     shape[*axis] = 1;
     for (std::int64_t at = 0; at < std::ssize(portion.rows); ++at) {
-      trip.copy(all, {axis, portion.rows[at]}, part, {axis, at}, shape);
+      copies.copy(all, {axis, portion.rows[at]}, part, {axis, at}, shape);
     }
   }
 }
@@ -57,15 +58,15 @@ std::vector<Value> step_spread(const Request& call, std::span<Memory* const> mem
   }
   const Sequencer& leader = *homes.front();
   const StatePorts& ports = leader.ports();
-  Porter::Trip trip(leader.porter(), call);
+  TensorCopier::CopyBatch copies(leader.copier(), call);
   std::vector<std::function<void()>> steps;
   for (Portion& portion : portions) {
-    cut_out(call, ports.rows(), portion, trip);
+    cut_out(call, ports.rows(), portion, copies);
     steps.emplace_back([&portion] {
       portion.results = portion.home->step_all(portion.request, addresses_of(portion.next));
     });
   }
-  trip.finish();
+  copies.finish();
   crew.run_all(std::move(steps));
 
   std::vector<std::vector<Value>> rows(memories.size());
@@ -74,7 +75,7 @@ std::vector<Value> step_spread(const Request& call, std::span<Memory* const> mem
     auto own = unstack_rows(ports.rows(), call, portion.results, portion.rows.size(), shared);
     for (std::size_t at = 0; at < own.size(); ++at) rows[portion.rows[at]] = std::move(own[at]);
   }
-  auto values = stack_rows(leader.porter(), ports.signature(), ports.rows(), call, rows,
+  auto values = stack_rows(leader.copier(), ports.signature(), ports.rows(), call, rows,
                            leader.differ_only_in_rows(call, memories));
   for (Portion& portion : portions) {
     for (std::size_t at = 0; at < portion.rows.size(); ++at) {

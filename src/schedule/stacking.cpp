@@ -17,12 +17,12 @@ bool has_size_on(const Shape& shape, std::optional<int> axis, std::size_t size) 
 
 }  // namespace
 
-std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
+std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signature,
                               const RowLayout& layout, const Request& request,
                               const std::vector<std::vector<Value>>& rows,
                               bool differ_only_in_rows) {
-  Delivery delivery(porter, signature, request);
-  Porter::Trip trip(porter, request);
+  Delivery delivery(copier, signature, request);
+  TensorCopier::CopyBatch copies(copier, request);
   for (std::size_t fetch = 0; fetch < request.fetches.size(); ++fetch) {
     const std::size_t port = request.fetches[fetch].port;
     for (std::size_t row = 0; row < rows.size(); ++row) {
@@ -34,7 +34,7 @@ std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
       const Tensor& made = value.tensor();
       Shape shape = made.shape();
       if (is_same_for_all_rows(layout, port, differ_only_in_rows)) {
-        delivery.put(fetch, made.view(), shape, std::nullopt, trip);
+        delivery.put(fetch, made.view(), shape, std::nullopt, copies);
         break;
       }
       int axis = layout.outputs[port].value_or(0);
@@ -46,10 +46,10 @@ std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
                                .to = static_cast<std::int64_t>(row),
                                .count = 1,
                                .total = std::ssize(rows)};
-      delivery.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, trip);
+      delivery.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, copies);
     }
   }
-  trip.finish();
+  copies.finish();
   return delivery.take();
 }
 
@@ -57,8 +57,8 @@ std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Requ
                                              const std::vector<Value>& stacked, std::size_t count,
                                              bool differ_only_in_rows) {
   std::vector rows(count, stacked);
-  const Porter on_host(nullptr);
-  Porter::Trip trip(on_host, request);
+  const TensorCopier on_host(nullptr);
+  TensorCopier::CopyBatch copies(on_host, request);
   for (std::size_t fetch = 0; fetch < stacked.size(); ++fetch) {
     const std::size_t port = request.fetches[fetch].port;
     if (stacked[fetch].kind() != Value::Kind::tensor ||
@@ -73,7 +73,7 @@ std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Requ
     const Shape shape(extent.begin() + (has_axis ? 0 : 1), extent.end());
     for (std::size_t row = 0; row < count; ++row) {
       const Tensor one = Tensor::empty(all.dtype(), extent);
-      trip.copy(all, {axis, static_cast<std::int64_t>(row)}, one, {}, extent);
+      copies.copy(all, {axis, static_cast<std::int64_t>(row)}, one, {}, extent);
       rows[row][fetch] = Tensor({one.data(), one.dtype(), shape}, one.storage());
     }
   }

@@ -9,7 +9,7 @@ namespace ortlane {
 
 /// The results of `request`, from those of each of its rows. An output without rows is the first
 /// one's if the runs `differ_only_in_rows`, as in a batch, and otherwise gains a first axis.
-std::vector<Value> stack_rows(const Porter& porter, const Signature& signature,
+std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signature,
                               const RowLayout& layout, const Request& request,
                               const std::vector<std::vector<Value>>& rows,
                               bool differ_only_in_rows);

@@ -37,13 +37,13 @@ RowLayout rows_on_first_axis(const Signature& signature) {
 
 }  // namespace
 
-StatePorts::StatePorts(const Circuit& circuit, Signature signature,
+StatePorts::StatePorts(const StageGraph& stage_graph, Signature signature,
                        const std::map<std::string, std::string>& state,
                        const std::optional<RowLayout>& rows)
     : signature_(std::move(signature)),
       without_state_(signature_),
       all_optional_(signature_),
-      location_(circuit.location()),
+      location_(stage_graph.location()),
       rows_(rows.value_or(rows_on_first_axis(signature_))),
       rows_are_known_(rows.has_value()) {
   for (const auto& [input, output] : state) links_.push_back(find_link(signature_, input, output));
@@ -54,7 +54,7 @@ StatePorts::StatePorts(const Circuit& circuit, Signature signature,
   any_rows_ = with_open_rows(all_optional_, rows_);
   for (std::size_t feed = 0; feed < signature_.feed_count(); ++feed) {
     lives_on_device_.push_back(is_numeric_tensor(signature_.feed(feed)) &&
-                               circuit.is_read_only_on(circuit.device(), {.port = feed}));
+                               stage_graph.is_read_only_on(stage_graph.device(), {.port = feed}));
   }
 }
 

@@ -22,7 +22,7 @@ class StatePorts {
  public:
   /// Throws for links that name no port, or ports that do not fit. `signature` is the circuit's as
   /// callers see it. Without a layout, every port of one dimension or more has its rows on axis 0.
-  StatePorts(const Circuit& circuit, Signature signature,
+  StatePorts(const StageGraph& stage_graph, Signature signature,
              const std::map<std::string, std::string>& state, const std::optional<RowLayout>& rows);
 
   /// The model's own, in which the state is required.

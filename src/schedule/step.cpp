@@ -11,11 +11,11 @@ namespace {
 
 class PlainStep final : public Step {
  public:
-  PlainStep(const Route& route, const StatePorts& ports, const Porter& porter, const Request& call,
-            Memory& memory, std::vector<Shape> shapes)
+  PlainStep(const Route& route, const StatePorts& ports, const TensorCopier& copier,
+            const Request& call, Memory& memory, std::vector<Shape> shapes)
       : Step(route, call),
         ports_(ports),
-        porter_(porter),
+        copier_(copier),
         memory_(memory),
         shapes_(std::move(shapes)) {
     request_.feeds = with_memory(ports, call, memory, inputs_).feeds;
@@ -52,25 +52,25 @@ class PlainStep final : public Step {
   std::vector<Value> copy_for_caller(const std::vector<Value>& values) const {
     Request settled = request_;
     settled.fetches = call_.fetches;
-    Delivery delivery(porter_, ports_.signature(), settled);
-    Porter::Trip trip(porter_, settled);
+    Delivery delivery(copier_, ports_.signature(), settled);
+    TensorCopier::CopyBatch copies(copier_, settled);
     for (std::size_t index = 0; index < call_.fetches.size(); ++index) {
       const Fetch& fetch = call_.fetches[index];
       const bool in_scratch =
           request_.planning == Planning::never && fetch.on_device && !fetch.into;
       if (in_scratch || std::ranges::count(state_fetches_, index) > 0) {
         const TensorView& made = values[index].tensor().view();
-        delivery.put(index, made, made.shape(), std::nullopt, trip);
+        delivery.put(index, made, made.shape(), std::nullopt, copies);
       } else {
         delivery.put(index, values[index]);
       }
     }
-    trip.finish();
+    copies.finish();
     return hand_over(delivery.take());
   }
 
   const StatePorts& ports_;
-  const Porter& porter_;
+  const TensorCopier& copier_;
   Memory& memory_;
   std::vector<Shape> shapes_;
   std::vector<std::size_t> state_fetches_;  ///< For each link.
@@ -124,7 +124,7 @@ Step::Step(const Route& route, const Request& call)
                .fetches = call.fetches,
                .wait_limit = call.wait_limit,
                .settled = true,
-               .witness = call.witness} {}
+               .plans_used = call.plans_used} {}
 
 std::vector<Value> Step::hand_over(std::vector<Value> values) const {
   for (std::size_t index = 0; call_.stream && index < values.size(); ++index) {
@@ -151,10 +151,10 @@ Request with_memory(const StatePorts& ports, const Request& call, const Memory& 
   return request;
 }
 
-std::unique_ptr<Step> plain_step(const Route& route, const StatePorts& ports, const Porter& porter,
-                                 const Request& call, Memory& memory,
+std::unique_ptr<Step> plain_step(const Route& route, const StatePorts& ports,
+                                 const TensorCopier& copier, const Request& call, Memory& memory,
                                  const std::vector<Shape>& shapes) {
-  return std::make_unique<PlainStep>(route, ports, porter, call, memory, shapes);
+  return std::make_unique<PlainStep>(route, ports, copier, call, memory, shapes);
 }
 
 std::unique_ptr<Step> gathered_step(const Gathering& gathering, const StatePorts& ports,

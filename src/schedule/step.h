@@ -40,8 +40,8 @@ Request with_memory(const StatePorts& ports, const Request& call, const Memory& 
 
 /// One sequence's step, with the state as inputs and outputs of the model's own route. `shapes` has
 /// one for each link.
-std::unique_ptr<Step> plain_step(const Route& route, const StatePorts& ports, const Porter& porter,
-                                 const Request& call, Memory& memory,
+std::unique_ptr<Step> plain_step(const Route& route, const StatePorts& ports,
+                                 const TensorCopier& copier, const Request& call, Memory& memory,
                                  const std::vector<Shape>& shapes);
 
 /// A step of each of `memories`, through `gathering`. `shapes` has one for each of `gathered`,

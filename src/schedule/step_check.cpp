@@ -22,12 +22,12 @@ class CheckedStep final : public Step {
 }  // namespace
 
 StepCheck::StepCheck(Verifier& verifier, std::unique_ptr<Specimen> specimen,
-                     const StatePorts& ports, const Porter& porter,
+                     const StatePorts& ports, const TensorCopier& copier,
                      std::span<Memory* const> memories, Repeat repeat)
     : verifier_(verifier),
       specimen_(std::move(specimen)),
       ports_(ports),
-      porter_(porter),
+      copier_(copier),
       memories_(memories.begin(), memories.end()),
       repeat_(std::move(repeat)) {
   for (const Memory* memory : memories) before_.push_back(*memory);
@@ -54,7 +54,7 @@ std::vector<Value> StepCheck::settle(std::vector<Value> values) try {
       verifier_.correct(*specimen_, with_state(values, memories_), [&](const Verifier::Run& run) {
         std::vector<Memory> next = before_;
         const auto memories = addresses_of(next);
-        porter_.await(specimen_->again);
+        copier_.await(specimen_->again);
         auto answers = with_state(repeat_(specimen_->again, memories, run), memories);
         if (plain.empty()) plain = std::move(next);
         return answers;

@@ -19,7 +19,7 @@ class StepCheck {
 
   /// Make it before the step.
   StepCheck(Verifier& verifier, std::unique_ptr<Specimen> specimen, const StatePorts& ports,
-            const Porter& porter, std::span<Memory* const> memories, Repeat repeat);
+            const TensorCopier& copier, std::span<Memory* const> memories, Repeat repeat);
 
   /// The call to take the step with.
   const Request& call() const { return specimen_->watched; }
@@ -34,7 +34,7 @@ class StepCheck {
   Verifier& verifier_;
   std::unique_ptr<Specimen> specimen_;
   const StatePorts& ports_;
-  const Porter& porter_;
+  const TensorCopier& copier_;
   std::vector<Memory*> memories_;
   std::vector<Memory> before_;
   Repeat repeat_;

@@ -36,12 +36,12 @@ std::vector<Answer> answers_to(const Request& request, const std::vector<Value>&
   return answers;
 }
 
-Verifier::Verifier(const Reference& reference, const Route& live, const Sites& sites,
+Verifier::Verifier(const Reference& reference, const Route& live, const DeviceContexts& contexts,
                    const Arrangement& arrangement, const Options& options)
     : live_(live),
-      porter_(sites.porter()),
-      plain_(sites.runner_for(reference.circuit, for_reference(options)),
-             reference.circuit.signature(), for_reference(arrangement), porter_,
+      copier_(contexts.copier()),
+      plain_(contexts.runner_for(reference.stage_graph, for_reference(options)),
+             reference.stage_graph.signature(), for_reference(arrangement), copier_,
              for_reference(options)),
       yardstick_(live.signature(), reference.coarsest),
       share_(reference.share) {}
@@ -51,13 +51,13 @@ std::unique_ptr<Specimen> Verifier::pick(const Request& request) {
   if (std::ldexp(static_cast<double>(fraction), -64) > share_) return nullptr;
   auto specimen = std::make_unique<Specimen>();
   specimen->watched = request;
-  specimen->watched.witness = &specimen->witness;
+  specimen->watched.plans_used = &specimen->plans_used;
   specimen->again.wait_limit = request.wait_limit.once_started();
   specimen->copies.reserve(request.feeds.size());
   try {
     for (const Input* feed : request.feeds) {
       specimen->again.feeds.push_back(
-          feed ? &specimen->copies.emplace_back(porter_.snapshot(*feed, request.stream)) : nullptr);
+          feed ? &specimen->copies.emplace_back(copier_.snapshot(*feed, request.stream)) : nullptr);
     }
   } catch (const std::exception& failure) {
     note(format("A request was not verified: {}", failure.what()));
@@ -114,17 +114,17 @@ std::optional<std::vector<Answer>> Verifier::correct(const Specimen& specimen,
 /// Retires the specimen's plans, unless an eager run makes the same mistake.
 std::string_view Verifier::blame(const Specimen& specimen, const std::vector<Answer>& got,
                                  const Oracle& oracle) {
-  bool plan_is_suspect = !specimen.witness.plans.empty();
+  bool plan_is_suspect = !specimen.plans_used.plans.empty();
   ignore_errors(
       [&] { plan_is_suspect = plan_is_suspect && yardstick_.difference(got, ask(oracle, live_)); });
   if (!plan_is_suspect) {
     return "No plan is at fault, so look at pad, max_batch, precision and rewrites.";
   }
-  for (const auto& [planner, key] : specimen.witness.plans) {
-    planner->retire(key, "its plan was retired, because verify found a wrong answer");
+  for (const auto& [plan_manager, key] : specimen.plans_used.plans) {
+    plan_manager->retire(key, "its plan was retired, because verify found a wrong answer");
   }
   // The eager run was alone, so it says nothing of the other rows.
-  return specimen.witness.shared_a_batch
+  return specimen.plans_used.shared_a_batch
              ? "Its plan is retired. If this goes on, rows affect each other: leave max_batch out."
              : "Its plan is retired.";
 }
@@ -145,9 +145,9 @@ std::vector<Answer> Verifier::on_host(std::vector<Answer> answers,
     if (!is_on_device(&made)) continue;
     const Request reading{
         .feeds = {&made}, .fetches = {}, .stream = stream, .planning = Planning::trial};
-    Porter::Trip trip(porter_, reading);
-    answer.value = trip.copy_of(made.tensor(), false);
-    trip.finish();
+    TensorCopier::CopyBatch copies(copier_, reading);
+    answer.value = copies.copy_of(made.tensor(), false);
+    copies.finish();
   }
   return answers;
 }
@@ -158,17 +158,17 @@ std::vector<Value> Verifier::deliver(const Specimen& specimen,
                       .fetches = specimen.watched.fetches,
                       .stream = specimen.watched.stream,
                       .planning = Planning::trial};
-  Delivery delivery(porter_, live_.signature(), asked);
-  Porter::Trip trip(porter_, asked);
+  Delivery delivery(copier_, live_.signature(), asked);
+  TensorCopier::CopyBatch copies(copier_, asked);
   for (std::size_t index = 0; index < asked.fetches.size(); ++index) {
     const Value& value = right[index].value;
     if (value.kind() == Value::Kind::tensor) {
-      delivery.put(index, value.tensor().view(), value.tensor().shape(), std::nullopt, trip);
+      delivery.put(index, value.tensor().view(), value.tensor().shape(), std::nullopt, copies);
     } else {
       delivery.put(index, value);
     }
   }
-  trip.finish();
+  copies.finish();
   return delivery.take();
 }
 

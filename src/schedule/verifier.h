@@ -17,7 +17,7 @@ namespace ortlane {
 
 /// What the option `verify` compares a circuit with.
 struct Reference {
-  Circuit circuit;  ///< With the same ports, and plain ONNX Runtime for each model.
+  StageGraph stage_graph;  ///< With the same ports, and plain ONNX Runtime for each model.
   double share = 0;
   DType coarsest = DType::float64;  ///< The type that the option `precision` has us compute in.
 };
@@ -27,14 +27,14 @@ struct Specimen {
   Request watched;  ///< The one to run: the caller's, with the witness.
   Request again;    ///< The same on copies of the inputs, with its results on the host.
   Inputs copies;
-  Witness witness;
+  PlansUsed plans_used;
 };
 
 /// Compares a share of a route's answers with the reference's. Any thread may call.
 class Verifier {
  public:
   /// `live` must outlive it.
-  Verifier(const Reference& reference, const Route& live, const Sites& sites,
+  Verifier(const Reference& reference, const Route& live, const DeviceContexts& contexts,
            const Arrangement& arrangement, const Options& options);
 
   /// Null for most requests. Call it before the request runs, which may overwrite its inputs.
@@ -66,7 +66,7 @@ class Verifier {
   void note(const std::string& notice);
 
   const Route& live_;
-  Porter porter_;
+  TensorCopier copier_;
   Route plain_;
   Yardstick yardstick_;
   double share_;

@@ -29,7 +29,7 @@ std::optional<RowLayout> rows_of(const std::shared_ptr<Stage>& model, Options op
   for (const Port& input : signature.inputs) {
     if (options.preprocess.contains(input.name)) options.batch_axis[input.name] = 0;
   }
-  return guess_row_layout(Circuit::of(model), options);
+  return guess_row_layout(StageGraph::of(model), options);
 }
 
 /// Finds each open dimension its range in the options.

@@ -29,19 +29,19 @@ class EngineStage final : public Stage {
         rules_ = rules_for(builder, engine, *opened.session, options);
       }
       report.engines.push_back({recipe.profile.rows.min, recipe.profile.rows.max, engine.cache});
-      if (!rules_.blocker.empty()) engine.files.clear();
+      if (!rules_.not_capturable_reason.empty()) engine.files.clear();
       profiles_.push_back(recipe.profile);
       engines_.push_back(std::move(engine));
       eager_.push_back(std::move(opened));
     }
     report_progress(options, {"building", recipes.size(), recipes.size()});
-    if (rules_.blocker.empty()) builder_.emplace(std::move(builder));
+    if (rules_.not_capturable_reason.empty()) builder_.emplace(std::move(builder));
   }
 
   const Signature& signature() const override { return scout_->signature(); }
   Device* device() const override { return scout_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
-  Insides insides() const override { return scout_->insides(); }
+  StageInfo info() const override { return scout_->info(); }
 
   std::vector<Value> run(const Request& request) override {
     if (request.planning == Planning::trial || is_empty(request)) return scout_->run(request);
@@ -86,9 +86,9 @@ class EngineStage final : public Stage {
     CaptureRules rules = capture_rules_of(session, builder.network().used_names);
     // A graph holds the state and the scratch of the execution context that it was captured from.
     rules.sealed = rules.session_per_graph = true;
-    if (options.graphs == Graphs::off) rules.blocker = "graphs is off";
-    if (rules.blocker.empty() && !builder.reopens(engine)) {
-      rules.blocker =
+    if (options.graphs == Graphs::off) rules.not_capturable_reason = "graphs is off";
+    if (rules.not_capturable_reason.empty() && !builder.reopens(engine)) {
+      rules.not_capturable_reason =
           "TensorRT has it in parts, which ONNX Runtime would build again for each graph";
     }
     return rules;

@@ -141,7 +141,7 @@ class Opener {
       const Variants variants = make_variants(structure, plain, wanted, rewritten.counts);
       return {.session = open_shareable(variants.main),
               .spec = variants.main,
-              .spare = variants.spare,
+              .fallback = variants.fallback,
               .rewritten = {.counts = variants.counts}};
     };
     try {

@@ -22,7 +22,7 @@ struct OpenedModel {
   /// On a device: for further sessions, which share this one's weights and read no file.
   std::optional<SessionSpec> spec{};
   std::string why_no_spec{};
-  std::optional<Spare> spare{};
+  std::optional<FallbackSpec> fallback{};
   std::set<std::string, std::less<>> used_names{};
   std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any rewrite.
   Rewritten rewritten{};

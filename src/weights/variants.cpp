@@ -37,7 +37,7 @@ Variants make_variants(const Structure& structure, const SessionSpec& plain, con
   nodes::OwnGraph own(structure);
   const bool spelled_out = attends && rewrite::spell_out_attention(own.graph) > 0;
   const bool direct = cold && (made.counts[kColdShapes] = nodes::replace_convolutions(own)) > 0;
-  if (spelled_out || direct) made.spare = {spec_of(own, plain), direct, spelled_out};
+  if (spelled_out || direct) made.fallback = {spec_of(own, plain), direct, spelled_out};
   return made;
 }
 

@@ -10,7 +10,7 @@
 namespace ortlane {
 
 /// A second form of a model, on the same weights, for the calls that suit the first one badly.
-struct Spare {
+struct FallbackSpec {
   SessionSpec spec;
   bool needs_no_planning = false;  ///< Its convolutions are ours.
   bool takes_any_rows = false;     ///< Its attention is spelled out again.
@@ -19,7 +19,7 @@ struct Spare {
 /// What kernels of ours make of an optimised graph.
 struct Variants {
   SessionSpec main;
-  std::optional<Spare> spare{};
+  std::optional<FallbackSpec> fallback{};
   std::map<std::string, int> counts{};  ///< Of the rewrites that ran.
 };
 

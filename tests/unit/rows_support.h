@@ -26,17 +26,17 @@ struct Opened {
     Report report;
     auto stage =
         load_stage(cpu_provider(options), ModelSource::from_file(file), budget, options, report);
-    circuit = Circuit::of({std::shared_ptr<Stage>(), stage.get()});  // The runner owns it.
+    stage_graph = StageGraph::of({std::shared_ptr<Stage>(), stage.get()});  // The runner owns it.
     runner = host_executor(std::move(stage), budget, options);
   }
 
-  RowLayout layout() { return find_row_layout(circuit, *runner, options, notices); }
+  RowLayout layout() { return find_row_layout(stage_graph, *runner, options, notices); }
   std::vector<PaddedDimension> padding(const RowLayout* rows = nullptr) {
-    return find_padded_dimensions(circuit, options, rows, notices);
+    return find_padded_dimensions(stage_graph, options, rows, notices);
   }
 
   Options options;
-  Circuit circuit;
+  StageGraph stage_graph;
   std::unique_ptr<Runner> runner;
   std::vector<std::string> notices;
 };

@@ -15,7 +15,7 @@ std::vector<std::filesystem::path> models_in(const std::string& folder) {
 }
 
 std::string expectation(const Opened& model) {
-  return model.circuit.signature().metadata.custom.at("expect");
+  return model.stage_graph.signature().metadata.custom.at("expect");
 }
 
 std::string outcome(Opened& model) try {
@@ -89,7 +89,7 @@ TEST(Rows, WhateverRandomGraphIsProvenMergesExactly) {
   int refused = 0;
   for (const auto& file : models_in("random")) {
     const Opened model(file, {.batch_axis = {{"x", 0}}});
-    const auto analysis = rows::analyse(model.circuit, model.options).value();
+    const auto analysis = rows::analyse(model.stage_graph, model.options).value();
     if (!analysis.objection.empty()) {
       ++refused;
       continue;
@@ -131,7 +131,7 @@ TEST(Rows, TheProbeCatchesWhatTheGraphHides) {
            {"refused/sum_over_rows", R"(output "y" had no entry for each row)"},
            {"refused/one_row_in_a_constant", "failed with several"}}) {
     Opened actual(row_model(name));
-    actual.circuit = honest.circuit;
+    actual.stage_graph = honest.stage_graph;
     EXPECT_TRUE(fails(kUnsupported, {words}, [&] { actual.layout(); })) << name;
   }
 }
@@ -139,7 +139,7 @@ TEST(Rows, TheProbeCatchesWhatTheGraphHides) {
 TEST(Rows, TheProbeMovesRowsInAFixedBatch) {
   const Opened honest(row_model("accepted/fixed_four"));
   Opened actual(row_model("refused/fixed_with_a_bias_for_each_place"));
-  actual.circuit = honest.circuit;
+  actual.stage_graph = honest.stage_graph;
   EXPECT_TRUE(fails(kUnsupported, {R"(output "y" changed)"}, [&] { actual.layout(); }));
 }
 
@@ -197,7 +197,7 @@ TEST(Rows, FixedDimensionsFixTheBatch) {
 
 TEST(Rows, AGuessNeedsNoProof) {
   const auto guess = [](const std::string& name) {
-    const auto layout = guess_row_layout(Opened(row_model(name)).circuit, {});
+    const auto layout = guess_row_layout(Opened(row_model(name)).stage_graph, {});
     return layout ? spell(*layout) : "none";
   };
   EXPECT_EQ(guess("accepted/state_on_axis_1"), "0 1 - -> 0 1");
@@ -207,12 +207,13 @@ TEST(Rows, AGuessNeedsNoProof) {
 }
 
 /// Two models of one input and one output. The first one's output is unlisted.
-Circuit chain(const Opened& first, const Opened& second) {
-  Signature signature = first.circuit.signature();
+StageGraph chain(const Opened& first, const Opened& second) {
+  Signature signature = first.stage_graph.signature();
   signature.outputs.front().name = "middle";
-  signature.outputs.insert(signature.outputs.begin(), second.circuit.signature().outputs.front());
+  signature.outputs.insert(signature.outputs.begin(),
+                           second.stage_graph.signature().outputs.front());
   signature.unlisted_outputs = 1;
-  return {{first.circuit.parts.front(), second.circuit.parts.front()},
+  return {{first.stage_graph.parts.front(), second.stage_graph.parts.front()},
           {signature, {{Source{}}, {Source{0, 0}}}, {Source{1, 0}, Source{0, 0}}}};
 }
 
@@ -220,9 +221,9 @@ TEST(Rows, TheLayoutIsCarriedFromPartToPart) {
   const auto analysed = [](const std::string& first, const std::string& second) {
     const Opened a(row_model(first));
     const Opened b(row_model(second));
-    const Circuit circuit = chain(a, b);
-    const std::string objection = rows::analyse(circuit, {}).value().objection;
-    return objection.empty() ? spell(guess_row_layout(circuit, {}).value()) : objection;
+    const StageGraph stage_graph = chain(a, b);
+    const std::string objection = rows::analyse(stage_graph, {}).value().objection;
+    return objection.empty() ? spell(guess_row_layout(stage_graph, {}).value()) : objection;
   };
   EXPECT_EQ(analysed("accepted/transposed", "other/square"), "0 -> 1 1");
   EXPECT_EQ(analysed("accepted/transposed", "other/softmax_down"), "0 -> 1 1");

@@ -47,9 +47,9 @@ std::string object_to(const Port& port, const Fact& fact) {
 
 class Prover {
  public:
-  Prover(const Circuit& circuit, const Options& options, const PaddedDimension& dimension)
-      : circuit_(circuit),
-        signature_(circuit.signature()),
+  Prover(const StageGraph& stage_graph, const Options& options, const PaddedDimension& dimension)
+      : stage_graph_(stage_graph),
+        signature_(stage_graph.signature()),
         options_(options),
         dimension_(dimension) {
     std::map<std::string, Size> symbols{{dimension.name, Size::batch()}};
@@ -174,7 +174,7 @@ class Prover {
     for (std::size_t feed = 0; feed < feeds_.size(); ++feed) {
       feeds.push_back(describe_feed(feed, conditions[feed], pass));
     }
-    Trace trace = trace_circuit(circuit_, std::move(feeds), &pass);
+    Trace trace = trace_stage_graph(stage_graph_, std::move(feeds), &pass);
     Proof proof{std::move(trace.outputs), shapes_, {}};
     if (trace.fixed_rows != 0) {
       proof.objection = format("a model takes only the length {}", trace.fixed_rows);
@@ -197,7 +197,7 @@ class Prover {
     return proof;
   }
 
-  const Circuit& circuit_;
+  const StageGraph& stage_graph_;
   const Signature& signature_;
   const Options& options_;
   const PaddedDimension& dimension_;
@@ -207,8 +207,9 @@ class Prover {
 
 }  // namespace
 
-Proof prove(const Circuit& circuit, const Options& options, const PaddedDimension& dimension) {
-  return Prover(circuit, options, dimension).run();
+Proof prove(const StageGraph& stage_graph, const Options& options,
+            const PaddedDimension& dimension) {
+  return Prover(stage_graph, options, dimension).run();
 }
 
 std::vector<int> axes_to_trim(const Fact& output) {

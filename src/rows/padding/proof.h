@@ -20,7 +20,8 @@ struct Proof {
 
 /// Looks for the weakest conditions on a call under which padding `dimension` changes no listed
 /// output. It reads the sizes and the feeds' axes of `dimension`.
-Proof prove(const Circuit& circuit, const Options& options, const PaddedDimension& dimension);
+Proof prove(const StageGraph& stage_graph, const Options& options,
+            const PaddedDimension& dimension);
 
 /// The axes on which an output is as long as the padded length.
 std::vector<int> axes_to_trim(const Fact& output);
