@@ -10,12 +10,13 @@
 
 namespace ortlane {
 
-class Completion;
+class FutureState;
 
 /// The result of `submit`. Copies share it, and dropping them all leaves the request running.
 class ORTLANE_API Future {
  public:
-  explicit Future(std::shared_ptr<Completion> completion) : completion_(std::move(completion)) {}
+  explicit Future(std::shared_ptr<FutureState> future_state)
+      : future_state_(std::move(future_state)) {}
 
   /// Waits, then returns the results or throws the request's error. It may be called again.
   Outputs get() const;
@@ -29,9 +30,9 @@ class ORTLANE_API Future {
   void on_done(std::function<void(const Future&)> callback) const;
 
  private:
-  Completion& completion() const;
+  FutureState& future_state() const;
 
-  std::shared_ptr<Completion> completion_;
+  std::shared_ptr<FutureState> future_state_;
 };
 
 }  // namespace ortlane

@@ -19,46 +19,48 @@ Assembly::Assembly(StageGraph stage_graph, std::optional<Reference> reference,
   if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
   chosen.verify = reference_ ? reference_->share : 0;
   auto runner = contexts_.runner_for(stage_graph_, chosen);
-  auto& rows = arrangement_.rows;
+  auto& rows = batch_layout_.rows;
   if (options.max_batch > 0) rows = find_row_layout(stage_graph_, *runner, options, facts.notices);
   if (!options.pad.empty()) {
-    arrangement_.padding = Padding(
+    batch_layout_.padding = Padding(
         runner->signature(),
         find_padded_dimensions(stage_graph_, options, rows ? &*rows : nullptr, facts.notices),
         options.pad_values, copier_);
   }
-  route_ = std::make_unique<Route>(std::move(runner), stage_graph_.signature(), arrangement_,
-                                   copier_, chosen);
+  runner_stack_ = std::make_unique<RunnerStack>(std::move(runner), stage_graph_.signature(),
+                                                batch_layout_, copier_, chosen);
   if (reference_) {
-    verifier_ = std::make_unique<Verifier>(*reference_, *route_, contexts_, arrangement_, chosen);
+    verifier_ =
+        std::make_unique<Verifier>(*reference_, *runner_stack_, contexts_, batch_layout_, chosen);
   }
   if (options.state.empty()) return;
   state_ports_ =
-      std::make_shared<StatePorts>(stage_graph_, route_->signature(), options.state,
+      std::make_shared<StatePorts>(stage_graph_, runner_stack_->signature(), options.state,
                                    rows ? rows : guess_row_layout(stage_graph_, options));
-  sequencer_ = std::make_unique<Sequencer>(stage_graph_, contexts_, *route_, arrangement_,
-                                           state_ports_, std::move(chosen), verifier_.get());
+  sequence_manager_ =
+      std::make_unique<SequenceManager>(stage_graph_, contexts_, *runner_stack_, batch_layout_,
+                                        state_ports_, std::move(chosen), verifier_.get());
 }
 
-void Assembly::list_crews(std::vector<std::shared_ptr<Crew>>& crews) const {
-  route_->list_crews(crews);
-  if (sequencer_) sequencer_->list_crews(crews);
+void Assembly::list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const {
+  runner_stack_->list_pools(pools);
+  if (sequence_manager_) sequence_manager_->list_pools(pools);
 }
 
 void Assembly::count(Stats& stats) const {
-  route_->runner().count(stats);
-  if (sequencer_) sequencer_->count(stats);
+  runner_stack_->runner().count(stats);
+  if (sequence_manager_) sequence_manager_->count(stats);
   if (verifier_) verifier_->count(stats);
   contexts_.count(stats);
 }
 
 void Assembly::describe(Report& report) const {
-  route_->runner().describe(report);
+  runner_stack_->runner().describe(report);
   if (verifier_) verifier_->describe(report);
-  if (!sequencer_) return;
+  if (!sequence_manager_) return;
   Report steps;
   steps.batching = report.batching;
-  sequencer_->describe(steps);
+  sequence_manager_->describe(steps);
   report.batching = std::move(steps.batching);
   std::ranges::move(steps.plans, std::back_inserter(report.plans));
   // What keeps the model from a graph keeps its steps from one too.
@@ -76,9 +78,9 @@ void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
 }
 
 void Assembly::trim(TrimOptions options) const {
-  if (sequencer_) sequencer_->trim(options);
+  if (sequence_manager_) sequence_manager_->trim(options);
   if (verifier_) verifier_->trim();
-  route_->runner().trim(options);
+  runner_stack_->runner().trim(options);
 }
 
 }  // namespace ortlane

@@ -18,19 +18,19 @@ class Assembly {
 
   const StageGraph& stage_graph() const { return stage_graph_; }
   const std::optional<Reference>& reference() const { return reference_; }
-  const Arrangement& arrangement() const { return arrangement_; }
+  const BatchLayout& batch_layout() const { return batch_layout_; }
   const TensorCopier& copier() const { return copier_; }
-  const Route& route() const { return *route_; }
+  const RunnerStack& runner_stack() const { return *runner_stack_; }
   /// Null without the option `verify`.
   Verifier* verifier() const { return verifier_.get(); }
   std::vector<Value> run(const Request& request) const {
-    return verifier_ ? verifier_->run(request) : route_->runner().run(request);
+    return verifier_ ? verifier_->run(request) : runner_stack_->runner().run(request);
   }
   /// Both are null without the option `state`.
   const std::shared_ptr<const StatePorts>& state_ports() const { return state_ports_; }
-  Sequencer* sequencer() const { return sequencer_.get(); }
+  SequenceManager* sequence_manager() const { return sequence_manager_.get(); }
 
-  void list_crews(std::vector<std::shared_ptr<Crew>>& crews) const;
+  void list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const;
   void count(Stats& stats) const;
   void describe(Report& report) const;
   void trim(TrimOptions options) const;
@@ -40,11 +40,11 @@ class Assembly {
   std::optional<Reference> reference_;
   DeviceContexts contexts_;
   TensorCopier copier_;
-  Arrangement arrangement_;
-  std::unique_ptr<Route> route_;
+  BatchLayout batch_layout_;
+  std::unique_ptr<RunnerStack> runner_stack_;
   std::unique_ptr<Verifier> verifier_;
   std::shared_ptr<const StatePorts> state_ports_;
-  std::unique_ptr<Sequencer> sequencer_;
+  std::unique_ptr<SequenceManager> sequence_manager_;
 };
 
 /// Adds those that the report does not have yet.

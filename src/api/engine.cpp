@@ -28,29 +28,29 @@ std::shared_ptr<Engine> Engine::create(std::vector<Loaded> loaded, const Options
 
 Engine::Engine(std::vector<Loaded> loaded, const Options& options)
     : replicas_(std::move(loaded), options),
-      side_work_(std::make_shared<SideWork>(replicas_.size())),
+      fork_join_(std::make_shared<ForkJoinPool>(replicas_.size())),
       facts_(replicas_.facts(options)),
-      signature_(replicas_.first().assembly->route().signature()),
+      signature_(replicas_.first().assembly->runner_stack().signature()),
       listed_outputs_(
           signature_.outputs.begin(),
           signature_.outputs.end() - static_cast<std::ptrdiff_t>(signature_.unlisted_outputs)),
       unlisted_outputs_(signature_.outputs.begin() + std::ssize(listed_outputs_),
                         signature_.outputs.end()),
-      rows_(replicas_.first().assembly->arrangement().rows),
+      rows_(replicas_.first().assembly->batch_layout().rows),
       when_full_(options.when_full),
       graphs_(options.graphs),
       schedules_(options.max_batch > 0 || !options.pad.empty() || !options.state.empty()),
-      gate_(options.max_queue) {}
+      admission_(options.max_queue) {}
 
 /// Submitted requests still finish. This thread helps, because it may be the only worker, and looks
 /// again from time to time, because the end of one step of a sequence queues the next.
 Engine::~Engine() {
-  gate_.close();
-  const auto all = crews();
+  admission_.close();
+  const auto all = pools();
   do {
-    for (const auto& crew : all) ignore_errors([&] { crew->drain(); });
-  } while (!gate_.wait_until_empty(std::chrono::milliseconds(1)));
-  for (const auto& crew : all) crew->stop();
+    for (const auto& pool : all) ignore_errors([&] { pool->drain(); });
+  } while (!admission_.wait_until_empty(std::chrono::milliseconds(1)));
+  for (const auto& pool : all) pool->stop();
   replicas_.free();
 }
 
@@ -65,34 +65,36 @@ void Engine::check_process() const {
 
 Outputs Engine::run(const Inputs& inputs, const RunOptions& options) {
   return counted([&] {
-    const auto tie = replicas_.tie_of(inputs, options);
-    const Request request = check_request(signature_, tie.value_or(location()), inputs, options);
+    const auto affinity = replicas_.device_affinity(inputs, options);
+    const Request request =
+        check_request(signature_, affinity.value_or(location()), inputs, options);
     const auto pass = enter(options, request);
-    Replica& replica = replicas_.least_loaded(tie);
-    const auto burden = replicas_.burden(replica);
+    Replica& replica = replicas_.least_loaded(affinity);
+    const auto in_flight = replicas_.in_flight(replica);
     return name_outputs(signature_, request, replica.assembly->run(request));
   });
 }
 
 Future Engine::submit(const Inputs& inputs, const RunOptions& options,
                       Submission::Reading reading) {
-  Aftermath aftermath;
+  DeferredCallbacks callbacks;
   return counted([&] {
-    const auto tie = replicas_.tie_of(inputs, options);
+    const auto affinity = replicas_.device_affinity(inputs, options);
     auto job = std::make_unique<Submission>(signature_, failures_, options, [&](const auto& kept) {
-      return check_request(signature_, tie.value_or(location()), inputs, kept);
+      return check_request(signature_, affinity.value_or(location()), inputs, kept);
     });
-    job->enter(gate_, when_full_);
-    Replica& replica = replicas_.least_loaded(tie);
-    job->carry(replicas_.burden(replica));
+    job->enter(admission_, when_full_);
+    Replica& replica = replicas_.least_loaded(affinity);
+    job->carry(replicas_.in_flight(replica));
     check_inputs_may_be_copied(replica.assembly->stage_graph());
-    const Route& route = replica.assembly->route();
-    if (!route.reads_at_once(job->request())) job->keep_inputs(replica.assembly->copier(), reading);
+    const RunnerStack& runner_stack = replica.assembly->runner_stack();
+    if (!runner_stack.reads_at_once(job->request()))
+      job->keep_inputs(replica.assembly->copier(), reading);
     if (Verifier* verifier = replica.assembly->verifier()) job->offer_to(*verifier);
-    const auto completion = job->completion();
-    route.submit(std::move(job), aftermath);
-    completion->withdraw_on(options.stop);
-    return Future(completion);
+    const auto future_state = job->future_state();
+    runner_stack.submit(std::move(job), callbacks);
+    future_state->withdraw_on(options.stop);
+    return Future(future_state);
   });
 }
 
@@ -108,10 +110,10 @@ const Signature& Engine::signature_to_warm(const std::map<std::string, Shape>& s
 void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
   check_process();
   const RunOptions without_buffers{.outputs = options.outputs, .stream = options.stream};
-  const auto tie = replicas_.tie_of(inputs, without_buffers);
-  const auto pass = gate_.enter_past_queue();
+  const auto affinity = replicas_.device_affinity(inputs, without_buffers);
+  const auto pass = admission_.enter_past_queue();
   for (const Replica& replica : replicas_) {
-    if (!tie || replica.location == *tie) replica.warm_up(inputs, without_buffers);
+    if (!affinity || replica.location == *affinity) replica.warm_up(inputs, without_buffers);
   }
 } catch (const std::exception&) {
   rethrow_as_error();
@@ -119,7 +121,7 @@ void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
 
 Tensor Engine::allocate_input(DType dtype, Shape shape) {
   check_process();
-  const auto pass = gate_.enter_past_queue();
+  const auto pass = admission_.enter_past_queue();
   // Every GPU can read memory that one has pinned.
   return replicas_.first().assembly->copier().staging(dtype, std::move(shape));
 }
@@ -129,10 +131,10 @@ std::function<bool()> Engine::mark(StreamHandle stream) const {
   return replicas_.mark(stream);
 }
 
-std::vector<Engine::Ingredients> Engine::ingredients() {
+std::vector<Engine::PipelineMember> Engine::pipeline_members() {
   check_process();
-  const auto pass = gate_.enter_past_queue();
-  std::vector<Ingredients> all;
+  const auto pass = admission_.enter_past_queue();
+  std::vector<PipelineMember> all;
   for (const Replica& replica : replicas_) {
     all.push_back({replica.assembly->stage_graph(), replica.facts, graphs_, schedules_,
                    replica.assembly->reference()});
@@ -140,7 +142,7 @@ std::vector<Engine::Ingredients> Engine::ingredients() {
   return all;
 }
 
-bool Engine::take_over(Engine& other) {
+bool Engine::swap_replicas(Engine& other) {
   bool taken = false;
   const auto exchange = [&] {
     Stats so_far = facts_.stats;
@@ -154,7 +156,7 @@ bool Engine::take_over(Engine& other) {
   };
   // No caller is held back for it. A worker may still be leaving a request that has its answer.
   for (int tries = 0; tries < 1000; ++tries) {
-    if (const std::lock_guard lock(mutex_); gate_.if_empty(exchange)) break;
+    if (const std::lock_guard lock(mutex_); admission_.if_empty(exchange)) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return taken;
@@ -198,24 +200,24 @@ Report Engine::report() const {
 
 void Engine::trim(TrimOptions options) {
   check_process();
-  const auto pass = gate_.enter_past_queue();
+  const auto pass = admission_.enter_past_queue();
   for (const Replica& replica : replicas_) replica.assembly->trim(options);
 }
 
-std::vector<std::shared_ptr<Crew>> Engine::crews() const {
+std::vector<std::shared_ptr<WorkerPool>> Engine::pools() const {
   const std::lock_guard lock(mutex_);
-  auto crews = replicas_.crews();
-  crews.push_back(side_work_);
-  return crews;
+  auto pools = replicas_.pools();
+  pools.push_back(fork_join_);
+  return pools;
 }
 
 void Engine::close() {
   if (origin_.abandoned()) return;
-  gate_.close();
-  for (const auto& crew : crews()) crew->stop();
-  gate_.wait_until_empty();
+  admission_.close();
+  for (const auto& pool : pools()) pool->stop();
+  admission_.wait_until_empty();
   // Again, for any that a running request has made since.
-  for (const auto& crew : crews()) crew->stop();
+  for (const auto& pool : pools()) pool->stop();
   const std::lock_guard lock(mutex_);
   replicas_.count(facts_.stats);
   replicas_.describe(facts_);

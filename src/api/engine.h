@@ -38,21 +38,21 @@ class Engine {
   std::function<bool()> mark(StreamHandle stream) const;
 
   /// What a pipeline takes of each replica of its models.
-  struct Ingredients {
+  struct PipelineMember {
     StageGraph stage_graph;
     Report facts;
     Graphs graphs = Graphs::automatic;
     bool schedules = false;  ///< It has `max_batch`, `pad` or `state`.
     std::optional<Reference> reference{};
   };
-  std::vector<Ingredients> ingredients();
+  std::vector<PipelineMember> pipeline_members();
 
   /// Absent for a pipeline. It is set before any other thread has the engine.
   const std::optional<Recipe>& recipe() const { return recipe_; }
   void set_recipe(Recipe recipe) { recipe_ = std::move(recipe); }
   /// Gives `other`, a new load of the same model, this one's sessions and plans, and takes its.
   /// Returns false if a sequence is open, or if there is no pause between requests.
-  bool take_over(Engine& other);
+  bool swap_replicas(Engine& other);
   void set_tuning(const TuningReport& tuning);
   void add_notice(std::string notice);
 
@@ -78,17 +78,17 @@ class Engine {
       rethrow_as_error();
     }
   }
-  Gate::Pass enter(const RunOptions& options, const Request& request) {
-    return gate_.enter(options.when_full.value_or(when_full_), request.wait_limit);
+  AdmissionControl::Ticket enter(const RunOptions& options, const Request& request) {
+    return admission_.enter(options.when_full.value_or(when_full_), request.wait_limit);
   }
-  std::vector<std::shared_ptr<Crew>> crews() const;
+  std::vector<std::shared_ptr<WorkerPool>> pools() const;
   Stats stats_locked() const;
 
   platform::Origin origin_;
   /// Guards `facts_` and the assemblies against `close`. A pass from the gate does that too.
   mutable std::mutex mutex_;
   Replicas replicas_;
-  std::shared_ptr<SideWork> side_work_;
+  std::shared_ptr<ForkJoinPool> fork_join_;
   Report facts_;  ///< After `close`, it has the assemblies' last counts too.
   std::optional<Recipe> recipe_;
   Signature signature_;
@@ -100,7 +100,7 @@ class Engine {
   bool schedules_;
   Counter requests_;
   Counter failures_;
-  Gate gate_;
+  AdmissionControl admission_;
 };
 
 }  // namespace ortlane

@@ -14,7 +14,7 @@ namespace ortlane {
 namespace {
 
 /// The facts of the first model on the pipeline's device, and what the others add to them.
-Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) {
+Report facts_of(const std::vector<Engine::PipelineMember>& models, Device* device) {
   Report facts = std::ranges::find(models, device, [](const auto& model) {
                    return model.stage_graph.device();
                  })->facts;
@@ -41,7 +41,7 @@ Report facts_of(const std::vector<Engine::Ingredients>& models, Device* device) 
   return facts;
 }
 
-Loaded join_models(const std::vector<Engine::Ingredients>& models, const Options& options) {
+Loaded join_models(const std::vector<Engine::PipelineMember>& models, const Options& options) {
   std::vector<StageGraph> circuits;
   std::vector<std::optional<Reference>> references;
   for (const auto& model : models) {
@@ -59,8 +59,8 @@ Loaded join_models(const std::vector<Engine::Ingredients>& models, const Options
 }
 
 /// `models` has each model's replicas. Those of one index go together, and a lone one serves all.
-std::shared_ptr<Engine> create_pipeline(const std::vector<std::vector<Engine::Ingredients>>& models,
-                                        Options options) {
+std::shared_ptr<Engine> create_pipeline(
+    const std::vector<std::vector<Engine::PipelineMember>>& models, Options options) {
   std::size_t count = 1;
   for (const auto& replicas : models) {
     if (count > 1 && replicas.size() > 1 && replicas.size() != count) {
@@ -77,7 +77,7 @@ std::shared_ptr<Engine> create_pipeline(const std::vector<std::vector<Engine::In
   }
   std::vector<Loaded> loaded;
   for (std::size_t index = 0; index < count; ++index) {
-    std::vector<Engine::Ingredients> together;
+    std::vector<Engine::PipelineMember> together;
     for (const auto& replicas : models) together.push_back(replicas[index % replicas.size()]);
     loaded.push_back(join_models(together, options));
   }
@@ -91,10 +91,10 @@ Pipeline::Pipeline(const std::vector<Model>& models, const Options& options) : M
     const auto start = Clock::now();
     check_pipeline_options(options);
     if (models.empty()) fail(ErrorCode::invalid_argument, "A pipeline needs a model or more.");
-    std::vector<std::vector<Engine::Ingredients>> ingredients;
-    ingredients.reserve(models.size());
-    for (const Model& model : models) ingredients.push_back(model.engine().ingredients());
-    engine_ = create_pipeline(ingredients, options);
+    std::vector<std::vector<Engine::PipelineMember>> pipeline_members;
+    pipeline_members.reserve(models.size());
+    for (const Model& model : models) pipeline_members.push_back(model.engine().pipeline_members());
+    engine_ = create_pipeline(pipeline_members, options);
     announce(*this, "The pipeline", start);
   } catch (const std::exception&) {
     rethrow_as_error();

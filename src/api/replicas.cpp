@@ -17,30 +17,31 @@ Replica::Replica(Loaded loaded, const Options& options)
       location(assembly->stage_graph().location()) {}
 
 void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
-  const Route& route = assembly->route();
+  const RunnerStack& runner_stack = assembly->runner_stack();
   const auto is_state = [&](const Input& input) {
-    return state_ports->is_state(find_feed(route.signature(), input.name()));
+    return state_ports->is_state(find_feed(runner_stack.signature(), input.name()));
   };
   if (state_ports && std::ranges::none_of(inputs, is_state)) {
-    return assembly->sequencer()->warm_up(state_ports->check_step(inputs, options));
+    return assembly->sequence_manager()->warm_up(state_ports->check_step(inputs, options));
   }
-  route.runner().warm_up(check_request(route.signature(), location, inputs, options));
+  runner_stack.runner().warm_up(check_request(runner_stack.signature(), location, inputs, options));
 }
 
 Replicas::Replicas(std::vector<Loaded> loaded, const Options& options) {
   for (Loaded& one : loaded) all_.emplace_back(std::move(one), options);
 }
 
-std::optional<Location> Replicas::tie_of(const Inputs& inputs, const RunOptions& options) const {
+std::optional<Location> Replicas::device_affinity(const Inputs& inputs,
+                                                  const RunOptions& options) const {
   if (size() == 1) return std::nullopt;
-  std::optional<Location> tie;
+  std::optional<Location> affinity;
   const auto note = [&](std::string_view role, const std::string& name, Location location) {
-    if (location.on_host() || location == tie) return;
-    if (tie) {
+    if (location.on_host() || location == affinity) return;
+    if (affinity) {
       fail(kInvalid, "{} {} is on {}, but another tensor of the call is on {}. Put them together.",
-           role, quote(name), to_string(location), to_string(*tie));
+           role, quote(name), to_string(location), to_string(*affinity));
     }
-    tie = location;
+    affinity = location;
     if (std::ranges::count(all_, location, &Replica::location) > 0) return;
     std::vector<std::string> devices;
     for (const Replica& replica : all_) devices.push_back(to_string(replica.location));
@@ -54,33 +55,33 @@ std::optional<Location> Replicas::tie_of(const Inputs& inputs, const RunOptions&
     note("The buffer for output", name, tensor.location());
   }
   // A stream belongs to one GPU, and its handle does not say which.
-  return tie || !options.stream ? tie : first().location;
+  return affinity || !options.stream ? affinity : first().location;
 }
 
-Replicas::Burden Replicas::burden(Replica& replica) const {
+Replicas::InFlightGuard Replicas::in_flight(Replica& replica) const {
   if (size() == 1) return nullptr;
   replica.requests.add();
   ++replica.load;
-  return Burden(&replica);
+  return InFlightGuard(&replica);
 }
 
 template <class Cost>
-Replica& Replicas::cheapest(std::optional<Location> tie, const Cost& cost) {
+Replica& Replicas::cheapest(std::optional<Location> affinity, const Cost& cost) {
   return *std::ranges::min_element(all_, {}, [&](const Replica& replica) {
-    return std::tuple(tie && replica.location != *tie, cost(replica));
+    return std::tuple(affinity && replica.location != *affinity, cost(replica));
   });
 }
 
-Replica& Replicas::least_loaded(std::optional<Location> tie) {
+Replica& Replicas::least_loaded(std::optional<Location> affinity) {
   // Equals take turns, so that each has earned its plans by the time the load rises.
-  return cheapest(tie, [](const Replica& replica) {
+  return cheapest(affinity, [](const Replica& replica) {
     return std::pair(replica.load.load(), replica.requests.get());
   });
 }
 
-Replica& Replicas::for_sequence(std::optional<Location> tie) {
-  return cheapest(tie, [](const Replica& replica) {
-    return std::pair(replica.assembly->sequencer()->open_count(), replica.load.load());
+Replica& Replicas::for_sequence(std::optional<Location> affinity) {
+  return cheapest(affinity, [](const Replica& replica) {
+    return std::pair(replica.assembly->sequence_manager()->open_count(), replica.load.load());
   });
 }
 
@@ -154,12 +155,12 @@ void Replicas::list(Report& report) const {
   }
 }
 
-std::vector<std::shared_ptr<Crew>> Replicas::crews() const {
-  std::vector<std::shared_ptr<Crew>> crews;
+std::vector<std::shared_ptr<WorkerPool>> Replicas::pools() const {
+  std::vector<std::shared_ptr<WorkerPool>> pools;
   for (const Replica& replica : all_) {
-    if (replica.assembly) replica.assembly->list_crews(crews);
+    if (replica.assembly) replica.assembly->list_pools(pools);
   }
-  return crews;
+  return pools;
 }
 
 void Replicas::exchange_assemblies(Replicas& others) {

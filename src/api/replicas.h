@@ -45,18 +45,18 @@ class Replicas {
   std::size_t size() const { return all_.size(); }
 
   /// The device that a call's tensors or stream tie it to, if any. Throws if it has no replica.
-  std::optional<Location> tie_of(const Inputs& inputs, const RunOptions& options) const;
+  std::optional<Location> device_affinity(const Inputs& inputs, const RunOptions& options) const;
 
   struct Unload {
     void operator()(Replica* replica) const noexcept { --replica->load; }
   };
   /// Counts a request towards a replica's load for as long as it lives.
-  using Burden = std::unique_ptr<Replica, Unload>;
-  Burden burden(Replica& replica) const;
+  using InFlightGuard = std::unique_ptr<Replica, Unload>;
+  InFlightGuard in_flight(Replica& replica) const;
 
-  Replica& least_loaded(std::optional<Location> tie);
+  Replica& least_loaded(std::optional<Location> affinity);
   /// The one with the fewest open sequences. Only while the model is open.
-  Replica& for_sequence(std::optional<Location> tie);
+  Replica& for_sequence(std::optional<Location> affinity);
 
   /// See `Model::mark`.
   std::function<bool()> mark(StreamHandle stream) const;
@@ -70,14 +70,14 @@ class Replicas {
   void count_memory(Stats& stats) const;
   void list(Report& report) const;
 
-  std::vector<std::shared_ptr<Crew>> crews() const;
+  std::vector<std::shared_ptr<WorkerPool>> pools() const;
   void free();
   /// With as many others, of the same model on the same devices. Only while neither is in use.
   void exchange_assemblies(Replicas& others);
 
  private:
   template <class Cost>
-  Replica& cheapest(std::optional<Location> tie, const Cost& cost);
+  Replica& cheapest(std::optional<Location> affinity, const Cost& cost);
 
   std::deque<Replica> all_;
 };

@@ -10,48 +10,48 @@
 namespace ortlane {
 namespace {
 
-Memory& memory_of(Track& track) {
-  if (!track.open) fail(ErrorCode::closed, "The sequence is closed. Start another.");
-  return track.now;
+StateTensors& tensors_of(SequenceState& sequence_state) {
+  if (!sequence_state.open) fail(ErrorCode::closed, "The sequence is closed. Start another.");
+  return sequence_state.now;
 }
 
 class SubmittedStep final : public Submission {
  public:
   SubmittedStep(const StatePorts& ports, Counter& failures, const Inputs& inputs,
-                const RunOptions& options, std::shared_ptr<Track> track)
+                const RunOptions& options, std::shared_ptr<SequenceState> sequence_state)
       : Submission(ports.signature(), failures, options,
                    [&](const RunOptions& kept) { return ports.check_step(inputs, kept); }),
-        track_(std::move(track)) {}
+        sequence_state_(std::move(sequence_state)) {}
 
-  static void queue(std::unique_ptr<SubmittedStep> job, Sequencer& sequencer,
-                    Aftermath& aftermath) {
-    job->sequencer_ = &sequencer;
-    const auto turns = job->track_->turns;
-    turns->submit(std::move(job), start, aftermath);
+  static void queue(std::unique_ptr<SubmittedStep> job, SequenceManager& sequence_manager,
+                    DeferredCallbacks& callbacks) {
+    job->sequence_manager_ = &sequence_manager;
+    const auto strand = job->sequence_state_->strand;
+    strand->submit(std::move(job), start, callbacks);
   }
 
   const Request& request() const override { return step_->request(); }
-  std::function<void(Aftermath&)> follow_up() const override {
-    return track_->turns->ending(*this);
+  std::function<void(DeferredCallbacks&)> follow_up() const override {
+    return sequence_state_->strand->ending(*this);
   }
 
  private:
-  static void start(std::unique_ptr<Job> job, Aftermath& aftermath) {
+  static void start(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
     auto& self = dynamic_cast<SubmittedStep&>(*job);
     try {
-      self.step_ = self.sequencer_->prepare(self.call(), memory_of(*self.track_));
+      self.step_ = self.sequence_manager_->prepare(self.call(), tensors_of(*self.sequence_state_));
     } catch (const std::exception&) {
-      return aftermath.settle(std::move(job), current_error());
+      return callbacks.settle(std::move(job), current_error());
     }
-    self.step_->route().submit(std::move(job), aftermath);
+    self.step_->runner_stack().submit(std::move(job), callbacks);
   }
 
   std::vector<Value> results_from(std::vector<Value> values) override {
     return step_->commit(std::move(values));
   }
 
-  std::shared_ptr<Track> track_;
-  Sequencer* sequencer_ = nullptr;
+  std::shared_ptr<SequenceState> sequence_state_;
+  SequenceManager* sequence_manager_ = nullptr;
   std::unique_ptr<Step> step_;
 };
 
@@ -60,8 +60,9 @@ class SubmittedStep final : public Submission {
 /// What a `Sequence` is a handle on. Its submitted steps keep the track, and not the model.
 class OpenSequence {
  public:
-  OpenSequence(std::shared_ptr<Engine> engine, Replica& home, std::shared_ptr<Track> track)
-      : engine_(std::move(engine)), home_(home), track_(std::move(track)) {}
+  OpenSequence(std::shared_ptr<Engine> engine, Replica& home,
+               std::shared_ptr<SequenceState> sequence_state)
+      : engine_(std::move(engine)), home_(home), sequence_state_(std::move(sequence_state)) {}
   OpenSequence(const OpenSequence&) = delete;
   OpenSequence& operator=(const OpenSequence&) = delete;
   ~OpenSequence() = default;
@@ -69,78 +70,81 @@ class OpenSequence {
   static Sequence start(const std::shared_ptr<Engine>& engine, const Inputs& inputs) try {
     engine->check_process();
     check_has_state(*engine);
-    const auto pass = engine->gate_.enter_past_queue();
-    Replica& home = engine->replicas_.for_sequence(engine->replicas_.tie_of(inputs, {}));
+    const auto pass = engine->admission_.enter_past_queue();
+    Replica& home = engine->replicas_.for_sequence(engine->replicas_.device_affinity(inputs, {}));
     const Request given = home.state_ports->check_start(inputs);
-    Sequencer& sequencer = *home.assembly->sequencer();
-    return Sequence(
-        std::make_shared<OpenSequence>(engine, home, sequencer.open(sequencer.remember(given))));
+    SequenceManager& sequence_manager = *home.assembly->sequence_manager();
+    return Sequence(std::make_shared<OpenSequence>(
+        engine, home, sequence_manager.open(sequence_manager.set_state(given))));
   } catch (const std::exception&) {
     rethrow_as_error();
   }
 
   static Outputs run_all(Engine& engine, const std::vector<OpenSequence*>& all,
                          const Inputs& inputs, const RunOptions& options) {
-    Aftermath aftermath;
+    DeferredCallbacks callbacks;
     return engine.counted([&] {
       check_has_state(engine);
-      auto turns = turns_of(engine, all);
+      auto strand = strand_of(engine, all);
       const Request call = all.front()->ports().check_step(inputs, options, all.size());
       const auto pass = engine.enter(options, call);
-      const Turns::Turn turn(std::move(turns), call.wait_limit, aftermath);
+      const Strand::Guard turn(std::move(strand), call.wait_limit, callbacks);
       return name_outputs(engine.signature_, call, step_all(engine, all, call));
     });
   }
 
   Outputs run(const Inputs& inputs, const RunOptions& options) const {
-    Aftermath aftermath;
+    DeferredCallbacks callbacks;
     return engine_->counted([&] {
       const Request call = ports().check_step(inputs, options);
       const auto pass = engine_->enter(options, call);
-      const auto burden = engine_->replicas_.burden(home_);
-      const Turns::Turn turn({track_->turns.get()}, call.wait_limit, aftermath);
-      const auto step = sequencer().prepare(call, memory_of(*track_));
+      const auto in_flight = engine_->replicas_.in_flight(home_);
+      const Strand::Guard turn({sequence_state_->strand.get()}, call.wait_limit, callbacks);
+      const auto step = sequence_manager().prepare(call, tensors_of(*sequence_state_));
       return name_outputs(engine_->signature_, call,
-                          step->commit(step->route().runner().run(step->request())));
+                          step->commit(step->runner_stack().runner().run(step->request())));
     });
   }
 
   Future submit(const Inputs& inputs, const RunOptions& options) const {
-    Aftermath aftermath;
+    DeferredCallbacks callbacks;
     return engine_->counted([&] {
-      auto job =
-          std::make_unique<SubmittedStep>(ports(), engine_->failures_, inputs, options, track_);
-      job->enter(engine_->gate_, engine_->when_full_);
-      job->carry(engine_->replicas_.burden(home_));
+      auto job = std::make_unique<SubmittedStep>(ports(), engine_->failures_, inputs, options,
+                                                 sequence_state_);
+      job->enter(engine_->admission_, engine_->when_full_);
+      job->carry(engine_->replicas_.in_flight(home_));
       job->keep_inputs(home_.assembly->copier(), Submission::Reading::before_return);
-      const auto completion = job->completion();
-      SubmittedStep::queue(std::move(job), sequencer(), aftermath);
-      completion->withdraw_on(options.stop);
-      return Future(completion);
+      const auto future_state = job->future_state();
+      SubmittedStep::queue(std::move(job), sequence_manager(), callbacks);
+      future_state->withdraw_on(options.stop);
+      return Future(future_state);
     });
   }
 
   Inputs state() const {
-    return in_turn([&](Memory& memory) { return sequencer().recall(memory); });
+    return in_turn([&](StateTensors& tensors) { return sequence_manager().get_state(tensors); });
   }
 
   Sequence fork() const {
-    return in_turn([&](Memory& memory) {
-      return Sequence(std::make_shared<OpenSequence>(engine_, home_, sequencer().open(memory)));
+    return in_turn([&](StateTensors& tensors) {
+      return Sequence(
+          std::make_shared<OpenSequence>(engine_, home_, sequence_manager().open(tensors)));
     });
   }
 
   void reset(const Inputs& state) const {
     const Request given = ports().check_start(state);
-    in_turn([&](Memory& memory) { memory = sequencer().remember(given, track_->start); });
+    in_turn([&](StateTensors& tensors) {
+      tensors = sequence_manager().set_state(given, sequence_state_->start);
+    });
   }
 
   void close() const {
     if (engine_->origin_.abandoned()) return;
-    Aftermath aftermath;
-    const Turns::Turn turn({track_->turns.get()}, {}, aftermath);
-    track_->start = track_->now = {};
-    track_->open.reset();
+    DeferredCallbacks callbacks;
+    const Strand::Guard turn({sequence_state_->strand.get()}, {}, callbacks);
+    sequence_state_->start = sequence_state_->now = {};
+    sequence_state_->open.reset();
   }
 
  private:
@@ -151,58 +155,59 @@ class OpenSequence {
          "output that feeds it.");
   }
 
-  static std::vector<Turns*> turns_of(const Engine& engine, const std::vector<OpenSequence*>& all) {
+  static std::vector<Strand*> strand_of(const Engine& engine,
+                                        const std::vector<OpenSequence*>& all) {
     if (all.empty()) fail(ErrorCode::invalid_argument, "run_sequences needs a sequence or more.");
-    std::vector<Turns*> turns;
-    turns.reserve(all.size());
+    std::vector<Strand*> strand;
+    strand.reserve(all.size());
     for (const OpenSequence* one : all) {
       if (one->engine_.get() != &engine) {
-        fail(ErrorCode::invalid_argument, "Sequence {} belongs to another model.", turns.size());
+        fail(ErrorCode::invalid_argument, "Sequence {} belongs to another model.", strand.size());
       }
-      turns.push_back(one->track_->turns.get());
+      strand.push_back(one->sequence_state_->strand.get());
     }
-    std::ranges::sort(turns);
-    if (std::ranges::adjacent_find(turns) != turns.end()) {
+    std::ranges::sort(strand);
+    if (std::ranges::adjacent_find(strand) != strand.end()) {
       fail(ErrorCode::invalid_argument, "A sequence is given twice, but can take only one step.");
     }
-    return turns;
+    return strand;
   }
 
   /// Only with the turns of all.
   static std::vector<Value> step_all(const Engine& engine, const std::vector<OpenSequence*>& all,
                                      const Request& call) {
-    std::vector<Memory*> memories;
-    std::vector<Sequencer*> homes;
-    std::vector<Replicas::Burden> burdens;
+    std::vector<StateTensors*> states;
+    std::vector<SequenceManager*> homes;
+    std::vector<Replicas::InFlightGuard> burdens;
     for (const OpenSequence* one : all) {
-      if (std::ranges::find(homes, &one->sequencer()) == homes.end()) {
-        burdens.push_back(engine.replicas_.burden(one->home_));
+      if (std::ranges::find(homes, &one->sequence_manager()) == homes.end()) {
+        burdens.push_back(engine.replicas_.in_flight(one->home_));
       }
-      memories.push_back(&memory_of(*one->track_));
-      homes.push_back(&one->sequencer());
+      states.push_back(&tensors_of(*one->sequence_state_));
+      homes.push_back(&one->sequence_manager());
     }
-    if (burdens.size() == 1) return homes.front()->step_all(call, memories);
-    return step_spread(call, memories, homes, *engine.side_work_);
+    if (burdens.size() == 1) return homes.front()->step_all(call, states);
+    return step_spread(call, states, homes, *engine.fork_join_);
   }
 
   const StatePorts& ports() const { return *home_.state_ports; }
   /// Only while a pass is held.
-  Sequencer& sequencer() const { return *home_.assembly->sequencer(); }
+  SequenceManager& sequence_manager() const { return *home_.assembly->sequence_manager(); }
 
   template <class Action>
-  std::invoke_result_t<Action, Memory&> in_turn(const Action& action) const try {
+  std::invoke_result_t<Action, StateTensors&> in_turn(const Action& action) const try {
     engine_->check_process();
-    Aftermath aftermath;
-    const auto pass = engine_->gate_.enter_past_queue();
-    const Turns::Turn turn({track_->turns.get()}, {}, aftermath);
-    return action(memory_of(*track_));
+    DeferredCallbacks callbacks;
+    const auto pass = engine_->admission_.enter_past_queue();
+    const Strand::Guard turn({sequence_state_->strand.get()}, {}, callbacks);
+    return action(tensors_of(*sequence_state_));
   } catch (const std::exception&) {
     rethrow_as_error();
   }
 
   std::shared_ptr<Engine> engine_;
   Replica& home_;
-  std::shared_ptr<Track> track_;
+  std::shared_ptr<SequenceState> sequence_state_;
 };
 
 OpenSequence& Sequence::open() const {

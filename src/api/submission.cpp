@@ -15,8 +15,8 @@ Outputs name_outputs(const Signature& signature, const Request& request,
   return Outputs(std::move(outputs));
 }
 
-void Submission::enter(Gate& gate, WhenFull when_full) {
-  pass_ = gate.enter(options_.when_full.value_or(when_full), call_.wait_limit);
+void Submission::enter(AdmissionControl& admission, WhenFull when_full) {
+  pass_ = admission.enter(options_.when_full.value_or(when_full), call_.wait_limit);
   // It belongs to the calling thread.
   call_.wait_limit.interrupted = nullptr;
   options_.interrupted = nullptr;
@@ -41,12 +41,12 @@ void Submission::keep_inputs(const TensorCopier& copier, Reading reading) {
 
 void Submission::offer_to(Verifier& verifier) {
   verifier_ = &verifier;
-  specimen_ = verifier.pick(call_);
-  if (specimen_) call_.plans_used = &specimen_->plans_used;
+  sample_ = verifier.pick(call_);
+  if (sample_) call_.plans_used = &sample_->plans_used;
 }
 
 std::vector<Value> Submission::results_from(std::vector<Value> values) {
-  return specimen_ ? verifier_->settle(*specimen_, std::move(values)) : std::move(values);
+  return sample_ ? verifier_->settle(*sample_, std::move(values)) : std::move(values);
 }
 
 Outputs Submission::conclude(Result result) {

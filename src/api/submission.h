@@ -27,9 +27,9 @@ class Submission : public Job {
         call_(check(options_)) {}
 
   /// Waits for a place in the queue, and keeps it.
-  void enter(Gate& gate, WhenFull when_full);
+  void enter(AdmissionControl& admission, WhenFull when_full);
 
-  void carry(Replicas::Burden burden) { burden_ = std::move(burden); }
+  void carry(Replicas::InFlightGuard in_flight) { in_flight_ = std::move(in_flight); }
 
   enum class Reading { before_return, in_place };
   /// Makes the request independent of the caller's `Inputs`.
@@ -47,15 +47,16 @@ class Submission : public Job {
   virtual std::vector<Value> results_from(std::vector<Value> values);
 
  private:
-  Gate::Pass pass_;  ///< First, so that it goes last: without it the model may be freed.
-  Replicas::Burden burden_;
+  AdmissionControl::Ticket
+      pass_;  ///< First, so that it goes last: without it the model may be freed.
+  Replicas::InFlightGuard in_flight_;
   const Signature& signature_;
   Counter& failures_;
   RunOptions options_;
   Inputs inputs_;
   Request call_;
   Verifier* verifier_ = nullptr;
-  std::unique_ptr<Specimen> specimen_;
+  std::unique_ptr<VerifySample> sample_;
 };
 
 }  // namespace ortlane

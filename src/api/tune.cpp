@@ -53,7 +53,7 @@ Inputs with_zero_state(Inputs examples, const Signature& signature, const Option
 
 std::vector<tune::Candidate> candidates_for(Engine& engine, const Options& options,
                                             const Inputs& example) {
-  const StageGraph stage_graph = engine.ingredients().front().stage_graph;
+  const StageGraph stage_graph = engine.pipeline_members().front().stage_graph;
   return tune::list_candidates({options, engine.report(), stage_graph.parts.back()->info().graph,
                                 engine.signature(), example, platform::core_count()});
 }
@@ -73,7 +73,7 @@ std::string apply_tuning(Engine& engine, const ModelSource& source, const Option
                          const TuningReport& tuning) try {
   if (tuning.settings == engine.report().tuning.settings) {
     engine.set_tuning(tuning);
-  } else if (!engine.take_over(*load_tuned(source, options, tuning))) {
+  } else if (!engine.swap_replicas(*load_tuned(source, options, tuning))) {
     return "it has requests in flight or open sequences";
   }
   return {};

@@ -15,7 +15,7 @@ struct End {
   const Port* port = nullptr;
 
   std::string full_name() const { return format("{}.{}", model, port->name); }
-  bool answers_to(const std::string& name) const {
+  bool port_values(const std::string& name) const {
     return name == port->name || name == full_name();
   }
   std::string describe() const {
@@ -102,7 +102,7 @@ class Wirer {
     if (wire == wires_.end()) wire = wires_.find(input.port->name);
     if (wire != wires_.end()) {
       const std::string& from = wire->second;
-      const auto named = [&](const End& end) { return end.answers_to(from); };
+      const auto named = [&](const End& end) { return end.port_values(from); };
       const auto offer = std::ranges::find_if(offers_.rbegin(), offers_.rend(), named, &Offer::end);
       const auto other = std::ranges::find_if(inputs_, named);
       if (offer != offers_.rend()) {
@@ -151,11 +151,11 @@ class Wirer {
 
   [[noreturn]] void explain_unused(const std::string& to, const std::string& from) const {
     const auto wire = format("wires feeds {} from {}", quote(to), quote(from));
-    if (std::ranges::none_of(inputs_, [&](const End& end) { return end.answers_to(to); })) {
+    if (std::ranges::none_of(inputs_, [&](const End& end) { return end.port_values(to); })) {
       fail(kInvalid, "{}, but no model has that input. The inputs are {}.", wire,
            list_names(inputs_, &End::full_name));
     }
-    if (std::ranges::none_of(outputs_, [&](const End& end) { return end.answers_to(from); })) {
+    if (std::ranges::none_of(outputs_, [&](const End& end) { return end.port_values(from); })) {
       fail(kInvalid, "{}, but no model has that output. The outputs are {}.", wire,
            list_names(outputs_, &End::full_name));
     }

@@ -35,18 +35,18 @@ void pad_rows(const Tensor& tensor, int axis, std::int64_t used, TensorCopier::C
 
 }  // namespace
 
-Batch::Batch(const Packing& packing, const Parcel& like, std::int64_t capacity, Memory memory)
-    : packing_(packing),
+Batch::Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capacity, Memory memory)
+    : config_(config),
       feeds_(like.shared),
       fetches_(like.request.fetches),
       planning_(like.request.planning),
-      sizes_(packing.padding.empty() ? 0 : capacity) {
+      sizes_(config.padding.empty() ? 0 : capacity) {
   for (Fetch& fetch : fetches_) fetch.into = nullptr;
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const Input* feed = like.request.feeds[index];
-    const std::optional<int> axis = packing.layout.feeds[index];
+    const std::optional<int> axis = config.layout.feeds[index];
     if (feed == nullptr || !axis) continue;
-    Shape shape = packing.padding.padded_shape(index, feed->tensor().shape(), like.sizes);
+    Shape shape = config.padding.padded_shape(index, feed->tensor().shape(), like.sizes);
     feeds_[index].emplace(
         feed->name(),
         allocate(feed->tensor(), with_rows(std::move(shape), *axis, capacity), memory));
@@ -56,9 +56,9 @@ Batch::Batch(const Packing& packing, const Parcel& like, std::int64_t capacity, 
 Tensor Batch::allocate(const TensorView& like, Shape shape, Memory memory) const {
   const bool on_host = like.location().on_host();
   if (on_host && memory == Memory::pinned) {
-    return packing_.copier.staging(like.dtype(), std::move(shape));
+    return config_.copier.staging(like.dtype(), std::move(shape));
   }
-  return packing_.copier.allocate(like.dtype(), std::move(shape), !on_host);
+  return config_.copier.allocate(like.dtype(), std::move(shape), !on_host);
 }
 
 std::size_t Batch::size_bytes() const {
@@ -69,14 +69,14 @@ std::size_t Batch::size_bytes() const {
   return bytes;
 }
 
-void Batch::write(const Parcel& parcel, RowRange from, std::int64_t at) const {
-  if (from.rows > 0 && at < std::ssize(sizes_)) sizes_[at] = parcel.sizes;
-  TensorCopier::CopyBatch copies(packing_.copier, parcel.request);
+void Batch::write(const BatchItem& item, RowRange from, std::int64_t at) const {
+  if (from.rows > 0 && at < std::ssize(sizes_)) sizes_[at] = item.sizes;
+  TensorCopier::CopyBatch copies(config_.copier, item.request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
-    const std::optional<int> axis = packing_.layout.feeds[index];
+    const std::optional<int> axis = config_.layout.feeds[index];
     if (!feeds_[index] || !axis) continue;
-    packing_.padding.write(index, parcel.request.feeds[index]->tensor(), {axis, from.first},
-                           feeds_[index]->value().tensor(), {axis, at}, from.rows, copies);
+    config_.padding.write(index, item.request.feeds[index]->tensor(), {axis, from.first},
+                          feeds_[index]->value().tensor(), {axis, at}, from.rows, copies);
   }
   copies.finish();
 }
@@ -88,7 +88,7 @@ Padding::Sizes Batch::sizes_at(std::int64_t at) const {
 Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, std::int64_t bucket,
                            TensorCopier::CopyBatch& copies) const {
   const Tensor& slot = feeds_[feed]->value().tensor();
-  const int axis = packing_.layout.feeds[feed].value();
+  const int axis = config_.layout.feeds[feed].value();
   Shape shape = with_rows(slot.shape(), axis, bucket);
   std::int64_t used = 0;
   for (const RowRange& range : ranges) used += range.rows;
@@ -118,10 +118,10 @@ Request Batch::arrange(std::span<const RowRange> ranges, std::int64_t bucket,
                        Inputs& inputs) const {
   Request request{.feeds = {}, .fetches = fetches_, .planning = planning_, .settled = true};
   inputs.reserve(feeds_.size());
-  TensorCopier::CopyBatch copies(packing_.copier, request);
+  TensorCopier::CopyBatch copies(config_.copier, request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const Input* feed = feeds_[index] ? &*feeds_[index] : nullptr;
-    if (feed != nullptr && packing_.layout.feeds[index]) {
+    if (feed != nullptr && config_.layout.feeds[index]) {
       feed = &inputs.emplace_back(feed->name(), arrange_feed(index, ranges, bucket, copies));
     }
     request.feeds.push_back(feed);

@@ -21,12 +21,12 @@ class Batch {
  public:
   /// Room for `capacity` rows like the parcel's. Pageable memory costs nothing until it is written.
   enum class Memory { pinned, pageable };
-  Batch(const Packing& packing, const Parcel& like, std::int64_t capacity, Memory memory);
+  Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capacity, Memory memory);
 
   std::size_t size_bytes() const;
 
   /// Several threads may write at once, each its own rows.
-  void write(const Parcel& parcel, RowRange from, std::int64_t at) const;
+  void write(const BatchItem& item, RowRange from, std::int64_t at) const;
 
   /// The sizes of the request that wrote the rows from `at` on.
   Padding::Sizes sizes_at(std::int64_t at) const;
@@ -46,7 +46,7 @@ class Batch {
                       TensorCopier::CopyBatch& copies) const;
   Tensor allocate(const TensorView& like, Shape shape, Memory memory) const;
 
-  const Packing& packing_;
+  const BatchConfig& config_;
   std::vector<std::optional<Input>> feeds_;
   std::vector<Fetch> fetches_;
   Planning planning_;

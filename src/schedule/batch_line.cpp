@@ -17,18 +17,18 @@ constexpr Clock::time_point kNever = Clock::time_point::max();
 
 }  // namespace
 
-struct BatchLine::Slot {
-  Slot(const Packing& packing, const Parcel& like, std::int64_t capacity,
-       std::atomic<std::size_t>& total_bytes)
-      : batch(packing, like, packing.buckets.size_for(capacity),
+struct BatchScheduler::BatchBuffer {
+  BatchBuffer(const BatchConfig& config, const BatchItem& like, std::int64_t capacity,
+              std::atomic<std::size_t>& total_bytes)
+      : batch(config, like, config.buckets.size_for(capacity),
               total_bytes + capacity * like.row_bytes <= kMaxSpareBytes ? Batch::Memory::pinned
                                                                         : Batch::Memory::pageable),
         total(total_bytes) {
     total += batch.size_bytes();
   }
-  Slot(const Slot&) = delete;
-  Slot& operator=(const Slot&) = delete;
-  ~Slot() { total -= batch.size_bytes(); }
+  BatchBuffer(const BatchBuffer&) = delete;
+  BatchBuffer& operator=(const BatchBuffer&) = delete;
+  ~BatchBuffer() { total -= batch.size_bytes(); }
 
   Batch batch;
   std::atomic<std::size_t>& total;
@@ -36,38 +36,38 @@ struct BatchLine::Slot {
 };
 
 /// One request, which is a member of one batch, or of several if it is too large for one.
-struct BatchLine::Call {
-  Call(const Packing& packing, const Parcel& parcel, std::unique_ptr<Job> submitted)
-      : since(parcel.request.wait_limit.since),
-        deadline(parcel.request.wait_limit.deadline),
-        stop(parcel.request.wait_limit.stop),
-        completion(submitted ? submitted->completion().get() : nullptr),
-        receiver(packing, parcel),
+struct BatchScheduler::Call {
+  Call(const BatchConfig& config, const BatchItem& item, std::unique_ptr<Job> submitted)
+      : since(item.request.wait_limit.since),
+        deadline(item.request.wait_limit.deadline),
+        stop(item.request.wait_limit.stop),
+        future_state(submitted ? submitted->future_state().get() : nullptr),
+        collector(config, item),
         job(std::move(submitted)) {
-    places.reserve(1 + parcel.rows / packing.buckets.largest());
+    places.reserve(1 + item.rows / config.buckets.largest());
   }
 
   /// Takes the share of one of its members. The thread must hold no lock.
-  void accept(RowRange own, Share share, Aftermath& aftermath) {
+  void accept(RowRange own, BatchResultSlice share, DeferredCallbacks& callbacks) {
     std::unique_lock lock(mutex);
     --pending;
-    if (completion == nullptr || reading) {
+    if (future_state == nullptr || reading) {
       arrived.emplace_back(own, std::move(share));
       lock.unlock();
       return changed.notify_one();
     }
-    for (const auto& [earlier, its] : std::exchange(arrived, {})) receiver.receive(earlier, its);
-    receiver.receive(own, share);
+    for (const auto& [earlier, its] : std::exchange(arrived, {})) collector.receive(earlier, its);
+    collector.receive(own, share);
     share = {};
     if (pending > 0) return;
     lock.unlock();
     Result result;
     try {
-      result = receiver.take();
+      result = collector.take();
     } catch (const std::exception&) {
       result = current_error();
     }
-    aftermath.settle(std::move(job), std::move(result));
+    callbacks.settle(std::move(job), std::move(result));
   }
 
   std::exception_ptr why_unwritten() {
@@ -82,11 +82,11 @@ struct BatchLine::Call {
     reading = true;
   }
 
-  void finish_reading(Aftermath& aftermath) {
+  void finish_reading(DeferredCallbacks& callbacks) {
     std::unique_lock lock(mutex);
     reading = false;
     lock.unlock();
-    accept({}, {}, aftermath);
+    accept({}, {}, callbacks);
   }
 
   void expect_share() {
@@ -97,10 +97,10 @@ struct BatchLine::Call {
   const std::optional<Clock::time_point> since;
   const std::optional<Clock::time_point> deadline;
   const std::stop_token stop;
-  const Completion* const completion;  ///< Null for a caller that waits.
+  const FutureState* const future_state;  ///< Null for a caller that waits.
   // These two are under the line's lock.
-  Standing standing = Standing::waiting;  ///< Once one member has started, or left, so do all.
-  std::vector<Queue::Place> places;       ///< Of its members, while it is waiting.
+  CallState standing = CallState::waiting;  ///< Once one member has started, or left, so do all.
+  std::vector<Queue::Place> places;         ///< Of its members, while it is waiting.
 
   std::mutex mutex;  ///< Guards the rest.
   /// Why some of its rows could not be written. A batch looks once its writers have finished.
@@ -108,79 +108,79 @@ struct BatchLine::Call {
   std::condition_variable changed;
   std::size_t pending = 0;
   bool reading = false;
-  std::vector<std::pair<RowRange, Share>> arrived;  ///< To be copied out.
-  Receiver receiver;
+  std::vector<std::pair<RowRange, BatchResultSlice>> arrived;  ///< To be copied out.
+  ResultCollector collector;
   std::unique_ptr<Job> job;
 };
 
 // While one worker hands out a batch's results, another takes over its lane.
-BatchLine::BatchLine(BatchRunner& runner, const Packing& packing,
-                     std::chrono::nanoseconds max_delay, std::size_t lanes)
-    : Crew(2 * lanes),
+BatchScheduler::BatchScheduler(BatchRunner& runner, const BatchConfig& config,
+                               std::chrono::nanoseconds max_delay, std::size_t lanes)
+    : WorkerPool(2 * lanes),
       runner_(runner),
-      packing_(packing),
+      config_(config),
       lanes_(lanes),
-      queue_(packing.buckets.largest(), max_delay, lanes) {}
+      queue_(config.buckets.largest(), max_delay, lanes) {}
 
-std::unique_ptr<BatchLine, BatchLine::Release> BatchLine::take_lane_for(std::int64_t rows) {
+std::unique_ptr<BatchScheduler, BatchScheduler::Release> BatchScheduler::take_lane_for(
+    std::int64_t rows) {
   const Lock held = lock();
-  return std::unique_ptr<BatchLine, Release>(queue_.take_lane_for(rows) ? this : nullptr);
+  return std::unique_ptr<BatchScheduler, Release>(queue_.take_lane_for(rows) ? this : nullptr);
 }
 
-void BatchLine::release_lane() noexcept {
+void BatchScheduler::release_lane() noexcept {
   const Lock held = lock();
   queue_.release_lane();
-  if (queue_.has_work()) ignore_errors([&] { call_worker(1); });
+  if (queue_.has_work()) ignore_errors([&] { wake_worker(1); });
 }
 
-std::int64_t BatchLine::capacity_for(const Parcel& parcel, std::int64_t rows) const {
+std::int64_t BatchScheduler::capacity_for(const BatchItem& item, std::int64_t rows) const {
   rows = std::max<std::int64_t>(rows, 1);
-  if (parcel.alone || (parcel.on_device && slot_bytes_ > kMaxSpareBytes)) return rows;
-  const auto fitting = static_cast<std::int64_t>(kMaxSlotBytes / (parcel.row_bytes + 1));
-  return std::max(rows, packing_.buckets.largest_within(fitting));
+  if (item.alone || (item.on_device && slot_bytes_ > kMaxSpareBytes)) return rows;
+  const auto fitting = static_cast<std::int64_t>(kMaxSlotBytes / (item.row_bytes + 1));
+  return std::max(rows, config_.buckets.largest_within(fitting));
 }
 
-std::shared_ptr<BatchLine::Slot> BatchLine::enter_queue(const std::shared_ptr<Call>& call,
-                                                        const Parcel& parcel,
-                                                        Queue::Member& member) {
+std::shared_ptr<BatchScheduler::BatchBuffer> BatchScheduler::enter_queue(
+    const std::shared_ptr<Call>& call, const BatchItem& item, Queue::Member& member) {
   const Lock held = lock();
-  if (call->standing == Standing::gone) return nullptr;
-  if (stopped() && call->standing != Standing::started) throw_closed();
+  if (call->standing == CallState::gone) return nullptr;
+  if (stopped() && call->standing != CallState::started) throw_closed();
   check_not_stopped(call->stop);
-  if (!has_worker_) call_worker(1);
+  if (!has_worker_) wake_worker(1);
   has_worker_ = true;
-  const std::int64_t capacity = capacity_for(parcel, member.rows);
-  const auto place = queue_.join(parcel.key, member, Clock::now(), call->deadline, capacity, [&] {
-    return std::make_shared<Slot>(packing_, parcel, capacity, slot_bytes_);
+  const std::int64_t capacity = capacity_for(item, member.rows);
+  const auto place = queue_.join(item.key, member, Clock::now(), call->deadline, capacity, [&] {
+    return std::make_shared<BatchBuffer>(config_, item, capacity, slot_bytes_);
   });
   call->places.push_back(place);
-  if (call->completion && call->standing == Standing::waiting) {
-    ignore_errors([&] { cancellable_.emplace(call->completion, call.get()); });
+  if (call->future_state && call->standing == CallState::waiting) {
+    ignore_errors([&] { cancellable_.emplace(call->future_state, call.get()); });
   }
   const auto& batch = *place.batch;
   member.at = batch.members.back().at;
   ++batch.slot->writers;
   const bool news = member.at == 0 || batch.used == batch.capacity || call->deadline;
   const bool expires_first =
-      call->completion && call->deadline.value_or(kNever) < earliest_deadline_;
+      call->future_state && call->deadline.value_or(kNever) < earliest_deadline_;
   if (expires_first) earliest_deadline_ = *call->deadline;
-  if ((news && queue_.has_work()) || expires_first) call_worker(1);
+  if ((news && queue_.has_work()) || expires_first) wake_worker(1);
   return batch.slot;
 }
 
-void BatchLine::join(const std::shared_ptr<Call>& call, const Parcel& parcel, std::int64_t first,
-                     Aftermath& aftermath) {
-  Queue::Member member{call, first, std::min(parcel.rows - first, packing_.buckets.largest())};
+void BatchScheduler::join(const std::shared_ptr<Call>& call, const BatchItem& item,
+                          std::int64_t first, DeferredCallbacks& callbacks) {
+  Queue::Member member{call, first, std::min(item.rows - first, config_.buckets.largest())};
   call->expect_share();
-  std::shared_ptr<Slot> slot;
+  std::shared_ptr<BatchBuffer> slot;
   try {
-    slot = enter_queue(call, parcel, member);
+    slot = enter_queue(call, item, member);
   } catch (const std::exception&) {
-    return call->accept({}, {.failure = current_error()}, aftermath);
+    return call->accept({}, {.failure = current_error()}, callbacks);
   }
-  if (!slot) return call->accept({}, {}, aftermath);
+  if (!slot) return call->accept({}, {}, callbacks);
   try {
-    slot->batch.write(parcel, {first, member.rows}, member.at);
+    slot->batch.write(item, {first, member.rows}, member.at);
   } catch (const std::exception&) {
     const std::lock_guard guard(call->mutex);
     call->unwritten = current_error();
@@ -194,7 +194,7 @@ void BatchLine::join(const std::shared_ptr<Call>& call, const Parcel& parcel, st
   }
 }
 
-void BatchLine::await_shares(Call& call, const WaitLimit& wait_limit, std::size_t may_remain) {
+void BatchScheduler::await_shares(Call& call, const WaitLimit& wait_limit, std::size_t may_remain) {
   std::unique_lock guard(call.mutex);
   bool patient = false;
   while (call.pending > may_remain || !call.arrived.empty()) {
@@ -203,7 +203,7 @@ void BatchLine::await_shares(Call& call, const WaitLimit& wait_limit, std::size_
                           [&] { return !call.arrived.empty(); });
     const auto arrived = std::exchange(call.arrived, {});
     guard.unlock();
-    for (const auto& [own, share] : arrived) call.receiver.receive(own, share);
+    for (const auto& [own, share] : arrived) call.collector.receive(own, share);
     if (outcome != WaitOutcome::ready) {
       patient = true;
       Lock held = lock();
@@ -215,64 +215,65 @@ void BatchLine::await_shares(Call& call, const WaitLimit& wait_limit, std::size_
   }
 }
 
-std::vector<Value> BatchLine::run(const Parcel& parcel) {
-  const auto call = std::make_shared<Call>(packing_, parcel, nullptr);
+std::vector<Value> BatchScheduler::run(const BatchItem& item) {
+  const auto call = std::make_shared<Call>(config_, item, nullptr);
   // A large request takes little memory, unless a result may overwrite rows that are still unread.
-  const bool buffers = std::ranges::any_of(parcel.request.fetches, &Fetch::into);
-  Aftermath aftermath;
+  const bool buffers = std::ranges::any_of(item.request.fetches, &Fetch::into);
+  DeferredCallbacks callbacks;
   std::int64_t first = 0;
   do {
-    join(call, parcel, first, aftermath);
-    first += packing_.buckets.largest();
-    if (first < parcel.rows && !buffers) await_shares(*call, parcel.request.wait_limit, 2 * lanes_);
-  } while (first < parcel.rows && !call->receiver.failed());
-  await_shares(*call, parcel.request.wait_limit, 0);
-  return call->receiver.take();
+    join(call, item, first, callbacks);
+    first += config_.buckets.largest();
+    if (first < item.rows && !buffers) await_shares(*call, item.request.wait_limit, 2 * lanes_);
+  } while (first < item.rows && !call->collector.failed());
+  await_shares(*call, item.request.wait_limit, 0);
+  return call->collector.take();
 }
 
-void BatchLine::submit(const Parcel& parcel, std::unique_ptr<Job> job, Aftermath& aftermath) {
-  job->completion()->waits_in(weak_from_this());
-  const auto call = std::make_shared<Call>(packing_, parcel, std::move(job));
+void BatchScheduler::submit(const BatchItem& item, std::unique_ptr<Job> job,
+                            DeferredCallbacks& callbacks) {
+  job->future_state()->waits_in(weak_from_this());
+  const auto call = std::make_shared<Call>(config_, item, std::move(job));
   call->start_reading();
   std::int64_t first = 0;
   do {
-    join(call, parcel, first, aftermath);
-    first += packing_.buckets.largest();
-  } while (first < parcel.rows);
-  call->finish_reading(aftermath);
+    join(call, item, first, callbacks);
+    first += config_.buckets.largest();
+  } while (first < item.rows);
+  call->finish_reading(callbacks);
 }
 
-void BatchLine::stop_waiting(Call& call, Standing now) {
-  if (call.completion) cancellable_.erase(call.completion);
+void BatchScheduler::stop_waiting(Call& call, CallState now) {
+  if (call.future_state) cancellable_.erase(call.future_state);
   call.standing = now;
 }
 
-BatchLine::Members BatchLine::withdraw(Call& call) {
-  if (call.standing != Standing::waiting) return {};
+BatchScheduler::Members BatchScheduler::withdraw(Call& call) {
+  if (call.standing != CallState::waiting) return {};
   Members members;
   members.reserve(call.places.size());
-  stop_waiting(call, Standing::gone);
+  stop_waiting(call, CallState::gone);
   for (const auto& place : call.places) members.push_back(queue_.withdraw(place));
   return members;
 }
 
 template <class Leaves>
-BatchLine::Members BatchLine::withdraw_if(const Leaves& leaves) {
+BatchScheduler::Members BatchScheduler::withdraw_if(const Leaves& leaves) {
   return queue_.withdraw_if([&](const std::shared_ptr<Call>& call) {
-    if (call->standing == Standing::waiting && leaves(*call)) stop_waiting(*call, Standing::gone);
-    return call->standing == Standing::gone;
+    if (call->standing == CallState::waiting && leaves(*call)) stop_waiting(*call, CallState::gone);
+    return call->standing == CallState::gone;
   });
 }
 
-void BatchLine::fail_all(Members members, const std::exception_ptr& error) {
-  Aftermath aftermath;
-  for (const auto& member : members) member.caller->accept({}, {.failure = error}, aftermath);
+void BatchScheduler::fail_all(Members members, const std::exception_ptr& error) {
+  DeferredCallbacks callbacks;
+  for (const auto& member : members) member.caller->accept({}, {.failure = error}, callbacks);
   members.clear();
 }
 
-bool BatchLine::withdraw(const Completion& completion) {
+bool BatchScheduler::withdraw(const FutureState& future_state) {
   Lock held = lock();
-  const auto found = cancellable_.find(&completion);
+  const auto found = cancellable_.find(&future_state);
   if (found == cancellable_.end()) return false;
   Members members = withdraw(*found->second);
   held.unlock();
@@ -280,17 +281,17 @@ bool BatchLine::withdraw(const Completion& completion) {
   return true;
 }
 
-void BatchLine::turn_away(Lock& lock) {
+void BatchScheduler::reject_pending(Lock& lock) {
   Members members = withdraw_if([](const Call& /*call*/) { return true; });
   lock.unlock();
   fail_all(std::move(members), closed_error());
 }
 
-Clock::time_point BatchLine::next_event() const {
+Clock::time_point BatchScheduler::next_event() const {
   return std::min(queue_.next_due(), earliest_deadline_);
 }
 
-bool BatchLine::serve(Lock& lock, Pace pace) {
+bool BatchScheduler::serve(Lock& lock, DrainMode mode) {
   const auto now = Clock::now();
   if (now >= earliest_deadline_) {
     earliest_deadline_ = kNever;
@@ -304,29 +305,29 @@ bool BatchLine::serve(Lock& lock, Pace pace) {
     lock.lock();
     return true;
   }
-  if (pace == Pace::when_due && !queue_.has_work()) return false;
-  auto batch = queue_.start(pace == Pace::at_once ? kNever : now);
+  if (mode == DrainMode::when_due && !queue_.has_work()) return false;
+  auto batch = queue_.start(mode == DrainMode::at_once ? kNever : now);
   if (!batch) return false;
-  for (const auto& member : batch->members) stop_waiting(*member.caller, Standing::started);
-  if (next_event() != kNever) ignore_errors([&] { call_worker(1); });
+  for (const auto& member : batch->members) stop_waiting(*member.caller, CallState::started);
+  if (next_event() != kNever) ignore_errors([&] { wake_worker(1); });
   lock.unlock();
   run_batch(*std::move(batch));
   lock.lock();
   return true;
 }
 
-void BatchLine::run_batch(Queue::Forming batch) {
-  Slot& slot = *batch.slot;
+void BatchScheduler::run_batch(Queue::PendingBatch batch) {
+  BatchBuffer& slot = *batch.slot;
   for (int writers = slot.writers; writers > 0; writers = slot.writers) slot.writers.wait(writers);
   slot.batch.seal(batch.used);
 
-  Aftermath aftermath;
+  DeferredCallbacks callbacks;
   Members members;
   std::vector<RowRange> ranges;
   std::vector<std::stop_token> stops;
   for (auto& member : std::exchange(batch.members, {})) {
     if (const auto failure = member.caller->why_unwritten()) {
-      member.caller->accept({}, {.failure = failure}, aftermath);
+      member.caller->accept({}, {.failure = failure}, callbacks);
       continue;
     }
     if (member.first == 0) runner_.note_wait(member.caller->since);
@@ -339,7 +340,7 @@ void BatchLine::run_batch(Queue::Forming batch) {
   release_lane();
   for (std::size_t index = 0; index < members.size(); ++index) {
     const auto call = std::move(members[index].caller);
-    call->accept({members[index].first, members[index].rows}, std::move(shares[index]), aftermath);
+    call->accept({members[index].first, members[index].rows}, std::move(shares[index]), callbacks);
   }
 }
 

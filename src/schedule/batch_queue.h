@@ -33,7 +33,7 @@ class BatchQueue {
     bool left = false;  ///< It keeps its place until the batch starts, so that others keep theirs.
   };
 
-  struct Forming {
+  struct PendingBatch {
     std::string key;
     std::uint64_t number = 0;  ///< Counts the batches that were opened before it.
     Slot slot;
@@ -46,7 +46,7 @@ class BatchQueue {
 
   /// Where a member waits. Valid until it leaves, or its batch starts.
   struct Place {
-    std::list<Forming>::iterator batch;
+    std::list<PendingBatch>::iterator batch;
     std::size_t index = 0;
   };
 
@@ -89,7 +89,7 @@ class BatchQueue {
   bool has_work() const { return idle_lanes_ > 0 && !forming_.empty(); }
 
   /// Takes a lane, even if none is idle, and the oldest batch that is ready at `now`.
-  std::optional<Forming> start(Time now) {
+  std::optional<PendingBatch> start(Time now) {
     while (!by_due_.empty() && by_due_.begin()->first.first <= now) {
       const Position due = by_due_.begin()->second;
       ready_.emplace(due->number, due);
@@ -98,7 +98,7 @@ class BatchQueue {
     if (ready_.empty()) return std::nullopt;
     const Position batch = ready_.begin()->second;
     unindex(batch);
-    std::list<Forming> taken;
+    std::list<PendingBatch> taken;
     taken.splice(taken.end(), forming_, batch);
     --idle_lanes_;
     std::erase_if(batch->members, [](const Member& member) { return member.left; });
@@ -134,7 +134,7 @@ class BatchQueue {
   }
 
  private:
-  using Position = std::list<Forming>::iterator;
+  using Position = std::list<PendingBatch>::iterator;
   /// The batches of one key, by their free rows and then their number.
   using ByRoom = std::map<std::pair<std::int64_t, std::uint64_t>, Position>;
 
@@ -172,17 +172,17 @@ class BatchQueue {
     forming_.erase(batch);
   }
 
-  static Member leave(Forming& batch, Member& member) {
+  static Member leave(PendingBatch& batch, Member& member) {
     ++batch.left;
     return std::exchange(member, {.caller = {}, .left = true});
   }
-  static bool deserted(const Forming& batch) { return batch.left == batch.members.size(); }
+  static bool deserted(const PendingBatch& batch) { return batch.left == batch.members.size(); }
 
   std::int64_t max_rows_;
   std::chrono::nanoseconds max_delay_;
   std::ptrdiff_t idle_lanes_;
   std::uint64_t opened_ = 0;
-  std::list<Forming> forming_;
+  std::list<PendingBatch> forming_;
   std::unordered_map<std::string, ByRoom> by_key_;
   // Each batch is in one of these two.
   std::map<std::uint64_t, Position> ready_;  ///< Full, or known to be due.

@@ -40,20 +40,22 @@ bool is_everyones_fault(const std::exception& failure) {
 
 }  // namespace
 
-std::vector<Share> BatchRunner::run(const Batch& batch, std::span<const RowRange> members,
-                                    std::span<const std::stop_token> stops) {
-  std::vector<Share> shares(members.size());
+std::vector<BatchResultSlice> BatchRunner::run(const Batch& batch,
+                                               std::span<const RowRange> members,
+                                               std::span<const std::stop_token> stops) {
+  std::vector<BatchResultSlice> shares(members.size());
   if (!members.empty()) run_into(batch, members, stops, shares);
   return shares;
 }
 
 void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members,
-                           std::span<const std::stop_token> stops, std::span<Share> shares) {
+                           std::span<const std::stop_token> stops,
+                           std::span<BatchResultSlice> shares) {
   std::int64_t rows = 0;
   for (const RowRange& member : members) rows += member.rows;
-  const std::int64_t bucket = packing_.buckets.size_for(rows);
+  const std::int64_t bucket = config_.buckets.size_for(rows);
   try {
-    const auto plans_used = packing_.tracks_plans ? std::make_shared<PlansUsed>() : nullptr;
+    const auto plans_used = config_.tracks_plans ? std::make_shared<PlansUsed>() : nullptr;
     if (plans_used) plans_used->shared_a_batch = members.size() > 1;
     const UnanimousStop stop(stops);
     const auto made = std::make_shared<const std::vector<Value>>(
@@ -62,7 +64,7 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
           request.wait_limit.stop = stop.token();
           const auto run = [&](const Request& own) { return run_counted(own, rows, bucket); };
           if (members.size() > 1) return run(request);
-          return packing_.padding.run_or_unpad(request, batch.sizes_at(members[0].first), run);
+          return config_.padding.run_or_unpad(request, batch.sizes_at(members[0].first), run);
         }));
     std::int64_t at = 0;
     for (std::size_t index = 0; index < members.size(); ++index) {
@@ -72,7 +74,7 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
     return;
   } catch (const std::exception& failure) {
     if (members.size() == 1 || is_everyones_fault(failure)) {
-      std::ranges::fill(shares, Share{.failure = current_error()});
+      std::ranges::fill(shares, BatchResultSlice{.failure = current_error()});
       return;
     }
   }
@@ -110,7 +112,7 @@ std::vector<BucketReport> BatchRunner::describe() const {
   std::unique_lock lock(mutex_);
   auto batches = batches_;
   lock.unlock();
-  for (const std::int64_t size : packing_.buckets.sizes()) batches.try_emplace(size);
+  for (const std::int64_t size : config_.buckets.sizes()) batches.try_emplace(size);
   std::vector<BucketReport> buckets;
   buckets.reserve(batches.size());
   for (const auto& [rows, count] : batches) buckets.push_back({rows, count});

@@ -15,7 +15,7 @@
 namespace ortlane {
 
 /// One member's part in a batch that has run. It is empty for a member that never joined one.
-struct Share {
+struct BatchResultSlice {
   std::exception_ptr failure{};
   std::shared_ptr<const std::vector<Value>> made{};  ///< The whole batch's results.
   std::int64_t bucket = 0;
@@ -26,14 +26,14 @@ struct Share {
 /// Runs batches, and counts them. Any thread may call.
 class BatchRunner {
  public:
-  BatchRunner(Runner& runner, const Packing& packing, const Options& options)
-      : runner_(runner), packing_(packing), telemetry_(options) {}
+  BatchRunner(Runner& runner, const BatchConfig& config, const Options& options)
+      : runner_(runner), config_(config), telemetry_(options) {}
 
   /// A share for each member. A batch that fails runs again in halves, until the members that are
   /// at fault have failed alone. `stops` has each member's token, and a run stops once all of its
   /// members have been stopped.
-  std::vector<Share> run(const Batch& batch, std::span<const RowRange> members,
-                         std::span<const std::stop_token> stops);
+  std::vector<BatchResultSlice> run(const Batch& batch, std::span<const RowRange> members,
+                                    std::span<const std::stop_token> stops);
   /// For a request that fills a bucket as it is.
   std::vector<Value> run_whole(const Request& request, std::int64_t rows);
 
@@ -47,11 +47,11 @@ class BatchRunner {
 
  private:
   void run_into(const Batch& batch, std::span<const RowRange> members,
-                std::span<const std::stop_token> stops, std::span<Share> shares);
+                std::span<const std::stop_token> stops, std::span<BatchResultSlice> shares);
   std::vector<Value> run_counted(const Request& request, std::int64_t rows, std::int64_t bucket);
 
   Runner& runner_;
-  const Packing& packing_;
+  const BatchConfig& config_;
   Telemetry telemetry_;
   mutable std::mutex mutex_;
   std::map<std::int64_t, std::uint64_t> batches_;  ///< By bucket.

@@ -6,77 +6,77 @@
 
 namespace ortlane {
 
-Batcher::Batcher(std::unique_ptr<Runner> inner, Packing packing, const Options& options,
+Batcher::Batcher(std::unique_ptr<Runner> inner, BatchConfig config, const Options& options,
                  std::size_t lanes)
     : RunnerWrapper(std::move(inner)),
-      packing_(std::move(packing)),
+      config_(std::move(config)),
       max_batch_(options.max_batch),
-      runner_(RunnerWrapper::inner(), packing_, options),
-      line_(std::make_shared<BatchLine>(runner_, packing_, options.max_delay, lanes)) {}
+      runner_(RunnerWrapper::inner(), config_, options),
+      queue_(std::make_shared<BatchScheduler>(runner_, config_, options.max_delay, lanes)) {}
 
 std::vector<Value> Batcher::run(const Request& request) {
-  const auto rows = packing_.rows_of(request);
+  const auto rows = config_.rows_of(request);
   if (!rows) return inner().run(request);
-  packing_.copier.refuse_capturing(request.stream);
-  auto sizes = packing_.padding.sizes_for(request);
+  config_.copier.refuse_capturing(request.stream);
+  auto sizes = config_.padding.sizes_for(request);
   // A trial may be made by a worker, which must not wait for the others.
   if (request.planning == Planning::trial) return run_alone(request, *rows, std::move(sizes));
-  if (*rows <= packing_.buckets.largest()) {
-    if (const auto lane = line_->take_lane_for(*rows)) {
+  if (*rows <= config_.buckets.largest()) {
+    if (const auto lane = queue_->take_lane_for(*rows)) {
       return run_alone(request, *rows, std::move(sizes));
     }
   }
-  return line_->run(Parcel(packing_, request, *rows, std::move(sizes)));
+  return queue_->run(BatchItem(config_, request, *rows, std::move(sizes)));
 }
 
 std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
                                       Padding::Sizes sizes) {
-  const Buckets& buckets = packing_.buckets;
+  const Buckets& buckets = config_.buckets;
   if (rows <= buckets.largest() && buckets.size_for(rows) == rows &&
       Padding::changes_nothing(sizes)) {
     return runner_.run_whole(request, rows);
   }
-  const Parcel parcel(packing_, request, rows, std::move(sizes));
-  Receiver receiver(packing_, parcel);
+  const BatchItem item(config_, request, rows, std::move(sizes));
+  ResultCollector collector(config_, item);
   if (request.planning != Planning::trial) runner_.note_wait(request.wait_limit.since);
   std::int64_t first = 0;
   do {
     const RowRange own{first, std::min(rows - first, buckets.largest())};
-    Batch batch(packing_, parcel, buckets.size_for(own.rows), Batch::Memory::pinned);
-    batch.write(parcel, own, 0);
+    Batch batch(config_, item, buckets.size_for(own.rows), Batch::Memory::pinned);
+    batch.write(item, own, 0);
     batch.seal(own.rows);
     const auto shares =
         runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.wait_limit.stop, 1});
-    receiver.receive(own, shares.front());
+    collector.receive(own, shares.front());
     first += own.rows;
-  } while (first < rows && !receiver.failed());
-  return receiver.take();
+  } while (first < rows && !collector.failed());
+  return collector.take();
 }
 
-void Batcher::submit(std::unique_ptr<Job> job, Aftermath& aftermath) {
-  std::optional<Parcel> parcel;
+void Batcher::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
+  std::optional<BatchItem> item;
   try {
     const Request& request = job->request();
-    parcel.emplace(packing_, request, packing_.rows_of(request).value(),
-                   packing_.padding.sizes_for(request));
+    item.emplace(config_, request, config_.rows_of(request).value(),
+                 config_.padding.sizes_for(request));
   } catch (const std::exception&) {
-    return aftermath.settle(std::move(job), current_error());
+    return callbacks.settle(std::move(job), current_error());
   }
-  line_->submit(*parcel, std::move(job), aftermath);
+  queue_->submit(*item, std::move(job), callbacks);
 }
 
 void Batcher::warm_up(const Request& request) {
-  const auto rows = packing_.rows_of(request);
+  const auto rows = config_.rows_of(request);
   if (!rows) return inner().warm_up(request);
-  std::vector<std::int64_t> buckets = packing_.buckets.sizes();
-  if (buckets.empty()) buckets.push_back(std::min(*rows, packing_.buckets.largest()));
+  std::vector<std::int64_t> buckets = config_.buckets.sizes();
+  if (buckets.empty()) buckets.push_back(std::min(*rows, config_.buckets.largest()));
   // The largest first, so that the others fit in the memory that it leaves on each lane.
-  for (const auto& sizes : packing_.padding.all_sizes(request)) {
-    const Parcel parcel(packing_, request, *rows, sizes);
+  for (const auto& sizes : config_.padding.all_sizes(request)) {
+    const BatchItem item(config_, request, *rows, sizes);
     for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket) {
       const std::array own{RowRange{0, std::min(*rows, *bucket)}};
-      Batch batch(packing_, parcel, *bucket, Batch::Memory::pinned);
-      batch.write(parcel, own.front(), 0);
+      Batch batch(config_, item, *bucket, Batch::Memory::pinned);
+      batch.write(item, own.front(), 0);
       batch.seal(own.front().rows);
       batch.as_request(own, *bucket, [&](const Request& padded) { inner().warm_up(padded); });
     }
@@ -102,11 +102,11 @@ void Batcher::describe(Report& report) const {
   batching.max_batch = max_batch_;
   const Signature& ports = signature();
   for (std::size_t index = 0; index < ports.inputs.size(); ++index) {
-    if (const auto axis = packing_.layout.feeds[index])
+    if (const auto axis = config_.layout.feeds[index])
       batching.axes[ports.inputs[index].name] = *axis;
   }
   for (std::size_t index = 0; index < ports.outputs.size(); ++index) {
-    if (const auto axis = packing_.layout.outputs[index]) {
+    if (const auto axis = config_.layout.outputs[index]) {
       batching.axes[ports.outputs[index].name] = *axis;
     }
   }

@@ -11,29 +11,29 @@ namespace ortlane {
 class Batcher final : public RunnerWrapper {
  public:
   /// `lanes` batches run at once.
-  Batcher(std::unique_ptr<Runner> inner, Packing packing, const Options& options,
+  Batcher(std::unique_ptr<Runner> inner, BatchConfig config, const Options& options,
           std::size_t lanes);
-  ~Batcher() override { line_->stop(); }
+  ~Batcher() override { queue_->stop(); }
 
-  const Signature& signature() const override { return packing_.signature; }
+  const Signature& signature() const override { return config_.signature; }
   std::vector<Value> run(const Request& request) override;
   void warm_up(const Request& request) override;
   void count(Stats& stats) const override;
   void describe(Report& report) const override;
 
   /// Whether the request can be submitted here. The others have no rows to merge.
-  bool takes(const Request& request) const { return packing_.rows_of(request).has_value(); }
+  bool takes(const Request& request) const { return config_.rows_of(request).has_value(); }
   /// Reads the job's inputs before it returns.
-  void submit(std::unique_ptr<Job> job, Aftermath& aftermath);
-  std::shared_ptr<Crew> crew() const { return line_; }
+  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks);
+  std::shared_ptr<WorkerPool> pool() const { return queue_; }
 
  private:
   std::vector<Value> run_alone(const Request& request, std::int64_t rows, Padding::Sizes sizes);
 
-  Packing packing_;
+  BatchConfig config_;
   std::int64_t max_batch_;
   BatchRunner runner_;
-  std::shared_ptr<BatchLine> line_;
+  std::shared_ptr<BatchScheduler> queue_;
 };
 
 }  // namespace ortlane

@@ -15,29 +15,29 @@
 
 namespace ortlane {
 
-class Completion;
+class FutureState;
 
 /// Somewhere that submitted requests wait.
-class Line {
+class CancellableQueue {
  public:
-  Line() = default;
-  Line(const Line&) = delete;
-  Line& operator=(const Line&) = delete;
-  virtual ~Line() = default;
+  CancellableQueue() = default;
+  CancellableQueue(const CancellableQueue&) = delete;
+  CancellableQueue& operator=(const CancellableQueue&) = delete;
+  virtual ~CancellableQueue() = default;
 
   /// Takes the request out and fails it as `cancelled`. False if it has started, or is not here.
-  virtual bool withdraw(const Completion& completion) = 0;
+  virtual bool withdraw(const FutureState& future_state) = 0;
 };
 
 /// What a `Future` shares with whoever finishes its request.
-class Completion : public std::enable_shared_from_this<Completion> {
+class FutureState : public std::enable_shared_from_this<FutureState> {
  public:
   using Outcome = std::variant<Outputs, std::exception_ptr>;
 
-  explicit Completion(std::shared_ptr<void> owner) : owner_(std::move(owner)) {}
+  explicit FutureState(std::shared_ptr<void> owner) : owner_(std::move(owner)) {}
 
   /// Says where `Future::cancel` finds the request from now on.
-  void waits_in(std::weak_ptr<Line> line);
+  void waits_in(std::weak_ptr<CancellableQueue> queue);
   /// Has a stop do what `Future::cancel` does. Call it once, when the request is in its first line.
   /// A line that it enters later must look at the token under its own lock.
   void withdraw_on(const std::stop_token& stop);
@@ -55,7 +55,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   std::shared_ptr<void> owner_;  ///< Outlives the results, whose release uses the caller's stream.
   std::mutex mutex_;
   std::condition_variable finished_;
-  std::weak_ptr<Line> line_;
+  std::weak_ptr<CancellableQueue> queue_;
   bool done_ = false;
   Outcome outcome_;
   std::vector<std::function<void(const Future&)>> callbacks_;

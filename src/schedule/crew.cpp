@@ -14,7 +14,7 @@ thread_local bool is_worker = false;
 /// The crews that have workers. `exit` must not destroy ONNX Runtime under those.
 struct Registry {
   platform::ForkSafeMutex mutex;
-  std::vector<std::weak_ptr<Crew>> crews;
+  std::vector<std::weak_ptr<WorkerPool>> pools;
 };
 
 Registry& registry() {
@@ -24,20 +24,20 @@ Registry& registry() {
 
 }  // namespace
 
-void Crew::stop_all() {
+void WorkerPool::stop_all() {
   std::unique_lock lock(registry().mutex);
-  const auto crews = std::exchange(registry().crews, {});
+  const auto pools = std::exchange(registry().pools, {});
   lock.unlock();
-  for (const auto& weak : crews) {
-    if (const auto crew = weak.lock()) crew->stop();
+  for (const auto& weak : pools) {
+    if (const auto pool = weak.lock()) pool->stop();
   }
 }
 
-void Crew::start_worker() {
+void WorkerPool::start_worker() {
   if (workers_.empty()) {
     const std::lock_guard lock(registry().mutex);
-    std::erase_if(registry().crews, [](const auto& crew) { return crew.expired(); });
-    registry().crews.push_back(weak_from_this());
+    std::erase_if(registry().pools, [](const auto& pool) { return pool.expired(); });
+    registry().pools.push_back(weak_from_this());
     platform::set_exit_hook(platform::ExitStep::stop_workers, stop_all);
     platform::watch_exit();
   }
@@ -45,7 +45,7 @@ void Crew::start_worker() {
   ++idle_;
 }
 
-void Crew::call_worker(std::size_t backlog) {
+void WorkerPool::wake_worker(std::size_t backlog) {
   try {
     if (!stopped_ && idle_ < backlog && workers_.size() < max_workers_) start_worker();
   } catch (const std::system_error&) {
@@ -54,12 +54,12 @@ void Crew::call_worker(std::size_t backlog) {
   changed_.notify_one();
 }
 
-void Crew::work() {
+void WorkerPool::work() {
   is_worker = true;
   Lock held = lock();
   while (!stopped_) {
     --idle_;
-    const bool served = serve(held, Pace::when_due);
+    const bool served = serve(held, DrainMode::when_due);
     ++idle_;
     if (served) continue;
     if (const auto next = next_event(); next != Clock::time_point::max()) {
@@ -70,15 +70,15 @@ void Crew::work() {
   }
 }
 
-bool Crew::drain() {
+bool WorkerPool::drain() {
   const auto self = shared_from_this();
   Lock held = lock();
   bool any = false;
-  while (serve(held, Pace::at_once)) any = true;
+  while (serve(held, DrainMode::at_once)) any = true;
   return any;
 }
 
-void Crew::stop() noexcept {
+void WorkerPool::stop() noexcept {
   if (origin_.forked()) return;
   ignore_errors([&] {
     const auto self = shared_from_this();
@@ -86,7 +86,7 @@ void Crew::stop() noexcept {
     stopped_ = true;
     auto workers = std::exchange(workers_, {});
     changed_.notify_all();
-    turn_away(held);
+    reject_pending(held);
     drain();
     for (auto& worker : workers) {
       // Two workers whose callbacks close a model would each wait for the other.

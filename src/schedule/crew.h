@@ -14,7 +14,7 @@ namespace ortlane {
 
 /// A queue with worker threads, which it starts as they are needed. They share its ownership,
 /// because a callback may hold the last reference to the model.
-class Crew : public Line, public std::enable_shared_from_this<Crew> {
+class WorkerPool : public CancellableQueue, public std::enable_shared_from_this<WorkerPool> {
  public:
   /// Does all that waits on the calling thread, which may be the only worker. Returns whether there
   /// was anything.
@@ -25,24 +25,24 @@ class Crew : public Line, public std::enable_shared_from_this<Crew> {
 
  protected:
   using Lock = std::unique_lock<std::mutex>;
-  enum class Pace { when_due, at_once };
+  enum class DrainMode { when_due, at_once };
 
-  explicit Crew(std::size_t max_workers) : max_workers_(max_workers) {}
+  explicit WorkerPool(std::size_t max_workers) : max_workers_(max_workers) {}
 
   Lock lock() { return Lock(mutex_); }
   // The rest is called under that lock.
   bool stopped() const { return stopped_; }
   /// Wakes a worker, and starts one if fewer than `backlog` are idle. Throws if there is none and
   /// none can start.
-  void call_worker(std::size_t backlog);
+  void wake_worker(std::size_t backlog);
 
   /// Does one piece of work, for which it unlocks. Returns false, without unlocking, if there is
-  /// none. After the work's `Aftermath` the model may be gone.
-  virtual bool serve(Lock& lock, Pace pace) = 0;
+  /// none. After the work's `DeferredCallbacks` the model may be gone.
+  virtual bool serve(Lock& lock, DrainMode mode) = 0;
   /// When there will be work although nobody calls for it.
   virtual Clock::time_point next_event() const { return Clock::time_point::max(); }
   /// Fails what has not started as `closed`, and unlocks.
-  virtual void turn_away(Lock& lock) = 0;
+  virtual void reject_pending(Lock& lock) = 0;
 
  private:
   static void stop_all();

@@ -4,8 +4,8 @@
 
 namespace ortlane {
 
-void Delivery::put(std::size_t fetch, const TensorView& made, Shape trimmed,
-                   std::optional<Rows> rows, TensorCopier::CopyBatch& copies) {
+void OutputAssembler::put(std::size_t fetch, const TensorView& made, Shape trimmed,
+                          std::optional<Rows> rows, TensorCopier::CopyBatch& copies) {
   const Fetch& wanted = request_.fetches[fetch];
   const Port& port = signature_.outputs[wanted.port];
   Shape whole = trimmed;
@@ -33,7 +33,7 @@ void Delivery::put(std::size_t fetch, const TensorView& made, Shape trimmed,
   copies.copy(made, from, values_[fetch].tensor(), to, trimmed);
 }
 
-std::vector<Value> Delivery::take() {
+std::vector<Value> OutputAssembler::take() {
   for (std::size_t fetch = 0; request_.stream && fetch < values_.size(); ++fetch) {
     if (request_.fetches[fetch].on_device && has(fetch)) {
       values_[fetch].tensor().use_on(*request_.stream);

@@ -10,10 +10,10 @@ namespace ortlane {
 
 /// Puts one request's results together from parts of larger or smaller ones, in its own buffers
 /// where it has them.
-class Delivery {
+class OutputAssembler {
  public:
   /// All three must outlive it.
-  Delivery(const TensorCopier& copier, const Signature& signature, const Request& request)
+  OutputAssembler(const TensorCopier& copier, const Signature& signature, const Request& request)
       : copier_(copier),
         signature_(signature),
         request_(request),

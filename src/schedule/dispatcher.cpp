@@ -17,39 +17,39 @@ Result result_of(Runner& runner, const Request& request) {
 
 }  // namespace
 
-void Dispatcher::submit(std::unique_ptr<Job> job, Aftermath& aftermath) {
-  job->completion()->waits_in(weak_from_this());
+void AsyncQueue::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
+  job->future_state()->waits_in(weak_from_this());
   const auto deadline = job->request().wait_limit.deadline.value_or(Clock::time_point::max());
   try {
     std::list<Entry> arriving(1);
     const Lock held = lock();
     if (stopped()) throw_closed();
     check_not_stopped(job->request().wait_limit.stop);
-    call_worker(waiting_.size() + 1);
-    places_.emplace(job->completion().get(), arriving.begin());
+    wake_worker(waiting_.size() + 1);
+    places_.emplace(job->future_state().get(), arriving.begin());
     arriving.front() = {std::move(job), deadline};
     waiting_.splice(waiting_.end(), arriving);
     earliest_ = std::min(earliest_, deadline);
   } catch (const std::exception&) {
-    aftermath.settle(std::move(job), current_error());
+    callbacks.settle(std::move(job), current_error());
   }
 }
 
-void Dispatcher::fail_all(std::list<Entry> entries, const std::exception_ptr& error) {
-  Aftermath aftermath;
-  for (Entry& entry : entries) aftermath.settle(std::move(entry.job), error);
+void AsyncQueue::fail_all(std::list<Entry> entries, const std::exception_ptr& error) {
+  DeferredCallbacks callbacks;
+  for (Entry& entry : entries) callbacks.settle(std::move(entry.job), error);
 }
 
-void Dispatcher::take(std::list<Entry>::iterator entry, std::list<Entry>& taken) {
-  places_.erase(entry->job->completion().get());
+void AsyncQueue::take(std::list<Entry>::iterator entry, std::list<Entry>& taken) {
+  places_.erase(entry->job->future_state().get());
   taken.splice(taken.end(), waiting_, entry);
 }
 
-bool Dispatcher::withdraw(const Completion& completion) {
+bool AsyncQueue::withdraw(const FutureState& future_state) {
   std::list<Entry> taken;
   {
     const Lock held = lock();
-    const auto found = places_.find(&completion);
+    const auto found = places_.find(&future_state);
     if (found == places_.end()) return false;
     take(found->second, taken);
   }
@@ -58,7 +58,7 @@ bool Dispatcher::withdraw(const Completion& completion) {
 }
 
 /// Also those far back in the queue, so that they need not reach its front to fail.
-std::list<Dispatcher::Entry> Dispatcher::take_expired() {
+std::list<AsyncQueue::Entry> AsyncQueue::take_expired() {
   std::list<Entry> expired;
   const auto now = Clock::now();
   if (now < earliest_) return expired;
@@ -74,7 +74,7 @@ std::list<Dispatcher::Entry> Dispatcher::take_expired() {
   return expired;
 }
 
-bool Dispatcher::serve(Lock& lock, Pace /*pace*/) {
+bool AsyncQueue::serve(Lock& lock, DrainMode /*pace*/) {
   if (waiting_.empty()) return false;
   if (auto expired = take_expired(); !expired.empty()) {
     lock.unlock();
@@ -85,13 +85,13 @@ bool Dispatcher::serve(Lock& lock, Pace /*pace*/) {
     lock.unlock();
     auto& job = taken.front().job;
     Result result = result_of(runner_, job->request());
-    Aftermath().settle(std::move(job), std::move(result));
+    DeferredCallbacks().settle(std::move(job), std::move(result));
   }
   lock.lock();
   return true;
 }
 
-void Dispatcher::turn_away(Lock& lock) {
+void AsyncQueue::reject_pending(Lock& lock) {
   auto unstarted = std::exchange(waiting_, {});
   places_.clear();
   lock.unlock();

@@ -11,15 +11,15 @@
 namespace ortlane {
 
 /// Runs submitted jobs in order, each through a blocking call on a worker.
-class Dispatcher final : public Crew {
+class AsyncQueue final : public WorkerPool {
  public:
   /// `runner` must outlive the last job.
-  Dispatcher(Runner& runner, std::size_t max_workers) : Crew(max_workers), runner_(runner) {}
+  AsyncQueue(Runner& runner, std::size_t max_workers) : WorkerPool(max_workers), runner_(runner) {}
 
   /// The job's inputs must stay valid until it ends. If it has not started by its deadline, it
   /// fails as `timeout`.
-  void submit(std::unique_ptr<Job> job, Aftermath& aftermath);
-  bool withdraw(const Completion& completion) override;
+  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks);
+  bool withdraw(const FutureState& future_state) override;
 
  private:
   struct Entry {
@@ -31,12 +31,12 @@ class Dispatcher final : public Crew {
   /// Moves a waiting entry to the end of `taken`. Call it under the lock.
   void take(std::list<Entry>::iterator entry, std::list<Entry>& taken);
   std::list<Entry> take_expired();
-  bool serve(Lock& lock, Pace pace) override;
-  void turn_away(Lock& lock) override;
+  bool serve(Lock& lock, DrainMode mode) override;
+  void reject_pending(Lock& lock) override;
 
   Runner& runner_;
   std::list<Entry> waiting_;
-  std::unordered_map<const Completion*, std::list<Entry>::iterator> places_;  ///< In `waiting_`.
+  std::unordered_map<const FutureState*, std::list<Entry>::iterator> places_;  ///< In `waiting_`.
   Clock::time_point earliest_ = Clock::time_point::max();
 };
 

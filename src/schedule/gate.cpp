@@ -7,7 +7,7 @@ namespace ortlane {
 
 void throw_closed() { fail(ErrorCode::closed, "The model is closed. Load it again to use it."); }
 
-Gate::Pass Gate::enter(WhenFull when_full, const WaitLimit& wait_limit) {
+AdmissionControl::Ticket AdmissionControl::enter(WhenFull when_full, const WaitLimit& wait_limit) {
   if (when_full == WhenFull::overflow) return enter_past_queue();
   std::unique_lock lock(mutex_);
   const auto decided = [&] { return closed_ || inside_ < capacity_; };
@@ -23,42 +23,42 @@ Gate::Pass Gate::enter(WhenFull when_full, const WaitLimit& wait_limit) {
   }
   if (closed_) throw_closed();
   ++inside_;
-  return Pass(this);
+  return Ticket(this);
 }
 
-Gate::Pass Gate::enter_past_queue() {
+AdmissionControl::Ticket AdmissionControl::enter_past_queue() {
   const std::lock_guard lock(mutex_);
   if (closed_) throw_closed();
   ++inside_;
-  return Pass(this);
+  return Ticket(this);
 }
 
-void Gate::leave() noexcept {
+void AdmissionControl::leave() noexcept {
   const std::lock_guard lock(mutex_);
   --inside_;
   room_.notify_one();
   if (closed_ && inside_ == 0) empty_.notify_all();
 }
 
-bool Gate::if_empty(const std::function<void()>& action) {
+bool AdmissionControl::if_empty(const std::function<void()>& action) {
   const std::lock_guard lock(mutex_);
   if (closed_) throw_closed();
   if (inside_ == 0) action();
   return inside_ == 0;
 }
 
-void Gate::close() {
+void AdmissionControl::close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
   room_.notify_all();
 }
 
-void Gate::wait_until_empty() {
+void AdmissionControl::wait_until_empty() {
   std::unique_lock lock(mutex_);
   empty_.wait(lock, [&] { return inside_ == 0; });
 }
 
-bool Gate::wait_until_empty(std::chrono::milliseconds at_most) {
+bool AdmissionControl::wait_until_empty(std::chrono::milliseconds at_most) {
   std::unique_lock lock(mutex_);
   return empty_.wait_for(lock, at_most, [&] { return inside_ == 0; });
 }

@@ -13,19 +13,19 @@ namespace ortlane {
 [[noreturn]] void throw_closed();
 
 /// Counts the requests that are waiting or running, to push back on callers and to close safely.
-class Gate {
+class AdmissionControl {
  public:
-  explicit Gate(std::size_t capacity) : capacity_(capacity) {}
+  explicit AdmissionControl(std::size_t capacity) : capacity_(capacity) {}
 
   struct Leave {
-    void operator()(Gate* gate) const noexcept { gate->leave(); }
+    void operator()(AdmissionControl* admission) const noexcept { admission->leave(); }
   };
-  using Pass = std::unique_ptr<Gate, Leave>;
+  using Ticket = std::unique_ptr<AdmissionControl, Leave>;
 
   /// Throws `closed`, `queue_full`, `timeout` or `cancelled`.
-  Pass enter(WhenFull when_full, const WaitLimit& wait_limit);
+  Ticket enter(WhenFull when_full, const WaitLimit& wait_limit);
   /// For work that is no request, and so does not wait for room. Throws `closed`.
-  Pass enter_past_queue();
+  Ticket enter_past_queue();
 
   /// Calls `action` if nobody is inside, and lets nobody in meanwhile. Returns whether it did.
   /// Throws `closed`.

@@ -98,7 +98,7 @@ class Surrounder {
 };
 
 template <class AddressOf>
-Tensor addresses_of(const std::vector<Gathering::Row>& rows, const AddressOf& address_of) {
+Tensor addresses_of(const std::vector<BatchedStepRunner::Row>& rows, const AddressOf& address_of) {
   Tensor addresses = Tensor::empty(DType::uint64, {std::ssize(rows)});
   std::ranges::transform(rows, addresses.values<std::uint64_t>().begin(), [&](const auto& row) {
     return reinterpret_cast<std::uintptr_t>(address_of(row));
@@ -108,23 +108,23 @@ Tensor addresses_of(const std::vector<Gathering::Row>& rows, const AddressOf& ad
 
 }  // namespace
 
-Gathering::Gathering(const StageGraph& stage_graph, const DeviceContexts& contexts,
-                     const Arrangement& arrangement, const StatePorts& ports,
-                     std::vector<std::size_t> gathered, const Options& options)
+BatchedStepRunner::BatchedStepRunner(const StageGraph& stage_graph, const DeviceContexts& contexts,
+                                     const BatchLayout& batch_layout, const StatePorts& ports,
+                                     std::vector<std::size_t> gathered, const Options& options)
     : gathered_(std::move(gathered)), links_(ports.links().size()) {
-  Arrangement own = arrangement;
+  BatchLayout own = batch_layout;
   const StageGraph whole =
       Surrounder(stage_graph, own.rows.value(), gathered_).surround(ports.links());
   auto runner = contexts.runner_for(whole, options);
   if (stage_graph.device() != nullptr)
     runner = std::make_unique<StateFetcher>(std::move(runner), ports.links());
-  route_ = std::make_unique<Route>(std::move(runner), whole.signature(), own, contexts.copier(),
-                                   options);
+  runner_stack_ = std::make_unique<RunnerStack>(std::move(runner), whole.signature(), own,
+                                                contexts.copier(), options);
 }
 
-void Gathering::address(const std::vector<Row>& rows, const std::vector<Shape>& shapes,
-                        Request& request, Inputs& inputs) const {
-  const Signature& signature = route_->runner().signature();
+void BatchedStepRunner::address(const std::vector<Row>& rows, const std::vector<Shape>& shapes,
+                                Request& request, Inputs& inputs) const {
+  const Signature& signature = runner_stack_->runner().signature();
   inputs.reserve(2 * gathered_.size() + links_);
   const auto add = [&](Tensor tensor) {
     request.feeds.push_back(

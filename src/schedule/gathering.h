@@ -12,14 +12,14 @@ namespace ortlane {
 /// The route on which steps of different sequences share a batch. To the batcher, state is only
 /// more rows of input: the addresses that kernels before and after the model read it from and write
 /// it to. A step never writes what it reads, so running it twice, or half way, does no harm.
-class Gathering {
+class BatchedStepRunner {
  public:
   /// `gathered` are the feeds that come from the sequences: the state, and inputs that they hold.
-  Gathering(const StageGraph& stage_graph, const DeviceContexts& contexts,
-            const Arrangement& arrangement, const StatePorts& ports,
-            std::vector<std::size_t> gathered, const Options& options);
+  BatchedStepRunner(const StageGraph& stage_graph, const DeviceContexts& contexts,
+                    const BatchLayout& batch_layout, const StatePorts& ports,
+                    std::vector<std::size_t> gathered, const Options& options);
 
-  const Route& route() const { return *route_; }
+  const RunnerStack& runner_stack() const { return *runner_stack_; }
 
   /// One sequence's part in a step. Every sequence of a step has the same shapes.
   struct Row {
@@ -33,7 +33,7 @@ class Gathering {
  private:
   std::vector<std::size_t> gathered_;
   std::size_t links_;
-  std::unique_ptr<Route> route_;
+  std::unique_ptr<RunnerStack> runner_stack_;
 };
 
 }  // namespace ortlane

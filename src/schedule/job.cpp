@@ -25,26 +25,26 @@ std::exception_ptr error_of(WaitOutcome outcome) noexcept {
   return thrown_by([&] { check_wait_outcome(outcome); });
 }
 
-void Aftermath::settle(std::unique_ptr<Job> job, Result result) {
-  const auto completion = job->completion();
+void DeferredCallbacks::settle(std::unique_ptr<Job> job, Result result) {
+  const auto future_state = job->future_state();
   if (auto follow_up = job->follow_up()) follow_ups_.push_back(std::move(follow_up));
-  Completion::Outcome outcome;
+  FutureState::Outcome outcome;
   try {
     outcome = job->conclude(std::exchange(result, {}));
   } catch (const std::exception&) {
     outcome = current_error();
   }
   job.reset();
-  completion->settle(std::move(outcome));
-  settled_.push_back(completion);
+  future_state->settle(std::move(outcome));
+  settled_.push_back(future_state);
 }
 
-Aftermath::~Aftermath() {
+DeferredCallbacks::~DeferredCallbacks() {
   // A follow-up may settle further jobs.
   for (; !follow_ups_.empty(); follow_ups_.pop_front()) {
     ignore_errors([&] { follow_ups_.front()(*this); });
   }
-  for (auto& completion : settled_) std::exchange(completion, nullptr)->announce();
+  for (auto& future_state : settled_) std::exchange(future_state, nullptr)->announce();
 }
 
 }  // namespace ortlane

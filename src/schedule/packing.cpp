@@ -68,7 +68,7 @@ Signature with_open_rows(Signature signature, const RowLayout& layout) {
   return signature;
 }
 
-std::optional<std::int64_t> Packing::rows_of(const Request& request) const {
+std::optional<std::int64_t> BatchConfig::rows_of(const Request& request) const {
   for (const Fetch& fetch : request.fetches) {
     if (layout.unsplittable[fetch.port]) return std::nullopt;
   }
@@ -91,10 +91,11 @@ std::optional<std::int64_t> Packing::rows_of(const Request& request) const {
   return rows;
 }
 
-Parcel::Parcel(const Packing& packing, const Request& of, std::int64_t count, Padding::Sizes padded)
+BatchItem::BatchItem(const BatchConfig& config, const Request& of, std::int64_t count,
+                     Padding::Sizes padded)
     : request(of), rows(count), sizes(std::move(padded)), shared(of.feeds.size()) {
   Key text;
-  TensorCopier::CopyBatch copies(packing.copier, request);
+  TensorCopier::CopyBatch copies(config.copier, request);
   for (std::size_t index = 0; index < request.feeds.size(); ++index) {
     const Input* feed = request.feeds[index];
     text.add(feed == nullptr ? 0 : 1 + static_cast<int>(is_on_device(feed)));
@@ -104,18 +105,17 @@ Parcel::Parcel(const Packing& packing, const Request& of, std::int64_t count, Pa
       continue;
     }
     const TensorView& given = feed->tensor();
-    Shape shape = packing.padding.padded_shape(index, given.shape(), sizes);
-    if (const auto axis = packing.layout.feeds[index]) {
+    Shape shape = config.padding.padded_shape(index, given.shape(), sizes);
+    if (const auto axis = config.layout.feeds[index]) {
       shape[*axis] = 1;
       row_bytes += tensor_bytes(given.dtype(), shape);
       on_device |= is_on_device(feed);
       text.add(shape);
       continue;
     }
-    const Tensor copy =
-        packing.copier.allocate(given.dtype(), std::move(shape), is_on_device(feed));
+    const Tensor copy = config.copier.allocate(given.dtype(), std::move(shape), is_on_device(feed));
     shared[index].emplace(feed->name(), copy);
-    packing.padding.write(index, given, {}, copy, {}, 0, copies);
+    config.padding.write(index, given, {}, copy, {}, 0, copies);
     text.add_content(*shared[index]);
   }
   copies.finish();

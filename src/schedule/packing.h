@@ -16,7 +16,7 @@ namespace ortlane {
 Signature with_open_rows(Signature signature, const RowLayout& layout);
 
 /// The rules by which requests go into batches.
-struct Packing {
+struct BatchConfig {
   Signature signature;
   RowLayout layout;
   Padding padding;
@@ -30,8 +30,9 @@ struct Packing {
 };
 
 /// What the batches need to know of a request, made before any lock is taken.
-struct Parcel {
-  Parcel(const Packing& packing, const Request& of, std::int64_t count, Padding::Sizes padded);
+struct BatchItem {
+  BatchItem(const BatchConfig& config, const Request& of, std::int64_t count,
+            Padding::Sizes padded);
 
   const Request& request;
   std::int64_t rows;

@@ -17,24 +17,24 @@ class Padder final : public RunnerWrapper {
     const auto made = padding_.run_or_unpad(padding_.resized(request, sizes, inputs), sizes,
                                             [&](const Request& own) { return inner().run(own); });
 
-    Delivery delivery(copier_, signature(), request);
+    OutputAssembler assembler(copier_, signature(), request);
     TensorCopier::CopyBatch copies(copier_, request);
     for (std::size_t index = 0; index < made.size(); ++index) {
       const Fetch& fetch = request.fetches[index];
       if (made[index].kind() != Value::Kind::tensor) {
-        delivery.put(index, made[index]);
+        assembler.put(index, made[index]);
         continue;
       }
       const TensorView& tensor = made[index].tensor().view();
       Shape trimmed = padding_.trimmed_shape(fetch.port, tensor.shape(), sizes);
       if (trimmed == tensor.shape() && fetch.into == nullptr) {
-        delivery.put(index, made[index]);
+        assembler.put(index, made[index]);
       } else {
-        delivery.put(index, tensor, std::move(trimmed), std::nullopt, copies);
+        assembler.put(index, tensor, std::move(trimmed), std::nullopt, copies);
       }
     }
     copies.finish();
-    return delivery.take();
+    return assembler.take();
   }
 
   void warm_up(const Request& request) override {

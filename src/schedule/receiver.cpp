@@ -8,19 +8,19 @@
 
 namespace ortlane {
 
-Receiver::Receiver(const Packing& packing, const Parcel& parcel)
-    : packing_(packing),
+ResultCollector::ResultCollector(const BatchConfig& config, const BatchItem& item)
+    : config_(config),
       request_{.feeds = {},
-               .fetches = parcel.request.fetches,
-               .stream = parcel.request.stream,
-               .wait_limit = parcel.request.wait_limit.once_started(),
-               .planning = parcel.request.planning,
-               .plans_used = parcel.request.plans_used},
-      rows_(parcel.rows),
-      sizes_(parcel.sizes),
-      delivery_(packing.copier, packing.signature, request_) {}
+               .fetches = item.request.fetches,
+               .stream = item.request.stream,
+               .wait_limit = item.request.wait_limit.once_started(),
+               .planning = item.request.planning,
+               .plans_used = item.request.plans_used},
+      rows_(item.rows),
+      sizes_(item.sizes),
+      assembler_(config.copier, config.signature, request_) {}
 
-void Receiver::receive(RowRange own, const Share& share) noexcept {
+void ResultCollector::receive(RowRange own, const BatchResultSlice& share) noexcept {
   if (!failure_) failure_ = share.failure;
   try {
     if (!failure_ && share.made) copy_out(own, share);
@@ -29,43 +29,43 @@ void Receiver::receive(RowRange own, const Share& share) noexcept {
   }
 }
 
-void Receiver::copy_out(RowRange own, const Share& share) {
+void ResultCollector::copy_out(RowRange own, const BatchResultSlice& share) {
   check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
   if (request_.plans_used != nullptr) {
     std::ranges::copy(share.plans_used->plans, std::back_inserter(request_.plans_used->plans));
     request_.plans_used->shared_a_batch |= share.plans_used->shared_a_batch;
   }
-  TensorCopier::CopyBatch copies(packing_.copier, request_);
+  TensorCopier::CopyBatch copies(config_.copier, request_);
   for (std::size_t index = 0; index < request_.fetches.size(); ++index) {
     const std::size_t port = request_.fetches[index].port;
-    const std::optional<int> axis = packing_.layout.outputs[port];
+    const std::optional<int> axis = config_.layout.outputs[port];
     const Value& value = (*share.made)[index];
-    if (!axis && delivery_.has(index)) continue;
+    if (!axis && assembler_.has(index)) continue;
     if (value.kind() != Value::Kind::tensor) {
-      delivery_.put(index, deep_copy(value));
+      assembler_.put(index, deep_copy(value));
       continue;
     }
     const TensorView& made = value.tensor().view();
-    std::optional<Delivery::Rows> rows;
+    std::optional<OutputAssembler::Rows> rows;
     if (axis) {
       if (std::cmp_greater_equal(*axis, made.shape().size()) ||
           made.shape()[*axis] != share.bucket) {
         fail(ErrorCode::unsupported,
              "Output {} is {} for a batch of {}, so axis {} does not have its rows. Correct "
              "batch_axis, or leave max_batch out.",
-             quote(packing_.signature.outputs[port].name), describe(made), share.bucket, *axis);
+             quote(config_.signature.outputs[port].name), describe(made), share.bucket, *axis);
       }
       rows = {.axis = *axis, .from = share.at, .to = own.first, .count = own.rows, .total = rows_};
     }
-    delivery_.put(index, made, packing_.padding.trimmed_shape(port, made.shape(), sizes_), rows,
-                  copies);
+    assembler_.put(index, made, config_.padding.trimmed_shape(port, made.shape(), sizes_), rows,
+                   copies);
   }
   copies.finish();
 }
 
-std::vector<Value> Receiver::take() {
+std::vector<Value> ResultCollector::take() {
   if (failure_) std::rethrow_exception(failure_);
-  return delivery_.take();
+  return assembler_.take();
 }
 
 }  // namespace ortlane

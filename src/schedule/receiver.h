@@ -9,24 +9,24 @@
 namespace ortlane {
 
 /// Gathers one request's results from its shares.
-class Receiver {
+class ResultCollector {
  public:
   /// It keeps nothing of the request's inputs, which may be gone by the time its results come.
-  Receiver(const Packing& packing, const Parcel& parcel);
+  ResultCollector(const BatchConfig& config, const BatchItem& item);
 
   /// Copies out the results for the request's rows `own`. It never throws: `take` does.
-  void receive(RowRange own, const Share& share) noexcept;
+  void receive(RowRange own, const BatchResultSlice& share) noexcept;
   bool failed() const { return failure_ != nullptr; }
   std::vector<Value> take();
 
  private:
-  void copy_out(RowRange own, const Share& share);
+  void copy_out(RowRange own, const BatchResultSlice& share);
 
-  const Packing& packing_;
+  const BatchConfig& config_;
   Request request_;
   std::int64_t rows_;
   Padding::Sizes sizes_;
-  Delivery delivery_;
+  OutputAssembler assembler_;
   std::exception_ptr failure_;
 };
 

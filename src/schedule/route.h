@@ -12,34 +12,34 @@
 namespace ortlane {
 
 /// What the batching options come to for one circuit.
-struct Arrangement {
+struct BatchLayout {
   std::optional<RowLayout> rows{};  ///< Absent without `max_batch`.
   Padding padding{};
 };
 
 /// A stack of runners, and the queues in front of it.
-class Route {
+class RunnerStack {
  public:
-  /// Puts the padding and batching of `arrangement` around `runner`, whose ports callers know as
+  /// Puts the padding and batching of `batch_layout` around `runner`, whose ports callers know as
   /// `signature`.
-  Route(std::unique_ptr<Runner> runner, const Signature& signature, const Arrangement& arrangement,
-        const TensorCopier& copier, const Options& options);
-  Route(const Route&) = delete;
-  Route& operator=(const Route&) = delete;
-  ~Route() { dispatcher_->stop(); }
+  RunnerStack(std::unique_ptr<Runner> runner, const Signature& signature,
+              const BatchLayout& batch_layout, const TensorCopier& copier, const Options& options);
+  RunnerStack(const RunnerStack&) = delete;
+  RunnerStack& operator=(const RunnerStack&) = delete;
+  ~RunnerStack() { async_queue_->stop(); }
 
   const Signature& signature() const { return signature_; }
   Runner& runner() const { return *runner_; }
   /// Whether `submit` reads this request's inputs before it returns. If not, the job must own them.
   bool reads_at_once(const Request& request) const { return batcher_ && batcher_->takes(request); }
-  void submit(std::unique_ptr<Job> job, Aftermath& aftermath) const;
-  void list_crews(std::vector<std::shared_ptr<Crew>>& crews) const;
+  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) const;
+  void list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const;
 
  private:
   Signature signature_;
   std::unique_ptr<Runner> runner_;
   Batcher* batcher_ = nullptr;  ///< `runner_`, if it is one.
-  std::shared_ptr<Dispatcher> dispatcher_;
+  std::shared_ptr<AsyncQueue> async_queue_;
 };
 
 }  // namespace ortlane

@@ -4,14 +4,14 @@
 
 namespace ortlane {
 
-void SideWork::run_all(std::vector<std::function<void()>> parts) {
+void ForkJoinPool::run_all(std::vector<std::function<void()>> parts) {
   std::vector<std::shared_ptr<Part>> all;
   all.reserve(parts.size());
   for (auto& action : parts) all.push_back(std::make_shared<Part>(std::move(action)));
   ignore_errors([&] {
     const Lock held = lock();
     for (std::size_t index = 1; index < all.size() && !stopped(); ++index) {
-      call_worker(waiting_.size() + 1);
+      wake_worker(waiting_.size() + 1);
       waiting_.push_back(all[index]);
     }
   });
@@ -20,7 +20,7 @@ void SideWork::run_all(std::vector<std::function<void()>> parts) {
   for (const auto& part : all) part->ended.get();
 }
 
-bool SideWork::serve(Lock& lock, Pace /*pace*/) {
+bool ForkJoinPool::serve(Lock& lock, DrainMode /*pace*/) {
   if (waiting_.empty()) return false;
   const auto part = std::move(waiting_.front());
   waiting_.pop_front();
@@ -30,7 +30,7 @@ bool SideWork::serve(Lock& lock, Pace /*pace*/) {
   return true;
 }
 
-void SideWork::turn_away(Lock& lock) {
+void ForkJoinPool::reject_pending(Lock& lock) {
   waiting_.clear();
   lock.unlock();
 }

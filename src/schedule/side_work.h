@@ -12,14 +12,14 @@
 namespace ortlane {
 
 /// Lasting threads for the parts of one blocking call. A thread for each call would be slower.
-class SideWork final : public Crew {
+class ForkJoinPool final : public WorkerPool {
  public:
-  explicit SideWork(std::size_t max_workers) : Crew(max_workers) {}
+  explicit ForkJoinPool(std::size_t max_workers) : WorkerPool(max_workers) {}
 
   /// Returns when all have ended, and throws what the first of them to be listed threw. The caller
   /// does those that no worker has begun, so it finishes even on a crew that has stopped.
   void run_all(std::vector<std::function<void()>> parts);
-  bool withdraw(const Completion& /*completion*/) override { return false; }
+  bool withdraw(const FutureState& /*completion*/) override { return false; }
 
  private:
   struct Part {
@@ -33,8 +33,8 @@ class SideWork final : public Crew {
     std::atomic<bool> begun = false;
   };
 
-  bool serve(Lock& lock, Pace pace) override;
-  void turn_away(Lock& lock) override;
+  bool serve(Lock& lock, DrainMode mode) override;
+  void reject_pending(Lock& lock) override;
 
   std::deque<std::shared_ptr<Part>> waiting_;
 };

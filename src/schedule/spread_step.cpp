@@ -9,9 +9,10 @@ namespace {
 
 /// One replica's part in the step.
 struct Portion {
-  Sequencer* home = nullptr;
+  SequenceManager* home = nullptr;
   std::vector<std::int64_t> rows{};
-  std::vector<Memory> next{};  ///< Copies, so that a failure elsewhere leaves the state as it was.
+  std::vector<StateTensors>
+      next{};  ///< Copies, so that a failure elsewhere leaves the state as it was.
   Inputs inputs{};
   Request request{};
   std::vector<Value> results{};
@@ -47,16 +48,16 @@ void cut_out(const Request& call, const RowLayout& layout, Portion& portion,
 
 }  // namespace
 
-std::vector<Value> step_spread(const Request& call, std::span<Memory* const> memories,
-                               std::span<Sequencer* const> homes, SideWork& crew) {
+std::vector<Value> step_spread(const Request& call, std::span<StateTensors* const> states,
+                               std::span<SequenceManager* const> homes, ForkJoinPool& pool) {
   std::vector<Portion> portions;
   for (std::size_t row = 0; row < homes.size(); ++row) {
     auto portion = std::ranges::find(portions, homes[row], &Portion::home);
     if (portion == portions.end()) portion = portions.insert(portion, {.home = homes[row]});
     portion->rows.push_back(static_cast<std::int64_t>(row));
-    portion->next.push_back(*memories[row]);
+    portion->next.push_back(*states[row]);
   }
-  const Sequencer& leader = *homes.front();
+  const SequenceManager& leader = *homes.front();
   const StatePorts& ports = leader.ports();
   TensorCopier::CopyBatch copies(leader.copier(), call);
   std::vector<std::function<void()>> steps;
@@ -67,19 +68,19 @@ std::vector<Value> step_spread(const Request& call, std::span<Memory* const> mem
     });
   }
   copies.finish();
-  crew.run_all(std::move(steps));
+  pool.run_all(std::move(steps));
 
-  std::vector<std::vector<Value>> rows(memories.size());
+  std::vector<std::vector<Value>> rows(states.size());
   for (Portion& portion : portions) {
     const bool shared = leader.differ_only_in_rows(call, addresses_of(portion.next));
     auto own = unstack_rows(ports.rows(), call, portion.results, portion.rows.size(), shared);
     for (std::size_t at = 0; at < own.size(); ++at) rows[portion.rows[at]] = std::move(own[at]);
   }
   auto values = stack_rows(leader.copier(), ports.signature(), ports.rows(), call, rows,
-                           leader.differ_only_in_rows(call, memories));
+                           leader.differ_only_in_rows(call, states));
   for (Portion& portion : portions) {
     for (std::size_t at = 0; at < portion.rows.size(); ++at) {
-      *memories[portion.rows[at]] = std::move(portion.next[at]);
+      *states[portion.rows[at]] = std::move(portion.next[at]);
     }
   }
   return values;

@@ -21,7 +21,7 @@ std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signa
                               const RowLayout& layout, const Request& request,
                               const std::vector<std::vector<Value>>& rows,
                               bool differ_only_in_rows) {
-  Delivery delivery(copier, signature, request);
+  OutputAssembler assembler(copier, signature, request);
   TensorCopier::CopyBatch copies(copier, request);
   for (std::size_t fetch = 0; fetch < request.fetches.size(); ++fetch) {
     const std::size_t port = request.fetches[fetch].port;
@@ -34,7 +34,7 @@ std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signa
       const Tensor& made = value.tensor();
       Shape shape = made.shape();
       if (is_same_for_all_rows(layout, port, differ_only_in_rows)) {
-        delivery.put(fetch, made.view(), shape, std::nullopt, copies);
+        assembler.put(fetch, made.view(), shape, std::nullopt, copies);
         break;
       }
       int axis = layout.outputs[port].value_or(0);
@@ -42,15 +42,15 @@ std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signa
         shape.insert(shape.begin(), 1);
         axis = 0;
       }
-      const Delivery::Rows one{.axis = axis,
-                               .to = static_cast<std::int64_t>(row),
-                               .count = 1,
-                               .total = std::ssize(rows)};
-      delivery.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, copies);
+      const OutputAssembler::Rows one{.axis = axis,
+                                      .to = static_cast<std::int64_t>(row),
+                                      .count = 1,
+                                      .total = std::ssize(rows)};
+      assembler.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, copies);
     }
   }
   copies.finish();
-  return delivery.take();
+  return assembler.take();
 }
 
 std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Request& request,

@@ -17,7 +17,7 @@ class Step {
   Step& operator=(const Step&) = delete;
   virtual ~Step() = default;
 
-  const Route& route() const { return route_; }
+  const RunnerStack& runner_stack() const { return runner_stack_; }
   const Request& request() const { return request_; }
   /// Takes the route's results, moves the memories on, and returns the caller's results. If it
   /// throws, the memories are as they were.
@@ -25,31 +25,31 @@ class Step {
 
  protected:
   /// `call` must outlive the step, and its device tensors must be complete.
-  Step(const Route& route, const Request& call);
+  Step(const RunnerStack& runner_stack, const Request& call);
   std::vector<Value> hand_over(std::vector<Value> values) const;
 
-  const Route& route_;
+  const RunnerStack& runner_stack_;
   const Request& call_;
   Request request_;
   Inputs inputs_;
 };
 
-/// `call`, with the feeds that it leaves out taken from `memory`. The result points into `inputs`.
-Request with_memory(const StatePorts& ports, const Request& call, const Memory& memory,
-                    Inputs& inputs);
+/// `call`, with the feeds that it leaves out taken from `tensors`. The result points into `inputs`.
+Request with_tensors(const StatePorts& ports, const Request& call, const StateTensors& tensors,
+                     Inputs& inputs);
 
 /// One sequence's step, with the state as inputs and outputs of the model's own route. `shapes` has
 /// one for each link.
-std::unique_ptr<Step> plain_step(const Route& route, const StatePorts& ports,
-                                 const TensorCopier& copier, const Request& call, Memory& memory,
-                                 const std::vector<Shape>& shapes);
+std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
+                                 const TensorCopier& copier, const Request& call,
+                                 StateTensors& tensors, const std::vector<Shape>& shapes);
 
-/// A step of each of `memories`, through `gathering`. `shapes` has one for each of `gathered`,
-/// which starts with the links. `make_cell` gives the tensors for the next state.
-std::unique_ptr<Step> gathered_step(const Gathering& gathering, const StatePorts& ports,
-                                    const Request& call, std::span<Memory* const> memories,
+/// A step of each of `states`, through `batched_step`. `shapes` has one for each of `gathered`,
+/// which starts with the links. `allocate_state` gives the tensors for the next state.
+std::unique_ptr<Step> gathered_step(const BatchedStepRunner& batched_step, const StatePorts& ports,
+                                    const Request& call, std::span<StateTensors* const> states,
                                     const std::vector<std::size_t>& gathered,
                                     const std::vector<Shape>& shapes,
-                                    const std::function<Tensor(DType, Shape)>& make_cell);
+                                    const std::function<Tensor(DType, Shape)>& allocate_state);
 
 }  // namespace ortlane

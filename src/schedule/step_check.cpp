@@ -6,7 +6,9 @@ namespace {
 class CheckedStep final : public Step {
  public:
   CheckedStep(std::unique_ptr<Step> step, std::unique_ptr<StepCheck> check)
-      : Step(step->route(), check->call()), check_(std::move(check)), step_(std::move(step)) {
+      : Step(step->runner_stack(), check->call()),
+        check_(std::move(check)),
+        step_(std::move(step)) {
     request_ = step_->request();
   }
 
@@ -21,50 +23,50 @@ class CheckedStep final : public Step {
 
 }  // namespace
 
-StepCheck::StepCheck(Verifier& verifier, std::unique_ptr<Specimen> specimen,
+StepCheck::StepCheck(Verifier& verifier, std::unique_ptr<VerifySample> sample,
                      const StatePorts& ports, const TensorCopier& copier,
-                     std::span<Memory* const> memories, Repeat repeat)
+                     std::span<StateTensors* const> states, Repeat repeat)
     : verifier_(verifier),
-      specimen_(std::move(specimen)),
+      sample_(std::move(sample)),
       ports_(ports),
       copier_(copier),
-      memories_(memories.begin(), memories.end()),
+      states_(states.begin(), states.end()),
       repeat_(std::move(repeat)) {
-  for (const Memory* memory : memories) before_.push_back(*memory);
+  for (const StateTensors* tensors : states) before_.push_back(*tensors);
 }
 
-std::vector<Answer> StepCheck::with_state(const std::vector<Value>& values,
-                                          std::span<Memory* const> memories) const {
-  std::vector<Answer> answers = answers_to(specimen_->again, values);
-  for (const Memory* memory : memories) {
+std::vector<PortValue> StepCheck::with_state(const std::vector<Value>& values,
+                                             std::span<StateTensors* const> states) const {
+  std::vector<PortValue> answers = port_values(sample_->again, values);
+  for (const StateTensors* tensors : states) {
     for (const auto& [feed, output] : ports_.links()) {
-      answers.push_back({output, memory->values[feed]});
+      answers.push_back({output, tensors->values[feed]});
     }
   }
   return answers;
 }
 
-void StepCheck::set_memories(const std::vector<Memory>& to) const {
-  for (std::size_t index = 0; index < to.size(); ++index) *memories_[index] = to[index];
+void StepCheck::set_states(const std::vector<StateTensors>& to) const {
+  for (std::size_t index = 0; index < to.size(); ++index) *states_[index] = to[index];
 }
 
 std::vector<Value> StepCheck::settle(std::vector<Value> values) try {
-  std::vector<Memory> plain;  // After the first repetition, which is the reference's.
+  std::vector<StateTensors> plain;  // After the first repetition, which is the reference's.
   const auto right =
-      verifier_.correct(*specimen_, with_state(values, memories_), [&](const Verifier::Run& run) {
-        std::vector<Memory> next = before_;
-        const auto memories = addresses_of(next);
-        copier_.await(specimen_->again);
-        auto answers = with_state(repeat_(specimen_->again, memories, run), memories);
+      verifier_.correct(*sample_, with_state(values, states_), [&](const Verifier::Run& run) {
+        std::vector<StateTensors> next = before_;
+        const auto states = addresses_of(next);
+        copier_.await(sample_->again);
+        auto answers = with_state(repeat_(sample_->again, states, run), states);
         if (plain.empty()) plain = std::move(next);
         return answers;
       });
   if (!right) return values;
-  values = verifier_.deliver(*specimen_, *right);
-  set_memories(plain);
+  values = verifier_.deliver(*sample_, *right);
+  set_states(plain);
   return values;
 } catch (const std::exception&) {
-  set_memories(before_);  // A step that fails leaves the state as it was.
+  set_states(before_);  // A step that fails leaves the state as it was.
   throw;
 }
 

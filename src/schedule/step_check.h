@@ -15,28 +15,28 @@ class StepCheck {
  public:
   /// Takes the same step of other memories, with `run` in the place of the route.
   using Repeat = std::function<std::vector<Value>(
-      const Request& call, std::span<Memory* const> memories, const Verifier::Run& run)>;
+      const Request& call, std::span<StateTensors* const> states, const Verifier::Run& run)>;
 
   /// Make it before the step.
-  StepCheck(Verifier& verifier, std::unique_ptr<Specimen> specimen, const StatePorts& ports,
-            const TensorCopier& copier, std::span<Memory* const> memories, Repeat repeat);
+  StepCheck(Verifier& verifier, std::unique_ptr<VerifySample> sample, const StatePorts& ports,
+            const TensorCopier& copier, std::span<StateTensors* const> states, Repeat repeat);
 
   /// The call to take the step with.
-  const Request& call() const { return specimen_->watched; }
+  const Request& call() const { return sample_->watched; }
   /// Takes the step's results, and returns them, or else puts both them and the memories right.
   std::vector<Value> settle(std::vector<Value> values);
 
  private:
-  std::vector<Answer> with_state(const std::vector<Value>& values,
-                                 std::span<Memory* const> memories) const;
-  void set_memories(const std::vector<Memory>& to) const;
+  std::vector<PortValue> with_state(const std::vector<Value>& values,
+                                    std::span<StateTensors* const> states) const;
+  void set_states(const std::vector<StateTensors>& to) const;
 
   Verifier& verifier_;
-  std::unique_ptr<Specimen> specimen_;
+  std::unique_ptr<VerifySample> sample_;
   const StatePorts& ports_;
   const TensorCopier& copier_;
-  std::vector<Memory*> memories_;
-  std::vector<Memory> before_;
+  std::vector<StateTensors*> states_;
+  std::vector<StateTensors> before_;
   Repeat repeat_;
 };
 

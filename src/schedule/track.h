@@ -9,23 +9,23 @@
 namespace ortlane {
 
 /// What a sequence feeds its steps. Nothing writes to these values, so sequences may share them.
-struct Memory {
+struct StateTensors {
   /// For each feed: state, an input that is held, or nothing. State that is missing is zeros.
   std::vector<Value> values;
   bool growing = false;  ///< The last step changed a shape.
 };
 
-inline std::vector<Memory*> addresses_of(std::vector<Memory>& memories) {
-  std::vector<Memory*> addresses;
-  for (Memory& memory : memories) addresses.push_back(&memory);
+inline std::vector<StateTensors*> addresses_of(std::vector<StateTensors>& states) {
+  std::vector<StateTensors*> addresses;
+  for (StateTensors& tensors : states) addresses.push_back(&tensors);
   return addresses;
 }
 
 /// One sequence. Only the holder of its turn may touch `start`, `now` and `open`.
-struct Track {
-  std::shared_ptr<Turns> turns;
-  Memory start;
-  Memory now;
+struct SequenceState {
+  std::shared_ptr<Strand> strand;
+  StateTensors start;
+  StateTensors now;
   /// Null once the sequence is closed. Its copies are counted as the open sequences.
   std::shared_ptr<const void> open;
 };

@@ -6,17 +6,18 @@
 
 namespace ortlane {
 
-Turns::Turn::Turn(std::vector<Turns*> all, const WaitLimit& wait_limit, Aftermath& aftermath)
-    : all_(std::move(all)), aftermath_(aftermath) {
+Strand::Guard::Guard(std::vector<Strand*> all, const WaitLimit& wait_limit,
+                     DeferredCallbacks& callbacks)
+    : all_(std::move(all)), callbacks_(callbacks) {
   std::list<Ticket> tickets(all_.size());
   std::unique_lock lock(*all_.front()->mutex_);
-  for (Turns* turns : all_) {
+  for (Strand* strand : all_) {
     tickets.front() = {.holder = this, .wake = &changed_};
-    turns->tickets_.splice(turns->tickets_.end(), tickets, tickets.begin());
+    strand->tickets_.splice(strand->tickets_.end(), tickets, tickets.begin());
   }
   const WaitOutcome outcome = wait_within_limit(lock, changed_, wait_limit, [&] {
     return std::ranges::all_of(
-        all_, [&](Turns* turns) { return turns->tickets_.front().holder == this; });
+        all_, [&](Strand* strand) { return strand->tickets_.front().holder == this; });
   });
   if (outcome == WaitOutcome::ready) return;
   lock.unlock();
@@ -24,28 +25,27 @@ Turns::Turn::Turn(std::vector<Turns*> all, const WaitLimit& wait_limit, Aftermat
   check_wait_outcome(outcome);
 }
 
-void Turns::Turn::leave() noexcept {
-  for (Turns* turns : all_) ignore_errors([&] { turns->leave(this, aftermath_); });
+void Strand::Guard::leave() noexcept {
+  for (Strand* strand : all_) ignore_errors([&] { strand->leave(this, callbacks_); });
 }
 
-void Turns::submit(std::unique_ptr<Job> job, Start start, Aftermath& aftermath) {
-  job->completion()->waits_in(weak_from_this());
+void Strand::submit(std::unique_ptr<Job> job, Start start, DeferredCallbacks& callbacks) {
+  job->future_state()->waits_in(weak_from_this());
   {
     const std::lock_guard lock(*mutex_);
     Ticket& ticket =
-        tickets_.emplace_back(Ticket{.holder = job->completion().get(), .start = start});
+        tickets_.emplace_back(Ticket{.holder = job->future_state().get(), .start = start});
     if (tickets_.size() > 1) ticket.job = std::move(job);
   }
-  if (job) start(std::move(job), aftermath);
+  if (job) start(std::move(job), callbacks);
 }
 
-std::function<void(Aftermath&)> Turns::ending(const Job& job) {
-  return [self = shared_from_this(), holder = job.completion().get()](Aftermath& aftermath) {
-    self->leave(holder, aftermath);
-  };
+std::function<void(DeferredCallbacks&)> Strand::ending(const Job& job) {
+  return [self = shared_from_this(), holder = job.future_state().get()](
+             DeferredCallbacks& callbacks) { self->leave(holder, callbacks); };
 }
 
-void Turns::leave(const void* holder, Aftermath& aftermath) {
+void Strand::leave(const void* holder, DeferredCallbacks& callbacks) {
   std::unique_lock lock(*mutex_);
   const bool had_turn = tickets_.front().holder == holder;
   tickets_.erase(std::ranges::find(tickets_, holder, &Ticket::holder));
@@ -55,16 +55,16 @@ void Turns::leave(const void* holder, Aftermath& aftermath) {
   auto job = std::move(next.job);
   const Start start = next.start;
   lock.unlock();
-  if (job) start(std::move(job), aftermath);
+  if (job) start(std::move(job), callbacks);
 }
 
-bool Turns::withdraw(const Completion& completion) {
+bool Strand::withdraw(const FutureState& future_state) {
   std::unique_lock lock(*mutex_);
-  const auto ticket = std::ranges::find(tickets_, &completion, &Ticket::holder);
+  const auto ticket = std::ranges::find(tickets_, &future_state, &Ticket::holder);
   if (ticket == tickets_.end() || !ticket->job) return false;
   auto job = std::move(ticket->job);
   lock.unlock();
-  Aftermath().settle(std::move(job), error_of(WaitOutcome::interrupted));
+  DeferredCallbacks().settle(std::move(job), error_of(WaitOutcome::interrupted));
   return true;
 }
 

@@ -23,7 +23,7 @@ struct Reference {
 };
 
 /// What is kept of a request that is to be verified.
-struct Specimen {
+struct VerifySample {
   Request watched;  ///< The one to run: the caller's, with the witness.
   Request again;    ///< The same on copies of the inputs, with its results on the host.
   Inputs copies;
@@ -34,41 +34,43 @@ struct Specimen {
 class Verifier {
  public:
   /// `live` must outlive it.
-  Verifier(const Reference& reference, const Route& live, const DeviceContexts& contexts,
-           const Arrangement& arrangement, const Options& options);
+  Verifier(const Reference& reference, const RunnerStack& live, const DeviceContexts& contexts,
+           const BatchLayout& batch_layout, const Options& options);
 
   /// Null for most requests. Call it before the request runs, which may overwrite its inputs.
-  std::unique_ptr<Specimen> pick(const Request& request);
-  /// Takes the results of `specimen.watched`, and returns them, or else the right ones.
-  std::vector<Value> settle(const Specimen& specimen, std::vector<Value> values);
+  std::unique_ptr<VerifySample> pick(const Request& request);
+  /// Takes the results of `sample.watched`, and returns them, or else the right ones.
+  std::vector<Value> settle(const VerifySample& sample, std::vector<Value> values);
   /// Runs the request on the live route, and does both.
   std::vector<Value> run(const Request& request);
 
   /// For steps, whose answers include the state. An oracle repeats the specimen through `run`.
   using Run = std::function<std::vector<Value>(const Request&)>;
-  using Oracle = std::function<std::vector<Answer>(const Run& run)>;
+  using ReferenceFn = std::function<std::vector<PortValue>(const Run& run)>;
   /// The right answers, if `got` differs from them. Either may be on the device.
-  std::optional<std::vector<Answer>> correct(const Specimen& specimen,
-                                             const std::vector<Answer>& got, const Oracle& oracle);
+  std::optional<std::vector<PortValue>> correct(const VerifySample& sample,
+                                                const std::vector<PortValue>& got,
+                                                const ReferenceFn& reference_fn);
   /// Puts the first of `right` where the specimen's caller wants its results.
-  std::vector<Value> deliver(const Specimen& specimen, const std::vector<Answer>& right) const;
+  std::vector<Value> deliver(const VerifySample& sample, const std::vector<PortValue>& right) const;
 
   void count(Stats& stats) const;
   void describe(Report& report) const;
   void trim() { plain_.runner().trim({}); }
 
  private:
-  std::vector<Answer> ask(const Oracle& oracle, const Route& route) const;
-  std::vector<Answer> on_host(std::vector<Answer> answers,
-                              std::optional<StreamHandle> stream) const;
-  std::string_view blame(const Specimen& specimen, const std::vector<Answer>& got,
-                         const Oracle& oracle);
+  std::vector<PortValue> ask(const ReferenceFn& reference_fn,
+                             const RunnerStack& runner_stack) const;
+  std::vector<PortValue> on_host(std::vector<PortValue> answers,
+                                 std::optional<StreamHandle> stream) const;
+  std::string_view blame(const VerifySample& sample, const std::vector<PortValue>& got,
+                         const ReferenceFn& reference_fn);
   void note(const std::string& notice);
 
-  const Route& live_;
+  const RunnerStack& live_;
   TensorCopier copier_;
-  Route plain_;
-  Yardstick yardstick_;
+  RunnerStack plain_;
+  OutputComparator comparator_;
   double share_;
   std::atomic<std::uint64_t> seen_ = 0;
   Counter verified_;
@@ -78,6 +80,6 @@ class Verifier {
 };
 
 /// The results of a request, each with its port.
-std::vector<Answer> answers_to(const Request& request, const std::vector<Value>& values);
+std::vector<PortValue> port_values(const Request& request, const std::vector<Value>& values);
 
 }  // namespace ortlane

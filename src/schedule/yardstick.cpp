@@ -25,7 +25,7 @@ double root_mean_square(const Value& value) {
 
 }  // namespace
 
-double Yardstick::error_of(const Answer& got, const Answer& wanted) const {
+double OutputComparator::error_of(const PortValue& got, const PortValue& wanted) const {
   const double error = relative_error(got.value, wanted.value);
   const std::lock_guard lock(mutex_);
   const auto sizes = sizes_.find(wanted.port);
@@ -39,8 +39,8 @@ double Yardstick::error_of(const Answer& got, const Answer& wanted) const {
   return size > 0 && size < usual ? error * size / usual : error;
 }
 
-std::optional<std::string> Yardstick::difference(const std::vector<Answer>& got,
-                                                 const std::vector<Answer>& wanted) const {
+std::optional<std::string> OutputComparator::difference(
+    const std::vector<PortValue>& got, const std::vector<PortValue>& wanted) const {
   for (std::size_t index = 0; index < wanted.size(); ++index) {
     const Port& port = signature_.outputs[wanted[index].port];
     const double own = tolerance(port.dtype);
@@ -52,7 +52,7 @@ std::optional<std::string> Yardstick::difference(const std::vector<Answer>& got,
   return std::nullopt;
 }
 
-void Yardstick::learn(const std::vector<Answer>& right) {
+void OutputComparator::learn(const std::vector<PortValue>& right) {
   for (const auto& [port, value] : right) {
     const double log = std::log(root_mean_square(value));
     if (!std::isfinite(log)) continue;

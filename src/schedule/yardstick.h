@@ -12,24 +12,24 @@
 namespace ortlane {
 
 /// One output of a request, on the host.
-struct Answer {
+struct PortValue {
   std::size_t port = 0;
   Value value;
 };
 
 /// Tells a wrong answer from rounding. Any thread may call.
-class Yardstick {
+class OutputComparator {
  public:
   /// No float is held to less than the tolerance of `coarsest`. `signature` must outlive it.
-  Yardstick(const Signature& signature, DType coarsest)
+  OutputComparator(const Signature& signature, DType coarsest)
       : signature_(signature), coarsest_(coarsest) {}
 
   /// The first difference, in words. Both lists have the same ports.
-  std::optional<std::string> difference(const std::vector<Answer>& got,
-                                        const std::vector<Answer>& wanted) const;
+  std::optional<std::string> difference(const std::vector<PortValue>& got,
+                                        const std::vector<PortValue>& wanted) const;
   /// Notes how large right answers are. One that happens to be near zero, such as a lone score, is
   /// then held to the usual size, since it has been rounded as much as the others.
-  void learn(const std::vector<Answer>& right);
+  void learn(const std::vector<PortValue>& right);
 
  private:
   /// For a geometric mean, which a few huge answers do not move far.
@@ -38,7 +38,7 @@ class Yardstick {
     double count = 0;
   };
 
-  double error_of(const Answer& got, const Answer& wanted) const;
+  double error_of(const PortValue& got, const PortValue& wanted) const;
 
   const Signature& signature_;
   DType coarsest_;

@@ -271,7 +271,8 @@ TEST_P(Tuned, AModelTakesOverOnlyBetweenRequests) {
   const Subject subject{Model(running), open("affine").plain};
   std::atomic<bool> taken = false;
   on_threads(2, [&](int thread) {
-    while (thread == 0 && !taken) taken = running->take_over(*engine("affine", {{"lanes", "2"}}));
+    while (thread == 0 && !taken)
+      taken = running->swap_replicas(*engine("affine", {{"lanes", "2"}}));
     while (thread == 1 && !taken) {
       EXPECT_TRUE(subject.matches({{"x", floats({2, 4})}}));
       std::this_thread::yield();
@@ -287,9 +288,9 @@ TEST_P(Tuned, AModelWithAnOpenSequenceKeepsItsSessions) {
   const Options options{.state = {{"s", "s_out"}}};
   const auto running = engine("accumulate", {}, options);
   const Sequence sequence = Model(running).sequence();
-  EXPECT_FALSE(running->take_over(*engine("accumulate", {}, options)));
+  EXPECT_FALSE(running->swap_replicas(*engine("accumulate", {}, options)));
   sequence.close();
-  EXPECT_TRUE(running->take_over(*engine("accumulate", {}, options)));
+  EXPECT_TRUE(running->swap_replicas(*engine("accumulate", {}, options)));
   const Tensor x = floats({1, 8});
   const Outputs wanted = open("accumulate").plain({{"x", x}, {"s", x}});
   const Sequence later = Model(running).sequence();

@@ -159,7 +159,7 @@ class Traffic {
     }
   }
 
-  void check(const Queue::Forming& batch) {
+  void check(const Queue::PendingBatch& batch) {
     EXPECT_FALSE(batch.members.empty());
     std::int64_t free_from = 0;
     for (const auto& member : batch.members) {
