@@ -21,7 +21,7 @@
 
 namespace ortlane {
 
-class Engine;
+class ModelImpl;
 
 /// A shape for each of some inputs.
 using Shapes = std::map<std::string, Shape>;
@@ -35,8 +35,8 @@ class ORTLANE_API Model {
   /// `bytes` are read before this returns. External data is looked for in `options.base_dir`.
   static Model load_bytes(std::span<const std::byte> bytes, const Options& options = {});
 
-  /// For the library, which alone can make an `Engine`.
-  explicit Model(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
+  /// For the library, which alone can make an `ModelImpl`.
+  explicit Model(std::shared_ptr<ModelImpl> impl) : impl_(std::move(impl)) {}
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
@@ -92,9 +92,9 @@ class ORTLANE_API Model {
 
  private:
   friend class Pipeline;
-  Engine& engine() const;
+  ModelImpl& impl() const;
 
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<ModelImpl> impl_;
 };
 
 }  // namespace ortlane

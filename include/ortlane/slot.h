@@ -12,7 +12,7 @@
 
 namespace ortlane {
 
-class Engine;
+class ModelImpl;
 
 /// Input buffers that the caller fills in place, again and again. On a GPU they are pinned, so a
 /// run makes no host copy. They start as zeros.
@@ -34,10 +34,10 @@ class ORTLANE_API Slot {
 
  private:
   friend class Model;
-  Slot(std::shared_ptr<Engine> engine, Inputs inputs);
+  Slot(std::shared_ptr<ModelImpl> impl, Inputs inputs);
   Inputs first(std::optional<std::int64_t> rows) const;
 
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<ModelImpl> impl_;
   Inputs inputs_;
 };
 

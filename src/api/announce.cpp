@@ -5,7 +5,7 @@
 
 namespace ortlane {
 
-void announce(const Model& model, std::string_view name, Clock::time_point start) {
+void log_load(const Model& model, std::string_view name, Clock::time_point start) {
   if (!is_logged(LogLevel::warning)) return;
   const Report report = model.report();
   std::vector<std::string> devices;

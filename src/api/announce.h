@@ -8,6 +8,6 @@
 namespace ortlane {
 
 /// Logs where a model or pipeline that began to load at `start` runs, and its notices.
-void announce(const Model& model, std::string_view name, Clock::time_point start);
+void log_load(const Model& model, std::string_view name, Clock::time_point start);
 
 }  // namespace ortlane

@@ -8,7 +8,7 @@ namespace ortlane {
 
 Assembly::Assembly(StageGraph stage_graph, std::optional<Reference> reference,
                    const std::shared_ptr<MemoryBudget>& budget, const Options& options,
-                   Report& facts)
+                   Report& static_report)
     : stage_graph_(std::move(stage_graph)),
       reference_(std::move(reference)),
       contexts_(stage_graph_, budget),
@@ -20,12 +20,14 @@ Assembly::Assembly(StageGraph stage_graph, std::optional<Reference> reference,
   chosen.verify = reference_ ? reference_->share : 0;
   auto runner = contexts_.runner_for(stage_graph_, chosen);
   auto& rows = batch_layout_.rows;
-  if (options.max_batch > 0) rows = find_row_layout(stage_graph_, *runner, options, facts.notices);
+  if (options.max_batch > 0)
+    rows = find_row_layout(stage_graph_, *runner, options, static_report.notices);
   if (!options.pad.empty()) {
-    batch_layout_.padding = Padding(
-        runner->signature(),
-        find_padded_dimensions(stage_graph_, options, rows ? &*rows : nullptr, facts.notices),
-        options.pad_values, copier_);
+    batch_layout_.padding =
+        Padding(runner->signature(),
+                find_padded_dimensions(stage_graph_, options, rows ? &*rows : nullptr,
+                                       static_report.notices),
+                options.pad_values, copier_);
   }
   runner_stack_ = std::make_unique<RunnerStack>(std::move(runner), stage_graph_.signature(),
                                                 batch_layout_, copier_, chosen);

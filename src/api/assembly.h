@@ -12,9 +12,10 @@ namespace ortlane {
 /// Everything that runs one circuit, put together once from the options, and freed by `close`.
 class Assembly {
  public:
-  /// `budget` is for the circuit's own device. It may add notices to `facts`.
+  /// `budget` is for the circuit's own device. It may add notices to `static_report`.
   Assembly(StageGraph stage_graph, std::optional<Reference> reference,
-           const std::shared_ptr<MemoryBudget>& budget, const Options& options, Report& facts);
+           const std::shared_ptr<MemoryBudget>& budget, const Options& options,
+           Report& static_report);
 
   const StageGraph& stage_graph() const { return stage_graph_; }
   const std::optional<Reference>& reference() const { return reference_; }

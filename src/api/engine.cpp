@@ -20,16 +20,17 @@ void check_inputs_may_be_copied(const StageGraph& stage_graph) {
 
 }  // namespace
 
-std::shared_ptr<Engine> Engine::create(std::vector<Loaded> loaded, const Options& options) {
-  return {new Engine(std::move(loaded), options), [](Engine* engine) {
-            if (!engine->origin_.abandoned()) delete engine;
+std::shared_ptr<ModelImpl> ModelImpl::create(std::vector<ReplicaSpec> loaded,
+                                             const Options& options) {
+  return {new ModelImpl(std::move(loaded), options), [](ModelImpl* impl) {
+            if (!impl->origin_.abandoned()) delete impl;
           }};
 }
 
-Engine::Engine(std::vector<Loaded> loaded, const Options& options)
+ModelImpl::ModelImpl(std::vector<ReplicaSpec> loaded, const Options& options)
     : replicas_(std::move(loaded), options),
       fork_join_(std::make_shared<ForkJoinPool>(replicas_.size())),
-      facts_(replicas_.facts(options)),
+      static_report_(replicas_.static_report(options)),
       signature_(replicas_.first().assembly->runner_stack().signature()),
       listed_outputs_(
           signature_.outputs.begin(),
@@ -44,7 +45,7 @@ Engine::Engine(std::vector<Loaded> loaded, const Options& options)
 
 /// Submitted requests still finish. This thread helps, because it may be the only worker, and looks
 /// again from time to time, because the end of one step of a sequence queues the next.
-Engine::~Engine() {
+ModelImpl::~ModelImpl() {
   admission_.close();
   const auto all = pools();
   do {
@@ -54,7 +55,7 @@ Engine::~Engine() {
   replicas_.free();
 }
 
-void Engine::check_process() const {
+void ModelImpl::check_process() const {
   if (origin_.forked()) {
     fail(ErrorCode::unavailable,
          "The model was loaded before this process was forked, and its threads did not come along. "
@@ -63,7 +64,7 @@ void Engine::check_process() const {
   if (platform::exiting()) fail(ErrorCode::closed, "The process is exiting.");
 }
 
-Outputs Engine::run(const Inputs& inputs, const RunOptions& options) {
+Outputs ModelImpl::run(const Inputs& inputs, const RunOptions& options) {
   return counted([&] {
     const auto affinity = replicas_.device_affinity(inputs, options);
     const Request request =
@@ -75,8 +76,8 @@ Outputs Engine::run(const Inputs& inputs, const RunOptions& options) {
   });
 }
 
-Future Engine::submit(const Inputs& inputs, const RunOptions& options,
-                      Submission::Reading reading) {
+Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
+                         Submission::Reading reading) {
   DeferredCallbacks callbacks;
   return counted([&] {
     const auto affinity = replicas_.device_affinity(inputs, options);
@@ -98,7 +99,7 @@ Future Engine::submit(const Inputs& inputs, const RunOptions& options,
   });
 }
 
-const Signature& Engine::signature_to_warm(const std::map<std::string, Shape>& shapes) const {
+const Signature& ModelImpl::signature_to_warm(const std::map<std::string, Shape>& shapes) const {
   const auto& ports = replicas_.first().state_ports;
   const auto is_state = [&](const auto& entry) {
     return ports->is_state(find_feed(signature_, entry.first));
@@ -107,7 +108,7 @@ const Signature& Engine::signature_to_warm(const std::map<std::string, Shape>& s
   return ports->without_state();
 }
 
-void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
+void ModelImpl::warm_up(const Inputs& inputs, const RunOptions& options) try {
   check_process();
   const RunOptions without_buffers{.outputs = options.outputs, .stream = options.stream};
   const auto affinity = replicas_.device_affinity(inputs, without_buffers);
@@ -119,39 +120,39 @@ void Engine::warm_up(const Inputs& inputs, const RunOptions& options) try {
   rethrow_as_error();
 }
 
-Tensor Engine::allocate_input(DType dtype, Shape shape) {
+Tensor ModelImpl::allocate_input(DType dtype, Shape shape) {
   check_process();
   const auto pass = admission_.enter_past_queue();
   // Every GPU can read memory that one has pinned.
   return replicas_.first().assembly->copier().staging(dtype, std::move(shape));
 }
 
-std::function<bool()> Engine::mark(StreamHandle stream) const {
+std::function<bool()> ModelImpl::mark(StreamHandle stream) const {
   const std::lock_guard lock(mutex_);
   return replicas_.mark(stream);
 }
 
-std::vector<Engine::PipelineMember> Engine::pipeline_members() {
+std::vector<ModelImpl::PipelineMember> ModelImpl::pipeline_members() {
   check_process();
   const auto pass = admission_.enter_past_queue();
   std::vector<PipelineMember> all;
   for (const Replica& replica : replicas_) {
-    all.push_back({replica.assembly->stage_graph(), replica.facts, graphs_, schedules_,
+    all.push_back({replica.assembly->stage_graph(), replica.static_report, graphs_, schedules_,
                    replica.assembly->reference()});
   }
   return all;
 }
 
-bool Engine::swap_replicas(Engine& other) {
+bool ModelImpl::swap_replicas(ModelImpl& other) {
   bool taken = false;
   const auto exchange = [&] {
-    Stats so_far = facts_.stats;
+    Stats so_far = static_report_.stats;
     replicas_.count(so_far);
     if (so_far.sequences > 0) return;
     so_far.plans = 0;
     replicas_.exchange_assemblies(other.replicas_);
-    facts_ = other.facts_;
-    facts_.stats = std::move(so_far);
+    static_report_ = other.static_report_;
+    static_report_.stats = std::move(so_far);
     taken = true;
   };
   // No caller is held back for it. A worker may still be leaving a request that has its answer.
@@ -162,18 +163,18 @@ bool Engine::swap_replicas(Engine& other) {
   return taken;
 }
 
-void Engine::set_tuning(const TuningReport& tuning) {
+void ModelImpl::set_tuning(const TuningReport& tuning) {
   const std::lock_guard lock(mutex_);
-  facts_.tuning = tuning;
+  static_report_.tuning = tuning;
 }
 
-void Engine::add_notice(std::string notice) {
+void ModelImpl::add_notice(std::string notice) {
   const std::lock_guard lock(mutex_);
-  facts_.notices.push_back(std::move(notice));
+  static_report_.notices.push_back(std::move(notice));
 }
 
-Stats Engine::stats_locked() const {
-  Stats stats = facts_.stats;
+Stats ModelImpl::stats_locked() const {
+  Stats stats = static_report_.stats;
   replicas_.count(stats);
   stats.requests = requests_.get();
   stats.failed_requests = failures_.get();
@@ -182,36 +183,36 @@ Stats Engine::stats_locked() const {
   return stats;
 }
 
-Stats Engine::stats() const {
+Stats ModelImpl::stats() const {
   if (origin_.forked()) check_process();
   const std::lock_guard lock(mutex_);
   return stats_locked();
 }
 
-Report Engine::report() const {
+Report ModelImpl::report() const {
   if (origin_.forked()) check_process();
   const std::lock_guard lock(mutex_);
-  Report report = facts_;
+  Report report = static_report_;
   replicas_.describe(report);
   replicas_.list(report);
   report.stats = stats_locked();
   return report;
 }
 
-void Engine::trim(TrimOptions options) {
+void ModelImpl::trim(TrimOptions options) {
   check_process();
   const auto pass = admission_.enter_past_queue();
   for (const Replica& replica : replicas_) replica.assembly->trim(options);
 }
 
-std::vector<std::shared_ptr<WorkerPool>> Engine::pools() const {
+std::vector<std::shared_ptr<WorkerPool>> ModelImpl::pools() const {
   const std::lock_guard lock(mutex_);
   auto pools = replicas_.pools();
   pools.push_back(fork_join_);
   return pools;
 }
 
-void Engine::close() {
+void ModelImpl::close() {
   if (origin_.abandoned()) return;
   admission_.close();
   for (const auto& pool : pools()) pool->stop();
@@ -219,11 +220,11 @@ void Engine::close() {
   // Again, for any that a running request has made since.
   for (const auto& pool : pools()) pool->stop();
   const std::lock_guard lock(mutex_);
-  replicas_.count(facts_.stats);
-  replicas_.describe(facts_);
-  facts_.stats.plans = 0;
-  facts_.stats.sequences = 0;
-  facts_.plans.clear();
+  replicas_.count(static_report_.stats);
+  replicas_.describe(static_report_);
+  static_report_.stats.plans = 0;
+  static_report_.stats.sequences = 0;
+  static_report_.plans.clear();
   replicas_.free();
 }
 

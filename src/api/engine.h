@@ -13,14 +13,14 @@ namespace ortlane {
 
 /// What a `Model` is a handle on: it checks each call, admits it, and gives it to a replica's
 /// route.
-class Engine {
+class ModelImpl {
  public:
   /// `loaded` has one for each replica.
-  static std::shared_ptr<Engine> create(std::vector<Loaded> loaded, const Options& options);
+  static std::shared_ptr<ModelImpl> create(std::vector<ReplicaSpec> loaded, const Options& options);
 
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
-  ~Engine();
+  ModelImpl(const ModelImpl&) = delete;
+  ModelImpl& operator=(const ModelImpl&) = delete;
+  ~ModelImpl();
 
   const Signature& signature() const { return signature_; }
   const std::vector<Port>& listed_outputs() const { return listed_outputs_; }
@@ -40,7 +40,7 @@ class Engine {
   /// What a pipeline takes of each replica of its models.
   struct PipelineMember {
     StageGraph stage_graph;
-    Report facts;
+    Report static_report;
     Graphs graphs = Graphs::automatic;
     bool schedules = false;  ///< It has `max_batch`, `pad` or `state`.
     std::optional<Reference> reference{};
@@ -48,11 +48,11 @@ class Engine {
   std::vector<PipelineMember> pipeline_members();
 
   /// Absent for a pipeline. It is set before any other thread has the engine.
-  const std::optional<Recipe>& recipe() const { return recipe_; }
-  void set_recipe(Recipe recipe) { recipe_ = std::move(recipe); }
+  const std::optional<LoadArgs>& load_args() const { return load_args_; }
+  void set_load_args(LoadArgs load_args) { load_args_ = std::move(load_args); }
   /// Gives `other`, a new load of the same model, this one's sessions and plans, and takes its.
   /// Returns false if a sequence is open, or if there is no pause between requests.
-  bool swap_replicas(Engine& other);
+  bool swap_replicas(ModelImpl& other);
   void set_tuning(const TuningReport& tuning);
   void add_notice(std::string notice);
 
@@ -64,7 +64,7 @@ class Engine {
  private:
   friend class OpenSequence;
 
-  Engine(std::vector<Loaded> loaded, const Options& options);
+  ModelImpl(std::vector<ReplicaSpec> loaded, const Options& options);
   void check_process() const;
   /// Counts the request that `serve` serves, and its failure.
   template <class Serve>
@@ -85,12 +85,13 @@ class Engine {
   Stats stats_locked() const;
 
   platform::Origin origin_;
-  /// Guards `facts_` and the assemblies against `close`. A pass from the gate does that too.
+  /// Guards `static_report_` and the assemblies against `close`. A pass from the gate does that
+  /// too.
   mutable std::mutex mutex_;
   Replicas replicas_;
   std::shared_ptr<ForkJoinPool> fork_join_;
-  Report facts_;  ///< After `close`, it has the assemblies' last counts too.
-  std::optional<Recipe> recipe_;
+  Report static_report_;  ///< After `close`, it has the assemblies' last counts too.
+  std::optional<LoadArgs> load_args_;
   Signature signature_;
   std::vector<Port> listed_outputs_;
   std::vector<Port> unlisted_outputs_;

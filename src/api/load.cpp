@@ -33,52 +33,52 @@ void complete_metadata(Metadata& metadata, const ModelSource& source) {
       from_one_version(source, [&] { return read_custom_metadata(*source.files().model()); });
 }
 
-Loaded load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
+ReplicaSpec load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
   check_graphs_on(device, options, choice.reason);
   const Location location = device != nullptr ? device->location() : Location::cpu();
-  Report facts;
-  facts.device = to_string(location);
-  facts.device_name = device != nullptr ? device->name() : "host";
-  facts.device_reason = std::move(choice.reason);
-  facts.runtime_version = runtime_info().version;
-  facts.runtime_path = runtime_info().path.string();
-  facts.memory_limit = memory_limit_on(device, options);
-  choice.provider->describe(facts);
+  Report static_report;
+  static_report.device = to_string(location);
+  static_report.device_name = device != nullptr ? device->name() : "host";
+  static_report.device_reason = std::move(choice.reason);
+  static_report.runtime_version = runtime_info().version;
+  static_report.runtime_path = runtime_info().path.string();
+  static_report.memory_limit = memory_limit_on(device, options);
+  choice.provider->describe(static_report);
 
   const auto budget = std::make_shared<MemoryBudget>(device, options.memory_limit);
   const std::shared_ptr<const Provider> provider = std::move(choice.provider);
   const auto load =
       provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
-  auto stage = load(provider, source, budget, options, facts);
-  auto reference = load_reference(*stage, *provider, source, budget, options, facts);
+  auto stage = load(provider, source, budget, options, static_report);
+  auto reference = load_reference(*stage, *provider, source, budget, options, static_report);
   StageGraph stage_graph = with_preprocessors(std::move(stage), options.preprocess);
   complete_metadata(stage_graph.edges.signature.metadata, source);
-  return {std::move(stage_graph), budget, std::move(facts), std::move(reference)};
+  return {std::move(stage_graph), budget, std::move(static_report), std::move(reference)};
 }
 
 }  // namespace
 
-std::shared_ptr<Engine> load_engine(const ModelSource& source, std::vector<ProviderChoice> choices,
-                                    const Options& options, const AmendReplicas& amend) {
+std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<ProviderChoice> choices,
+                                     const Options& options, const AmendReplicas& amend) {
   const auto start = Clock::now();
   // Ahead of the runners that share it, so that a bad path does not cost a whole load.
   const auto trace = Trace::open(options.trace);
-  std::vector<Loaded> loaded;
+  std::vector<ReplicaSpec> loaded;
   for (auto& choice : choices) {
     Options own = options;
     own.seed = onnx::seed_for_session(options.seed, loaded.size());
     loaded.push_back(load_one(source, std::move(choice), own));
   }
   if (amend) amend(loaded);
-  auto engine = Engine::create(std::move(loaded), options);
-  announce(Model(engine), source.name(), start);
-  return engine;
+  auto impl = ModelImpl::create(std::move(loaded), options);
+  log_load(Model(impl), source.name(), start);
+  return impl;
 }
 
 Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
                     const Options& options) {
-  return Model(load_engine(source, std::move(choices), options, nullptr));
+  return Model(load_impl(source, std::move(choices), options, nullptr));
 }
 
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {

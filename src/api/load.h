@@ -9,12 +9,12 @@
 
 namespace ortlane {
 
-struct Loaded;
+struct ReplicaSpec;
 /// Each replica's circuit has the model's session as its last part.
-using AmendReplicas = std::function<void(std::vector<Loaded>&)>;
+using AmendReplicas = std::function<void(std::vector<ReplicaSpec>&)>;
 /// `amend` may be null.
-std::shared_ptr<Engine> load_engine(const ModelSource& source, std::vector<ProviderChoice> choices,
-                                    const Options& options, const AmendReplicas& amend);
+std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<ProviderChoice> choices,
+                                     const Options& options, const AmendReplicas& amend);
 
 /// Puts a model together. Tests bring the simulated device in here.
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options);

@@ -14,34 +14,36 @@ namespace ortlane {
 namespace {
 
 /// The facts of the first model on the pipeline's device, and what the others add to them.
-Report facts_of(const std::vector<Engine::PipelineMember>& models, Device* device) {
-  Report facts = std::ranges::find(models, device, [](const auto& model) {
-                   return model.stage_graph.device();
-                 })->facts;
-  facts.weights.bytes = 0;
-  facts.rewrites.clear();
-  facts.notices.clear();
-  facts.engines.clear();
+Report facts_of(const std::vector<ModelImpl::PipelineMember>& models, Device* device) {
+  Report static_report = std::ranges::find(models, device, [](const auto& model) {
+                           return model.stage_graph.device();
+                         })->static_report;
+  static_report.weights.bytes = 0;
+  static_report.rewrites.clear();
+  static_report.notices.clear();
+  static_report.engines.clear();
   for (std::size_t index = 0; index < models.size(); ++index) {
-    const Report& own = models[index].facts;
-    facts.weights.bytes += own.weights.bytes;
-    facts.engines.insert(facts.engines.end(), own.engines.begin(), own.engines.end());
-    for (const auto& [name, places] : own.rewrites) facts.rewrites[name] += places;
-    if (own.device != facts.device) {
-      facts.notices.push_back(format("Model {} runs on {}.", index, own.device));
+    const Report& own = models[index].static_report;
+    static_report.weights.bytes += own.weights.bytes;
+    static_report.engines.insert(static_report.engines.end(), own.engines.begin(),
+                                 own.engines.end());
+    for (const auto& [name, places] : own.rewrites) static_report.rewrites[name] += places;
+    if (own.device != static_report.device) {
+      static_report.notices.push_back(format("Model {} runs on {}.", index, own.device));
     }
     for (const auto& notice : own.notices)
-      facts.notices.push_back(format("Model {}: {}", index, notice));
+      static_report.notices.push_back(format("Model {}: {}", index, notice));
     if (models[index].schedules) {
-      facts.notices.push_back(format(
+      static_report.notices.push_back(format(
           "Model {} has max_batch, pad or state of its own, which the pipeline does not use.",
           index));
     }
   }
-  return facts;
+  return static_report;
 }
 
-Loaded join_models(const std::vector<Engine::PipelineMember>& models, const Options& options) {
+ReplicaSpec join_models(const std::vector<ModelImpl::PipelineMember>& models,
+                        const Options& options) {
   std::vector<StageGraph> circuits;
   std::vector<std::optional<Reference>> references;
   for (const auto& model : models) {
@@ -50,17 +52,17 @@ Loaded join_models(const std::vector<Engine::PipelineMember>& models, const Opti
   }
   StageGraph stage_graph = wire_models(circuits, options.wires);
   Device* device = stage_graph.device();
-  Report facts = facts_of(models, device);
-  facts.memory_limit = memory_limit_on(device, options);
+  Report static_report = facts_of(models, device);
+  static_report.memory_limit = memory_limit_on(device, options);
   for (const auto& part : stage_graph.parts) check_graphs_on(part->device(), options, {});
-  auto reference = join_references(references, options, facts);
+  auto reference = join_references(references, options, static_report);
   return {std::move(stage_graph), std::make_shared<MemoryBudget>(device, options.memory_limit),
-          std::move(facts), std::move(reference)};
+          std::move(static_report), std::move(reference)};
 }
 
 /// `models` has each model's replicas. Those of one index go together, and a lone one serves all.
-std::shared_ptr<Engine> create_pipeline(
-    const std::vector<std::vector<Engine::PipelineMember>>& models, Options options) {
+std::shared_ptr<ModelImpl> create_pipeline(
+    const std::vector<std::vector<ModelImpl::PipelineMember>>& models, Options options) {
   std::size_t count = 1;
   for (const auto& replicas : models) {
     if (count > 1 && replicas.size() > 1 && replicas.size() != count) {
@@ -75,13 +77,13 @@ std::shared_ptr<Engine> create_pipeline(
       options.graphs = Graphs::warmed;
     }
   }
-  std::vector<Loaded> loaded;
+  std::vector<ReplicaSpec> loaded;
   for (std::size_t index = 0; index < count; ++index) {
-    std::vector<Engine::PipelineMember> together;
+    std::vector<ModelImpl::PipelineMember> together;
     for (const auto& replicas : models) together.push_back(replicas[index % replicas.size()]);
     loaded.push_back(join_models(together, options));
   }
-  return Engine::create(std::move(loaded), options);
+  return ModelImpl::create(std::move(loaded), options);
 }
 
 }  // namespace
@@ -91,11 +93,11 @@ Pipeline::Pipeline(const std::vector<Model>& models, const Options& options) : M
     const auto start = Clock::now();
     check_pipeline_options(options);
     if (models.empty()) fail(ErrorCode::invalid_argument, "A pipeline needs a model or more.");
-    std::vector<std::vector<Engine::PipelineMember>> pipeline_members;
+    std::vector<std::vector<ModelImpl::PipelineMember>> pipeline_members;
     pipeline_members.reserve(models.size());
-    for (const Model& model : models) pipeline_members.push_back(model.engine().pipeline_members());
-    engine_ = create_pipeline(pipeline_members, options);
-    announce(*this, "The pipeline", start);
+    for (const Model& model : models) pipeline_members.push_back(model.impl().pipeline_members());
+    impl_ = create_pipeline(pipeline_members, options);
+    log_load(*this, "The pipeline", start);
   } catch (const std::exception&) {
     rethrow_as_error();
   }

@@ -8,7 +8,7 @@
 namespace ortlane {
 
 /// What it takes to load a model again.
-struct Recipe {
+struct LoadArgs {
   std::optional<ModelSource> source;  ///< Empty for one that came as bytes.
   Options options;  ///< As given, before any tuning. They point into no memory of the caller's.
 };

@@ -37,22 +37,23 @@ const onnx::Node* find_random_node(const onnx::ModelGraph& model) {
 std::optional<Reference> load_reference(const Stage& stage, const Provider& provider,
                                         const ModelSource& source,
                                         const std::shared_ptr<MemoryBudget>& budget,
-                                        const Options& options, Report& facts) {
+                                        const Options& options, Report& static_report) {
   if (options.verify == 0) return std::nullopt;
   const onnx::ModelGraph* graph = stage.info().graph;
   if (const onnx::Node* node = graph != nullptr ? find_random_node(*graph) : nullptr) {
-    facts.notices.push_back(
+    static_report.notices.push_back(
         format("Nothing is verified, because {} draws random numbers.", onnx::describe(*node)));
     return std::nullopt;
   }
-  const bool halved = rounds_like_float16(facts.precision);
-  auto plain = reference_stage(stage, provider, source, budget, options, facts.weights.bytes);
+  const bool halved = rounds_like_float16(static_report.precision);
+  auto plain =
+      reference_stage(stage, provider, source, budget, options, static_report.weights.bytes);
   return Reference{with_preprocessors(std::move(plain), options.preprocess), options.verify,
                    halved ? DType::float16 : DType::float64};
 }
 
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
-                                         const Options& options, Report& facts) {
+                                         const Options& options, Report& static_report) {
   Reference joined;
   std::vector<StageGraph> circuits;
   for (const auto& model : models) {
@@ -73,7 +74,8 @@ std::optional<Reference> join_references(const std::vector<std::optional<Referen
     fail(kInvalid, "{} Load each model with verify, or leave it out of the pipeline's options.",
          obstacle);
   }
-  if (!circuits.empty()) facts.notices.push_back(obstacle + " So the pipeline is not verified.");
+  if (!circuits.empty())
+    static_report.notices.push_back(obstacle + " So the pipeline is not verified.");
   return std::nullopt;
 }
 

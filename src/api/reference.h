@@ -9,15 +9,15 @@
 namespace ortlane {
 
 /// What the option `verify` compares `stage` with. Nothing without that option, or for a model that
-/// cannot be verified, of which `facts` then has a notice.
+/// cannot be verified, of which `static_report` then has a notice.
 std::optional<Reference> load_reference(const Stage& stage, const Provider& provider,
                                         const ModelSource& source,
                                         const std::shared_ptr<MemoryBudget>& budget,
-                                        const Options& options, Report& facts);
+                                        const Options& options, Report& static_report);
 
 /// The same for a pipeline, from those of its models. Without a share of its own it takes the
 /// largest of theirs.
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
-                                         const Options& options, Report& facts);
+                                         const Options& options, Report& static_report);
 
 }  // namespace ortlane

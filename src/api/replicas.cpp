@@ -8,11 +8,12 @@
 
 namespace ortlane {
 
-Replica::Replica(Loaded loaded, const Options& options)
+Replica::Replica(ReplicaSpec loaded, const Options& options)
     : budget(std::move(loaded.budget)),
-      facts(std::move(loaded.facts)),
+      static_report(std::move(loaded.static_report)),
       assembly(std::make_unique<Assembly>(std::move(loaded.stage_graph),
-                                          std::move(loaded.reference), budget, options, facts)),
+                                          std::move(loaded.reference), budget, options,
+                                          static_report)),
       state_ports(assembly->state_ports()),
       location(assembly->stage_graph().location()) {}
 
@@ -27,8 +28,8 @@ void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
   runner_stack.runner().warm_up(check_request(runner_stack.signature(), location, inputs, options));
 }
 
-Replicas::Replicas(std::vector<Loaded> loaded, const Options& options) {
-  for (Loaded& one : loaded) all_.emplace_back(std::move(one), options);
+Replicas::Replicas(std::vector<ReplicaSpec> loaded, const Options& options) {
+  for (ReplicaSpec& one : loaded) all_.emplace_back(std::move(one), options);
 }
 
 std::optional<Location> Replicas::device_affinity(const Inputs& inputs,
@@ -103,20 +104,21 @@ std::function<bool()> Replicas::mark(StreamHandle stream) const {
   return [events] { return std::ranges::all_of(*events, &Event::done); };
 }
 
-Report Replicas::facts(const Options& options) const {
-  Report facts = first().facts;
-  std::set<std::string> devices{facts.device};
+Report Replicas::static_report(const Options& options) const {
+  Report static_report = first().static_report;
+  std::set<std::string> devices{static_report.device};
   for (auto replica = begin() + 1; replica != end(); ++replica) {
-    const Report& own = replica->facts;
+    const Report& own = replica->static_report;
     // Without the option, the limit is the size of a GPU, which replicas may share.
     if (devices.insert(own.device).second || options.memory_limit > 0) {
-      facts.memory_limit += own.memory_limit;
+      static_report.memory_limit += own.memory_limit;
     }
     for (const std::string& notice : own.notices) {
-      if (std::ranges::count(facts.notices, notice) == 0) facts.notices.push_back(notice);
+      if (std::ranges::count(static_report.notices, notice) == 0)
+        static_report.notices.push_back(notice);
     }
   }
-  return facts;
+  return static_report;
 }
 
 void Replicas::count(Stats& stats) const {
@@ -168,7 +170,7 @@ void Replicas::exchange_assemblies(Replicas& others) {
     Replica& other = others.all_.at(index);
     std::swap(all_[index].assembly, other.assembly);
     std::swap(all_[index].budget, other.budget);
-    std::swap(all_[index].facts, other.facts);
+    std::swap(all_[index].static_report, other.static_report);
   }
 }
 

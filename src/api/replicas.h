@@ -13,20 +13,20 @@
 namespace ortlane {
 
 /// A circuit that is on its device, and what a replica is made from.
-struct Loaded {
+struct ReplicaSpec {
   StageGraph stage_graph;
   std::shared_ptr<MemoryBudget> budget;  ///< For the circuit's own device.
-  Report facts;                          ///< The part of the report that never changes.
+  Report static_report;                  ///< The part of the report that never changes.
   std::optional<Reference> reference{};
 };
 
 /// One copy of a model. Only `assembly` goes when the model closes.
 struct Replica {
-  Replica(Loaded loaded, const Options& options);
+  Replica(ReplicaSpec loaded, const Options& options);
   void warm_up(const Inputs& inputs, const RunOptions& options) const;
 
   std::shared_ptr<MemoryBudget> budget;
-  Report facts;
+  Report static_report;
   std::unique_ptr<Assembly> assembly;
   std::shared_ptr<const StatePorts> state_ports;  ///< Null without the option `state`.
   Location location;
@@ -37,7 +37,7 @@ struct Replica {
 /// A model's replicas, one or more, and the choice among them. Any thread may call.
 class Replicas {
  public:
-  Replicas(std::vector<Loaded> loaded, const Options& options);
+  Replicas(std::vector<ReplicaSpec> loaded, const Options& options);
 
   auto begin() const { return all_.begin(); }
   auto end() const { return all_.end(); }
@@ -62,7 +62,7 @@ class Replicas {
   std::function<bool()> mark(StreamHandle stream) const;
 
   /// Of them all together.
-  Report facts(const Options& options) const;
+  Report static_report(const Options& options) const;
   /// These two add what the assemblies know, which is nothing after `free`.
   void count(Stats& stats) const;
   void describe(Report& report) const;

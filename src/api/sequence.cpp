@@ -60,59 +60,59 @@ class SubmittedStep final : public Submission {
 /// What a `Sequence` is a handle on. Its submitted steps keep the track, and not the model.
 class OpenSequence {
  public:
-  OpenSequence(std::shared_ptr<Engine> engine, Replica& home,
+  OpenSequence(std::shared_ptr<ModelImpl> impl, Replica& home,
                std::shared_ptr<SequenceState> sequence_state)
-      : engine_(std::move(engine)), home_(home), sequence_state_(std::move(sequence_state)) {}
+      : impl_(std::move(impl)), home_(home), sequence_state_(std::move(sequence_state)) {}
   OpenSequence(const OpenSequence&) = delete;
   OpenSequence& operator=(const OpenSequence&) = delete;
   ~OpenSequence() = default;
 
-  static Sequence start(const std::shared_ptr<Engine>& engine, const Inputs& inputs) try {
-    engine->check_process();
-    check_has_state(*engine);
-    const auto pass = engine->admission_.enter_past_queue();
-    Replica& home = engine->replicas_.for_sequence(engine->replicas_.device_affinity(inputs, {}));
+  static Sequence start(const std::shared_ptr<ModelImpl>& impl, const Inputs& inputs) try {
+    impl->check_process();
+    check_has_state(*impl);
+    const auto pass = impl->admission_.enter_past_queue();
+    Replica& home = impl->replicas_.for_sequence(impl->replicas_.device_affinity(inputs, {}));
     const Request given = home.state_ports->check_start(inputs);
     SequenceManager& sequence_manager = *home.assembly->sequence_manager();
     return Sequence(std::make_shared<OpenSequence>(
-        engine, home, sequence_manager.open(sequence_manager.set_state(given))));
+        impl, home, sequence_manager.open(sequence_manager.set_state(given))));
   } catch (const std::exception&) {
     rethrow_as_error();
   }
 
-  static Outputs run_all(Engine& engine, const std::vector<OpenSequence*>& all,
+  static Outputs run_all(ModelImpl& impl, const std::vector<OpenSequence*>& all,
                          const Inputs& inputs, const RunOptions& options) {
     DeferredCallbacks callbacks;
-    return engine.counted([&] {
-      check_has_state(engine);
-      auto strand = strand_of(engine, all);
+    return impl.counted([&] {
+      check_has_state(impl);
+      auto strand = strand_of(impl, all);
       const Request call = all.front()->ports().check_step(inputs, options, all.size());
-      const auto pass = engine.enter(options, call);
+      const auto pass = impl.enter(options, call);
       const Strand::Guard turn(std::move(strand), call.wait_limit, callbacks);
-      return name_outputs(engine.signature_, call, step_all(engine, all, call));
+      return name_outputs(impl.signature_, call, step_all(impl, all, call));
     });
   }
 
   Outputs run(const Inputs& inputs, const RunOptions& options) const {
     DeferredCallbacks callbacks;
-    return engine_->counted([&] {
+    return impl_->counted([&] {
       const Request call = ports().check_step(inputs, options);
-      const auto pass = engine_->enter(options, call);
-      const auto in_flight = engine_->replicas_.in_flight(home_);
+      const auto pass = impl_->enter(options, call);
+      const auto in_flight = impl_->replicas_.in_flight(home_);
       const Strand::Guard turn({sequence_state_->strand.get()}, call.wait_limit, callbacks);
       const auto step = sequence_manager().prepare(call, tensors_of(*sequence_state_));
-      return name_outputs(engine_->signature_, call,
+      return name_outputs(impl_->signature_, call,
                           step->commit(step->runner_stack().runner().run(step->request())));
     });
   }
 
   Future submit(const Inputs& inputs, const RunOptions& options) const {
     DeferredCallbacks callbacks;
-    return engine_->counted([&] {
-      auto job = std::make_unique<SubmittedStep>(ports(), engine_->failures_, inputs, options,
+    return impl_->counted([&] {
+      auto job = std::make_unique<SubmittedStep>(ports(), impl_->failures_, inputs, options,
                                                  sequence_state_);
-      job->enter(engine_->admission_, engine_->when_full_);
-      job->carry(engine_->replicas_.in_flight(home_));
+      job->enter(impl_->admission_, impl_->when_full_);
+      job->carry(impl_->replicas_.in_flight(home_));
       job->keep_inputs(home_.assembly->copier(), Submission::Reading::before_return);
       const auto future_state = job->future_state();
       SubmittedStep::queue(std::move(job), sequence_manager(), callbacks);
@@ -128,7 +128,7 @@ class OpenSequence {
   Sequence fork() const {
     return in_turn([&](StateTensors& tensors) {
       return Sequence(
-          std::make_shared<OpenSequence>(engine_, home_, sequence_manager().open(tensors)));
+          std::make_shared<OpenSequence>(impl_, home_, sequence_manager().open(tensors)));
     });
   }
 
@@ -140,7 +140,7 @@ class OpenSequence {
   }
 
   void close() const {
-    if (engine_->origin_.abandoned()) return;
+    if (impl_->origin_.abandoned()) return;
     DeferredCallbacks callbacks;
     const Strand::Guard turn({sequence_state_->strand.get()}, {}, callbacks);
     sequence_state_->start = sequence_state_->now = {};
@@ -148,20 +148,20 @@ class OpenSequence {
   }
 
  private:
-  static void check_has_state(const Engine& engine) {
-    if (engine.replicas_.first().state_ports) return;
+  static void check_has_state(const ModelImpl& impl) {
+    if (impl.replicas_.first().state_ports) return;
     fail(ErrorCode::invalid_argument,
          "The model has no state. Load it with the option state, which names each input and the "
          "output that feeds it.");
   }
 
-  static std::vector<Strand*> strand_of(const Engine& engine,
+  static std::vector<Strand*> strand_of(const ModelImpl& impl,
                                         const std::vector<OpenSequence*>& all) {
     if (all.empty()) fail(ErrorCode::invalid_argument, "run_sequences needs a sequence or more.");
     std::vector<Strand*> strand;
     strand.reserve(all.size());
     for (const OpenSequence* one : all) {
-      if (one->engine_.get() != &engine) {
+      if (one->impl_.get() != &impl) {
         fail(ErrorCode::invalid_argument, "Sequence {} belongs to another model.", strand.size());
       }
       strand.push_back(one->sequence_state_->strand.get());
@@ -174,20 +174,20 @@ class OpenSequence {
   }
 
   /// Only with the turns of all.
-  static std::vector<Value> step_all(const Engine& engine, const std::vector<OpenSequence*>& all,
+  static std::vector<Value> step_all(const ModelImpl& impl, const std::vector<OpenSequence*>& all,
                                      const Request& call) {
     std::vector<StateTensors*> states;
     std::vector<SequenceManager*> homes;
     std::vector<Replicas::InFlightGuard> burdens;
     for (const OpenSequence* one : all) {
       if (std::ranges::find(homes, &one->sequence_manager()) == homes.end()) {
-        burdens.push_back(engine.replicas_.in_flight(one->home_));
+        burdens.push_back(impl.replicas_.in_flight(one->home_));
       }
       states.push_back(&tensors_of(*one->sequence_state_));
       homes.push_back(&one->sequence_manager());
     }
     if (burdens.size() == 1) return homes.front()->step_all(call, states);
-    return step_spread(call, states, homes, *engine.fork_join_);
+    return step_spread(call, states, homes, *impl.fork_join_);
   }
 
   const StatePorts& ports() const { return *home_.state_ports; }
@@ -196,16 +196,16 @@ class OpenSequence {
 
   template <class Action>
   std::invoke_result_t<Action, StateTensors&> in_turn(const Action& action) const try {
-    engine_->check_process();
+    impl_->check_process();
     DeferredCallbacks callbacks;
-    const auto pass = engine_->admission_.enter_past_queue();
+    const auto pass = impl_->admission_.enter_past_queue();
     const Strand::Guard turn({sequence_state_->strand.get()}, {}, callbacks);
     return action(tensors_of(*sequence_state_));
   } catch (const std::exception&) {
     rethrow_as_error();
   }
 
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<ModelImpl> impl_;
   Replica& home_;
   std::shared_ptr<SequenceState> sequence_state_;
 };
@@ -229,8 +229,8 @@ void Sequence::reset(const Inputs& state) const { open().reset(state); }
 void Sequence::close() const { open().close(); }
 
 Sequence Model::sequence(const Inputs& start) const {
-  engine();
-  return OpenSequence::start(engine_, start);
+  impl();
+  return OpenSequence::start(impl_, start);
 }
 
 Outputs Model::run_sequences(std::span<const Sequence> sequences, const Inputs& inputs,
@@ -238,7 +238,7 @@ Outputs Model::run_sequences(std::span<const Sequence> sequences, const Inputs& 
   std::vector<OpenSequence*> all;
   all.reserve(sequences.size());
   for (const Sequence& sequence : sequences) all.push_back(&sequence.open());
-  return OpenSequence::run_all(engine(), all, inputs, options);
+  return OpenSequence::run_all(impl(), all, inputs, options);
 }
 
 }  // namespace ortlane

@@ -10,11 +10,11 @@ namespace ortlane {
 namespace {
 
 /// The batch axis under `max_batch`, and otherwise the first if it is open.
-std::optional<int> axis_of_rows(const Engine& engine, const Input& input) {
-  const std::size_t feed = find_feed(engine.signature(), input.name());
-  const auto& declared = engine.signature().feed(feed).shape;
+std::optional<int> axis_of_rows(const ModelImpl& impl, const Input& input) {
+  const std::size_t feed = find_feed(impl.signature(), input.name());
+  const auto& declared = impl.signature().feed(feed).shape;
   std::optional<int> axis;
-  if (const auto& rows = engine.rows()) {
+  if (const auto& rows = impl.rows()) {
     axis = rows->feeds[feed];
   } else if (!declared || declared->empty() || declared->front().size < 0) {
     axis = 0;
@@ -36,8 +36,8 @@ Tensor first_rows(const Tensor& buffer, int axis, std::int64_t rows) {
 
 }  // namespace
 
-Slot::Slot(std::shared_ptr<Engine> engine, Inputs inputs)
-    : engine_(std::move(engine)), inputs_(std::move(inputs)) {}
+Slot::Slot(std::shared_ptr<ModelImpl> impl, Inputs inputs)
+    : impl_(std::move(impl)), inputs_(std::move(inputs)) {}
 
 const Tensor& Slot::input(std::string_view name) const {
   for (const Input& input : inputs_) {
@@ -48,13 +48,13 @@ const Tensor& Slot::input(std::string_view name) const {
 }
 
 Inputs Slot::first(std::optional<std::int64_t> rows) const {
-  if (!engine_) fail(ErrorCode::closed, "The slot has been moved from.");
+  if (!impl_) fail(ErrorCode::closed, "The slot has been moved from.");
   Inputs inputs = inputs_;
   if (!rows) return inputs;
   bool applied = false;
   for (Input& input : inputs) {
     const Tensor buffer = input.value().tensor();
-    const std::optional<int> axis = axis_of_rows(*engine_, input);
+    const std::optional<int> axis = axis_of_rows(*impl_, input);
     if (!axis) continue;
     if (*rows < 0 || *rows > buffer.shape()[*axis]) {
       fail(ErrorCode::invalid_argument, "rows must be from 0 to {}, the size of input {}, not {}.",
@@ -76,12 +76,12 @@ Inputs Slot::first(std::optional<std::int64_t> rows) const {
 
 Outputs Slot::run(std::optional<std::int64_t> rows, const RunOptions& options) const {
   const Inputs inputs = first(rows);
-  return engine_->run(inputs, options);
+  return impl_->run(inputs, options);
 }
 
 Future Slot::submit(std::optional<std::int64_t> rows, const RunOptions& options) const {
   const Inputs inputs = first(rows);
-  return engine_->submit(inputs, options, Submission::Reading::in_place);
+  return impl_->submit(inputs, options, Submission::Reading::in_place);
 }
 
 }  // namespace ortlane

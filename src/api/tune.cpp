@@ -15,20 +15,20 @@
 namespace ortlane {
 namespace {
 
-const Recipe& recipe_to_tune(const Engine& engine) {
-  const auto& recipe = engine.recipe();
-  if (!recipe) {
+const LoadArgs& recipe_to_tune(const ModelImpl& impl) {
+  const auto& load_args = impl.load_args();
+  if (!load_args) {
     fail(ErrorCode::unsupported, "A pipeline cannot be tuned. Tune its models, then join them.");
   }
-  if (!recipe->source) {
+  if (!load_args->source) {
     fail(ErrorCode::unsupported,
          "A model given as bytes cannot be tuned, because they are not kept. Tune it from a file: "
          "loads of the same bytes then use the result.");
   }
-  if (!recipe->options.use_tuning && recipe->options.cache_limit == 0) {
+  if (!load_args->options.use_tuning && load_args->options.cache_limit == 0) {
     fail(kInvalid, "Nothing would use the result of tuning, since cache_limit is 0. Raise it.");
   }
-  return *recipe;
+  return *load_args;
 }
 
 void check_same_files(const ModelSource& source) try {
@@ -51,11 +51,11 @@ Inputs with_zero_state(Inputs examples, const Signature& signature, const Option
   return examples;
 }
 
-std::vector<tune::Candidate> candidates_for(Engine& engine, const Options& options,
+std::vector<tune::Candidate> candidates_for(ModelImpl& impl, const Options& options,
                                             const Inputs& example) {
-  const StageGraph stage_graph = engine.pipeline_members().front().stage_graph;
-  return tune::list_candidates({options, engine.report(), stage_graph.parts.back()->info().graph,
-                                engine.signature(), example, platform::core_count()});
+  const StageGraph stage_graph = impl.pipeline_members().front().stage_graph;
+  return tune::list_candidates({options, impl.report(), stage_graph.parts.back()->info().graph,
+                                impl.signature(), example, platform::core_count()});
 }
 
 /// A search that was cut short shows nothing against an earlier winner.
@@ -68,12 +68,12 @@ void refuse_to_replace(const tune::Record& record) {
        printable(describe_choice(*earlier)));
 }
 
-/// Returns why `engine` could not take the settings, or nothing.
-std::string apply_tuning(Engine& engine, const ModelSource& source, const Options& options,
+/// Returns why `impl` could not take the settings, or nothing.
+std::string apply_tuning(ModelImpl& impl, const ModelSource& source, const Options& options,
                          const TuningReport& tuning) try {
-  if (tuning.settings == engine.report().tuning.settings) {
-    engine.set_tuning(tuning);
-  } else if (!engine.swap_replicas(*load_tuned(source, options, tuning))) {
+  if (tuning.settings == impl.report().tuning.settings) {
+    impl.set_tuning(tuning);
+  } else if (!impl.swap_replicas(*load_tuned(source, options, tuning))) {
     return "it has requests in flight or open sequences";
   }
   return {};
@@ -84,16 +84,16 @@ std::string apply_tuning(Engine& engine, const ModelSource& source, const Option
 }  // namespace
 
 TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) const try {
-  const Recipe& recipe = recipe_to_tune(engine());
+  const LoadArgs& load_args = recipe_to_tune(impl());
   if (options.budget.count() <= 0) fail(kInvalid, "The budget of tuning must be above 0.");
-  const Signature& signature = engine().signature();
-  const Inputs example = with_zero_state(examples, signature, recipe.options);
+  const Signature& signature = impl().signature();
+  const Inputs example = with_zero_state(examples, signature, load_args.options);
   const std::string inputs = describe_feeds(check_request(signature, device(), example, {}));
-  const auto candidates = candidates_for(engine(), recipe.options, example);
-  const ModelSource& source = recipe.source.value();
+  const auto candidates = candidates_for(impl(), load_args.options, example);
+  const ModelSource& source = load_args.source.value();
   check_same_files(source);
 
-  Options tried = tune::without_incidentals(recipe.options);
+  Options tried = tune::without_incidentals(load_args.options);
   // Another provider takes host tensors, wherever it computes.
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
@@ -107,8 +107,8 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   const tune::Record record(source, *choose_provider(tried).provider, tried);
   if (out_of_time && tuning.settings.empty()) refuse_to_replace(record);
   const bool stored = record.write(tuning);
-  const std::string obstacle = recipe.options.use_tuning
-                                   ? apply_tuning(engine(), source, recipe.options, tuning)
+  const std::string obstacle = load_args.options.use_tuning
+                                   ? apply_tuning(impl(), source, load_args.options, tuning)
                                    : "use_tuning is false";
   if (!stored && !obstacle.empty()) {
     fail(ErrorCode::unavailable,
@@ -116,9 +116,9 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
          "written, and cache_limit above 0.",
          printable(describe_choice(tuning)));
   }
-  if (!stored) engine().add_notice("The tuning could not be cached, so later loads lack it.");
+  if (!stored) impl().add_notice("The tuning could not be cached, so later loads lack it.");
   if (!obstacle.empty()) {
-    engine().add_notice(format("The tuning is for later loads, not this model: {}.", obstacle));
+    impl().add_notice(format("The tuning is for later loads, not this model: {}.", obstacle));
   }
   return tuning;
 } catch (const std::exception&) {
@@ -126,7 +126,7 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
 }
 
 TuningReport Model::tune_shapes(const Shapes& shapes, const TuneOptions& options) const {
-  return with_generated(engine().signature_to_warm(shapes), shapes,
+  return with_generated(impl().signature_to_warm(shapes), shapes,
                         [&](const Inputs& examples) { return tune(examples, options); });
 }
 

@@ -31,14 +31,14 @@ TuningReport cached_tuning(const ModelSource& source, const std::vector<Provider
   return found;
 }
 
-void add_fixed_session(Loaded& loaded, const ModelSource& source, ProviderChoice choice,
+void add_fixed_session(ReplicaSpec& loaded, const ModelSource& source, ProviderChoice choice,
                        const Options& options) {
-  Report facts;
+  Report static_report;
   auto& stage = loaded.stage_graph.parts.back();
   stage = with_fixed_shapes(
-      stage, load_stage(std::move(choice.provider), source, loaded.budget, options, facts));
+      stage, load_stage(std::move(choice.provider), source, loaded.budget, options, static_report));
   // Known sizes let more of them apply.
-  loaded.facts.rewrites = std::move(facts.rewrites);
+  loaded.static_report.rewrites = std::move(static_report.rewrites);
 }
 
 Options own_copy_of(Options options, const ModelSource& source) {
@@ -50,19 +50,20 @@ Options own_copy_of(Options options, const ModelSource& source) {
 
 }  // namespace
 
-std::shared_ptr<Engine> load_tuned(const ModelSource& source, const Options& options,
-                                   const TuningReport& tuning, const ChooseProviders& choose) {
+std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& options,
+                                      const TuningReport& tuning, const ChooseProviders& choose) {
   const tune::TunedOptions tuned = tune::with_settings(options, tuning.settings);
   const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
   auto for_fixed = tuned.fixed ? choose(*tuned.fixed) : std::vector<ProviderChoice>();
-  return load_engine(source, choose(tuned.general), tuned.general, [&](std::vector<Loaded>& all) {
-    for (Loaded& loaded : all) loaded.facts.tuning = tuning;
-    for (std::size_t index = 0; index < for_fixed.size(); ++index) {
-      Options own = *tuned.fixed;
-      own.seed = onnx::seed_for_session(options.seed, all.size() + index);
-      add_fixed_session(all.at(index), source, std::move(for_fixed[index]), own);
-    }
-  });
+  return load_impl(source, choose(tuned.general), tuned.general,
+                   [&](std::vector<ReplicaSpec>& all) {
+                     for (ReplicaSpec& loaded : all) loaded.static_report.tuning = tuning;
+                     for (std::size_t index = 0; index < for_fixed.size(); ++index) {
+                       Options own = *tuned.fixed;
+                       own.seed = onnx::seed_for_session(options.seed, all.size() + index);
+                       add_fixed_session(all.at(index), source, std::move(for_fixed[index]), own);
+                     }
+                   });
 }
 
 Model load_tunable(const ModelSource& source, const Options& options) {
@@ -74,24 +75,24 @@ Model load_tunable(const ModelSource& source, const Options& options) {
   const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
   auto choices = choose_providers(options);
   TuningReport tuning = cached_tuning(source, choices, options);
-  std::shared_ptr<Engine> engine;
+  std::shared_ptr<ModelImpl> impl;
   std::string refusal;
   try {
-    if (!tuning.settings.empty()) engine = load_tuned(source, options, tuning);
+    if (!tuning.settings.empty()) impl = load_tuned(source, options, tuning);
   } catch (const Error& failure) {
     if (failure.code() == ErrorCode::cancelled) throw;
     refusal = format("The tuned settings are not used, because they failed: {}", failure.what());
     tuning = {};
   }
-  if (!engine) {
-    engine = load_engine(source, std::move(choices), options, [&](std::vector<Loaded>& all) {
-      all.front().facts.tuning = tuning;
-      if (!refusal.empty()) all.front().facts.notices.push_back(refusal);
+  if (!impl) {
+    impl = load_impl(source, std::move(choices), options, [&](std::vector<ReplicaSpec>& all) {
+      all.front().static_report.tuning = tuning;
+      if (!refusal.empty()) all.front().static_report.notices.push_back(refusal);
     });
   }
-  engine->set_recipe({source.is_memory_only() ? std::nullopt : std::optional(source),
-                      own_copy_of(options, source)});
-  return Model(std::move(engine));
+  impl->set_load_args({source.is_memory_only() ? std::nullopt : std::optional(source),
+                       own_copy_of(options, source)});
+  return Model(std::move(impl));
 }
 
 }  // namespace ortlane

@@ -12,9 +12,9 @@ namespace ortlane {
 using ChooseProviders = std::function<std::vector<ProviderChoice>(const Options&)>;
 
 /// Loads a model with the settings of `tuning` on top of its options.
-std::shared_ptr<Engine> load_tuned(const ModelSource& source, const Options& options,
-                                   const TuningReport& tuning,
-                                   const ChooseProviders& choose = choose_providers);
+std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& options,
+                                      const TuningReport& tuning,
+                                      const ChooseProviders& choose = choose_providers);
 
 /// Loads it with whatever tuning the cache has for it, and lets it be tuned.
 Model load_tunable(const ModelSource& source, const Options& options);

@@ -96,13 +96,14 @@ std::unique_ptr<MemoryReservation> Builder::charge_for(const BuiltEngine& engine
   return std::make_unique<MemoryReservation>(budget_, bytes, MemoryKind::device);
 }
 
-std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const Options& options,
+std::pair<BuiltEngine, EngineSession> Builder::build(const EngineBuildSpec& build_spec,
+                                                     const Options& options,
                                                      const std::function<void()>& waiting) const {
   const Cache cache(options);
   const std::string toolchain = provider_->toolchain();
-  const std::string key = cache_key({{recipe.key, toolchain}});
-  const std::string timing_key = cache_key({{recipe.timing_key, toolchain}});
-  BuiltEngine engine{.ranges = recipe.ranges, .files = find_files(cache, key)};
+  const std::string key = cache_key({{build_spec.key, toolchain}});
+  const std::string timing_key = cache_key({{build_spec.timing_key, toolchain}});
+  BuiltEngine engine{.ranges = build_spec.ranges, .files = find_files(cache, key)};
   // On the wider key, so that it also keeps two builds from losing each other's timings.
   const bool stores = !network_.is_memory_only;
   const auto lock = stores && engine.files.empty() ? cache.lock(timing_key, waiting) : nullptr;
@@ -111,7 +112,7 @@ std::pair<BuiltEngine, EngineSession> Builder::build(const Recipe& recipe, const
   EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
   folder.put(find_files(cache, timing_key));
-  auto session = open_somehow(folder, recipe.profile, engine.ranges);
+  auto session = open_somehow(folder, build_spec.profile, engine.ranges);
   const bool built = engine.files.empty() || folder.was_written(Kind::engines);
   if (built) engine.files = folder.read(Kind::engines);
   check_all_built(*session, engine.files);

@@ -33,7 +33,8 @@ class Builder {
 
   /// The engine, from the cache or else built and stored there, and a session on it without a
   /// stream. `waiting` is called while another process builds it.
-  std::pair<BuiltEngine, EngineSession> build(const Recipe& recipe, const Options& options,
+  std::pair<BuiltEngine, EngineSession> build(const EngineBuildSpec& build_spec,
+                                              const Options& options,
                                               const std::function<void()>& waiting) const;
   /// Whether another session can open without a build. The provider takes an engine from its cache
   /// only if that has all of the model's ranges, which one for a part of the model may not.

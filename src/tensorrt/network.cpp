@@ -86,21 +86,21 @@ std::string key_of_weights(const std::vector<NamedWeight>& weights) {
   return cache_key(contents);
 }
 
-std::vector<Recipe> make_recipes(const Network& network, std::vector<Profile> profiles,
-                                 const Options& options) {
+std::vector<EngineBuildSpec> make_recipes(const Network& network, std::vector<Profile> profiles,
+                                          const Options& options) {
   const std::string graph = key_of_graph(network, options);
   const std::string weights = key_of_weights(network.spec.given);
-  std::vector<Recipe> recipes;
+  std::vector<EngineBuildSpec> recipes;
   for (Profile& profile : profiles) {
-    Recipe& recipe = recipes.emplace_back();
+    EngineBuildSpec& build_spec = recipes.emplace_back();
     for (const auto& [input, range] : profile.inputs) {
-      recipe.ranges[profile_name(network.scout->signature(), input)] = range;
+      build_spec.ranges[profile_name(network.scout->signature(), input)] = range;
     }
     std::string shapes;
-    for (const auto& entry : with_ranges({}, recipe.ranges)) shapes += entry.second + '\n';
-    recipe.profile = std::move(profile);
-    recipe.timing_key = cache_key({{"tensorrt timings", graph, shapes}});
-    recipe.key = cache_key({{"tensorrt engine", graph, shapes, weights}});
+    for (const auto& entry : with_ranges({}, build_spec.ranges)) shapes += entry.second + '\n';
+    build_spec.profile = std::move(profile);
+    build_spec.timing_key = cache_key({{"tensorrt timings", graph, shapes}});
+    build_spec.key = cache_key({{"tensorrt engine", graph, shapes, weights}});
   }
   return recipes;
 }

@@ -11,7 +11,7 @@
 namespace ortlane::tensorrt {
 
 /// What one engine is built from, besides the network.
-struct Recipe {
+struct EngineBuildSpec {
   Profile profile;
   NamedRanges ranges;
   /// Of the graph, the weights, the profile, the options and ONNX Runtime's version.
@@ -29,7 +29,7 @@ struct Network {
   SessionSpec spec;
   std::set<std::string, std::less<>> used_names;
   Settings settings;
-  std::vector<Recipe> recipes;
+  std::vector<EngineBuildSpec> recipes;
   bool is_memory_only = false;  ///< As `ModelSource` has it. An engine holds the weights.
 };
 

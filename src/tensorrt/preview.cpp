@@ -11,9 +11,10 @@ std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Op
   const Network network = read_network(cpu_provider(options), source,
                                        std::make_shared<MemoryBudget>(nullptr, 0), options, unused);
   std::vector<ProfilePreview> previews;
-  for (const Recipe& recipe : network.recipes) {
-    const auto [min, opt, max] = recipe.profile.rows;
-    previews.push_back({min, opt, max, recipe.key, with_ranges(network.settings, recipe.ranges)});
+  for (const EngineBuildSpec& build_spec : network.recipes) {
+    const auto [min, opt, max] = build_spec.profile.rows;
+    previews.push_back(
+        {min, opt, max, build_spec.key, with_ranges(network.settings, build_spec.ranges)});
   }
   return previews;
 }

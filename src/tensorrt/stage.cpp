@@ -18,19 +18,20 @@ class EngineStage final : public Stage {
   EngineStage(Builder builder, const Options& options, Report& report)
       : scout_(builder.network().scout) {
     const auto& recipes = builder.network().recipes;
-    for (const Recipe& recipe : recipes) {
+    for (const EngineBuildSpec& build_spec : recipes) {
       const auto tell = [&] {
         report_progress(options, {"building", engines_.size(), recipes.size()});
       };
       tell();
-      auto [engine, opened] = builder.build(recipe, options, tell);
+      auto [engine, opened] = builder.build(build_spec, options, tell);
       if (engines_.empty()) {
         review_placement(opened.session->placement(), kProviderName, report.notices);
         rules_ = rules_for(builder, engine, *opened.session, options);
       }
-      report.engines.push_back({recipe.profile.rows.min, recipe.profile.rows.max, engine.cache});
+      report.engines.push_back(
+          {build_spec.profile.rows.min, build_spec.profile.rows.max, engine.cache});
       if (!rules_.not_capturable_reason.empty()) engine.files.clear();
-      profiles_.push_back(recipe.profile);
+      profiles_.push_back(build_spec.profile);
       engines_.push_back(std::move(engine));
       eager_.push_back(std::move(opened));
     }
