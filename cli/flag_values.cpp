@@ -6,7 +6,6 @@
 
 #include "commands.h"
 #include "core/errors.h"
-#include "core/parse_number.h"
 #include "core/setting.h"
 #include "core/text.h"
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "commands.h"
-#include "core/names.h"
 #include "core/text.h"
 #include "io/convert.h"
 #include "io/parts.h"

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "core/dtypes.h"
-#include "core/names.h"
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "input_files.h"

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "io/npz.h"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
 

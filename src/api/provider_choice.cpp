@@ -2,7 +2,6 @@
 
 #include "api/check_options.h"
 #include "api/device_options.h"
-#include "core/parse_number.h"
 #include "core/text.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"

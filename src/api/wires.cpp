@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "core/names.h"
 #include "core/text.h"
 
 namespace ortlane {

@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-
 #include "ortlane/options.h"
 #include "platform/file.h"
 #include "platform/file_lock.h"
@@ -51,5 +51,15 @@ class Cache {
   std::filesystem::path folder_;  ///< Empty if the cache is off.
   std::uint64_t limit_;
 };
+
+// Entries that hold several files, for libraries that keep a cache in a folder of their own.
+
+/// Contents by name. No name has a folder in it.
+using FileSet = std::map<std::string, std::string>;
+
+/// Empty for a miss.
+FileSet find_files(const Cache& cache, const std::string& key);
+/// Returns whether they were stored.
+bool store_files(const Cache& cache, const std::string& key, const FileSet& files);
 
 }  // namespace ortlane

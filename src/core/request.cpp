@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/names.h"
 #include "core/storage.h"
 #include "core/text.h"
 

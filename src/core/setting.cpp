@@ -5,7 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "core/parse_number.h"
 #include "core/text.h"
 
 namespace ortlane {

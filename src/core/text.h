@@ -1,13 +1,14 @@
 #pragma once
 
 #include <fmt/base.h>
-
+#include <charconv>
 #include <cstddef>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
-
 #include "ortlane/error.h"
 #include "ortlane/tensor.h"
 
@@ -47,5 +48,21 @@ std::string describe(const Shape& shape);
 std::string describe(const TensorView& tensor);
 /// "1.5 MiB".
 std::string describe_bytes(std::size_t bytes);
+
+/// For an error that says what there is: the items' names in quotes, or "none".
+template <class Items, class Name>
+std::string list_names(const Items& items, const Name& name_of) {
+  std::vector<std::string> names;
+  for (const auto& item : items) names.push_back(quote(std::invoke(name_of, item)));
+  return names.empty() ? "none" : join(names);
+}
+
+/// Empty unless all of `text` is one number that fits a `T`.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
 
 }  // namespace ortlane

@@ -1,6 +1,5 @@
 #include "ortlane/value.h"
 
-#include "core/names.h"
 #include "core/text.h"
 #include "ortlane/port.h"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/turnstile.h"
+#include "core/waiting.h"
 #include "device/budget.h"
 #include "exec/resources.h"
 #include "exec/runner.h"

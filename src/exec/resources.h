@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "core/counters.h"
+#include "core/object_pool.h"
 #include "core/request.h"
-#include "core/shelf.h"
 #include "device/memory_scope.h"
 #include "device/pool.h"
 

@@ -4,8 +4,8 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
+#include "core/object_pool.h"
 #include "core/shapes.h"
-#include "core/shelf.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "device/memory_scope.h"

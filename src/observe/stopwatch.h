@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/shelf.h"
+#include "core/object_pool.h"
 #include "device/device.h"
 #include "observe/observer.h"
 

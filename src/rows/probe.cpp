@@ -2,7 +2,7 @@
 
 #include "core/compare.h"
 #include "core/samples.h"
-#include "core/slices.h"
+#include "core/shapes.h"
 
 namespace ortlane::rows {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "core/dtypes.h"
-#include "core/slices.h"
+#include "core/shapes.h"
 
 namespace ortlane {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "cache/file_set.h"
+#include "cache/cache.h"
 #include "platform/temporary_folder.h"
 
 namespace ortlane::tensorrt {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "kernels/rival_inputs.h"
 
 namespace ortlane {

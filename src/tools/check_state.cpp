@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/text.h"
 #include "tools/team.h"
 

@@ -5,7 +5,7 @@
 
 #include "core/dtypes.h"
 #include "core/samples.h"
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/text.h"
 
 namespace ortlane {

@@ -6,7 +6,7 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/text.h"
 #include "tools/device_caller.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/text.h"
 
 namespace ortlane {

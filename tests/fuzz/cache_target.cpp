@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "cache/file_set.h"
+#include "cache/cache.h"
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
 #include "platform/temporary_folder.h"

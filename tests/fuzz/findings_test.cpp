@@ -1,6 +1,6 @@
 // One test for each fault that fuzzing has found.
 
-#include "cache/file_set.h"
+#include "cache/cache.h"
 #include "io/npy.h"
 #include "support/fixture.h"
 

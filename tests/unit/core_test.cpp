@@ -3,7 +3,7 @@
 
 #include "core/compare.h"
 #include "core/text.h"
-#include "core/turnstile.h"
+#include "core/waiting.h"
 #include "support/fixture.h"
 #include "tools/race.h"
 

@@ -1,4 +1,4 @@
-#include "core/slices.h"
+#include "core/shapes.h"
 #include "core/text.h"
 #include "rows/analysis.h"
 #include "rows/trial.h"

@@ -1,7 +1,6 @@
 #include "api/c/outputs.h"
 
 #include "api/c/boundary.h"
-#include "core/names.h"
 #include "core/text.h"
 
 using namespace ortlane;
