@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/text.h"
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "device/portable.h"
 #include "parts.h"
 #include "tools/bench.h"
@@ -43,13 +43,13 @@ class BareGraph {
   const float* run(const void* input) {
     std::memcpy(pinned_.data(), input, kValueBytes);
     whole_->launch(stream_.handle());
-    stream_.finish();
+    stream_.synchronize();
     return reinterpret_cast<const float*>(pinned_.data());
   }
 
   void run_kernel_alone() {
     kernel_alone_->launch(stream_.handle());
-    stream_.finish();
+    stream_.synchronize();
   }
 
  private:

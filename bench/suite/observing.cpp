@@ -2,7 +2,7 @@
 
 #include "core/text.h"
 #include "observe/nvtx.h"
-#include "observe/observer.h"
+#include "observe/telemetry.h"
 #include "parts.h"
 #include "platform/temporary_folder.h"
 #include "tools/bench.h"

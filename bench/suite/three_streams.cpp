@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "kernels/preprocess.h"
 #include "runtime/introspection.h"
 #include "runtime/ort_values.h"
@@ -113,7 +113,7 @@ class ThreeStreams {
     }
     bind(*batch, inputs.at(0).tensor().shape().at(0));
     enqueue(*batch);
-    batch->downloaded.finish();
+    batch->downloaded.synchronize();
     std::vector<Output> results;
     for (const Buffer& output : batch->outputs) {
       results.push_back({output.name(), output.on_host(batch->rows, batch)});
@@ -160,10 +160,10 @@ class ThreeStreams {
     const DeviceGuard current(budget_->device());
     const std::scoped_lock lock(network_mutex_);
     for (const Buffer& part : batch.packed) part.upload(upload_, batch.rows);
-    batch.uploaded.order(upload_.handle(), compute_.handle());
+    batch.uploaded.record_and_wait(upload_.handle(), compute_.handle());
     kernel_->enqueue(expansion);
     check(api().RunWithBinding(session_.get(), run_options_.get(), batch.binding.get()));
-    batch.computed.order(compute_.handle(), download_.handle());
+    batch.computed.record_and_wait(compute_.handle(), download_.handle());
     for (const Buffer& output : batch.outputs) output.download(download_, batch.rows);
     batch.downloaded.record(download_.handle());
   }

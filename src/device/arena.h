@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 
 namespace ortlane {
 

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <shared_mutex>
 #include <string>
 #include <utility>
 #include <vector>
-
 #include "ortlane/tensor.h"
 
 namespace ortlane {
@@ -163,12 +163,12 @@ class Event {
   /// Later work on `stream` waits for the latest record.
   void stream_wait(StreamHandle stream) const { device_->enqueue_wait(stream, handle_); }
   /// Orders later work on `then` after what is now queued on `first`.
-  void order(StreamHandle first, StreamHandle then) {
+  void record_and_wait(StreamHandle first, StreamHandle then) {
     record(first);
     stream_wait(then);
   }
   bool done() const { return device_->event_done(handle_); }
-  void finish() const { device_->synchronize_event(handle_); }
+  void synchronize() const { device_->synchronize_event(handle_); }
 
  private:
   Device* device_;
@@ -188,11 +188,18 @@ class Stream {
   void copy(Copy kind, void* to, const void* from, std::size_t bytes) const {
     if (bytes > 0) device_.copy(kind, to, from, bytes, handle_);
   }
-  void finish() const { device_.synchronize_stream(handle_); }
+  void synchronize() const { device_.synchronize_stream(handle_); }
 
  private:
   Device& device_;
   StreamHandle handle_;
 };
+
+/// Opening or closing a session waits on the whole device, and holds this lock shared. A capture
+/// holds it alone, unless `Device::isolates_captures`.
+inline std::shared_mutex& capture_lock() {
+  static auto* const lock = new std::shared_mutex;  // Never destroyed: static models use it late.
+  return *lock;
+}
 
 }  // namespace ortlane

@@ -1,7 +1,7 @@
 #include "ortlane/device_copy.h"
 
+#include "device/buffer_pool.h"
 #include "device/cuda/cuda_device.h"
-#include "device/results.h"
 
 namespace ortlane::detail {
 

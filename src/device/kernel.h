@@ -2,8 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
-
 #include "device/device.h"
 
 namespace ortlane {
@@ -38,6 +39,20 @@ struct Kernel {
   /// Does a whole launch on the host: to the same bits, but for functions such as `expf`. With no
   /// map, addresses are the host's own.
   void (*host_fn)(const void* arguments, Grid grid, AddressMap* map) = nullptr;
+};
+
+/// A kernel's inputs, which lie where it computes. The host may read only those meant for it.
+using Feeds = std::span<const TensorView>;
+
+/// Launches the computation's kernel, whose struct `arguments` must be.
+using Launch = std::function<void(const void* arguments, Grid grid)>;
+
+/// What one kernel computes, apart from where.
+struct KernelOp {
+  Kernel kernel;
+  /// Checks the feeds against each other, and gives the output's shape.
+  std::function<Shape(Feeds feeds)> check{};
+  std::function<void(Feeds feeds, void* output, const Launch& launch)> compute{};
 };
 
 }  // namespace ortlane

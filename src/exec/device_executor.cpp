@@ -5,7 +5,7 @@
 #include "exec/flight.h"
 #include "exec/planner.h"
 #include "exec/witness.h"
-#include "observe/stopwatch.h"
+#include "observe/event_timer.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
 

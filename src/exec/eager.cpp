@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/storage.h"
-#include "device/results.h"
+#include "device/buffer_pool.h"
 
 namespace ortlane {
 namespace {
@@ -47,7 +47,7 @@ std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Reque
   if (request.brings_device_memory()) {
     // The run is on a stream of ONNX Runtime's, which we cannot make wait.
     workspace->event.record(gather_on_callers_stream(request));
-    workspace->event.finish();
+    workspace->event.synchronize();
   }
   MemoryScope scope(workspace->scratch);
   if (std::ranges::none_of(request.fetches,
@@ -77,9 +77,9 @@ std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Reque
       deliver(made[index].tensor(), values[index].tensor(), workspace->stream);
       if (request.stream) values[index].tensor().use_on(*request.stream);
     }
-    workspace->stream.finish();
+    workspace->stream.synchronize();
   } catch (...) {
-    ignore_errors([&] { workspace->stream.finish(); });
+    ignore_errors([&] { workspace->stream.synchronize(); });
     throw;
   }
   return values;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/waiting.h"
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "exec/resources.h"
 #include "exec/runner.h"
 #include "exec/stage.h"

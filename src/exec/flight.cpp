@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "core/storage.h"
-#include "device/results.h"
-#include "observe/stopwatch.h"
+#include "device/buffer_pool.h"
+#include "observe/event_timer.h"
 
 namespace ortlane {
 namespace {
@@ -58,12 +58,12 @@ class GraphLaunch {
       prepare_outputs();
       prepare_inputs();
       launch();
-      if (must_wait_) events_->done.finish();
+      if (must_wait_) events_->done.synchronize();
     } catch (...) {
       // Queued work may still use the buffers that are about to be released.
-      ignore_errors([&] { context_.upload.finish(); });
-      ignore_errors([&] { replay_.lane.stream().finish(); });
-      if (download_stream_ != nullptr) ignore_errors([&] { download_stream_->finish(); });
+      ignore_errors([&] { context_.upload.synchronize(); });
+      ignore_errors([&] { replay_.lane.stream().synchronize(); });
+      if (download_stream_ != nullptr) ignore_errors([&] { download_stream_->synchronize(); });
       throw;
     }
     for (const auto& copy : unpacking_) std::memcpy(copy.to, copy.from, copy.bytes);
@@ -174,7 +174,7 @@ class GraphLaunch {
       auto& chunk = chunks_.at(offset / kChunkBytes % kChunks);
       if (!chunk) chunk = context_.staging->acquire(kChunkBytes);
       const std::size_t length = std::min(kChunkBytes, bytes - offset);
-      chunk->fence(0).finish();
+      chunk->fence(0).synchronize();
       std::memcpy(chunk->data(), from + offset, length);
       upload_chunk(to + offset, chunk->data(), length);
       chunk->fence(0).record(stream.handle());
@@ -214,8 +214,8 @@ class GraphLaunch {
 
     const std::lock_guard lock(lane.queueing());
     if (!must_wait_) lane.limit_run_ahead();
-    if (follows_caller) events_->order.order(callers, stream);
-    if (uploaded_ahead_) events_->order.order(context_.upload.handle(), stream);
+    if (follows_caller) events_->order.record_and_wait(callers, stream);
+    if (uploaded_ahead_) events_->order.record_and_wait(context_.upload.handle(), stream);
     enqueue_steps(lane.stream());
     for (std::size_t index = 0; index < values_.size(); ++index) {
       if (!request_.fetches[index].on_device) continue;
@@ -224,7 +224,7 @@ class GraphLaunch {
     }
     if (!large_downloads_.empty()) {
       download_stream_ = &lane.download_stream();
-      events_->order.order(stream, download_stream_->handle());
+      events_->order.record_and_wait(stream, download_stream_->handle());
       stream = download_stream_->handle();
       if (event_timer_ != nullptr) event_timer_->start("download", stream);
       enqueue(*download_stream_, large_downloads_);

@@ -4,7 +4,7 @@
 #include "core/storage.h"
 #include "device/memory_scope.h"
 #include "exec/executor.h"
-#include "observe/observer.h"
+#include "observe/telemetry.h"
 #include "platform/process.h"
 
 namespace ortlane {

@@ -36,7 +36,7 @@ void Lane::limit_run_ahead() {
   if (next_unwaited_ == unwaited_.size()) unwaited_.emplace_back(device_);
   Event& oldest = unwaited_[next_unwaited_];
   next_unwaited_ = (next_unwaited_ + 1) % kMaxRunAhead;
-  oldest.finish();
+  oldest.synchronize();
   oldest.record(stream_.handle());
 }
 

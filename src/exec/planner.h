@@ -10,7 +10,7 @@
 #include "exec/fallback_log.h"
 #include "exec/plan_table.h"
 #include "exec/recording.h"
-#include "observe/observer.h"
+#include "observe/telemetry.h"
 
 namespace ortlane {
 

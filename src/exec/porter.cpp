@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/storage.h"
-#include "device/results.h"
+#include "device/buffer_pool.h"
 
 namespace ortlane {
 namespace {
@@ -138,7 +138,8 @@ StreamHandle TensorCopier::CopyBatch::stream() {
   copier_.refuse_capturing(request_.stream);
   copy_stream_ = context.copy_streams.borrow(context.device);
   if (request_.brings_device_memory()) {
-    copy_stream_->event.order(gather_on_callers_stream(request_), copy_stream_->stream.handle());
+    copy_stream_->event.record_and_wait(gather_on_callers_stream(request_),
+                                        copy_stream_->stream.handle());
   }
   return copy_stream_->stream.handle();
 }
@@ -175,7 +176,7 @@ Tensor TensorCopier::CopyBatch::copy_of(const TensorView& from, bool on_device) 
 }
 
 void TensorCopier::CopyBatch::finish() {
-  if (const auto copy_stream = std::move(copy_stream_)) copy_stream->stream.finish();
+  if (const auto copy_stream = std::move(copy_stream_)) copy_stream->stream.synchronize();
 }
 
 }  // namespace ortlane

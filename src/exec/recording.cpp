@@ -6,7 +6,7 @@
 #include "core/compare.h"
 #include "core/samples.h"
 #include "core/text.h"
-#include "device/capture_lock.h"
+#include "device/device.h"
 #include "exec/flight.h"
 #include "nodes/own_graph.h"
 
@@ -98,9 +98,10 @@ class GraphCapture {
     const TensorView& tensor = request.feeds[index]->tensor();
     if (tensor.location().on_host()) return tensor;
     const Tensor& copy = downloads_.emplace_back(Tensor::empty(tensor.dtype(), tensor.shape()));
-    workspace_->event.order(gather_on_callers_stream(request), workspace_->stream.handle());
+    workspace_->event.record_and_wait(gather_on_callers_stream(request),
+                                      workspace_->stream.handle());
     workspace_->stream.copy(Copy::download, copy.data(), tensor.data(), tensor.size_bytes());
-    workspace_->stream.finish();
+    workspace_->stream.synchronize();
     return copy.view();
   }
 
@@ -110,7 +111,7 @@ class GraphCapture {
     try {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
     } catch (const std::exception& failure) {
-      ignore_errors([&] { replay_.capture_session->stream.finish(); });
+      ignore_errors([&] { replay_.capture_session->stream.synchronize(); });
       if (nodes::is_guards_refusal(failure)) {
         throw CaptureFailure(Kind::unfit, "fused attention takes no input of this size");
       }

@@ -46,7 +46,7 @@ struct CapturedGraph {
   CapturedGraph& operator=(const CapturedGraph&) = delete;
   /// A caller need not have waited for the last launch.
   ~CapturedGraph() {
-    ignore_errors([&] { lane.stream().finish(); });
+    ignore_errors([&] { lane.stream().synchronize(); });
   }
 
   Lane& lane;

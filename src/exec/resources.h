@@ -6,8 +6,8 @@
 #include "core/counters.h"
 #include "core/object_pool.h"
 #include "core/request.h"
+#include "device/buffer_pool.h"
 #include "device/memory_scope.h"
-#include "device/pool.h"
 
 namespace ortlane {
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "exec/stage.h"
 
 namespace ortlane {

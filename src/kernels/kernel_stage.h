@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "device/computation.h"
+#include "device/kernel.h"
 #include "exec/stage.h"
 
 namespace ortlane {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "device/computation.h"
+#include "device/kernel.h"
 #include "device/portable.h"
 
 namespace ortlane::nodes {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "device/computation.h"
+#include "device/kernel.h"
 
 namespace ortlane::nodes {
 

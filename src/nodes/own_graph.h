@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "device/computation.h"
+#include "device/kernel.h"
 #include "rewrite/graph.h"
 
 namespace ortlane::nodes {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "runtime/session.h"
 
 namespace ortlane {

@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "core/text.h"
-#include "device/capture_lock.h"
+#include "device/device.h"
 #include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/loader.h"

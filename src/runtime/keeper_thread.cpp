@@ -1,7 +1,7 @@
 #include "runtime/keeper_thread.h"
 
 #include <utility>
-#include "device/capture_lock.h"
+#include "device/device.h"
 
 namespace ortlane {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "runtime/session.h"
 
 namespace ortlane {

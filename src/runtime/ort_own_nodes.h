@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "device/computation.h"
+#include "device/kernel.h"
 #include "runtime/ort.h"
 
 namespace ortlane::ort {

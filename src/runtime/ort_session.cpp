@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "core/storage.h"
-#include "device/capture_lock.h"
+#include "device/device.h"
 #include "runtime/allocators.h"
 #include "runtime/introspection.h"
 #include "runtime/ort_values.h"

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "core/text.h"
-#include "device/capture_lock.h"
 #include "device/cuda/cuda_device.h"
+#include "device/device.h"
 #include "platform/files.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <list>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "runtime/allocators.h"
 #include "runtime/introspection.h"
 #include "runtime/ort_named.h"
@@ -95,7 +95,7 @@ class Expert {
       stream_.copy(Copy::download, bound.pinned.data(), bound.device.data(),
                    bound.view.size_bytes());
     }
-    stream_.finish();
+    stream_.synchronize();
     std::vector<Output> outputs;
     for (const Bound& bound : outputs_) {
       outputs.push_back({bound.name, Tensor::copy_of({bound.pinned.data(), bound.view.dtype(),

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/request.h"
-#include "device/computation.h"
+#include "device/kernel.h"
 #include "onnx/capture_rules.h"
 #include "ortlane/report.h"
 #include "runtime/model_source.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "exec/witness.h"
-#include "observe/observer.h"
+#include "observe/telemetry.h"
 #include "schedule/batch.h"
 
 namespace ortlane {

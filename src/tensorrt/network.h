@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "tensorrt/settings.h"
 
 namespace ortlane::tensorrt {

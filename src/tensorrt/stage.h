@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "exec/stage.h"
 
 namespace ortlane::tensorrt {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "ortlane/model.h"
 
 namespace ortlane {
@@ -19,7 +19,7 @@ class DeviceCaller {
   Outputs run(const Model& model, const Inputs& uploaded) const {
     return model.run(uploaded, {.keep_on_device = true, .stream = stream_.handle()});
   }
-  void finish() const { stream_.finish(); }
+  void finish() const { stream_.synchronize(); }
 
  private:
   std::shared_ptr<MemoryBudget> budget_;

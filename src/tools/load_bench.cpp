@@ -10,7 +10,7 @@
 #include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/shapes.h"
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "onnx/file_kinds.h"
 #include "platform/resident.h"
 #include "runtime/rivals.h"
@@ -139,7 +139,7 @@ std::optional<double> upload_speed(const Options& options) {
   auto start = Clock::now();
   for (int copy = 0; copy <= kCopies; ++copy) {
     stream.copy(Copy::upload, to.data(), from.data(), kBytes);
-    stream.finish();
+    stream.synchronize();
     if (copy == 0) start = Clock::now();
   }
   return kCopies * static_cast<double>(kBytes) / seconds_since(start);

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "onnx/structure.h"
 #include "runtime/session.h"
 

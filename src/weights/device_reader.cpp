@@ -42,12 +42,12 @@ class StagingReader final : public ChunkReader {
         uploaded_{Event(budget->device()), Event(budget->device())} {}
 
   ~StagingReader() override {
-    ignore_errors([&] { stream_.finish(); });
+    ignore_errors([&] { stream_.synchronize(); });
   }
 
   void read(const Chunk& chunk) override {
     turn_ = 1 - turn_;
-    uploaded_.at(turn_).finish();
+    uploaded_.at(turn_).synchronize();
     std::byte* start = fill(buffer(turn_), chunk);
     // Weights that follow each other in the file and on the device go in one copy.
     Piece run = chunk.pieces.front();
@@ -68,7 +68,7 @@ class StagingReader final : public ChunkReader {
     uploaded_.at(turn_).record(stream_.handle());
   }
 
-  void finish() override { stream_.finish(); }
+  void finish() override { stream_.synchronize(); }
 
  private:
   static constexpr std::size_t kBufferBytes = kChunkBytes + 2 * File::kDirectAlignment;

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "onnx/graph.h"
 #include "rewrite/rewrite.h"
 #include "runtime/session.h"

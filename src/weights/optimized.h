@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "runtime/session.h"
 #include "weights/sources.h"
 

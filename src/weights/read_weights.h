@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 #include "onnx/stored_tensor.h"
 #include "runtime/session.h"
 

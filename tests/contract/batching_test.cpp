@@ -367,7 +367,7 @@ TEST_P(OnGpu, DeviceTensorsAreBatchedAndPaddedInStreamOrder) {
         EXPECT_FALSE(future.get()["total"].location().on_host());
         EXPECT_TRUE(same(future.get()["total"], wanted["total"]));
         const Tensor landed = stream.read(y);
-        stream.finish();
+        stream.synchronize();
         EXPECT_TRUE(same(landed, wanted["y"]));
       }
     }

@@ -138,7 +138,7 @@ TEST_P(OnGpu, CReadsAndWritesDevicePointersInAStreamsOrder) {
       other.read(Tensor::wrap(y.info.data, DType::float32, x.shape(), device().location()));
   other.finish();
   EXPECT_TRUE(same(read, subject.plain({{"x", x}})["y"]));
-  stream.finish();
+  stream.synchronize();
   EXPECT_TRUE(answer<bool>(ortlane_mark_passed, mark.get()));
 }
 

@@ -49,14 +49,14 @@ class Kernels : public Contract {
   Tensor place(const Tensor& values) {
     if (!on_gpu()) return kept_.emplace_back(Tensor::copy_of(values.view()));
     Tensor placed = stream().upload(values);
-    stream().finish();
+    stream().synchronize();
     return placed;
   }
 
   Tensor fetch(const Tensor& placed) {
     if (!on_gpu()) return placed;
     const Tensor pinned = stream().read(placed);
-    stream().finish();
+    stream().synchronize();
     return Tensor::copy_of(pinned.view());
   }
 
@@ -290,7 +290,7 @@ TEST_P(OnGpu, AGatherInAGraphFollowsTheAddressesOfEachReplay) {
     stream.write(addresses, tensor_of<std::uint64_t>({address_of(stream.upload(state))}));
     graph->launch(stream.handle());
     const Tensor gathered = stream.read(batch);
-    stream.finish();
+    stream.synchronize();
     EXPECT_TRUE(same_bits(gathered, state));
   }
 }

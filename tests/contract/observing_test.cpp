@@ -8,7 +8,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "observe/observer.h"
+#include "observe/telemetry.h"
 #include "platform/files.h"
 #include "runtime/model_source.h"
 #include "support/callers_stream.h"
@@ -351,7 +351,7 @@ TEST_P(ObservingGpu, TheTimeBetweenEventsIsNegativeBackwards) {
     stream.dawdle();
     device().record(event, stream.handle());
   }
-  stream.finish();
+  stream.synchronize();
   EXPECT_GT(device().time_between(events[0], events[1]), 0ns);
   EXPECT_LT(device().time_between(events[1], events[0]), 0ns);
   for (EventHandle event : events) device().destroy_event(event);

@@ -172,7 +172,7 @@ TEST_P(OwnNodes, AChainTakesFeedsAtAnyElement) {
     });
     std::array<Float16, 8> got;
     stream.copy(Copy::download, got.data(), at(result), sizeof got);
-    stream.finish();
+    stream.synchronize();
     const auto all = values.values<Float16>();
     for (int index = 0; index < 8; ++index) {
       const float sum = static_cast<float>(all[x + index]) + static_cast<float>(all[y + index]);

@@ -60,11 +60,11 @@ TEST_P(OnGpu, WithoutAStreamADeviceInputIsReadBeforeReturn) {
     for (int call = 0; call < 4; ++call) {
       const Tensor values = floats({4, 8});
       const Tensor x = stream.upload(values);
-      stream.finish();
+      stream.synchronize();
       const Outputs results = subject.model.run({{"x", x.view()}}, {.keep_on_device = true});
       const Future future = subject.model.submit({{"x", x.view()}});
       stream.write(x, floats({4, 8}));
-      stream.finish();
+      stream.synchronize();
       EXPECT_TRUE(same(results, subject.plain({{"x", values}})));
       EXPECT_TRUE(same(future.get(), subject.plain({{"x", values}})));
     }
@@ -84,7 +84,7 @@ TEST_P(OnGpu, ADeviceBufferIsWrittenInStreamOrder) {
       stream.dawdle();  // The next run must not overwrite y before this read.
       calls.emplace_back(inputs, stream.read(y));
     }
-    stream.finish();
+    stream.synchronize();
     for (const auto& [inputs, seen] : calls) EXPECT_TRUE(same(seen, subject.plain(inputs)["y"]));
   }
 }

@@ -118,7 +118,7 @@ TEST_P(OnGpu, VerifyReadsDeviceTensorsInTheCallersStream) {
     const Tensor both = stream.upload(x);
     subject.model.run({{"x", both}}, {.into = {{"y", both}}, .stream = stream.handle()});
     const Tensor y = stream.read(both);
-    stream.finish();
+    stream.synchronize();
     EXPECT_TRUE(same(y, subject.plain({{"x", x}})["y"]));
   }
   EXPECT_EQ(verified_and_differing(subject.model), Tally(6, 0));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <list>
 
-#include "device/budget.h"
+#include "device/memory_budget.h"
 
 namespace ortlane::testing {
 
@@ -16,10 +16,10 @@ class CallersStream {
         ballast_(budget_, MemoryKind::device, device.name() == "simulated" ? 256 : 256U << 20U) {}
   CallersStream(const CallersStream&) = delete;
   CallersStream& operator=(const CallersStream&) = delete;
-  ~CallersStream() { stream_.finish(); }
+  ~CallersStream() { stream_.synchronize(); }
 
   StreamHandle handle() const { return stream_.handle(); }
-  void finish() const { stream_.finish(); }
+  void finish() const { stream_.synchronize(); }
 
   /// Queues about 10 ms of work, so that whatever fails to wait for this stream overtakes it.
   void dawdle() const {

@@ -112,14 +112,14 @@ class SimSession final : public Session {
           return is_on_device(feed) && feed->tensor().data() == into->data();
         })) << "An eager run binds only a buffer that it updates in place.";
         own.copy(Copy::upload, into->data(), made.data(), made.size_bytes());
-        own.finish();
+        own.synchronize();
         values[index] = *into;
         continue;
       }
       const auto memory = scratch.emplace_back(allocate(MemoryKind::device, made.size_bytes()));
       if (!request.fetches[index].on_device) continue;
       own.copy(Copy::upload, memory.get(), made.data(), made.size_bytes());
-      own.finish();
+      own.synchronize();
       values[index] =
           Tensor::wrap(memory.get(), made.dtype(), made.shape(), device_.location(), memory);
     }

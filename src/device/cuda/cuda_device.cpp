@@ -10,7 +10,6 @@
 #include "device/cuda/cuda_graph.h"
 #include "device/cuda/cuda_kernels.h"
 #include "device/cuda/driver.h"
-#include "device/cuda/green_context.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
 #include "platform/pages.h"

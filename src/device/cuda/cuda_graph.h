@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-
 #include "device/cuda/driver.h"
 #include "device/device.h"
 
@@ -9,5 +8,14 @@ namespace ortlane::cuda {
 
 /// Takes over a captured graph: reads what it does, and makes it ready to launch.
 std::unique_ptr<GraphExec> adopt_graph(Device& device, CUgraph captured);
+
+/// A green context with all of the GPU's multiprocessors, or null if the driver has none that
+/// isolates captures. The primary context must be current.
+///
+/// While a stream of the primary context is being captured, CUDA fails every wait on the whole
+/// device, on any thread, and the capture with it. A capture on a green context's stream is
+/// invisible to those waits, and its graph replays on any stream. CUDA does not promise that, so
+/// this function tries it first.
+CUgreenCtx open_capture_context(CUdevice device);
 
 }  // namespace ortlane::cuda

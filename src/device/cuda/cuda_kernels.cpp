@@ -3,9 +3,9 @@
 #include <array>
 
 #include "core/text.h"
-#include "device/capture_lock.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/nvrtc.h"
+#include "device/device.h"
 
 namespace ortlane::cuda {
 

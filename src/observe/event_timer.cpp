@@ -1,4 +1,4 @@
-#include "observe/stopwatch.h"
+#include "observe/event_timer.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "device/budget.h"
+#include "device/memory_budget.h"
 
 #include <algorithm>
 #include <bit>

@@ -8,7 +8,7 @@
 
 #include "core/object_pool.h"
 #include "device/device.h"
-#include "observe/observer.h"
+#include "observe/telemetry.h"
 
 namespace ortlane {
 
