@@ -1,7 +1,6 @@
 #include "bound_loop.h"
 
 #include "runtime/allocators.h"
-#include "runtime/introspection.h"
 #include "runtime/ort_values.h"
 #include "runtime/session_options.h"
 

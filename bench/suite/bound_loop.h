@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 
 namespace ortlane {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ortlane/model.h"
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 
 namespace ortlane {
 

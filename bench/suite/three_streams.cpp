@@ -6,7 +6,6 @@
 
 #include "device/memory_budget.h"
 #include "kernels/preprocess.h"
-#include "runtime/introspection.h"
 #include "runtime/ort_values.h"
 #include "runtime/session_options.h"
 

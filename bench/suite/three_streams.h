@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 
 namespace ortlane {
 

@@ -6,7 +6,6 @@
 #include "ortlane/runtime.h"
 #include "platform/worker.h"
 #include "runtime/loader.h"
-#include "runtime/packages.h"
 #include "tune/contest.h"
 
 namespace ortlane {

@@ -8,7 +8,7 @@
 #include "core/errors.h"
 #include "device/memory_scope.h"
 #include "exec/lane.h"
-#include "runtime/keeper_thread.h"
+#include "runtime/dedicated_thread.h"
 #include "runtime/session.h"
 
 namespace ortlane {

@@ -11,7 +11,6 @@
 #include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/loader.h"
-#include "runtime/packages.h"
 
 namespace ortlane {
 namespace {

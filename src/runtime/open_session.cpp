@@ -1,7 +1,6 @@
 #include "runtime/open_session.h"
 
 #include "device/memory_scope.h"
-#include "runtime/bounded_threads.h"
 #include "runtime/session_pool.h"
 
 namespace ortlane {

@@ -8,7 +8,6 @@
 #include "core/storage.h"
 #include "device/device.h"
 #include "runtime/allocators.h"
-#include "runtime/introspection.h"
 #include "runtime/ort_values.h"
 #include "runtime/session_options.h"
 

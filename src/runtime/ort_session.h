@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/ort.h"
-#include "runtime/ort_own_nodes.h"
+#include "runtime/ort_custom_ops.h"
 #include "runtime/session.h"
 #include "runtime/session_options.h"
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "core/request.h"
 #include "ortlane/port.h"
 #include "ortlane/value.h"
 #include "runtime/ort.h"
+#include "runtime/session.h"
 
 namespace ortlane::ort {
 
@@ -16,5 +18,10 @@ TensorView view_of(const OrtValue* value, Location location);
 
 /// Takes over a value whose tensor is at `location`, without copying it. Strings are copied.
 Value from_ort(Owned<OrtValue> value, Location location = {});
+
+Signature read_signature(const OrtSession* session);
+
+/// The session must have been opened with `session.record_ep_graph_assignment_info`.
+Placement read_placement(const OrtSession* session, const Signature& signature);
 
 }  // namespace ortlane::ort

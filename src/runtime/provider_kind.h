@@ -2,8 +2,9 @@
 
 #include <string>
 #include <string_view>
-
+#include <vector>
 #include "ortlane/options.h"
+#include "runtime/session.h"
 
 namespace ortlane {
 
@@ -17,5 +18,10 @@ std::string short_provider_name(std::string_view name);
 
 /// Whether one of the `provider_options` is TensorRT's. The rest are for CUDA behind it.
 inline bool is_tensorrt_option(std::string_view key) { return key.starts_with("trt_"); }
+
+/// ONNX Runtime silently gives the nodes that a provider declines to the next. This notes them, and
+/// throws `unsupported` if `provider`, in its full name, has taken none.
+void review_placement(const Placement& placement, const std::string& provider,
+                      std::vector<std::string>& notices);
 
 }  // namespace ortlane

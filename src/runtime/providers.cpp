@@ -14,7 +14,6 @@
 #include "runtime/ort_named.h"
 #include "runtime/ort_session.h"
 #include "runtime/provider_kind.h"
-#include "runtime/review.h"
 #include "runtime/session_options.h"
 
 namespace ortlane {

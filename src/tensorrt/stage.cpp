@@ -6,7 +6,7 @@
 #include "core/text.h"
 #include "exec/session_stage.h"
 #include "platform/process.h"
-#include "runtime/review.h"
+#include "runtime/provider_kind.h"
 #include "tensorrt/builder.h"
 #include "weights/chunks.h"
 

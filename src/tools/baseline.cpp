@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/shapes.h"
-#include "kernels/rival_inputs.h"
+#include "kernels/preprocess.h"
 
 namespace ortlane {
 

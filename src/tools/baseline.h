@@ -4,7 +4,7 @@
 #include <string>
 
 #include "ortlane/model.h"
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 
 namespace ortlane {
 

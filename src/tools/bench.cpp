@@ -7,7 +7,7 @@
 #include "core/shapes.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
-#include "kernels/rival_inputs.h"
+#include "kernels/preprocess.h"
 #include "tools/baseline.h"
 #include "tools/split_options.h"
 

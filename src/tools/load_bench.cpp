@@ -13,7 +13,7 @@
 #include "device/memory_budget.h"
 #include "onnx/file_kinds.h"
 #include "platform/resident.h"
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 #include "tools/tiny_model.h"
 #include "weights/sources.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 #include "tools/tally.h"
 
 namespace ortlane {

@@ -5,8 +5,8 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
-#include "kernels/rival_inputs.h"
-#include "runtime/rivals.h"
+#include "kernels/preprocess.h"
+#include "runtime/baselines.h"
 #include "tune/samples.h"
 #include "tune/stopwatch.h"
 

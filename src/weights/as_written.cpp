@@ -8,7 +8,6 @@
 #include "runtime/open_session.h"
 #include "weights/chunks.h"
 #include "weights/constants.h"
-#include "weights/lent_weights.h"
 #include "weights/read_weights.h"
 #include "weights/sources.h"
 

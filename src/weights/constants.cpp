@@ -7,7 +7,7 @@
 #include "io/convert.h"
 #include "onnx/messages.h"
 #include "onnx/proto.h"
-#include "weights/byte_order.h"
+#include "weights/chunks.h"
 
 namespace ortlane {
 namespace {

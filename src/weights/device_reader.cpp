@@ -9,7 +9,6 @@
 #include "device/cuda/cufile.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
-#include "weights/byte_order.h"
 #include "weights/chunks.h"
 #include "weights/read_weights.h"
 

@@ -9,7 +9,7 @@
 #include "core/samples.h"
 #include "core/text.h"
 #include "ortlane/ortlane.hpp"
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 #include "support/sim_provider.h"
 
 namespace ortlane::testing {

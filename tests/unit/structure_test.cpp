@@ -5,7 +5,7 @@
 #include "platform/files.h"
 #include "support/fixture.h"
 #include "support/model_writer.h"
-#include "weights/byte_order.h"
+#include "weights/chunks.h"
 
 namespace ortlane::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/order.h"
+#include "kernels/preprocess.h"
 
 namespace ortlane::preprocessors {
 namespace {

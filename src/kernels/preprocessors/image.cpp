@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/order.h"
+#include "kernels/preprocess.h"
 
 namespace ortlane::preprocessors {
 namespace {

@@ -1,11 +1,10 @@
-#include "runtime/rivals.h"
+#include "runtime/baselines.h"
 
 #include <cstring>
 #include <list>
 
 #include "device/memory_budget.h"
 #include "runtime/allocators.h"
-#include "runtime/introspection.h"
 #include "runtime/ort_named.h"
 #include "runtime/ort_values.h"
 #include "runtime/provider_kind.h"

@@ -1,4 +1,4 @@
-#include "runtime/ort_own_nodes.h"
+#include "runtime/ort_custom_ops.h"
 
 #include <algorithm>
 #include <atomic>

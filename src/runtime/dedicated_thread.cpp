@@ -1,4 +1,4 @@
-#include "runtime/keeper_thread.h"
+#include "runtime/dedicated_thread.h"
 
 #include <utility>
 #include "device/device.h"
