@@ -23,19 +23,19 @@ class Fault(NamedTuple):
 FAULTS = [
     Fault(
         "no wait for a large upload",
-        "src/exec/flight.cpp",
+        "src/exec/graph_launch.cpp",
         "if (uploaded_ahead_) events_",
         "if (false) events_",
     ),
     Fault(
         "no wait for the caller's stream",
-        "src/exec/flight.cpp",
+        "src/exec/graph_launch.cpp",
         "if (follows_caller) events_",
         "if (false) events_",
     ),
     Fault(
         "a slot's upload skipped",
-        "src/exec/flight.cpp",
+        "src/exec/graph_launch.cpp",
         "copies_in_.push_back({Copy::upload, to, from, place.bytes});",
         "",
     ),

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "exec/circuit.h"
+#include "exec/stage_graph.h"
 #include "ortlane/preprocess.h"
 
 namespace ortlane {

@@ -6,7 +6,7 @@
 #include "api/wires.h"
 #include "core/compare.h"
 #include "core/text.h"
-#include "exec/plain_stage.h"
+#include "exec/session_stage.h"
 #include "onnx/graph.h"
 
 namespace ortlane {

@@ -4,7 +4,7 @@
 
 #include "api/replicas.h"
 #include "core/counters.h"
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 #include "schedule/gate.h"
 #include "schedule/job.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/circuit.h"
+#include "exec/stage_graph.h"
 
 namespace ortlane {
 

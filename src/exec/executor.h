@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-
+#include <vector>
 #include "core/waiting.h"
 #include "device/memory_budget.h"
-#include "exec/resources.h"
+#include "exec/device_context.h"
 #include "exec/runner.h"
 #include "exec/stage.h"
 
@@ -49,5 +49,9 @@ auto run_within_budget(Runner& runner, FairSemaphore& semaphore, std::size_t cap
     throw;
   }
 }
+
+/// Runs a request without a graph, and waits for it. The session reads the caller's memory
+/// directly: staging it first was measured to gain nothing without a graph.
+std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request);
 
 }  // namespace ortlane

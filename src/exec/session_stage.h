@@ -3,7 +3,6 @@
 #include <memory>
 #include <set>
 #include <string>
-
 #include "device/memory_budget.h"
 #include "exec/stage.h"
 
@@ -17,5 +16,12 @@ CaptureRules capture_rules_of(const Session& session,
 std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
                                   const ModelSource& source, std::shared_ptr<MemoryBudget> budget,
                                   const Options& options, Report& report);
+
+/// The model of `like` a second time, as ONNX Runtime itself loads it: with no cache, rewrite,
+/// shared weight or graph. It has the ports of `like`. `weight_bytes` is what the weights take.
+std::unique_ptr<Stage> reference_stage(const Stage& like, const Provider& provider,
+                                       const ModelSource& source,
+                                       const std::shared_ptr<MemoryBudget>& budget,
+                                       const Options& options, std::size_t weight_bytes);
 
 }  // namespace ortlane

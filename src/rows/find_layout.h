@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "exec/circuit.h"
 #include "exec/runner.h"
+#include "exec/stage_graph.h"
 #include "ortlane/options.h"
 #include "rows/layout.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "exec/circuit.h"
+#include "exec/stage_graph.h"
 #include "rows/step.h"
 
 namespace ortlane::rows {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "exec/circuit.h"
 #include "exec/runner.h"
+#include "exec/stage_graph.h"
 #include "ortlane/error.h"
 #include "rows/trace_circuit.h"
 

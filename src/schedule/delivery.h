@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 
 namespace ortlane {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 #include "rows/layout.h"
 #include "schedule/buckets.h"
 #include "schedule/padding.h"

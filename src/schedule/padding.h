@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 #include "rows/layout.h"
 
 namespace ortlane {

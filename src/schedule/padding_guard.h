@@ -1,6 +1,6 @@
 #pragma once
 
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 #include "rows/layout.h"
 
 namespace ortlane {

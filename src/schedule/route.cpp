@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "exec/planner.h"
+#include "exec/plan_manager.h"
 #include "schedule/padder.h"
 
 namespace ortlane {

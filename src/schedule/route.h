@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "exec/sites.h"
+#include "exec/device_contexts.h"
 #include "rows/layout.h"
 #include "schedule/batcher.h"
 #include "schedule/dispatcher.h"

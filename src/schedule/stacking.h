@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 #include "rows/layout.h"
 
 namespace ortlane {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/circuit.h"
+#include "exec/stage_graph.h"
 #include "rows/layout.h"
 
 namespace ortlane {

@@ -5,7 +5,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "exec/planner.h"
+#include "exec/plan_manager.h"
 #include "schedule/delivery.h"
 
 namespace ortlane {

@@ -1,4 +1,4 @@
-#include "exec/candidates.h"
+#include "exec/plan_cache.h"
 
 #include <gtest/gtest.h>
 

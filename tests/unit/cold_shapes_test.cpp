@@ -1,4 +1,4 @@
-#include "exec/cold_shapes.h"
+#include "exec/fallback_session.h"
 
 #include <gtest/gtest.h>
 

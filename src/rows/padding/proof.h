@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/circuit.h"
+#include "exec/stage_graph.h"
 #include "ortlane/options.h"
 #include "rows/fact.h"
 #include "rows/layout.h"

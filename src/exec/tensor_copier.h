@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "exec/resources.h"
+#include "exec/device_context.h"
 
 namespace ortlane {
 

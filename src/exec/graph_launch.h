@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "exec/replay.h"
-#include "exec/resources.h"
+#include "exec/device_context.h"
+#include "exec/graph_capture.h"
 
 namespace ortlane {
 

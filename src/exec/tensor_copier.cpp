@@ -1,4 +1,4 @@
-#include "exec/porter.h"
+#include "exec/tensor_copier.h"
 
 #include <algorithm>
 #include <cstring>

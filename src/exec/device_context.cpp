@@ -1,4 +1,4 @@
-#include "exec/resources.h"
+#include "exec/device_context.h"
 
 #include "core/storage.h"
 #include "core/text.h"

@@ -1,7 +1,6 @@
-#include "exec/sites.h"
+#include "exec/device_contexts.h"
 
 #include "exec/executor.h"
-#include "exec/relay.h"
 #include "exec/segments.h"
 
 namespace ortlane {

@@ -1,4 +1,4 @@
-#include "exec/planner.h"
+#include "exec/plan_manager.h"
 
 #include <algorithm>
 #include <climits>

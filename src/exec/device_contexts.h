@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 
-#include "exec/circuit.h"
-#include "exec/porter.h"
 #include "exec/runner.h"
+#include "exec/stage_graph.h"
+#include "exec/tensor_copier.h"
 
 namespace ortlane {
 

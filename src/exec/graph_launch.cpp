@@ -1,4 +1,4 @@
-#include "exec/flight.h"
+#include "exec/graph_launch.h"
 
 #include <algorithm>
 #include <array>

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <vector>
-
 #include "core/counters.h"
 #include "core/errors.h"
 #include "device/memory_scope.h"
+#include "exec/device_context.h"
 #include "exec/lane.h"
+#include "exec/stage.h"
 #include "runtime/dedicated_thread.h"
 #include "runtime/session.h"
 
@@ -60,5 +62,29 @@ struct CapturedGraph {
   std::unique_ptr<GraphExec> graph;
   mutable Counter requests;
 };
+
+/// A capture that gave no graph to trust.
+class CaptureFailure : public Error {
+ public:
+  enum class Kind {
+    invalidated,  ///< It may succeed another time.
+    refused,      ///< It never will for this plan, and hardly for another.
+    unfit,        ///< It never will for inputs of this size, which says nothing of others.
+  };
+
+  CaptureFailure(Kind kind, const std::string& reason)
+      : Error(ErrorCode::unsupported, reason), kind_(kind) {}
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
+/// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
+/// serving meanwhile. Throws `CaptureFailure`, or the request's own error. One thread at a time may
+/// use a recorder.
+std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
+                                             Lane& lane, DeviceContext& context,
+                                             const CaptureRules& rules, const Request& request);
 
 }  // namespace ortlane

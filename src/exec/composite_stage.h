@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "exec/circuit.h"
+#include "exec/stage_graph.h"
 
 namespace ortlane {
 

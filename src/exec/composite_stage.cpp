@@ -1,4 +1,4 @@
-#include "exec/chain_stage.h"
+#include "exec/composite_stage.h"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 #include "core/storage.h"
 #include "core/text.h"
 #include "device/memory_scope.h"
-#include "exec/walk.h"
+#include "exec/stage_graph.h"
 
 namespace ortlane {
 namespace {

@@ -1,4 +1,4 @@
-#include "exec/recording.h"
+#include "exec/graph_capture.h"
 
 #include <algorithm>
 #include <mutex>
@@ -7,7 +7,7 @@
 #include "core/samples.h"
 #include "core/text.h"
 #include "device/device.h"
-#include "exec/flight.h"
+#include "exec/graph_launch.h"
 #include "nodes/own_graph.h"
 
 namespace ortlane {
