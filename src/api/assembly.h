@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "schedule/route.h"
-#include "schedule/sequencer.h"
+#include "batching/runner_stack.h"
+#include "sequence/sequence_manager.h"
 
 namespace ortlane {
 

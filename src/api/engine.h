@@ -7,7 +7,7 @@
 #include "api/replicas.h"
 #include "api/submission.h"
 #include "platform/lifetime.h"
-#include "schedule/side_work.h"
+#include "threads/worker_pool.h"
 
 namespace ortlane {
 

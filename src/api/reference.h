@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "schedule/verifier.h"
+#include "verify/verifier.h"
 
 namespace ortlane {
 

@@ -5,7 +5,7 @@
 #include "api/engine.h"
 #include "core/text.h"
 #include "ortlane/model.h"
-#include "schedule/spread_step.h"
+#include "sequence/spread_step.h"
 
 namespace ortlane {
 namespace {

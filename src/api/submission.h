@@ -5,7 +5,7 @@
 #include "api/replicas.h"
 #include "core/counters.h"
 #include "exec/tensor_copier.h"
-#include "schedule/gate.h"
+#include "schedule/admission.h"
 #include "schedule/job.h"
 
 namespace ortlane {

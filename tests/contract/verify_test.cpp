@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "ortlane/pipeline.h"
-#include "schedule/yardstick.h"
 #include "support/callers_stream.h"
 #include "support/fixture.h"
 #include "support/model_writer.h"
+#include "verify/verifier.h"
 
 namespace ortlane::testing {
 namespace {

@@ -1,13 +1,13 @@
 // The batcher's decisions, on a clock of the test's own.
 
-#include "schedule/batch_queue.h"
+#include "batching/batch_queue.h"
 
 #include <gtest/gtest.h>
 
 #include <map>
 #include <random>
 
-#include "schedule/buckets.h"
+#include "batching/batch.h"
 
 namespace ortlane::testing {
 namespace {

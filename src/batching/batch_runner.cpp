@@ -1,0 +1,182 @@
+#include "batching/batch_runner.h"
+#include <algorithm>
+#include <atomic>
+#include <functional>
+#include <list>
+#include <utility>
+#include "core/text.h"
+#include "schedule/job.h"
+
+namespace ortlane {
+namespace {
+
+/// A token that is stopped once all of some others are.
+class UnanimousStop {
+ public:
+  explicit UnanimousStop(std::span<const std::stop_token> stops) : remaining_(stops.size()) {
+    if (!std::ranges::all_of(stops, &std::stop_token::stop_possible)) return;
+    source_ = std::stop_source();
+    for (const std::stop_token& stop : stops) {
+      callbacks_.emplace_back(stop, [this] {
+        if (--remaining_ == 0) source_.request_stop();
+      });
+    }
+  }
+
+  std::stop_token token() const { return source_.get_token(); }
+
+ private:
+  std::stop_source source_{std::nostopstate};
+  std::atomic<std::size_t> remaining_;
+  std::list<std::stop_callback<std::function<void()>>> callbacks_;
+};
+
+bool is_everyones_fault(const std::exception& failure) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  return error != nullptr &&
+         (error->code() == ErrorCode::device_lost || error->code() == ErrorCode::closed ||
+          error->code() == ErrorCode::cancelled);
+}
+
+}  // namespace
+
+std::vector<BatchResultSlice> BatchRunner::run(const Batch& batch,
+                                               std::span<const RowRange> members,
+                                               std::span<const std::stop_token> stops) {
+  std::vector<BatchResultSlice> shares(members.size());
+  if (!members.empty()) run_into(batch, members, stops, shares);
+  return shares;
+}
+
+void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members,
+                           std::span<const std::stop_token> stops,
+                           std::span<BatchResultSlice> shares) {
+  std::int64_t rows = 0;
+  for (const RowRange& member : members) rows += member.rows;
+  const std::int64_t bucket = config_.buckets.size_for(rows);
+  try {
+    const auto plans_used = config_.tracks_plans ? std::make_shared<PlansUsed>() : nullptr;
+    if (plans_used) plans_used->shared_a_batch = members.size() > 1;
+    const UnanimousStop stop(stops);
+    const auto made = std::make_shared<const std::vector<Value>>(
+        batch.as_request(members, bucket, [&](Request request) {
+          request.plans_used = plans_used.get();
+          request.wait_limit.stop = stop.token();
+          const auto run = [&](const Request& own) { return run_counted(own, rows, bucket); };
+          if (members.size() > 1) return run(request);
+          return config_.padding.run_or_unpad(request, batch.sizes_at(members[0].first), run);
+        }));
+    std::int64_t at = 0;
+    for (std::size_t index = 0; index < members.size(); ++index) {
+      shares[index] = {.made = made, .bucket = bucket, .at = at, .plans_used = plans_used};
+      at += members[index].rows;
+    }
+    return;
+  } catch (const std::exception& failure) {
+    if (members.size() == 1 || is_everyones_fault(failure)) {
+      std::ranges::fill(shares, BatchResultSlice{.failure = current_error()});
+      return;
+    }
+  }
+  const std::size_t half = members.size() / 2;
+  run_into(batch, members.first(half), stops.first(half), shares.first(half));
+  run_into(batch, members.subspan(half), stops.subspan(half), shares.subspan(half));
+}
+
+std::vector<Value> BatchRunner::run_whole(const Request& request, std::int64_t rows) {
+  return run_counted(request, rows, rows);
+}
+
+std::vector<Value> BatchRunner::run_counted(const Request& request, std::int64_t rows,
+                                            std::int64_t bucket) {
+  if (request.planning == Planning::trial) return runner_.run(request);
+  const Span span(telemetry_, "batch", request);
+  auto values = runner_.run(request);
+  telemetry_.histograms().add(Quantity::batch_size, static_cast<double>(rows));
+  telemetry_.histograms().add(Quantity::batch_padding, static_cast<double>(bucket - rows));
+  const std::lock_guard lock(mutex_);
+  ++batches_[bucket];
+  rows_ += rows;
+  padding_ += bucket - rows;
+  return values;
+}
+
+void BatchRunner::count(Stats& stats) const {
+  telemetry_.histograms().count(stats);
+  const std::lock_guard lock(mutex_);
+  stats.batched_rows += rows_;
+  stats.padding_rows += padding_;
+}
+
+std::vector<BucketReport> BatchRunner::describe() const {
+  std::unique_lock lock(mutex_);
+  auto batches = batches_;
+  lock.unlock();
+  for (const std::int64_t size : config_.buckets.sizes()) batches.try_emplace(size);
+  std::vector<BucketReport> buckets;
+  buckets.reserve(batches.size());
+  for (const auto& [rows, count] : batches) buckets.push_back({rows, count});
+  return buckets;
+}
+
+ResultCollector::ResultCollector(const BatchConfig& config, const BatchItem& item)
+    : config_(config),
+      request_{.feeds = {},
+               .fetches = item.request.fetches,
+               .stream = item.request.stream,
+               .wait_limit = item.request.wait_limit.once_started(),
+               .planning = item.request.planning,
+               .plans_used = item.request.plans_used},
+      rows_(item.rows),
+      sizes_(item.sizes),
+      assembler_(config.copier, config.signature, request_) {}
+
+void ResultCollector::receive(RowRange own, const BatchResultSlice& share) noexcept {
+  if (!failure_) failure_ = share.failure;
+  try {
+    if (!failure_ && share.made) copy_out(own, share);
+  } catch (const std::exception&) {
+    failure_ = current_error();
+  }
+}
+
+void ResultCollector::copy_out(RowRange own, const BatchResultSlice& share) {
+  check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
+  if (request_.plans_used != nullptr) {
+    std::ranges::copy(share.plans_used->plans, std::back_inserter(request_.plans_used->plans));
+    request_.plans_used->shared_a_batch |= share.plans_used->shared_a_batch;
+  }
+  TensorCopier::CopyBatch copies(config_.copier, request_);
+  for (std::size_t index = 0; index < request_.fetches.size(); ++index) {
+    const std::size_t port = request_.fetches[index].port;
+    const std::optional<int> axis = config_.layout.outputs[port];
+    const Value& value = (*share.made)[index];
+    if (!axis && assembler_.has(index)) continue;
+    if (value.kind() != Value::Kind::tensor) {
+      assembler_.put(index, deep_copy(value));
+      continue;
+    }
+    const TensorView& made = value.tensor().view();
+    std::optional<OutputAssembler::Rows> rows;
+    if (axis) {
+      if (std::cmp_greater_equal(*axis, made.shape().size()) ||
+          made.shape()[*axis] != share.bucket) {
+        fail(ErrorCode::unsupported,
+             "Output {} is {} for a batch of {}, so axis {} does not have its rows. Correct "
+             "batch_axis, or leave max_batch out.",
+             quote(config_.signature.outputs[port].name), describe(made), share.bucket, *axis);
+      }
+      rows = {.axis = *axis, .from = share.at, .to = own.first, .count = own.rows, .total = rows_};
+    }
+    assembler_.put(index, made, config_.padding.trimmed_shape(port, made.shape(), sizes_), rows,
+                   copies);
+  }
+  copies.finish();
+}
+
+std::vector<Value> ResultCollector::take() {
+  if (failure_) std::rethrow_exception(failure_);
+  return assembler_.take();
+}
+
+}  // namespace ortlane

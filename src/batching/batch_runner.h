@@ -1,0 +1,84 @@
+#pragma once
+
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <stop_token>
+#include <vector>
+#include "batching/batch.h"
+#include "batching/output_assembler.h"
+#include "exec/witness.h"
+#include "observe/telemetry.h"
+
+namespace ortlane {
+
+/// One member's part in a batch that has run. It is empty for a member that never joined one.
+struct BatchResultSlice {
+  std::exception_ptr failure{};
+  std::shared_ptr<const std::vector<Value>> made{};  ///< The whole batch's results.
+  std::int64_t bucket = 0;
+  std::int64_t at = 0;                            ///< Where the member's rows are in them.
+  std::shared_ptr<const PlansUsed> plans_used{};  ///< Only with the option `verify`.
+};
+
+/// Runs batches, and counts them. Any thread may call.
+class BatchRunner {
+ public:
+  BatchRunner(Runner& runner, const BatchConfig& config, const Options& options)
+      : runner_(runner), config_(config), telemetry_(options) {}
+
+  /// A share for each member. A batch that fails runs again in halves, until the members that are
+  /// at fault have failed alone. `stops` has each member's token, and a run stops once all of its
+  /// members have been stopped.
+  std::vector<BatchResultSlice> run(const Batch& batch, std::span<const RowRange> members,
+                                    std::span<const std::stop_token> stops);
+  /// For a request that fills a bucket as it is.
+  std::vector<Value> run_whole(const Request& request, std::int64_t rows);
+
+  /// The first rows of a request are about to run in a batch.
+  void note_wait(std::optional<Clock::time_point> since) {
+    telemetry_.note_wait(since, Clock::now());
+  }
+
+  void count(Stats& stats) const;
+  std::vector<BucketReport> describe() const;
+
+ private:
+  void run_into(const Batch& batch, std::span<const RowRange> members,
+                std::span<const std::stop_token> stops, std::span<BatchResultSlice> shares);
+  std::vector<Value> run_counted(const Request& request, std::int64_t rows, std::int64_t bucket);
+
+  Runner& runner_;
+  const BatchConfig& config_;
+  Telemetry telemetry_;
+  mutable std::mutex mutex_;
+  std::map<std::int64_t, std::uint64_t> batches_;  ///< By bucket.
+  std::uint64_t rows_ = 0;
+  std::uint64_t padding_ = 0;
+};
+
+/// Gathers one request's results from its shares.
+class ResultCollector {
+ public:
+  /// It keeps nothing of the request's inputs, which may be gone by the time its results come.
+  ResultCollector(const BatchConfig& config, const BatchItem& item);
+
+  /// Copies out the results for the request's rows `own`. It never throws: `take` does.
+  void receive(RowRange own, const BatchResultSlice& share) noexcept;
+  bool failed() const { return failure_ != nullptr; }
+  std::vector<Value> take();
+
+ private:
+  void copy_out(RowRange own, const BatchResultSlice& share);
+
+  const BatchConfig& config_;
+  Request request_;
+  std::int64_t rows_;
+  Padding::Sizes sizes_;
+  OutputAssembler assembler_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace ortlane

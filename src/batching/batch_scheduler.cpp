@@ -1,0 +1,347 @@
+#include "batching/batch_scheduler.h"
+
+#include <algorithm>
+
+#include "batching/batch_runner.h"
+#include "core/errors.h"
+#include "schedule/admission.h"
+
+namespace ortlane {
+namespace {
+
+// A slot has room for more rows than may come, so many shapes at once would hold far more memory
+// than they use. Past this, slots are pageable on the host, and have no spare room on the device.
+constexpr std::size_t kMaxSpareBytes = std::size_t{512} << 20U;
+constexpr std::size_t kMaxSlotBytes = std::size_t{256} << 20U;
+constexpr Clock::time_point kNever = Clock::time_point::max();
+
+}  // namespace
+
+struct BatchScheduler::BatchBuffer {
+  BatchBuffer(const BatchConfig& config, const BatchItem& like, std::int64_t capacity,
+              std::atomic<std::size_t>& total_bytes)
+      : batch(config, like, config.buckets.size_for(capacity),
+              total_bytes + capacity * like.row_bytes <= kMaxSpareBytes ? Batch::Memory::pinned
+                                                                        : Batch::Memory::pageable),
+        total(total_bytes) {
+    total += batch.size_bytes();
+  }
+  BatchBuffer(const BatchBuffer&) = delete;
+  BatchBuffer& operator=(const BatchBuffer&) = delete;
+  ~BatchBuffer() { total -= batch.size_bytes(); }
+
+  Batch batch;
+  std::atomic<std::size_t>& total;
+  std::atomic<int> writers = 0;
+};
+
+/// One request, which is a member of one batch, or of several if it is too large for one.
+struct BatchScheduler::Call {
+  Call(const BatchConfig& config, const BatchItem& item, std::unique_ptr<Job> submitted)
+      : since(item.request.wait_limit.since),
+        deadline(item.request.wait_limit.deadline),
+        stop(item.request.wait_limit.stop),
+        future_state(submitted ? submitted->future_state().get() : nullptr),
+        collector(config, item),
+        job(std::move(submitted)) {
+    places.reserve(1 + item.rows / config.buckets.largest());
+  }
+
+  /// Takes the share of one of its members. The thread must hold no lock.
+  void accept(RowRange own, BatchResultSlice share, DeferredCallbacks& callbacks) {
+    std::unique_lock lock(mutex);
+    --pending;
+    if (future_state == nullptr || reading) {
+      arrived.emplace_back(own, std::move(share));
+      lock.unlock();
+      return changed.notify_one();
+    }
+    for (const auto& [earlier, its] : std::exchange(arrived, {})) collector.receive(earlier, its);
+    collector.receive(own, share);
+    share = {};
+    if (pending > 0) return;
+    lock.unlock();
+    Result result;
+    try {
+      result = collector.take();
+    } catch (const std::exception&) {
+      result = current_error();
+    }
+    callbacks.settle(std::move(job), std::move(result));
+  }
+
+  std::exception_ptr why_unwritten() {
+    const std::lock_guard lock(mutex);
+    return unwritten;
+  }
+
+  /// While a submitted call's rows are being read, no result is written, since its buffer may be an
+  /// input, and the job, which has the request, does not end.
+  void start_reading() {
+    ++pending;
+    reading = true;
+  }
+
+  void finish_reading(DeferredCallbacks& callbacks) {
+    std::unique_lock lock(mutex);
+    reading = false;
+    lock.unlock();
+    accept({}, {}, callbacks);
+  }
+
+  void expect_share() {
+    const std::lock_guard lock(mutex);
+    ++pending;
+  }
+
+  const std::optional<Clock::time_point> since;
+  const std::optional<Clock::time_point> deadline;
+  const std::stop_token stop;
+  const FutureState* const future_state;  ///< Null for a caller that waits.
+  // These two are under the line's lock.
+  CallState standing = CallState::waiting;  ///< Once one member has started, or left, so do all.
+  std::vector<Queue::Place> places;         ///< Of its members, while it is waiting.
+
+  std::mutex mutex;  ///< Guards the rest.
+  /// Why some of its rows could not be written. A batch looks once its writers have finished.
+  std::exception_ptr unwritten;
+  std::condition_variable changed;
+  std::size_t pending = 0;
+  bool reading = false;
+  std::vector<std::pair<RowRange, BatchResultSlice>> arrived;  ///< To be copied out.
+  ResultCollector collector;
+  std::unique_ptr<Job> job;
+};
+
+// While one worker hands out a batch's results, another takes over its lane.
+BatchScheduler::BatchScheduler(BatchRunner& runner, const BatchConfig& config,
+                               std::chrono::nanoseconds max_delay, std::size_t lanes)
+    : WorkerPool(2 * lanes),
+      runner_(runner),
+      config_(config),
+      lanes_(lanes),
+      queue_(config.buckets.largest(), max_delay, lanes) {}
+
+std::unique_ptr<BatchScheduler, BatchScheduler::Release> BatchScheduler::take_lane_for(
+    std::int64_t rows) {
+  const Lock held = lock();
+  return std::unique_ptr<BatchScheduler, Release>(queue_.take_lane_for(rows) ? this : nullptr);
+}
+
+void BatchScheduler::release_lane() noexcept {
+  const Lock held = lock();
+  queue_.release_lane();
+  if (queue_.has_work()) ignore_errors([&] { wake_worker(1); });
+}
+
+std::int64_t BatchScheduler::capacity_for(const BatchItem& item, std::int64_t rows) const {
+  rows = std::max<std::int64_t>(rows, 1);
+  if (item.alone || (item.on_device && slot_bytes_ > kMaxSpareBytes)) return rows;
+  const auto fitting = static_cast<std::int64_t>(kMaxSlotBytes / (item.row_bytes + 1));
+  return std::max(rows, config_.buckets.largest_within(fitting));
+}
+
+std::shared_ptr<BatchScheduler::BatchBuffer> BatchScheduler::enter_queue(
+    const std::shared_ptr<Call>& call, const BatchItem& item, Queue::Member& member) {
+  const Lock held = lock();
+  if (call->standing == CallState::gone) return nullptr;
+  if (stopped() && call->standing != CallState::started) throw_closed();
+  check_not_stopped(call->stop);
+  if (!has_worker_) wake_worker(1);
+  has_worker_ = true;
+  const std::int64_t capacity = capacity_for(item, member.rows);
+  const auto place = queue_.join(item.key, member, Clock::now(), call->deadline, capacity, [&] {
+    return std::make_shared<BatchBuffer>(config_, item, capacity, slot_bytes_);
+  });
+  call->places.push_back(place);
+  if (call->future_state && call->standing == CallState::waiting) {
+    ignore_errors([&] { cancellable_.emplace(call->future_state, call.get()); });
+  }
+  const auto& batch = *place.batch;
+  member.at = batch.members.back().at;
+  ++batch.slot->writers;
+  const bool news = member.at == 0 || batch.used == batch.capacity || call->deadline;
+  const bool expires_first =
+      call->future_state && call->deadline.value_or(kNever) < earliest_deadline_;
+  if (expires_first) earliest_deadline_ = *call->deadline;
+  if ((news && queue_.has_work()) || expires_first) wake_worker(1);
+  return batch.slot;
+}
+
+void BatchScheduler::join(const std::shared_ptr<Call>& call, const BatchItem& item,
+                          std::int64_t first, DeferredCallbacks& callbacks) {
+  Queue::Member member{call, first, std::min(item.rows - first, config_.buckets.largest())};
+  call->expect_share();
+  std::shared_ptr<BatchBuffer> slot;
+  try {
+    slot = enter_queue(call, item, member);
+  } catch (const std::exception&) {
+    return call->accept({}, {.failure = current_error()}, callbacks);
+  }
+  if (!slot) return call->accept({}, {}, callbacks);
+  try {
+    slot->batch.write(item, {first, member.rows}, member.at);
+  } catch (const std::exception&) {
+    const std::lock_guard guard(call->mutex);
+    call->unwritten = current_error();
+  }
+  if (--slot->writers == 0) slot->writers.notify_all();
+  // The later rows of a call that had started may find the workers gone.
+  Lock held = first > 0 ? lock() : Lock();
+  if (held && stopped()) {
+    held.unlock();
+    drain();
+  }
+}
+
+void BatchScheduler::await_shares(Call& call, const WaitLimit& wait_limit, std::size_t may_remain) {
+  std::unique_lock guard(call.mutex);
+  bool patient = false;
+  while (call.pending > may_remain || !call.arrived.empty()) {
+    const WaitOutcome outcome =
+        wait_within_limit(guard, call.changed, patient ? WaitLimit() : wait_limit,
+                          [&] { return !call.arrived.empty(); });
+    const auto arrived = std::exchange(call.arrived, {});
+    guard.unlock();
+    for (const auto& [own, share] : arrived) call.collector.receive(own, share);
+    if (outcome != WaitOutcome::ready) {
+      patient = true;
+      Lock held = lock();
+      Members members = withdraw(call);
+      held.unlock();
+      fail_all(std::move(members), error_of(outcome));
+    }
+    guard.lock();
+  }
+}
+
+std::vector<Value> BatchScheduler::run(const BatchItem& item) {
+  const auto call = std::make_shared<Call>(config_, item, nullptr);
+  // A large request takes little memory, unless a result may overwrite rows that are still unread.
+  const bool buffers = std::ranges::any_of(item.request.fetches, &Fetch::into);
+  DeferredCallbacks callbacks;
+  std::int64_t first = 0;
+  do {
+    join(call, item, first, callbacks);
+    first += config_.buckets.largest();
+    if (first < item.rows && !buffers) await_shares(*call, item.request.wait_limit, 2 * lanes_);
+  } while (first < item.rows && !call->collector.failed());
+  await_shares(*call, item.request.wait_limit, 0);
+  return call->collector.take();
+}
+
+void BatchScheduler::submit(const BatchItem& item, std::unique_ptr<Job> job,
+                            DeferredCallbacks& callbacks) {
+  job->future_state()->waits_in(weak_from_this());
+  const auto call = std::make_shared<Call>(config_, item, std::move(job));
+  call->start_reading();
+  std::int64_t first = 0;
+  do {
+    join(call, item, first, callbacks);
+    first += config_.buckets.largest();
+  } while (first < item.rows);
+  call->finish_reading(callbacks);
+}
+
+void BatchScheduler::stop_waiting(Call& call, CallState now) {
+  if (call.future_state) cancellable_.erase(call.future_state);
+  call.standing = now;
+}
+
+BatchScheduler::Members BatchScheduler::withdraw(Call& call) {
+  if (call.standing != CallState::waiting) return {};
+  Members members;
+  members.reserve(call.places.size());
+  stop_waiting(call, CallState::gone);
+  for (const auto& place : call.places) members.push_back(queue_.withdraw(place));
+  return members;
+}
+
+template <class Leaves>
+BatchScheduler::Members BatchScheduler::withdraw_if(const Leaves& leaves) {
+  return queue_.withdraw_if([&](const std::shared_ptr<Call>& call) {
+    if (call->standing == CallState::waiting && leaves(*call)) stop_waiting(*call, CallState::gone);
+    return call->standing == CallState::gone;
+  });
+}
+
+void BatchScheduler::fail_all(Members members, const std::exception_ptr& error) {
+  DeferredCallbacks callbacks;
+  for (const auto& member : members) member.caller->accept({}, {.failure = error}, callbacks);
+  members.clear();
+}
+
+bool BatchScheduler::withdraw(const FutureState& future_state) {
+  Lock held = lock();
+  const auto found = cancellable_.find(&future_state);
+  if (found == cancellable_.end()) return false;
+  Members members = withdraw(*found->second);
+  held.unlock();
+  fail_all(std::move(members), error_of(WaitOutcome::interrupted));
+  return true;
+}
+
+void BatchScheduler::reject_pending(Lock& lock) {
+  Members members = withdraw_if([](const Call& /*call*/) { return true; });
+  lock.unlock();
+  fail_all(std::move(members), closed_error());
+}
+
+Clock::time_point BatchScheduler::next_event() const {
+  return std::min(queue_.next_due(), earliest_deadline_);
+}
+
+bool BatchScheduler::serve(Lock& lock, DrainMode mode) {
+  const auto now = Clock::now();
+  if (now >= earliest_deadline_) {
+    earliest_deadline_ = kNever;
+    Members expired = withdraw_if([&](const Call& call) {
+      const auto deadline = call.deadline.value_or(kNever);
+      if (deadline > now) earliest_deadline_ = std::min(earliest_deadline_, deadline);
+      return deadline <= now;
+    });
+    lock.unlock();
+    fail_all(std::move(expired), error_of(WaitOutcome::timed_out));
+    lock.lock();
+    return true;
+  }
+  if (mode == DrainMode::when_due && !queue_.has_work()) return false;
+  auto batch = queue_.start(mode == DrainMode::at_once ? kNever : now);
+  if (!batch) return false;
+  for (const auto& member : batch->members) stop_waiting(*member.caller, CallState::started);
+  if (next_event() != kNever) ignore_errors([&] { wake_worker(1); });
+  lock.unlock();
+  run_batch(*std::move(batch));
+  lock.lock();
+  return true;
+}
+
+void BatchScheduler::run_batch(Queue::PendingBatch batch) {
+  BatchBuffer& slot = *batch.slot;
+  for (int writers = slot.writers; writers > 0; writers = slot.writers) slot.writers.wait(writers);
+  slot.batch.seal(batch.used);
+
+  DeferredCallbacks callbacks;
+  Members members;
+  std::vector<RowRange> ranges;
+  std::vector<std::stop_token> stops;
+  for (auto& member : std::exchange(batch.members, {})) {
+    if (const auto failure = member.caller->why_unwritten()) {
+      member.caller->accept({}, {.failure = failure}, callbacks);
+      continue;
+    }
+    if (member.first == 0) runner_.note_wait(member.caller->since);
+    ranges.push_back({member.at, member.rows});
+    stops.push_back(member.caller->stop);
+    members.push_back(std::move(member));
+  }
+  auto shares = runner_.run(slot.batch, ranges, stops);
+  batch.slot.reset();
+  release_lane();
+  for (std::size_t index = 0; index < members.size(); ++index) {
+    const auto call = std::move(members[index].caller);
+    call->accept({members[index].first, members[index].rows}, std::move(shares[index]), callbacks);
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <vector>
+#include "batching/batch_scheduler.h"
+#include "exec/device_contexts.h"
+#include "rows/layout.h"
+#include "schedule/async_queue.h"
+
+namespace ortlane {
+
+/// Merges concurrent requests into batches, and splits the results.
+class Batcher final : public RunnerWrapper {
+ public:
+  /// `lanes` batches run at once.
+  Batcher(std::unique_ptr<Runner> inner, BatchConfig config, const Options& options,
+          std::size_t lanes);
+  ~Batcher() override { queue_->stop(); }
+
+  const Signature& signature() const override { return config_.signature; }
+  std::vector<Value> run(const Request& request) override;
+  void warm_up(const Request& request) override;
+  void count(Stats& stats) const override;
+  void describe(Report& report) const override;
+
+  /// Whether the request can be submitted here. The others have no rows to merge.
+  bool takes(const Request& request) const { return config_.rows_of(request).has_value(); }
+  /// Reads the job's inputs before it returns.
+  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks);
+  std::shared_ptr<WorkerPool> pool() const { return queue_; }
+
+ private:
+  std::vector<Value> run_alone(const Request& request, std::int64_t rows, Padding::Sizes sizes);
+
+  BatchConfig config_;
+  std::int64_t max_batch_;
+  BatchRunner runner_;
+  std::shared_ptr<BatchScheduler> queue_;
+};
+
+/// What the batching options come to for one circuit.
+struct BatchLayout {
+  std::optional<RowLayout> rows{};  ///< Absent without `max_batch`.
+  Padding padding{};
+};
+
+/// A stack of runners, and the queues in front of it.
+class RunnerStack {
+ public:
+  /// Puts the padding and batching of `batch_layout` around `runner`, whose ports callers know as
+  /// `signature`.
+  RunnerStack(std::unique_ptr<Runner> runner, const Signature& signature,
+              const BatchLayout& batch_layout, const TensorCopier& copier, const Options& options);
+  RunnerStack(const RunnerStack&) = delete;
+  RunnerStack& operator=(const RunnerStack&) = delete;
+  ~RunnerStack() { async_queue_->stop(); }
+
+  const Signature& signature() const { return signature_; }
+  Runner& runner() const { return *runner_; }
+  /// Whether `submit` reads this request's inputs before it returns. If not, the job must own them.
+  bool reads_at_once(const Request& request) const { return batcher_ && batcher_->takes(request); }
+  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) const;
+  void list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const;
+
+ private:
+  Signature signature_;
+  std::unique_ptr<Runner> runner_;
+  Batcher* batcher_ = nullptr;  ///< `runner_`, if it is one.
+  std::shared_ptr<AsyncQueue> async_queue_;
+};
+
+}  // namespace ortlane

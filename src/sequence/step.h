@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+#include "batching/runner_stack.h"
+#include "sequence/state.h"
+
+namespace ortlane {
+
+/// The route on which steps of different sequences share a batch. To the batcher, state is only
+/// more rows of input: the addresses that kernels before and after the model read it from and write
+/// it to. A step never writes what it reads, so running it twice, or half way, does no harm.
+class BatchedStepRunner {
+ public:
+  /// `gathered` are the feeds that come from the sequences: the state, and inputs that they hold.
+  BatchedStepRunner(const StageGraph& stage_graph, const DeviceContexts& contexts,
+                    const BatchLayout& batch_layout, const StatePorts& ports,
+                    std::vector<std::size_t> gathered, const Options& options);
+
+  const RunnerStack& runner_stack() const { return *runner_stack_; }
+
+  /// One sequence's part in a step. Every sequence of a step has the same shapes.
+  struct Row {
+    std::vector<const void*> read;  ///< For each gathered feed. Null gives zeros.
+    std::vector<void*> written;     ///< For each link.
+  };
+  /// Adds the feeds for these rows to `request`, which then points into `inputs`.
+  void address(const std::vector<Row>& rows, const std::vector<Shape>& shapes, Request& request,
+               Inputs& inputs) const;
+
+ private:
+  std::vector<std::size_t> gathered_;
+  std::size_t links_;
+  std::unique_ptr<RunnerStack> runner_stack_;
+};
+
+/// A step that is ready to run: the request for its route, and what becomes of the results.
+class Step {
+ public:
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  virtual ~Step() = default;
+
+  const RunnerStack& runner_stack() const { return runner_stack_; }
+  const Request& request() const { return request_; }
+  /// Takes the route's results, moves the memories on, and returns the caller's results. If it
+  /// throws, the memories are as they were.
+  virtual std::vector<Value> commit(std::vector<Value> values) = 0;
+
+ protected:
+  /// `call` must outlive the step, and its device tensors must be complete.
+  Step(const RunnerStack& runner_stack, const Request& call);
+  std::vector<Value> hand_over(std::vector<Value> values) const;
+
+  const RunnerStack& runner_stack_;
+  const Request& call_;
+  Request request_;
+  Inputs inputs_;
+};
+
+/// `call`, with the feeds that it leaves out taken from `tensors`. The result points into `inputs`.
+Request with_tensors(const StatePorts& ports, const Request& call, const StateTensors& tensors,
+                     Inputs& inputs);
+
+/// One sequence's step, with the state as inputs and outputs of the model's own route. `shapes` has
+/// one for each link.
+std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
+                                 const TensorCopier& copier, const Request& call,
+                                 StateTensors& tensors, const std::vector<Shape>& shapes);
+
+/// A step of each of `states`, through `batched_step`. `shapes` has one for each of `gathered`,
+/// which starts with the links. `allocate_state` gives the tensors for the next state.
+std::unique_ptr<Step> gathered_step(const BatchedStepRunner& batched_step, const StatePorts& ports,
+                                    const Request& call, std::span<StateTensors* const> states,
+                                    const std::vector<std::size_t>& gathered,
+                                    const std::vector<Shape>& shapes,
+                                    const std::function<Tensor(DType, Shape)>& allocate_state);
+
+}  // namespace ortlane

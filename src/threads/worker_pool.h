@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+#include "platform/lifetime.h"
+#include "schedule/job.h"
+
+namespace ortlane {
+
+/// A queue with worker threads, which it starts as they are needed. They share its ownership,
+/// because a callback may hold the last reference to the model.
+class WorkerPool : public CancellableQueue, public std::enable_shared_from_this<WorkerPool> {
+ public:
+  /// Does all that waits on the calling thread, which may be the only worker. Returns whether there
+  /// was anything.
+  bool drain();
+  /// Fails what has not started as `closed`, and waits for the workers, unless the caller is one.
+  /// It also happens when the process exits.
+  void stop() noexcept;
+
+ protected:
+  using Lock = std::unique_lock<std::mutex>;
+  enum class DrainMode { when_due, at_once };
+
+  explicit WorkerPool(std::size_t max_workers) : max_workers_(max_workers) {}
+
+  Lock lock() { return Lock(mutex_); }
+  // The rest is called under that lock.
+  bool stopped() const { return stopped_; }
+  /// Wakes a worker, and starts one if fewer than `backlog` are idle. Throws if there is none and
+  /// none can start.
+  void wake_worker(std::size_t backlog);
+
+  /// Does one piece of work, for which it unlocks. Returns false, without unlocking, if there is
+  /// none. After the work's `DeferredCallbacks` the model may be gone.
+  virtual bool serve(Lock& lock, DrainMode mode) = 0;
+  /// When there will be work although nobody calls for it.
+  virtual Clock::time_point next_event() const { return Clock::time_point::max(); }
+  /// Fails what has not started as `closed`, and unlocks.
+  virtual void reject_pending(Lock& lock) = 0;
+
+ private:
+  static void stop_all();
+  void start_worker();
+  void work();
+
+  platform::Origin origin_;
+  std::size_t max_workers_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<std::thread> workers_;
+  std::size_t idle_ = 0;
+  bool stopped_ = false;
+};
+
+/// Lasting threads for the parts of one blocking call. A thread for each call would be slower.
+class ForkJoinPool final : public WorkerPool {
+ public:
+  explicit ForkJoinPool(std::size_t max_workers) : WorkerPool(max_workers) {}
+
+  /// Returns when all have ended, and throws what the first of them to be listed threw. The caller
+  /// does those that no worker has begun, so it finishes even on a crew that has stopped.
+  void run_all(std::vector<std::function<void()>> parts);
+  bool withdraw(const FutureState& /*completion*/) override { return false; }
+
+ private:
+  struct Part {
+    explicit Part(std::function<void()> action) : task(std::move(action)) {}
+    void run_once() {
+      if (!begun.exchange(true)) task();
+    }
+
+    std::packaged_task<void()> task;
+    std::future<void> ended = task.get_future();
+    std::atomic<bool> begun = false;
+  };
+
+  bool serve(Lock& lock, DrainMode mode) override;
+  void reject_pending(Lock& lock) override;
+
+  std::deque<std::shared_ptr<Part>> waiting_;
+};
+
+}  // namespace ortlane
