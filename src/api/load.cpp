@@ -1,26 +1,137 @@
 #include "api/load.h"
-
 #include <algorithm>
-
-#include "api/announce.h"
-#include "api/device_options.h"
-#include "api/engine.h"
-#include "api/preprocessing.h"
+#include "api/check_options.h"
+#include "api/model_impl.h"
 #include "api/reference.h"
 #include "api/tuned_load.h"
 #include "core/errors.h"
+#include "core/log.h"
 #include "core/text.h"
 #include "exec/session_stage.h"
+#include "kernels/preprocess.h"
 #include "observe/trace.h"
 #include "onnx/file_kinds.h"
 #include "onnx/metadata.h"
 #include "onnx/seeds.h"
 #include "runtime/loader.h"
 #include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 #include "tensorrt/stage.h"
 #include "weights/sources.h"
 
 namespace ortlane {
+namespace {
+
+int cuda_index(std::string_view device) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (device == "cuda") return 0;
+  if (device.starts_with(kPrefix)) {
+    const auto index = parse_number<int>(device.substr(kPrefix.size()));
+    if (index && *index >= 0) return *index;
+  }
+  fail(ErrorCode::invalid_argument, R"(device must be "auto", "cpu", "cuda" or "cuda:N", not {}.)",
+       quote(device));
+}
+
+ProviderChoice choose_automatically(const Options& options) {
+  if (!runtime_info().has_cuda) {
+    return {cpu_provider(options),
+            "this ONNX Runtime has no CUDA provider; onnxruntime-gpu is the package that does"};
+  }
+  try {
+    return {cuda_provider(options, 0), "it is the first GPU, and the CUDA provider loads"};
+  } catch (const Error& failure) {
+    if (failure.code() != ErrorCode::unavailable) throw;
+    return {cpu_provider(options), failure.what()};
+  }
+}
+
+}  // namespace
+
+ProviderChoice choose_provider(const Options& options) {
+  check_model_options(options);
+  const ProviderKind kind = provider_kind(options);
+  const bool any_device = options.device == "auto";
+  if (kind == ProviderKind::named) return {named_provider(options)};
+  if (kind == ProviderKind::automatic && any_device) return choose_automatically(options);
+  if (kind == ProviderKind::cpu || options.device == "cpu") return {cpu_provider(options)};
+  const int index = any_device ? 0 : cuda_index(options.device);
+  if (kind == ProviderKind::tensorrt) return {tensorrt_provider(options, index)};
+  return {cuda_provider(options, index)};
+}
+
+std::vector<ProviderChoice> choose_providers(const Options& options) {
+  std::vector<ProviderChoice> choices;
+  Options own = options;
+  for (const std::string& device : listed_devices(options.device)) {
+    own.device = device;
+    choices.push_back(choose_provider(own));
+  }
+  return choices;
+}
+
+void log_load(const Model& model, std::string_view name, Clock::time_point start) {
+  if (!is_logged(LogLevel::warning)) return;
+  const Report report = model.report();
+  std::vector<std::string> devices;
+  for (const ReplicaReport& replica : report.replicas) devices.push_back(replica.device);
+  if (devices.empty()) devices.push_back(report.device);
+  const bool chosen = !report.device_reason.empty();
+  // Whoever installed the CUDA provider expects a GPU.
+  const bool unexpected = chosen && model.device().on_host() && runtime_info().has_cuda;
+  write_log(unexpected ? LogLevel::warning : LogLevel::info,
+            "{} is ready after {:.2f} s, on {} ({}) with ONNX Runtime {}.{}", name,
+            std::chrono::duration<double>(Clock::now() - start).count(), join(devices),
+            report.device_name, report.runtime_version,
+            chosen ? " Chosen because: " + report.device_reason : "");
+  for (const std::string& notice : report.notices)
+    write_log(LogLevel::info, "{}: {}", name, notice);
+}
+
+StageGraph with_preprocessors(std::shared_ptr<Stage> model,
+                              const std::map<std::string, Preprocessor>& preprocessors) {
+  const Signature& own = model->signature();
+  for (const auto& entry : preprocessors) {
+    if (find_feed(own, entry.first) < own.inputs.size()) continue;
+    fail(ErrorCode::invalid_argument, "preprocess names {}, which is a weight and no input.",
+         quote(entry.first));
+  }
+  StageGraph stage_graph;
+  Signature& signature = stage_graph.edges.signature = own;
+  signature.inputs.clear();
+  const auto from_caller = [&](const Port& port) {
+    if (std::ranges::count(signature.inputs, port.name, &Port::name) > 0) {
+      fail(ErrorCode::invalid_argument, "preprocess would give the model two inputs called {}.",
+           quote(port.name));
+    }
+    signature.inputs.push_back(port);
+    return PortRef{.port = signature.inputs.size() - 1};
+  };
+
+  std::vector<PortRef> feeds;
+  for (const Port& input : own.inputs) {
+    const auto preprocessor = preprocessors.find(input.name);
+    if (preprocessor == preprocessors.end()) {
+      feeds.push_back(from_caller(input));
+      continue;
+    }
+    feeds.push_back({stage_graph.parts.size(), 0});
+    const auto& stage = stage_graph.parts.emplace_back(
+        preprocess_stage(preprocessor->second, input, model->device()));
+    std::ranges::transform(stage->signature().inputs,
+                           std::back_inserter(stage_graph.edges.feeds.emplace_back()), from_caller);
+  }
+  for (std::size_t index = 0; index < own.initializers.size(); ++index) {
+    feeds.push_back({.port = signature.inputs.size() + index});
+  }
+  for (std::size_t port = 0; port < own.outputs.size(); ++port) {
+    stage_graph.edges.outputs.push_back({stage_graph.parts.size(), port});
+  }
+  stage_graph.parts.push_back(std::move(model));
+  stage_graph.edges.feeds.push_back(std::move(feeds));
+  return stage_graph;
+}
+
 namespace {
 
 /// ONNX Runtime cannot look up a key that holds a NUL.

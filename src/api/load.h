@@ -1,13 +1,44 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
-
-#include "api/provider_choice.h"
+#include "core/request.h"
+#include "exec/stage_graph.h"
 #include "ortlane/model.h"
+#include "ortlane/options.h"
+#include "ortlane/preprocess.h"
+#include "runtime/model_source.h"
+#include "runtime/session.h"
 
 namespace ortlane {
+
+/// What it takes to load a model again.
+struct LoadArgs {
+  std::optional<ModelSource> source;  ///< Empty for one that came as bytes.
+  Options options;  ///< As given, before any tuning. They point into no memory of the caller's.
+};
+
+struct ProviderChoice {
+  std::unique_ptr<Provider> provider;
+  std::string reason{};  ///< Why "auto" chose it.
+};
+
+/// Checks the options, loads ONNX Runtime, and follows `options.device`, which names one device.
+ProviderChoice choose_provider(const Options& options);
+/// The same for each device of a list.
+std::vector<ProviderChoice> choose_providers(const Options& options);
+
+/// Logs where a model or pipeline that began to load at `start` runs, and its notices.
+void log_load(const Model& model, std::string_view name, Clock::time_point start);
+
+/// The model behind its preprocessors, whose ports take the place of the inputs that they make.
+StageGraph with_preprocessors(std::shared_ptr<Stage> model,
+                              const std::map<std::string, Preprocessor>& preprocessors);
 
 struct ReplicaSpec;
 /// Each replica's circuit has the model's session as its last part.

@@ -1,11 +1,11 @@
 #include "ortlane/model.h"
-
+#include <algorithm>
 #include <cstring>
-
-#include "api/engine.h"
 #include "api/generated.h"
+#include "api/model_impl.h"
 #include "core/shapes.h"
 #include "core/text.h"
+#include "ortlane/slot.h"
 
 namespace ortlane {
 
@@ -62,5 +62,82 @@ Stats Model::stats() const { return impl().stats(); }
 Report Model::report() const { return impl().report(); }
 void Model::trim(TrimOptions options) const { impl().trim(options); }
 void Model::close() const { impl().close(); }
+
+namespace {
+
+/// The batch axis under `max_batch`, and otherwise the first if it is open.
+std::optional<int> axis_of_rows(const ModelImpl& impl, const Input& input) {
+  const std::size_t feed = find_feed(impl.signature(), input.name());
+  const auto& declared = impl.signature().feed(feed).shape;
+  std::optional<int> axis;
+  if (const auto& rows = impl.rows()) {
+    axis = rows->feeds[feed];
+  } else if (!declared || declared->empty() || declared->front().size < 0) {
+    axis = 0;
+  }
+  return axis && std::cmp_less(*axis, input.tensor().shape().size()) ? axis : std::nullopt;
+}
+
+/// Rows on a later axis are not side by side, and are copied.
+Tensor first_rows(const Tensor& buffer, int axis, std::int64_t rows) {
+  Shape shape = buffer.shape();
+  shape[axis] = rows;
+  if (axis == 0) return {{buffer.data(), buffer.dtype(), std::move(shape)}, buffer.storage()};
+  Tensor copy = Tensor::empty(buffer.dtype(), shape);
+  const TensorCopier on_host(nullptr);
+  const Request none;
+  TensorCopier::CopyBatch(on_host, none).copy(buffer.view(), {}, copy, {}, shape);
+  return copy;
+}
+
+}  // namespace
+
+Slot::Slot(std::shared_ptr<ModelImpl> impl, Inputs inputs)
+    : impl_(std::move(impl)), inputs_(std::move(inputs)) {}
+
+const Tensor& Slot::input(std::string_view name) const {
+  for (const Input& input : inputs_) {
+    if (input.name() == name) return input.value().tensor();
+  }
+  fail(ErrorCode::invalid_argument, "The slot has no input {}. Its inputs are {}.", quote(name),
+       list_names(inputs_, &Input::name));
+}
+
+Inputs Slot::first(std::optional<std::int64_t> rows) const {
+  if (!impl_) fail(ErrorCode::closed, "The slot has been moved from.");
+  Inputs inputs = inputs_;
+  if (!rows) return inputs;
+  bool applied = false;
+  for (Input& input : inputs) {
+    const Tensor buffer = input.value().tensor();
+    const std::optional<int> axis = axis_of_rows(*impl_, input);
+    if (!axis) continue;
+    if (*rows < 0 || *rows > buffer.shape()[*axis]) {
+      fail(ErrorCode::invalid_argument, "rows must be from 0 to {}, the size of input {}, not {}.",
+           buffer.shape()[*axis], quote(input.name()), *rows);
+    }
+    input = {input.name(), first_rows(buffer, *axis, *rows)};
+    applied = true;
+  }
+  const auto has_those_rows = [&](const Input& input) {
+    return !input.tensor().shape().empty() && input.tensor().shape()[0] == *rows;
+  };
+  if (!applied && std::ranges::none_of(inputs, has_those_rows)) {
+    fail(ErrorCode::invalid_argument,
+         "rows cannot be {}: the model fixes the first dimension of every input. Leave it out.",
+         *rows);
+  }
+  return inputs;
+}
+
+Outputs Slot::run(std::optional<std::int64_t> rows, const RunOptions& options) const {
+  const Inputs inputs = first(rows);
+  return impl_->run(inputs, options);
+}
+
+Future Slot::submit(std::optional<std::int64_t> rows, const RunOptions& options) const {
+  const Inputs inputs = first(rows);
+  return impl_->submit(inputs, options, Submission::Reading::in_place);
+}
 
 }  // namespace ortlane

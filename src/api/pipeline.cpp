@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "api/announce.h"
 #include "api/check_options.h"
-#include "api/device_options.h"
-#include "api/engine.h"
+#include "api/load.h"
+#include "api/model_impl.h"
 #include "api/reference.h"
 #include "api/wires.h"
 #include "core/text.h"

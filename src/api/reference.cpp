@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/preprocessing.h"
+#include "api/load.h"
 #include "api/wires.h"
 #include "core/compare.h"
 #include "core/text.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/engine.h"
+#include "api/model_impl.h"
 #include "core/text.h"
 #include "ortlane/model.h"
 #include "sequence/spread_step.h"

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "api/device_options.h"
-#include "api/engine.h"
+#include "api/check_options.h"
 #include "api/generated.h"
+#include "api/model_impl.h"
 #include "api/trial_process.h"
 #include "api/tuned_load.h"
 #include "core/text.h"

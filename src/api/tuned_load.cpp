@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/engine.h"
+#include "api/model_impl.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "exec/fixed_shape_stage.h"

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "api/check_options.h"
-#include "api/device_options.h"
-#include "api/provider_choice.h"
+#include "api/load.h"
 #include "core/text.h"
 #include "ortlane/model.h"
 #include "runtime/provider_kind.h"

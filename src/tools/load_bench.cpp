@@ -6,7 +6,7 @@
 #include <cmath>
 #include <future>
 
-#include "api/provider_choice.h"
+#include "api/load.h"
 #include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/shapes.h"

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <thread>
 
-#include "api/engine.h"
+#include "api/model_impl.h"
 #include "api/tuned_load.h"
 #include "core/text.h"
 #include "core/tuning_report.h"

@@ -1,16 +1,36 @@
 #pragma once
 
-// What every C function does at its edge: checking pointers, and turning exceptions into errors.
-
 #include <cstddef>
 #include <memory>
 #include <span>
 #include <utility>
-
-#include "api/c/exit.h"
 #include "ortlane/ortlane.h"
 
 namespace ortlane::c {
+
+/// A call of the C API in flight, which `ortlane_wait_at_exit` makes `exit` wait for.
+class Visit {
+ public:
+  Visit() noexcept;
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit();
+
+  /// Another thread is exiting and may have stopped waiting, so this call must touch nothing.
+  bool late() const noexcept { return late_; }
+  void refuse_if_late() const;
+
+ private:
+  bool late_;
+};
+
+/// For handles whose destructors reach into ONNX Runtime or CUDA.
+template <class T>
+void destroy(T* handle) noexcept {
+  if (const Visit visit; !visit.late()) delete handle;
+}
+
+// What every C function does at its edge: checking pointers, and turning exceptions into errors.
 
 /// In a `catch` block: the exception at hand, as the error that a C caller frees.
 ortlane_error* current_error() noexcept;

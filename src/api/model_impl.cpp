@@ -1,4 +1,4 @@
-#include "api/engine.h"
+#include "api/model_impl.h"
 
 #include <algorithm>
 #include <thread>

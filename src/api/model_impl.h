@@ -3,7 +3,7 @@
 #include <memory>
 #include <mutex>
 
-#include "api/recipe.h"
+#include "api/load.h"
 #include "api/replicas.h"
 #include "api/submission.h"
 #include "platform/lifetime.h"
