@@ -7,19 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
-    *("core", "platform", "cache", "onnx", "io", "device", "observe", "runtime", "rewrite"),
-    *(
-        "nodes",
-        "weights",
-        "exec",
-        "kernels",
-        "rows",
-        "tensorrt",
-        "schedule",
-        "tune",
-        "api",
-        "tools",
-    ),
+    *("core", "platform", "threads", "cache", "onnx", "io", "device", "observe", "runtime"),
+    *("rewrite", "nodes", "weights", "exec", "kernels", "rows", "tensorrt"),
+    *("schedule", "batching", "verify", "sequence", "tune", "api", "tools"),
 ]
 # Headers that only some folders may include.
 RESTRICTED = {
@@ -32,7 +22,7 @@ RESTRICTED = {
         "include/ortlane/inference_session.h",
         "include/ortlane/ort_",
     ),
-    r"runtime/(ort|ort_\w+|session_options|allocators|introspection)\.h": ("src/runtime/",),
+    r"runtime/(ort|ort_\w+|session_options|allocators)\.h": ("src/runtime/",),
     r"(sys/\w+|unistd|dlfcn|fcntl|pthread|sched|link|elf)\.h": ("src/platform/", "bindings/"),
     r"(fmt|nlohmann|CLI)/.*": ("src/", "cli/"),
 }
@@ -42,8 +32,9 @@ def allowed_layers(file: str) -> list[str]:
     top, folder = file.split("/")[:2]
     if top == "src":
         before = LAYERS[: LAYERS.index(folder) + 1]
-        # The rivals that tools time must not touch what they are compared with.
-        return [name for name in before if folder != "tools" or name not in ("exec", "schedule")]
+        # The baselines that tools time must not touch what they are compared with.
+        serving = ("exec", "schedule", "batching", "verify", "sequence")
+        return [name for name in before if folder != "tools" or name not in serving]
     return ["core", "platform", "io", "tools"] if top == "cli" else []
 
 

@@ -1,4 +1,5 @@
 #include "api/check_options.h"
+
 #include <algorithm>
 #include <cmath>
 #include <initializer_list>

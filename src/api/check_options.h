@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 #include <vector>
+
 #include "device/device.h"
 #include "ortlane/options.h"
 

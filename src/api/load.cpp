@@ -1,5 +1,7 @@
 #include "api/load.h"
+
 #include <algorithm>
+
 #include "api/check_options.h"
 #include "api/model_impl.h"
 #include "api/reference.h"

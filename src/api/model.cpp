@@ -1,10 +1,11 @@
-#include "ortlane/model.h"
 #include <algorithm>
 #include <cstring>
+
 #include "api/generated.h"
 #include "api/model_impl.h"
 #include "core/shapes.h"
 #include "core/text.h"
+#include "ortlane/model.h"
 #include "ortlane/slot.h"
 
 namespace ortlane {

@@ -1,7 +1,9 @@
 #include "api/replicas.h"
+
 #include <algorithm>
 #include <set>
 #include <tuple>
+
 #include "core/text.h"
 #include "rows/find_layout.h"
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <vector>
+
 #include "batching/runner_stack.h"
 #include "core/counters.h"
 #include "sequence/sequence_manager.h"

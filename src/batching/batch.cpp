@@ -1,6 +1,8 @@
 #include "batching/batch.h"
+
 #include <algorithm>
 #include <atomic>
+
 #include "core/samples.h"
 #include "core/storage.h"
 #include "core/text.h"

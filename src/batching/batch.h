@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "batching/padding.h"
 #include "exec/runner.h"
 #include "exec/tensor_copier.h"

@@ -1,9 +1,11 @@
 #include "batching/batch_runner.h"
+
 #include <algorithm>
 #include <atomic>
 #include <functional>
 #include <list>
 #include <utility>
+
 #include "core/text.h"
 #include "schedule/job.h"
 
@@ -143,7 +145,7 @@ void ResultCollector::receive(RowRange own, const BatchResultSlice& share) noexc
 void ResultCollector::copy_out(RowRange own, const BatchResultSlice& share) {
   check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
   if (request_.plans_used != nullptr) {
-    std::ranges::copy(share.plans_used->plans, std::back_inserter(request_.plans_used->plans));
+    std::ranges::copy(share.plans_used->retire, std::back_inserter(request_.plans_used->retire));
     request_.plans_used->shared_a_batch |= share.plans_used->shared_a_batch;
   }
   TensorCopier::CopyBatch copies(config_.copier, request_);

@@ -7,9 +7,9 @@
 #include <span>
 #include <stop_token>
 #include <vector>
+
 #include "batching/batch.h"
 #include "batching/output_assembler.h"
-#include "exec/witness.h"
 #include "observe/telemetry.h"
 
 namespace ortlane {

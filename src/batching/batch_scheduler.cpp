@@ -232,7 +232,7 @@ std::vector<Value> BatchScheduler::run(const BatchItem& item) {
 
 void BatchScheduler::submit(const BatchItem& item, std::unique_ptr<Job> job,
                             DeferredCallbacks& callbacks) {
-  job->future_state()->waits_in(weak_from_this());
+  job->future_state()->waits_in(std::shared_ptr<CancellableQueue>(shared_from_this(), this));
   const auto call = std::make_shared<Call>(config_, item, std::move(job));
   call->start_reading();
   std::int64_t first = 0;

@@ -7,13 +7,14 @@
 
 #include "batching/batch_queue.h"
 #include "batching/batch_runner.h"
+#include "schedule/job.h"
 #include "threads/worker_pool.h"
 
 namespace ortlane {
 
 /// Where requests wait for a lane, in batches. Callers write their own rows, and those that wait
 /// copy out their own results, so that the copying is spread over their threads.
-class BatchScheduler final : public WorkerPool {
+class BatchScheduler final : public WorkerPool, public CancellableQueue {
  public:
   /// `runner` and `config` must outlive the last request.
   BatchScheduler(BatchRunner& runner, const BatchConfig& config, std::chrono::nanoseconds max_delay,

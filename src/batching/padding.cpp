@@ -1,7 +1,9 @@
 #include "batching/padding.h"
+
 #include <algorithm>
 #include <cstring>
 #include <span>
+
 #include "batching/output_assembler.h"
 #include "core/dtypes.h"
 #include "core/samples.h"

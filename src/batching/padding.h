@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "exec/runner.h"
 #include "exec/tensor_copier.h"
 #include "rows/layout.h"

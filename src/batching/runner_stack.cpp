@@ -1,6 +1,8 @@
 #include "batching/runner_stack.h"
+
 #include <algorithm>
 #include <array>
+
 #include "batching/batch_runner.h"
 #include "batching/padding.h"
 #include "exec/plan_manager.h"

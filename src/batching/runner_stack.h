@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <vector>
+
 #include "batching/batch_scheduler.h"
 #include "exec/device_contexts.h"
 #include "rows/layout.h"

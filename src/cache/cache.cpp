@@ -1,4 +1,5 @@
 #include "cache/cache.h"
+
 #include <fstream>
 
 #define XXH_INLINE_ALL

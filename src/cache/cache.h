@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+
 #include "ortlane/options.h"
 #include "platform/file.h"
 #include "platform/file_lock.h"

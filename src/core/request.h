@@ -65,7 +65,12 @@ enum class Planning {
   trial,  ///< It runs eagerly to learn something of the model, and counts in no statistic.
 };
 
-struct PlansUsed;
+/// The plans that have answered a request, so that they can be retired if the answer is wrong.
+struct PlansUsed {
+  /// Each drops one plan, and gives `reason` in the report.
+  std::vector<std::function<void(const std::string& reason)>> retire;
+  bool shared_a_batch = false;
+};
 
 /// A call that has been checked against a signature. It points into the caller's arguments.
 struct Request {

@@ -1,6 +1,8 @@
 #include "core/shapes.h"
+
 #include <algorithm>
 #include <utility>
+
 #include "core/storage.h"
 #include "core/text.h"
 

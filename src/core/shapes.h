@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "core/request.h"
 #include "ortlane/tensor.h"
 

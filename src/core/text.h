@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/base.h>
+
 #include <charconv>
 #include <cstddef>
 #include <functional>
@@ -9,6 +10,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "ortlane/error.h"
 #include "ortlane/tensor.h"
 

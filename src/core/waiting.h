@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <list>
 #include <mutex>
+
 #include "core/errors.h"
 #include "core/request.h"
 

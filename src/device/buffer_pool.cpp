@@ -1,5 +1,7 @@
 #include "device/buffer_pool.h"
+
 #include <algorithm>
+
 #include "core/errors.h"
 
 namespace ortlane {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <vector>
+
 #include "core/storage.h"
 #include "device/memory_budget.h"
 

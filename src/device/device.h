@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "ortlane/tensor.h"
 
 namespace ortlane {

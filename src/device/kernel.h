@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+
 #include "device/device.h"
 
 namespace ortlane {

@@ -1,10 +1,10 @@
 #include <algorithm>
+
 #include "core/storage.h"
 #include "device/buffer_pool.h"
 #include "exec/executor.h"
 #include "exec/graph_launch.h"
 #include "exec/plan_manager.h"
-#include "exec/witness.h"
 #include "observe/event_timer.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
@@ -181,7 +181,10 @@ class DeviceExecutor final : public Runner {
       }
       lease.replay()->requests.add();
       replays_.add();
-      if (request.plans_used != nullptr) request.plans_used->plans.push_back({&plan_manager_, key});
+      if (request.plans_used != nullptr) {
+        request.plans_used->retire.emplace_back(
+            [this, key](const std::string& reason) { plan_manager_.retire(key, reason); });
+      }
       return values;
     }
     const Span span(telemetry_, "eager run", request);

@@ -1,6 +1,8 @@
 #include "exec/fallback_session.h"
+
 #include <algorithm>
 #include <utility>
+
 #include "core/log.h"
 #include "nodes/own_graph.h"
 

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <vector>
+
 #include "weights/variants.h"
 
 namespace ortlane {

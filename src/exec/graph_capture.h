@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "core/counters.h"
 #include "core/errors.h"
 #include "device/memory_scope.h"

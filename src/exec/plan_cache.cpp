@@ -1,6 +1,8 @@
 #include "exec/plan_cache.h"
+
 #include <algorithm>
 #include <climits>
+
 #include "core/lane_scope.h"
 #include "core/log.h"
 

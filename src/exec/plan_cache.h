@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
+
 #include "exec/graph_capture.h"
 
 namespace ortlane {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 #include <vector>
+
 #include "core/counters.h"
 #include "exec/graph_capture.h"
 #include "exec/plan_cache.h"

@@ -1,6 +1,8 @@
 #include "exec/segments.h"
+
 #include <algorithm>
 #include <map>
+
 #include "core/text.h"
 #include "exec/composite_stage.h"
 #include "exec/stage_graph.h"

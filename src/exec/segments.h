@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "exec/runner.h"
 #include "exec/stage_graph.h"
 #include "exec/tensor_copier.h"

@@ -1,5 +1,7 @@
 #include "exec/session_stage.h"
+
 #include <stdexcept>
+
 #include "exec/fallback_session.h"
 #include "onnx/in_place.h"
 #include "runtime/loader.h"

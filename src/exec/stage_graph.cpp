@@ -1,4 +1,5 @@
 #include "exec/stage_graph.h"
+
 #include <algorithm>
 
 namespace ortlane {

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "exec/stage.h"
 
 namespace ortlane {

@@ -1,6 +1,8 @@
 #include "kernels/preprocess.h"
+
 #include <algorithm>
 #include <map>
+
 #include "weights/constants.h"
 
 namespace ortlane::preprocessors {

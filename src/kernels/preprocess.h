@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "core/request.h"
 #include "core/text.h"
 #include "device/portable.h"

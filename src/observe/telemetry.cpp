@@ -1,6 +1,8 @@
 #include "observe/telemetry.h"
+
 #include <algorithm>
 #include <span>
+
 #include "core/errors.h"
 #include "observe/nvtx.h"
 #include "observe/trace.h"

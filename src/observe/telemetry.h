@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+
 #include "core/counters.h"
 #include "core/request.h"
 #include "ortlane/report.h"

@@ -1,8 +1,10 @@
 #include "observe/trace.h"
+
 #include <algorithm>
 #include <cstdlib>
 #include <list>
 #include <system_error>
+
 #include "core/log.h"
 #include "core/text.h"
 #include "platform/files.h"

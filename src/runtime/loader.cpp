@@ -1,10 +1,12 @@
 #include "runtime/loader.h"
+
 #include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <mutex>
 #include <span>
 #include <sstream>
+
 #include "core/log.h"
 #include "ortlane/runtime.h"
 #include "platform/fork.h"

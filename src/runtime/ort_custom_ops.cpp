@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <future>
 #include <map>
 
 #include "onnx/own_nodes.h"
 #include "platform/process.h"
 #include "runtime/ort_values.h"
+#include "threads/worker_pool.h"
 
 namespace ortlane::ort {
 namespace {
@@ -115,17 +115,11 @@ void CustomOps::load_kernels() {
     if (!source.empty() && by_source.emplace(source, &node).second) distinct.push_back(&node);
   }
   std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
+  parallel_for(std::min<std::size_t>(distinct.size(), platform::core_count()), [&](std::size_t) {
     for (std::size_t index = next++; index < distinct.size(); index = next++) {
       distinct[index]->kernel = device_->load(distinct[index]->computation.kernel);
     }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<std::size_t>(distinct.size(), platform::core_count())) {
-    helpers.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (auto& helper : helpers) helper.get();
+  });
   for (Node& node : nodes_) {
     const auto found = by_source.find(node.computation.kernel.source);
     if (found != by_source.end()) node.kernel = found->second->kernel;

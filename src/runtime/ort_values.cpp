@@ -1,8 +1,10 @@
 #include "runtime/ort_values.h"
+
 #include <algorithm>
 #include <array>
 #include <map>
 #include <span>
+
 #include "core/dtypes.h"
 #include "core/storage.h"
 #include "core/text.h"

@@ -1,6 +1,8 @@
 #include "runtime/provider_kind.h"
+
 #include <map>
 #include <set>
+
 #include "core/text.h"
 
 namespace ortlane {

@@ -1,9 +1,11 @@
 #include "runtime/session_pool.h"
+
 #include <algorithm>
 #include <atomic>
 #include <deque>
 #include <list>
 #include <stdexcept>
+
 #include "core/log.h"
 #include "core/waiting.h"
 #include "device/memory_scope.h"

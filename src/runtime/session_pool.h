@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+
 #include "device/memory_budget.h"
 #include "runtime/session.h"
 

@@ -18,7 +18,7 @@ Result result_of(Runner& runner, const Request& request) {
 }  // namespace
 
 void AsyncQueue::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
-  job->future_state()->waits_in(weak_from_this());
+  job->future_state()->waits_in(std::shared_ptr<CancellableQueue>(shared_from_this(), this));
   const auto deadline = job->request().wait_limit.deadline.value_or(Clock::time_point::max());
   try {
     std::list<Entry> arriving(1);

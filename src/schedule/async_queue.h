@@ -6,12 +6,13 @@
 #include <unordered_map>
 
 #include "exec/runner.h"
+#include "schedule/job.h"
 #include "threads/worker_pool.h"
 
 namespace ortlane {
 
 /// Runs submitted jobs in order, each through a blocking call on a worker.
-class AsyncQueue final : public WorkerPool {
+class AsyncQueue final : public WorkerPool, public CancellableQueue {
  public:
   /// `runner` must outlive the last job.
   AsyncQueue(Runner& runner, std::size_t max_workers) : WorkerPool(max_workers), runner_(runner) {}

@@ -1,5 +1,7 @@
 #include "schedule/job.h"
+
 #include <algorithm>
+
 #include "core/errors.h"
 #include "schedule/admission.h"
 

@@ -10,6 +10,7 @@
 #include <stop_token>
 #include <variant>
 #include <vector>
+
 #include "core/request.h"
 #include "core/waiting.h"
 #include "ortlane/future.h"

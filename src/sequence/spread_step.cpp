@@ -1,5 +1,7 @@
 #include "sequence/spread_step.h"
+
 #include <algorithm>
+
 #include "batching/output_assembler.h"
 #include "core/dtypes.h"
 #include "core/text.h"

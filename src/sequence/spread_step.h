@@ -2,6 +2,7 @@
 
 #include <span>
 #include <vector>
+
 #include "exec/tensor_copier.h"
 #include "rows/layout.h"
 #include "sequence/sequence_manager.h"

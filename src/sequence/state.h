@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "exec/stage_graph.h"
 #include "ortlane/value.h"
 #include "rows/layout.h"

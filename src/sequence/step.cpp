@@ -1,5 +1,7 @@
 #include "sequence/step.h"
+
 #include <algorithm>
+
 #include "batching/output_assembler.h"
 #include "core/samples.h"
 #include "core/text.h"

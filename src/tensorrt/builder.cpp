@@ -1,8 +1,10 @@
 #include "tensorrt/builder.h"
+
 #include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <set>
+
 #include "core/text.h"
 #include "platform/files.h"
 #include "runtime/open_session.h"

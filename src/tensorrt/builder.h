@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "cache/cache.h"
 #include "platform/temporary_folder.h"
 #include "tensorrt/network.h"

@@ -1,5 +1,8 @@
 #include "threads/worker_pool.h"
+
 #include <system_error>
+#include <utility>
+
 #include "core/errors.h"
 #include "platform/fork.h"
 #include "platform/lifetime.h"
@@ -126,6 +129,18 @@ bool ForkJoinPool::serve(Lock& lock, DrainMode /*pace*/) {
 void ForkJoinPool::reject_pending(Lock& lock) {
   waiting_.clear();
   lock.unlock();
+}
+
+void parallel_for(std::size_t threads, const std::function<void(std::size_t)>& body) {
+  std::vector<std::function<void()>> parts;
+  parts.reserve(threads);
+  for (std::size_t thread = 0; thread < threads; ++thread) {
+    parts.emplace_back([&body, thread] { body(thread); });
+  }
+  const auto pool = std::make_shared<ForkJoinPool>(threads);
+  const auto stop = [](ForkJoinPool* used) { used->stop(); };
+  const std::unique_ptr<ForkJoinPool, decltype(stop)> stopper(pool.get(), stop);
+  pool->run_all(std::move(parts));
 }
 
 }  // namespace ortlane

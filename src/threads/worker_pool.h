@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -10,15 +11,19 @@
 #include <mutex>
 #include <thread>
 #include <vector>
+
 #include "platform/lifetime.h"
-#include "schedule/job.h"
 
 namespace ortlane {
 
 /// A queue with worker threads, which it starts as they are needed. They share its ownership,
 /// because a callback may hold the last reference to the model.
-class WorkerPool : public CancellableQueue, public std::enable_shared_from_this<WorkerPool> {
+class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
  public:
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+  virtual ~WorkerPool() = default;
+
   /// Does all that waits on the calling thread, which may be the only worker. Returns whether there
   /// was anything.
   bool drain();
@@ -27,6 +32,7 @@ class WorkerPool : public CancellableQueue, public std::enable_shared_from_this<
   void stop() noexcept;
 
  protected:
+  using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
   enum class DrainMode { when_due, at_once };
 
@@ -69,7 +75,6 @@ class ForkJoinPool final : public WorkerPool {
   /// Returns when all have ended, and throws what the first of them to be listed threw. The caller
   /// does those that no worker has begun, so it finishes even on a crew that has stopped.
   void run_all(std::vector<std::function<void()>> parts);
-  bool withdraw(const FutureState& /*completion*/) override { return false; }
 
  private:
   struct Part {
@@ -88,5 +93,9 @@ class ForkJoinPool final : public WorkerPool {
 
   std::deque<std::shared_ptr<Part>> waiting_;
 };
+
+/// Calls `body(thread)` for each of `threads`, side by side on a temporary pool. The calling thread
+/// is thread 0. Returns when all have ended, and throws what the lowest of them threw.
+void parallel_for(std::size_t threads, const std::function<void(std::size_t)>& body);
 
 }  // namespace ortlane

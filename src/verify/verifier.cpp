@@ -1,13 +1,14 @@
 #include "verify/verifier.h"
+
 #include <algorithm>
 #include <cmath>
+
 #include "batching/output_assembler.h"
 #include "core/compare.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "exec/plan_manager.h"
 
 namespace ortlane {
 namespace {
@@ -169,15 +170,15 @@ std::optional<std::vector<PortValue>> Verifier::correct(const VerifySample& samp
 /// Retires the specimen's plans, unless an eager run makes the same mistake.
 std::string_view Verifier::blame(const VerifySample& sample, const std::vector<PortValue>& got,
                                  const ReferenceFn& reference_fn) {
-  bool plan_is_suspect = !sample.plans_used.plans.empty();
+  bool plan_is_suspect = !sample.plans_used.retire.empty();
   ignore_errors([&] {
     plan_is_suspect = plan_is_suspect && comparator_.difference(got, ask(reference_fn, live_));
   });
   if (!plan_is_suspect) {
     return "No plan is at fault, so look at pad, max_batch, precision and rewrites.";
   }
-  for (const auto& [plan_manager, key] : sample.plans_used.plans) {
-    plan_manager->retire(key, "its plan was retired, because verify found a wrong answer");
+  for (const auto& retire : sample.plans_used.retire) {
+    retire("its plan was retired, because verify found a wrong answer");
   }
   // The eager run was alone, so it says nothing of the other rows.
   return sample.plans_used.shared_a_batch

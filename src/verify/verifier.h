@@ -9,10 +9,10 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "batching/runner_stack.h"
 #include "core/counters.h"
 #include "core/request.h"
-#include "exec/witness.h"
 
 namespace ortlane {
 

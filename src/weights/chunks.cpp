@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <future>
 #include <map>
 #include <mutex>
 #include <numeric>
 
 #include "cache/cache.h"
+#include "core/request.h"
 #include "ortlane/error.h"
 #include "platform/fork.h"
 #include "platform/process.h"
+#include "threads/worker_pool.h"
 
 namespace ortlane {
 namespace {
@@ -92,35 +93,24 @@ void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const O
 
   std::atomic<std::size_t> next = 0;
   std::atomic<std::uint64_t> done = 0;
-  const auto stop = [&] { next = chunks.size(); };
-  const auto work = [&] {
+  auto next_report = Clock::now() + kProgressInterval;
+  parallel_for(std::min(max_threads, total / kBytesForAThread + 1), [&](std::size_t thread) {
     try {
       const auto reader = make_reader();
       for (std::size_t index = next++; index < chunks.size(); index = next++) {
         reader->read(chunks[index]);
         done += payload(chunks[index]);
+        // The callback belongs to the thread that loads the model.
+        if (thread != 0 || Clock::now() < next_report) continue;
+        report_progress(options, {"reading", done, total});
+        next_report = Clock::now() + kProgressInterval;
       }
       reader->finish();
     } catch (...) {
-      stop();
+      next = chunks.size();
       throw;
     }
-  };
-  std::vector<std::future<void>> threads;  // Each waits for its thread when it is destroyed.
-  try {
-    while (threads.size() < std::min(max_threads, total / kBytesForAThread + 1)) {
-      threads.push_back(std::async(std::launch::async, work));
-    }
-    for (auto& thread : threads) {
-      while (thread.wait_for(kProgressInterval) != std::future_status::ready) {
-        report_progress(options, {"reading", done, total});
-      }
-      thread.get();
-    }
-  } catch (...) {
-    stop();
-    throw;
-  }
+  });
   report_progress(options, {"reading", total, total});
 }
 

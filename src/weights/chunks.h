@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "onnx/stored_tensor.h"
 #include "ortlane/dtype.h"
 #include "ortlane/options.h"

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <system_error>
+
 #include "platform/process.h"
 #include "weights/chunks.h"
 #include "weights/read_weights.h"

@@ -1,10 +1,12 @@
 #include "api/c/boundary.h"
+
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <exception>
 #include <new>
 #include <thread>
+
 #include "core/errors.h"
 #include "core/text.h"
 #include "ortlane/error.h"

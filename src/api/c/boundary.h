@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <utility>
+
 #include "ortlane/ortlane.h"
 
 namespace ortlane::c {

@@ -1,6 +1,8 @@
 #include "api/c/call.h"
+
 #include <algorithm>
 #include <cstring>
+
 #include "api/c/boundary.h"
 #include "core/text.h"
 

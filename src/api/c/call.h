@@ -3,6 +3,7 @@
 #include <stop_token>
 #include <string>
 #include <vector>
+
 #include "api/c/boundary.h"
 #include "api/c/value.h"
 #include "ortlane/future.h"

@@ -2,6 +2,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+
 #include "api/c/call.h"
 
 using namespace ortlane;

@@ -1,10 +1,11 @@
-#include "ortlane/runtime.h"
 #include <atomic>
 #include <deque>
 #include <mutex>
+
 #include "api/c/boundary.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "ortlane/runtime.h"
 #include "platform/fork.h"
 #include "platform/library.h"
 #include "runtime/loader.h"

@@ -1,5 +1,7 @@
 #include "api/c/value.h"
+
 #include <bit>
+
 #include "api/c/boundary.h"
 #include "core/text.h"
 #include "ortlane/dtype.h"

@@ -1,6 +1,8 @@
 #include "device/cuda/cuda_graph.h"
+
 #include <algorithm>
 #include <vector>
+
 #include "core/errors.h"
 #include "device/memory_budget.h"
 

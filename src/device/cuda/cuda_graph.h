@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+
 #include "device/cuda/driver.h"
 #include "device/device.h"
 
