@@ -27,9 +27,8 @@ void bench_observing(const Setup& setup, Table& table) {
   if (nvtx::is_watched()) say("A profiler is watching, so NVTX is not off.");
   const auto file = setup.file("one_node");
   const Bench untraced(setup.load("one_node"), file, setup.options());
-  const auto trace = platform::TemporaryFile::holding("");
-  if (!trace) fail(ErrorCode::runtime, "There is no temporary folder for the trace.");
-  const Model traced = setup.load("one_node", {.trace = trace->path()});
+  const platform::TemporaryFolder folder;
+  const Model traced = setup.load("one_node", {.trace = folder.path() / "trace.json"});
   const auto samples = untraced.samples({{{"x", {1, 8}}}});
   const Contender with_trace{"traced", [&](const Inputs& in) { return traced.run(in); }, samples};
   const auto timings = race({untraced.ours(samples), with_trace}, {1, setup.time() / 2});
@@ -45,7 +44,7 @@ void bench_observing(const Setup& setup, Table& table) {
     const auto since = Clock::now();
     const auto start = Clock::now();
     observer.note_wait(since, start);
-    observer.meters().add(Quantity::compute, Clock::now() - start);
+    observer.histograms().add(Quantity::compute, Clock::now() - start);
     if (observer.takes_sample()) observer.note_memory(0);
   });
 

@@ -111,7 +111,7 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
   auto nodes = opened.session->placement().nodes;
   if (device != nullptr)
     found.gpu = format("{} ({})", to_string(device->location()), device->name());
-  found.contexts = device != nullptr ? sort_nodes(nodes) : predict_contexts(opened.graph->main);
+  found.sites = device != nullptr ? sort_nodes(nodes) : predict_sites(opened.graph->main);
   // These are the nodes that folding has left, so a branch on a constant is no obstacle.
   for (PlacedNode& node : nodes) {
     node.on_host = false;  // The round trips have those.
@@ -120,8 +120,8 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
                                        std::string(objection->remedy), node.name, node.op});
     }
   }
-  std::ranges::copy(found.contexts->round_trips, std::back_inserter(found.graph_obstacles));
-  if (found.contexts->on_device.empty()) {
+  std::ranges::copy(found.sites->round_trips, std::back_inserter(found.graph_obstacles));
+  if (found.sites->on_device.empty()) {
     found.graph_obstacles.push_back(
         {"the model", "has no node that runs on the GPU", "Run it with --device cpu."});
   }

@@ -24,7 +24,7 @@ struct Inspection {
   std::optional<std::int64_t> opset;
   std::vector<Weight> weights;  ///< All but the small ones, the largest first.
   std::string gpu;              ///< Where the nodes were placed. Empty if that is predicted.
-  std::optional<NodeSites> contexts;
+  std::optional<NodeSites> sites;
   std::vector<Obstacle> graph_obstacles;
   BatchingFacts batching;
   std::vector<tensorrt::ProfilePreview> profiles;

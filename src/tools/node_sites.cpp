@@ -49,32 +49,32 @@ Obstacle about(const PlacedNode& node, std::string_view reason, std::string_view
   return {describe(node), std::string(reason), std::string(remedy), node.name, node.op};
 }
 
-void add_host_node(NodeSites& contexts, const PlacedNode& node) {
-  ++contexts.on_host[node.op];
-  contexts.round_trips.push_back(about(node, kHostNode.reason, kHostNode.remedy));
+void add_host_node(NodeSites& sites, const PlacedNode& node) {
+  ++sites.on_host[node.op];
+  sites.round_trips.push_back(about(node, kHostNode.reason, kHostNode.remedy));
 }
 
 }  // namespace
 
 NodeSites sort_nodes(std::span<const PlacedNode> nodes) {
-  NodeSites contexts;
+  NodeSites sites;
   for (const PlacedNode& node : nodes) {
     if (node.op == "MemcpyToHost") {
-      contexts.round_trips.push_back(
+      sites.round_trips.push_back(
           about(node, "hands data to the host in the middle of the run", kDownloadRemedy));
     } else if (!node.on_host) {
-      ++contexts.on_device[node.op];
+      ++sites.on_device[node.op];
     } else if (is_shape_arithmetic(node.op)) {
-      ++contexts.shape_arithmetic[node.op];
+      ++sites.shape_arithmetic[node.op];
     } else {
-      add_host_node(contexts, node);
+      add_host_node(sites, node);
     }
   }
-  return contexts;
+  return sites;
 }
 
-NodeSites predict_contexts(const onnx::Graph& graph) {
-  NodeSites contexts;
+NodeSites predict_sites(const onnx::Graph& graph) {
+  NodeSites sites;
   std::map<std::string, Made> values{{"", Made::from_constants}};
   for (const auto& [name, constant] : graph.initializers) values[name] = Made::from_constants;
   for (const onnx::Node& node : graph.nodes) {
@@ -93,7 +93,7 @@ NodeSites predict_contexts(const onnx::Graph& graph) {
       if (!is_read_on_host(node, index)) continue;
       is_sized |= input == Made::from_shapes;
       if (input != Made::on_device) continue;
-      contexts.round_trips.push_back(about(
+      sites.round_trips.push_back(about(
           named, format("needs {} on the host, and the GPU computes it", quote(node.inputs[index])),
           kDownloadRemedy));
     }
@@ -102,19 +102,19 @@ NodeSites predict_contexts(const onnx::Graph& graph) {
         reads_shapes && made != Made::on_device && !is_sized && is_shape_arithmetic(node.op);
     if (measures || stays_with_shapes) {
       made = Made::from_shapes;
-      ++contexts.shape_arithmetic[node.op];
+      ++sites.shape_arithmetic[node.op];
     } else if (made != Made::from_constants && has_only_cpu_kernels(node.op)) {
       made = Made::by_caller;  // On the host, as an input is.
-      add_host_node(contexts, named);
+      add_host_node(sites, named);
     } else if (made != Made::from_constants) {
       made = Made::on_device;
-      ++contexts.on_device[node.op];
+      ++sites.on_device[node.op];
     }
     for (const std::string& output : node.outputs) {
       if (!output.empty()) values[output] = made;
     }
   }
-  return contexts;
+  return sites;
 }
 
 }  // namespace ortlane

@@ -32,6 +32,6 @@ struct NodeSites {
 NodeSites sort_nodes(std::span<const PlacedNode> nodes);
 
 /// From the graph alone. It cannot know every operator and type that has no CUDA kernel.
-NodeSites predict_contexts(const onnx::Graph& graph);
+NodeSites predict_sites(const onnx::Graph& graph);
 
 }  // namespace ortlane

@@ -136,7 +136,7 @@ TEST_P(OnGpu, CReadsAndWritesDevicePointersInAStreamsOrder) {
   check(ortlane_tensor_use_on(y.value, other.handle()));
   const Tensor read =
       other.read(Tensor::wrap(y.info.data, DType::float32, x.shape(), device().location()));
-  other.finish();
+  other.synchronize();
   EXPECT_TRUE(same(read, subject.plain({{"x", x}})["y"]));
   stream.synchronize();
   EXPECT_TRUE(answer<bool>(ortlane_mark_passed, mark.get()));

@@ -56,7 +56,7 @@ class OwnNodes : public Contract {
     const OpenedModel opened = open_model(ModelSource::from_file(model_file(name_of(model, dtype))),
                                           *provider, budget, options, report);
     const std::shared_ptr<Session> session =
-        open_session(*provider, opened.spare.value().spec, budget);
+        open_session(*provider, opened.fallback.value().spec, budget);
     for (const PlacedNode& node : session->placement().nodes) {
       EXPECT_TRUE(node.op != "Conv" && node.op != "Attention") << describe(node);
     }
@@ -225,15 +225,15 @@ TEST_P(OwnNodes, EachCanBeSwitchedOff) {
 TEST_P(OwnNodes, OurConvolutionTakesEveryWindow) {
   for (const DType dtype : types()) {
     const Subject subject = open_typed("windows", dtype);
-    const RunFunction spare = spare_of("windows", dtype);
+    const RunFunction fallback = spare_of("windows", dtype);
     for (const Shape& shape : std::vector<Shape>{{1, 6, 3, 3}, {2, 6, 8, 11}, {3, 6, 7, 40}}) {
       const Inputs inputs = inputs_of(dtype, {{"x", shape}});
-      EXPECT_TRUE(same(spare(inputs), subject.plain(inputs))) << describe(shape);
+      EXPECT_TRUE(same(fallback(inputs), subject.plain(inputs))) << describe(shape);
     }
     EXPECT_TRUE(fails(ErrorCode::runtime, {"[1,5,8", "does not fit"},
-                      [&] { spare(inputs_of(dtype, {{"x", {1, 5, 8, 8}}})); }));
+                      [&] { fallback(inputs_of(dtype, {{"x", {1, 5, 8, 8}}})); }));
     EXPECT_TRUE(fails(ErrorCode::runtime, {"[1,6,2,8]", "too small"},
-                      [&] { spare(inputs_of(dtype, {{"x", {1, 6, 2, 8}}})); }));
+                      [&] { fallback(inputs_of(dtype, {{"x", {1, 6, 2, 8}}})); }));
   }
 }
 

@@ -228,7 +228,7 @@ TEST_P(OnTwoDevices, DeviceTensorsAndStreamsChooseTheReplica) {
   EXPECT_EQ(requests_of_each(subject.model), (Counts{0, 6}));
 
   const auto passed = subject.model.mark(there.handle());
-  there.finish();
+  there.synchronize();
   EXPECT_TRUE(passed());
 
   const CallersStream here(device());
@@ -243,7 +243,7 @@ TEST_P(OnTwoDevices, ASequenceStartsWhereItsStateIs) {
   const Tensor x = floats({1, 8});
   const Inputs state{{"s", there.upload(start)}};
   const Inputs step{{"x", there.upload(x)}};
-  there.finish();
+  there.synchronize();
   EXPECT_TRUE(same(subject.model.sequence(state).run(step),
                    only(subject.plain({{"x", x}, {"s", start}}), {"y"})));
   EXPECT_EQ(requests_of_each(subject.model), (Counts{0, 1}));

@@ -28,7 +28,7 @@ TEST_P(OnGpu, DeviceTensorsFollowTheCallersStreams) {
       ASSERT_EQ(y.location(), device().location());
       y.use_on(consumer.handle());
       const Tensor seen = consumer.read(y);
-      consumer.finish();
+      consumer.synchronize();
       EXPECT_TRUE(same(seen, subject.plain({{"x", values}})["y"]));
     }
     EXPECT_EQ(subject.model.stats().bytes_uploaded + subject.model.stats().bytes_downloaded, 0U);

@@ -233,8 +233,8 @@ TEST_P(Tuning, WhatCannotBeTunedSaysWhy) {
 
 class Tuned : public Contract {
  protected:
-  std::shared_ptr<Engine> engine(const std::string& name, const TunedSettings& settings,
-                                 Options options = {}) const {
+  std::shared_ptr<ModelImpl> impl(const std::string& name, const TunedSettings& settings,
+                                  Options options = {}) const {
     options.device = GetParam() == Target::cuda ? "cuda" : "cpu";
     options.cache_limit = 0;
     return load_tuned(ModelSource::from_file(model_file(name)), options,
@@ -255,7 +255,7 @@ TEST_P(Tuned, FixedAndOtherShapesBothGetGraphs) {
   // The plans of the first are sealed, and those of the second share their sessions.
   for (const auto& [name, shapes] : std::map<std::string, std::vector<Shape>>{
            {"convolutions", {{2, 16, 8, 8}, {2, 16, 8, 6}}}, {"affine", {{2, 4}, {3, 4}}}}) {
-    const Subject subject{Model(engine(name, fixed, {.lanes = 2})), open(name).plain};
+    const Subject subject{Model(impl(name, fixed, {.lanes = 2})), open(name).plain};
     for (const Shape& shape : shapes) subject.model.warm_up_shapes({{"x", shape}});
     for (int call = 0; call < 6; ++call) {
       EXPECT_TRUE(subject.matches({{"x", floats(shapes[call % 2])}})) << name;
@@ -267,12 +267,11 @@ TEST_P(Tuned, FixedAndOtherShapesBothGetGraphs) {
 }
 
 TEST_P(Tuned, AModelTakesOverOnlyBetweenRequests) {
-  const auto running = engine("affine", {}, {.lanes = 1});
+  const auto running = impl("affine", {}, {.lanes = 1});
   const Subject subject{Model(running), open("affine").plain};
   std::atomic<bool> taken = false;
   on_threads(2, [&](int thread) {
-    while (thread == 0 && !taken)
-      taken = running->swap_replicas(*engine("affine", {{"lanes", "2"}}));
+    while (thread == 0 && !taken) taken = running->swap_replicas(*impl("affine", {{"lanes", "2"}}));
     while (thread == 1 && !taken) {
       EXPECT_TRUE(subject.matches({{"x", floats({2, 4})}}));
       std::this_thread::yield();
@@ -286,11 +285,11 @@ TEST_P(Tuned, AModelTakesOverOnlyBetweenRequests) {
 
 TEST_P(Tuned, AModelWithAnOpenSequenceKeepsItsSessions) {
   const Options options{.state = {{"s", "s_out"}}};
-  const auto running = engine("accumulate", {}, options);
+  const auto running = impl("accumulate", {}, options);
   const Sequence sequence = Model(running).sequence();
-  EXPECT_FALSE(running->swap_replicas(*engine("accumulate", {}, options)));
+  EXPECT_FALSE(running->swap_replicas(*impl("accumulate", {}, options)));
   sequence.close();
-  EXPECT_TRUE(running->swap_replicas(*engine("accumulate", {}, options)));
+  EXPECT_TRUE(running->swap_replicas(*impl("accumulate", {}, options)));
   const Tensor x = floats({1, 8});
   const Outputs wanted = open("accumulate").plain({{"x", x}, {"s", x}});
   const Sequence later = Model(running).sequence();

@@ -244,7 +244,7 @@ TEST(Verify, AScoreNearZeroIsHeldToTheUsualSize) {
   Port& port = signature.outputs.emplace_back();
   port.name = "score";
   port.dtype = DType::float32;
-  const auto score = [](float value) { return std::vector<Answer>{{0, scalar(value)}}; };
+  const auto score = [](float value) { return std::vector<PortValue>{{0, scalar(value)}}; };
   OutputComparator yardstick(signature, DType::float64);
   EXPECT_TRUE(yardstick.difference(score(0.0011F), score(0.001F)));
   for (const float usual : {0.5F, -2.F, 0.F, NAN}) yardstick.learn(score(usual));

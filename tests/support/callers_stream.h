@@ -19,7 +19,7 @@ class CallersStream {
   ~CallersStream() { stream_.synchronize(); }
 
   StreamHandle handle() const { return stream_.handle(); }
-  void finish() const { stream_.synchronize(); }
+  void synchronize() const { stream_.synchronize(); }
 
   /// Queues about 10 ms of work, so that whatever fails to wait for this stream overtakes it.
   void dawdle() const {

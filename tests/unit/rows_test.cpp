@@ -214,7 +214,7 @@ StageGraph chain(const Opened& first, const Opened& second) {
                            second.stage_graph.signature().outputs.front());
   signature.unlisted_outputs = 1;
   return {{first.stage_graph.parts.front(), second.stage_graph.parts.front()},
-          {signature, {{Source{}}, {Source{0, 0}}}, {Source{1, 0}, Source{0, 0}}}};
+          {signature, {{PortRef{}}, {PortRef{0, 0}}}, {PortRef{1, 0}, PortRef{0, 0}}}};
 }
 
 TEST(Rows, TheLayoutIsCarriedFromPartToPart) {
