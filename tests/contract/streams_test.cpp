@@ -102,7 +102,7 @@ TEST_P(OnGpu, AReleasedResultIsNotReusedUnderItsReader) {
       calls.emplace_back(inputs, reader.read(y));
     }
     subject.model.trim();
-    reader.finish();
+    reader.synchronize();
     for (const auto& [inputs, seen] : calls) EXPECT_TRUE(same(seen, subject.plain(inputs)["y"]));
   }
 }
