@@ -36,7 +36,7 @@ FAULTS = [
     Fault(
         "a slot's upload skipped",
         "src/exec/graph_launch.cpp",
-        "copies_in_.push_back({Copy::upload, to, from, place.bytes});",
+        "copies_in_.push_back({Copy::upload, to, from, region.bytes});",
         "",
     ),
     Fault(
@@ -60,13 +60,13 @@ FAULTS = [
     Fault(
         "state left stale",
         "src/sequence/step.cpp",
-        "memory_.values[ports_.links()[index].feed] = next;",
+        "tensors_.values[ports_.links()[index].feed] = next;",
         "",
     ),
     Fault(
         "batched state left stale",
         "src/sequence/step.cpp",
-        "memory->values[link.feed] = std::move(*next++);",
+        "tensors->values[link.feed] = std::move(*next++);",
         "++next;",
     ),
 ]
