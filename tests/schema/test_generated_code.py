@@ -12,7 +12,7 @@ sys.path.insert(0, str(ROOT / "scripts/codegen"))
 from generate import generated_files, stale_files  # noqa: E402
 
 NEW_OPTION = """
-[options.spin_count]
+[options.made_up_count]
 type = "int"
 default = 7
 scope = "load"
@@ -56,12 +56,12 @@ def test_the_generated_files_are_current():
 def test_a_new_option_reaches_every_language(checkout):
     declare(checkout, NEW_OPTION)
     wanted = {
-        "options.h": "int spin_count = 7;",
-        "options.cpp": "to.spin_count = from.small_count();",
-        "option_fields.h": "&Options::spin_count, OptionScope::load",
-        "_model.py": "spin_count: int = 7,",
-        "Options.java": "public Builder spinCount(int value)",
-        "option_methods.rs": "pub fn spin_count(self, value: usize)",
+        "options.h": "int made_up_count = 7;",
+        "options.cpp": "to.made_up_count = from.small_count();",
+        "option_fields.h": "&Options::made_up_count, OptionScope::load",
+        "_model.py": "made_up_count: int = 7,",
+        "Options.java": "public Builder madeUpCount(int value)",
+        "option_methods.rs": "pub fn made_up_count(self, value: usize)",
     }
     files = stale(checkout)
     assert files.keys() == wanted.keys()
@@ -96,11 +96,11 @@ def test_an_edit_by_hand_and_a_leftover_record_are_noticed(checkout):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"int"', '"integer"', "The type of spin_count must be one of bool, int"),
-        ('"load"', '"loading"', "The scope of spin_count must be one of load, model"),
-        ("default = 7", "", "spin_count needs a default"),
-        ('"int"', '"path"', "spin_count takes no default"),
-        ('"int"', '"Graphs"', "The default of spin_count is not a value of Graphs"),
+        ('"int"', '"integer"', "The type of made_up_count must be one of bool, int"),
+        ('"load"', '"loading"', "The scope of made_up_count must be one of load, model"),
+        ("default = 7", "", "made_up_count needs a default"),
+        ('"int"', '"path"', "made_up_count takes no default"),
+        ('"int"', '"Graphs"', "The default of made_up_count is not a value of Graphs"),
     ],
 )
 def test_a_wrong_declaration_names_its_option(checkout, old, new, message):
