@@ -9,7 +9,7 @@ target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VE
 target_link_libraries(ortlane_objects
   PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash
-          ortlane_deps::nvtx)
+          ortlane_deps::nvtx ortlane_deps::utf8)
 
 ortlane_unite(ortlane_objects APART core/text.cpp)
 

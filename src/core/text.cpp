@@ -2,6 +2,7 @@
 #include "core/text.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <array>
 
@@ -10,18 +11,11 @@ namespace {
 
 /// The length of the printable character that starts `text`, or 0.
 std::size_t printable_length(std::string_view text) {
-  const auto at = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
-  if (at(0) < 0x80) return at(0) >= 0x20 && at(0) != 0x7f ? 1 : 0;
-  if (at(0) < 0xc2 || at(0) > 0xf4) return 0;
-  const std::size_t length = 2U + (at(0) >= 0xe0 ? 1U : 0U) + (at(0) >= 0xf0 ? 1U : 0U);
-  if (text.size() < length) return 0;
-  for (std::size_t index = 1; index < length; ++index) {
-    if ((at(index) & 0xc0U) != 0x80) return 0;
-  }
-  const bool control = at(0) == 0xc2 && at(1) < 0xa0;
-  const bool overlong = (at(0) == 0xe0 && at(1) < 0xa0) || (at(0) == 0xf0 && at(1) < 0x90);
-  const bool no_character = (at(0) == 0xed && at(1) >= 0xa0) || (at(0) == 0xf4 && at(1) >= 0x90);
-  return control || overlong || no_character ? 0 : length;
+  if (utf8::find_invalid(text.substr(0, 4)) == 0) return 0;
+  const auto* next = text.begin();
+  const char32_t code = utf8::next(next, text.end());
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+  return is_control ? 0 : next - text.begin();
 }
 
 }  // namespace

@@ -1,16 +1,34 @@
 #include "io/json.h"
 
+#include <utf8.h>
+
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <deque>
 #include <nlohmann/json.hpp>
 
 #include "io/checks.h"
 #include "io/json_lists.h"
-#include "io/unicode.h"
 
 namespace ortlane::io {
 namespace {
+
+/// Converts UTF-16 that starts with a byte-order mark, as Windows PowerShell writes it. Any other
+/// text is taken as UTF-8, whose mark the parser skips.
+std::string as_utf8(std::string_view bytes) try {
+  const bool big_endian = bytes.starts_with("\xfe\xff");
+  if (!big_endian && !bytes.starts_with("\xff\xfe")) return std::string(bytes);
+  if (bytes.size() % 2 != 0) throw utf8::not_enough_room();
+  std::u16string units(bytes.size() / 2 - 1, 0);
+  bytes.copy(reinterpret_cast<char*>(units.data()), bytes.size(), 2);
+  if (big_endian) {
+    for (char16_t& unit : units) unit = std::rotl<std::uint16_t>(unit, 8);
+  }
+  return utf8::utf16to8(units);
+} catch (const utf8::exception&) {
+  refuse("It starts as UTF-16 text, but is damaged.");
+}
 
 /// A NaN or infinity, and how many numbers come before it in the file.
 struct NonFinite {
@@ -143,9 +161,13 @@ class Handler {
 }  // namespace
 
 std::vector<NamedTensor> read_json(std::string_view bytes) {
-  std::string text = decode_text(bytes);
+  std::string text = as_utf8(bytes);
   // The parser would take it for the end, and ignore the rest.
-  if (text.find('\0') != std::string::npos) refuse("It is not valid JSON: it has a zero byte.");
+  if (text.find('\0') != std::string::npos) {
+    refuse(
+        "It is not valid JSON: it has a zero byte. Save it as UTF-8, or as UTF-16 with a "
+        "byte-order mark.");
+  }
   Handler handler(extract_non_finite(text));
   try {
     nlohmann::json::sax_parse(text, &handler);

@@ -1,5 +1,7 @@
 #include "io/npy.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -11,7 +13,6 @@
 #include "io/convert.h"
 #include "io/npy_header.h"
 #include "io/numbers.h"
-#include "io/unicode.h"
 
 namespace ortlane::io {
 namespace {
@@ -95,12 +96,12 @@ Tensor decode_strings(const Tensor& padded, const NpyHeader& header) {
       values[index] = without_padding(std::string_view(item, header.item_bytes));
       continue;
     }
-    auto text = to_utf8(without_padding(
-        std::u32string_view(reinterpret_cast<const char32_t*>(item), header.item_bytes / 4)));
-    if (!text) {
+    try {
+      values[index] = utf8::utf32to8(without_padding(
+          std::u32string_view(reinterpret_cast<const char32_t*>(item), header.item_bytes / 4)));
+    } catch (const utf8::exception&) {
       refuse("The string at {} is not valid Unicode.", describe_position(header.shape, index));
     }
-    values[index] = std::move(*text);
   }
   return strings;
 }
@@ -129,9 +130,8 @@ NpyFile encode_strings(std::span<const Text> texts, const Shape& shape) {
 NpyFile encode_strings(const TensorView& tensor) {
   std::vector<std::u32string> texts;
   for (const auto& bytes : tensor.values<std::string>()) {
-    auto text = from_utf8(bytes);
-    if (!text) return encode_strings(tensor.values<std::string>(), tensor.shape());
-    texts.push_back(std::move(*text));
+    if (!utf8::is_valid(bytes)) return encode_strings(tensor.values<std::string>(), tensor.shape());
+    texts.push_back(utf8::utf8to32(bytes));
   }
   return encode_strings<std::u32string>(texts, tensor.shape());
 }

@@ -2,6 +2,7 @@
 // Every record here is zip64, so that a file above 4 GiB takes the same path as a small one.
 
 #include <miniz.h>
+#include <utf8.h>
 
 #include <algorithm>
 
@@ -10,7 +11,6 @@
 #include "io/convert.h"
 #include "io/npy.h"
 #include "io/npz.h"
-#include "io/unicode.h"
 
 namespace ortlane::io {
 namespace {
@@ -41,8 +41,8 @@ std::string_view content_of(const Tensor& tensor) {
 /// What an entry's two headers have in common.
 std::string common_fields(const std::string& name, std::uint32_t checksum) {
   // Python gives up on the whole archive if a name that is flagged as UTF-8 is not.
-  return record(kZip64Version, from_utf8(name) ? kUtf8Flag : kNone16, kStored, kFirstDate, checksum,
-                kSeeZip64, kSeeZip64, static_cast<std::uint16_t>(name.size()));
+  return record(kZip64Version, utf8::is_valid(name) ? kUtf8Flag : kNone16, kStored, kFirstDate,
+                checksum, kSeeZip64, kSeeZip64, static_cast<std::uint16_t>(name.size()));
 }
 
 std::string local_header(const std::string& name, std::uint32_t checksum, std::uint64_t size) {

@@ -92,6 +92,11 @@ BAD_FILES = [
     ("x.json", b"[1, 2]\0[3]", "zero byte"),
     ("x.json", b"[" * 1_000_000, "at most 64 dimensions"),
     ("x.json", "[1]".encode("utf-16")[:-1], "UTF-16"),
+    ("x.json", '["\ud800"]'.encode("utf-16", "surrogatepass"), "UTF-16"),
+    *(
+        ("x.json", "[1]".encode(name), "Save it as UTF-8")
+        for name in ("utf-16-le", "utf-16-be", "utf-32", "utf-32-be")
+    ),
 ]
 
 

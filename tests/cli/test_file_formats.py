@@ -156,15 +156,17 @@ def test_json_as_python_writes_it(ortlane, value):
     assert_arrives(ortlane, "x=x.json", np.array(value, np.float64))
 
 
-@pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "utf-8"), *(("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be"))],
+)
 def test_json_as_windows_saves_it(ortlane, mark, encoding):
     text = mark + '{\r\n\t"x": ["é", "🙂"]\r\n}\r\n'
     Path("X.JSON").write_bytes(text.encode(encoding))
     assert_arrives(ortlane, "X.JSON", np.array(["é", "🙂"]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_json_is_known_by_its_content(ortlane, encoding):
     Path("x.txt").write_bytes("\r\n [1, 2]".encode(encoding))
     assert_arrives(ortlane, "x.txt", np.array([1, 2]))

@@ -101,11 +101,7 @@ def json_texts():
         {"a": [True], "é": ['"\U0001f600']},
     ]
     texts = [json.dumps(value, ensure_ascii=False) for value in values]
-    return [
-        text.encode(code)
-        for text in texts
-        for code in ("utf-8", "utf-8-sig", "utf-16", "utf-32-be")
-    ]
+    return [text.encode(code) for text in texts for code in ("utf-8", "utf-8-sig", "utf-16")]
 
 
 def tuning_record(*settings):
