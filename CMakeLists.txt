@@ -7,6 +7,8 @@ option(ORTLANE_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(ORTLANE_BUILD_FUZZER "Build the fuzzer, which needs clang" OFF)
 option(ORTLANE_UNITY "Compile each folder as one file. Turn it off for an editor's index" ON)
 option(ORTLANE_WERROR "Make warnings errors" OFF)
+set(ORTLANE_WORKER_DIR "" CACHE STRING
+    "Where to look for ortlane-worker if it is not beside the library. Empty: the installed bin")
 set(ORTLANE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)

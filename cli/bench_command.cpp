@@ -75,14 +75,14 @@ void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotat
     for (const Sample& sample : std::span(samples).first(rotation.size()))
       bench.model().warm_up(sample.inputs);
   }
-  const std::chrono::duration<double> time(arguments.seconds);
+  const Seconds time(arguments.seconds);
   Stats before;
   for (const int callers : arguments.callers) {
     before = bench.model().stats();
-    std::vector<Contender> contenders{bench.plain(for_rivals)};
-    if (expert && callers == 1) contenders.push_back(*expert);
-    contenders.push_back(bench.ours(samples));
-    const Heat heat{mean_rows(samples, layout), race(contenders, {callers, time})};
+    std::vector<CallCase> cases{bench.plain(for_rivals)};
+    if (expert && callers == 1) cases.push_back(*expert);
+    cases.push_back(bench.ours(samples));
+    const Heat heat{mean_rows(samples, layout), benchmark_calls(cases, {callers, time})};
     if (!arguments.json) print((found.heats.empty() ? table_heading() : "") + table_lines(heat));
     if (!heat.checked()) found.note("Plain ONNX Runtime's own answers vary, so none were checked.");
     if (heat.wrong() && !arguments.options.pad.empty()) {

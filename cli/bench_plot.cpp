@@ -104,7 +104,7 @@ class LogAxis {
 };
 
 struct PlotPoint {
-  const Timing* timing;
+  const BenchResult* timing;
   double rows;
 
   /// A call of no rows counts as one, since the axis has no zero.
@@ -243,7 +243,7 @@ class Plot {
 std::string plot_as_svg(const std::vector<Heat>& heats, std::string_view title) {
   std::vector<PlotPoint> points;
   for (const Heat& heat : heats) {
-    for (const Timing& timing : heat.timings) points.push_back({&timing, heat.rows});
+    for (const BenchResult& timing : heat.timings) points.push_back({&timing, heat.rows});
   }
   std::ranges::stable_sort(points, {}, [](const PlotPoint& point) {
     return std::pair(point.rows, point.timing->callers);

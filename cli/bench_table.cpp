@@ -9,13 +9,13 @@ namespace ortlane {
 namespace {
 
 /// One caller cares for the time of a call, many for the calls in a second.
-double speedup(const Timing& timing, const Heat& heat) {
-  const Timing& plain = heat.timings.front();
+double speedup(const BenchResult& timing, const Heat& heat) {
+  const BenchResult& plain = heat.timings.front();
   return timing.callers == 1 ? plain.median_us / timing.median_us
                              : timing.calls_per_second / plain.calls_per_second;
 }
 
-std::string_view verdict(const Timing& timing, const Heat& heat) {
+std::string_view verdict(const BenchResult& timing, const Heat& heat) {
   if (!heat.checked()) return "unchecked";
   return timing.correct ? "right" : "WRONG";
 }
@@ -29,7 +29,7 @@ std::string table_heading() {
 
 std::string table_lines(const Heat& heat) {
   std::string lines;
-  for (const Timing& timing : heat.timings) {
+  for (const BenchResult& timing : heat.timings) {
     lines += format("{:>5g} {:>7}  {:<8} {:>11.1f} {:>11.1f} {:>11.0f} {:>8.2f}x  {}\n",
                     std::round(heat.rows * 10) / 10, timing.callers, timing.name, timing.median_us,
                     timing.p99_us, timing.calls_per_second * heat.rows, speedup(timing, heat),
@@ -41,7 +41,7 @@ std::string table_lines(const Heat& heat) {
 Json table_as_json(const std::vector<Heat>& heats) {
   Json lines = Json::array();
   for (const Heat& heat : heats) {
-    for (const Timing& timing : heat.timings) {
+    for (const BenchResult& timing : heat.timings) {
       lines.push_back({{"name", timing.name},
                        {"batch", heat.rows},
                        {"callers", timing.callers},

@@ -10,8 +10,8 @@ namespace ortlane {
 
 /// The timings for one size of call and one number of callers.
 struct Heat {
-  double rows = 1;              ///< In a call, on average.
-  std::vector<Timing> timings;  ///< The plain rival's is first and ours is last.
+  double rows = 1;                   ///< In a call, on average.
+  std::vector<BenchResult> timings;  ///< The plain rival's is first and ours is last.
 
   bool checked() const { return timings.front().correct; }
   bool wrong() const { return checked() && !timings.back().correct; }

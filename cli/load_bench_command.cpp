@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
 #include "console.h"
 #include "core/text.h"
-#include "platform/rerun.h"
+#include "platform/child_process.h"
+#include "platform/process.h"
 #include "platform/temporary_folder.h"
 #include "tools/load_bench.h"
 
@@ -28,7 +30,7 @@ struct Case {
   const LoadTrial& median() const { return trials.at((trials.size() - 1) / 2); }
 };
 
-int run_trial(const BenchArguments& arguments) {
+std::string answer_trial(const BenchArguments& arguments) {
   Options options = arguments.options;
   options.cache_dir = *arguments.trial;
   Json answer;
@@ -41,14 +43,20 @@ int run_trial(const BenchArguments& arguments) {
   } catch (const Error& failure) {
     answer = {{"code", failure.code()}, {"message", failure.what()}};
   }
-  print_json(answer);
-  return kExitDone;
+  return answer.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
 LoadTrial in_fresh_process(const std::string& trial) {
-  const auto answer =
-      nlohmann::json::parse(platform::run_self_again({"--trial", trial}), nullptr, false);
-  if (!answer.is_object()) fail(ErrorCode::runtime, "A process that was loading the model died.");
+  auto command = platform::own_command_line();
+  command.insert(command.begin() + 2, {"--trial", trial});
+  platform::ChildProcess child(command, {});
+  while (!child.wait_for(std::chrono::hours(1))) {
+  }
+  static_cast<void>(std::fputs(child.printed().c_str(), stderr));
+  const auto answer = nlohmann::json::parse(child.reply(), nullptr, false);
+  if (!answer.is_object())
+    fail(ErrorCode::runtime, "A process that was loading the model died, with {}.",
+         child.describe_exit());
   if (answer.contains("code")) {
     throw Error(answer["code"].get<ErrorCode>(), answer["message"].get<std::string>());
   }
@@ -104,7 +112,7 @@ int load_bench_command(const BenchArguments& arguments) {
         "--load gives every load the same inputs, so it cannot take --preprocess or --constants, "
         "which plain ONNX Runtime lacks.");
   }
-  if (arguments.trial) return run_trial(arguments);
+  if (arguments.trial) platform::answer_parent([&](auto) { return answer_trial(arguments); });
   const auto files = files_of(arguments.model, arguments.options);
   const auto cases = measure(files, arguments.repeats);
   const auto disk = disk_speed(files);

@@ -50,6 +50,6 @@ ortlane_dependency(cuda SPEC "cuda-cudart-dev_linux-64 ==12.9.79" HEADER cuda.h
 ortlane_dependency(nvtx SPEC "cuda-nvtx-dev ==12.9.79" HEADER nvtx3/nvToolsExt.h)
 ortlane_dependency(fmt SPEC "fmt ==12.2.0" HEADER fmt/base.h NEEDS "define FMT_VERSION 12")
 ortlane_dependency(json SPEC "nlohmann_json ==3.12.0" HEADER nlohmann/json.hpp
-                   NEEDS "nlohmann/ordered_map")
+                   NEEDS "version 3.1[2-9]")
 ortlane_dependency(utf8 SPEC "utfcpp ==4.0.6" HEADER utf8/cpp17.h SUFFIX utf8cpp)
 ortlane_dependency(xxhash SPEC "xxhash ==0.8.3" HEADER xxhash.h NEEDS "XXH3_128bits_digest")

@@ -7,6 +7,7 @@ build=$1 bundle=$2
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib}
 cp -r "$build/test-models" "$build/vectors" "$bundle/"
+# These include ortlane-worker, which the library finds in ../bin.
 for program in "$build"/bin/*; do
   strip -o "$bundle/bin/${program##*/}" "$program"
   ldd "$program" | awk '/lib(gtest|miniz|ortlane)/ { print $3 }' | xargs -r cp -L -t "$bundle/lib"

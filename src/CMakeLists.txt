@@ -1,11 +1,15 @@
 # The library's code. The command and the tests link it whole, to reach what libortlane hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(io|tools)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/((io|tools)/[^/]*|api/worker_main\\.cpp)$")
 # Of the tensor files' code it needs only the conversion of numbers, for `constants`.
 add_library(ortlane_objects OBJECT ${sources} io/convert.cpp io/numbers.cpp io/small_floats.cpp)
 include(kernels/Preprocessors.cmake)
 target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
-target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}")
+if(NOT ORTLANE_WORKER_DIR)
+  file(RELATIVE_PATH ORTLANE_WORKER_DIR "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}")
+endif()
+target_compile_definitions(ortlane_objects PRIVATE ORTLANE_VERSION="${PROJECT_VERSION}"
+                                                   ORTLANE_WORKER_DIR="${ORTLANE_WORKER_DIR}")
 target_link_libraries(ortlane_objects
   PUBLIC ortlane_deps::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE ortlane_deps::onnxruntime ortlane_deps::cuda ortlane_deps::json ortlane_deps::xxhash
@@ -24,12 +28,21 @@ target_include_directories(ortlane PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # ONNX Runtime keeps pointers to our logger and is never unloaded, so neither are we.
 target_link_options(ortlane PRIVATE LINKER:-z,nodelete)
-# Tuning runs the library itself as a program, for its trials.
-target_link_options(ortlane PRIVATE LINKER:--entry=ortlane_worker_start)
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_options(ortlane PRIVATE "LINKER:--version-script=${exports}")
 set_target_properties(ortlane PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0.1 LINK_DEPENDS "${exports}")
+
+# The program that runs tuning's trials. It holds its own copy of the code, so that it also serves
+# programs that link ortlane statically. The link lets the library in the build folder find it.
+add_executable(ortlane_worker api/worker_main.cpp)
+target_link_libraries(ortlane_worker PRIVATE ortlane_objects)
+set_target_properties(ortlane_worker PROPERTIES OUTPUT_NAME ortlane-worker)
+add_dependencies(ortlane ortlane_worker)
+add_dependencies(ortlane_internal ortlane_worker)
+file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+file(CREATE_LINK ../bin/ortlane-worker "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ortlane-worker" SYMBOLIC)
+install(TARGETS ortlane_worker)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(ortlaneConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "ortlane/value.h"
+#include "core/compare.h"
 
 namespace ortlane {
 
@@ -14,6 +14,8 @@ enum class Check { whole, stretch };
 /// them. Every output holds floats, and has its rows on axis 0.
 class AnswerKey {
  public:
+  explicit AnswerKey(Tolerance tolerance) : tolerance_(tolerance) {}
+
   /// Appends the rows of one run.
   void add(const Outputs& outputs);
 
@@ -25,8 +27,13 @@ class AnswerKey {
   void require_distinct_rows(Check check = Check::stretch) const;
 
  private:
-  using Row = std::vector<std::vector<float>>;  ///< Its part of each output.
+  using Row = std::vector<Tensor>;  ///< The row's part of each output.
 
+  /// Whether `wanted` is the row of `got` that starts at the element `first`.
+  bool is_close(const TensorView& got, std::size_t first, const TensorView& wanted, Check check,
+                std::size_t turn) const;
+
+  Tolerance tolerance_;
   std::vector<Row> rows_;
 };
 

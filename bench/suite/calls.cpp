@@ -25,9 +25,9 @@ class Calls {
       Bench bench = open(workload.model);
       const auto samples = bench.samples({workload.small});
       const auto expert = bench.expert(samples);
-      std::vector contenders{bench.plain(samples), bench.ours(samples)};
-      if (expert) contenders.push_back(*expert);
-      const auto lone = race(contenders, {1, 500ms});
+      std::vector cases{bench.plain(samples), bench.ours(samples)};
+      if (expert) cases.push_back(*expert);
+      const auto lone = benchmark_calls(cases, {1, 500ms});
       row(workload.model + ", small", lone[0], lone[1], workload.lone_target);
       if (expert) row(workload.model + ", small", lone[2], lone[1], 0.95);
       against_plain(workload.model + ", small", bench, samples, {8, 600ms}, 1.5);
@@ -49,9 +49,9 @@ class Calls {
     const auto constant = bench.samples({line(1, 320)});
     const auto rotating = bench.samples({line(1, 320), line(1, 352), line(1, 384)});
     for (const Sample& sample : rotating) bench.model().run(sample.inputs);
-    Contender reference = bench.ours(constant);
+    CallCase reference = bench.ours(constant);
     reference.name = "ortlane at width 320";
-    const auto timings = race({reference, bench.ours(rotating)}, {1, 500ms});
+    const auto timings = benchmark_calls({reference, bench.ours(rotating)}, {1, 500ms});
     row("ocr, widths 320, 352, 384", timings[0], timings[1], 1 / 1.2);
   }
 
@@ -78,7 +78,8 @@ class Calls {
       for (int length = 40; length < 120; ++length) others.push_back(tokens(5, length));
       const auto first = oracle.samples(others, 1, 1);
       // Other shapes, once each, to open each contender's streams and library handles.
-      race({bench.plain(first), bench.ours(first)}, {.callers = callers, .each_once = true});
+      benchmark_calls({bench.plain(first), bench.ours(first)},
+                      {.callers = callers, .each_once = true});
       against_plain("minilm, 500 new shapes", bench, samples,
                     {.callers = callers, .each_once = true}, 0.95);
     }
@@ -105,7 +106,8 @@ class Calls {
       const Bench bench = open(model);
       const auto samples = bench.samples({shapes});
       for (const int callers : {1, 8}) {
-        const auto timings = race({bench.plain(samples), bench.ours(samples)}, {callers, 1500ms});
+        const auto timings =
+            benchmark_calls({bench.plain(samples), bench.ours(samples)}, {callers, 1500ms});
         const double plain_us = microseconds(timings[0]);
         row(model, timings[0], timings[1], std::min(0.95, plain_us / (plain_us + 5)));
       }
@@ -154,18 +156,18 @@ class Calls {
   }
 
   /// The median call for one caller; the time between results for many, or for mixed shapes.
-  static double microseconds(const Timing& timing, bool mean = false) {
+  static double microseconds(const BenchResult& timing, bool mean = false) {
     return timing.callers == 1 && !mean ? timing.median_us : 1e6 / timing.calls_per_second;
   }
 
   void against_plain(const std::string& name, const Bench& bench, std::span<const Sample> samples,
-                     const RaceSettings& settings, double target) {
-    const auto timings = race({bench.plain(samples), bench.ours(samples)}, settings);
+                     const CallSettings& settings, double target) {
+    const auto timings = benchmark_calls({bench.plain(samples), bench.ours(samples)}, settings);
     row(name, timings[0], timings[1], target, settings.each_once);
   }
 
-  void row(const std::string& name, const Timing& rival, const Timing& ours, double target,
-           bool mean = false) {
+  void row(const std::string& name, const BenchResult& rival, const BenchResult& ours,
+           double target, bool mean = false) {
     const double ratio = microseconds(rival, mean) / microseconds(ours, mean);
     table_.head(
         "| Case | Callers | Rival | Rival µs | ortlane µs | Ratio | Target |\n"
@@ -173,7 +175,7 @@ class Calls {
     say(format("| {} | {} | {} | {:.1f} | {:.1f} | {:.2f}x | {:.2f}x {} |", name, ours.callers,
                rival.name, microseconds(rival, mean), microseconds(ours, mean), ratio, target,
                ratio >= target ? "met" : "MISSED"));
-    for (const Timing& timing : {rival, ours}) table_.check(name, timing.name, timing.correct);
+    for (const BenchResult& timing : {rival, ours}) table_.check(name, timing.name, timing.correct);
   }
 
   const Setup& setup_;

@@ -85,7 +85,7 @@ void count_bytes(const Setup& setup, const Positions& positions, const Score& pa
 void bench_positions(const Setup& setup, Table& table) {
   const Positions positions = random_positions(setup.scaled(512, 16));
   const RunFunction plain = setup.plain("chess");
-  const AnswerKey key = answers(plain, positions.dense);
+  const AnswerKey key = answers(setup, plain, positions.dense);
   const Quiz quiz = quiz_of(positions.dense, key);
   const Model batched = setup.load("chess", {.max_batch = setup.scaled(64, 4)});
   batched.warm_up(quiz.calls[0]);
@@ -113,7 +113,7 @@ void bench_packed(const Setup& setup, Table& table) {
   const auto max_batch = static_cast<std::int64_t>(largest);
   const Positions positions = random_positions(2 * max_batch);
   const RunFunction plain = setup.plain("chess");
-  const AnswerKey key = answers(plain, positions.dense);
+  const AnswerKey key = answers(setup, plain, positions.dense);
   const Model model =
       setup.load("chess", {.max_batch = max_batch, .preprocess = {{"planes", BitPlanes{}}}});
   model.warm_up(quiz_of(positions.packed, key).calls[0]);

@@ -8,49 +8,37 @@
 namespace ortlane {
 namespace {
 
-/// An entrant's rounds, and what its model did during them. Entrants may share a model.
-class Record {
- public:
-  explicit Record(const Entrant& entrant)
-      : entrant_(entrant), tally_(entrant.name, entrant.callers) {}
+constexpr int kWarmUpRounds = 3;
 
-  void warm_up(Seconds time) {
-    // By count as well as by time, since first calls can take seconds.
-    for (const Check check : {Check::whole, Check::stretch, Check::stretch}) drive(time / 3, check);
-    tally_.forget_times();
-  }
-
-  void round(Seconds time) {
-    const Stats before = stats();
-    drive(time, Check::stretch);
-    const Stats after = stats();
+/// Adds to `counts` what the case's model does in the timed rounds. Cases may share a model.
+BenchCase counting(const Entrant& entrant, Stats& counts) {
+  BenchCase counted{entrant.name, entrant.callers, [&entrant](ThreadSamples& timed) {
+                      entrant.drive(
+                          timed, timed.round() == -kWarmUpRounds ? Check::whole : Check::stretch);
+                    }};
+  if (!entrant.model) return counted;
+  const auto before = std::make_shared<Stats>();
+  counted.before_round = [&entrant, before](int) { *before = entrant.model->stats(); };
+  counted.after_round = [&entrant, before, &counts](int round) {
+    if (round < 0) return;
+    const Stats after = entrant.model->stats();
     for (const auto count :
          {&Stats::batches, &Stats::eager_runs, &Stats::bytes_uploaded, &Stats::bytes_downloaded}) {
-      during_.*count += after.*count - before.*count;
+      counts.*count += after.*count - (*before).*count;
     }
-  }
+  };
+  return counted;
+}
 
-  Score score() {
-    const Timing timing = tally_.timing();
-    const auto rows = static_cast<double>(tally_.calls() * entrant_.rows);
-    return {timing,
-            timing.calls_per_second * static_cast<double>(entrant_.rows),
-            during_.batches > 0 ? rows / static_cast<double>(during_.batches) : 0,
-            during_.eager_runs,
-            static_cast<double>(during_.bytes_uploaded) / rows,
-            static_cast<double>(during_.bytes_downloaded) / rows};
-  }
-
- private:
-  void drive(Seconds time, Check check) {
-    tally_.round(time, [&](Laps& laps) { entrant_.drive(laps, check); });
-  }
-  Stats stats() const { return entrant_.model ? entrant_.model->stats() : Stats(); }
-
-  const Entrant& entrant_;
-  Tally tally_;
-  Stats during_;
-};
+Score throughput(const BenchResult& timing, std::size_t rows_in_call, const Stats& counts) {
+  const auto rows = static_cast<double>((timing.calls + timing.untimed_calls) * rows_in_call);
+  return {timing,
+          timing.calls_per_second * static_cast<double>(rows_in_call),
+          counts.batches > 0 ? rows / static_cast<double>(counts.batches) : 0,
+          counts.eager_runs,
+          static_cast<double>(counts.bytes_uploaded) / rows,
+          static_cast<double>(counts.bytes_downloaded) / rows};
+}
 
 std::string_view verdict(bool met) { return met ? "met" : "MISSED"; }
 
@@ -63,15 +51,15 @@ std::string speed(const Score& score) {
 
 std::vector<Score> contest(const std::vector<Entrant>& entrants, Seconds time) {
   const int rounds = std::max(2, static_cast<int>(5 * time.count()));
-  std::vector<Record> records(entrants.begin(), entrants.end());
-  for (Record& record : records) record.warm_up(time / 4);
-  for (int round = 0; round < rounds; ++round) {
-    for (std::size_t place = 0; place < records.size(); ++place) {
-      records[(place + round) % records.size()].round(time / rounds);
-    }
-  }
+  std::vector<Stats> counts(entrants.size());
+  std::vector<BenchCase> counted;
+  for (const Entrant& entrant : entrants)
+    counted.push_back(counting(entrant, counts[counted.size()]));
+  const BenchSchedule schedule{kWarmUpRounds, time / 4 / kWarmUpRounds, rounds, time / rounds};
   std::vector<Score> scores;
-  for (Record& record : records) scores.push_back(record.score());
+  for (const BenchResult& timing : benchmark_interleaved(counted, schedule)) {
+    scores.push_back(throughput(timing, entrants[scores.size()].rows, counts[scores.size()]));
+  }
   return scores;
 }
 
@@ -96,15 +84,16 @@ void Table::row(const std::string& name, const Score& rival, const Score& ours, 
              rival.timing.callers, speed(rival), speed(ours), reached,
              target > 0 ? format("{:.3g}x {}", target, verdict(reached >= target)) : "",
              ours.mean_batch, ours.eager_runs));
-  for (const Timing& timing : {rival.timing, ours.timing}) check(name, timing.name, timing.correct);
+  for (const BenchResult& timing : {rival.timing, ours.timing})
+    check(name, timing.name, timing.correct);
 }
 
 void Table::head(std::string_view heading) {
   if (std::exchange(heading_, heading) != heading) say(heading_);
 }
 
-void Table::check(const std::string& name, const std::string& contender, bool correct) {
-  if (!correct) say(format("WRONG ANSWERS from {} in: {}", contender, name));
+void Table::check(const std::string& name, const std::string& call_case, bool correct) {
+  if (!correct) say(format("WRONG ANSWERS from {} in: {}", call_case, name));
   all_correct_ &= correct;
 }
 

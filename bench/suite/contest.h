@@ -1,6 +1,7 @@
 #pragma once
 
-// Like `race`, for contenders that differ in their callers, keep state, or have calls in flight.
+// Like `benchmark_calls`, for contenders that differ in their callers, keep state, or have calls in
+// flight.
 
 #include <functional>
 #include <optional>
@@ -8,8 +9,8 @@
 #include <vector>
 
 #include "answer_key.h"
+#include "core/benchmark.h"
 #include "setup.h"
-#include "tools/tally.h"
 
 namespace ortlane {
 
@@ -18,12 +19,12 @@ struct Entrant {
   int callers = 1;
   std::size_t rows = 1;  ///< In each call.
   /// Makes one caller's calls and checks them: at least one, then while there is time left.
-  std::function<void(Laps&, Check)> drive;
+  std::function<void(ThreadSamples&, Check)> drive;
   std::optional<Model> model{};  ///< Whose statistics to follow.
 };
 
 struct Score {
-  Timing timing;
+  BenchResult timing;
   double rows_per_second = 0;
   // These are from the model's statistics, while it was timed.
   double mean_batch = 0;
@@ -49,7 +50,7 @@ class Table {
   void row(const std::string& name, const Score& rival, const Score& ours, double target);
   /// Prints a heading, unless it is the one in force.
   void head(std::string_view heading);
-  void check(const std::string& name, const std::string& contender, bool correct);
+  void check(const std::string& name, const std::string& call_case, bool correct);
   /// For a target that is not a ratio of times.
   static void fact(const std::string& text, bool met);
 

@@ -29,8 +29,10 @@ State caches() {
 /// An encoder's output, and what plain runs decode from it greedily.
 class Passage {
  public:
-  Passage(const RunFunction& plain, const State& state, std::size_t length, std::uint64_t seed)
-      : start_{{"encoded", random_tensor(DType::float32, {1, 32, kDecoderWidth}, seed)}} {
+  Passage(const Setup& setup, const RunFunction& plain, const State& state, std::size_t length,
+          std::uint64_t seed)
+      : start_{{"encoded", random_tensor(DType::float32, {1, 32, kDecoderWidth}, seed)}},
+        key_(setup.tolerance()) {
     for (const auto& [input, output] : state) {
       start_.emplace_back(input,
                           Tensor::empty(DType::float32, {1, kHeads, 0, kDecoderWidth / kHeads}));
@@ -50,11 +52,11 @@ class Passage {
   }
 
   /// Feeds the tokens that plain runs chose, so that a near tie cannot lead to another passage.
-  void decode(const StartLoop& start, Laps& laps, Check check) const {
+  void decode(const StartLoop& start, ThreadSamples& timed, Check check) const {
     const RunFunction step = start(start_);
     for (std::size_t at = 0; at < tokens_.size(); ++at) {
       const Outputs got = step({{"token", TensorView(&tokens_[at], {1, 1})}});
-      laps.check(key_.matches(got, at, 1, check, at));
+      timed.check(key_.matches(got, at, 1, check, at));
     }
   }
 
@@ -70,14 +72,15 @@ void bench_decode(const Setup& setup, Table& table) {
   const std::size_t length = setup.scaled(256, 16);
   const State state = caches();
   const RunFunction plain = setup.plain("decoder");
-  const std::vector<Passage> passages{{plain, state, length, 1}, {plain, state, length, 2}};
+  const std::vector<Passage> passages{{setup, plain, state, length, 1},
+                                      {setup, plain, state, length, 2}};
   const auto decoding = [&](const StartLoop& start) {
-    return [&passages, start, turn = std::size_t{0}](Laps& laps, Check check) mutable {
+    return [&passages, start, turn = std::size_t{0}](ThreadSamples& timed, Check check) mutable {
       do {
         const auto began = Clock::now();
-        passages[turn++ % passages.size()].decode(start, laps, check);
-        laps.add(began);
-      } while (laps.time_left());
+        passages[turn++ % passages.size()].decode(start, timed, check);
+        timed.add(began);
+      } while (timed.time_left());
     };
   };
 

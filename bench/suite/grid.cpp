@@ -64,27 +64,27 @@ class Field {
   }
 
   /// The expert's graph belongs to one thread, so only here does it take part.
-  std::vector<Timing> alone(const std::string& name, Bench& bench,
-                            std::span<const Sample> samples) {
+  std::vector<BenchResult> alone(const std::string& name, Bench& bench,
+                                 std::span<const Sample> samples) {
     const auto expert = bench.expert(samples);
     for (const auto& note : bench.notes()) notes_.push_back(format("{}: {}", name, note));
-    std::vector contenders{bench.plain(samples), bench.ours(samples)};
-    if (expert) contenders.push_back(*expert);
-    return time(name, contenders, 1);
+    std::vector cases{bench.plain(samples), bench.ours(samples)};
+    if (expert) cases.push_back(*expert);
+    return time(name, cases, 1);
   }
 
-  std::vector<Timing> together(const std::string& name, const Bench& bench,
-                               std::span<const Sample> samples, int callers) {
+  std::vector<BenchResult> together(const std::string& name, const Bench& bench,
+                                    std::span<const Sample> samples, int callers) {
     return time(name, {bench.plain(samples), bench.ours(samples)}, callers);
   }
 
-  std::vector<Timing> time(const std::string& name, const std::vector<Contender>& contenders,
-                           int callers) {
-    auto timings = race(contenders, {callers, setup_.time() / 2});
+  std::vector<BenchResult> time(const std::string& name, const std::vector<CallCase>& cases,
+                                int callers) {
+    auto timings = benchmark_calls(cases, {callers, setup_.time() / 2});
     table_.head(
         "| Case | Callers | Contender | p50 µs | p99 µs | Calls/s | To plain |\n"
         "|---|---|---|---|---|---|---|");
-    for (const Timing& timing : timings) {
+    for (const BenchResult& timing : timings) {
       say(format("| {} | {} | {} | {:.0f} | {:.0f} | {:.1f} | {:.2f}x |", name, callers,
                  timing.name, timing.median_us, timing.p99_us, timing.calls_per_second,
                  timing.calls_per_second / timings.front().calls_per_second));

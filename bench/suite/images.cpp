@@ -58,7 +58,7 @@ void bench_images(const Setup& setup, Table& table) {
   const Inputs pixels{{"x", images}};
   const Inputs floats{{"x", as_floats(images, scaling)}};
   const RunFunction plain = setup.plain("resnet");
-  const AnswerKey key = answers(plain, floats, rows);
+  const AnswerKey key = answers(setup, plain, floats, rows);
   const Quiz ours = quiz_of(pixels, key, rows);
   const Quiz theirs = quiz_of(floats, key, rows);
 

@@ -1,7 +1,5 @@
 // What a call costs around its replay, beside the least that CUDA allows.
 
-#include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "core/text.h"
@@ -72,11 +70,11 @@ class BareGraph {
 };
 
 template <class Call>
-void time_calls(std::vector<double>& microseconds, const Call& call) {
+void time_calls(ThreadSamples& timed, const Call& call) {
   for (std::size_t index = 0; index < 500; ++index) {
     const auto start = Clock::now();
     call(index);
-    microseconds.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+    timed.add(start);
   }
 }
 
@@ -96,24 +94,28 @@ void bench_launch(const Setup& setup, Table& table) {
   const auto inputs = [&](std::size_t index) -> const Inputs& {
     return samples[index % samples.size()].inputs;
   };
-  std::array<std::vector<double>, 3> times;
-  for (int round = 0; round < 10; ++round) {
-    {
-      const DeviceGuard current(*setup.device);  // Or the rival would pay for that in each call.
-      time_calls(times[0], [&](std::size_t) { bare.run_kernel_alone(); });
-      time_calls(times[1], [&](std::size_t index) {
-        check(index, bare.run(inputs(index).front().tensor().data()));
-      });
-    }
-    time_calls(times[2], [&](std::size_t index) {
+  // The device is made current for a whole round, or the bare graph would pay for that in each
+  // call.
+  const auto kernel_alone = [&](ThreadSamples& timed) {
+    const DeviceGuard current(*setup.device);
+    time_calls(timed, [&](std::size_t) { bare.run_kernel_alone(); });
+  };
+  const auto bare_graph = [&](ThreadSamples& timed) {
+    const DeviceGuard current(*setup.device);
+    time_calls(timed, [&](std::size_t index) {
+      check(index, bare.run(inputs(index).front().tensor().data()));
+    });
+  };
+  const auto ours = [&](ThreadSamples& timed) {
+    time_calls(timed, [&](std::size_t index) {
       check(index, bench.model().run(inputs(index)).at(0).value.tensor().data());
     });
-  }
-  table.check("one_node", "the bare graph or ortlane", right);
-  const auto median = [&](std::size_t which) {
-    std::ranges::sort(times.at(which));
-    return times.at(which)[times.at(which).size() / 2];
   };
+  const auto results =
+      benchmark_interleaved({{.drive = kernel_alone}, {.drive = bare_graph}, {.drive = ours}},
+                            {.rounds = 10, .round_time = Seconds::max()});
+  table.check("one_node", "the bare graph or ortlane", right);
+  const auto median = [&](std::size_t which) { return results[which].median_us; };
   const double added = median(2) - median(1);
   Table::fact(format("One node: a call takes {:.1f} µs, and a bare launch and wait {:.1f} ({:.1f} "
                      "without its two copies). That is {:.1f} µs more, for a target of {}",

@@ -30,9 +30,9 @@ void bench_observing(const Setup& setup, Table& table) {
   const platform::TemporaryFolder folder;
   const Model traced = setup.load("one_node", {.trace = folder.path() / "trace.json"});
   const auto samples = untraced.samples({{{"x", {1, 8}}}});
-  const Contender with_trace{"traced", [&](const Inputs& in) { return traced.run(in); }, samples};
-  const auto timings = race({untraced.ours(samples), with_trace}, {1, setup.time() / 2});
-  for (const Timing& timing : timings) table.check("one_node", timing.name, timing.correct);
+  const CallCase with_trace{"traced", [&](const Inputs& in) { return traced.run(in); }, samples};
+  const auto timings = benchmark_calls({untraced.ours(samples), with_trace}, {1, setup.time() / 2});
+  for (const BenchResult& timing : timings) table.check("one_node", timing.name, timing.correct);
 
   // No build is without them, so they are timed alone, as the host's executor has them.
   Telemetry observer({});

@@ -29,7 +29,7 @@ void large_intermediate(const Setup& setup, Table& table) {
                                 total = setup.plain("total")](const Inputs& inputs) {
     return total({{"table", spread(inputs)["table"]}});
   };
-  const AnswerKey key = answers(two_runs, pool);
+  const AnswerKey key = answers(setup, two_runs, pool);
   const Quiz quiz = quiz_of(pool, key);
 
   const Model both = chain(setup, {"spread", "total"});
@@ -46,7 +46,7 @@ void large_intermediate(const Setup& setup, Table& table) {
 void small_stages(const Setup& setup, Table& table) {
   constexpr std::size_t kRows = 16;
   const Inputs pool{{"x0", random_tensor(DType::float16, {4 * kRows, 256}, 1)}};
-  const AnswerKey key = answers(setup.plain("stages_merged"), pool, kRows);
+  const AnswerKey key = answers(setup, setup.plain("stages_merged"), pool, kRows);
   const Quiz quiz = quiz_of(pool, key, kRows);
 
   const Model merged = setup.load("stages_merged");

@@ -36,8 +36,9 @@ TensorView rows_of(const TensorView& tensor, std::size_t first, std::size_t coun
   return {static_cast<const std::byte*>(tensor.data()) + first * row_bytes, tensor.dtype(), shape};
 }
 
-AnswerKey answers(const RunFunction& plain, const Inputs& pool, std::size_t rows) {
-  AnswerKey key;
+AnswerKey answers(const Setup& setup, const RunFunction& plain, const Inputs& pool,
+                  std::size_t rows) {
+  AnswerKey key(setup.tolerance());
   for (std::size_t first = 0; first + rows <= row_count(pool); first += rows) {
     key.add(plain(rows_of(pool, first, rows)));
   }
@@ -54,14 +55,15 @@ Quiz quiz_of(const Inputs& pool, const AnswerKey& key, std::size_t rows) {
 }
 
 Entrant calling(std::string name, RunFunction run, const Quiz& quiz, int callers) {
-  auto drive = [run = std::move(run), &quiz, next = new_turns()](Laps& laps, Check check) {
+  auto drive = [run = std::move(run), &quiz, next = new_turns()](ThreadSamples& timed,
+                                                                 Check check) {
     do {
       const std::size_t turn = (*next)++;
       const auto began = Clock::now();
       const Outputs got = run(call_for(quiz, turn));
-      laps.add(began);
-      laps.check(is_right(quiz, turn, got, check));
-    } while (laps.time_left());
+      timed.add(began);
+      timed.check(is_right(quiz, turn, got, check));
+    } while (timed.time_left());
   };
   return {std::move(name), callers, quiz.rows, std::move(drive)};
 }
@@ -79,18 +81,18 @@ Entrant submitting(const Model& model, const Quiz& quiz, int callers, std::size_
     Clock::time_point began;
     Future future;
   };
-  auto drive = [model, &quiz, in_flight, next = new_turns()](Laps& laps, Check check) {
+  auto drive = [model, &quiz, in_flight, next = new_turns()](ThreadSamples& timed, Check check) {
     std::deque<Submitted> window;
     do {
-      while (window.size() < in_flight && laps.time_left()) {
+      while (window.size() < in_flight && timed.time_left()) {
         const std::size_t turn = (*next)++;
         window.push_back({turn, Clock::now(), model.submit(call_for(quiz, turn))});
       }
       const Outputs got = window.front().future.get();
-      laps.add(window.front().began);
-      laps.check(is_right(quiz, window.front().turn, got, check));
+      timed.add(window.front().began);
+      timed.check(is_right(quiz, window.front().turn, got, check));
       window.pop_front();
-    } while (!window.empty() || laps.time_left());
+    } while (!window.empty() || timed.time_left());
   };
   return {"ortlane", callers, quiz.rows, std::move(drive), model};
 }

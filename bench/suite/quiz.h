@@ -20,7 +20,8 @@ struct Quiz {
 TensorView rows_of(const TensorView& tensor, std::size_t first, std::size_t count);
 
 /// `plain`'s answers for every row of `pool`, which it gets `rows` at a time.
-AnswerKey answers(const RunFunction& plain, const Inputs& pool, std::size_t rows = 1);
+AnswerKey answers(const Setup& setup, const RunFunction& plain, const Inputs& pool,
+                  std::size_t rows = 1);
 
 /// Every run of `rows` in `pool`. It points into the pool and the key.
 Quiz quiz_of(const Inputs& pool, const AnswerKey& key, std::size_t rows = 1);

@@ -1,17 +1,16 @@
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "core/benchmark.h"
+#include "core/compare.h"
 #include "ortlane/model.h"
 #include "runtime/baselines.h"
 
 namespace ortlane {
-
-using Seconds = std::chrono::duration<double>;
 
 /// What the command line asks of every part of the suite.
 struct Setup {
@@ -30,6 +29,12 @@ struct Setup {
   }
   /// For each contender.
   Seconds time() const { return Seconds(scaled(1.0, 0.05)); }
+
+  /// Plain ONNX Runtime uses TF32 on a GPU, whatever the extra options ask of ortlane.
+  Tolerance tolerance() const {
+    if (options().precision == Precision::fp16) return Tolerance::for_precision("fp16");
+    return Tolerance::for_precision(device != nullptr ? "tf32" : "fp32");
+  }
 
   std::filesystem::path file(const std::string& model) const { return folder / (model + ".onnx"); }
   /// A case's options, with the device and the extra ones. Where it has no batching, they add none.

@@ -20,7 +20,7 @@ Inputs random_text(std::int64_t tokens, std::uint64_t seed) {
 
 void bench_texts(const Setup& setup, Table& table) {
   const RunFunction plain = setup.plain("minilm");
-  AnswerKey key;
+  AnswerKey key(setup.tolerance());
   Quiz quiz{{}, 1, &key};
   // 37 is prime to 121, so this visits each length from 8 to 128 in turn, out of order.
   for (int text = 0; text < setup.scaled(3 * 121, 12); ++text) {

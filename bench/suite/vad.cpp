@@ -20,7 +20,8 @@ constexpr std::int64_t kRate = 16'000;
 /// Many streams of two seconds, each from its own place in one recording.
 class Streams {
  public:
-  Streams(const Setup& setup, const RunFunction& plain) : count_(setup.scaled(256, 8)) {
+  Streams(const Setup& setup, const RunFunction& plain)
+      : count_(setup.scaled(256, 8)), key_(setup.tolerance()) {
     constexpr std::int64_t kApart = 3'571;
     const auto audio = read_wave(setup.folder / "speech.wav", count_ * kApart + kSteps * kChunk);
     for (std::int64_t step = 0; step < kSteps; ++step) {
@@ -33,7 +34,7 @@ class Streams {
         }
       }
     }
-    Laps untimed(0, {});
+    ThreadSamples untimed(0, 0, {});
     key_.add(listen_plainly(plain, 0, count_, untimed));
     key_.require_distinct_rows(Check::whole);
   }
@@ -44,36 +45,36 @@ class Streams {
   /// One stream after another, with its state passing through the host.
   Entrant plainly(const RunFunction& plain, int callers) const {
     const auto next = std::make_shared<std::atomic<std::size_t>>(0);
-    return {"plain", callers, 1, [this, plain, next](Laps& laps, Check) {
+    return {"plain", callers, 1, [this, plain, next](ThreadSamples& timed, Check) {
               do {
                 const std::size_t stream = (*next)++ % count_;
-                laps.check(key_.matches(listen_plainly(plain, stream, 1, laps), stream, 1));
-              } while (laps.time_left());
+                timed.check(key_.matches(listen_plainly(plain, stream, 1, timed), stream, 1));
+              } while (timed.time_left());
             }};
   }
 
   /// Opens a sequence for each stream, steps them all in each call, and closes them.
   Entrant together(const Model& model) const {
-    const auto drive = [this, model](Laps& laps, Check) {
+    const auto drive = [this, model](ThreadSamples& timed, Check) {
       do {
         const auto sequences = open(model, count_);
-        const Outputs heard = listen(0, count_, laps, [&](const TensorView& samples) {
+        const Outputs heard = listen(0, count_, timed, [&](const TensorView& samples) {
           return model.run_sequences(sequences, {{"input", samples}});
         });
-        laps.check(key_.matches(heard, 0, count_));
+        timed.check(key_.matches(heard, 0, count_));
         for (const Sequence& sequence : sequences) sequence.close();
-      } while (laps.time_left());
+      } while (timed.time_left());
     };
     return {"ortlane", 1, count_, drive, model};
   }
 
   /// Each caller has its share of the streams, and keeps one step of each submitted.
   Entrant submitted(const Model& model, int callers) const {
-    const auto drive = [this, model, share = count_ / callers](Laps& laps, Check) {
-      const std::size_t first = laps.caller() * share;
+    const auto drive = [this, model, share = count_ / callers](ThreadSamples& timed, Check) {
+      const std::size_t first = timed.caller() * share;
       do {
-        laps.check(key_.matches(listen_by_submit(model, first, share, laps), first, share));
-      } while (laps.time_left());
+        timed.check(key_.matches(listen_by_submit(model, first, share, timed), first, share));
+      } while (timed.time_left());
     };
     return {"ortlane", callers, 1, drive, model};
   }
@@ -117,21 +118,22 @@ class Streams {
   }
 
   template <class Step>
-  Outputs listen(std::size_t first, std::size_t count, Laps& laps, const Step& run) const {
+  Outputs listen(std::size_t first, std::size_t count, ThreadSamples& timed,
+                 const Step& run) const {
     const Tensor courses = new_courses(count);
     for (std::int64_t step = 0; step < kSteps; ++step) {
       const auto began = Clock::now();
       const Outputs got = run(chunk(step, first, count));
-      laps.add(began);
+      timed.add(began);
       note(courses, 0, step, got);
     }
     return Outputs({{"courses", courses}});
   }
 
   Outputs listen_plainly(const RunFunction& plain, std::size_t first, std::size_t count,
-                         Laps& laps) const {
+                         ThreadSamples& timed) const {
     Tensor state = zero_tensor(DType::float32, {2, static_cast<std::int64_t>(count), kStateSize});
-    return listen(first, count, laps, [&](const TensorView& samples) {
+    return listen(first, count, timed, [&](const TensorView& samples) {
       Outputs got = plain({{"input", samples}, {"state", state}, {"sr", TensorView(&kRate, {})}});
       state = got["stateN"];
       return got;
@@ -139,7 +141,7 @@ class Streams {
   }
 
   Outputs listen_by_submit(const Model& model, std::size_t first, std::size_t count,
-                           Laps& laps) const {
+                           ThreadSamples& timed) const {
     const Tensor courses = new_courses(count);
     const auto sequences = open(model, count);
     std::vector<std::optional<Future>> futures(count);
@@ -148,7 +150,7 @@ class Streams {
       for (std::size_t row = 0; row < count; ++row) {
         if (step > 0) {
           note(courses, row, step - 1, futures[row]->get());
-          laps.add(began[row]);
+          timed.add(began[row]);
         }
         if (step == kSteps) continue;
         began[row] = Clock::now();
@@ -217,11 +219,11 @@ void bench_sequences(const Setup& setup, Table& table) {
   const Model model = load_detector(setup, "silero_vad", streams);
   const Entrant entrant = streams.together(model);
   const auto go_through = [&](std::size_t sequences) {
-    Tally tally(entrant.name, 1);
-    for (std::size_t done = 0; done < sequences; done += streams.count()) {
-      tally.round({}, [&](Laps& laps) { entrant.drive(laps, Check::whole); });
-    }
-    table.check("sequences", entrant.name, tally.timing().correct);
+    const BenchCase once{
+        .drive = [&](ThreadSamples& timed) { entrant.drive(timed, Check::whole); }};
+    const auto rounds = static_cast<int>((sequences + streams.count() - 1) / streams.count());
+    table.check("sequences", entrant.name,
+                benchmark_interleaved({once}, {.rounds = rounds})[0].correct);
     return Memory(model, setup.device);
   };
   const std::size_t count = setup.scaled(10'000, 100);

@@ -5,7 +5,8 @@ JAVA_TOOLS := bindings/java/with-tools.sh
 MAVEN := $(JAVA_TOOLS) mvn --batch-mode --quiet
 JAVA_MAVEN := $(MAVEN) -f bindings/java -Dmaven.repo.local="$(JAVA_BUILD)/repository"
 JAVA_STAGE := mkdir -p "$(JAVA_BUILD)/native" && \
-  strip --strip-unneeded -o "$(JAVA_BUILD)/native/libortlane.so" build/release/lib/libortlane.so
+  strip --strip-unneeded -o "$(JAVA_BUILD)/native/libortlane.so" build/release/lib/libortlane.so && \
+  strip -o "$(JAVA_BUILD)/native/ortlane-worker" build/release/bin/ortlane-worker
 JAVA_CLASSES := $(JAVA_BUILD)/target/ortlane.jar:$(JAVA_BUILD)/target/test-classes
 JAVA_RUN := $(JAVA_TOOLS) java --enable-native-access=ALL-UNNAMED
 

@@ -43,7 +43,7 @@
     <finalName>ortlane</finalName>
     <resources>
       <resource>
-        <!-- java.mk puts libortlane.so here. -->
+        <!-- java.mk puts libortlane.so and ortlane-worker here. -->
         <directory>${ortlane.root}/build/java/native</directory>
         <targetPath>ortlane/native/${os.name}-${os.arch}</targetPath>
       </resource>

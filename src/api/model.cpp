@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "api/generated.h"
 #include "api/model_impl.h"
+#include "core/samples.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "ortlane/model.h"
@@ -53,8 +53,8 @@ void Model::warm_up(const Inputs& examples, const RunOptions& options) const {
 }
 
 void Model::warm_up_shapes(const Shapes& shapes, const RunOptions& options) const {
-  with_generated(impl().signature_to_warm(shapes), shapes,
-                 [&](const Inputs& examples) { warm_up(examples, options); });
+  with_generated_inputs(impl().signature_to_warm(shapes), shapes,
+                        [&](const Inputs& examples) { warm_up(examples, options); });
 }
 
 std::function<bool()> Model::mark(StreamHandle stream) const { return impl().mark(stream); }

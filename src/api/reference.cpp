@@ -45,11 +45,11 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
         format("Nothing is verified, because {} draws random numbers.", onnx::describe(*node)));
     return std::nullopt;
   }
-  const bool halved = rounds_like_float16(static_report.precision);
+  const auto tolerance = Tolerance::for_precision(static_report.precision);
   auto plain =
       reference_stage(stage, provider, source, budget, options, static_report.weights.bytes);
   return Reference{with_preprocessors(std::move(plain), options.preprocess), options.verify,
-                   halved ? DType::float16 : DType::float64};
+                   tolerance};
 }
 
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
@@ -60,7 +60,7 @@ std::optional<Reference> join_references(const std::vector<std::optional<Referen
     if (!model) continue;
     circuits.push_back(model->stage_graph);
     joined.share = std::max(joined.share, model->share);
-    if (model->coarsest == DType::float16) joined.coarsest = DType::float16;
+    joined.tolerance = std::max(joined.tolerance, model->tolerance);
   }
   if (circuits.size() == models.size()) {
     joined.stage_graph = wire_models(circuits, options.wires);

@@ -1,16 +1,19 @@
 #include <algorithm>
 
 #include "api/check_options.h"
-#include "api/generated.h"
 #include "api/model_impl.h"
-#include "api/trial_process.h"
 #include "api/tuned_load.h"
+#include "core/samples.h"
 #include "core/text.h"
+#include "ortlane/runtime.h"
+#include "platform/child_process.h"
+#include "platform/library.h"
 #include "platform/process.h"
+#include "runtime/loader.h"
 #include "runtime/provider_kind.h"
-#include "tune/record.h"
-#include "tune/samples.h"
+#include "tune/cache_entry.h"
 #include "tune/search.h"
+#include "tune/serialization.h"
 
 namespace ortlane {
 namespace {
@@ -58,9 +61,42 @@ std::vector<tune::Candidate> candidates_for(ModelImpl& impl, const Options& opti
                                 impl.signature(), example, platform::core_count()});
 }
 
+/// This program may have found a library that `program` needs too, such as libstdc++, through a
+/// search path of its own.
+std::string library_path_for(const std::filesystem::path& program) {
+  std::vector<std::string> folders;
+  if (const auto given = platform::environment("LD_LIBRARY_PATH")) folders.push_back(*given);
+  for (const auto& name : platform::needed_libraries(program)) {
+    if (const auto needed = platform::Library::loaded(name))
+      folders.push_back(needed->path().parent_path());
+  }
+  return join(folders, ":");
+}
+
+/// A `tune::RunTrial` that starts ortlane-worker. A crash of that process is an error of the trial.
+std::optional<tune::TrialOutcome> run_in_worker(const tune::Trial& trial,
+                                                const std::function<bool()>& should_continue) {
+  const auto program = platform::find_helper_program("ortlane-worker", ORTLANE_WORKER_DIR);
+  platform::ChildProcess worker(
+      {program},
+      tune::to_cbor(tune::WorkerRequest{std::string(version()), package_folders(), trial}),
+      {{"ORTLANE_RUNTIME", runtime_info().path},
+       {"ORT_DISABLE_TELEMETRY", "1"},
+       {"LD_LIBRARY_PATH", library_path_for(program)}});
+  while (!worker.wait_for(std::chrono::milliseconds(100))) {
+    if (!should_continue()) return std::nullopt;
+  }
+  try {
+    return tune::from_cbor<tune::TrialOutcome>(worker.reply());
+  } catch (const Error&) {
+    return tune::TrialOutcome{tune::TrialError{
+        ErrorCode::runtime, format("Its process ended with {}.", worker.describe_exit())}};
+  }
+}
+
 /// A search that was cut short shows nothing against an earlier winner.
-void refuse_to_replace(const tune::Record& record) {
-  const auto earlier = record.read();
+void refuse_to_replace(const tune::TuningCacheEntry& entry) {
+  const auto earlier = entry.read();
   if (!earlier || earlier->settings.empty()) return;
   fail(ErrorCode::timeout,
        "The budget ran out before anything beat the defaults, so the earlier tuning ({}) stays. "
@@ -98,15 +134,15 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
   auto [tuning, stopped, out_of_time] = tune::search(
-      {source.file(), tried, tune::samples_like(example)}, candidates, options, run_in_process);
+      {source.file(), tried, tune::samples_like(example)}, candidates, options, run_in_worker);
   tuning.inputs = inputs;
   // It must not pass for the finding that nothing beats the defaults.
   if (stopped && tuning.settings.empty()) return tuning;
 
   check_same_files(source);
-  const tune::Record record(source, *choose_provider(tried).provider, tried);
-  if (out_of_time && tuning.settings.empty()) refuse_to_replace(record);
-  const bool stored = record.write(tuning);
+  const tune::TuningCacheEntry entry(source, *choose_provider(tried).provider, tried);
+  if (out_of_time && tuning.settings.empty()) refuse_to_replace(entry);
+  const bool stored = entry.write(tuning);
   const std::string obstacle = load_args.options.use_tuning
                                    ? apply_tuning(impl(), source, load_args.options, tuning)
                                    : "use_tuning is false";
@@ -126,8 +162,8 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
 }
 
 TuningReport Model::tune_shapes(const Shapes& shapes, const TuneOptions& options) const {
-  return with_generated(impl().signature_to_warm(shapes), shapes,
-                        [&](const Inputs& examples) { return tune(examples, options); });
+  return with_generated_inputs(impl().signature_to_warm(shapes), shapes,
+                               [&](const Inputs& examples) { return tune(examples, options); });
 }
 
 }  // namespace ortlane

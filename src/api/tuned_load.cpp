@@ -9,7 +9,7 @@
 #include "exec/session_stage.h"
 #include "onnx/seeds.h"
 #include "platform/fork.h"
-#include "tune/record.h"
+#include "tune/cache_entry.h"
 #include "tune/settings.h"
 
 namespace ortlane {
@@ -26,7 +26,8 @@ TuningReport cached_tuning(const ModelSource& source, const std::vector<Provider
   if (!options.use_tuning || options.cache_limit == 0 || !all_alike) return found;
   // The load has better words for a model that cannot be read.
   ignore_errors([&] {
-    found = tune::Record(source, *choices.front().provider, options).read().value_or(found);
+    found =
+        tune::TuningCacheEntry(source, *choices.front().provider, options).read().value_or(found);
   });
   return found;
 }

@@ -19,11 +19,11 @@ constexpr double kElementAllowance = 10;
 constexpr double kMaskMagnitude = 1e4;
 
 template <class T>
-double float_error(std::span<const T> got, std::span<const T> wanted) {
+double float_error(std::span<const T> got, std::span<const T> wanted, std::size_t stride = 1) {
   double distance = 0;
   double length = 0;
   double count = 0;
-  for (std::size_t index = 0; index < got.size(); ++index) {
+  for (std::size_t index = 0; index < got.size(); index += stride) {
     const double a = widen(got[index]);
     const double b = widen(wanted[index]);
     if (!std::isfinite(a) || !std::isfinite(b)) {
@@ -37,8 +37,10 @@ double float_error(std::span<const T> got, std::span<const T> wanted) {
   if (distance == 0) return 0;
   double error = std::sqrt(distance / length);
   if (!std::isfinite(error)) return kDifferent;
+  // The norm of so few elements already bounds the error of each.
+  if (count <= kElementAllowance * kElementAllowance) return error;
   const double typical = std::sqrt(length / count);
-  for (std::size_t index = 0; index < got.size(); ++index) {
+  for (std::size_t index = 0; index < got.size(); index += stride) {
     const double b = widen(wanted[index]);
     if (!std::isfinite(b)) continue;
     const double off = std::abs(widen(got[index]) - b) / (std::abs(b) + typical);
@@ -98,24 +100,38 @@ double relative_error(const Value& got, const Value& wanted) {
                [](const TensorView& a, const TensorView& b) { return relative_error(a, b); });
 }
 
-double tolerance(DType dtype) {
+double relative_error(const TensorView& got, const TensorView& wanted, const ElementRange& range) {
+  if (got.dtype() != wanted.dtype()) return kDifferent;
+  const std::size_t extent = range.count == 0 ? 0 : (range.count - 1) * range.stride + 1;
+  double error = kDifferent;
+  visit_float(got.dtype(), [&]<class T>(std::type_identity<T>) {
+    error = float_error(got.values<T>().subspan(range.got_first, extent),
+                        wanted.values<T>().subspan(range.wanted_first, extent), range.stride);
+  });
+  return error;
+}
+
+Tolerance Tolerance::for_precision(std::string_view precision) {
+  Tolerance tolerance;
+  tolerance.rounds_like_float16_ = precision.find("fp16") != std::string_view::npos ||
+                                   precision.find("tf32") != std::string_view::npos;
+  return tolerance;
+}
+
+double Tolerance::limit(DType dtype) const {
+  constexpr double kFloat16 = 1e-2;
   switch (dtype) {
-    case DType::float64: return 1e-9;
-    case DType::float32: return 2e-3;
-    case DType::float16: return 1e-2;
+    case DType::float64: return rounds_like_float16_ ? kFloat16 : 1e-9;
+    case DType::float32: return rounds_like_float16_ ? kFloat16 : 2e-3;
+    case DType::float16: return kFloat16;
     case DType::bfloat16: return 5e-2;
     default: return 0;
   }
 }
 
-bool rounds_like_float16(std::string_view precision) {
-  return precision.find("fp16") != std::string_view::npos ||
-         precision.find("tf32") != std::string_view::npos;
-}
-
-bool agree(const Value& got, const Value& wanted) {
-  return worst(got, wanted, [](const TensorView& a, const TensorView& b) {
-           return relative_error(a, b) <= tolerance(b.dtype()) ? 0.0 : kDifferent;
+bool Tolerance::accepts(const Value& got, const Value& wanted) const {
+  return worst(got, wanted, [this](const TensorView& a, const TensorView& b) {
+           return relative_error(a, b) <= limit(b.dtype()) ? 0.0 : kDifferent;
          }) == 0;
 }
 

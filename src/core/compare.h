@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <string_view>
 
 #include "ortlane/value.h"
@@ -14,14 +15,41 @@ namespace ortlane {
 double relative_error(const TensorView& got, const TensorView& wanted);
 double relative_error(const Value& got, const Value& wanted);
 
-/// The `relative_error` that rounding alone explains, between different kernels for one model.
-double tolerance(DType dtype);
-/// Whether products at a report's `precision` keep only float16's ten bits, as TF32 does too.
-/// Float32 answers then have float16's tolerance: plain ONNX Runtime's own differ by 0.5% between
-/// two of its convolution searches.
-bool rounds_like_float16(std::string_view precision);
+/// Which elements of two tensors to compare: `count` of each, `stride` apart.
+struct ElementRange {
+  std::size_t got_first = 0;
+  std::size_t wanted_first = 0;
+  std::size_t count = 0;
+  std::size_t stride = 1;
+};
 
-/// Whether every tensor in `got` is within its type's tolerance.
-bool agree(const Value& got, const Value& wanted);
+/// `relative_error` over some elements, which is quick enough to compute between timed calls. It is
+/// infinite unless both tensors have the same float type.
+double relative_error(const TensorView& got, const TensorView& wanted, const ElementRange& range);
+
+/// The `relative_error` that rounding alone explains, between different kernels for one model.
+class Tolerance {
+ public:
+  /// For a model that computes in the types of its outputs.
+  Tolerance() = default;
+  /// For a report's `precision`. With fp16 or TF32, a matmul keeps only float16's ten bits, so no
+  /// float is held to less than float16's limit: plain ONNX Runtime's own answers then differ by
+  /// 0.5% between two of its convolution searches.
+  static Tolerance for_precision(std::string_view precision);
+
+  /// 0 for a type that is no float.
+  double limit(DType dtype) const;
+  /// Whether every tensor in `got` is within the limit of its type.
+  bool accepts(const Value& got, const Value& wanted) const;
+  /// The greater of two is the looser.
+  auto operator<=>(const Tolerance&) const = default;
+
+ private:
+  bool rounds_like_float16_ = false;
+};
+
+inline bool agree(const Value& got, const Value& wanted) {
+  return Tolerance().accepts(got, wanted);
+}
 
 }  // namespace ortlane

@@ -4,8 +4,12 @@
 #include <elf.h>
 #include <link.h>
 
+#include <array>
+#include <climits>
 #include <cstring>
 #include <fstream>
+
+#include "platform/process.h"
 
 namespace ortlane::platform {
 namespace {
@@ -42,6 +46,19 @@ std::filesystem::path Library::path() const {
 std::filesystem::path library_containing(const void* address) {
   Dl_info info{};
   return dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
+std::filesystem::path own_binary() {
+  static const char inside = 0;
+  Dl_info info{};
+  link_map* map = nullptr;
+  dladdr1(&inside, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP);
+  if (*map->l_name == '\0') return executable_path();
+  // The library's name may be relative to a working folder that the program has left since.
+  std::array<char, PATH_MAX> folder{};
+  dlinfo(map, RTLD_DI_ORIGIN, folder.data());
+  return std::filesystem::weakly_canonical(folder.data() /
+                                           std::filesystem::path(map->l_name).filename());
 }
 
 std::vector<std::string> needed_libraries(const std::filesystem::path& library) {

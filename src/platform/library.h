@@ -32,6 +32,9 @@ class Library {
 /// The file that holds the code or data at `address`.
 std::filesystem::path library_containing(const void* address);
 
+/// The shared library or executable that holds ortlane's code, with its links resolved.
+std::filesystem::path own_binary();
+
 /// The names that a library is linked against, read without loading it. Empty if it is unreadable.
 std::vector<std::string> needed_libraries(const std::filesystem::path& library);
 

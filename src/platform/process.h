@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace ortlane::platform {
 
@@ -10,6 +11,8 @@ namespace ortlane::platform {
 std::optional<std::string> environment(const char* name);
 
 std::filesystem::path executable_path();
+/// `executable_path`, and then this process's arguments.
+std::vector<std::string> own_command_line();
 
 /// The cores that this process may use.
 int core_count();

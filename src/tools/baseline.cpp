@@ -11,12 +11,15 @@ Signature signature_of(const Model& model) {
   return {model.inputs(), model.overridable_initializers(), model.outputs(), {}};
 }
 
-bool is_preprocessed(const Port& ours, const Signature& published) {
-  for (std::size_t index = 0; index < published.feed_count(); ++index) {
-    const Port& theirs = published.feed(index);
-    if (theirs.name == ours.name) return theirs.dtype != ours.dtype;
+InputPolicy input_policy(const Signature& ours, const Signature& published,
+                         std::int64_t max_integer) {
+  InputPolicy policy{.max_integer = max_integer};
+  for (const Port& port : ours.inputs) {
+    const auto theirs = std::ranges::find(published.inputs, port.name, &Port::name);
+    if (theirs == published.inputs.end() || theirs->dtype != port.dtype)
+      policy.unbounded.insert(port.name);
   }
-  return true;
+  return policy;
 }
 
 Baseline::Baseline(RunFunction run, Signature published, const Model& ours, Options options)

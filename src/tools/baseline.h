@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "core/samples.h"
 #include "ortlane/model.h"
 #include "runtime/baselines.h"
 
@@ -10,8 +11,10 @@ namespace ortlane {
 
 Signature signature_of(const Model& model);
 
-/// Pixels and masks may have any value, unlike the indices that most integer inputs are.
-bool is_preprocessed(const Port& ours, const Signature& published);
+/// Lets the inputs of preprocessors, such as pixels and bit masks, have any value. `ours` is a
+/// loaded model's signature, and `published` its file's.
+InputPolicy input_policy(const Signature& ours, const Signature& published,
+                         std::int64_t max_integer);
 
 /// What a file gives, run as it is, for the inputs of a model that was loaded from it with options.
 class Baseline {

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "core/compare.h"
-#include "core/samples.h"
-#include "core/shapes.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "kernels/preprocess.h"
@@ -54,15 +51,14 @@ std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64
   const Signature signature = signature_of(model_);
   if (count == 0) count = shapes.size() > 1 ? 3 : 7;  // Odd, and so out of step with the callers.
   std::vector<Sample> made(shapes.size() * count);
-  std::uint64_t seed = 0;
+  const InputPolicy policy = input_policy(signature, published_, max_integer);
+  std::uint64_t seed = 1;
   // Shape by shape, because each change of shape can cost the plain rival seconds.
   for (std::size_t shape = 0; shape < shapes.size(); ++shape) {
     for (std::size_t turn = 0; turn < count; ++turn) {
       Sample& sample = made[turn * shapes.size() + shape];
-      for (const auto& [port, sizes] : resolve_shapes(signature, shapes[shape])) {
-        const std::int64_t largest = is_preprocessed(*port, published_) ? INT64_MAX : max_integer;
-        sample.inputs.emplace_back(port->name, random_tensor(port->dtype, sizes, ++seed, largest));
-      }
+      sample.inputs = generate_inputs(signature, shapes[shape], seed, policy);
+      seed += sample.inputs.size();
       check_request(signature, model_.device(), sample.inputs, {});
       sample.expected = plain_answer(sample.inputs);
     }
@@ -78,14 +74,14 @@ std::vector<Sample> Bench::for_rivals(std::span<const Sample> samples) const {
   return made;
 }
 
-Contender Bench::ours(std::span<const Sample> samples) const {
+CallCase Bench::ours(std::span<const Sample> samples) const {
   return {"ortlane", [model = model_](const Inputs& inputs) { return model.run(inputs); }, samples,
-          rounds_like_float16(model_.report().precision) ? tolerance(DType::float16) : 0};
+          Tolerance::for_precision(model_.report().precision)};
 }
 
-Contender Bench::plain(std::span<const Sample> samples) const { return {"plain", plain_, samples}; }
+CallCase Bench::plain(std::span<const Sample> samples) const { return {"plain", plain_, samples}; }
 
-std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
+std::optional<CallCase> Bench::expert(std::span<const Sample> samples) {
   if (device_ == nullptr) return std::nullopt;
   const Sample& example = samples.front();
   // A capture that ONNX Runtime fails to finish breaks every later session in the process.
@@ -101,9 +97,9 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
   }
   const auto open = [&](const Options& options) {
     const auto source = ModelSource::from_file(file_, options.base_dir);
-    return Contender{"expert",
-                     expert_baseline(source, options, *device_, example.inputs, example.expected),
-                     samples};
+    return CallCase{"expert",
+                    expert_baseline(source, options, *device_, example.inputs, example.expected),
+                    samples};
   };
   try {
     return open(loading);
@@ -113,7 +109,7 @@ std::optional<Contender> Bench::expert(std::span<const Sample> samples) {
   Options fixed = loading;
   fixed.dimensions.merge(named_sizes(published_, example.inputs));
   try {
-    Contender rival = open(fixed);
+    CallCase rival = open(fixed);
     if (options_.max_batch > 0 || !options_.pad.empty()) {
       notes_.emplace_back("The expert needs fixed dimensions. ortlane keeps its own open.");
       return rival;

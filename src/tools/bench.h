@@ -29,12 +29,12 @@ class Bench {
   /// model has `preprocess` or `constants`.
   std::vector<Sample> for_rivals(std::span<const Sample> samples) const;
 
-  Contender ours(std::span<const Sample> samples) const;
-  Contender plain(std::span<const Sample> samples) const;
+  CallCase ours(std::span<const Sample> samples) const;
+  CallCase plain(std::span<const Sample> samples) const;
   /// For samples of one shape, on a GPU, if ONNX Runtime can capture the model. Where it needs
   /// fixed dimensions for that, our model is loaded again with the same, unless it batches or pads.
   /// So call this first.
-  std::optional<Contender> expert(std::span<const Sample> samples);
+  std::optional<CallCase> expert(std::span<const Sample> samples);
 
  private:
   Outputs plain_answer(const Inputs& ours) const;

@@ -3,11 +3,11 @@
 #include <cstring>
 #include <map>
 
+#include "core/benchmark.h"
 #include "core/errors.h"
 #include "core/lane_scope.h"
 #include "core/storage.h"
 #include "tools/device_caller.h"
-#include "tools/team.h"
 
 namespace ortlane {
 namespace {
@@ -62,7 +62,7 @@ int call_on_each_lane(const Model& model, int lanes, Samples samples, const Judg
 
 void call_from_threads(const Model& model, Samples samples, const Judge& judge) {
   std::vector<Outputs> results(std::max(kConcurrentCallers * kCallsForEachThread, samples.size()));
-  Team(kConcurrentCallers).run([&](int member) {
+  ThreadGroup(kConcurrentCallers).run([&](int member) {
     const std::size_t end = results.size() * (member + 1) / kConcurrentCallers;
     for (std::size_t call = results.size() * member / kConcurrentCallers; call < end; ++call) {
       results[call] = model.run(samples[call % samples.size()].inputs, waiting_for_room());

@@ -6,9 +6,9 @@
 #include <functional>
 #include <span>
 
+#include "core/samples.h"
 #include "device/device.h"
 #include "ortlane/model.h"
-#include "tools/race.h"
 
 namespace ortlane {
 

@@ -105,10 +105,11 @@ class Checker {
   using Calls = std::function<std::string(const Judge&)>;
 
   void study_outputs() {
-    const bool coarse = rounds_like_float16(model_.report().precision);
+    const auto tolerance = Tolerance::for_precision(model_.report().precision);
     for (const Port& port : model_.outputs()) {
-      const bool halved = coarse && port.dtype == DType::float32;
-      result_.outputs.push_back({port.name, tolerance(halved ? DType::float16 : port.dtype)});
+      // Neither TF32 nor the conversion to float16 applies to arithmetic in float64.
+      const Tolerance own = port.dtype == DType::float64 ? Tolerance() : tolerance;
+      result_.outputs.push_back({port.name, own.limit(port.dtype)});
     }
     const Outputs& first = samples_.front().expected;
     const Outputs again = baseline_.answer(samples_.front().inputs);

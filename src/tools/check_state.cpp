@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/benchmark.h"
 #include "core/shapes.h"
 #include "core/text.h"
-#include "tools/team.h"
 
 namespace ortlane {
 namespace {
@@ -54,7 +54,7 @@ Outputs state_of(const Sequence& sequence, const Links& links) {
 void step_apart(const Model& model, const Links& links, const std::vector<Script>& scripts,
                 const Judge& judge) {
   std::vector<std::vector<Outputs>> results(scripts.size());
-  Team(kSequences).run([&](int member) {
+  ThreadGroup(kSequences).run([&](int member) {
     const Sequence sequence = model.sequence(scripts[member].start);
     for (const Sample& step : scripts[member].steps) {
       results[member].push_back(member == 0 ? sequence.submit(step.inputs, waiting_for_room()).get()

@@ -27,14 +27,6 @@ Tensor rotated(Tensor tensor, const Shape& shape, std::int64_t turn) {
   return tensor;
 }
 
-/// A row whose mask hides everything attends to its padding too, and no real input has one.
-void unmask_first_positions(const Tensor& mask) {
-  if (mask.shape().empty()) return;
-  visit_integer(mask.dtype(), [&]<class T>(std::type_identity<T>) {
-    for (std::size_t at = 0; at < mask.size(); at += mask.shape().back()) mask.values<T>()[at] = 1;
-  });
-}
-
 }  // namespace
 
 Examples::Examples(const Model& model, const Options& options, const Baseline& baseline,
@@ -42,7 +34,9 @@ Examples::Examples(const Model& model, const Options& options, const Baseline& b
     : signature_(signature_of(model)),
       baseline_(baseline),
       wishes_(std::move(wishes)),
+      policy_(input_policy(signature_, baseline.published(), wishes_.max_integer)),
       layout_(model, options.batch_axis) {
+  policy_.realistic_masks = true;
   for (const auto& [name, range] : options.ranges) preferred_[name] = range.opt;
   for (const auto& [name, sizes] : options.pad) {
     if (!sizes.empty()) preferred_[name] = std::ranges::min(sizes);
@@ -127,13 +121,8 @@ Inputs Examples::inputs_for(const Shapes& shapes, std::int64_t turn, bool rotate
       inputs.emplace_back(name, rotated(given->value().tensor(), shape, turns ? turn : 0));
       continue;
     }
-    const bool is_mask = name.ends_with("mask");
-    std::int64_t largest = is_mask ? 1 : wishes_.max_integer;
-    if (is_preprocessed(port, baseline_.published())) largest = INT64_MAX;
-    const Tensor made =
-        random_tensor(port.dtype, shape, turn * shapes.size() + inputs.size(), largest);
-    if (is_mask) unmask_first_positions(made);
-    inputs.emplace_back(name, made);
+    const std::uint64_t seed = turn * shapes.size() + inputs.size();
+    inputs.emplace_back(name, generate_input(name, port.dtype, shape, seed, policy_));
   }
   return inputs;
 }

@@ -6,7 +6,6 @@
 
 #include "tools/baseline.h"
 #include "tools/batch_shapes.h"
-#include "tools/race.h"
 
 namespace ortlane {
 
@@ -46,6 +45,7 @@ class Examples {
   Signature signature_;
   const Baseline& baseline_;
   InputWishes wishes_;
+  InputPolicy policy_;
   BatchShapes layout_;
   std::map<std::string, std::int64_t> preferred_;  ///< For named dimensions.
   std::vector<Shapes> shapes_;

@@ -24,21 +24,20 @@ double share(std::uint64_t part, std::uint64_t whole) {
 
 /// How many times as long as `first` the second call takes.
 double time_ratio(const std::function<void()>& first, const std::function<void()>& second,
-                  std::chrono::duration<double> time) {
+                  Seconds time) {
   const std::array<Sample, 1> nothing{};
-  const auto contender = [&](const std::function<void()>& call) {
+  const auto call_case = [&](const std::function<void()>& call) {
     const auto run = [&call](const Inputs&) {
       call();
       return Outputs();
     };
-    return Contender{{}, run, nothing};
+    return CallCase{{}, run, nothing};
   };
-  const auto timings = race({contender(first), contender(second)}, {1, time});
+  const auto timings = benchmark_calls({call_case(first), call_case(second)}, {1, time});
   return timings[1].median_us / timings[0].median_us;
 }
 
-double measure_copy_share(const Model& model, Device& device, const Inputs& example,
-                          std::chrono::duration<double> time) {
+double measure_copy_share(const Model& model, Device& device, const Inputs& example, Seconds time) {
   const DeviceCaller caller(device);
   const Inputs uploaded = caller.upload(example);
   caller.finish();
@@ -50,7 +49,7 @@ double measure_copy_share(const Model& model, Device& device, const Inputs& exam
 }
 
 double measure_slowdown(const Model& model, const BatchShapes& layout, const Inputs& example,
-                        std::int64_t rows, std::chrono::duration<double> time) {
+                        std::int64_t rows, Seconds time) {
   const auto warmed = [&](std::int64_t count) {
     Inputs inputs = example;
     for (Input& input : inputs) {
@@ -113,8 +112,7 @@ std::string_view remedy_for_arithmetic(const Evidence& evidence, const Options& 
 }  // namespace
 
 Evidence gather_evidence(const Bench& bench, const BatchShapes& layout, const Inputs& example,
-                         const Timing& timing, const Stats& before,
-                         std::chrono::duration<double> time) {
+                         const BenchResult& timing, const Stats& before, Seconds time) {
   const Model& model = bench.model();
   const Report report = model.report();
   const auto since = [&](std::uint64_t Stats::* count) {

@@ -30,8 +30,7 @@ inline constexpr int kMoreRows = 4;
 /// `timing` is ortlane's on inputs like `example`, and `before` the model's counts before it. This
 /// then times variations of the call, for `time` each.
 Evidence gather_evidence(const Bench& bench, const BatchShapes& layout, const Inputs& example,
-                         const Timing& timing, const Stats& before,
-                         std::chrono::duration<double> time);
+                         const BenchResult& timing, const Stats& before, Seconds time);
 
 /// One sentence: what limits the model, the figure that shows it, and the option that would help.
 std::string name_the_limit(const Evidence& evidence, const Options& options);

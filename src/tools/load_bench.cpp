@@ -9,7 +9,6 @@
 #include "api/load.h"
 #include "core/dtypes.h"
 #include "core/samples.h"
-#include "core/shapes.h"
 #include "device/memory_budget.h"
 #include "onnx/file_kinds.h"
 #include "platform/resident.h"
@@ -85,11 +84,7 @@ LoadTrial try_load(const fs::path& file, const Options& options, const Shapes& s
   trial.peak_bytes = std::max(after.peak, before.now) - before.now;
   trial.private_bytes = std::max(after.anonymous, before.anonymous) - before.anonymous;
 
-  Inputs inputs;
-  for (const auto& [port, shape] : resolve_shapes(signature, shapes)) {
-    inputs.emplace_back(port->name, random_tensor(port->dtype, shape, inputs.size()));
-  }
-  const Outputs results = run(inputs);
+  const Outputs results = run(generate_inputs(signature, shapes));
   trial.first_result_seconds = seconds_since(start);
   trial.result_norm = norm_of(results);
   if (model) trial.route = model->report().weights.route;

@@ -2,111 +2,69 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
-#include <deque>
-
-#include "core/compare.h"
-#include "core/dtypes.h"
-#include "core/request.h"
 
 namespace ortlane {
 namespace {
 
-constexpr std::size_t kRounds = 10;
-constexpr std::size_t kProbes = 128;
+constexpr int kRounds = 10;
+constexpr std::size_t kSampledElements = 128;
+// The error of a few elements varies more than that of a whole tensor.
+constexpr double kSampledAllowance = 10;
 
-/// Compares a spread of elements, which is quick enough to do on every call without becoming
-/// what is timed. A few values vary more than a whole tensor, hence the wider tolerance.
-bool agrees_where_probed(const Value& got, const Value& wanted) {
-  if (got.kind() != Value::Kind::tensor || wanted.kind() != Value::Kind::tensor) {
-    return agree(got, wanted);
+/// Compares every element only if evenly spaced ones differ, so that checks stay cheap.
+bool passes_spot_check(const Value& got, const Value& wanted, Tolerance tolerance) {
+  if (got.kind() == Value::Kind::tensor && wanted.kind() == Value::Kind::tensor &&
+      got.tensor().shape() == wanted.tensor().shape()) {
+    const TensorView& tensor = got.tensor().view();
+    const std::size_t stride = tensor.size() / kSampledElements + 1;
+    const ElementRange range{.count = (tensor.size() + stride - 1) / stride, .stride = stride};
+    const double limit = kSampledAllowance * Tolerance().limit(tensor.dtype());
+    if (relative_error(tensor, wanted.tensor().view(), range) <= limit) return true;
   }
-  const Tensor& a = got.tensor();
-  const Tensor& b = wanted.tensor();
-  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
-  double distance = 0;
-  double length = 0;
-  const bool floats = visit_float(a.dtype(), [&]<class T>(std::type_identity<T>) {
-    const auto ours = a.values<T>();
-    const auto theirs = b.values<T>();
-    for (std::size_t at = 0; at < ours.size(); at += ours.size() / kProbes + 1) {
-      distance += std::pow(widen(ours[at]) - widen(theirs[at]), 2);
-      length += std::pow(widen(theirs[at]), 2);
-    }
-  });
-  const bool close = floats && std::sqrt(distance) <= 10 * tolerance(a.dtype()) * std::sqrt(length);
-  return close || agree(got, wanted);
+  return tolerance.accepts(got, wanted);
 }
 
-/// A contender, and its place among its samples.
-class Racer {
- public:
-  Racer(const Contender& contender, int callers)
-      : contender_(contender), tally_(contender.name, callers) {}
-
-  Tally& tally() { return tally_; }
-
-  /// Calls until `time` has passed, at least once from each caller, or until sample `end`.
-  void round(std::chrono::duration<double> time, std::size_t end = SIZE_MAX) {
-    tally_.round(time, [&](Laps& laps) { call_until(laps, end); });
-    next_ = std::min(next_.load(), end);
-  }
-
- private:
-  template <class Agree>
-  bool is_right(const Outputs& got, const Sample& sample, const Agree& same) const {
-    const auto passes = [&](const Value& value, const Value& wanted) {
-      return same(value, wanted) || relative_error(value, wanted) <= contender_.allowed_error;
-    };
-    return std::ranges::equal(got, sample.expected, passes, &Output::value, &Output::value);
-  }
-
-  void call_until(Laps& laps, std::size_t end) {
-    const Sample* sample = nullptr;
-    Outputs last;
-    do {
-      const std::size_t index = next_++;
-      if (index >= end) break;
-      sample = &contender_.samples[index % contender_.samples.size()];
-      const auto start = Clock::now();
-      last = contender_.run(sample->inputs);
-      laps.add(start);
-      laps.check(is_right(last, *sample, agrees_where_probed));
-    } while (laps.time_left());
-    laps.check(sample == nullptr || is_right(last, *sample, agree));
-  }
-
-  const Contender& contender_;
-  Tally tally_;
-  std::atomic<std::size_t> next_ = 0;
-};
+/// Calls until the round's time has passed, or until `next` reaches `end`.
+void make_calls(const CallCase& calls, std::atomic<std::size_t>& next, std::size_t end,
+                ThreadSamples& timed) {
+  const Sample* sample = nullptr;
+  Outputs last;
+  const auto check = [&](const auto& accepts) {
+    timed.check(
+        std::ranges::equal(last, sample->expected, accepts, &Output::value, &Output::value));
+  };
+  do {
+    const std::size_t index = next++;
+    if (index >= end) break;
+    sample = &calls.samples[index % calls.samples.size()];
+    const auto start = Clock::now();
+    last = calls.run(sample->inputs);
+    timed.add(start);
+    check([&](auto& got, auto& wanted) { return passes_spot_check(got, wanted, calls.tolerance); });
+  } while (timed.time_left());
+  if (sample != nullptr) check(std::bind_front(&Tolerance::accepts, calls.tolerance));
+}
 
 }  // namespace
 
-std::vector<Timing> race(const std::vector<Contender>& contenders, const RaceSettings& settings) {
-  std::deque<Racer> racers;
-  for (const Contender& contender : contenders) {
-    Racer& racer = racers.emplace_back(contender, settings.callers);
-    if (settings.each_once) continue;
-    // By count as well as by time, since first calls can take seconds. Plans are earned here.
-    for (int pass = 0; pass < 4; ++pass) racer.round(settings.time / 8);
-    racer.tally().forget_times();
+std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
+                                         const CallSettings& settings) {
+  const bool once = settings.each_once;
+  std::vector<BenchCase> all;
+  for (const CallCase& calls : cases) {
+    const auto next = std::make_shared<std::atomic<std::size_t>>(0);
+    const auto first_of = [&calls](int round) { return calls.samples.size() * round / kRounds; };
+    all.push_back({calls.name, settings.callers, [=, &calls](ThreadSamples& timed) {
+                     make_calls(calls, *next, once ? first_of(timed.round() + 1) : SIZE_MAX, timed);
+                   }});
+    if (once) all.back().before_round = [=](int round) { *next = first_of(round); };
   }
-  for (std::size_t round = 1; round <= kRounds; ++round) {
-    for (std::size_t place = 0; place < racers.size(); ++place) {
-      const std::size_t index = (place + round) % racers.size();
-      if (settings.each_once) {
-        racers[index].round(std::chrono::hours(1),
-                            contenders[index].samples.size() * round / kRounds);
-      } else {
-        racers[index].round(settings.time / kRounds);
-      }
-    }
-  }
-  std::vector<Timing> timings;
-  timings.reserve(racers.size());
-  for (Racer& racer : racers) timings.push_back(racer.tally().timing());
-  return timings;
+  // Shapes get their plans during the warm-up.
+  return benchmark_interleaved(all,
+                               {.warm_up_rounds = once ? 0 : 4,
+                                .warm_up_round_time = settings.time / 8,
+                                .rounds = kRounds,
+                                .round_time = once ? Seconds::max() : settings.time / kRounds});
 }
 
 }  // namespace ortlane

@@ -1,37 +1,32 @@
 #pragma once
 
-#include <chrono>
 #include <span>
-#include <string>
-#include <vector>
 
+#include "core/benchmark.h"
+#include "core/compare.h"
+#include "core/samples.h"
 #include "runtime/baselines.h"
-#include "tools/tally.h"
 
 namespace ortlane {
 
-struct Sample {
-  Inputs inputs;
-  Outputs expected;
-};
-
-struct Contender {
+/// A way to run a model, and the calls to time it on.
+struct CallCase {
   std::string name;
   RunFunction run;
-  std::span<const Sample> samples;  ///< Calls take them in turn, so neighbours never repeat.
-  double allowed_error = 0;  ///< For a contender that computes below the precision of its ports.
+  std::span<const Sample> samples;  ///< Used in rotation, so that consecutive calls differ.
+  Tolerance tolerance{};
 };
 
-struct RaceSettings {
+struct CallSettings {
   int callers = 1;
-  std::chrono::duration<double> time{1};  ///< For each contender.
-  /// Instead of running for `time`: no warm-up, and each sample exactly once.
+  Seconds time{1};  ///< For each case.
+  /// Instead of running for `time`, runs each sample exactly once, with no warm-up.
   bool each_once = false;
 };
 
-/// Times the contenders in alternating rounds, so that drift in the machine hits them alike. The
-/// first caller is the calling thread. Every answer is checked where sampled, and each round's last
-/// ones whole.
-std::vector<Timing> race(const std::vector<Contender>& contenders, const RaceSettings& settings);
+/// Times the cases with `benchmark_interleaved`. It checks some elements of every answer, and all
+/// elements of each caller's last answer in a round.
+std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
+                                         const CallSettings& settings);
 
 }  // namespace ortlane

@@ -8,11 +8,11 @@
 
 namespace ortlane::tune {
 
-/// Runs a trial, and asks `go_on` ten times a second. Empty if that has ended it.
-using RunTrial =
-    std::function<std::optional<Outcome>(const Trial&, const std::function<bool()>& go_on)>;
+/// Runs a trial, and asks `should_continue` ten times a second. Empty if that has ended it.
+using RunTrial = std::function<std::optional<TrialOutcome>(
+    const Trial&, const std::function<bool()>& should_continue)>;
 
-struct Findings {
+struct SearchResult {
   TuningReport report;   ///< Without `inputs`.
   bool stopped = false;  ///< By the progress callback.
   bool out_of_time = false;
@@ -20,7 +20,8 @@ struct Findings {
 
 /// Times the defaults, then lets each candidate challenge the best settings so far. Throws if the
 /// defaults themselves fail. `trial` has the model, its options and the samples.
-Findings search(Trial trial, std::span<const Candidate> candidates, const TuneOptions& options,
-                const RunTrial& run, const std::function<Clock::time_point()>& now = &Clock::now);
+SearchResult search(Trial trial, std::span<const Candidate> candidates, const TuneOptions& options,
+                    const RunTrial& run,
+                    const std::function<Clock::time_point()>& now = &Clock::now);
 
 }  // namespace ortlane::tune

@@ -1,71 +1,49 @@
 #pragma once
 
-// What the tuning process and a trial's process say to each other.
+// A trial compares one candidate with the best settings so far, in a process of its own.
 
-#include <filesystem>
+#include <functional>
 #include <optional>
-#include <string>
-#include <vector>
 
-#include "ortlane/error.h"
-#include "tune/fields.h"
+#include "core/samples.h"
+#include "ortlane/model.h"
+#include "runtime/model_source.h"
 #include "tune/settings.h"
 
 namespace ortlane::tune {
 
-struct Sample {
-  std::vector<Output> inputs;
-  std::vector<Output> answers{};  ///< Plain ONNX Runtime's.
-};
-
 struct Trial {
   std::filesystem::path model;
   Options options;
-  std::vector<Sample> samples;  ///< The first is timed.
-  std::vector<int> callers{};
-  Settings incumbent{};
-  /// Absent in the first trial, which finds the samples' answers and times only the defaults.
-  std::optional<Settings> challenger{};
+  std::vector<Sample> samples;  ///< The first is timed, and the answers to all are checked.
+  std::vector<int> callers{};   ///< The numbers of calls in flight to time.
+  Settings best{};
+  /// Absent in the first trial, which finds the expected outputs and times only the defaults.
+  std::optional<Settings> candidate{};
 };
 
-struct Failure {
+struct TrialError {
   ErrorCode code = ErrorCode::runtime;
   std::string message;
   int ort_status = 0;
 };
 
-struct Outcome {
-  std::optional<Failure> failure{};
-  /// Of the first trial: those that the model takes, with their answers.
+struct TrialOutcome {
+  std::optional<TrialError> error{};
+  /// From the first trial: the samples that the model accepts, with plain ONNX Runtime's outputs.
   std::vector<Sample> samples{};
-  /// Seconds for a call, in each of the rounds in which the two took turns.
-  std::vector<double> incumbent{};
-  std::vector<double> challenger{};
+  /// The time of a call in each round.
+  std::vector<double> best_seconds{};
+  std::vector<double> candidate_seconds{};
 };
 
-template <>
-struct Fields<Sample> {
-  static auto of(auto& self) { return std::tie(self.inputs, self.answers); }
-};
+/// A copy of `example`, then samples of the same shapes with other values. Tensors on a device,
+/// which no other process can read, get generated values.
+std::vector<Sample> samples_like(const Inputs& example);
 
-template <>
-struct Fields<Trial> {
-  static auto of(auto& self) {
-    return std::tie(self.model, self.options, self.samples, self.callers, self.incumbent,
-                    self.challenger);
-  }
-};
+using LoadModel = std::function<Model(const ModelSource&, const Options&, const Settings&)>;
 
-template <>
-struct Fields<Failure> {
-  static auto of(auto& self) { return std::tie(self.code, self.message, self.ort_status); }
-};
-
-template <>
-struct Fields<Outcome> {
-  static auto of(auto& self) {
-    return std::tie(self.failure, self.samples, self.incumbent, self.challenger);
-  }
-};
+/// Throws the reason why the candidate, or in the first trial the defaults, cannot be used.
+TrialOutcome run_tuning_trial(const Trial& trial, const LoadModel& load);
 
 }  // namespace ortlane::tune

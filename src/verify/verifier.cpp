@@ -46,9 +46,8 @@ std::optional<std::string> OutputComparator::difference(
     const std::vector<PortValue>& got, const std::vector<PortValue>& wanted) const {
   for (std::size_t index = 0; index < wanted.size(); ++index) {
     const Port& port = signature_.outputs[wanted[index].port];
-    const double own = tolerance(port.dtype);
     const double error = error_of(got[index], wanted[index]);
-    if (error <= (own > 0 ? std::max(own, tolerance(coarsest_)) : 0)) continue;
+    if (error <= tolerance_.limit(port.dtype)) continue;
     const std::string where = format("output {}", quote(port.name));
     return std::isfinite(error) ? format("{}, by a relative error of {:.2g}", where, error) : where;
   }
@@ -100,7 +99,7 @@ Verifier::Verifier(const Reference& reference, const RunnerStack& live,
       plain_(contexts.runner_for(reference.stage_graph, for_reference(options)),
              reference.stage_graph.signature(), for_reference(batch_layout), copier_,
              for_reference(options)),
-      comparator_(live.signature(), reference.coarsest),
+      comparator_(live.signature(), reference.tolerance),
       share_(reference.share) {}
 
 std::unique_ptr<VerifySample> Verifier::pick(const Request& request) {

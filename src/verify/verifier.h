@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "batching/runner_stack.h"
+#include "core/compare.h"
 #include "core/counters.h"
 #include "core/request.h"
 
@@ -25,9 +26,9 @@ struct PortValue {
 /// Tells a wrong answer from rounding. Any thread may call.
 class OutputComparator {
  public:
-  /// No float is held to less than the tolerance of `coarsest`. `signature` must outlive it.
-  OutputComparator(const Signature& signature, DType coarsest)
-      : signature_(signature), coarsest_(coarsest) {}
+  /// `signature` must outlive it.
+  OutputComparator(const Signature& signature, Tolerance tolerance)
+      : signature_(signature), tolerance_(tolerance) {}
 
   /// The first difference, in words. Both lists have the same ports.
   std::optional<std::string> difference(const std::vector<PortValue>& got,
@@ -46,7 +47,7 @@ class OutputComparator {
   double error_of(const PortValue& got, const PortValue& wanted) const;
 
   const Signature& signature_;
-  DType coarsest_;
+  Tolerance tolerance_;
   mutable std::mutex mutex_;
   std::map<std::size_t, Sizes> sizes_;  ///< By port.
 };
@@ -55,7 +56,7 @@ class OutputComparator {
 struct Reference {
   StageGraph stage_graph;  ///< With the same ports, and plain ONNX Runtime for each model.
   double share = 0;
-  DType coarsest = DType::float64;  ///< The type that the option `precision` has us compute in.
+  Tolerance tolerance{};
 };
 
 /// What is kept of a request that is to be verified.

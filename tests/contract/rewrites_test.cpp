@@ -65,7 +65,7 @@ TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
   const Subject subject = open(published("minilm"), {.rewrites = kAllRewrites});
   // TF32 keeps float16's ten bits, and has its tolerance: a row with one token left is off by
   // 2.2e-3. `exact` holds the rewrites to float32's.
-  const double tf32 = tolerance(DType::float16);
+  const double tf32 = Tolerance().limit(DType::float16);
   const Subject exact =
       open(published("minilm"), {.precision = Precision::fp32, .rewrites = kAllRewrites});
   const Model half = load(ModelSource::from_file(published("minilm")),

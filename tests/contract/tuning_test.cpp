@@ -13,7 +13,7 @@
 #include "support/fixture.h"
 #include "support/mapped_writer.h"
 #include "support/model_writer.h"
-#include "tune/record.h"
+#include "tune/cache_entry.h"
 
 namespace ortlane::testing {
 namespace {
@@ -61,7 +61,7 @@ class Tuning : public Contract {
   /// Leaves an entry in the cache, as a search would.
   void record(const TunedSettings& settings) const {
     const auto source = ModelSource::from_file(file);
-    ASSERT_TRUE(tune::Record(source, *choose_provider(options).provider, options)
+    ASSERT_TRUE(tune::TuningCacheEntry(source, *choose_provider(options).provider, options)
                     .write({.inputs = "x [16]", .settings = settings, .trials = {}}));
   }
 

@@ -245,7 +245,7 @@ TEST(Verify, AScoreNearZeroIsHeldToTheUsualSize) {
   port.name = "score";
   port.dtype = DType::float32;
   const auto score = [](float value) { return std::vector<PortValue>{{0, scalar(value)}}; };
-  OutputComparator yardstick(signature, DType::float64);
+  OutputComparator yardstick(signature, {});
   EXPECT_TRUE(yardstick.difference(score(0.0011F), score(0.001F)));
   for (const float usual : {0.5F, -2.F, 0.F, NAN}) yardstick.learn(score(usual));
   EXPECT_FALSE(yardstick.difference(score(0.0011F), score(0.001F)));
@@ -255,7 +255,8 @@ TEST(Verify, AScoreNearZeroIsHeldToTheUsualSize) {
     EXPECT_TRUE(yardstick.difference(score(wrong), score(0)));
   }
   EXPECT_TRUE(yardstick.difference(score(1.005F), score(1)));
-  EXPECT_FALSE(OutputComparator(signature, DType::float16).difference(score(1.005F), score(1)));
+  EXPECT_FALSE(OutputComparator(signature, Tolerance::for_precision("fp16"))
+                   .difference(score(1.005F), score(1)));
 }
 
 }  // namespace

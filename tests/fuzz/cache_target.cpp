@@ -5,7 +5,7 @@
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
 #include "platform/temporary_folder.h"
-#include "tune/record_format.h"
+#include "tune/serialization.h"
 #include "tune/settings.h"
 
 namespace ortlane::fuzz {
@@ -67,10 +67,11 @@ bool optimized_graph(std::string_view content) try {
 }
 
 bool tuning_record(std::string_view content) try {
-  const auto record = tune::decode_record(content);
-  if (!record) return false;
-  require(content.starts_with(tune::encode_record(*record)), "A record reads as it was written.");
-  tune::with_settings({}, record->report.settings);
+  const auto stored = tune::from_cbor<tune::StoredTuning>(content);
+  const std::string written = tune::to_cbor(stored);
+  require(written == tune::to_cbor(tune::from_cbor<tune::StoredTuning>(written)),
+          "A stored tuning reads as it was written.");
+  tune::with_settings({}, stored.report.settings);
   return true;
 } catch (const Error&) {  // A load goes on without the settings.
   return false;

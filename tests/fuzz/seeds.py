@@ -3,7 +3,6 @@
 import io
 import json
 import shutil
-import struct
 import sys
 from pathlib import Path
 
@@ -104,19 +103,27 @@ def json_texts():
     return [text.encode(code) for text in texts for code in ("utf-8", "utf-8-sig", "utf-16")]
 
 
+def cbor(value):
+    """Only for short texts, lists and maps, and for small integers."""
+    if isinstance(value, int):
+        return bytes([value])
+    if isinstance(value, str):
+        return bytes([0x78, len(value)]) + value.encode()
+    if isinstance(value, dict):
+        return bytes([0xA0 + len(value)]) + b"".join(cbor(k) + cbor(v) for k, v in value.items())
+    return bytes([0x80 + len(value)]) + b"".join(map(cbor, value))
+
+
 def tuning_record(*settings):
-    """As src/tune/record_format.cpp packs one."""
-
-    def sized(items):
-        return struct.pack("<Q", len(items)) + (
-            items if isinstance(items, bytes) else b"".join(items)
-        )
-
-    number = struct.pack("<d", 1.5)
-    fingerprints = sized([bytes(40) + sized(b"hash")])
-    pairs = sized([sized(name) + sized(text) for name, text in settings])
-    trials = sized([sized(b"defaults") + number + sized(b"")])
-    return struct.pack("<I", 1) + fingerprints + sized(b"x [1,4]") + pairs + number + trials
+    """A StoredTuning, as src/tune/serialization.cpp writes one."""
+    report = {
+        "inputs": "x [1,4]",
+        "settings": [[name.decode(), text.decode()] for name, text in settings],
+        "speedup": 2,
+        "trials": [{"settings": "defaults", "seconds": 1, "failure": ""}],
+    }
+    stored = {"files": [{"stamp": "1 2 3 4 5", "hash": "hash"}], "report": report}
+    return cbor({"version": 2, "value": stored})
 
 
 def cache_entries():

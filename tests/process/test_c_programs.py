@@ -45,10 +45,31 @@ def test_a_runtime_can_be_chosen_after_the_search_has_failed():
     assert scenario("choose_runtime", library, ORTLANE_RUNTIME="/nowhere") == ""
 
 
-def test_tuning_needs_only_the_library(tmp_path, monkeypatch):
-    (tmp_path / LIBRARY.name).write_bytes(LIBRARY.read_bytes())  # Not executable, as from a jar.
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture
+def shipped(tmp_path, monkeypatch):
+    """A working folder that holds only a copy of the library."""
+    folder = tmp_path / "lib"
+    folder.mkdir()
+    (folder / LIBRARY.name).write_bytes(LIBRARY.read_bytes())
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.mark.parametrize("place", [".", "../bin"])
+def test_tuning_finds_its_worker_beside_the_library_or_in_bin(shipped, place):
+    (shipped / place).mkdir(exist_ok=True)
+    shutil.copy(BUILD / "bin/ortlane-worker", shipped / place)
     assert scenario("tune_as_a_daemon", LD_LIBRARY_PATH=".") == ""
+
+
+def test_tuning_says_where_its_missing_worker_should_be(shipped):
+    said = scenario("tune_as_a_daemon", LD_LIBRARY_PATH=".", status=1)
+    assert "ortlane-worker is missing" in said
+    assert str(shipped / "ortlane-worker") in said
+
+
+def test_the_worker_refuses_to_be_started_by_hand():
+    assert "Only ortlane itself" in run(BUILD / "bin/ortlane-worker", status=1)
 
 
 def test_no_function_crashes_on_zeros():

@@ -48,6 +48,7 @@ def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def test_the_wheel_has_types_and_nothing_for_cpp_builds(wheel: Path) -> None:
     names = zipfile.ZipFile(wheel).namelist()
     assert {"ortlane/py.typed", "ortlane/_core.pyi", "ortlane/bin/ortlane"} <= set(names)
+    assert "ortlane/bin/ortlane-worker" in names
     assert [name for name in names if name.endswith((".h", ".hpp", ".cmake", ".a"))] == []
     assert len([name for name in names if "libortlane" in name]) == 1
 

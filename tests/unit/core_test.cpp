@@ -94,7 +94,57 @@ TEST(FairSemaphore, AWaiterThatGivesUpLetsThoseBehindItIn) {
   behind.get();
 }
 
-TEST(Race, CatchesAnAnswerThatIsStaleOnlyNowAndThen) {
+TEST(Comparison, ReducedPrecisionLoosensOnlyTheLimitsOfFloats) {
+  const Tolerance tf32 = Tolerance::for_precision("tf32");
+  EXPECT_FALSE(
+      Tolerance::for_precision("fp32").accepts(tensor_of<float>({1.005F}), tensor_of<float>({1})));
+  EXPECT_TRUE(tf32.accepts(tensor_of<float>({1.005F}), tensor_of<float>({1})));
+  EXPECT_FALSE(tf32.accepts(tensor_of<float>({1.02F}), tensor_of<float>({1})));
+  EXPECT_FALSE(tf32.accepts(tensor_of<int>({1001}), tensor_of<int>({1000})));
+}
+
+TEST(Comparison, ARangeSeesOnlyItsOwnElements) {
+  const Tensor got = tensor_of<float>({9, 1, 9, 2, 9});
+  const Tensor wanted = tensor_of<float>({1, 5, 2});
+  EXPECT_EQ(relative_error(got.view(), wanted.view(), {1, 0, 2, 2}), 0);
+  EXPECT_GT(relative_error(got.view(), wanted.view(), {1, 0, 2, 1}), 0.5);
+}
+
+TEST(GeneratedInputs, FollowTheirPolicy) {
+  const auto integers = [](const std::string& name, const InputPolicy& policy) {
+    const Tensor tensor = generate_input(name, DType::int64, {50, 2}, 1, policy);
+    return std::vector(tensor.values<std::int64_t>().begin(), tensor.values<std::int64_t>().end());
+  };
+  const InputPolicy policy{.max_integer = 9, .unbounded = {"pixels"}, .realistic_masks = true};
+  EXPECT_EQ(std::ranges::max(integers("ids", policy)), 9);
+  EXPECT_GT(std::ranges::max(integers("pixels", policy)), 255);
+  const auto mask = integers("attention_mask", policy);
+  EXPECT_EQ(std::set(mask.begin(), mask.end()), (std::set<std::int64_t>{0, 1}));
+  for (std::size_t at = 0; at < mask.size(); at += 2) EXPECT_EQ(mask[at], 1);
+  EXPECT_EQ(integers("ids", {.min_integer = 1}), std::vector<std::int64_t>(100, 1));
+  const Tensor words = generate_input("words", DType::string, {2}, 0, {.distinct_strings = true});
+  EXPECT_NE(words.values<std::string>()[0], words.values<std::string>()[1]);
+}
+
+TEST(Benchmark, RotatesTheOrderOfCasesAndLeavesOutTheWarmUp) {
+  std::string order;
+  const auto marking = [&order](char letter) {
+    return BenchCase{.drive = [&order, letter](ThreadSamples& timed) {
+      order += letter;
+      timed.add(Clock::now());
+      timed.check(letter == 'a' || timed.round() >= 0);
+    }};
+  };
+  const auto results =
+      benchmark_interleaved({marking('a'), marking('b')}, {.warm_up_rounds = 2, .rounds = 3});
+  EXPECT_EQ(order, "aabbabbaab");
+  EXPECT_EQ(results[0].calls, 3U);
+  EXPECT_EQ(results[0].round_seconds.size(), 3U);
+  EXPECT_TRUE(results[0].correct);
+  EXPECT_FALSE(results[1].correct);
+}
+
+TEST(Benchmark, CatchesAnAnswerThatIsStaleOnlyNowAndThen) {
   std::vector<Sample> samples;
   for (int index = 0; index < 30; ++index) {
     const Tensor x = floats({1000});
@@ -106,7 +156,7 @@ TEST(Race, CatchesAnAnswerThatIsStaleOnlyNowAndThen) {
     return echo(++calls == 5 ? samples[3].inputs : inputs);
   };
   const auto timings =
-      race({{"right", echo, samples}, {"stale", stale, samples}}, {.each_once = true});
+      benchmark_calls({{"right", echo, samples}, {"stale", stale, samples}}, {.each_once = true});
   EXPECT_EQ(timings[0].calls, 30U);
   EXPECT_TRUE(timings[0].correct);
   EXPECT_FALSE(timings[1].correct);

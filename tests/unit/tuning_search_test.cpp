@@ -3,6 +3,7 @@
 #include "core/compare.h"
 #include "support/fixture.h"
 #include "tune/search.h"
+#include "tune/serialization.h"
 
 namespace ortlane::testing {
 namespace {
@@ -97,11 +98,14 @@ TEST(TunedOptions, KeepTheKernelsOfOtherShapes) {
 
 TEST(TuningMessages, CarryEveryOption) {
   Options options;
-  EXPECT_EQ(std::tuple_size_v<decltype(tune::Fields<Options>::of(options))>, option_list().size());
   options = {.batch_axis = {{"x", std::nullopt}, {"y", 1}},
              .preprocess = {{"x", Image{.mean = {0.5}}}},
              .constants = {{"k", floats({2})}}};
-  const auto back = tune::Unpacker(tune::pack(options)).next<Options>();
+  const auto request = tune::from_cbor<tune::WorkerRequest>(
+      tune::to_cbor(tune::WorkerRequest{"", {}, {"\xff.onnx", options, {}}}));
+  EXPECT_EQ(request.trial.model, "\xff.onnx");
+  const Options& back = request.trial.options;
+  EXPECT_EQ(tune::to_cbor(back), tune::to_cbor(options));
   EXPECT_EQ(back.batch_axis, options.batch_axis);
   EXPECT_EQ(back.preprocess.at("x").settings, options.preprocess.at("x").settings);
   EXPECT_TRUE(same(back.constants.at("k"), options.constants.at("k")));
@@ -111,36 +115,50 @@ TEST(TuningMessages, CarryEveryKindOfValue) {
   const Tensor words = tensor_of<std::string>({"a", std::string("\0\xff", 2)});
   const Value value =
       Value::sequence({Value::map(words, floats({2})), Value::map(words, floats({2}))});
-  const std::string bytes = tune::pack(value);
-  EXPECT_EQ(relative_error(tune::Unpacker(bytes).next<Value>(), value), 0);
+  const Inputs inputs{{"x", value},
+                      {"none", Value()},
+                      {"empty", floats({0, 2})},
+                      {"no_items", Value::sequence({})}};
+  const std::string bytes = tune::to_cbor(tune::TrialOutcome{.samples = {{inputs, {}}}});
+  const Inputs back = tune::from_cbor<tune::TrialOutcome>(bytes).samples.at(0).inputs;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    EXPECT_EQ(relative_error(back.at(index).value(), inputs[index].value()), 0) << index;
+  }
   EXPECT_TRUE(fails(ErrorCode::runtime, {"cut short"}, [&] {
-    tune::Unpacker(std::string_view(bytes).substr(0, bytes.size() - 1)).next<Value>();
+    tune::from_cbor<tune::TrialOutcome>(bytes.substr(0, bytes.size() - 1));
   }));
+  std::string newer = bytes;
+  ++newer.back();  // The version, whose key sorts last.
+  EXPECT_TRUE(fails(ErrorCode::runtime, {"another version"},
+                    [&] { tune::from_cbor<tune::TrialOutcome>(newer); }));
 }
 
 /// Trials that take a second each on a clock of their own. Their times come from `seconds`.
 class TuningSearch : public ::testing::Test {
  protected:
-  tune::Findings search(const std::vector<Settings>& all, const TuneOptions& options = {}) {
+  tune::SearchResult search(const std::vector<Settings>& all, const TuneOptions& options = {}) {
     std::vector<tune::Candidate> candidates;
     for (const Settings& settings : all) candidates.push_back({settings, {1}});
     return tune::search(
         {}, candidates, options,
-        [&](const tune::Trial& trial, const auto& go_on) { return run(trial, go_on); },
+        [&](const tune::Trial& trial, const auto& should_continue) {
+          return run(trial, should_continue);
+        },
         [&] { return now; });
   }
 
-  std::optional<tune::Outcome> run(const tune::Trial& trial, const std::function<bool()>& go_on) {
-    const std::string challenger = describe_settings(trial.challenger.value_or(Settings()));
+  std::optional<tune::TrialOutcome> run(const tune::Trial& trial,
+                                        const std::function<bool()>& should_continue) {
+    const std::string candidate = describe_settings(trial.candidate.value_or(Settings()));
     do {
       now += 1s;
-      if (!go_on()) return std::nullopt;
-    } while (challenger == "hangs=1");
-    ++runs[challenger];
-    tune::Outcome outcome;
+      if (!should_continue()) return std::nullopt;
+    } while (candidate == "hangs=1");
+    ++runs[candidate];
+    tune::TrialOutcome outcome;
     for (int round = 0; round < 15; ++round) {
-      outcome.incumbent.push_back(seconds(describe_settings(trial.incumbent), round));
-      if (trial.challenger) outcome.challenger.push_back(seconds(challenger, round));
+      outcome.best_seconds.push_back(seconds(describe_settings(trial.best), round));
+      if (trial.candidate) outcome.candidate_seconds.push_back(seconds(candidate, round));
     }
     return outcome;
   }

@@ -25,6 +25,8 @@ pub fn build_and_link(out: &Path) -> Result<()> {
         .args(["-G", "Ninja", "-DORTLANE_BUILD_CLI=OFF"])
         .arg(format!("-DCMAKE_MAKE_PROGRAM={}", tool("ninja").display()))
         .arg(format!("-DPython_EXECUTABLE={}", tool("python").display()))
+        // `cargo run` then finds the program that tuning starts, which `ortlane_internal` builds.
+        .arg(format!("-DORTLANE_WORKER_DIR={}", build.join("bin").display()))
         .arg("-S")
         .arg(&repository)
         .arg("-B")

@@ -14,6 +14,7 @@ import java.util.List;
 /** libortlane, from the jar. A failure to load it is an exception, and may be tried again. */
 final class Library {
   private static final String OVERRIDE = "ortlane.library";
+  private static final String WORKER = "ortlane-worker"; // Tuning looks for it beside the library.
   private static SymbolLookup symbols;
 
   private Library() {}
@@ -60,7 +61,8 @@ final class Library {
   private static SymbolLookup openOwn() {
     String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
     URL resource = Library.class.getResource("native/" + platform + "/libortlane.so");
-    if (resource == null) {
+    URL worker = Library.class.getResource("native/" + platform + "/" + WORKER);
+    if (resource == null || worker == null) {
       throw unavailable(
           "This jar has no library for "
               + platform
@@ -68,7 +70,10 @@ final class Library {
               + " jar there.",
           null);
     }
-    return open(extract(List.of(resource)).resolve("libortlane.so"));
+    Path folder = extract(List.of(resource, worker));
+    // If this fails, only tuning does, and its error says that the program could not be started.
+    folder.resolve(WORKER).toFile().setExecutable(true);
+    return open(folder.resolve("libortlane.so"));
   }
 
   @SuppressWarnings("restricted")

@@ -1,7 +1,6 @@
-#include "tune/record.h"
+#include "tune/cache_entry.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
@@ -11,8 +10,7 @@
 #include "platform/process.h"
 #include "platform/processor.h"
 #include "runtime/loader.h"
-#include "tune/fields.h"
-#include "tune/record_format.h"
+#include "tune/serialization.h"
 #include "tune/settings.h"
 #include "weights/sources.h"
 
@@ -44,6 +42,11 @@ std::string hash_of(const DataFile& file, std::uint64_t block_bytes, std::uint64
 std::string whole_hash(const DataFile& file) {
   constexpr std::uint64_t kBlockBytes = 1U << 20U;
   return hash_of(file, kBlockBytes, kBlockBytes);
+}
+
+std::string stamp_of(const DataFile& file) {
+  const auto [device, inode, size, modified_ns, changed_ns] = file.stamp();
+  return format("{} {} {} {} {}", device, inode, size, modified_ns, changed_ns);
 }
 
 /// Every load pays for this, so it reads 32 KiB at most.
@@ -95,39 +98,39 @@ Options options_that_matter(const Options& options) {
 
 }  // namespace
 
-Record::Record(const ModelSource& source, const Provider& provider, const Options& options)
+TuningCacheEntry::TuningCacheEntry(const ModelSource& source, const Provider& provider,
+                                   const Options& options)
     : source_(source),
       cache_(options),
       key_(cache_key({{"tuning", sampled_hash(*source.files().model()), describe_machine(provider),
-                       pack(options_that_matter(options))}})) {}
+                       to_cbor(options_that_matter(options))}})) {}
 
-std::optional<TuningReport> Record::read() const try {
+std::optional<TuningReport> TuningCacheEntry::read() const try {
   const auto entry = cache_.find(key_);
   if (!entry) return std::nullopt;
   const std::string bytes = platform::read_file(entry->file.own_path());
-  const auto content = decode_record(std::string_view(bytes).substr(entry->offset));
-  if (!content) return std::nullopt;
+  const auto stored = from_cbor<StoredTuning>(std::string_view(bytes).substr(entry->offset));
   // A write through a mapping may leave the stamp as it was.
-  const bool stamps_suffice = !chooses_kernels(content->report.settings);
-  const auto matches = [&](const auto& file, const Fingerprint& fingerprint) {
-    return (stamps_suffice && !file->path().empty() && file->stamp() == fingerprint.first) ||
-           whole_hash(*file) == fingerprint.second;
+  const bool stamps_suffice = !chooses_kernels(stored.report.settings);
+  const auto matches = [&](const auto& file, const FileFingerprint& fingerprint) {
+    return (stamps_suffice && !file->path().empty() && stamp_of(*file) == fingerprint.stamp) ||
+           whole_hash(*file) == fingerprint.hash;
   };
-  if (!std::ranges::equal(all_files(source_), content->fingerprints, matches)) return std::nullopt;
-  return content->report;
+  if (!std::ranges::equal(all_files(source_), stored.files, matches)) return std::nullopt;
+  return stored.report;
 } catch (const std::exception&) {
   return std::nullopt;
 }
 
-bool Record::write(const TuningReport& report) const {
-  std::vector<Fingerprint> fingerprints;
-  for (const auto& file : all_files(source_)) {
-    fingerprints.emplace_back(file->stamp(), whole_hash(*file));
-  }
+bool TuningCacheEntry::write(const TuningReport& report) const try {
+  StoredTuning stored{{}, report};
+  for (const auto& file : all_files(source_))
+    stored.files.push_back({stamp_of(*file), whole_hash(*file)});
   const auto content = platform::File::in_memory();
-  std::ofstream writing(content.own_path(), std::ios::binary);
-  writing << encode_record({std::move(fingerprints), report}) << std::flush;
-  return writing && cache_.store(key_, content);
+  content.append(to_cbor(stored));
+  return cache_.store(key_, content);
+} catch (const std::system_error&) {
+  return false;
 }
 
 }  // namespace ortlane::tune

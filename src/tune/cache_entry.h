@@ -12,10 +12,10 @@ namespace ortlane::tune {
 /// The cache's entry for the tuning of one model, with these options, on this kind of device and
 /// these versions of the libraries. A model is known by its content, so a copy of it, or its bytes,
 /// find the same entry.
-class Record {
+class TuningCacheEntry {
  public:
   /// Reads only a sample of the model. Throws if it cannot. `source` must outlive this.
-  Record(const ModelSource& source, const Provider& provider, const Options& options);
+  TuningCacheEntry(const ModelSource& source, const Provider& provider, const Options& options);
 
   /// Empty for an entry that is missing, damaged, of another version or for other weights.
   std::optional<TuningReport> read() const;
