@@ -1,18 +1,17 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "bench_plot.h"
-#include "bench_table.h"
+#include "bench_output.h"
 #include "commands.h"
 #include "console.h"
 #include "core/text.h"
 #include "io/tensor_file.h"
 #include "loading.h"
 #include "overwriting.h"
-#include "platform/atomic_file.h"
-#include "tools/batch_shapes.h"
+#include "platform/output_files.h"
 #include "tools/bench.h"
-#include "tools/limit.h"
+#include "tools/bottleneck.h"
+#include "tools/examples.h"
 
 namespace ortlane {
 namespace {
@@ -27,7 +26,7 @@ Model load(const BenchArguments& arguments) {
         "bench times single calls, so it cannot follow --state. Leave that out, and the state is "
         "fed as any other input.");
   }
-  if (options.max_batch == 0) options.batch_axis.clear();  // It is for --batch alone.
+  if (options.max_batch == 0) options.batch_axis.clear();  // Only --batch uses it then.
   return load_with_flags({arguments.model}, options);
 }
 
@@ -52,11 +51,11 @@ double mean_rows(const std::vector<Sample>& samples, const BatchShapes& layout) 
 }
 
 /// What the cases have shown so far.
-struct Findings {
-  std::vector<Heat> heats;
+struct BenchOutcome {
+  std::vector<CaseResults> all_results;
   std::vector<std::string> notes;
   Report report;
-  Evidence evidence;  ///< Of the last case.
+  BottleneckData data;  ///< Measured for the last case only.
 
   void note(const std::string& text) {
     if (std::ranges::count(notes, text) == 0) notes.push_back(text);
@@ -65,12 +64,12 @@ struct Findings {
 
 /// `bench` is a copy, since an expert may fix its dimensions to this case's.
 void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotation,
-             const BatchShapes& layout, bool is_last, Findings& found) {
+             const BatchShapes& layout, bool is_last, BenchOutcome& found) {
   const auto samples = bench.samples(rotation, arguments.max_integer);
-  const auto for_rivals = bench.for_rivals(samples);
+  const auto for_baselines = bench.for_baselines(samples);
   const bool expert_applies = rotation.size() == 1 && std::ranges::count(arguments.callers, 1) > 0;
-  const auto expert = expert_applies ? bench.expert(for_rivals) : std::nullopt;
-  // A bucket that callers seldom fill would otherwise earn its plan while it is timed.
+  const auto expert = expert_applies ? bench.expert(for_baselines) : std::nullopt;
+  // Otherwise a bucket that callers seldom fill would get its plan while it is timed.
   if (arguments.options.max_batch > 0 || !arguments.options.pad.empty()) {
     for (const Sample& sample : std::span(samples).first(rotation.size()))
       bench.model().warm_up(sample.inputs);
@@ -79,26 +78,28 @@ void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotat
   Stats before;
   for (const int callers : arguments.callers) {
     before = bench.model().stats();
-    std::vector<CallCase> cases{bench.plain(for_rivals)};
+    std::vector<CallCase> cases{bench.plain(for_baselines)};
     if (expert && callers == 1) cases.push_back(*expert);
     cases.push_back(bench.ours(samples));
-    const Heat heat{mean_rows(samples, layout), benchmark_calls(cases, {callers, time})};
-    if (!arguments.json) print((found.heats.empty() ? table_heading() : "") + table_lines(heat));
-    if (!heat.checked()) found.note("Plain ONNX Runtime's own answers vary, so none were checked.");
-    if (heat.wrong() && !arguments.options.pad.empty()) {
+    const CaseResults results{mean_rows(samples, layout), benchmark_calls(cases, {callers, time})};
+    if (!arguments.json)
+      print((found.all_results.empty() ? table_heading() : "") + table_lines(results));
+    if (!results.checked())
+      found.note("Plain ONNX Runtime's own answers vary, so none were checked.");
+    if (results.wrong() && !arguments.options.pad.empty()) {
       found.note(
           "The rivals run without padding. --pad keeps the answers only of a model that masks it.");
     }
-    found.heats.push_back(heat);
+    found.all_results.push_back(results);
   }
   for (const auto& note : bench.notes()) found.note(note);
   found.report = bench.model().report();
   if (!is_last) return;
-  found.evidence = gather_evidence(bench, layout, samples.front().inputs,
-                                   found.heats.back().timings.back(), before, time / 4);
+  found.data = measure_bottleneck(bench, layout, samples.front().inputs,
+                                  found.all_results.back().timings.back(), before, time / 4);
 }
 
-/// Comes first, so that a mistake here does not cost the timings.
+/// Call this before the timing, so that a bad path is reported at once.
 std::unique_ptr<platform::AtomicFile> open_plot(const BenchArguments& arguments) {
   if (!arguments.plot) return nullptr;
   if (io::extension_of(*arguments.plot) != ".svg") {
@@ -116,25 +117,25 @@ int bench_command(const BenchArguments& arguments) {
   const auto plot = open_plot(arguments);
   const Bench bench(load(arguments), arguments.model, arguments.options);
   const BatchShapes layout(bench.model(), arguments.options.batch_axis);
-  Findings found;
+  BenchOutcome found;
   const auto all = cases(arguments, layout);
   for (const Rotation& rotation : all)
     measure(arguments, bench, rotation, layout, &rotation == &all.back(), found);
-  const bool wrong = std::ranges::any_of(found.heats, &Heat::wrong);
+  const bool wrong = std::ranges::any_of(found.all_results, &CaseResults::wrong);
   const std::string limit =
       wrong ? "Some answers are wrong, so the speed means nothing: \"ortlane check\" with the same "
               "options shows which path differs."
-            : name_the_limit(found.evidence, arguments.options);
+            : describe_bottleneck(found.data, arguments.options);
   if (plot) {
     plot->write(
-        plot_as_svg(found.heats, format("{} on {} ({})", arguments.model.filename().string(),
-                                        found.report.device, found.report.device_name)));
+        plot_as_svg(found.all_results, format("{} on {} ({})", arguments.model.filename().string(),
+                                              found.report.device, found.report.device_name)));
     plot->commit();
   }
 
   if (arguments.json) {
     print_json({{"version", 1},
-                {"timings", table_as_json(found.heats)},
+                {"timings", table_as_json(found.all_results)},
                 {"limit", limit},
                 {"notes", found.notes},
                 {"report", Json::parse(found.report.json())}});

@@ -1,11 +1,10 @@
-#include "bench_plot.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
 #include <set>
 
+#include "bench_output.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -178,7 +177,7 @@ class Plot {
     return svg + marks;
   }
 
-  /// Each goes to the first free corner of its point, and is left out if there is none.
+  /// Each label goes to the first free corner of its point, and is left out if there is none.
   std::string labels(const SeriesStyle& style) {
     std::string svg;
     for (const PlotPoint& point : points_) {
@@ -240,10 +239,10 @@ class Plot {
 
 }  // namespace
 
-std::string plot_as_svg(const std::vector<Heat>& heats, std::string_view title) {
+std::string plot_as_svg(const std::vector<CaseResults>& all_results, std::string_view title) {
   std::vector<PlotPoint> points;
-  for (const Heat& heat : heats) {
-    for (const BenchResult& timing : heat.timings) points.push_back({&timing, heat.rows});
+  for (const CaseResults& results : all_results) {
+    for (const BenchResult& timing : results.timings) points.push_back({&timing, results.rows});
   }
   std::ranges::stable_sort(points, {}, [](const PlotPoint& point) {
     return std::pair(point.rows, point.timing->callers);
@@ -265,11 +264,11 @@ std::string plot_as_svg(const std::vector<Heat>& heats, std::string_view title) 
            svg_text(legend + 12, 62.5, "", style.legend);
     legend += 40 + 7.2 * static_cast<double>(style.legend.size());
   }
-  // Ours first, so that they get the room. The outline keeps them legible over lines.
+  // ortlane's labels are placed first. An outline keeps labels legible over lines.
   svg += R"(<g stroke="white" stroke-width="3" stroke-linejoin="round" paint-order="stroke">)";
   for (auto style = kSeries.rbegin(); style != kSeries.rend(); ++style) svg += plot.labels(*style);
   svg += "</g>\n";
-  if (std::ranges::any_of(heats, &Heat::wrong)) {
+  if (std::ranges::any_of(all_results, &CaseResults::wrong)) {
     svg += svg_text(kRight, 62.5, R"(text-anchor="end" fill="#b91c1c" font-weight="bold")",
                     "Some of ortlane's answers were wrong");
   }

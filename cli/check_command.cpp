@@ -7,7 +7,6 @@
 #include "core/text.h"
 #include "input_files.h"
 #include "loading.h"
-#include "progress_bar.h"
 #include "tools/check.h"
 
 namespace ortlane {
@@ -159,13 +158,13 @@ CheckResult check_watched(const CheckArguments& arguments) {
     return load_with_flags({arguments.model}, options);
   };
   Options options = arguments.options;
-  options.verify = 0;  // It would put right the very answers that are looked for.
+  options.verify = 0;  // Verification would correct the wrong answers that this looks for.
   const CheckSubject subject{arguments.model, options, load(options), load};
   std::vector<std::string> notes;
-  InputWishes wishes{arguments.shapes, read_input_files(subject.model, arguments.inputs, notes),
-                     arguments.max_integer};
+  InputSpec spec{arguments.shapes, read_input_files(subject.model, arguments.inputs, notes),
+                 arguments.max_integer};
   ProgressBar bar;
-  CheckResult result = check_paths(subject, std::move(wishes), [&](std::string_view path) {
+  CheckResult result = check_paths(subject, std::move(spec), [&](std::string_view path) {
     bar.show({.step = format("checking {}", path)});
   });
   result.notes.insert(result.notes.begin(), notes.begin(), notes.end());

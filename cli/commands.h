@@ -40,7 +40,7 @@ struct BenchArguments {
   std::vector<Shapes> shapes;         ///< Calls rotate through these. Empty without `--shape`.
   std::vector<std::int64_t> batches;  ///< Rows in a call, a case for each. Empty keeps the shapes.
   std::vector<int> callers{1};
-  double seconds = 1;            ///< For each rival and case.
+  double seconds = 1;            ///< For each baseline and case.
   std::int64_t max_integer = 1;  ///< The largest generated integer input.
   std::optional<std::filesystem::path> plot;
   bool load = false;  ///< Time loading instead of running.

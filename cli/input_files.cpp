@@ -4,8 +4,8 @@
 
 #include "commands.h"
 #include "core/text.h"
-#include "io/convert.h"
-#include "io/parts.h"
+#include "io/numbers.h"
+#include "io/tensor_file.h"
 
 namespace ortlane {
 namespace {
@@ -98,7 +98,7 @@ InputFile parse_input_file(const Model& model, const std::string& argument) {
     throw UsageError(format("-i {} can be read in two ways. Start the file's path with \"./\".",
                             quote(argument)));
   }
-  // Where none works, the nearest reading gives the error that helps.
+  // If no split works, the closest one gives the most useful error.
   auto found = std::ranges::find_if(readings, works);
   if (found == readings.end()) found = std::ranges::find_if(readings, known);
   if (found == readings.end()) found = std::ranges::find_if(readings, present);

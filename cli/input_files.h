@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/named_tensor.h"
+#include "io/file_tensor.h"
 #include "io/tensor_file.h"
 #include "ortlane/model.h"
 
@@ -28,14 +28,14 @@ InputFile parse_input_file(const Model& model, const std::string& argument);
 /// By the name of the input, or the part of one, that each feeds.
 using GivenTensors = std::map<std::string, io::OpenTensor>;
 
-// These add what they did to `notes`.
+// The functions below add a note to `notes` for each conversion or renaming.
 
 GivenTensors open_inputs(const Model& model, const std::vector<InputFile>& files,
                          io::Reading reading, std::vector<std::string>& notes);
 Tensor convert_input(const io::NamedTensor& given, DType dtype, std::vector<std::string>& notes);
 /// Reads the tensors whole, and converts them to the model's types.
 Inputs read_inputs(const Model& model, GivenTensors unused, std::vector<std::string>& notes);
-/// All those steps, for the text of each `-i`.
+/// Parses each `-i` argument, opens its file, and reads and converts its tensors.
 Inputs read_input_files(const Model& model, const std::vector<std::string>& arguments,
                         std::vector<std::string>& notes);
 

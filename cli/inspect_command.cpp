@@ -231,7 +231,7 @@ Json inspection_json(const Inspection& found) {
 
 int inspect_command(const InspectArguments& arguments) {
   const Inspection found =
-      blaming_flags([&] { return inspect_model(arguments.model, arguments.options); });
+      with_usage_errors([&] { return inspect_model(arguments.model, arguments.options); });
   if (arguments.json) {
     print_json(inspection_json(found));
   } else {

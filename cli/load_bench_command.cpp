@@ -7,13 +7,13 @@
 #include "console.h"
 #include "core/text.h"
 #include "platform/child_process.h"
+#include "platform/output_files.h"
 #include "platform/process.h"
-#include "platform/temporary_folder.h"
 #include "tools/load_bench.h"
 
 namespace ortlane {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadTrial, load_seconds, first_result_seconds, peak_bytes,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadResult, load_seconds, first_result_seconds, peak_bytes,
                                    private_bytes, result_norm, route)
 
 namespace {
@@ -25,9 +25,9 @@ struct Case {
   bool plain = false;
   bool cold = false;
   bool empty_cache = false;
-  std::vector<LoadTrial> trials{};
+  std::vector<LoadResult> trials{};
 
-  const LoadTrial& median() const { return trials.at((trials.size() - 1) / 2); }
+  const LoadResult& median() const { return trials.at((trials.size() - 1) / 2); }
 };
 
 std::string answer_trial(const BenchArguments& arguments) {
@@ -35,10 +35,10 @@ std::string answer_trial(const BenchArguments& arguments) {
   options.cache_dir = *arguments.trial;
   Json answer;
   try {
-    LoadTrial trial = try_load(arguments.model, options,
-                               arguments.shapes.empty() ? Shapes() : arguments.shapes.front(),
-                               arguments.trial == "plain");
-    if (!std::isfinite(trial.result_norm)) trial.result_norm = -1;  // JSON has no word for it.
+    LoadResult trial = time_load(arguments.model, options,
+                                 arguments.shapes.empty() ? Shapes() : arguments.shapes.front(),
+                                 arguments.trial == "plain");
+    if (!std::isfinite(trial.result_norm)) trial.result_norm = -1;  // JSON has no NaN.
     answer = nlohmann::json(trial);
   } catch (const Error& failure) {
     answer = {{"code", failure.code()}, {"message", failure.what()}};
@@ -46,7 +46,7 @@ std::string answer_trial(const BenchArguments& arguments) {
   return answer.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-LoadTrial in_fresh_process(const std::string& trial) {
+LoadResult in_fresh_process(const std::string& trial) {
   auto command = platform::own_command_line();
   command.insert(command.begin() + 2, {"--trial", trial});
   platform::ChildProcess child(command, {});
@@ -60,7 +60,7 @@ LoadTrial in_fresh_process(const std::string& trial) {
   if (answer.contains("code")) {
     throw Error(answer["code"].get<ErrorCode>(), answer["message"].get<std::string>());
   }
-  return answer.get<LoadTrial>();
+  return answer.get<LoadResult>();
 }
 
 std::vector<Case> measure(const std::vector<fs::path>& files, int repeats) {
@@ -69,7 +69,7 @@ std::vector<Case> measure(const std::vector<fs::path>& files, int repeats) {
                           {.name = "ortlane, first load", .empty_cache = true},
                           {.name = "ortlane, warm"},
                           {.name = "ortlane, cold", .cold = true}};
-  // The benchmark's own, so that it can be emptied.
+  // A cache folder of the benchmark's own, so that it can be emptied.
   const platform::TemporaryFolder scratch;
   const fs::path cache = scratch.path() / "cache";
   for (int repeat = 0; repeat < repeats; ++repeat) {
@@ -80,7 +80,7 @@ std::vector<Case> measure(const std::vector<fs::path>& files, int repeats) {
       each.trials.push_back(in_fresh_process(each.plain ? "plain" : cache.string()));
     }
   }
-  for (Case& each : cases) std::ranges::sort(each.trials, {}, &LoadTrial::load_seconds);
+  for (Case& each : cases) std::ranges::sort(each.trials, {}, &LoadResult::load_seconds);
   return cases;
 }
 
@@ -123,8 +123,8 @@ int load_bench_command(const BenchArguments& arguments) {
   Json rows = Json::array();
   bool all_same = true;
   for (const Case& each : cases) {
-    const LoadTrial& trial = each.median();
-    const LoadTrial& plain = cases[each.cold ? 0 : 1].median();
+    const LoadResult& trial = each.median();
+    const LoadResult& plain = cases[each.cold ? 0 : 1].median();
     const double speed = static_cast<double>(bytes) / trial.load_seconds;
     const bool same =
         std::abs(trial.result_norm - plain.result_norm) <= 1e-2 * std::abs(plain.result_norm);

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "commands.h"
+#include "console.h"
 #include "core/text.h"
 #include "ortlane/pipeline.h"
-#include "progress_bar.h"
 #include "tools/split_options.h"
 
 namespace ortlane {
@@ -21,7 +21,7 @@ Model load_watched(const std::filesystem::path& file, Options options) {
   return Model::load(file, options);
 }
 
-/// Deals the entries of one option to the models that have their input.
+/// Gives each entry of a map option to the models that have its input.
 template <class Entry>
 class Dealer {
  public:
@@ -91,7 +91,7 @@ Model load_chain(const std::vector<std::filesystem::path>& files, const Options&
     if (builds_engines) add_ranges(model, options, own);
     own.constants = constants.deal(model, models.size());
     own.preprocess = preprocess.deal(model, models.size());
-    // Only a load tells the inputs of every kind of file, and these options act at load.
+    // These options apply at load, so a first load without them finds the model's inputs.
     if (builds_engines || !own.constants.empty() || !own.preprocess.empty()) {
       model.close();
       model = load_watched(file, own);
@@ -106,7 +106,7 @@ Model load_chain(const std::vector<std::filesystem::path>& files, const Options&
 }  // namespace
 
 Model load_with_flags(const std::vector<std::filesystem::path>& files, const Options& options) {
-  return blaming_flags([&] {
+  return with_usage_errors([&] {
     return files.size() == 1 ? load_watched(files[0], options) : load_chain(files, options);
   });
 }

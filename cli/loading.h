@@ -10,7 +10,7 @@ namespace ortlane {
 
 /// Calls `load`, and throws `UsageError` for an option that it refuses.
 template <class Load>
-auto blaming_flags(const Load& load) {
+auto with_usage_errors(const Load& load) {
   try {
     return load();
   } catch (const Error& error) {

@@ -175,7 +175,7 @@ int dispatch(std::span<char* const> words, bool json) {
 
 int main(int count, char** words) {
   using namespace ortlane;
-  // Looked for by hand, because the parser may fail before it reaches the flag.
+  // Search for --json directly, because the parser may fail before it reaches the flag.
   const bool json = std::ranges::any_of(std::span(words, count),
                                         [](std::string_view word) { return word == "--json"; });
   try {

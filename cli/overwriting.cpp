@@ -2,7 +2,7 @@
 
 #include "commands.h"
 #include "core/text.h"
-#include "tools/external_data.h"
+#include "tools/load_bench.h"
 
 namespace ortlane {
 

@@ -5,11 +5,10 @@
 #include "core/text.h"
 #include "input_files.h"
 #include "io/npz.h"
-#include "io/parts.h"
 #include "io/tensor_file.h"
 #include "loading.h"
 #include "overwriting.h"
-#include "platform/atomic_file.h"
+#include "platform/output_files.h"
 #include "steps.h"
 #include "streaming.h"
 #include "summary.h"
@@ -17,7 +16,7 @@
 namespace ortlane {
 namespace {
 
-/// Comes first, so that a mistake here does not cost a slow load and run.
+/// Call this before the load and the run, so that a bad path is reported at once.
 void check_output_file(const std::filesystem::path& path) {
   if (io::extension_of(path) != ".npz") {
     throw UsageError(

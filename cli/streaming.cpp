@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "console.h"
 #include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "io/npz.h"
-#include "platform/heap.h"
-#include "platform/interruption.h"
-#include "progress_bar.h"
+#include "platform/memory.h"
+#include "platform/process.h"
 
 namespace ortlane {
 namespace {
@@ -35,7 +35,7 @@ RowSource source_of(const io::OpenTensor& given, DType dtype, std::size_t axis,
           }};
 }
 
-/// Sends each output to the file, the summary, or both, and keeps only what they cannot do without.
+/// Sends each output to the file, the summary, or both, and buffers only what cannot be streamed.
 class StreamedOutputs final : public OutputSink {
  public:
   explicit StreamedOutputs(const RunArguments& arguments)
@@ -46,7 +46,7 @@ class StreamedOutputs final : public OutputSink {
 
   void declare(const std::string& name, DType dtype, const Shape& shape) override {
     Kept& output = outputs_.emplace_back(Kept{name, TensorDigest(dtype, shape)});
-    // A file gives every string the room of the longest, which only the last batch tells.
+    // A .npy file pads every string to the longest, which is known only after the last batch.
     if (prints_values_ || (file_ && dtype == DType::string)) {
       output.whole = Tensor::empty(dtype, shape);
     } else if (file_) {
@@ -104,7 +104,7 @@ std::optional<RowStream> plan_stream(const Model& model, const RunArguments& arg
     if (!batching.axes.contains(port.name)) continue;
     const std::size_t axis = batching.axes.at(port.name);
     const auto tensor = given.find(port.name);
-    // The call itself says best what is wrong with these.
+    // The call itself will report what is wrong with these inputs.
     if (tensor == given.end() || axis >= tensor->second.shape.size()) return std::nullopt;
     const std::int64_t own = tensor->second.shape[axis];
     agreed &= own == rows.value_or(own);
@@ -129,8 +129,8 @@ std::optional<RowStream> plan_stream(const Model& model, const RunArguments& arg
 }
 
 Summary run_stream(const Model& model, const RunArguments& arguments, const RowStream& stream) {
-  platform::release_large_blocks_at_once();
-  // First, so that the others have cleaned up by its end.
+  platform::return_large_blocks_to_system();
+  // Declared first, so that the other objects have cleaned up before a signal ends the process.
   const platform::Interruption interruption;
   ProgressBar bar;
   StreamedOutputs outputs(arguments);

@@ -5,12 +5,11 @@
 #include "core/tuning_report.h"
 #include "input_files.h"
 #include "loading.h"
-#include "progress_bar.h"
 
 namespace ortlane {
 namespace {
 
-TuningReport tune_watched(const Model& model, const TuneArguments& arguments) {
+TuningReport tune_with_progress(const Model& model, const TuneArguments& arguments) {
   std::vector<std::string> notes;
   const Inputs examples = read_input_files(model, arguments.inputs, notes);
   for (const auto& note : notes) print_note(note);
@@ -35,7 +34,8 @@ int tune_command(const TuneArguments& arguments) {
   }
   Options options = arguments.options;
   options.use_tuning = false;  // This model serves no request, so it need not take the result.
-  const TuningReport tuning = tune_watched(load_with_flags({arguments.model}, options), arguments);
+  const TuningReport tuning =
+      tune_with_progress(load_with_flags({arguments.model}, options), arguments);
   arguments.json ? print_json(Json::parse(tuning_json(tuning))) : print(tuning_text(tuning));
   return kExitDone;
 }

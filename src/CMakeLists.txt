@@ -2,7 +2,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/((io|tools)/[^/]*|api/worker_main\\.cpp)$")
 # Of the tensor files' code it needs only the conversion of numbers, for `constants`.
-add_library(ortlane_objects OBJECT ${sources} io/convert.cpp io/numbers.cpp io/small_floats.cpp)
+add_library(ortlane_objects OBJECT ${sources} io/numbers.cpp)
 include(kernels/Preprocessors.cmake)
 target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 if(NOT ORTLANE_WORKER_DIR)

@@ -1,5 +1,4 @@
-#include "bound_loop.h"
-
+#include "baselines.h"
 #include "runtime/allocators.h"
 #include "runtime/ort_values.h"
 #include "runtime/session_options.h"
@@ -71,8 +70,8 @@ class Loop {
 
 }  // namespace
 
-StartLoop bound_loop_rival(const std::filesystem::path& file, Device* device,
-                           const std::map<std::string, std::string>& state) {
+StartLoop bound_loop_baseline(const std::filesystem::path& file, Device* device,
+                              const std::map<std::string, std::string>& state) {
   const Location location = device != nullptr ? device->location() : Location::cpu();
   const auto options = ort::session_options({});
   if (device != nullptr)

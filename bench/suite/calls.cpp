@@ -7,9 +7,9 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "parts.h"
-#include "platform/resident.h"
+#include "platform/memory.h"
+#include "setup.h"
 #include "tools/bench.h"
-#include "workloads.h"
 
 namespace ortlane {
 namespace {
@@ -31,7 +31,7 @@ class Calls {
       row(workload.model + ", small", lone[0], lone[1], workload.lone_target);
       if (expert) row(workload.model + ", small", lone[2], lone[1], 0.95);
       against_plain(workload.model + ", small", bench, samples, {8, 600ms}, 1.5);
-      for (const auto& note : bench.notes()) say(format("{}: {}", workload.model, note));
+      for (const auto& note : bench.notes()) print_line(format("{}: {}", workload.model, note));
     }
   }
 
@@ -69,15 +69,15 @@ class Calls {
     for (int step = 0; step < 500; ++step) {
       shapes.push_back(tokens(1 + step * 211 % 500 / 125, 8 + step * 211 % 125));
     }
-    // From a session of their own, so that both contenders meet each shape for the first time.
+    // From a session of their own, so that both cases meet each shape for the first time.
     const auto samples = open("minilm").samples(shapes, 1, 1);
     for (const int callers : {1, 8}) {
       const Bench bench = open("minilm");
-      const Bench oracle = open("minilm");
+      const Bench reference = open("minilm");
       std::vector<Shapes> others;
       for (int length = 40; length < 120; ++length) others.push_back(tokens(5, length));
-      const auto first = oracle.samples(others, 1, 1);
-      // Other shapes, once each, to open each contender's streams and library handles.
+      const auto first = reference.samples(others, 1, 1);
+      // Other shapes, once each, to open each case's streams and library handles.
       benchmark_calls({bench.plain(first), bench.ours(first)},
                       {.callers = callers, .each_once = true});
       against_plain("minilm, 500 new shapes", bench, samples,
@@ -85,7 +85,7 @@ class Calls {
     }
   }
 
-  /// Real text rarely repeats a width. The rival has the quickest search that keeps its speed.
+  /// Real text rarely repeats a width. The baseline has the quickest search that keeps its speed.
   void new_widths() {
     std::vector<Shapes> shapes;
     const int count = setup_.scaled(100, 10);
@@ -138,7 +138,8 @@ class Calls {
       Device* device = bench.device();
       const std::size_t whole =
           device != nullptr ? device->total_bytes() - device->free_bytes() : 0;
-      say(format("minilm, 8 callers, {}, in KiB: process {}, pinned {}, model {}, whole GPU {}",
+      print_line(
+          format("minilm, 8 callers, {}, in KiB: process {}, pinned {}, model {}, whole GPU {}",
                  when, platform::resident_memory().now >> 10U, stats.pinned_bytes >> 10U,
                  stats.device_bytes >> 10U, whole >> 10U));
     };
@@ -166,16 +167,17 @@ class Calls {
     row(name, timings[0], timings[1], target, settings.each_once);
   }
 
-  void row(const std::string& name, const BenchResult& rival, const BenchResult& ours,
+  void row(const std::string& name, const BenchResult& baseline, const BenchResult& ours,
            double target, bool mean = false) {
-    const double ratio = microseconds(rival, mean) / microseconds(ours, mean);
+    const double ratio = microseconds(baseline, mean) / microseconds(ours, mean);
     table_.head(
         "| Case | Callers | Rival | Rival µs | ortlane µs | Ratio | Target |\n"
         "|---|---|---|---|---|---|---|");
-    say(format("| {} | {} | {} | {:.1f} | {:.1f} | {:.2f}x | {:.2f}x {} |", name, ours.callers,
-               rival.name, microseconds(rival, mean), microseconds(ours, mean), ratio, target,
-               ratio >= target ? "met" : "MISSED"));
-    for (const BenchResult& timing : {rival, ours}) table_.check(name, timing.name, timing.correct);
+    print_line(format("| {} | {} | {} | {:.1f} | {:.1f} | {:.2f}x | {:.2f}x {} |", name,
+                      ours.callers, baseline.name, microseconds(baseline, mean),
+                      microseconds(ours, mean), ratio, target, ratio >= target ? "met" : "MISSED"));
+    for (const BenchResult& timing : {baseline, ours})
+      table_.check(name, timing.name, timing.correct);
   }
 
   const Setup& setup_;

@@ -2,10 +2,10 @@
 #include <bit>
 #include <random>
 
+#include "baselines.h"
+#include "call_set.h"
 #include "core/text.h"
 #include "parts.h"
-#include "quiz.h"
-#include "three_streams.h"
 
 namespace ortlane {
 namespace {
@@ -45,17 +45,17 @@ Positions random_positions(std::int64_t count) {
 
 struct Measured {
   std::size_t rows;
-  Score rival;
-  Score ours;
+  Throughput baseline;
+  Throughput ours;
 
-  double speedup() const { return ratio(rival, ours); }
+  double speedup() const { return ratio(baseline, ours); }
 };
 
 constexpr std::size_t kSmallBatch = 16;
 
 void show(Table& table, std::string_view which, const Measured& size) {
-  table.row(format("chess, packed, 2 threads, {}batch {}", which, size.rows), size.rival, size.ours,
-            size.rows <= kSmallBatch ? 2 : 1);
+  table.row(format("chess, packed, 2 threads, {}batch {}", which, size.rows), size.baseline,
+            size.ours, size.rows <= kSmallBatch ? 2 : 1);
 }
 
 void summarise(Table& table, std::span<const Measured> sweep) {
@@ -64,15 +64,15 @@ void summarise(Table& table, std::span<const Measured> sweep) {
   show(table,
        "worst up to 16: ", *std::ranges::min_element(sweep.begin(), large, {}, &Measured::speedup));
   const Measured& worst = *std::ranges::min_element(sweep, {}, &Measured::speedup);
-  table.row(format("chess, packed, 2 threads, worst of all: batch {}", worst.rows), worst.rival,
+  table.row(format("chess, packed, 2 threads, worst of all: batch {}", worst.rows), worst.baseline,
             worst.ours, 1);
   std::vector<std::string> ratios;
   for (const Measured& size : sweep)
     ratios.push_back(format("{}:{:.2f}", size.rows, size.speedup()));
-  say("Each batch size's ratio: " + join(ratios, " "));
+  print_line("Each batch size's ratio: " + join(ratios, " "));
 }
 
-void count_bytes(const Setup& setup, const Positions& positions, const Score& packed) {
+void count_bytes(const Setup& setup, const Positions& positions, const Throughput& packed) {
   const Model dense = setup.load("chess");
   dense.run({{"planes", rows_of(positions.dense[0].tensor(), 0, 1)}});
   Table::fact(format("Bytes uploaded for a position: {:.0f} packed and {} dense. Target 1120",
@@ -85,26 +85,28 @@ void count_bytes(const Setup& setup, const Positions& positions, const Score& pa
 void bench_positions(const Setup& setup, Table& table) {
   const Positions positions = random_positions(setup.scaled(512, 16));
   const RunFunction plain = setup.plain("chess");
-  const AnswerKey key = answers(setup, plain, positions.dense);
-  const Quiz quiz = quiz_of(positions.dense, key);
+  const ExpectedOutputs expected_rows = expected_outputs(setup, plain, positions.dense);
+  const CallSet call_set = make_call_set(positions.dense, expected_rows);
   const Model batched = setup.load("chess", {.max_batch = setup.scaled(64, 4)});
-  batched.warm_up(quiz.calls[0]);
+  batched.warm_up(call_set.calls[0]);
 
   const auto threads = setup.scaled<std::vector<int>>({1, 2, 4, 8, 16, 32, 64}, {1, 2});
   const std::size_t in_flight = setup.scaled(256, 8);
-  const auto many = contest(
-      {at_its_best(calling("plain", plain, quiz), threads, setup.time()),
-       calling("ortlane", batched, quiz, setup.scaled(64, 4)),
-       submitting(batched, quiz, 1, in_flight), submitting(batched, quiz, 4, in_flight / 4)},
+  const auto many = benchmark_throughput(
+      {with_best_callers(calling("plain", plain, call_set), threads, setup.time()),
+       calling("ortlane", batched, call_set, setup.scaled(64, 4)),
+       submitting(batched, call_set, 1, in_flight),
+       submitting(batched, call_set, 4, in_flight / 4)},
       setup.time());
   table.row(format("chess, {} threads of one row", many[1].timing.callers), many[0], many[1], 20);
   table.row(format("chess, {} rows in flight from 1 thread", in_flight), many[0], many[2], 40);
   table.row(format("chess, {} rows in flight from 4 threads", in_flight), many[0], many[3], 40);
 
   const Model unbatched = setup.load("chess");
-  unbatched.warm_up(quiz.calls[0]);
-  const auto lone = contest(
-      {calling("batching off", unbatched, quiz), calling("ortlane", batched, quiz)}, setup.time());
+  unbatched.warm_up(call_set.calls[0]);
+  const auto lone = benchmark_throughput(
+      {calling("batching off", unbatched, call_set), calling("ortlane", batched, call_set)},
+      setup.time());
   table.row("chess, a lone caller with batching on", lone[0], lone[1], 0.95);
 }
 
@@ -113,32 +115,33 @@ void bench_packed(const Setup& setup, Table& table) {
   const auto max_batch = static_cast<std::int64_t>(largest);
   const Positions positions = random_positions(2 * max_batch);
   const RunFunction plain = setup.plain("chess");
-  const AnswerKey key = answers(setup, plain, positions.dense);
+  const ExpectedOutputs expected_rows = expected_outputs(setup, plain, positions.dense);
   const Model model =
       setup.load("chess", {.max_batch = max_batch, .preprocess = {{"planes", BitPlanes{}}}});
-  model.warm_up(quiz_of(positions.packed, key).calls[0]);
+  model.warm_up(make_call_set(positions.packed, expected_rows).calls[0]);
   // Streams need a GPU. Without one, plain runs stand in.
   const bool streams = setup.device != nullptr;
-  const RunFunction rival =
-      streams ? three_stream_rival(setup.file("chess"), *setup.device, max_batch) : plain;
+  const RunFunction baseline =
+      streams ? three_stream_baseline(setup.file("chess"), *setup.device, max_batch) : plain;
 
   std::vector<Measured> sweep;
   for (std::size_t rows = 1; rows <= largest; ++rows) {
     if (rows % setup.stride != 0 && !std::has_single_bit(rows)) continue;
-    const Quiz packed = quiz_of(positions.packed, key, rows);
-    const Quiz dense = quiz_of(positions.dense, key, rows);
-    // The rival plans its convolutions again for each size. That falls in its warm-up.
-    const auto scores = contest(
-        {streams ? calling("three streams", rival, packed, 2) : calling("plain", rival, dense, 2),
-         calling("ortlane", model, packed, 2)},
-        setup.time() / (rows <= kSmallBatch ? 8 : 16));
-    sweep.push_back({rows, scores[0], scores[1]});
+    const CallSet packed = make_call_set(positions.packed, expected_rows, rows);
+    const CallSet dense = make_call_set(positions.dense, expected_rows, rows);
+    // The baseline plans its convolutions again for each size. That falls in its warm-up.
+    const auto results =
+        benchmark_throughput({streams ? calling("three streams", baseline, packed, 2)
+                                      : calling("plain", baseline, dense, 2),
+                              calling("ortlane", model, packed, 2)},
+                             setup.time() / (rows <= kSmallBatch ? 8 : 16));
+    sweep.push_back({rows, results[0], results[1]});
     if (std::has_single_bit(rows)) {
       show(table, "", sweep.back());
     } else {
-      for (const Score& score : scores) {
-        table.check(format("chess, packed, batch {}", rows), score.timing.name,
-                    score.timing.correct);
+      for (const Throughput& result : results) {
+        table.check(format("chess, packed, batch {}", rows), result.timing.name,
+                    result.timing.correct);
       }
     }
   }

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "answer_key.h"
-#include "bound_loop.h"
+#include "baselines.h"
 #include "core/samples.h"
 #include "core/text.h"
+#include "expected_outputs.h"
 #include "parts.h"
 
 namespace ortlane {
@@ -27,12 +27,12 @@ State caches() {
 }
 
 /// An encoder's output, and what plain runs decode from it greedily.
-class Passage {
+class DecodedText {
  public:
-  Passage(const Setup& setup, const RunFunction& plain, const State& state, std::size_t length,
-          std::uint64_t seed)
+  DecodedText(const Setup& setup, const RunFunction& plain, const State& state, std::size_t length,
+              std::uint64_t seed)
       : start_{{"encoded", random_tensor(DType::float32, {1, 32, kDecoderWidth}, seed)}},
-        key_(setup.tolerance()) {
+        expected_(setup.tolerance()) {
     for (const auto& [input, output] : state) {
       start_.emplace_back(input,
                           Tensor::empty(DType::float32, {1, kHeads, 0, kDecoderWidth / kHeads}));
@@ -42,28 +42,28 @@ class Passage {
       tokens_.push_back(token);
       fed.emplace_back("token", TensorView(&token, {1, 1}));
       const Outputs got = plain(fed);
-      key_.add(Outputs({{"logits", got["logits"]}}));
+      expected_.add(Outputs({{"logits", got["logits"]}}));
       const auto logits = got["logits"].values<float>();
       token = std::ranges::max_element(logits) - logits.begin();
       fed = {start_[0]};
       for (const auto& [input, output] : state) fed.emplace_back(input, got[output]);
     }
-    key_.require_distinct_rows();
+    expected_.require_distinct_rows();
   }
 
-  /// Feeds the tokens that plain runs chose, so that a near tie cannot lead to another passage.
-  void decode(const StartLoop& start, ThreadSamples& timed, Check check) const {
+  /// Feeds the tokens that plain runs chose, so that a near tie cannot lead to another text.
+  void decode(const StartLoop& start, ThreadSamples& timed, Coverage coverage) const {
     const RunFunction step = start(start_);
     for (std::size_t at = 0; at < tokens_.size(); ++at) {
       const Outputs got = step({{"token", TensorView(&tokens_[at], {1, 1})}});
-      timed.check(key_.matches(got, at, 1, check, at));
+      timed.check(expected_.matches(got, at, 1, coverage, at));
     }
   }
 
  private:
   Inputs start_;
   std::vector<std::int64_t> tokens_;
-  AnswerKey key_;
+  ExpectedOutputs expected_;
 };
 
 }  // namespace
@@ -72,13 +72,13 @@ void bench_decode(const Setup& setup, Table& table) {
   const std::size_t length = setup.scaled(256, 16);
   const State state = caches();
   const RunFunction plain = setup.plain("decoder");
-  const std::vector<Passage> passages{{setup, plain, state, length, 1},
-                                      {setup, plain, state, length, 2}};
+  const std::vector<DecodedText> texts{{setup, plain, state, length, 1},
+                                       {setup, plain, state, length, 2}};
   const auto decoding = [&](const StartLoop& start) {
-    return [&passages, start, turn = std::size_t{0}](ThreadSamples& timed, Check check) mutable {
+    return [&texts, start, call = std::size_t{0}](ThreadSamples& timed, Coverage coverage) mutable {
       do {
         const auto began = Clock::now();
-        passages[turn++ % passages.size()].decode(start, timed, check);
+        texts[call++ % texts.size()].decode(start, timed, coverage);
         timed.add(began);
       } while (timed.time_left());
     };
@@ -89,14 +89,14 @@ void bench_decode(const Setup& setup, Table& table) {
     return
         [sequence = model.sequence(start)](const Inputs& inputs) { return sequence.run(inputs); };
   };
-  const StartLoop bound = bound_loop_rival(setup.file("decoder"), setup.device, state);
-  const auto scores = contest(
+  const StartLoop bound = bound_loop_baseline(setup.file("decoder"), setup.device, state);
+  const auto results = benchmark_throughput(
       {{"hand-bound", 1, length, decoding(bound)}, {"ortlane", 1, length, decoding(ours), model}},
       setup.time());
-  table.row(format("Decoding {} tokens", length), scores[0], scores[1], 1);
+  table.row(format("Decoding {} tokens", length), results[0], results[1], 1);
   if (setup.device == nullptr) return;
-  say(format("Bytes up / down for a token: {:.0f} / {:.0f}. Plans: {}", scores[1].bytes_uploaded,
-             scores[1].bytes_downloaded, model.stats().plans));
+  print_line(format("Bytes up / down for a token: {:.0f} / {:.0f}. Plans: {}",
+                    results[1].bytes_uploaded, results[1].bytes_downloaded, model.stats().plans));
 }
 
 }  // namespace ortlane

@@ -1,11 +1,11 @@
-// Every contender on every model, whoever wins.
+// Every case on every model, whoever wins.
 
 #include <cmath>
 
 #include "core/text.h"
 #include "parts.h"
+#include "setup.h"
 #include "tools/bench.h"
-#include "workloads.h"
 
 namespace ortlane {
 namespace {
@@ -14,9 +14,9 @@ Bench open_bench(const Setup& setup, const Workload& workload) {
   return {setup.load(workload.model), setup.file(workload.model), setup.options()};
 }
 
-class Field {
+class ModelGrid {
  public:
-  Field(const Setup& setup, Table& table) : setup_(setup), table_(table) {}
+  ModelGrid(const Setup& setup, Table& table) : setup_(setup), table_(table) {}
 
   void run(const Workload& workload) {
     small(workload);
@@ -24,7 +24,7 @@ class Field {
   }
 
   void conclude() const {
-    for (const std::string& note : notes_) say(note);
+    for (const std::string& note : notes_) print_line(note);
     for (const auto& [text, met] : facts_) Table::fact(text, met);
     if (over_expert_.empty()) return;
     double logs = 0;
@@ -85,9 +85,9 @@ class Field {
         "| Case | Callers | Contender | p50 µs | p99 µs | Calls/s | To plain |\n"
         "|---|---|---|---|---|---|---|");
     for (const BenchResult& timing : timings) {
-      say(format("| {} | {} | {} | {:.0f} | {:.0f} | {:.1f} | {:.2f}x |", name, callers,
-                 timing.name, timing.median_us, timing.p99_us, timing.calls_per_second,
-                 timing.calls_per_second / timings.front().calls_per_second));
+      print_line(format("| {} | {} | {} | {:.0f} | {:.0f} | {:.1f} | {:.2f}x |", name, callers,
+                        timing.name, timing.median_us, timing.p99_us, timing.calls_per_second,
+                        timing.calls_per_second / timings.front().calls_per_second));
       table_.check(name, timing.name, timing.correct);
     }
     return timings;
@@ -103,9 +103,9 @@ class Field {
 }  // namespace
 
 void bench_grid(const Setup& setup, Table& table) {
-  Field field(setup, table);
-  for (const Workload& workload : all_workloads()) field.run(workload);
-  field.conclude();
+  ModelGrid grid(setup, table);
+  for (const Workload& workload : all_workloads()) grid.run(workload);
+  grid.conclude();
 }
 
 }  // namespace ortlane

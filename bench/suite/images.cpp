@@ -1,9 +1,9 @@
 #include <array>
 #include <random>
 
+#include "call_set.h"
 #include "core/text.h"
 #include "parts.h"
-#include "quiz.h"
 
 namespace ortlane {
 namespace {
@@ -58,23 +58,24 @@ void bench_images(const Setup& setup, Table& table) {
   const Inputs pixels{{"x", images}};
   const Inputs floats{{"x", as_floats(images, scaling)}};
   const RunFunction plain = setup.plain("resnet");
-  const AnswerKey key = answers(setup, plain, floats, rows);
-  const Quiz ours = quiz_of(pixels, key, rows);
-  const Quiz theirs = quiz_of(floats, key, rows);
+  const ExpectedOutputs expected_rows = expected_outputs(setup, plain, floats, rows);
+  const CallSet ours = make_call_set(pixels, expected_rows, rows);
+  const CallSet theirs = make_call_set(floats, expected_rows, rows);
 
   const Model model = setup.load("resnet", {.preprocess = {{"x", scaling}}});
   model.warm_up(ours.calls[0]);
   const auto threads = setup.scaled<std::vector<int>>({2, 4, 8}, {1});
-  const auto scores = contest({at_its_best(calling("plain", plain, theirs), threads, setup.time()),
-                               calling("ortlane", model, ours, setup.scaled(4, 2))},
-                              setup.time());
-  table.row(format("resnet, batch {}, uint8, {} callers", rows, scores[1].timing.callers),
-            scores[0], scores[1], 1);
+  const auto results = benchmark_throughput(
+      {with_best_callers(calling("plain", plain, theirs), threads, setup.time()),
+       calling("ortlane", model, ours, setup.scaled(4, 2))},
+      setup.time());
+  table.row(format("resnet, batch {}, uint8, {} callers", rows, results[1].timing.callers),
+            results[0], results[1], 1);
   if (setup.device == nullptr) return;
   const std::size_t float_bytes = rows_of(floats[0].tensor(), 0, 1).size_bytes();
   Table::fact(format("Bytes uploaded for an image: {:.0f}, and {} as floats. Target half",
-                     scores[1].bytes_uploaded, float_bytes),
-              2 * scores[1].bytes_uploaded <= static_cast<double>(float_bytes));
+                     results[1].bytes_uploaded, float_bytes),
+              2 * results[1].bytes_uploaded <= static_cast<double>(float_bytes));
 }
 
 }  // namespace ortlane

@@ -81,7 +81,7 @@ void time_calls(ThreadSamples& timed, const Call& call) {
 }  // namespace
 
 void bench_launch(const Setup& setup, Table& table) {
-  if (setup.device == nullptr) return say("A launch needs a GPU.");
+  if (setup.device == nullptr) return print_line("A launch needs a GPU.");
   const Bench bench(setup.load("one_node"), setup.file("one_node"), setup.options());
   const auto samples = bench.samples({{{"x", {1, kValues}}}});
   bench.model().warm_up(samples.front().inputs);

@@ -43,13 +43,15 @@ constexpr std::array kParts{
 };
 
 int usage() {
-  say("Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [--quick] "
+  print_line(
+      "Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [--quick] "
       "[--stride=N]\n"
       "  OPTION=VALUE  sets an option of ortlane's models, as in lanes=4\n"
       "  --quick       shrinks all but calls and cpu, to check their answers only\n"
       "  --stride=N    sweeps only every Nth batch size, and the powers of two\n"
       "Parts:");
-  for (const Part& part : kParts) say(format("  {:<12}in the group {}", part.name, part.group));
+  for (const Part& part : kParts)
+    print_line(format("  {:<12}in the group {}", part.name, part.group));
   return 2;
 }
 
@@ -67,7 +69,7 @@ bool run_part(const Part& part, const Setup& setup, Table& table) {
   try {
     part.run(setup, table);
   } catch (const Error& failure) {
-    say(format("The part {} FAILED: {}", part.name, failure.what()));
+    print_line(format("The part {} FAILED: {}", part.name, failure.what()));
     return false;
   }
   const Seconds taken = Clock::now() - began;

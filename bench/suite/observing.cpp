@@ -4,7 +4,7 @@
 #include "observe/nvtx.h"
 #include "observe/telemetry.h"
 #include "parts.h"
-#include "platform/temporary_folder.h"
+#include "platform/output_files.h"
 #include "tools/bench.h"
 
 namespace ortlane {
@@ -24,7 +24,7 @@ double nanoseconds_for_each(int repeats, const Work& work) {
 }  // namespace
 
 void bench_observing(const Setup& setup, Table& table) {
-  if (nvtx::is_watched()) say("A profiler is watching, so NVTX is not off.");
+  if (nvtx::is_watched()) print_line("A profiler is watching, so NVTX is not off.");
   const auto file = setup.file("one_node");
   const Bench untraced(setup.load("one_node"), file, setup.options());
   const platform::TemporaryFolder folder;
@@ -34,7 +34,8 @@ void bench_observing(const Setup& setup, Table& table) {
   const auto timings = benchmark_calls({untraced.ours(samples), with_trace}, {1, setup.time() / 2});
   for (const BenchResult& timing : timings) table.check("one_node", timing.name, timing.correct);
 
-  // No build is without them, so they are timed alone, as the host's executor has them.
+  // Spans and histograms cannot be compiled out, so time them alone, as the host executor calls
+  // them.
   Telemetry observer({});
   const Request request{};
   const int repeats = setup.scaled(5'000'000, 10'000);
@@ -55,7 +56,7 @@ void bench_observing(const Setup& setup, Table& table) {
   };
   Table::fact(share("The trace and NVTX, off (target 0.5%)", spans), spans <= 0.005 * call);
   Table::fact(share("Histograms (target 10%)", histograms), histograms <= 0.1 * call);
-  say(share("The trace, on", timings[1].median_us * 1e3 - call));
+  print_line(share("The trace, on", timings[1].median_us * 1e3 - call));
 }
 
 }  // namespace ortlane

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "contest.h"
 #include "setup.h"
+#include "throughput.h"
 
 namespace ortlane {
 
@@ -21,7 +21,7 @@ void bench_observing(const Setup& setup, Table& table);
 void bench_grid(const Setup& setup, Table& table);
 /// A call beside a bare launch of its graph.
 void bench_launch(const Setup& setup, Table& table);
-/// The time and the GPU memory that each contender takes to be ready.
+/// The time and the GPU memory that each case takes to be ready.
 void bench_start(const Setup& setup, Table& table);
 
 /// Single chess positions from many callers, and from one.

@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "call_set.h"
 #include "core/samples.h"
 #include "core/text.h"
 #include "ortlane/pipeline.h"
 #include "parts.h"
-#include "quiz.h"
 
 namespace ortlane {
 namespace {
@@ -29,33 +29,36 @@ void large_intermediate(const Setup& setup, Table& table) {
                                 total = setup.plain("total")](const Inputs& inputs) {
     return total({{"table", spread(inputs)["table"]}});
   };
-  const AnswerKey key = answers(setup, two_runs, pool);
-  const Quiz quiz = quiz_of(pool, key);
+  const ExpectedOutputs expected_rows = expected_outputs(setup, two_runs, pool);
+  const CallSet call_set = make_call_set(pool, expected_rows);
 
   const Model both = chain(setup, {"spread", "total"});
-  both.warm_up(quiz.calls[0]);
-  const auto scores = contest(
-      {calling("two plain runs", two_runs, quiz), calling("ortlane", both, quiz)}, setup.time());
-  table.row("A 64 MiB intermediate reduced to 4 bytes", scores[0], scores[1], 5);
+  both.warm_up(call_set.calls[0]);
+  const auto results = benchmark_throughput(
+      {calling("two plain runs", two_runs, call_set), calling("ortlane", both, call_set)},
+      setup.time());
+  table.row("A 64 MiB intermediate reduced to 4 bytes", results[0], results[1], 5);
   if (setup.device == nullptr) return;
   Table::fact(
-      format("Bytes downloaded for each such call: {}. Target 4", scores[1].bytes_downloaded),
-      scores[1].bytes_downloaded == 4);
+      format("Bytes downloaded for each such call: {}. Target 4", results[1].bytes_downloaded),
+      results[1].bytes_downloaded == 4);
 }
 
 void small_stages(const Setup& setup, Table& table) {
   constexpr std::size_t kRows = 16;
   const Inputs pool{{"x0", random_tensor(DType::float16, {4 * kRows, 256}, 1)}};
-  const AnswerKey key = answers(setup, setup.plain("stages_merged"), pool, kRows);
-  const Quiz quiz = quiz_of(pool, key, kRows);
+  const ExpectedOutputs expected_rows =
+      expected_outputs(setup, setup.plain("stages_merged"), pool, kRows);
+  const CallSet call_set = make_call_set(pool, expected_rows, kRows);
 
   const Model merged = setup.load("stages_merged");
   const Model chained = chain(setup, {"stage0", "stage1", "stage2"});
-  merged.warm_up(quiz.calls[0]);
-  chained.warm_up(quiz.calls[0]);
-  const auto scores = contest(
-      {calling("ortlane, merged", merged, quiz), calling("ortlane", chained, quiz)}, setup.time());
-  table.row("Three small stages, batch 16", scores[0], scores[1], 1 / 1.1);
+  merged.warm_up(call_set.calls[0]);
+  chained.warm_up(call_set.calls[0]);
+  const auto results = benchmark_throughput(
+      {calling("ortlane, merged", merged, call_set), calling("ortlane", chained, call_set)},
+      setup.time());
+  table.row("Three small stages, batch 16", results[0], results[1], 1 / 1.1);
 }
 
 }  // namespace

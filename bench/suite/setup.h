@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -27,7 +28,7 @@ struct Setup {
   T scaled(const T& full, const T& when_quick) const {
     return quick ? when_quick : full;
   }
-  /// For each contender.
+  /// For each case.
   Seconds time() const { return Seconds(scaled(1.0, 0.05)); }
 
   /// Plain ONNX Runtime uses TF32 on a GPU, whatever the extra options ask of ortlane.
@@ -44,6 +45,23 @@ struct Setup {
 };
 
 /// Prints a line at once.
-void say(const std::string& text);
+void print_line(const std::string& text);
+
+/// A model with its small and its large case.
+struct Workload {
+  std::string model;
+  Shapes small;
+  Shapes large;
+  double lone_target = 0;  ///< Against plain, for one caller of the small case.
+};
+
+/// The inputs of minilm and bert, and of ocr.
+Shapes tokens(std::int64_t batch, std::int64_t length);
+Shapes line(std::int64_t batch, std::int64_t width);
+
+/// The four models that have targets.
+std::vector<Workload> core_workloads();
+/// Also the models of `models.py large`.
+std::vector<Workload> all_workloads();
 
 }  // namespace ortlane

@@ -3,8 +3,8 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "parts.h"
+#include "setup.h"
 #include "tools/bench.h"
-#include "workloads.h"
 
 namespace ortlane {
 namespace {
@@ -25,8 +25,8 @@ void time_start(const Setup& setup, Table& table, const std::string& model, cons
   for (int call = 0; call < kCallsToWarm; ++call) last = run(sample.inputs);
   const Seconds warm = Clock::now() - began;
   table.head("| Model | Contender | Opened s | Warm s | GPU MiB |\n|---|---|---|---|---|");
-  say(format("| {} | {} | {:.2f} | {:.2f} | {:.0f} |", model, name, opened.count(), warm.count(),
-             before - free_mib()));
+  print_line(format("| {} | {} | {:.2f} | {:.2f} | {:.0f} |", model, name, opened.count(),
+                    warm.count(), before - free_mib()));
   table.check(model, name,
               std::ranges::equal(last, sample.expected, agree, &Output::value, &Output::value));
 }

@@ -1,9 +1,8 @@
-#include "three_streams.h"
-
 #include <cstring>
 #include <deque>
 #include <mutex>
 
+#include "baselines.h"
 #include "device/memory_budget.h"
 #include "kernels/preprocess.h"
 #include "runtime/ort_values.h"
@@ -185,10 +184,10 @@ class ThreeStreams {
 
 }  // namespace
 
-RunFunction three_stream_rival(const std::filesystem::path& file, Device& device,
-                               std::int64_t max_rows) {
-  return [rival = std::make_shared<ThreeStreams>(file, device, max_rows)](const Inputs& inputs) {
-    return rival->run(inputs);
+RunFunction three_stream_baseline(const std::filesystem::path& file, Device& device,
+                                  std::int64_t max_rows) {
+  return [baseline = std::make_shared<ThreeStreams>(file, device, max_rows)](const Inputs& inputs) {
+    return baseline->run(inputs);
   };
 }
 

@@ -2,11 +2,11 @@
 #include <atomic>
 #include <fstream>
 
+#include "call_set.h"
 #include "core/samples.h"
 #include "core/text.h"
 #include "parts.h"
-#include "platform/resident.h"
-#include "quiz.h"
+#include "platform/memory.h"
 
 namespace ortlane {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::int64_t kRate = 16'000;
 class Streams {
  public:
   Streams(const Setup& setup, const RunFunction& plain)
-      : count_(setup.scaled(256, 8)), key_(setup.tolerance()) {
+      : count_(setup.scaled(256, 8)), expected_(setup.tolerance()) {
     constexpr std::int64_t kApart = 3'571;
     const auto audio = read_wave(setup.folder / "speech.wav", count_ * kApart + kSteps * kChunk);
     for (std::int64_t step = 0; step < kSteps; ++step) {
@@ -35,33 +35,33 @@ class Streams {
       }
     }
     ThreadSamples untimed(0, 0, {});
-    key_.add(listen_plainly(plain, 0, count_, untimed));
-    key_.require_distinct_rows(Check::whole);
+    expected_.add(run_steps_plain(plain, 0, count_, untimed));
+    expected_.require_distinct_rows(Coverage::whole);
   }
 
   std::size_t count() const { return count_; }
   Inputs example() const { return {{"input", chunk(0, 0, 1)}}; }
 
   /// One stream after another, with its state passing through the host.
-  Entrant plainly(const RunFunction& plain, int callers) const {
+  ThroughputCase plain_case(const RunFunction& plain, int callers) const {
     const auto next = std::make_shared<std::atomic<std::size_t>>(0);
-    return {"plain", callers, 1, [this, plain, next](ThreadSamples& timed, Check) {
+    return {"plain", callers, 1, [this, plain, next](ThreadSamples& timed, Coverage) {
               do {
                 const std::size_t stream = (*next)++ % count_;
-                timed.check(key_.matches(listen_plainly(plain, stream, 1, timed), stream, 1));
+                timed.check(expected_.matches(run_steps_plain(plain, stream, 1, timed), stream, 1));
               } while (timed.time_left());
             }};
   }
 
   /// Opens a sequence for each stream, steps them all in each call, and closes them.
-  Entrant together(const Model& model) const {
-    const auto drive = [this, model](ThreadSamples& timed, Check) {
+  ThroughputCase together(const Model& model) const {
+    const auto drive = [this, model](ThreadSamples& timed, Coverage) {
       do {
         const auto sequences = open(model, count_);
-        const Outputs heard = listen(0, count_, timed, [&](const TensorView& samples) {
+        const Outputs got = run_steps(0, count_, timed, [&](const TensorView& samples) {
           return model.run_sequences(sequences, {{"input", samples}});
         });
-        timed.check(key_.matches(heard, 0, count_));
+        timed.check(expected_.matches(got, 0, count_));
         for (const Sequence& sequence : sequences) sequence.close();
       } while (timed.time_left());
     };
@@ -69,11 +69,12 @@ class Streams {
   }
 
   /// Each caller has its share of the streams, and keeps one step of each submitted.
-  Entrant submitted(const Model& model, int callers) const {
-    const auto drive = [this, model, share = count_ / callers](ThreadSamples& timed, Check) {
+  ThroughputCase submitted(const Model& model, int callers) const {
+    const auto drive = [this, model, share = count_ / callers](ThreadSamples& timed, Coverage) {
       const std::size_t first = timed.caller() * share;
       do {
-        timed.check(key_.matches(listen_by_submit(model, first, share, timed), first, share));
+        timed.check(
+            expected_.matches(run_steps_submitted(model, first, share, timed), first, share));
       } while (timed.time_left());
     };
     return {"ortlane", callers, 1, drive, model};
@@ -100,16 +101,17 @@ class Streams {
     return sequences;
   }
 
-  /// For each stream's probabilities of speech. One alone tells no streams apart, but a row does.
-  static Tensor new_courses(std::size_t count) {
+  /// Room for each stream's probability of speech at every step. One step alone cannot tell streams
+  /// apart.
+  static Tensor new_probabilities(std::size_t count) {
     return Tensor::empty(DType::float32, {static_cast<std::int64_t>(count), kSteps});
   }
 
-  static void note(const Tensor& courses, std::size_t first, std::int64_t step,
+  static void note(const Tensor& probabilities, std::size_t first, std::int64_t step,
                    const Outputs& got) {
     std::size_t row = first;
     for (const float probability : got["output"].values<float>()) {
-      courses.values<float>()[row++ * kSteps + step] = probability;
+      probabilities.values<float>()[row++ * kSteps + step] = probability;
     }
   }
 
@@ -118,38 +120,38 @@ class Streams {
   }
 
   template <class Step>
-  Outputs listen(std::size_t first, std::size_t count, ThreadSamples& timed,
-                 const Step& run) const {
-    const Tensor courses = new_courses(count);
+  Outputs run_steps(std::size_t first, std::size_t count, ThreadSamples& timed,
+                    const Step& run) const {
+    const Tensor probabilities = new_probabilities(count);
     for (std::int64_t step = 0; step < kSteps; ++step) {
       const auto began = Clock::now();
       const Outputs got = run(chunk(step, first, count));
       timed.add(began);
-      note(courses, 0, step, got);
+      note(probabilities, 0, step, got);
     }
-    return Outputs({{"courses", courses}});
+    return Outputs({{"probabilities", probabilities}});
   }
 
-  Outputs listen_plainly(const RunFunction& plain, std::size_t first, std::size_t count,
-                         ThreadSamples& timed) const {
+  Outputs run_steps_plain(const RunFunction& plain, std::size_t first, std::size_t count,
+                          ThreadSamples& timed) const {
     Tensor state = zero_tensor(DType::float32, {2, static_cast<std::int64_t>(count), kStateSize});
-    return listen(first, count, timed, [&](const TensorView& samples) {
+    return run_steps(first, count, timed, [&](const TensorView& samples) {
       Outputs got = plain({{"input", samples}, {"state", state}, {"sr", TensorView(&kRate, {})}});
       state = got["stateN"];
       return got;
     });
   }
 
-  Outputs listen_by_submit(const Model& model, std::size_t first, std::size_t count,
-                           ThreadSamples& timed) const {
-    const Tensor courses = new_courses(count);
+  Outputs run_steps_submitted(const Model& model, std::size_t first, std::size_t count,
+                              ThreadSamples& timed) const {
+    const Tensor probabilities = new_probabilities(count);
     const auto sequences = open(model, count);
     std::vector<std::optional<Future>> futures(count);
     std::vector<Clock::time_point> began(count);
     for (std::int64_t step = 0; step <= kSteps; ++step) {
       for (std::size_t row = 0; row < count; ++row) {
         if (step > 0) {
-          note(courses, row, step - 1, futures[row]->get());
+          note(probabilities, row, step - 1, futures[row]->get());
           timed.add(began[row]);
         }
         if (step == kSteps) continue;
@@ -157,12 +159,12 @@ class Streams {
         futures[row] = sequences[row].submit({{"input", chunk(step, first + row, 1)}});
       }
     }
-    return Outputs({{"courses", courses}});
+    return Outputs({{"probabilities", probabilities}});
   }
 
   std::size_t count_;
   std::vector<Tensor> chunks_;  ///< For each step, a row of each stream.
-  AnswerKey key_;
+  ExpectedOutputs expected_;
 };
 
 Model load_detector(const Setup& setup, const std::string& name, const Streams& streams) {
@@ -173,7 +175,7 @@ Model load_detector(const Setup& setup, const std::string& name, const Streams& 
   return model;
 }
 
-void count_bytes(const Score& together, const Score& submitted) {
+void count_bytes(const Throughput& together, const Throughput& submitted) {
   // Besides its samples, a row takes up the addresses from which and to which its state is copied.
   constexpr double kUp = (kContext + kChunk) * sizeof(float) + 2 * sizeof(std::uint64_t);
   Table::fact(format("Bytes up / down for a step: {:.1f} / {:.1f}, and with submit's padding rows "
@@ -204,25 +206,25 @@ void bench_vad(const Setup& setup, Table& table) {
     const RunFunction plain = setup.plain(name);
     const Streams streams(setup, plain);
     const Model model = load_detector(setup, name, streams);
-    const auto scores =
-        contest({streams.plainly(plain, 8), streams.together(model), streams.submitted(model, 4)},
-                setup.time());
+    const auto results = benchmark_throughput(
+        {streams.plain_case(plain, 8), streams.together(model), streams.submitted(model, 4)},
+        setup.time());
     const std::string title = format("{}, {} streams", name, streams.count());
-    table.row(title + " in run_sequences", scores[0], scores[1], 20);
-    table.row(title + " submitted by 4 threads", scores[0], scores[2], 0);
-    if (setup.device != nullptr) count_bytes(scores[1], scores[2]);
+    table.row(title + " in run_sequences", results[0], results[1], 20);
+    table.row(title + " submitted by 4 threads", results[0], results[2], 0);
+    if (setup.device != nullptr) count_bytes(results[1], results[2]);
   }
 }
 
 void bench_sequences(const Setup& setup, Table& table) {
   const Streams streams(setup, setup.plain("silero_vad"));
   const Model model = load_detector(setup, "silero_vad", streams);
-  const Entrant entrant = streams.together(model);
+  const ThroughputCase bench_case = streams.together(model);
   const auto go_through = [&](std::size_t sequences) {
     const BenchCase once{
-        .drive = [&](ThreadSamples& timed) { entrant.drive(timed, Check::whole); }};
+        .drive = [&](ThreadSamples& timed) { bench_case.drive(timed, Coverage::whole); }};
     const auto rounds = static_cast<int>((sequences + streams.count() - 1) / streams.count());
-    table.check("sequences", entrant.name,
+    table.check("sequences", bench_case.name,
                 benchmark_interleaved({once}, {.rounds = rounds})[0].correct);
     return Memory(model, setup.device);
   };

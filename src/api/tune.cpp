@@ -18,7 +18,7 @@
 namespace ortlane {
 namespace {
 
-const LoadArgs& recipe_to_tune(const ModelImpl& impl) {
+const LoadArgs& load_args_to_tune(const ModelImpl& impl) {
   const auto& load_args = impl.load_args();
   if (!load_args) {
     fail(ErrorCode::unsupported, "A pipeline cannot be tuned. Tune its models, then join them.");
@@ -94,7 +94,7 @@ std::optional<tune::TrialOutcome> run_in_worker(const tune::Trial& trial,
   }
 }
 
-/// A search that was cut short shows nothing against an earlier winner.
+/// Keeps an earlier winner, which a search that ran out of time has not disproved.
 void refuse_to_replace(const tune::TuningCacheEntry& entry) {
   const auto earlier = entry.read();
   if (!earlier || earlier->settings.empty()) return;
@@ -120,7 +120,7 @@ std::string apply_tuning(ModelImpl& impl, const ModelSource& source, const Optio
 }  // namespace
 
 TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) const try {
-  const LoadArgs& load_args = recipe_to_tune(impl());
+  const LoadArgs& load_args = load_args_to_tune(impl());
   if (options.budget.count() <= 0) fail(kInvalid, "The budget of tuning must be above 0.");
   const Signature& signature = impl().signature();
   const Inputs example = with_zero_state(examples, signature, load_args.options);
@@ -129,32 +129,33 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   const ModelSource& source = load_args.source.value();
   check_same_files(source);
 
-  Options tried = tune::without_incidentals(load_args.options);
+  Options tried = tune::without_usage_options(load_args.options);
   // Another provider takes host tensors, wherever it computes.
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
   auto [tuning, stopped, out_of_time] = tune::search(
       {source.file(), tried, tune::samples_like(example)}, candidates, options, run_in_worker);
   tuning.inputs = inputs;
-  // It must not pass for the finding that nothing beats the defaults.
+  // A stopped search must not be stored as if nothing beat the defaults.
   if (stopped && tuning.settings.empty()) return tuning;
 
   check_same_files(source);
   const tune::TuningCacheEntry entry(source, *choose_provider(tried).provider, tried);
   if (out_of_time && tuning.settings.empty()) refuse_to_replace(entry);
   const bool stored = entry.write(tuning);
-  const std::string obstacle = load_args.options.use_tuning
-                                   ? apply_tuning(impl(), source, load_args.options, tuning)
-                                   : "use_tuning is false";
-  if (!stored && !obstacle.empty()) {
+  const std::string why_not_applied = load_args.options.use_tuning
+                                          ? apply_tuning(impl(), source, load_args.options, tuning)
+                                          : "use_tuning is false";
+  if (!stored && !why_not_applied.empty()) {
     fail(ErrorCode::unavailable,
          "The result of tuning ({}) could not be stored. Set cache_dir to a folder that can be "
          "written, and cache_limit above 0.",
          printable(describe_choice(tuning)));
   }
   if (!stored) impl().add_notice("The tuning could not be cached, so later loads lack it.");
-  if (!obstacle.empty()) {
-    impl().add_notice(format("The tuning is for later loads, not this model: {}.", obstacle));
+  if (!why_not_applied.empty()) {
+    impl().add_notice(
+        format("The tuning is for later loads, not this model: {}.", why_not_applied));
   }
   return tuning;
 } catch (const std::exception&) {

@@ -8,7 +8,7 @@
 #include "exec/fixed_shape_stage.h"
 #include "exec/session_stage.h"
 #include "onnx/seeds.h"
-#include "platform/fork.h"
+#include "platform/lifetime.h"
 #include "tune/cache_entry.h"
 #include "tune/settings.h"
 
@@ -24,7 +24,7 @@ TuningReport cached_tuning(const ModelSource& source, const std::vector<Provider
       std::ranges::count(choices, kind_of(choices.front()), kind_of) == std::ssize(choices);
   TuningReport found;
   if (!options.use_tuning || options.cache_limit == 0 || !all_alike) return found;
-  // The load has better words for a model that cannot be read.
+  // If the model cannot be read, the load reports that.
   ignore_errors([&] {
     found =
         tune::TuningCacheEntry(source, *choices.front().provider, options).read().value_or(found);
@@ -38,7 +38,7 @@ void add_fixed_session(ReplicaSpec& loaded, const ModelSource& source, ProviderC
   auto& stage = loaded.stage_graph.parts.back();
   stage = with_fixed_shapes(
       stage, load_stage(std::move(choice.provider), source, loaded.budget, options, static_report));
-  // Known sizes let more of them apply.
+  // More rewrites apply once the sizes are fixed.
   loaded.static_report.rewrites = std::move(static_report.rewrites);
 }
 
@@ -77,18 +77,18 @@ Model load_tunable(const ModelSource& source, const Options& options) {
   auto choices = choose_providers(options);
   TuningReport tuning = cached_tuning(source, choices, options);
   std::shared_ptr<ModelImpl> impl;
-  std::string refusal;
+  std::string notice;
   try {
     if (!tuning.settings.empty()) impl = load_tuned(source, options, tuning);
   } catch (const Error& failure) {
     if (failure.code() == ErrorCode::cancelled) throw;
-    refusal = format("The tuned settings are not used, because they failed: {}", failure.what());
+    notice = format("The tuned settings are not used, because they failed: {}", failure.what());
     tuning = {};
   }
   if (!impl) {
     impl = load_impl(source, std::move(choices), options, [&](std::vector<ReplicaSpec>& all) {
       all.front().static_report.tuning = tuning;
-      if (!refusal.empty()) all.front().static_report.notices.push_back(refusal);
+      if (!notice.empty()) all.front().static_report.notices.push_back(notice);
     });
   }
   impl->set_load_args({source.is_memory_only() ? std::nullopt : std::optional(source),

@@ -8,7 +8,7 @@
 
 namespace ortlane {
 
-/// Tests bring the simulated device in here.
+/// Tests pass a function that chooses the simulated device.
 using ChooseProviders = std::function<std::vector<ProviderChoice>(const Options&)>;
 
 /// Loads a model with the settings of `tuning` on top of its options.
@@ -16,7 +16,7 @@ std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& 
                                       const TuningReport& tuning,
                                       const ChooseProviders& choose = choose_providers);
 
-/// Loads it with whatever tuning the cache has for it, and lets it be tuned.
+/// Loads a model with the tuning that the cache has for it, and keeps what `Model::tune` needs.
 Model load_tunable(const ModelSource& source, const Options& options);
 
 }  // namespace ortlane

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/text.h"
-#include "platform/atomic_file.h"
+#include "platform/output_files.h"
 #include "platform/process.h"
 
 namespace ortlane {

@@ -12,7 +12,6 @@
 
 #include "ortlane/options.h"
 #include "platform/file.h"
-#include "platform/file_lock.h"
 
 namespace ortlane {
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "core/text.h"
-#include "platform/pages.h"
+#include "platform/memory.h"
 
 namespace ortlane {
 namespace {

@@ -3,7 +3,7 @@ ortlane_dependency(miniz SPEC "miniz ==3.1.1" HEADER miniz.h SUFFIX miniz LIBRAR
                    NEEDS "define MZ_VERSION \"11")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(convert|numbers|small_floats)\\.cpp$")  # In the library.
+list(FILTER sources EXCLUDE REGEX "/numbers\\.cpp$")  # In the library.
 add_library(ortlane_io STATIC ${sources})
 target_link_libraries(ortlane_io PUBLIC ortlane_internal
                       PRIVATE ortlane_deps::json ortlane_deps::miniz ortlane_deps::utf8)

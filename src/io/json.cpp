@@ -1,5 +1,3 @@
-#include "io/json.h"
-
 #include <utf8.h>
 
 #include <algorithm>
@@ -8,8 +6,9 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
-#include "io/checks.h"
-#include "io/json_lists.h"
+#include "io/file_tensor.h"
+#include "io/formats.h"
+#include "io/numbers.h"
 
 namespace ortlane::io {
 namespace {
@@ -63,6 +62,103 @@ std::deque<NonFinite> extract_non_finite(std::string& text) {
   }
   return found;
 }
+
+/// Builds one tensor from nested lists, which arrive a token at a time.
+class NestedLists {
+ public:
+  bool in_list() const { return !position_.empty(); }
+  /// Such as "at [0,2]", for the next item.
+  std::string where() const { return in_list() ? "at " + describe(position_) : "at the top"; }
+
+  void open() {
+    if (rank_ == position_.size()) {
+      refuse("The lists are ragged: there is a list {}, where the first has a value.", where());
+    }
+    if (shape_.size() == position_.size()) add_dimension(shape_, -1);
+    position_.push_back(0);
+  }
+
+  void close() {
+    const std::int64_t length = position_.back();
+    position_.pop_back();
+    std::int64_t& size = shape_[position_.size()];
+    if (size >= 0 && size != length) {
+      refuse("The lists are ragged: the one {} has length {}, but the first has {}.", where(),
+             length, size);
+    }
+    size = length;
+    if (in_list()) ++position_.back();
+  }
+
+  void add_boolean(bool value) {
+    add_value(false);
+    numbers_.push_back(value ? 1 : 0);
+  }
+
+  void add_integer(Number value) {
+    add_value(false);
+    numbers_.push_back(value);
+    has_integer_ = true;
+  }
+
+  void add_float(double value) {
+    add_value(false);
+    numbers_.push_back(value);
+    has_float_ = true;
+  }
+
+  void add_string(std::string value) {
+    add_value(true);
+    strings_.push_back(std::move(value));
+  }
+
+  /// The type is bool, string, the first of int64 and uint64 that holds every number, or float64.
+  Tensor finish() {
+    if (!strings_.empty()) {
+      Tensor tensor = Tensor::empty(DType::string, shape_);
+      std::ranges::move(strings_, tensor.values<std::string>().begin());
+      return tensor;
+    }
+    DType dtype = DType::float64;
+    if (!has_float_ && !numbers_.empty()) {
+      const auto [least, greatest] = std::ranges::minmax(numbers_);
+      if (least >= 0) dtype = DType::uint64;
+      if (greatest <= INT64_MAX) dtype = has_integer_ ? DType::int64 : DType::boolean;
+    }
+    Tensor tensor = Tensor::empty(dtype, shape_);
+    for (std::size_t index = 0; index < numbers_.size(); ++index) {
+      const Number value = numbers_[index];
+      if (!store_number(tensor, index, value) ||
+          (load_number(tensor.view(), index) != value && !std::isnan(value))) {
+        refuse(
+            "The integer {:.0f} at {} would change: the numbers beside it need float64, which "
+            "cannot hold it.",
+            value, describe_position(shape_, index));
+      }
+    }
+    return tensor;
+  }
+
+ private:
+  void add_value(bool is_string) {
+    if (position_.size() < shape_.size()) {
+      refuse("The lists are ragged: there is a value {}, where the first has a list.", where());
+    }
+    if (is_string ? !numbers_.empty() : !strings_.empty()) {
+      refuse("Strings and numbers are mixed {}.", where());
+    }
+    rank_ = position_.size();
+    if (in_list()) ++position_.back();
+  }
+
+  Shape shape_;     ///< -1 along an axis whose first list is still open.
+  Shape position_;  ///< The items so far in each open list.
+  std::optional<std::size_t> rank_;
+  std::vector<Number> numbers_;
+  std::vector<std::string> strings_;
+  bool has_integer_ = false;
+  bool has_float_ = false;
+};
 
 /// Takes the parser's events, so that no tree is built and deep nesting is refused at once.
 class Handler {
@@ -162,7 +258,7 @@ class Handler {
 
 std::vector<NamedTensor> read_json(std::string_view bytes) {
   std::string text = as_utf8(bytes);
-  // The parser would take it for the end, and ignore the rest.
+  // The parser would take a zero byte for the end, and ignore the rest.
   if (text.find('\0') != std::string::npos) {
     refuse(
         "It is not valid JSON: it has a zero byte. Save it as UTF-8, or as UTF-16 with a "

@@ -7,9 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "io/named_tensor.h"
-#include "io/open_tensor.h"
-#include "platform/atomic_file.h"
+#include "io/file_tensor.h"
+#include "platform/output_files.h"
 
 namespace ortlane::io {
 
@@ -37,17 +36,17 @@ class NpzWriter {
  private:
   struct Entry {
     std::string name;
-    std::uint64_t record = 0;  ///< Where its header in the archive starts.
-    std::uint64_t start = 0;   ///< Where its .npy file does.
+    std::uint64_t record = 0;  ///< The offset of the entry's zip header.
+    std::uint64_t start = 0;   ///< The offset of the entry's .npy file.
     std::uint64_t size = 0;
     std::uint64_t npy_header_bytes = 0;
-    std::uint64_t summed = 0;  ///< How many of its first bytes `checksum` covers.
+    std::uint64_t checksummed = 0;  ///< The leading bytes that `checksum` covers.
     std::uint32_t checksum = 0;
   };
 
   Entry& begin_entry(const std::string& name, const std::string& npy_header, std::uint64_t bytes);
   void put(Entry& entry, std::uint64_t offset, std::string_view bytes);
-  void sum_the_rest(Entry& entry);
+  void finish_checksum(Entry& entry);
 
   platform::AtomicFile file_;
   std::vector<Entry> entries_;

@@ -1,21 +1,22 @@
 #pragma once
 
-// Single elements of host tensors of any type but string. An index counts the real and imaginary
-// parts of a complex tensor apart.
-
 #include <cstddef>
 #include <limits>
 #include <string>
 
+#include "io/file_tensor.h"
 #include "ortlane/tensor.h"
 
 namespace ortlane::io {
+
+// Single elements of host tensors of any type but string. An index counts the real and imaginary
+// parts of a complex tensor apart.
 
 /// Holds every value of every element type exactly.
 using Number = long double;
 static_assert(std::numeric_limits<Number>::digits >= 64);
 
-/// bool counts as one.
+/// True for bool too.
 bool is_integer(DType dtype);
 bool is_complex(DType dtype);
 
@@ -32,5 +33,10 @@ std::string describe_position(const Shape& shape, std::size_t index);
 
 /// Makes every byte 0 or 1. A file may have others, which no C++ `bool` may hold.
 void normalize_booleans(const Tensor& tensor);
+
+/// The tensor as `dtype`: itself, if it has that type. Floats are rounded to the nearest. Throws,
+/// naming the value and its position, where an integer would change, a fraction would be dropped
+/// or a float is beyond the range of `dtype`.
+Tensor convert(const NamedTensor& source, DType dtype);
 
 }  // namespace ortlane::io

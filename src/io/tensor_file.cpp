@@ -4,18 +4,12 @@
 #include <cerrno>
 #include <fstream>
 #include <memory>
-#include <optional>
 #include <set>
 #include <system_error>
 
 #include "core/errors.h"
-#include "io/checks.h"
-#include "io/json.h"
-#include "io/named_tensor.h"
-#include "io/npy.h"
-#include "io/npy_header.h"
+#include "io/formats.h"
 #include "io/npz.h"
-#include "io/tensor_proto.h"
 #include "onnx/file_kinds.h"
 #include "platform/file.h"
 
@@ -30,7 +24,7 @@ bool is_archive(std::string_view start) {
 
 bool starts_as_json(std::string_view start) {
   using namespace std::string_view_literals;
-  // Space, the bytes of a byte-order mark, and the zeros of UTF-16 and UTF-32.
+  // Skips white space, a byte-order mark and the zero bytes of UTF-16.
   const auto first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf\xfe\xff\0"sv);
   return first != std::string_view::npos && (start[first] == '[' || start[first] == '{');
 }
@@ -51,7 +45,7 @@ Parser parser_for(std::string_view start, std::string_view extension) {
          quote(start.substr(0, 24)));
 }
 
-/// 0 for a pipe.
+/// Throws unless `path` is a file within the size limit, or a pipe, whose size is given as 0.
 std::uint64_t checked_size(const std::filesystem::path& path) {
   std::error_code error;
   const auto status = std::filesystem::status(path, error);
@@ -77,14 +71,14 @@ std::vector<NamedTensor> read_whole(const std::filesystem::path& path) {
     check_file_size(bytes.size());
   };
   read_block();
-  // Before the rest is read, which for a file of another kind could be gigabytes in vain.
+  // Choose the parser first, so that gigabytes of an unknown format are not read in vain.
   const Parser parse = parser_for(bytes, extension_of(path));
   bytes.reserve(size);
   while (file) read_block();
   return parse(bytes);
 }
 
-/// Nothing for a file of another format.
+/// Returns nothing unless the file is .npy or .npz.
 std::optional<std::vector<OpenTensor>> read_headers(const std::filesystem::path& path) {
   const auto file = std::make_shared<platform::File>(platform::File::open(path));
   const auto size = static_cast<std::uint64_t>(file->stamp().size);
@@ -115,8 +109,8 @@ std::vector<Named> with_distinct_names(std::vector<Named> tensors) {
   return tensors;
 }
 
-/// Makes reads, and puts the file's name in front of their failures.
-struct NamingFile {
+/// Calls a read function, and puts the file's name in front of its errors.
+struct FileNameInErrors {
   std::filesystem::path path;
 
   template <class Read>
@@ -134,22 +128,51 @@ struct NamingFile {
   }
 };
 
+// NOLINTNEXTLINE(misc-no-recursion): only as deep as the model's declared type.
+void add_parts(const std::string& name, const Value& value, std::vector<NamedTensor>& parts) {
+  switch (value.kind()) {
+    case Value::Kind::none: break;
+    case Value::Kind::tensor: parts.push_back({name, value.tensor()}); break;
+    case Value::Kind::map:
+      parts.push_back({name + "/keys", value.map_keys()});
+      parts.push_back({name + "/values", value.map_values()});
+      break;
+    case Value::Kind::sequence:
+      for (std::size_t index = 0; index < value.items().size(); ++index) {
+        add_parts(format("{}/{}", name, index), value.items()[index], parts);
+      }
+  }
+}
+
+/// A tensor or a map: the port's value, or one item of it.
+Value join_item(const Port& port, const std::string& name, const FindPart& find) {
+  if (port.key_dtype == DType::undefined) {
+    const auto tensor = find(name, port.dtype);
+    return tensor ? *tensor : Value();
+  }
+  const auto keys = find(name + "/keys", port.key_dtype);
+  const auto values = find(name + "/values", port.dtype);
+  if (keys && values) return Value::map(*keys, *values);
+  if (!keys && !values) return {};
+  refuse("The map {} needs {} too.", quote(name), quote(name + (keys ? "/values" : "/keys")));
+}
+
 }  // namespace
 
 std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Reading reading) {
-  const NamingFile naming_it{path};
+  const FileNameInErrors with_name{path};
   std::vector<OpenTensor> tensors;
   std::error_code missing;
   if (reading == Reading::on_demand && is_regular_file(path, missing)) {
-    if (auto found = naming_it([&] { return read_headers(path); })) {
-      for (auto& tensor : naming_it([&] { return with_distinct_names(std::move(*found)); })) {
-        tensors.push_back(guarded(std::move(tensor), naming_it));
+    if (auto found = with_name([&] { return read_headers(path); })) {
+      for (auto& tensor : with_name([&] { return with_distinct_names(std::move(*found)); })) {
+        tensors.push_back(guarded(std::move(tensor), with_name));
       }
       return tensors;
     }
   }
   for (const NamedTensor& named :
-       naming_it([&] { return with_distinct_names(read_whole(path)); })) {
+       with_name([&] { return with_distinct_names(read_whole(path)); })) {
     tensors.push_back({.name = named.name,
                        .shape = named.tensor.shape(),
                        .read_all = [tensor = named.tensor] { return tensor; },
@@ -164,6 +187,35 @@ std::string extension_of(const std::filesystem::path& path) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return extension;
+}
+
+std::vector<NamedTensor> split_into_parts(const Outputs& outputs) {
+  std::vector<NamedTensor> parts;
+  for (const auto& [name, value] : outputs) add_parts(name, value, parts);
+  std::set<std::string_view> names;
+  for (const auto& part : parts) {
+    if (!names.insert(part.name).second) {
+      refuse("Two results would both be saved as {}. Ask for one output at a time.",
+             quote(part.name));
+    }
+  }
+  return parts;
+}
+
+bool is_part_of(const Port& port, std::string_view name) {
+  const bool has_parts = port.kind == Value::Kind::sequence || port.kind == Value::Kind::map;
+  return has_parts ? name.starts_with(port.name + '/') : name == port.name;
+}
+
+Value join_parts(const Port& port, const FindPart& find) {
+  if (port.kind != Value::Kind::sequence) return join_item(port, port.name, find);
+  std::vector<Value> items;
+  while (true) {
+    Value item = join_item(port, format("{}/{}", port.name, items.size()), find);
+    if (item.kind() == Value::Kind::none) break;
+    items.push_back(std::move(item));
+  }
+  return items.empty() ? Value() : Value::sequence(std::move(items));
 }
 
 }  // namespace ortlane::io

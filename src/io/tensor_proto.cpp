@@ -1,9 +1,8 @@
-#include "io/tensor_proto.h"
-
 #include <cstring>
 
 #include "core/storage.h"
-#include "io/checks.h"
+#include "io/file_tensor.h"
+#include "io/formats.h"
 #include "io/numbers.h"
 #include "onnx/proto.h"
 #include "onnx/wire.h"

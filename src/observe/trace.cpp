@@ -7,8 +7,7 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "platform/files.h"
-#include "platform/fork.h"
+#include "platform/file.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/request.h"
-#include "platform/growing_file.h"
+#include "platform/output_files.h"
 
 namespace ortlane {
 

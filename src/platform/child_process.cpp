@@ -17,9 +17,9 @@
 #include <thread>
 
 #include "core/text.h"
+#include "platform/file.h"
 #include "platform/library.h"
 #include "platform/process.h"
-#include "platform/write_all.h"
 
 namespace ortlane::platform {
 namespace {

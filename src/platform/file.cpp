@@ -8,13 +8,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <csignal>
-#include <string>
+#include <cstdio>
+#include <memory>
 #include <system_error>
-
-#include "platform/write_all.h"
 
 namespace ortlane::platform {
 namespace {
@@ -24,7 +22,7 @@ int checked(int result) {
   return result;
 }
 
-/// These refuse a lease whenever their server has granted none.
+/// Network file systems refuse a lease whenever their server has granted none.
 bool is_on_a_network(int descriptor) {
   constexpr std::array<std::uint32_t, 3> kNfsCifsAndSmb{NFS_SUPER_MAGIC, 0xff534d42, 0xfe534d42};
   struct statfs system{};
@@ -33,6 +31,25 @@ bool is_on_a_network(int descriptor) {
 }
 
 }  // namespace
+
+std::optional<FileStamp> stamp(const std::filesystem::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return std::nullopt;
+  const auto nanoseconds = [](timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; };
+  return FileStamp{status.st_dev, status.st_ino, status.st_size, nanoseconds(status.st_mtim),
+                   nanoseconds(status.st_ctim)};
+}
+
+std::string read_file(const std::filesystem::path& file, std::size_t limit) {
+  const auto close = [](std::FILE* open) { static_cast<void>(std::fclose(open)); };
+  const std::unique_ptr<std::FILE, decltype(close)> stream(std::fopen(file.c_str(), "rbe"));
+  if (!stream) throw std::system_error(errno, std::generic_category());
+  std::string content(std::min(limit, static_cast<std::size_t>(std::filesystem::file_size(file))),
+                      '\0');
+  content.resize(std::fread(content.data(), 1, content.size(), stream.get()));
+  if (std::ferror(stream.get()) != 0) throw std::system_error(errno, std::generic_category());
+  return content;
+}
 
 File File::open(const std::filesystem::path& path) {
   File file(checked(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
@@ -127,5 +144,43 @@ void File::drop_from_page_cache() const {
 }
 
 bool has_nvidia_fs() { return access("/proc/driver/nvidia-fs", F_OK) == 0; }
+
+bool write_all(int descriptor, std::string_view bytes, std::optional<std::uint64_t> offset) {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const std::size_t left = bytes.size() - done;
+    const ssize_t written =
+        offset ? ::pwrite(descriptor, &bytes[done], left, static_cast<off_t>(*offset + done))
+               : ::write(descriptor, &bytes[done], left);
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) done += static_cast<std::size_t>(written);
+  }
+  return true;
+}
+
+FileLock::FileLock(const std::filesystem::path& file, std::uint64_t byte)
+    : descriptor_(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)),
+      byte_(byte) {
+  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category());
+}
+
+FileLock::~FileLock() {
+  set(F_UNLCK);  // Closing is not enough while a forked child has the descriptor.
+  close(descriptor_);
+}
+
+bool FileLock::try_lock() {
+  if (set(F_WRLCK)) return true;
+  if (errno == EAGAIN || errno == EACCES || errno == EINTR) return false;
+  throw std::system_error(errno, std::generic_category());
+}
+
+bool FileLock::set(short type) const {
+  struct flock range{};
+  range.l_type = type;
+  range.l_whence = SEEK_SET;
+  range.l_start = static_cast<off_t>(byte_);
+  range.l_len = 1;
+  return fcntl(descriptor_, F_OFD_SETLK, &range) == 0;
+}
 
 }  // namespace ortlane::platform

@@ -1,5 +1,9 @@
 #pragma once
 
+// What `fork` and `exit` require of objects that own threads, locks or GPU resources.
+
+#include <mutex>
+
 namespace ortlane::platform {
 
 /// Remembers which process made an object. Threads and CUDA do not survive a fork, and other
@@ -21,10 +25,52 @@ bool exiting();
 /// `exit` then runs the exit hooks, and makes `exiting` true, before it destroys those objects.
 void watch_exit();
 
-/// In their order: the calls that are waited for may need the workers.
+/// The order in which the exit hooks run. Calls in flight may need the workers, so those stop last.
 enum class ExitStep { wait_for_calls, stop_workers };
 
 /// One exit may call `hook` several times.
 void set_exit_hook(ExitStep step, void (*hook)());
+
+/// Makes a `fork` on another thread wait for the end of a scope. A child has only the thread that
+/// forked, so a process-wide lock that another thread held, ours or ONNX Runtime's, would stay
+/// locked there. Scopes may nest.
+class ForkGuard {
+ public:
+  /// A `long_lasting` scope does not begin while a fork is waiting, so no thread inside a scope may
+  /// wait for one to begin.
+  enum class Length { brief, long_lasting };
+
+  explicit ForkGuard(Length length = Length::brief);
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+  ~ForkGuard();
+
+  /// Allows forks in the middle of this thread's scopes, where it holds no process-wide lock. A
+  /// callback needs this, since it may wait for the forking thread, as for Python's GIL.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    int depth_;
+  };
+
+  /// Whether this process, or an ancestor, was forked during a scope, because the scope outlasted
+  /// the 10 s for which a fork waits.
+  static bool was_overrun();
+};
+
+/// A process-wide mutex that no forked child inherits locked.
+class ForkSafeMutex {
+ public:
+  void lock();
+  void unlock();
+
+ private:
+  std::mutex mutex_;
+};
 
 }  // namespace ortlane::platform

@@ -22,4 +22,20 @@ int thread_id();
 
 bool stderr_is_terminal();
 
+/// The CPU's vendor, model and features, for cache keys and not for display.
+std::string processor_kind();
+
+/// For a program, never the library: defers SIGINT, SIGTERM and SIGHUP so that it can clean up. The
+/// signal ends the process when this object is destroyed. A second signal ends it at once.
+class Interruption {
+ public:
+  Interruption();
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+  ~Interruption();
+
+  /// Throws `cancelled` once a signal has come.
+  void check() const;
+};
+
 }  // namespace ortlane::platform

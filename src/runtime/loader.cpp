@@ -9,7 +9,6 @@
 
 #include "core/log.h"
 #include "ortlane/runtime.h"
-#include "platform/fork.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"

@@ -4,7 +4,7 @@
 
 #include "core/text.h"
 #include "onnx/file_kinds.h"
-#include "platform/files.h"
+#include "platform/file.h"
 
 namespace ortlane {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "ortlane/dtype.h"
 #include "ortlane/error.h"
-#include "platform/fork.h"
+#include "platform/lifetime.h"
 
 namespace ortlane::ort {
 

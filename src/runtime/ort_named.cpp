@@ -6,7 +6,7 @@
 #include <set>
 #include <span>
 
-#include "platform/files.h"
+#include "platform/file.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
 #include "runtime/loader.h"

@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "device/device.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
 #include "runtime/allocators.h"

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "runtime/open_session.h"
 #include "tensorrt/inner_ranges.h"
 #include "weights/sources.h"

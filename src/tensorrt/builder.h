@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cache/cache.h"
-#include "platform/temporary_folder.h"
+#include "platform/output_files.h"
 #include "tensorrt/network.h"
 
 namespace ortlane::tensorrt {

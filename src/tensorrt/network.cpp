@@ -9,7 +9,7 @@
 #include "onnx/messages.h"
 #include "onnx/proto.h"
 #include "onnx/seeds.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "runtime/loader.h"
 #include "weights/constants.h"
 #include "weights/read_weights.h"

@@ -16,7 +16,7 @@ Signature signature_of(const Model& model);
 InputPolicy input_policy(const Signature& ours, const Signature& published,
                          std::int64_t max_integer);
 
-/// What a file gives, run as it is, for the inputs of a model that was loaded from it with options.
+/// Runs a model's file as published, on the inputs of a model that was loaded from it with options.
 class Baseline {
  public:
   /// `run` takes the file's own inputs, which `published` lists. `ours` was loaded with `options`.

@@ -1,6 +1,7 @@
 #include "tools/bench.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
@@ -10,6 +11,45 @@
 
 namespace ortlane {
 namespace {
+
+constexpr int kRounds = 10;
+constexpr std::size_t kSampledElements = 128;
+// The error of a few elements varies more than that of a whole tensor.
+constexpr double kSampledAllowance = 10;
+
+/// Compares every element only if evenly spaced ones differ, so that checks stay cheap.
+bool passes_spot_check(const Value& got, const Value& wanted, Tolerance tolerance) {
+  if (got.kind() == Value::Kind::tensor && wanted.kind() == Value::Kind::tensor &&
+      got.tensor().shape() == wanted.tensor().shape()) {
+    const TensorView& tensor = got.tensor().view();
+    const std::size_t stride = tensor.size() / kSampledElements + 1;
+    const ElementRange range{.count = (tensor.size() + stride - 1) / stride, .stride = stride};
+    const double limit = kSampledAllowance * Tolerance().limit(tensor.dtype());
+    if (relative_error(tensor, wanted.tensor().view(), range) <= limit) return true;
+  }
+  return tolerance.accepts(got, wanted);
+}
+
+/// Calls until the round's time has passed, or until `next` reaches `end`.
+void make_calls(const CallCase& calls, std::atomic<std::size_t>& next, std::size_t end,
+                ThreadSamples& timed) {
+  const Sample* sample = nullptr;
+  Outputs last;
+  const auto check = [&](const auto& accepts) {
+    timed.check(
+        std::ranges::equal(last, sample->expected, accepts, &Output::value, &Output::value));
+  };
+  do {
+    const std::size_t index = next++;
+    if (index >= end) break;
+    sample = &calls.samples[index % calls.samples.size()];
+    const auto start = Clock::now();
+    last = calls.run(sample->inputs);
+    timed.add(start);
+    check([&](auto& got, auto& wanted) { return passes_spot_check(got, wanted, calls.tolerance); });
+  } while (timed.time_left());
+  if (sample != nullptr) check(std::bind_front(&Tolerance::accepts, calls.tolerance));
+}
 
 /// The sizes that the example gives to named dimensions. Empty if one name has two sizes.
 std::map<std::string, std::int64_t> named_sizes(const Signature& signature, const Inputs& example) {
@@ -26,6 +66,26 @@ std::map<std::string, std::int64_t> named_sizes(const Signature& signature, cons
 }
 
 }  // namespace
+
+std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
+                                         const CallSettings& settings) {
+  const bool once = settings.each_once;
+  std::vector<BenchCase> all;
+  for (const CallCase& calls : cases) {
+    const auto next = std::make_shared<std::atomic<std::size_t>>(0);
+    const auto first_of = [&calls](int round) { return calls.samples.size() * round / kRounds; };
+    all.push_back({calls.name, settings.callers, [=, &calls](ThreadSamples& timed) {
+                     make_calls(calls, *next, once ? first_of(timed.round() + 1) : SIZE_MAX, timed);
+                   }});
+    if (once) all.back().before_round = [=](int round) { *next = first_of(round); };
+  }
+  // Shapes get their plans during the warm-up.
+  return benchmark_interleaved(all,
+                               {.warm_up_rounds = once ? 0 : 4,
+                                .warm_up_round_time = settings.time / 8,
+                                .rounds = kRounds,
+                                .round_time = once ? Seconds::max() : settings.time / kRounds});
+}
 
 Bench::Bench(Model model, std::filesystem::path file, Options options)
     : file_(std::move(file)), options_(std::move(options)), model_(std::move(model)) {
@@ -49,14 +109,15 @@ Outputs Bench::plain_answer(const Inputs& ours) const {
 std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64_t max_integer,
                                    std::size_t count) const {
   const Signature signature = signature_of(model_);
-  if (count == 0) count = shapes.size() > 1 ? 3 : 7;  // Odd, and so out of step with the callers.
+  if (count == 0)
+    count = shapes.size() > 1 ? 3 : 7;  // Odd, so that callers do not repeat one sample.
   std::vector<Sample> made(shapes.size() * count);
   const InputPolicy policy = input_policy(signature, published_, max_integer);
   std::uint64_t seed = 1;
-  // Shape by shape, because each change of shape can cost the plain rival seconds.
+  // Shape by shape, because each change of shape can cost the plain baseline seconds.
   for (std::size_t shape = 0; shape < shapes.size(); ++shape) {
-    for (std::size_t turn = 0; turn < count; ++turn) {
-      Sample& sample = made[turn * shapes.size() + shape];
+    for (std::size_t rotation = 0; rotation < count; ++rotation) {
+      Sample& sample = made[rotation * shapes.size() + shape];
       sample.inputs = generate_inputs(signature, shapes[shape], seed, policy);
       seed += sample.inputs.size();
       check_request(signature, model_.device(), sample.inputs, {});
@@ -66,7 +127,7 @@ std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64
   return made;
 }
 
-std::vector<Sample> Bench::for_rivals(std::span<const Sample> samples) const {
+std::vector<Sample> Bench::for_baselines(std::span<const Sample> samples) const {
   std::vector<Sample> made;
   for (const auto& [inputs, expected] : samples) {
     made.push_back({baseline_inputs(published_, options_, inputs), expected});
@@ -109,17 +170,17 @@ std::optional<CallCase> Bench::expert(std::span<const Sample> samples) {
   Options fixed = loading;
   fixed.dimensions.merge(named_sizes(published_, example.inputs));
   try {
-    CallCase rival = open(fixed);
+    CallCase expert_case = open(fixed);
     if (options_.max_batch > 0 || !options_.pad.empty()) {
       notes_.emplace_back("The expert needs fixed dimensions. ortlane keeps its own open.");
-      return rival;
+      return expert_case;
     }
     Options ours = options_;
     ours.dimensions = fixed.dimensions;
-    ours.batch_axis.clear();  // Without max_batch it was only for the shapes to time.
+    ours.batch_axis.clear();  // Without max_batch it only shaped the timed inputs.
     model_ = Model::load(file_, ours);
     notes_.emplace_back("The expert needs fixed dimensions, so ortlane has them too.");
-    return rival;
+    return expert_case;
   } catch (const Error& failure) {
     notes_.push_back(format("There is no expert rival: {}", failure.what()));
     return std::nullopt;

@@ -1,13 +1,37 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "core/benchmark.h"
+#include "core/compare.h"
+#include "core/samples.h"
 #include "ortlane/model.h"
-#include "tools/race.h"
+#include "runtime/baselines.h"
 
 namespace ortlane {
+
+/// A way to run a model, and the calls to time it on.
+struct CallCase {
+  std::string name;
+  RunFunction run;
+  std::span<const Sample> samples;  ///< Used in rotation, so that consecutive calls differ.
+  Tolerance tolerance{};
+};
+
+struct CallSettings {
+  int callers = 1;
+  Seconds time{1};  ///< For each case.
+  /// Instead of running for `time`, runs each sample exactly once, with no warm-up.
+  bool each_once = false;
+};
+
+/// Times the cases with `benchmark_interleaved`. It checks some elements of every answer, and all
+/// elements of each caller's last answer in a round.
+std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
+                                         const CallSettings& settings);
 
 /// One model, loaded by ortlane and by stock ONNX Runtime on the same device.
 class Bench {
@@ -18,22 +42,22 @@ class Bench {
   const Model& model() const { return model_; }
   /// Null for the CPU.
   Device* device() const { return device_; }
-  /// Why a rival is missing, or was set up differently.
+  /// Why a baseline is missing, or was set up differently.
   const std::vector<std::string>& notes() const { return notes_; }
 
-  /// `count` sets of generated values for each entry of `shapes`, the shapes in rotation, with the
-  /// plain rival's answers. A `count` of 0 chooses.
+  /// `count` generated samples for each entry of `shapes`, with the shapes in rotation and plain
+  /// ONNX Runtime's outputs. A `count` of 0 picks a default.
   std::vector<Sample> samples(const std::vector<Shapes>& shapes, std::int64_t max_integer = 1,
                               std::size_t count = 0) const;
   /// The same samples for `plain` and `expert`, which need other inputs than ours only where the
   /// model has `preprocess` or `constants`.
-  std::vector<Sample> for_rivals(std::span<const Sample> samples) const;
+  std::vector<Sample> for_baselines(std::span<const Sample> samples) const;
 
   CallCase ours(std::span<const Sample> samples) const;
   CallCase plain(std::span<const Sample> samples) const;
-  /// For samples of one shape, on a GPU, if ONNX Runtime can capture the model. Where it needs
-  /// fixed dimensions for that, our model is loaded again with the same, unless it batches or pads.
-  /// So call this first.
+  /// The baseline that uses ONNX Runtime's own CUDA graph: only on a GPU, and for samples of one
+  /// shape. If it needs fixed dimensions, ortlane's model is loaded again with the same ones,
+  /// unless that model batches or pads. So call this before `ours`.
   std::optional<CallCase> expert(std::span<const Sample> samples);
 
  private:
@@ -43,7 +67,7 @@ class Bench {
   Options options_;
   Model model_;
   Device* device_ = nullptr;
-  Signature published_;  ///< The file's own.
+  Signature published_;  ///< The signature of the model's file.
   RunFunction plain_;
   std::vector<std::string> notes_;
 };

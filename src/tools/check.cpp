@@ -6,23 +6,21 @@
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "runtime/provider_kind.h"
-#include "tools/call_ways.h"
-#include "tools/check_sizes.h"
-#include "tools/check_state.h"
+#include "tools/call_modes.h"
 #include "tools/split_options.h"
 
 namespace ortlane {
 namespace {
 
-constexpr std::size_t kDrawsForEachShape = 4;
+constexpr std::size_t kSamplesForEachShape = 4;
 
 Device* real_device(const CheckSubject& subject) {
   const Location location = subject.model.device();
-  if (location.on_host() || subject.stand_in != nullptr) return nullptr;
+  if (location.on_host() || subject.simulated_device != nullptr) return nullptr;
   return &cuda::open_device(location.index);
 }
 
-/// In full float32 if the model has been converted from that.
+/// Plain ONNX Runtime, in full float32 if ortlane's model has been converted to float16.
 Baseline plain_baseline(const CheckSubject& subject) {
   Options stock = loading_options(subject.options);
   if (stock.precision == Precision::fp16) stock.precision = Precision::fp32;
@@ -46,7 +44,8 @@ Options without_fast_paths(Options options) {
   return options;
 }
 
-/// What the paths must agree with. A converted model differs from its file by the user's choice.
+/// The baseline that every path must agree with. For a model converted to float16 it is an eager
+/// run of the converted graph, since the user chose to differ from the file.
 Baseline baseline_for_paths(const CheckSubject& subject, const Baseline& plain) {
   if (!is_converted(subject.model.report())) return plain;
   const auto eager_runs = [&](const Options& options) -> RunFunction {
@@ -78,7 +77,7 @@ bool holds_nothing(const Value& value) {
 
 class Checker {
  public:
-  Checker(const CheckSubject& subject, InputWishes wishes,
+  Checker(const CheckSubject& subject, InputSpec spec,
           const std::function<void(std::string_view)>& starting)
       : subject_(subject),
         model_(subject.model),
@@ -86,25 +85,25 @@ class Checker {
         starting_(starting),
         plain_(plain_baseline(subject)),
         baseline_(baseline_for_paths(subject, plain_)),
-        examples_(model_, options_, baseline_, std::move(wishes)),
-        samples_(examples_.draw(examples_.shapes(), kDrawsForEachShape)) {}
+        examples_(model_, options_, baseline_, std::move(spec)),
+        samples_(examples_.next_samples(examples_.shapes(), kSamplesForEachShape)) {}
 
   CheckResult run() {
     result_.shapes = examples_.shapes();
-    study_outputs();
+    classify_outputs();
     check_graph_changes();
     check_replays();
-    check_ways_of_calling();
+    check_call_modes();
     check_options();
     result_.report = model_.report();
     return std::move(result_);
   }
 
  private:
-  /// Makes a path's calls, and returns what is worth saying about them.
-  using Calls = std::function<std::string(const Judge&)>;
+  /// Makes the calls of one path, and returns a description of them.
+  using Calls = std::function<std::string(const CompareFn&)>;
 
-  void study_outputs() {
+  void classify_outputs() {
     const auto tolerance = Tolerance::for_precision(model_.report().precision);
     for (const Port& port : model_.outputs()) {
       // Neither TF32 nor the conversion to float16 applies to arithmetic in float64.
@@ -125,8 +124,8 @@ class Checker {
             "Plain ONNX Runtime gives output {} other values at each run, so it is not compared.",
             quote(output.name)));
       }
-      for (std::size_t draw = 1; draw < kDrawsForEachShape; ++draw) {
-        all_alike &= !differs(samples_[draw * result_.shapes.size()].expected);
+      for (std::size_t index = 1; index < kSamplesForEachShape; ++index) {
+        all_alike &= !differs(samples_[index * result_.shapes.size()].expected);
       }
     }
     if (all_alike) {
@@ -170,15 +169,15 @@ class Checker {
     } else {
       check_eagerly("rewrites", subject_.load(rewritten), join(rewrites));
     }
-    check_if(!tuned.empty(), "tuned settings", "none are in use", in_turn(join(tuned)));
+    check_if(!tuned.empty(), "tuned settings", "none are in use", sequentially(join(tuned)));
   }
 
   /// Buffers and device tensors have code of their own in an eager run.
   void check_eagerly(const std::string& name, const Model& model, const std::string& detail) {
-    check(name, model, [&](const Judge& judge) {
-      call_in_turn(model, samples_, judge);
-      call_into_buffers(model, samples_, judge);
-      if (device() != nullptr) call_with_device_tensors(model, *device(), samples_, judge);
+    check(name, model, [&](const CompareFn& compare) {
+      call_sequentially(model, samples_, compare);
+      call_into_buffers(model, samples_, compare);
+      if (device() != nullptr) call_with_device_tensors(model, *device(), samples_, compare);
       return detail;
     });
   }
@@ -187,13 +186,14 @@ class Checker {
     if (!may_replay()) {
       return skip("replay", device() == nullptr ? "the CPU has no graphs" : "graphs is off");
     }
-    check("replay", model_, [&](const Judge& judge) {
-      call_in_turn(model_, samples_, judge);  // Plans are earned here.
+    check("replay", model_, [&](const CompareFn& compare) {
+      call_sequentially(model_, samples_, compare);  // Shapes get their plans here.
       for (const Sample& sample : Samples(samples_).first(result_.shapes.size())) {
         model_.warm_up(sample.inputs);
       }
       const int lanes = model_.report().lanes;
-      return format("on {} of {} lanes", call_on_each_lane(model_, lanes, samples_, judge), lanes);
+      return format("on {} of {} lanes", call_on_each_lane(model_, lanes, samples_, compare),
+                    lanes);
     });
     CheckedPath& path = result_.paths.back();
     if (path.replays > 0 || result_.is_wrong(path)) return;
@@ -201,9 +201,9 @@ class Checker {
     path = {.name = path.name, .detail = fallbacks.empty() ? "no graph" : fallbacks.front().reason};
   }
 
-  void check_ways_of_calling() {
-    check("concurrent callers", model_, [&](const Judge& judge) {
-      call_from_threads(model_, samples_, judge);
+  void check_call_modes() {
+    check("concurrent callers", model_, [&](const CompareFn& compare) {
+      call_from_threads(model_, samples_, compare);
       return format("{} threads", kConcurrentCallers);
     });
     check("submit", model_, by(submit_all));
@@ -213,35 +213,35 @@ class Checker {
     check_if(std::ranges::any_of(model_.outputs(), is_numeric_tensor), "into",
              "no output is a tensor of numbers", by(call_into_buffers));
     check_if(device() != nullptr, "device tensors", "the model is on the CPU",
-             [&](const Judge& judge) {
-               call_with_device_tensors(model_, *device(), samples_, judge);
+             [&](const CompareFn& compare) {
+               call_with_device_tensors(model_, *device(), samples_, compare);
                return std::string();
              });
   }
 
   void check_options() {
     check_if(options_.max_batch > 0, "batching", "max_batch is not set",
-             [&](const Judge& judge) { return call_in_batches(model_, examples_, judge); });
-    check_if(!options_.pad.empty(), "padding", "pad is not set", [&](const Judge& judge) {
-      return call_padded(model_, options_.pad, examples_, judge);
+             [&](const CompareFn& compare) { return call_in_batches(model_, examples_, compare); });
+    check_if(!options_.pad.empty(), "padding", "pad is not set", [&](const CompareFn& compare) {
+      return call_padded(model_, options_.pad, examples_, compare);
     });
     std::vector<std::string> made;
     for (const auto& [input, preprocessor] : options_.preprocess) {
       made.push_back(format("{} for {}", preprocessor.name, quote(input)));
     }
-    check_if(!made.empty(), "preprocessors", "preprocess is not set", in_turn(join(made)));
-    check_if(!options_.state.empty(), "state", "state is not set", [&](const Judge& judge) {
-      return step_sequences(model_, options_, examples_, judge);
+    check_if(!made.empty(), "preprocessors", "preprocess is not set", sequentially(join(made)));
+    check_if(!options_.state.empty(), "state", "state is not set", [&](const CompareFn& compare) {
+      return step_sequences(model_, options_, examples_, compare);
     });
   }
 
-  Calls by(void (*way)(const Model&, Samples, const Judge&), const std::string& detail = {}) {
-    return [this, way, detail](const Judge& judge) {
-      way(model_, samples_, judge);
+  Calls by(void (*mode)(const Model&, Samples, const CompareFn&), const std::string& detail = {}) {
+    return [this, mode, detail](const CompareFn& compare) {
+      mode(model_, samples_, compare);
       return detail;
     };
   }
-  Calls in_turn(const std::string& detail) { return by(call_in_turn, detail); }
+  Calls sequentially(const std::string& detail) { return by(call_sequentially, detail); }
 
   void skip(const std::string& name, const std::string& why) {
     result_.paths.push_back({.name = name, .detail = why});
@@ -278,7 +278,7 @@ class Checker {
   }
 
   Device* device() const {
-    return subject_.stand_in != nullptr ? subject_.stand_in : real_device(subject_);
+    return subject_.simulated_device != nullptr ? subject_.simulated_device : real_device(subject_);
   }
   bool may_replay() const { return device() != nullptr && options_.graphs != Graphs::off; }
 
@@ -311,9 +311,9 @@ bool CheckResult::agrees() const {
          std::ranges::none_of(paths, [&](const CheckedPath& path) { return is_wrong(path); });
 }
 
-CheckResult check_paths(const CheckSubject& subject, InputWishes wishes,
+CheckResult check_paths(const CheckSubject& subject, InputSpec spec,
                         const std::function<void(std::string_view)>& starting) {
-  return Checker(subject, std::move(wishes), starting).run();
+  return Checker(subject, std::move(spec), starting).run();
 }
 
 }  // namespace ortlane

@@ -17,15 +17,15 @@ struct CheckedOutput {
   double tolerance = 0;
   /// The baseline itself answers the same inputs in two ways, so there is nothing to compare.
   bool random = false;
-  /// Of a converted model: the largest `relative_error` against plain ONNX Runtime in float32.
+  /// With fp16: the largest `relative_error` against plain ONNX Runtime in float32.
   std::optional<double> precision_cost{};
 };
 
 struct CheckedPath {
   std::string name;
   bool ran = false;
-  std::string detail{};   ///< What it did, or why it did not run.
-  std::string failure{};  ///< The error that ended it.
+  std::string detail{};   ///< What the path did, or why it did not run.
+  std::string failure{};  ///< The error that ended the path.
   std::uint64_t calls = 0;
   std::uint64_t replays = 0;
   std::uint64_t eager_runs = 0;
@@ -55,15 +55,15 @@ struct CheckSubject {
   std::filesystem::path file;
   Options options;
   Model model;  ///< `file`, loaded with `options`.
-  /// Loads the file again with some of them switched off.
+                /// Loads the file again with other options.
   std::function<Model(const Options&)> load;
-  /// The model's device, if ONNX Runtime does not know it. Plain runs are then on the CPU.
-  Device* stand_in = nullptr;
+  /// For tests: a device that ONNX Runtime cannot use. Plain runs are then on the CPU.
+  Device* simulated_device = nullptr;
 };
 
-/// Runs each path that the options switch on beside plain ONNX Runtime. `starting` is told the
-/// name of each.
-CheckResult check_paths(const CheckSubject& subject, InputWishes wishes,
+/// Compares each path that the options switch on with plain ONNX Runtime. `starting` receives the
+/// name of each path before it runs.
+CheckResult check_paths(const CheckSubject& subject, InputSpec spec,
                         const std::function<void(std::string_view)>& starting = {});
 
 }  // namespace ortlane

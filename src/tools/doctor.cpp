@@ -6,10 +6,11 @@
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/nvrtc.h"
+#include "onnx/messages.h"
+#include "onnx/proto.h"
 #include "ortlane/model.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
-#include "tools/tiny_model.h"
 
 namespace ortlane {
 namespace {
@@ -28,7 +29,7 @@ std::string try_model(const std::string& device, Graphs graphs) {
   return graphs == Graphs::require ? "a small model runs, as a CUDA graph" : "a small model runs";
 }
 
-/// Adds what `look` returns, or what it throws. Returns whether it succeeded.
+/// Adds a finding with the text that `look` returns or throws. Returns whether `look` succeeded.
 template <class Look>
 bool examine(Diagnosis& diagnosis, const std::string& subject, const Look& look) {
   Finding finding{.subject = subject, .detail = {}};
@@ -54,6 +55,23 @@ std::string look_for_libraries(Diagnosis& diagnosis, int driver_version) {
 
 }  // namespace
 
+std::string negation_model() {
+  using wire::bytes_field;
+  using wire::integer_field;
+  const auto shape = bytes_field(proto::kShapeDimension, integer_field(proto::kDimensionSize, 2));
+  const auto element =
+      integer_field(proto::kTypeElement, static_cast<std::uint64_t>(DType::float32));
+  const auto type =
+      bytes_field(proto::kPortType,
+                  bytes_field(proto::kTypeTensor, element + bytes_field(proto::kTypeShape, shape)));
+  const auto node = bytes_field(proto::kNodeInput, "x") + bytes_field(proto::kNodeOutput, "y") +
+                    bytes_field(proto::kNodeOperator, "Neg");
+  return onnx::model_of(
+      bytes_field(proto::kGraphNode, node) + bytes_field(proto::kGraphName, "doctor") +
+      bytes_field(proto::kGraphInput, bytes_field(proto::kPortName, "x") + type) +
+      bytes_field(proto::kGraphOutput, bytes_field(proto::kPortName, "y") + type));
+}
+
 Diagnosis diagnose() {
   Diagnosis diagnosis;
   const bool has_runtime = examine(diagnosis, "ONNX Runtime", [] {
@@ -62,7 +80,7 @@ Diagnosis diagnose() {
   diagnosis.cpu_works =
       has_runtime && examine(diagnosis, "cpu", [] { return try_model("cpu", Graphs::off); });
 
-  int driver_version = INT_MAX;  // Without a driver, its version is no further complaint.
+  int driver_version = INT_MAX;  // Without a driver, report no problem of versions.
   const bool has_driver = examine(diagnosis, "NVIDIA driver", [&] {
     driver_version = cuda::driver_version();
     return format("CUDA {}.{}; {}", driver_version / 1000, driver_version % 1000 / 10,

@@ -8,12 +8,14 @@
 
 #include "api/load.h"
 #include "core/dtypes.h"
+#include "core/errors.h"
 #include "core/samples.h"
 #include "device/memory_budget.h"
 #include "onnx/file_kinds.h"
-#include "platform/resident.h"
+#include "onnx/structure.h"
+#include "platform/memory.h"
 #include "runtime/baselines.h"
-#include "tools/tiny_model.h"
+#include "tools/doctor.h"
 #include "weights/sources.h"
 
 namespace ortlane {
@@ -58,13 +60,14 @@ std::uint64_t read_through(const platform::File& file, std::uint64_t limit) {
 
 }  // namespace
 
-LoadTrial try_load(const fs::path& file, const Options& options, const Shapes& shapes, bool plain) {
+LoadResult time_load(const fs::path& file, const Options& options, const Shapes& shapes,
+                     bool plain) {
   Device* device = choose_provider(options).provider->device();
   const std::string tiny = negation_model();
   const auto starter = plain_baseline(ModelSource::from_bytes(tiny), options, device);
   starter({{"x", zero_tensor(DType::float32, {2})}});
 
-  LoadTrial trial;
+  LoadResult trial;
   platform::reset_resident_peak();
   const auto before = platform::resident_memory();
   const auto start = Clock::now();
@@ -138,6 +141,17 @@ std::optional<double> upload_speed(const Options& options) {
     if (copy == 0) start = Clock::now();
   }
   return kCopies * static_cast<double>(kBytes) / seconds_since(start);
+}
+
+std::vector<std::filesystem::path> external_data_of(const std::filesystem::path& model,
+                                                    const std::filesystem::path& base_dir) {
+  const auto folder = base_dir.empty() ? model.parent_path() : base_dir;
+  std::vector<std::filesystem::path> files;
+  ignore_errors([&] {
+    for (const auto& location : external_locations(DataFile(model)))
+      files.push_back(folder / location);
+  });
+  return files;
 }
 
 }  // namespace ortlane

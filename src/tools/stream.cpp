@@ -9,55 +9,55 @@
 namespace ortlane {
 namespace {
 
-/// Some rows of the stream, on their way.
-struct Stretch {
+/// The rows of one batch within the stream.
+struct RowRange {
   std::int64_t first = 0;
   std::int64_t rows = 0;
 };
 
 template <class Action>
-auto naming_rows(const Stretch& stretch, const Action& action) {
+auto naming_rows(const RowRange& range, const Action& action) {
   try {
     return action();
   } catch (const Error& failure) {
-    fail(failure.code(), "In the batch of rows {} to {}: {}", stretch.first,
-         stretch.first + stretch.rows - 1, failure.what());
+    fail(failure.code(), "In the batch of rows {} to {}: {}", range.first,
+         range.first + range.rows - 1, failure.what());
   }
 }
 
 /// Hands each batch's results to the sink, at their places in the whole outputs.
-class Joiner {
+class OutputJoiner {
  public:
-  Joiner(std::map<std::string, int> axes, std::int64_t rows, OutputSink& sink)
+  OutputJoiner(std::map<std::string, int> axes, std::int64_t rows, OutputSink& sink)
       : axes_(std::move(axes)), rows_(rows), sink_(sink) {}
 
-  void join(const Stretch& stretch, const Outputs& results) {
+  void join(const RowRange& range, const Outputs& results) {
     for (std::size_t index = 0; index < results.size(); ++index) {
       const auto& [name, value] = results.at(index);
       const Tensor& part = value.tensor();
       const auto axis = axes_.find(name);
       Shape whole = part.shape();
       if (axis != axes_.end()) whole.at(axis->second) = rows_;
-      if (stretch.first == 0) sink_.declare(name, part.dtype(), shapes_.emplace_back(whole));
+      if (range.first == 0) sink_.declare(name, part.dtype(), shapes_.emplace_back(whole));
       if (whole != shapes_[index]) {
         fail(ErrorCode::unsupported,
              "Output {} is {} for rows {} on, which does not fit {} from the rows before. Leave it "
              "out with --outputs.",
-             quote(name), describe(part.shape()), stretch.first, describe(shapes_[index]));
+             quote(name), describe(part.shape()), range.first, describe(shapes_[index]));
       }
       if (axis != axes_.end()) {
-        write_rows(index, stretch, part, Strips(whole, axis->second));
-      } else if (stretch.first == 0) {
+        write_rows(index, range, part, Strips(whole, axis->second));
+      } else if (range.first == 0) {
         sink_.write(index, 0, part);
       }
     }
   }
 
  private:
-  void write_rows(std::size_t output, const Stretch& stretch, const Tensor& part, Strips strips) {
-    const std::int64_t length = stretch.rows * strips.row_elements;
+  void write_rows(std::size_t output, const RowRange& range, const Tensor& part, Strips strips) {
+    const std::int64_t length = range.rows * strips.row_elements;
     for (std::int64_t strip = 0; strip < strips.count && length > 0; ++strip) {
-      sink_.write(output, (strip * rows_ + stretch.first) * strips.row_elements,
+      sink_.write(output, (strip * rows_ + range.first) * strips.row_elements,
                   flat_part(part, strip * length, length));
     }
   }
@@ -78,7 +78,7 @@ std::string find_stream_blocker(const Model& model, const Options& options,
     for (const Port& port : *ports) {
       if (outputs.empty() ? !listed : std::ranges::count(outputs, port.name) == 0) continue;
       if (axes.contains(port.name)) continue;
-      // Only then has the load shown that an output without rows is the same for all of them.
+      // Only the load's proof shows that an output without rows is the same for every batch.
       const bool proven = listed && !options.assume_independent_rows;
       if (!proven || port.kind != Value::Kind::tensor || port.optional) {
         return format("output {} has no axis for rows", quote(port.name));
@@ -95,26 +95,26 @@ void stream_rows(const Model& model, const RowStream& stream, OutputSink& sink,
   const std::size_t ahead =
       2 * std::max(report.lanes, 1) * std::max<std::size_t>(report.replicas.size(), 1);
   constexpr std::chrono::milliseconds kProgressInterval(100);
-  Joiner joiner(report.batching.axes, stream.rows, sink);
-  std::deque<std::pair<Stretch, Future>> flying;
-  for (std::int64_t next = 0; next < stream.rows || !flying.empty();) {
-    if (next < stream.rows && flying.size() < ahead) {
-      const Stretch stretch{next, std::min(report.batching.max_batch, stream.rows - next)};
-      flying.emplace_back(stretch, naming_rows(stretch, [&] {
-                            Inputs inputs = stream.shared;
-                            for (const auto& [name, read] : stream.sources) {
-                              inputs.emplace_back(name, read(stretch.first, stretch.rows));
-                            }
-                            return model.submit(
-                                inputs, {.outputs = stream.outputs, .when_full = WhenFull::wait});
-                          }));
-      next += stretch.rows;
+  OutputJoiner joiner(report.batching.axes, stream.rows, sink);
+  std::deque<std::pair<RowRange, Future>> in_flight;
+  for (std::int64_t next = 0; next < stream.rows || !in_flight.empty();) {
+    if (next < stream.rows && in_flight.size() < ahead) {
+      const RowRange range{next, std::min(report.batching.max_batch, stream.rows - next)};
+      in_flight.emplace_back(
+          range, naming_rows(range, [&] {
+            Inputs inputs = stream.shared;
+            for (const auto& [name, read] : stream.sources) {
+              inputs.emplace_back(name, read(range.first, range.rows));
+            }
+            return model.submit(inputs, {.outputs = stream.outputs, .when_full = WhenFull::wait});
+          }));
+      next += range.rows;
       continue;
     }
-    const Stretch oldest = flying.front().first;
-    while (!flying.front().second.wait_for(kProgressInterval)) progress(oldest.first);
-    joiner.join(oldest, naming_rows(oldest, [&] { return flying.front().second.get(); }));
-    flying.pop_front();
+    const RowRange oldest = in_flight.front().first;
+    while (!in_flight.front().second.wait_for(kProgressInterval)) progress(oldest.first);
+    joiner.join(oldest, naming_rows(oldest, [&] { return in_flight.front().second.get(); }));
+    in_flight.pop_front();
     progress(oldest.first + oldest.rows);
   }
 }

@@ -12,7 +12,7 @@ namespace ortlane {
 /// An input that has rows.
 struct RowSource {
   std::string name;
-  /// It is asked for each row once, in order.
+  /// Called for each row once, in order.
   std::function<Tensor(std::int64_t first, std::int64_t rows)> read;
 };
 

@@ -8,7 +8,6 @@
 #include "ortlane/runtime.h"
 #include "platform/library.h"
 #include "platform/process.h"
-#include "platform/processor.h"
 #include "runtime/loader.h"
 #include "tune/serialization.h"
 #include "tune/settings.h"
@@ -26,7 +25,7 @@ std::vector<std::shared_ptr<const DataFile>> all_files(const ModelSource& source
   return {source.files().model()};
 }
 
-/// Of the first `block_bytes` in every `stride`.
+/// Hashes the first `block_bytes` of every `stride` bytes.
 std::string hash_of(const DataFile& file, std::uint64_t block_bytes, std::uint64_t stride) {
   const DataFile::Reader reader(file);
   std::string hash = std::to_string(file.size());
@@ -56,8 +55,8 @@ std::string sampled_hash(const DataFile& file) {
   return hash_of(file, kBlockBytes, std::max(kBlockBytes, file.size() / kBlocks + 1));
 }
 
-/// Other kernels were accepted because they gave the right answers with these very weights. The
-/// remaining settings are as right for any.
+/// Settings that choose kernels were checked only with the tuned weights, so the weights must be
+/// hashed again. The other settings give right answers with any weights.
 bool chooses_kernels(const Settings& settings) {
   return std::ranges::any_of(settings, [](const auto& setting) {
     return setting.first == "rewrites" || setting.first == "provider_options";
@@ -84,10 +83,10 @@ std::string describe_machine(const Provider& provider) {
   return format("{} {} {} {}", software, device->name(), cuda::driver_version(), cudnn_identity());
 }
 
-/// Those that a setting's worth depends on. They include all that the user has set of what tuning
-/// sets, so an entry never overrides one.
-Options options_that_matter(const Options& options) {
-  Options kept = without_incidentals(options);
+/// The options that affect which settings are fastest. They include every option that tuning can
+/// set, so an entry never overrides a value that the user gave.
+Options cache_key_options(const Options& options) {
+  Options kept = without_usage_options(options);
   const Options usual;
   const auto reset = [&](auto... fields) { ((kept.*fields = usual.*fields), ...); };
   reset(&Options::device, &Options::provider, &Options::base_dir, &Options::map_weights,
@@ -103,7 +102,7 @@ TuningCacheEntry::TuningCacheEntry(const ModelSource& source, const Provider& pr
     : source_(source),
       cache_(options),
       key_(cache_key({{"tuning", sampled_hash(*source.files().model()), describe_machine(provider),
-                       to_cbor(options_that_matter(options))}})) {}
+                       to_cbor(cache_key_options(options))}})) {}
 
 std::optional<TuningReport> TuningCacheEntry::read() const try {
   const auto entry = cache_.find(key_);

@@ -19,7 +19,7 @@ class TuningCacheEntry {
 
   /// Empty for an entry that is missing, damaged, of another version or for other weights.
   std::optional<TuningReport> read() const;
-  /// Returns whether the cache took it.
+  /// Returns whether the entry was stored.
   bool write(const TuningReport& report) const;
 
  private:

@@ -9,9 +9,10 @@ namespace {
 
 // Two copies of one model differ by about a per cent, through where their memory lies.
 constexpr double kMinSpeedup = 1.03;
-// Of the rounds. By chance alone, 13 of 15 happens once in 270 trials.
+// By chance alone, a candidate wins 13 of 15 rounds once in 270 trials.
 constexpr double kMinShareOfRoundsWon = 0.85;
-// A hang may cost this part of the budget, unless the model is slow to load.
+// A trial counts as hung after a sixth of the budget, or four times the first trial's time if
+// longer.
 constexpr int kTrialLimitsInBudget = 6;
 constexpr int kMaxSlowdown = 4;
 
@@ -20,7 +21,7 @@ double median(std::vector<double> values) {
   return values.at(values.size() / 2);
 }
 
-/// By how much the challenger is faster, if that is by more than noise.
+/// The candidate's speedup, if it is beyond noise.
 std::optional<double> clear_speedup(const TrialOutcome& outcome) {
   std::vector<double> ratios;
   for (std::size_t round = 0; round < outcome.candidate_seconds.size(); ++round) {
@@ -61,7 +62,7 @@ class Search {
  private:
   Clock::duration elapsed() const { return now_() - start_; }
 
-  /// One that is ended has a `timeout` or `cancelled` failure.
+  /// A trial that is cut short has the error `timeout` or `cancelled`.
   TrialOutcome run_trial(const std::string& label) {
     const auto left = options_.budget - elapsed();
     const Clock::duration begin = elapsed();
@@ -106,7 +107,7 @@ class Search {
     }
     trial_.callers = candidate.callers;
     trial_.candidate = merged(trial_.best, candidate.settings);
-    // It must win again in another process, which also gives a figure that luck did not select.
+    // A candidate must win twice, in two processes. The second speedup is not biased by selection.
     for (int wins = 0;; ++wins) {
       const TrialOutcome outcome = run_trial(label);
       if (outcome.error) return {label, 0, outcome.error->message};
@@ -126,7 +127,7 @@ class Search {
   const RunTrial& run_;
   const std::function<Clock::time_point()>& now_;
   Clock::time_point start_ = now_();
-  Clock::duration trial_time_limit_ = Clock::duration::max();  ///< With one trial.
+  Clock::duration trial_time_limit_ = Clock::duration::max();  ///< For each trial.
   /// Gains under different numbers of callers do not multiply.
   std::map<std::vector<int>, double> speedups_;
   SearchResult result_;

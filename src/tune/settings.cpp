@@ -5,8 +5,8 @@
 namespace ortlane::tune {
 namespace {
 
-/// The option, and for a map its key.
-std::string subject_of(const Settings::value_type& setting) {
+/// What a setting sets: the option, and for a map also its key.
+std::string key_of(const Settings::value_type& setting) {
   const auto& [name, text] = setting;
   return name + ' ' + text.substr(0, text.find('=') + 1);
 }
@@ -15,7 +15,7 @@ std::string subject_of(const Settings::value_type& setting) {
 
 Settings merged(Settings base, const Settings& more) {
   for (const auto& setting : more) {
-    const auto same = std::ranges::find(base, subject_of(setting), subject_of);
+    const auto same = std::ranges::find(base, key_of(setting), key_of);
     if (same == base.end()) {
       base.push_back(setting);
     } else {
@@ -40,7 +40,7 @@ TunedOptions with_settings(const Options& options, const Settings& settings) {
   return tuned;
 }
 
-Options without_incidentals(Options options) {
+Options without_usage_options(Options options) {
   const Options usual;
   const auto reset = [&](auto... fields) { ((options.*fields = usual.*fields), ...); };
   reset(&Options::max_queue, &Options::when_full, &Options::progress, &Options::use_tuning,

@@ -9,7 +9,7 @@ namespace ortlane::tune {
 
 using Settings = TunedSettings;
 
-/// `base` and `more`, which replaces what both set.
+/// The settings of both. Where both set the same thing, `more` wins.
 Settings merged(Settings base, const Settings& more);
 
 /// A model's options once it is tuned.
@@ -22,7 +22,7 @@ struct TunedOptions {
 
 TunedOptions with_settings(const Options& options, const Settings& settings);
 
-/// Without what shapes one program's use of a model and not its speed, such as its trace.
-Options without_incidentals(Options options);
+/// Resets the options that concern how a program uses a model and not its speed, such as `trace`.
+Options without_usage_options(Options options);
 
 }  // namespace ortlane::tune

@@ -26,7 +26,7 @@ constexpr BenchSchedule kTrialSchedule{
     .time_limit = Seconds(2),
 };
 
-/// A few integers are likely sizes, axes or a rate, whose change would make it another call.
+/// A short list of integers is likely to hold sizes, axes or a rate, which must not be varied.
 bool is_data(const TensorView& tensor) {
   return tensor.dtype() != DType::string && (tensor.shape().size() > 1 || tensor.size() > 8);
 }
@@ -49,7 +49,8 @@ std::string difference(const Outputs& results, const Sample& sample, const Model
   return {};
 }
 
-/// With calls in flight together, so that lanes and batches are checked as they were timed.
+/// Checks with `callers` calls in flight, so that lanes and batches are used as they were when
+/// timed.
 void check_answers(const Model& model, const Trial& trial, int callers) {
   const auto sample_of = [&](std::size_t call) -> const Sample& {
     return trial.samples[call % trial.samples.size()];
@@ -65,8 +66,9 @@ void check_answers(const Model& model, const Trial& trial, int callers) {
   }
 }
 
-/// The first sample is the user's, and its failure is the trial's. Another is dropped if the model
-/// refuses its generated values, or if they tip a close call, such as an ArgMax.
+/// Adds plain ONNX Runtime's outputs. An error on the first sample, the user's, fails the trial. A
+/// generated sample is dropped if the model refuses it, or if rounding flips a result such as an
+/// ArgMax.
 std::vector<Sample> with_expected_outputs(const Model& model, const ModelSource& source,
                                           const Trial& trial) {
   Options stock = trial.options;
@@ -101,7 +103,7 @@ int places_rewritten(const Report& report) {
   return all;
 }
 
-/// A timing on one shape would not show these.
+/// Rejects a candidate that loses a CUDA graph or changes nothing, which its timing might not show.
 void check_side_effects(const Report& best, const Report& candidate, const Trial& trial) {
   if (candidate.stats.captures_failed > best.stats.captures_failed &&
       candidate.fallbacks.size() > best.fallbacks.size()) {

@@ -10,7 +10,7 @@
 #include "cache/cache.h"
 #include "core/request.h"
 #include "ortlane/error.h"
-#include "platform/fork.h"
+#include "platform/lifetime.h"
 #include "platform/process.h"
 #include "threads/worker_pool.h"
 

@@ -4,7 +4,7 @@
 
 #include "core/shapes.h"
 #include "core/text.h"
-#include "io/convert.h"
+#include "io/numbers.h"
 #include "onnx/messages.h"
 #include "onnx/proto.h"
 #include "weights/chunks.h"

@@ -92,7 +92,7 @@ LentWeights::LentWeights(std::span<const Weight> weights, const Options& options
   if (mappings_.empty()) return;
   sweeper_ = std::async(std::launch::async, [this, finished = finished_.get_future()] {
     while (finished.wait_for(kSweepInterval) != std::future_status::ready) {
-      for (const auto& [file, mapping] : mappings_) mapping.let_go();
+      for (const auto& [file, mapping] : mappings_) mapping.release_pages();
     }
   });
 }

@@ -9,7 +9,7 @@
 
 #include "device/memory_budget.h"
 #include "onnx/stored_tensor.h"
-#include "platform/mapping.h"
+#include "platform/memory.h"
 #include "runtime/session.h"
 
 namespace ortlane {

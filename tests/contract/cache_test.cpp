@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "platform/files.h"
+#include "platform/file.h"
 #include "support/fixture.h"
 #include "support/mapped_writer.h"
 #include "support/model_writer.h"

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "platform/file.h"
-#include "platform/mapping.h"
+#include "platform/memory.h"
 #include "support/fixture.h"
 #include "support/mapped_writer.h"
 #include "support/model_writer.h"

@@ -1,10 +1,9 @@
 // `ortlane check`: it passes what is right, and catches what is planted.
 
-#include "tools/check.h"
-
 #include <algorithm>
 
 #include "support/fixture.h"
+#include "tools/check.h"
 
 namespace ortlane::testing {
 namespace {
@@ -27,14 +26,15 @@ Names wrong_paths(const CheckResult& result) {
 
 class Check : public Contract {
  protected:
-  CheckResult check(const std::string& name, Options options, InputWishes wishes = {}) const {
+  CheckResult check(const std::string& name, Options options, InputSpec spec = {}) const {
     options.threads = 1;
     const auto file = model_file(name);
     const auto from_file = [&](const Options& some) {
       return load(ModelSource::from_file(file), some);
     };
-    Device* stand_in = GetParam() == Target::simulated ? &device() : nullptr;
-    return check_paths({file, options, from_file(options), from_file, stand_in}, std::move(wishes));
+    Device* simulated_device = GetParam() == Target::simulated ? &device() : nullptr;
+    return check_paths({file, options, from_file(options), from_file, simulated_device},
+                       std::move(spec));
   }
 };
 

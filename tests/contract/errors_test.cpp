@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "platform/files.h"
+#include "platform/file.h"
 #include "runtime/loader.h"
 #include "support/fixture.h"
 #include "support/model_writer.h"

@@ -9,7 +9,7 @@
 
 #include "core/text.h"
 #include "observe/telemetry.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "runtime/model_source.h"
 #include "support/callers_stream.h"
 #include "support/fixture.h"

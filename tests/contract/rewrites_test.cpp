@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/compare.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "support/mapped_writer.h"
 #include "support/model_writer.h"
 #include "support/published.h"

@@ -9,7 +9,7 @@
 #include "api/tuned_load.h"
 #include "core/text.h"
 #include "core/tuning_report.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "support/fixture.h"
 #include "support/mapped_writer.h"
 #include "support/model_writer.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "platform/file.h"
-#include "platform/files.h"
 #include "platform/process.h"
 #include "support/fixture.h"
 #include "support/model_writer.h"

@@ -4,7 +4,7 @@
 #include "cache/cache.h"
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
-#include "platform/temporary_folder.h"
+#include "platform/output_files.h"
 #include "tune/serialization.h"
 #include "tune/settings.h"
 

@@ -1,7 +1,7 @@
 // One test for each fault that fuzzing has found.
 
 #include "cache/cache.h"
-#include "io/npy.h"
+#include "io/formats.h"
 #include "support/fixture.h"
 
 namespace ortlane::testing {

@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "fuzz/mutator.h"
 #include "fuzz/targets.h"
-#include "platform/files.h"
+#include "platform/file.h"
 #include "support/fixture.h"
 
 namespace ortlane::fuzz {

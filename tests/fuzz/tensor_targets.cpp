@@ -1,10 +1,8 @@
 #include "core/text.h"
 #include "fuzz/targets.h"
-#include "io/convert.h"
-#include "io/json.h"
-#include "io/npy.h"
+#include "io/formats.h"
 #include "io/npz.h"
-#include "io/tensor_proto.h"
+#include "io/numbers.h"
 
 namespace ortlane::fuzz {
 namespace {

@@ -12,11 +12,9 @@
 #include <random>
 
 #include "core/text.h"
-#include "io/convert.h"
-#include "io/json.h"
-#include "io/npy.h"
+#include "io/formats.h"
 #include "io/npz.h"
-#include "io/tensor_proto.h"
+#include "io/numbers.h"
 #include "onnx/wire.h"
 
 namespace ortlane::io {

@@ -3,10 +3,10 @@
 
 #include <gtest/gtest.h>
 
-#include "platform/files.h"
+#include "platform/file.h"
 #include "platform/library.h"
+#include "platform/output_files.h"
 #include "platform/process.h"
-#include "platform/temporary_folder.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/session_options.h"
 #include "support/model_writer.h"

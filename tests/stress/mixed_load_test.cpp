@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "core/text.h"
+#include "platform/memory.h"
 #include "platform/process.h"
-#include "platform/resident.h"
 #include "stress/client.h"
 
 namespace ortlane::testing {

@@ -9,7 +9,7 @@
 #include <functional>
 #include <sstream>
 
-#include "platform/files.h"
+#include "platform/file.h"
 #include "support/model_writer.h"
 #include "support/sim_provider.h"
 #include "tensorrt/settings.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "platform/files.h"
+#include "platform/file.h"
 #include "support/blockade.h"
 #include "support/c_handles.h"
 #include "support/model_writer.h"

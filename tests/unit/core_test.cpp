@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "core/waiting.h"
 #include "support/fixture.h"
-#include "tools/race.h"
+#include "tools/bench.h"
 
 namespace ortlane::testing {
 namespace {

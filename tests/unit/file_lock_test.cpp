@@ -1,11 +1,10 @@
-#include "platform/file_lock.h"
-
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 
+#include "platform/file.h"
 #include "support/fixture.h"
 
 namespace ortlane::testing {

@@ -1,8 +1,7 @@
-#include "onnx/structure.h"
-
 #include <numeric>
 
-#include "platform/files.h"
+#include "onnx/structure.h"
+#include "platform/file.h"
 #include "support/fixture.h"
 #include "support/model_writer.h"
 #include "weights/chunks.h"

@@ -6,8 +6,8 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "ortlane/runtime.h"
-#include "platform/fork.h"
 #include "platform/library.h"
+#include "platform/lifetime.h"
 #include "runtime/loader.h"
 
 using namespace ortlane;

@@ -12,7 +12,7 @@
 #include "device/cuda/driver.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
-#include "platform/pages.h"
+#include "platform/memory.h"
 
 namespace ortlane::cuda {
 namespace {

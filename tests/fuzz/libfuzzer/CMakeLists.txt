@@ -2,8 +2,8 @@
 set(src "${PROJECT_SOURCE_DIR}/src")
 set(patterns cache/* io/* nodes/* onnx/* rewrite/* rows/rules/*
   core/dtype core/error core/options core/samples core/setting core/tensor core/text core/value
-  device/portable platform/atomic_file platform/file platform/file_lock platform/files platform/process
-  platform/temporary_file platform/write_all rows/fact rows/size rows/step rows/trace_graph
+  device/portable platform/file platform/output_files platform/process
+  rows/fact rows/size rows/step rows/trace_graph
   runtime/provider_kind tune/serialization tune/settings weights/constants)
 list(TRANSFORM patterns REPLACE ".+" "${src}/\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ../*_target.cpp ../*_targets.cpp ../mutator.cpp ${patterns})
