@@ -35,7 +35,7 @@ class ORTLANE_API Model {
   /// `bytes` are read before this returns. External data is looked for in `options.base_dir`.
   static Model load_bytes(std::span<const std::byte> bytes, const Options& options = {});
 
-  /// For the library, which alone can make an `ModelImpl`.
+  /// For the library, which alone can make a `ModelImpl`.
   explicit Model(std::shared_ptr<ModelImpl> impl) : impl_(std::move(impl)) {}
 
   const std::vector<Port>& inputs() const;
@@ -91,6 +91,7 @@ class ORTLANE_API Model {
   void close() const;
 
  private:
+  friend class ModelImpl;
   friend class Pipeline;
   ModelImpl& impl() const;
 

@@ -42,7 +42,7 @@ StageGraph with_preprocessors(std::shared_ptr<Stage> model,
                               const std::map<std::string, Preprocessor>& preprocessors);
 
 struct ReplicaSpec;
-/// Each replica's circuit has the model's session as its last part.
+/// In each replica's stage graph, the last stage is the model's session.
 using AmendReplicas = std::function<void(std::vector<ReplicaSpec>&)>;
 /// `amend` may be null.
 std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<ProviderChoice> choices,

@@ -31,13 +31,13 @@ ModelImpl::ModelImpl(std::vector<ReplicaSpec> loaded, const Options& options)
     : replicas_(std::move(loaded), options),
       fork_join_(std::make_shared<ForkJoinPool>(replicas_.size())),
       static_report_(replicas_.static_report(options)),
-      signature_(replicas_.first().assembly->runner_stack().signature()),
+      signature_(replicas_.first().runner_stack().signature()),
       listed_outputs_(
           signature_.outputs.begin(),
           signature_.outputs.end() - static_cast<std::ptrdiff_t>(signature_.unlisted_outputs)),
       unlisted_outputs_(signature_.outputs.begin() + std::ssize(listed_outputs_),
                         signature_.outputs.end()),
-      rows_(replicas_.first().assembly->batch_layout().rows),
+      rows_(replicas_.first().batch_layout().rows),
       when_full_(options.when_full),
       graphs_(options.graphs),
       schedules_(options.max_batch > 0 || !options.pad.empty() || !options.state.empty()),
@@ -52,7 +52,7 @@ ModelImpl::~ModelImpl() {
     for (const auto& pool : all) ignore_errors([&] { pool->drain(); });
   } while (!admission_.wait_until_empty(std::chrono::milliseconds(1)));
   for (const auto& pool : all) pool->stop();
-  replicas_.free();
+  replicas_.close();
 }
 
 void ModelImpl::check_process() const {
@@ -64,15 +64,15 @@ void ModelImpl::check_process() const {
   if (platform::exiting()) fail(ErrorCode::closed, "The process is exiting.");
 }
 
-Outputs ModelImpl::run(const Inputs& inputs, const RunOptions& options) {
+Outputs ModelImpl::run(const Inputs& inputs, const RunOptions& options, ForcedLane* forced_lane) {
   return counted([&] {
     const auto affinity = replicas_.device_affinity(inputs, options);
-    const Request request =
-        check_request(signature_, affinity.value_or(location()), inputs, options);
-    const auto pass = enter(options, request);
+    Request request = check_request(signature_, affinity.value_or(location()), inputs, options);
+    request.forced_lane = forced_lane;
+    const auto ticket = enter(options, request);
     Replica& replica = replicas_.least_loaded(affinity);
     const auto in_flight = replicas_.in_flight(replica);
-    return name_outputs(signature_, request, replica.assembly->run(request));
+    return name_outputs(signature_, request, replica.runner().run(request));
   });
 }
 
@@ -87,11 +87,10 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     job->enter(admission_, when_full_);
     Replica& replica = replicas_.least_loaded(affinity);
     job->carry(replicas_.in_flight(replica));
-    check_inputs_may_be_copied(replica.assembly->stage_graph());
-    const RunnerStack& runner_stack = replica.assembly->runner_stack();
-    if (!runner_stack.reads_at_once(job->request()))
-      job->keep_inputs(replica.assembly->copier(), reading);
-    if (Verifier* verifier = replica.assembly->verifier()) job->offer_to(*verifier);
+    check_inputs_may_be_copied(replica.stage_graph());
+    const RunnerStack& runner_stack = replica.runner_stack();
+    if (!runner_stack.reads_at_once(job->request())) job->keep_inputs(replica.copier(), reading);
+    if (Verifier* verifier = replica.verifier()) job->offer_to(*verifier);
     const auto future_state = job->future_state();
     runner_stack.submit(std::move(job), callbacks);
     future_state->withdraw_on(options.stop);
@@ -112,7 +111,7 @@ void ModelImpl::warm_up(const Inputs& inputs, const RunOptions& options) try {
   check_process();
   const RunOptions without_buffers{.outputs = options.outputs, .stream = options.stream};
   const auto affinity = replicas_.device_affinity(inputs, without_buffers);
-  const auto pass = admission_.enter_past_queue();
+  const auto ticket = admission_.enter_past_queue();
   for (const Replica& replica : replicas_) {
     if (!affinity || replica.location == *affinity) replica.warm_up(inputs, without_buffers);
   }
@@ -122,9 +121,9 @@ void ModelImpl::warm_up(const Inputs& inputs, const RunOptions& options) try {
 
 Tensor ModelImpl::allocate_input(DType dtype, Shape shape) {
   check_process();
-  const auto pass = admission_.enter_past_queue();
+  const auto ticket = admission_.enter_past_queue();
   // Every GPU can read memory that one has pinned.
-  return replicas_.first().assembly->copier().staging(dtype, std::move(shape));
+  return replicas_.first().copier().staging(dtype, std::move(shape));
 }
 
 std::function<bool()> ModelImpl::mark(StreamHandle stream) const {
@@ -134,11 +133,11 @@ std::function<bool()> ModelImpl::mark(StreamHandle stream) const {
 
 std::vector<ModelImpl::PipelineMember> ModelImpl::pipeline_members() {
   check_process();
-  const auto pass = admission_.enter_past_queue();
+  const auto ticket = admission_.enter_past_queue();
   std::vector<PipelineMember> all;
   for (const Replica& replica : replicas_) {
-    all.push_back({replica.assembly->stage_graph(), replica.static_report, graphs_, schedules_,
-                   replica.assembly->reference()});
+    all.push_back(
+        {replica.stage_graph(), replica.static_report, graphs_, schedules_, replica.reference()});
   }
   return all;
 }
@@ -150,7 +149,7 @@ bool ModelImpl::swap_replicas(ModelImpl& other) {
     replicas_.count(so_far);
     if (so_far.sequences > 0) return;
     so_far.plans = 0;
-    replicas_.exchange_assemblies(other.replicas_);
+    replicas_.swap_runners(other.replicas_);
     static_report_ = other.static_report_;
     static_report_.stats = std::move(so_far);
     taken = true;
@@ -201,8 +200,8 @@ Report ModelImpl::report() const {
 
 void ModelImpl::trim(TrimOptions options) {
   check_process();
-  const auto pass = admission_.enter_past_queue();
-  for (const Replica& replica : replicas_) replica.assembly->trim(options);
+  const auto ticket = admission_.enter_past_queue();
+  for (const Replica& replica : replicas_) replica.trim(options);
 }
 
 std::vector<std::shared_ptr<WorkerPool>> ModelImpl::pools() const {
@@ -225,7 +224,7 @@ void ModelImpl::close() {
   static_report_.stats.plans = 0;
   static_report_.stats.sequences = 0;
   static_report_.plans.clear();
-  replicas_.free();
+  replicas_.close();
 }
 
 }  // namespace ortlane

@@ -6,17 +6,18 @@
 #include "api/load.h"
 #include "api/replicas.h"
 #include "api/submission.h"
+#include "ortlane/model.h"
 #include "platform/lifetime.h"
 #include "threads/worker_pool.h"
 
 namespace ortlane {
 
-/// What a `Model` is a handle on: it checks each call, admits it, and gives it to a replica's
-/// route.
+/// The state behind a `Model` handle. It checks each call, admits it, and passes it to a replica.
 class ModelImpl {
  public:
   /// `loaded` has one for each replica.
   static std::shared_ptr<ModelImpl> create(std::vector<ReplicaSpec> loaded, const Options& options);
+  static ModelImpl& of(const Model& model) { return model.impl(); }
 
   ModelImpl(const ModelImpl&) = delete;
   ModelImpl& operator=(const ModelImpl&) = delete;
@@ -29,7 +30,7 @@ class ModelImpl {
   const std::optional<RowLayout>& rows() const { return rows_; }
   Location location() const { return replicas_.first().location; }
 
-  Outputs run(const Inputs& inputs, const RunOptions& options);
+  Outputs run(const Inputs& inputs, const RunOptions& options, ForcedLane* forced_lane = nullptr);
   Future submit(const Inputs& inputs, const RunOptions& options, Submission::Reading reading);
   void warm_up(const Inputs& inputs, const RunOptions& options);
   /// The ports that a warm-up with only the inputs of `shapes` needs values for.
@@ -47,7 +48,7 @@ class ModelImpl {
   };
   std::vector<PipelineMember> pipeline_members();
 
-  /// Absent for a pipeline. It is set before any other thread has the engine.
+  /// Absent for a pipeline. It is set before any other thread can reach the model.
   const std::optional<LoadArgs>& load_args() const { return load_args_; }
   void set_load_args(LoadArgs load_args) { load_args_ = std::move(load_args); }
   /// Gives `other`, a new load of the same model, this one's sessions and plans, and takes its.
@@ -85,12 +86,11 @@ class ModelImpl {
   Stats stats_locked() const;
 
   platform::Origin origin_;
-  /// Guards `static_report_` and the assemblies against `close`. A pass from the gate does that
-  /// too.
+  /// Guards `static_report_` and the replicas against `close`. An admission ticket does that too.
   mutable std::mutex mutex_;
   Replicas replicas_;
   std::shared_ptr<ForkJoinPool> fork_join_;
-  Report static_report_;  ///< After `close`, it has the assemblies' last counts too.
+  Report static_report_;  ///< After `close`, it has the replicas' last counts too.
   std::optional<LoadArgs> load_args_;
   Signature signature_;
   std::vector<Port> listed_outputs_;

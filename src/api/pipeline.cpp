@@ -71,7 +71,7 @@ std::shared_ptr<ModelImpl> create_pipeline(
            count, replicas.size());
     }
     count = std::max(count, replicas.size());
-    // A program that must not meet a capture has said so on its models.
+    // A model that may capture only in `warm_up` keeps that rule inside a pipeline.
     if (replicas.front().graphs == Graphs::warmed && options.graphs == Graphs::automatic) {
       options.graphs = Graphs::warmed;
     }

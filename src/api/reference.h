@@ -15,8 +15,8 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
                                         const std::shared_ptr<MemoryBudget>& budget,
                                         const Options& options, Report& static_report);
 
-/// The same for a pipeline, from those of its models. Without a share of its own it takes the
-/// largest of theirs.
+/// The reference of a pipeline, made from those of its models. If the pipeline does not set
+/// `verify`, it takes the largest value of theirs.
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
                                          const Options& options, Report& static_report);
 

@@ -9,69 +9,9 @@
 
 namespace ortlane {
 
-Assembly::Assembly(StageGraph stage_graph, std::optional<Reference> reference,
-                   const std::shared_ptr<MemoryBudget>& budget, const Options& options,
-                   Report& static_report)
-    : stage_graph_(std::move(stage_graph)),
-      reference_(std::move(reference)),
-      contexts_(stage_graph_, budget),
-      copier_(contexts_.copier()) {
-  Options chosen = options;
-  chosen.progress = nullptr;  // It may point into its caller's stack.
-  // Some runners are made later, when the working folder may be another.
-  if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
-  chosen.verify = reference_ ? reference_->share : 0;
-  auto runner = contexts_.runner_for(stage_graph_, chosen);
-  auto& rows = batch_layout_.rows;
-  if (options.max_batch > 0)
-    rows = find_row_layout(stage_graph_, *runner, options, static_report.notices);
-  if (!options.pad.empty()) {
-    batch_layout_.padding =
-        Padding(runner->signature(),
-                find_padded_dimensions(stage_graph_, options, rows ? &*rows : nullptr,
-                                       static_report.notices),
-                options.pad_values, copier_);
-  }
-  runner_stack_ = std::make_unique<RunnerStack>(std::move(runner), stage_graph_.signature(),
-                                                batch_layout_, copier_, chosen);
-  if (reference_) {
-    verifier_ =
-        std::make_unique<Verifier>(*reference_, *runner_stack_, contexts_, batch_layout_, chosen);
-  }
-  if (options.state.empty()) return;
-  state_ports_ =
-      std::make_shared<StatePorts>(stage_graph_, runner_stack_->signature(), options.state,
-                                   rows ? rows : guess_row_layout(stage_graph_, options));
-  sequence_manager_ =
-      std::make_unique<SequenceManager>(stage_graph_, contexts_, *runner_stack_, batch_layout_,
-                                        state_ports_, std::move(chosen), verifier_.get());
-}
+namespace {
 
-void Assembly::list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const {
-  runner_stack_->list_pools(pools);
-  if (sequence_manager_) sequence_manager_->list_pools(pools);
-}
-
-void Assembly::count(Stats& stats) const {
-  runner_stack_->runner().count(stats);
-  if (sequence_manager_) sequence_manager_->count(stats);
-  if (verifier_) verifier_->count(stats);
-  contexts_.count(stats);
-}
-
-void Assembly::describe(Report& report) const {
-  runner_stack_->runner().describe(report);
-  if (verifier_) verifier_->describe(report);
-  if (!sequence_manager_) return;
-  Report steps;
-  steps.batching = report.batching;
-  sequence_manager_->describe(steps);
-  report.batching = std::move(steps.batching);
-  std::ranges::move(steps.plans, std::back_inserter(report.plans));
-  // What keeps the model from a graph keeps its steps from one too.
-  add_new_fallbacks(std::move(steps.fallbacks), report);
-}
-
+/// Adds those that the report does not have yet.
 void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
   for (Fallback& fallback : fallbacks) {
     const auto repeats = [&](const Fallback& known) {
@@ -82,30 +22,121 @@ void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
   }
 }
 
-void Assembly::trim(TrimOptions options) const {
-  if (sequence_manager_) sequence_manager_->trim(options);
-  if (verifier_) verifier_->trim();
-  runner_stack_->runner().trim(options);
-}
+}  // namespace
+
+/// Each member may point to those before it.
+struct Replica::Runners {
+  Runners(ReplicaSpec& loaded, const std::shared_ptr<MemoryBudget>& budget)
+      : stage_graph(std::move(loaded.stage_graph)),
+        reference(std::move(loaded.reference)),
+        contexts(stage_graph, budget),
+        copier(contexts.copier()) {}
+
+  StageGraph stage_graph;
+  std::optional<Reference> reference;
+  DeviceContexts contexts;
+  TensorCopier copier;
+  BatchLayout batch_layout;
+  std::unique_ptr<RunnerStack> stack;
+  std::unique_ptr<Verifier> verifier;
+  std::unique_ptr<SequenceManager> sequences;
+};
 
 Replica::Replica(ReplicaSpec loaded, const Options& options)
     : budget(std::move(loaded.budget)),
       static_report(std::move(loaded.static_report)),
-      assembly(std::make_unique<Assembly>(std::move(loaded.stage_graph),
-                                          std::move(loaded.reference), budget, options,
-                                          static_report)),
-      state_ports(assembly->state_ports()),
-      location(assembly->stage_graph().location()) {}
+      location(loaded.stage_graph.location()),
+      runners_(std::make_unique<Runners>(loaded, budget)) {
+  auto& [graph, reference, contexts, copier, layout, stack, verifier, sequences] = *runners_;
+  Options chosen = options;
+  chosen.progress = nullptr;  // It may point into its caller's stack.
+  // Some runners are made later, when the working folder may be another.
+  if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
+  chosen.verify = reference ? reference->share : 0;
+
+  auto executor = contexts.runner_for(graph, chosen);
+  auto& rows = layout.rows;
+  auto& notices = static_report.notices;
+  if (options.max_batch > 0) rows = find_row_layout(graph, *executor, options, notices);
+  if (!options.pad.empty()) {
+    layout.padding =
+        Padding(executor->signature(),
+                find_padded_dimensions(graph, options, rows ? &*rows : nullptr, notices),
+                options.pad_values, copier);
+  }
+  stack =
+      std::make_unique<RunnerStack>(std::move(executor), graph.signature(), layout, copier, chosen);
+  if (reference)
+    verifier = std::make_unique<Verifier>(*reference, *stack, contexts, layout, chosen);
+  if (options.state.empty()) return;
+  state_ports = std::make_shared<StatePorts>(graph, stack->signature(), options.state,
+                                             rows ? rows : guess_row_layout(graph, options));
+  sequences = std::make_unique<SequenceManager>(graph, contexts, *stack, layout, state_ports,
+                                                std::move(chosen), verifier.get());
+}
+
+Replica::~Replica() = default;
+
+void Replica::close() { runners_.reset(); }
+
+void Replica::swap_runners(Replica& other) {
+  std::swap(runners_, other.runners_);
+  std::swap(budget, other.budget);
+  std::swap(static_report, other.static_report);
+}
+
+Runner& Replica::runner() const {
+  return runners_->verifier ? *runners_->verifier : runners_->stack->runner();
+}
+
+const RunnerStack& Replica::runner_stack() const { return *runners_->stack; }
+const StageGraph& Replica::stage_graph() const { return runners_->stage_graph; }
+const std::optional<Reference>& Replica::reference() const { return runners_->reference; }
+const BatchLayout& Replica::batch_layout() const { return runners_->batch_layout; }
+const TensorCopier& Replica::copier() const { return runners_->copier; }
+Verifier* Replica::verifier() const { return runners_->verifier.get(); }
+SequenceManager* Replica::sequence_manager() const { return runners_->sequences.get(); }
 
 void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
-  const RunnerStack& runner_stack = assembly->runner_stack();
+  const Signature& signature = runner_stack().signature();
   const auto is_state = [&](const Input& input) {
-    return state_ports->is_state(find_feed(runner_stack.signature(), input.name()));
+    return state_ports->is_state(find_feed(signature, input.name()));
   };
   if (state_ports && std::ranges::none_of(inputs, is_state)) {
-    return assembly->sequence_manager()->warm_up(state_ports->check_step(inputs, options));
+    return sequence_manager()->warm_up(state_ports->check_step(inputs, options));
   }
-  runner_stack.runner().warm_up(check_request(runner_stack.signature(), location, inputs, options));
+  runner().warm_up(check_request(signature, location, inputs, options));
+}
+
+void Replica::trim(TrimOptions options) const {
+  if (runners_->sequences) runners_->sequences->trim(options);
+  runner().trim(options);
+}
+
+void Replica::list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const {
+  if (!runners_) return;
+  runners_->stack->list_pools(pools);
+  if (runners_->sequences) runners_->sequences->list_pools(pools);
+}
+
+void Replica::count(Stats& stats) const {
+  if (!runners_) return;
+  runner().count(stats);
+  if (runners_->sequences) runners_->sequences->count(stats);
+  runners_->contexts.count(stats);
+}
+
+void Replica::describe(Report& report) const {
+  if (!runners_) return;
+  runner().describe(report);
+  if (!runners_->sequences) return;
+  Report steps;
+  steps.batching = report.batching;
+  runners_->sequences->describe(steps);
+  report.batching = std::move(steps.batching);
+  std::ranges::move(steps.plans, std::back_inserter(report.plans));
+  // What keeps the model from a graph keeps its steps from one too.
+  add_new_fallbacks(std::move(steps.fallbacks), report);
 }
 
 Replicas::Replicas(std::vector<ReplicaSpec> loaded, const Options& options) {
@@ -154,7 +185,8 @@ Replica& Replicas::cheapest(std::optional<Location> affinity, const Cost& cost) 
 }
 
 Replica& Replicas::least_loaded(std::optional<Location> affinity) {
-  // Equals take turns, so that each has earned its plans by the time the load rises.
+  // Ties go to the replica with the fewest requests so far, so that each has captured its graphs by
+  // the time the load rises.
   return cheapest(affinity, [](const Replica& replica) {
     return std::pair(replica.load.load(), replica.requests.get());
   });
@@ -162,7 +194,7 @@ Replica& Replicas::least_loaded(std::optional<Location> affinity) {
 
 Replica& Replicas::for_sequence(std::optional<Location> affinity) {
   return cheapest(affinity, [](const Replica& replica) {
-    return std::pair(replica.assembly->sequence_manager()->open_count(), replica.load.load());
+    return std::pair(replica.sequence_manager()->open_count(), replica.load.load());
   });
 }
 
@@ -202,18 +234,15 @@ Report Replicas::static_report(const Options& options) const {
 }
 
 void Replicas::count(Stats& stats) const {
-  for (const Replica& replica : all_) {
-    if (replica.assembly) replica.assembly->count(stats);
-  }
+  for (const Replica& replica : all_) replica.count(stats);
 }
 
 void Replicas::describe(Report& report) const {
-  if (!first().assembly) return;
-  if (size() == 1) return first().assembly->describe(report);
+  if (size() == 1) return first().describe(report);
   for (std::size_t index = 0; index < size(); ++index) {
     const std::size_t known_plans = report.plans.size();
     std::vector<Fallback> known = std::exchange(report.fallbacks, {});
-    all_[index].assembly->describe(report);
+    all_[index].describe(report);
     for (PlanReport& plan : std::span(report.plans).subspan(known_plans)) {
       plan.inputs = format("replica {}: {}", index, plan.inputs);
     }
@@ -239,23 +268,17 @@ void Replicas::list(Report& report) const {
 
 std::vector<std::shared_ptr<WorkerPool>> Replicas::pools() const {
   std::vector<std::shared_ptr<WorkerPool>> pools;
-  for (const Replica& replica : all_) {
-    if (replica.assembly) replica.assembly->list_pools(pools);
-  }
+  for (const Replica& replica : all_) replica.list_pools(pools);
   return pools;
 }
 
-void Replicas::exchange_assemblies(Replicas& others) {
-  for (std::size_t index = 0; index < size(); ++index) {
-    Replica& other = others.all_.at(index);
-    std::swap(all_[index].assembly, other.assembly);
-    std::swap(all_[index].budget, other.budget);
-    std::swap(all_[index].static_report, other.static_report);
-  }
+void Replicas::swap_runners(Replicas& others) {
+  for (std::size_t index = 0; index < size(); ++index)
+    all_[index].swap_runners(others.all_.at(index));
 }
 
-void Replicas::free() {
-  for (Replica& replica : all_) replica.assembly.reset();
+void Replicas::close() {
+  for (Replica& replica : all_) replica.close();
 }
 
 }  // namespace ortlane

@@ -13,68 +13,56 @@
 
 namespace ortlane {
 
-/// Everything that runs one circuit, put together once from the options, and freed by `close`.
-class Assembly {
- public:
-  /// `budget` is for the circuit's own device. It may add notices to `static_report`.
-  Assembly(StageGraph stage_graph, std::optional<Reference> reference,
-           const std::shared_ptr<MemoryBudget>& budget, const Options& options,
-           Report& static_report);
-
-  const StageGraph& stage_graph() const { return stage_graph_; }
-  const std::optional<Reference>& reference() const { return reference_; }
-  const BatchLayout& batch_layout() const { return batch_layout_; }
-  const TensorCopier& copier() const { return copier_; }
-  const RunnerStack& runner_stack() const { return *runner_stack_; }
-  /// Null without the option `verify`.
-  Verifier* verifier() const { return verifier_.get(); }
-  std::vector<Value> run(const Request& request) const {
-    return verifier_ ? verifier_->run(request) : runner_stack_->runner().run(request);
-  }
-  /// Both are null without the option `state`.
-  const std::shared_ptr<const StatePorts>& state_ports() const { return state_ports_; }
-  SequenceManager* sequence_manager() const { return sequence_manager_.get(); }
-
-  void list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const;
-  void count(Stats& stats) const;
-  void describe(Report& report) const;
-  void trim(TrimOptions options) const;
-
- private:
-  StageGraph stage_graph_;
-  std::optional<Reference> reference_;
-  DeviceContexts contexts_;
-  TensorCopier copier_;
-  BatchLayout batch_layout_;
-  std::unique_ptr<RunnerStack> runner_stack_;
-  std::unique_ptr<Verifier> verifier_;
-  std::shared_ptr<const StatePorts> state_ports_;
-  std::unique_ptr<SequenceManager> sequence_manager_;
-};
-
-/// Adds those that the report does not have yet.
-void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report);
-
-/// A circuit that is on its device, and what a replica is made from.
+/// A model that has been loaded on one device: what a replica is made from.
 struct ReplicaSpec {
   StageGraph stage_graph;
-  std::shared_ptr<MemoryBudget> budget;  ///< For the circuit's own device.
+  std::shared_ptr<MemoryBudget> budget;  ///< For the stage graph's main device.
   Report static_report;                  ///< The part of the report that never changes.
   std::optional<Reference> reference{};
 };
 
-/// One copy of a model. Only `assembly` goes when the model closes.
-struct Replica {
+/// One copy of a model, and the runners that the options put around it.
+class Replica {
+ public:
   Replica(ReplicaSpec loaded, const Options& options);
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+  ~Replica();
+
+  /// Frees the runners. The methods in the next group must not be called afterwards.
+  void close();
+  /// Exchanges runners with another load of the same model. Neither may be in use.
+  void swap_runners(Replica& other);
+
+  /// The outermost runner: the verifier, the batcher, the padding or the executor.
+  Runner& runner() const;
+  const RunnerStack& runner_stack() const;
+  const StageGraph& stage_graph() const;
+  const std::optional<Reference>& reference() const;
+  const BatchLayout& batch_layout() const;
+  const TensorCopier& copier() const;
+  /// Null without the option `verify`.
+  Verifier* verifier() const;
+  /// Null without the option `state`.
+  SequenceManager* sequence_manager() const;
   void warm_up(const Inputs& inputs, const RunOptions& options) const;
+  void trim(TrimOptions options) const;
+
+  /// Each adds to its argument, and adds nothing after `close`.
+  void list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const;
+  void count(Stats& stats) const;
+  void describe(Report& report) const;
 
   std::shared_ptr<MemoryBudget> budget;
   Report static_report;
-  std::unique_ptr<Assembly> assembly;
-  std::shared_ptr<const StatePorts> state_ports;  ///< Null without the option `state`.
   Location location;
-  std::atomic<int> load = 0;  ///< Requests that wait or run here.
+  std::shared_ptr<const StatePorts> state_ports;  ///< Null without the option `state`.
+  std::atomic<int> load = 0;                      ///< Requests that wait or run here.
   Counter requests;
+
+ private:
+  struct Runners;
+  std::unique_ptr<Runners> runners_;
 };
 
 /// A model's replicas, one or more, and the choice among them. Any thread may call.
@@ -104,19 +92,19 @@ class Replicas {
   /// See `Model::mark`.
   std::function<bool()> mark(StreamHandle stream) const;
 
-  /// Of them all together.
+  /// The static reports of all replicas, merged.
   Report static_report(const Options& options) const;
-  /// These two add what the assemblies know, which is nothing after `free`.
+  /// Both add what the runners know, which is nothing after `close`.
   void count(Stats& stats) const;
   void describe(Report& report) const;
-  /// These two set what stays known.
+  /// Both set what stays known after `close`.
   void count_memory(Stats& stats) const;
   void list(Report& report) const;
 
   std::vector<std::shared_ptr<WorkerPool>> pools() const;
-  void free();
+  void close();
   /// With as many others, of the same model on the same devices. Only while neither is in use.
-  void exchange_assemblies(Replicas& others);
+  void swap_runners(Replicas& others);
 
  private:
   template <class Cost>

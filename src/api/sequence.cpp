@@ -57,7 +57,8 @@ class SubmittedStep final : public Submission {
 
 }  // namespace
 
-/// What a `Sequence` is a handle on. Its submitted steps keep the track, and not the model.
+/// The state behind a `Sequence` handle. Its submitted steps keep the `SequenceState` alive, but
+/// not the model.
 class OpenSequence {
  public:
   OpenSequence(std::shared_ptr<ModelImpl> impl, Replica& home,
@@ -70,10 +71,10 @@ class OpenSequence {
   static Sequence start(const std::shared_ptr<ModelImpl>& impl, const Inputs& inputs) try {
     impl->check_process();
     check_has_state(*impl);
-    const auto pass = impl->admission_.enter_past_queue();
+    const auto ticket = impl->admission_.enter_past_queue();
     Replica& home = impl->replicas_.for_sequence(impl->replicas_.device_affinity(inputs, {}));
     const Request given = home.state_ports->check_start(inputs);
-    SequenceManager& sequence_manager = *home.assembly->sequence_manager();
+    SequenceManager& sequence_manager = *home.sequence_manager();
     return Sequence(std::make_shared<OpenSequence>(
         impl, home, sequence_manager.open(sequence_manager.set_state(given))));
   } catch (const std::exception&) {
@@ -87,7 +88,7 @@ class OpenSequence {
       check_has_state(impl);
       auto strand = strand_of(impl, all);
       const Request call = all.front()->ports().check_step(inputs, options, all.size());
-      const auto pass = impl.enter(options, call);
+      const auto ticket = impl.enter(options, call);
       const Strand::Guard turn(std::move(strand), call.wait_limit, callbacks);
       return name_outputs(impl.signature_, call, step_all(impl, all, call));
     });
@@ -97,7 +98,7 @@ class OpenSequence {
     DeferredCallbacks callbacks;
     return impl_->counted([&] {
       const Request call = ports().check_step(inputs, options);
-      const auto pass = impl_->enter(options, call);
+      const auto ticket = impl_->enter(options, call);
       const auto in_flight = impl_->replicas_.in_flight(home_);
       const Strand::Guard turn({sequence_state_->strand.get()}, call.wait_limit, callbacks);
       const auto step = sequence_manager().prepare(call, tensors_of(*sequence_state_));
@@ -113,7 +114,7 @@ class OpenSequence {
                                                  sequence_state_);
       job->enter(impl_->admission_, impl_->when_full_);
       job->carry(impl_->replicas_.in_flight(home_));
-      job->keep_inputs(home_.assembly->copier(), Submission::Reading::before_return);
+      job->keep_inputs(home_.copier(), Submission::Reading::before_return);
       const auto future_state = job->future_state();
       SubmittedStep::queue(std::move(job), sequence_manager(), callbacks);
       future_state->withdraw_on(options.stop);
@@ -173,32 +174,32 @@ class OpenSequence {
     return strand;
   }
 
-  /// Only with the turns of all.
+  /// The caller must hold the strands of all the sequences.
   static std::vector<Value> step_all(const ModelImpl& impl, const std::vector<OpenSequence*>& all,
                                      const Request& call) {
     std::vector<StateTensors*> states;
     std::vector<SequenceManager*> homes;
-    std::vector<Replicas::InFlightGuard> burdens;
+    std::vector<Replicas::InFlightGuard> in_flight;
     for (const OpenSequence* one : all) {
       if (std::ranges::find(homes, &one->sequence_manager()) == homes.end()) {
-        burdens.push_back(impl.replicas_.in_flight(one->home_));
+        in_flight.push_back(impl.replicas_.in_flight(one->home_));
       }
       states.push_back(&tensors_of(*one->sequence_state_));
       homes.push_back(&one->sequence_manager());
     }
-    if (burdens.size() == 1) return homes.front()->step_all(call, states);
+    if (in_flight.size() == 1) return homes.front()->step_all(call, states);
     return step_spread(call, states, homes, *impl.fork_join_);
   }
 
   const StatePorts& ports() const { return *home_.state_ports; }
-  /// Only while a pass is held.
-  SequenceManager& sequence_manager() const { return *home_.assembly->sequence_manager(); }
+  /// The caller must hold an admission ticket.
+  SequenceManager& sequence_manager() const { return *home_.sequence_manager(); }
 
   template <class Action>
   std::invoke_result_t<Action, StateTensors&> in_turn(const Action& action) const try {
     impl_->check_process();
     DeferredCallbacks callbacks;
-    const auto pass = impl_->admission_.enter_past_queue();
+    const auto ticket = impl_->admission_.enter_past_queue();
     const Strand::Guard turn({sequence_state_->strand.get()}, {}, callbacks);
     return action(tensors_of(*sequence_state_));
   } catch (const std::exception&) {

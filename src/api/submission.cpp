@@ -16,7 +16,7 @@ Outputs name_outputs(const Signature& signature, const Request& request,
 }
 
 void Submission::enter(AdmissionControl& admission, WhenFull when_full) {
-  pass_ = admission.enter(options_.when_full.value_or(when_full), call_.wait_limit);
+  ticket_ = admission.enter(options_.when_full.value_or(when_full), call_.wait_limit);
   // It belongs to the calling thread.
   call_.wait_limit.interrupted = nullptr;
   options_.interrupted = nullptr;

@@ -47,8 +47,8 @@ class Submission : public Job {
   virtual std::vector<Value> results_from(std::vector<Value> values);
 
  private:
-  AdmissionControl::Ticket
-      pass_;  ///< First, so that it goes last: without it the model may be freed.
+  /// First, so that it is destroyed last: without it the model may be freed.
+  AdmissionControl::Ticket ticket_;
   Replicas::InFlightGuard in_flight_;
   const Signature& signature_;
   Counter& failures_;

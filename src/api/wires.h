@@ -8,8 +8,8 @@
 
 namespace ortlane {
 
-/// The circuit of a pipeline. Throws for a wire or a pair of ports that does not fit, naming both
-/// ends.
+/// The stage graph of a pipeline. Throws for a wire or a pair of ports that does not fit, naming
+/// both ends.
 StageGraph wire_models(const std::vector<StageGraph>& models,
                        const std::map<std::string, std::string>& wires);
 

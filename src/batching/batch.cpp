@@ -211,6 +211,7 @@ Batch::Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capa
       feeds_(like.shared),
       fetches_(like.request.fetches),
       planning_(like.request.planning),
+      forced_lane_(like.request.forced_lane),
       sizes_(config.padding.empty() ? 0 : capacity) {
   for (Fetch& fetch : fetches_) fetch.into = nullptr;
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
@@ -258,9 +259,9 @@ Padding::Sizes Batch::sizes_at(std::int64_t at) const {
 
 Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, std::int64_t bucket,
                            TensorCopier::CopyBatch& copies) const {
-  const Tensor& slot = feeds_[feed]->value().tensor();
+  const Tensor& buffer = feeds_[feed]->value().tensor();
   const int axis = config_.layout.feeds[feed].value();
-  Shape shape = with_rows(slot.shape(), axis, bucket);
+  Shape shape = with_rows(buffer.shape(), axis, bucket);
   std::int64_t used = 0;
   for (const RowRange& range : ranges) used += range.rows;
 
@@ -269,16 +270,17 @@ Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, s
   // Padding in place would overwrite the rows of members that are to run after these.
   const bool may_pad = used == bucket || used >= written_rows_;
   Tensor arranged;
-  if (are_packed(ranges) && may_pad && (rows_lead || shape == slot.shape())) {
-    arranged = {{slot.data(), slot.dtype(), std::move(shape), slot.location()}, slot.storage()};
+  if (are_packed(ranges) && may_pad && (rows_lead || shape == buffer.shape())) {
+    arranged = {{buffer.data(), buffer.dtype(), std::move(shape), buffer.location()},
+                buffer.storage()};
   } else {
-    arranged = allocate(slot.view(), std::move(shape), Memory::pinned);
+    arranged = allocate(buffer.view(), std::move(shape), Memory::pinned);
     copies.hold(arranged);
     std::int64_t at = 0;
     for (const RowRange& range : ranges) {
-      copies.copy(slot.view(), {axis, range.first}, arranged,
+      copies.copy(buffer.view(), {axis, range.first}, arranged,
                   {axis, std::exchange(at, at + range.rows)},
-                  with_rows(slot.shape(), axis, range.rows));
+                  with_rows(buffer.shape(), axis, range.rows));
     }
   }
   pad_rows(arranged, axis, used, copies);
@@ -287,7 +289,11 @@ Tensor Batch::arrange_feed(std::size_t feed, std::span<const RowRange> ranges, s
 
 Request Batch::arrange(std::span<const RowRange> ranges, std::int64_t bucket,
                        Inputs& inputs) const {
-  Request request{.feeds = {}, .fetches = fetches_, .planning = planning_, .settled = true};
+  Request request{.feeds = {},
+                  .fetches = fetches_,
+                  .planning = planning_,
+                  .settled = true,
+                  .forced_lane = forced_lane_};
   inputs.reserve(feeds_.size());
   TensorCopier::CopyBatch copies(config_.copier, request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {

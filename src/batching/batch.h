@@ -74,10 +74,11 @@ struct RowRange {
   std::int64_t rows = 0;
 };
 
-/// The slot of one batch: buffers that callers write their rows straight into, side by side.
+/// The input buffers of one batch. Callers write their rows straight into them, side by side.
 class Batch {
  public:
-  /// Room for `capacity` rows like the parcel's. Pageable memory costs nothing until it is written.
+  /// Room for `capacity` rows like those of `like`. Pageable memory costs nothing until it is
+  /// written.
   enum class Memory { pinned, pageable };
   Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capacity, Memory memory);
 
@@ -108,6 +109,7 @@ class Batch {
   std::vector<std::optional<Input>> feeds_;
   std::vector<Fetch> fetches_;
   Planning planning_;
+  ForcedLane* forced_lane_;
   std::int64_t written_rows_ = 0;
   /// With `pad`, an entry for each row, which is set for the first row of each write.
   mutable std::vector<Padding::Sizes> sizes_;

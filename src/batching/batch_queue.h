@@ -18,9 +18,9 @@ namespace ortlane {
 
 /// Decides which rows share a batch, and when each batch starts. It reads no clock and takes no
 /// lock. Batches start in the order in which they were opened, once they are full or due, so no
-/// shape starves. A `Slot` holds a batch's rows, and a `Caller` says whose they are.
-/// Joining, starting and withdrawing search indices, so they stay fast in a long queue.
-template <class Slot, class Caller>
+/// shape starves. `Buffers` holds a batch's rows, and a `Caller` says whose they are. Joining,
+/// starting and withdrawing search indices, so they stay fast in a long queue.
+template <class Buffers, class Caller>
 class BatchQueue {
  public:
   using Time = Clock::time_point;
@@ -29,17 +29,18 @@ class BatchQueue {
     Caller caller;
     std::int64_t first = 0;  ///< Among the caller's rows.
     std::int64_t rows = 0;
-    std::int64_t at = 0;  ///< In the slot.
+    std::int64_t at = 0;  ///< The first row in the batch's buffers.
     bool left = false;  ///< It keeps its place until the batch starts, so that others keep theirs.
   };
 
   struct PendingBatch {
     std::string key;
     std::uint64_t number = 0;  ///< Counts the batches that were opened before it.
-    Slot slot;
+    Buffers buffers;
     std::int64_t capacity = 0;
     std::vector<Member> members{};
-    std::int64_t used = 0;  ///< Rows of the slot, with those of members that have left.
+    std::int64_t used =
+        0;  ///< Rows of the buffers that are taken, with those of members that have left.
     std::size_t left = 0;
     Time due{};
   };
@@ -64,15 +65,16 @@ class BatchQueue {
   void release_lane() { ++idle_lanes_; }
 
   /// Puts the member in the oldest batch of that key with room, or in a new one of `capacity` from
-  /// `make_slot`. A caller's later rows always open a batch, so that they never start before its
+  /// `make_buffers`. A caller's later rows always open a batch, so that they never start before its
   /// first.
-  template <class MakeSlot>
+  template <class MakeBuffers>
   Place join(const std::string& key, Member member, Time now, std::optional<Time> deadline,
-             std::int64_t capacity, const MakeSlot& make_slot) {
+             std::int64_t capacity, const MakeBuffers& make_buffers) {
     auto batch = member.first == 0 ? oldest_with_room(key, member.rows) : forming_.end();
     if (batch == forming_.end()) {
       batch = forming_.insert(
-          batch, {.key = key, .number = opened_++, .slot = make_slot(), .capacity = capacity});
+          batch,
+          {.key = key, .number = opened_++, .buffers = make_buffers(), .capacity = capacity});
       batch->due = now + max_delay_;
     } else {
       unindex(batch);
@@ -112,7 +114,7 @@ class BatchQueue {
                     ready_.empty() ? Time::max() : ready_.begin()->second->due);
   }
 
-  /// Takes out one member, whatever the queue's length. Its rows in the slot stay unused.
+  /// Takes out one member, whatever the queue's length. Its rows in the buffers stay unused.
   Member withdraw(Place place) {
     Member member = leave(*place.batch, place.batch->members[place.index]);
     if (deserted(*place.batch)) erase(place.batch);

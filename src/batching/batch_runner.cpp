@@ -45,14 +45,14 @@ bool is_everyones_fault(const std::exception& failure) {
 std::vector<BatchResultSlice> BatchRunner::run(const Batch& batch,
                                                std::span<const RowRange> members,
                                                std::span<const std::stop_token> stops) {
-  std::vector<BatchResultSlice> shares(members.size());
-  if (!members.empty()) run_into(batch, members, stops, shares);
-  return shares;
+  std::vector<BatchResultSlice> slices(members.size());
+  if (!members.empty()) run_into(batch, members, stops, slices);
+  return slices;
 }
 
 void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members,
                            std::span<const std::stop_token> stops,
-                           std::span<BatchResultSlice> shares) {
+                           std::span<BatchResultSlice> slices) {
   std::int64_t rows = 0;
   for (const RowRange& member : members) rows += member.rows;
   const std::int64_t bucket = config_.buckets.size_for(rows);
@@ -70,19 +70,19 @@ void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members
         }));
     std::int64_t at = 0;
     for (std::size_t index = 0; index < members.size(); ++index) {
-      shares[index] = {.made = made, .bucket = bucket, .at = at, .plans_used = plans_used};
+      slices[index] = {.made = made, .bucket = bucket, .at = at, .plans_used = plans_used};
       at += members[index].rows;
     }
     return;
   } catch (const std::exception& failure) {
     if (members.size() == 1 || is_everyones_fault(failure)) {
-      std::ranges::fill(shares, BatchResultSlice{.failure = current_error()});
+      std::ranges::fill(slices, BatchResultSlice{.failure = current_error()});
       return;
     }
   }
   const std::size_t half = members.size() / 2;
-  run_into(batch, members.first(half), stops.first(half), shares.first(half));
-  run_into(batch, members.subspan(half), stops.subspan(half), shares.subspan(half));
+  run_into(batch, members.first(half), stops.first(half), slices.first(half));
+  run_into(batch, members.subspan(half), stops.subspan(half), slices.subspan(half));
 }
 
 std::vector<Value> BatchRunner::run_whole(const Request& request, std::int64_t rows) {
@@ -128,31 +128,32 @@ ResultCollector::ResultCollector(const BatchConfig& config, const BatchItem& ite
                .stream = item.request.stream,
                .wait_limit = item.request.wait_limit.once_started(),
                .planning = item.request.planning,
-               .plans_used = item.request.plans_used},
+               .plans_used = item.request.plans_used,
+               .forced_lane = item.request.forced_lane},
       rows_(item.rows),
       sizes_(item.sizes),
       assembler_(config.copier, config.signature, request_) {}
 
-void ResultCollector::receive(RowRange own, const BatchResultSlice& share) noexcept {
-  if (!failure_) failure_ = share.failure;
+void ResultCollector::receive(RowRange own, const BatchResultSlice& slice) noexcept {
+  if (!failure_) failure_ = slice.failure;
   try {
-    if (!failure_ && share.made) copy_out(own, share);
+    if (!failure_ && slice.made) copy_out(own, slice);
   } catch (const std::exception&) {
     failure_ = current_error();
   }
 }
 
-void ResultCollector::copy_out(RowRange own, const BatchResultSlice& share) {
+void ResultCollector::copy_out(RowRange own, const BatchResultSlice& slice) {
   check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
   if (request_.plans_used != nullptr) {
-    std::ranges::copy(share.plans_used->retire, std::back_inserter(request_.plans_used->retire));
-    request_.plans_used->shared_a_batch |= share.plans_used->shared_a_batch;
+    std::ranges::copy(slice.plans_used->retire, std::back_inserter(request_.plans_used->retire));
+    request_.plans_used->shared_a_batch |= slice.plans_used->shared_a_batch;
   }
   TensorCopier::CopyBatch copies(config_.copier, request_);
   for (std::size_t index = 0; index < request_.fetches.size(); ++index) {
     const std::size_t port = request_.fetches[index].port;
     const std::optional<int> axis = config_.layout.outputs[port];
-    const Value& value = (*share.made)[index];
+    const Value& value = (*slice.made)[index];
     if (!axis && assembler_.has(index)) continue;
     if (value.kind() != Value::Kind::tensor) {
       assembler_.put(index, deep_copy(value));
@@ -162,13 +163,13 @@ void ResultCollector::copy_out(RowRange own, const BatchResultSlice& share) {
     std::optional<OutputAssembler::Rows> rows;
     if (axis) {
       if (std::cmp_greater_equal(*axis, made.shape().size()) ||
-          made.shape()[*axis] != share.bucket) {
+          made.shape()[*axis] != slice.bucket) {
         fail(ErrorCode::unsupported,
              "Output {} is {} for a batch of {}, so axis {} does not have its rows. Correct "
              "batch_axis, or leave max_batch out.",
-             quote(config_.signature.outputs[port].name), describe(made), share.bucket, *axis);
+             quote(config_.signature.outputs[port].name), describe(made), slice.bucket, *axis);
       }
-      rows = {.axis = *axis, .from = share.at, .to = own.first, .count = own.rows, .total = rows_};
+      rows = {.axis = *axis, .from = slice.at, .to = own.first, .count = own.rows, .total = rows_};
     }
     assembler_.put(index, made, config_.padding.trimmed_shape(port, made.shape(), sizes_), rows,
                    copies);

@@ -29,9 +29,9 @@ class BatchRunner {
   BatchRunner(Runner& runner, const BatchConfig& config, const Options& options)
       : runner_(runner), config_(config), telemetry_(options) {}
 
-  /// A share for each member. A batch that fails runs again in halves, until the members that are
-  /// at fault have failed alone. `stops` has each member's token, and a run stops once all of its
-  /// members have been stopped.
+  /// A slice of the results for each member. A batch that fails runs again in halves, until the
+  /// members that are at fault have failed alone. `stops` has each member's token, and a run stops
+  /// once all of its members have been stopped.
   std::vector<BatchResultSlice> run(const Batch& batch, std::span<const RowRange> members,
                                     std::span<const std::stop_token> stops);
   /// For a request that fills a bucket as it is.
@@ -47,7 +47,7 @@ class BatchRunner {
 
  private:
   void run_into(const Batch& batch, std::span<const RowRange> members,
-                std::span<const std::stop_token> stops, std::span<BatchResultSlice> shares);
+                std::span<const std::stop_token> stops, std::span<BatchResultSlice> slices);
   std::vector<Value> run_counted(const Request& request, std::int64_t rows, std::int64_t bucket);
 
   Runner& runner_;
@@ -59,19 +59,19 @@ class BatchRunner {
   std::uint64_t padding_ = 0;
 };
 
-/// Gathers one request's results from its shares.
+/// Gathers one request's results from its slices of one or more batches.
 class ResultCollector {
  public:
   /// It keeps nothing of the request's inputs, which may be gone by the time its results come.
   ResultCollector(const BatchConfig& config, const BatchItem& item);
 
   /// Copies out the results for the request's rows `own`. It never throws: `take` does.
-  void receive(RowRange own, const BatchResultSlice& share) noexcept;
+  void receive(RowRange own, const BatchResultSlice& slice) noexcept;
   bool failed() const { return failure_ != nullptr; }
   std::vector<Value> take();
 
  private:
-  void copy_out(RowRange own, const BatchResultSlice& share);
+  void copy_out(RowRange own, const BatchResultSlice& slice);
 
   const BatchConfig& config_;
   Request request_;

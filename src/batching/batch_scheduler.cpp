@@ -9,8 +9,9 @@
 namespace ortlane {
 namespace {
 
-// A slot has room for more rows than may come, so many shapes at once would hold far more memory
-// than they use. Past this, slots are pageable on the host, and have no spare room on the device.
+// A batch has room for more rows than may come, so many shapes at once would hold far more memory
+// than they use. Past this, new batches are pageable on the host, and have no spare room on the
+// device.
 constexpr std::size_t kMaxSpareBytes = std::size_t{512} << 20U;
 constexpr std::size_t kMaxSlotBytes = std::size_t{256} << 20U;
 constexpr Clock::time_point kNever = Clock::time_point::max();
@@ -47,18 +48,18 @@ struct BatchScheduler::Call {
     places.reserve(1 + item.rows / config.buckets.largest());
   }
 
-  /// Takes the share of one of its members. The thread must hold no lock.
-  void accept(RowRange own, BatchResultSlice share, DeferredCallbacks& callbacks) {
+  /// Takes the results of some of the request's rows. The thread must hold no lock.
+  void accept(RowRange own, BatchResultSlice slice, DeferredCallbacks& callbacks) {
     std::unique_lock lock(mutex);
     --pending;
     if (future_state == nullptr || reading) {
-      arrived.emplace_back(own, std::move(share));
+      arrived.emplace_back(own, std::move(slice));
       lock.unlock();
       return changed.notify_one();
     }
     for (const auto& [earlier, its] : std::exchange(arrived, {})) collector.receive(earlier, its);
-    collector.receive(own, share);
-    share = {};
+    collector.receive(own, slice);
+    slice = {};
     if (pending > 0) return;
     lock.unlock();
     Result result;
@@ -98,11 +99,11 @@ struct BatchScheduler::Call {
   const std::optional<Clock::time_point> deadline;
   const std::stop_token stop;
   const FutureState* const future_state;  ///< Null for a caller that waits.
-  // These two are under the line's lock.
-  CallState standing = CallState::waiting;  ///< Once one member has started, or left, so do all.
-  std::vector<Queue::Place> places;         ///< Of its members, while it is waiting.
+  // The scheduler's mutex guards `state` and `places`.
+  CallState state = CallState::waiting;  ///< Once one member has started, or left, so do all.
+  std::vector<Queue::Place> places;      ///< Of its members, while it is waiting.
 
-  std::mutex mutex;  ///< Guards the rest.
+  std::mutex mutex;  ///< Guards the members below.
   /// Why some of its rows could not be written. A batch looks once its writers have finished.
   std::exception_ptr unwritten;
   std::condition_variable changed;
@@ -136,7 +137,7 @@ void BatchScheduler::release_lane() noexcept {
 
 std::int64_t BatchScheduler::capacity_for(const BatchItem& item, std::int64_t rows) const {
   rows = std::max<std::int64_t>(rows, 1);
-  if (item.alone || (item.on_device && slot_bytes_ > kMaxSpareBytes)) return rows;
+  if (item.alone || (item.on_device && buffer_bytes_ > kMaxSpareBytes)) return rows;
   const auto fitting = static_cast<std::int64_t>(kMaxSlotBytes / (item.row_bytes + 1));
   return std::max(rows, config_.buckets.largest_within(fitting));
 }
@@ -144,48 +145,48 @@ std::int64_t BatchScheduler::capacity_for(const BatchItem& item, std::int64_t ro
 std::shared_ptr<BatchScheduler::BatchBuffer> BatchScheduler::enter_queue(
     const std::shared_ptr<Call>& call, const BatchItem& item, Queue::Member& member) {
   const Lock held = lock();
-  if (call->standing == CallState::gone) return nullptr;
-  if (stopped() && call->standing != CallState::started) throw_closed();
+  if (call->state == CallState::gone) return nullptr;
+  if (stopped() && call->state != CallState::started) throw_closed();
   check_not_stopped(call->stop);
   if (!has_worker_) wake_worker(1);
   has_worker_ = true;
   const std::int64_t capacity = capacity_for(item, member.rows);
   const auto place = queue_.join(item.key, member, Clock::now(), call->deadline, capacity, [&] {
-    return std::make_shared<BatchBuffer>(config_, item, capacity, slot_bytes_);
+    return std::make_shared<BatchBuffer>(config_, item, capacity, buffer_bytes_);
   });
   call->places.push_back(place);
-  if (call->future_state && call->standing == CallState::waiting) {
+  if (call->future_state && call->state == CallState::waiting) {
     ignore_errors([&] { cancellable_.emplace(call->future_state, call.get()); });
   }
   const auto& batch = *place.batch;
   member.at = batch.members.back().at;
-  ++batch.slot->writers;
+  ++batch.buffers->writers;
   const bool news = member.at == 0 || batch.used == batch.capacity || call->deadline;
   const bool expires_first =
       call->future_state && call->deadline.value_or(kNever) < earliest_deadline_;
   if (expires_first) earliest_deadline_ = *call->deadline;
   if ((news && queue_.has_work()) || expires_first) wake_worker(1);
-  return batch.slot;
+  return batch.buffers;
 }
 
 void BatchScheduler::join(const std::shared_ptr<Call>& call, const BatchItem& item,
                           std::int64_t first, DeferredCallbacks& callbacks) {
   Queue::Member member{call, first, std::min(item.rows - first, config_.buckets.largest())};
   call->expect_share();
-  std::shared_ptr<BatchBuffer> slot;
+  std::shared_ptr<BatchBuffer> buffers;
   try {
-    slot = enter_queue(call, item, member);
+    buffers = enter_queue(call, item, member);
   } catch (const std::exception&) {
     return call->accept({}, {.failure = current_error()}, callbacks);
   }
-  if (!slot) return call->accept({}, {}, callbacks);
+  if (!buffers) return call->accept({}, {}, callbacks);
   try {
-    slot->batch.write(item, {first, member.rows}, member.at);
+    buffers->batch.write(item, {first, member.rows}, member.at);
   } catch (const std::exception&) {
     const std::lock_guard guard(call->mutex);
     call->unwritten = current_error();
   }
-  if (--slot->writers == 0) slot->writers.notify_all();
+  if (--buffers->writers == 0) buffers->writers.notify_all();
   // The later rows of a call that had started may find the workers gone.
   Lock held = first > 0 ? lock() : Lock();
   if (held && stopped()) {
@@ -203,7 +204,7 @@ void BatchScheduler::await_shares(Call& call, const WaitLimit& wait_limit, std::
                           [&] { return !call.arrived.empty(); });
     const auto arrived = std::exchange(call.arrived, {});
     guard.unlock();
-    for (const auto& [own, share] : arrived) call.collector.receive(own, share);
+    for (const auto& [own, slice] : arrived) call.collector.receive(own, slice);
     if (outcome != WaitOutcome::ready) {
       patient = true;
       Lock held = lock();
@@ -245,11 +246,11 @@ void BatchScheduler::submit(const BatchItem& item, std::unique_ptr<Job> job,
 
 void BatchScheduler::stop_waiting(Call& call, CallState now) {
   if (call.future_state) cancellable_.erase(call.future_state);
-  call.standing = now;
+  call.state = now;
 }
 
 BatchScheduler::Members BatchScheduler::withdraw(Call& call) {
-  if (call.standing != CallState::waiting) return {};
+  if (call.state != CallState::waiting) return {};
   Members members;
   members.reserve(call.places.size());
   stop_waiting(call, CallState::gone);
@@ -260,8 +261,8 @@ BatchScheduler::Members BatchScheduler::withdraw(Call& call) {
 template <class Leaves>
 BatchScheduler::Members BatchScheduler::withdraw_if(const Leaves& leaves) {
   return queue_.withdraw_if([&](const std::shared_ptr<Call>& call) {
-    if (call->standing == CallState::waiting && leaves(*call)) stop_waiting(*call, CallState::gone);
-    return call->standing == CallState::gone;
+    if (call->state == CallState::waiting && leaves(*call)) stop_waiting(*call, CallState::gone);
+    return call->state == CallState::gone;
   });
 }
 
@@ -317,9 +318,10 @@ bool BatchScheduler::serve(Lock& lock, DrainMode mode) {
 }
 
 void BatchScheduler::run_batch(Queue::PendingBatch batch) {
-  BatchBuffer& slot = *batch.slot;
-  for (int writers = slot.writers; writers > 0; writers = slot.writers) slot.writers.wait(writers);
-  slot.batch.seal(batch.used);
+  BatchBuffer& buffers = *batch.buffers;
+  for (int writers = buffers.writers; writers > 0; writers = buffers.writers)
+    buffers.writers.wait(writers);
+  buffers.batch.seal(batch.used);
 
   DeferredCallbacks callbacks;
   Members members;
@@ -335,12 +337,12 @@ void BatchScheduler::run_batch(Queue::PendingBatch batch) {
     stops.push_back(member.caller->stop);
     members.push_back(std::move(member));
   }
-  auto shares = runner_.run(slot.batch, ranges, stops);
-  batch.slot.reset();
+  auto slices = runner_.run(buffers.batch, ranges, stops);
+  batch.buffers.reset();
   release_lane();
   for (std::size_t index = 0; index < members.size(); ++index) {
     const auto call = std::move(members[index].caller);
-    call->accept({members[index].first, members[index].rows}, std::move(shares[index]), callbacks);
+    call->accept({members[index].first, members[index].rows}, std::move(slices[index]), callbacks);
   }
 }
 

@@ -27,7 +27,7 @@ class BatchScheduler final : public WorkerPool, public CancellableQueue {
   std::unique_ptr<BatchScheduler, Release> take_lane_for(std::int64_t rows);
 
   std::vector<Value> run(const BatchItem& item);
-  /// Reads the parcel's inputs before it returns.
+  /// Reads the item's inputs before it returns.
   void submit(const BatchItem& item, std::unique_ptr<Job> job, DeferredCallbacks& callbacks);
   bool withdraw(const FutureState& future_state) override;
 
@@ -40,7 +40,7 @@ class BatchScheduler final : public WorkerPool, public CancellableQueue {
   /// Adds the call's rows from `first` on, as many as a batch holds. A failure is the call's.
   void join(const std::shared_ptr<Call>& call, const BatchItem& item, std::int64_t first,
             DeferredCallbacks& callbacks);
-  /// The rows that a new batch has room for, if it starts with `rows` of the parcel's.
+  /// The rows that a new batch has room for, if it starts with `rows` of the item's.
   std::int64_t capacity_for(const BatchItem& item, std::int64_t rows) const;
   std::shared_ptr<BatchBuffer> enter_queue(const std::shared_ptr<Call>& call, const BatchItem& item,
                                            Queue::Member& member);
@@ -63,7 +63,7 @@ class BatchScheduler final : public WorkerPool, public CancellableQueue {
   BatchRunner& runner_;
   const BatchConfig& config_;
   std::size_t lanes_;
-  std::atomic<std::size_t> slot_bytes_ = 0;
+  std::atomic<std::size_t> buffer_bytes_ = 0;
   Queue queue_;
   std::unordered_map<const FutureState*, Call*> cancellable_;  ///< Submitted, and waiting.
   Clock::time_point earliest_deadline_ = Clock::time_point::max();

@@ -35,7 +35,7 @@ class OutputAssembler {
   void put(std::size_t fetch, Value value) { values_[fetch] = std::move(value); }
   bool has(std::size_t fetch) const { return values_[fetch].kind() != Value::Kind::none; }
 
-  /// Call when every trip has finished.
+  /// Call it when every `CopyBatch` has finished.
   std::vector<Value> take();
 
  private:

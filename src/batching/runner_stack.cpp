@@ -48,9 +48,9 @@ std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
     Batch batch(config_, item, buckets.size_for(own.rows), Batch::Memory::pinned);
     batch.write(item, own, 0);
     batch.seal(own.rows);
-    const auto shares =
+    const auto slices =
         runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.wait_limit.stop, 1});
-    collector.receive(own, shares.front());
+    collector.receive(own, slices.front());
     first += own.rows;
   } while (first < rows && !collector.failed());
   return collector.take();

@@ -41,7 +41,7 @@ class Batcher final : public RunnerWrapper {
   std::shared_ptr<BatchScheduler> queue_;
 };
 
-/// What the batching options come to for one circuit.
+/// How one stage graph is batched and padded, as found from the options.
 struct BatchLayout {
   std::optional<RowLayout> rows{};  ///< Absent without `max_batch`.
   Padding padding{};

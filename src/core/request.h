@@ -40,7 +40,7 @@ struct Fetch {
   bool on_device = false;  ///< Where the result goes: to `into`, or to a new tensor.
 };
 
-/// How long a request is willing to wait for its turn, and what cancels it.
+/// How long a request may wait in a queue, and what cancels it.
 struct WaitLimit {
   std::optional<Clock::time_point> deadline{};
   const std::function<bool()>* interrupted = nullptr;
@@ -58,7 +58,7 @@ void check_not_stopped(const std::stop_token& stop);
 
 /// Whether a request may have a plan.
 enum class Planning {
-  earned,
+  when_frequent,
   /// A step of state that grows: its shapes will not come back. Its device results stay in the
   /// memory where they were computed.
   never,
@@ -72,16 +72,24 @@ struct PlansUsed {
   bool shared_a_batch = false;
 };
 
+/// Sends a request to one lane, if its plan has a graph there. Otherwise only timing leads a
+/// request past the first lane, so `ortlane check` could not be sure to meet every graph.
+struct ForcedLane {
+  std::size_t index = 0;
+  bool reached = false;  ///< Set when a request has been replayed there.
+};
+
 /// A call that has been checked against a signature. It points into the caller's arguments.
 struct Request {
   std::vector<const Input*> feeds;  ///< One for each of the signature's; null when left out.
   std::vector<Fetch> fetches;
   std::optional<StreamHandle> stream{};
   WaitLimit wait_limit{};
-  Planning planning = Planning::earned;
+  Planning planning = Planning::when_frequent;
   /// Its device tensors are the library's own and complete, so no stream need be followed.
   bool settled = false;
   PlansUsed* plans_used = nullptr;  ///< Of a request that is to be verified.
+  ForcedLane* forced_lane = nullptr;
 
   /// Whether it has an input or an output buffer in the caller's device memory.
   bool brings_device_memory() const;

@@ -17,8 +17,8 @@ enum class WaitOutcome { ready, timed_out, interrupted };
 /// Throws the error for a wait that did not end in `ready`.
 void check_wait_outcome(WaitOutcome outcome);
 
-/// Waits on `changed` until `ready()`, or until the request's patience runs out. A request that
-/// has been stopped is interrupted, even if it need not wait.
+/// Waits on `changed` until `ready()`, or until the request's deadline passes or it is interrupted.
+/// A request that has been stopped is interrupted, even if it need not wait.
 template <class Ready>
 WaitOutcome wait_within_limit(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,
                               const WaitLimit& wait_limit, const Ready& ready) {

@@ -22,8 +22,8 @@ std::shared_ptr<const Block> Arena::Lease::slab() const {
 /// Host memory becomes results, and a small one that is held must not keep a large slab from
 /// `trim`.
 std::size_t Arena::largest_slab_for(std::size_t bytes) const {
-  return space_ == MemoryKind::host ? std::max(kMinSlab, 16 * std::min(bytes, SIZE_MAX / 16))
-                                    : SIZE_MAX;
+  return kind_ == MemoryKind::host ? std::max(kMinSlab, 16 * std::min(bytes, SIZE_MAX / 16))
+                                   : SIZE_MAX;
 }
 
 Arena::FreeRanges::iterator Arena::best_fit(std::size_t bytes) {
@@ -40,13 +40,13 @@ void Arena::grow(std::size_t bytes) {
   const bool small = growth_ == Growth::tight && spare < kMinSlab / 2;
   const std::size_t wanted = round_up(spare, small ? kSmallSlab : kMinSlab);
   // Small results cannot use a large host slab's spare room, so it must leave them some.
-  const std::size_t limit = space_ == MemoryKind::host ? budget_->limit() : 0;
+  const std::size_t limit = kind_ == MemoryKind::host ? budget_->limit() : 0;
   const bool crowds = limit > 0 && budget_->held(MemoryKind::host) + wanted + kMinSlab > limit;
   std::shared_ptr<const Block> slab;
   try {
-    slab = std::make_shared<Block>(budget_, space_, crowds ? bytes : wanted);
+    slab = std::make_shared<Block>(budget_, kind_, crowds ? bytes : wanted);
   } catch (const AllocationError&) {
-    slab = std::make_shared<Block>(budget_, space_, bytes);
+    slab = std::make_shared<Block>(budget_, kind_, bytes);
   }
   ranges_[slab->data()] = {.bytes = slab->size(), .slab = slab->data(), .slab_bytes = slab->size()};
   free_.emplace(slab->size(), slab->data());

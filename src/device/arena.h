@@ -20,7 +20,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   enum class Growth { roomy, tight };
 
   Arena(std::shared_ptr<MemoryBudget> budget, MemoryKind space, Growth growth = Growth::roomy)
-      : budget_(std::move(budget)), space_(space), growth_(growth) {}
+      : budget_(std::move(budget)), kind_(space), growth_(growth) {}
 
   /// A range, returned to the arena when the lease goes.
   class Lease {
@@ -63,7 +63,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   void trim_locked();
 
   std::shared_ptr<MemoryBudget> budget_;
-  MemoryKind space_;
+  MemoryKind kind_;
   Growth growth_;
   mutable std::mutex mutex_;
   std::map<std::byte*, std::shared_ptr<const Block>> slabs_;

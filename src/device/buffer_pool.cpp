@@ -41,7 +41,7 @@ std::unique_ptr<Buffer> BufferPool::take_idle(std::size_t bytes) {
 std::shared_ptr<Buffer> BufferPool::acquire(std::size_t bytes) {
   bytes = size_class(std::max(bytes, kMinBuffer));
   auto buffer = take_idle(bytes);
-  if (!buffer) buffer = std::make_unique<Buffer>(budget_, space_, bytes);
+  if (!buffer) buffer = std::make_unique<Buffer>(budget_, kind_, bytes);
   lent_bytes_ += bytes;
   return {buffer.release(), [pool = shared_from_this()](Buffer* lent) {
             pool->put_back(std::unique_ptr<Buffer>(lent));

@@ -38,7 +38,7 @@ class Buffer {
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   BufferPool(std::shared_ptr<MemoryBudget> budget, MemoryKind space)
-      : budget_(std::move(budget)), space_(space) {}
+      : budget_(std::move(budget)), kind_(space) {}
 
   /// At least `bytes`. It goes back to the pool with its last holder, which may outlive the model.
   std::shared_ptr<Buffer> acquire(std::size_t bytes);
@@ -54,7 +54,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   void put_back(std::unique_ptr<Buffer> buffer) noexcept;
 
   std::shared_ptr<MemoryBudget> budget_;
-  MemoryKind space_;
+  MemoryKind kind_;
   std::atomic<std::size_t> lent_bytes_ = 0;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<std::unique_ptr<Buffer>>> idle_;

@@ -81,17 +81,17 @@ class MemoryReservation {
   /// Throws `AllocationError`.
   MemoryReservation(std::shared_ptr<MemoryBudget> budget, std::size_t bytes,
                     MemoryKind space = MemoryKind::host)
-      : budget_(std::move(budget)), bytes_(bytes), space_(space) {
+      : budget_(std::move(budget)), bytes_(bytes), kind_(space) {
     budget_->note_peak(space, budget_->add(space, bytes) + bytes);
   }
   MemoryReservation(const MemoryReservation&) = delete;
   MemoryReservation& operator=(const MemoryReservation&) = delete;
-  ~MemoryReservation() { budget_->held_[static_cast<std::size_t>(space_)] -= bytes_; }
+  ~MemoryReservation() { budget_->held_[static_cast<std::size_t>(kind_)] -= bytes_; }
 
  private:
   std::shared_ptr<MemoryBudget> budget_;
   std::size_t bytes_;
-  MemoryKind space_;
+  MemoryKind kind_;
 };
 
 /// Counts the device memory that cuBLAS and cuDNN take for their handles. Up to the sum of all
@@ -122,12 +122,12 @@ class Block {
   /// Throws `AllocationError`.
   Block(std::shared_ptr<MemoryBudget> budget, MemoryKind space, std::size_t bytes)
       : budget_(std::move(budget)),
-        space_(space),
+        kind_(space),
         bytes_(bytes),
         data_(static_cast<std::byte*>(budget_->allocate(space, bytes))) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
-  ~Block() { budget_->release(space_, data_, bytes_); }
+  ~Block() { budget_->release(kind_, data_, bytes_); }
 
   std::byte* data() const { return data_; }
   std::size_t size() const { return bytes_; }
@@ -135,7 +135,7 @@ class Block {
 
  private:
   std::shared_ptr<MemoryBudget> budget_;
-  MemoryKind space_;
+  MemoryKind kind_;
   std::size_t bytes_;
   std::byte* data_;
 };

@@ -54,7 +54,8 @@ constexpr Index packs_for(Index count) {
   return (count + Pack<T>::kSize - 1) / Pack<T>::kSize;
 }
 
-/// A twin's `memory`. `resolve` turns a kernel's address into the host's.
+/// The `memory` argument of a kernel's CPU reference. `resolve` turns a kernel's address into the
+/// host's.
 template <class Resolve>
 struct HostMemory {
   Resolve resolve;

@@ -11,7 +11,7 @@
 
 namespace ortlane {
 
-/// What one eager run has to itself. Nothing is in flight in it while it is on the shelf.
+/// What one eager run has to itself. While it is in the pool, no work on it is pending.
 struct Workspace {
   Workspace(const std::shared_ptr<MemoryBudget>& budget, const std::shared_ptr<Arena>& host);
   Workspace(const Workspace&) = delete;
@@ -31,8 +31,7 @@ struct LaunchEvents {
   Event done;
 };
 
-/// The stream of one `TensorCopier::CopyBatch`. Nothing is in flight on it while it is on the
-/// shelf.
+/// The stream of one `TensorCopier::CopyBatch`. While it is in the pool, no work on it is pending.
 struct CopyStream {
   explicit CopyStream(Device& device) : stream(device), event(device) {}
 
@@ -59,7 +58,8 @@ struct DeviceContext {
   std::shared_ptr<Arena> host;
   /// Nothing on it ever waits for another stream, so one serves all lanes.
   Stream upload;
-  std::mutex timing_upload;  ///< Keeps the laps of two stopwatches on that stream apart.
+  std::mutex timing_upload;  ///< Keeps the marks of two event timers on the upload stream from
+                             ///< interleaving.
   ObjectPool<Workspace> workspaces;
   ObjectPool<LaunchEvents> launch_events;
   ObjectPool<CopyStream> copy_streams;

@@ -6,7 +6,7 @@
 namespace ortlane {
 namespace {
 
-/// Whether the circuit is one stage with nothing rewired.
+/// Whether the stage graph is one stage whose ports are the graph's own.
 bool is_one_stage(const StageGraph& stage_graph) {
   if (stage_graph.parts.size() != 1) return false;
   const StageEdges plain = StageGraph::of(stage_graph.parts.front()).edges;

@@ -12,15 +12,15 @@ namespace ortlane {
 /// The memory of one model or pipeline on each device that it uses, which all its runners share.
 class DeviceContexts {
  public:
-  /// `budget` is for the circuit's own device. Its other devices get one of the same limit.
+  /// `budget` is for the stage graph's main device. Its other devices get one of the same limit.
   DeviceContexts(const StageGraph& stage_graph, const std::shared_ptr<MemoryBudget>& budget);
 
-  /// Of the circuit's own device.
+  /// The budget of the main device.
   const std::shared_ptr<MemoryBudget>& budget() const { return contexts_.at(main_).budget; }
   TensorCopier copier() const { return copier(main_); }
   TensorCopier copier(Device* device) const { return TensorCopier(contexts_.at(device).context); }
 
-  /// The runner of a circuit on these devices, with no batching.
+  /// The runner of a stage graph on these devices, with no batching.
   std::unique_ptr<Runner> runner_for(const StageGraph& stage_graph, const Options& options) const;
   /// Adds the bytes that have crossed to and from the devices.
   void count(Stats& stats) const;

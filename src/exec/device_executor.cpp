@@ -49,7 +49,7 @@ void deliver(const Tensor& made, const Tensor& to, const Stream& stream) {
 std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request) {
   const auto workspace = context.borrow_workspace();
   if (request.brings_device_memory()) {
-    // The run is on a stream of ONNX Runtime's, which we cannot make wait.
+    // The session that will run may use a stream of ONNX Runtime's, which we cannot make wait.
     workspace->event.record(gather_on_callers_stream(request));
     workspace->event.synchronize();
   }
@@ -116,10 +116,10 @@ class DeviceExecutor final : public Runner {
 
   std::vector<Value> run(const Request& request) override {
     if (request.planning == Planning::trial) {
-      return in_turn(request, [&] { return run_eagerly(*stage_, *context_, request); });
+      return with_permit(request, [&] { return run_eagerly(*stage_, *context_, request); });
     }
     auto since = request.wait_limit.since;
-    auto values = in_turn(request, [&] {
+    auto values = with_permit(request, [&] {
       telemetry_.note_wait(std::exchange(since, std::nullopt), Clock::now());
       return replay_or_run(request);
     });
@@ -128,7 +128,7 @@ class DeviceExecutor final : public Runner {
   }
 
   void warm_up(const Request& request) override {
-    in_turn(request, [&] {
+    with_permit(request, [&] {
       const std::string key = plan_manager_.key_for(request);
       if (key.empty() || !plan_manager_.warm_up(key, request))
         run_eagerly(*stage_, *context_, request);
@@ -152,7 +152,7 @@ class DeviceExecutor final : public Runner {
 
  private:
   template <class Attempt>
-  std::invoke_result_t<Attempt> in_turn(const Request& request, const Attempt& attempt) {
+  std::invoke_result_t<Attempt> with_permit(const Request& request, const Attempt& attempt) {
     Device& device = context_->device;
     const DeviceGuard current(device);
     const std::size_t limit = context_->budget->limit();
@@ -166,20 +166,26 @@ class DeviceExecutor final : public Runner {
     }
   }
 
+  /// Empty for a request that is to run eagerly.
+  LaneLease lease_lane(const std::string& key, const Request& request) {
+    if (key.empty()) return {};
+    auto [lease, wants_graph] = plan_manager_.find(key, request);
+    return wants_graph ? plan_manager_.build(key, request, std::move(lease)) : std::move(lease);
+  }
+
   std::vector<Value> replay_or_run(const Request& request) {
     const bool sampled = telemetry_.takes_sample();
     const std::string key = plan_manager_.key_for(request);
-    if (const LaneLease lease = key.empty() ? LaneLease() : plan_manager_.lease(key, request);
-        lease.replay()) {
+    if (const LaneLease lease = lease_lane(key, request); lease.graph()) {
       const Span span(telemetry_, "replay", request);
       auto event_timer = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
       auto values =
-          launch_graph(*lease.replay(), *context_, signature(), request, event_timer.get());
+          launch_graph(*lease.graph(), *context_, signature(), request, event_timer.get());
       if (sampled) {
         timer_.take_back(std::move(event_timer), request);
         telemetry_.note_memory(context_->budget->total());
       }
-      lease.replay()->requests.add();
+      lease.graph()->requests.add();
       replays_.add();
       if (request.plans_used != nullptr) {
         request.plans_used->retire.emplace_back(

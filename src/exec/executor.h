@@ -18,9 +18,9 @@ std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
                                         std::shared_ptr<DeviceContext> context,
                                         const Options& options);
 
-/// Runs `attempt` in its turn. Memory that is merely cached, or busy with other requests, is no
-/// reason to fail, so a request that runs out tries again alone, after `runner` has been trimmed.
-/// `attempt` must allocate before it writes to the caller's buffers.
+/// Runs `attempt` with a permit of the semaphore. Memory that is merely cached, or busy with other
+/// requests, is no reason to fail, so a request that runs out tries again alone, after `runner` has
+/// been trimmed. `attempt` must allocate before it writes to the caller's buffers.
 template <class Attempt>
 auto run_within_budget(Runner& runner, FairSemaphore& semaphore, std::size_t capacity_bytes,
                        const WaitLimit& wait_limit, const Attempt& attempt) {

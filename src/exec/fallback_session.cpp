@@ -11,7 +11,7 @@ namespace {
 
 // The first also starts cuDNN, so it takes a second to show what planning costs.
 constexpr int kPlanningsToMeasure = 2;
-// A shape that can have a graph has earned one well before, and then needs no eager plans.
+// A shape that can be captured has its graph well before this, and then runs eagerly no more.
 constexpr int kPlanningsInAStreak = 2;
 // One run may be slow by chance, as the first on each thread is.
 constexpr int kLossesToGiveUp = 3;
@@ -74,7 +74,8 @@ std::shared_ptr<Session> FallbackSession::session_if_possible() try {
   return ++asked_ >= next_try_ ? session() : nullptr;
 } catch (const Error& failure) {
   next_try_ = failure.code() == ErrorCode::out_of_memory ? 4 * asked_ : UINT64_MAX;
-  write_log(LogLevel::warning, "The model's spare session could not be opened: {}", failure.what());
+  write_log(LogLevel::warning, "The model's fallback session could not be opened: {}",
+            failure.what());
   return nullptr;
 }
 

@@ -14,8 +14,9 @@
 
 namespace ortlane {
 
-/// Decides which eager runs go to the session whose convolutions need no planning. The usual one
-/// keeps cuDNN's plans for its last shape only, so it is left at a shape for as long as that pays.
+/// Decides which eager runs go to the fallback session, whose convolutions need no cuDNN plan. The
+/// main session keeps cuDNN's plans for its last shape only, and a new shape makes it plan again.
+/// So it gets a new shape only when that shape has come often enough to repay the planning.
 /// Any thread may call.
 class ConvDispatchPolicy {
  public:
@@ -50,8 +51,8 @@ class ConvDispatchPolicy {
   std::size_t too_large_ = SIZE_MAX;
 };
 
-/// Shares a model's eager runs between its usual session and its spare form's, which is opened
-/// when it is first needed. Any thread may call.
+/// Divides a model's eager runs between its main session and a fallback session, which has other
+/// convolutions and is opened when it is first needed. Any thread may call.
 class FallbackSession {
  public:
   using Open = std::function<std::unique_ptr<Session>(const SessionSpec&)>;
@@ -62,7 +63,7 @@ class FallbackSession {
   /// For a model whose new shapes must not wait on the whole device once it is loaded.
   void open_ahead(const Signature& signature);
   std::vector<Value> run(Session& usual, const Request& request);
-  /// With the plans, the spare session goes too.
+  /// A trim that drops the plans closes the fallback session too.
   void trim(TrimOptions options);
 
  private:

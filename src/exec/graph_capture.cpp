@@ -62,12 +62,12 @@ bool waited_for_gpu(std::string_view message) {
 
 class GraphCapture {
  public:
-  GraphCapture(CapturedGraph& replay, DeviceContext& context, const CaptureRules& rules,
+  GraphCapture(CapturedGraph& captured, DeviceContext& context, const CaptureRules& rules,
                const Request& request)
-      : replay_(replay),
+      : captured_(captured),
         context_(context),
         rules_(rules),
-        session_(*replay.capture_session->session),
+        session_(*captured.capture_session->session),
         workspace_(context.borrow_workspace()),
         real_(request, [&](std::size_t index) { return on_host(request, index); }) {}
 
@@ -78,7 +78,7 @@ class GraphCapture {
     capture();
     check_contents();
     reserve_graph_memory();
-    const auto replayed = launch_graph(replay_, context_, session_.signature(), real_.request());
+    const auto replayed = launch_graph(captured_, context_, session_.signature(), real_.request());
     for (std::size_t index = 0; index < expected.size(); ++index) {
       if (agree(replayed[index], expected[index])) continue;
       refuse(format("a replay disagreed with an eager run on output {}", output_name(index)));
@@ -111,7 +111,7 @@ class GraphCapture {
     try {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
     } catch (const std::exception& failure) {
-      ignore_errors([&] { replay_.capture_session->stream.synchronize(); });
+      ignore_errors([&] { captured_.capture_session->stream.synchronize(); });
       if (nodes::is_guards_refusal(failure)) {
         throw CaptureFailure(Kind::unfit, "fused attention takes no input of this size");
       }
@@ -119,8 +119,9 @@ class GraphCapture {
     }
   }
 
-  /// Whatever the capture freezes of the last run is then wrong for the values of the check.
-  /// Zeros are the values likeliest to be valid, also as indices.
+  /// Runs the session on zeros just before the capture. If the graph keeps any value of that run,
+  /// the check that follows, on the real inputs, fails. Zeros are the values likeliest to be valid,
+  /// also as indices.
   void run_on_other_values(const std::vector<Value>& expected) {
     RequestCopy zeros(real_.request(), [&](std::size_t index) {
       const TensorView& real = real_.request().feeds[index]->tensor();
@@ -152,8 +153,8 @@ class GraphCapture {
     for (std::size_t index = 0; index < results.size(); ++index) {
       outputs.push_back(region_for(index, results[index].tensor().view()));
     }
-    replay_.inputs = pack(std::move(inputs));
-    replay_.outputs = pack(std::move(outputs));
+    captured_.inputs = pack(std::move(inputs));
+    captured_.outputs = pack(std::move(outputs));
   }
 
   Tensor bound_tensor(std::byte* buffer, const IoRegion& region) const {
@@ -162,27 +163,28 @@ class GraphCapture {
   }
 
   Tensor bound_input(std::size_t index) {
-    const auto region = std::ranges::find(replay_.inputs.regions, index, &IoRegion::index);
-    if (region != replay_.inputs.regions.end()) return bound_tensor(replay_.input_buffer, *region);
+    const auto region = std::ranges::find(captured_.inputs.regions, index, &IoRegion::index);
+    if (region != captured_.inputs.regions.end())
+      return bound_tensor(captured_.input_buffer, *region);
     Tensor kept = Tensor::copy_of(real_.request().feeds[index]->tensor());
-    replay_.memory.keep_content({kept.data(), kept.size_bytes()}, kept.storage());
+    captured_.memory.keep_content({kept.data(), kept.size_bytes()}, kept.storage());
     return kept;
   }
 
   void capture() {
     Scratch scratch = workspace_->scratch;
-    scratch.device = replay_.lane.scratch();
-    const Arena::Lease inputs(scratch.device, replay_.inputs.bytes);
-    const Arena::Lease outputs(scratch.device, replay_.outputs.bytes);
-    replay_.memory.keep_addresses(inputs, replay_.inputs.bytes);
-    replay_.memory.keep_addresses(outputs, replay_.outputs.bytes);
-    replay_.input_buffer = inputs.data();
-    replay_.output_buffer = outputs.data();
+    scratch.device = captured_.lane.scratch();
+    const Arena::Lease inputs(scratch.device, captured_.inputs.bytes);
+    const Arena::Lease outputs(scratch.device, captured_.outputs.bytes);
+    captured_.memory.keep_addresses(inputs, captured_.inputs.bytes);
+    captured_.memory.keep_addresses(outputs, captured_.outputs.bytes);
+    captured_.input_buffer = inputs.data();
+    captured_.output_buffer = outputs.data();
 
     RequestCopy bound(real_.request(), [&](std::size_t index) { return bound_input(index); });
-    std::vector<Tensor> buffers(replay_.outputs.regions.size());
-    for (const IoRegion& region : replay_.outputs.regions) {
-      buffers[region.index] = bound_tensor(replay_.output_buffer, region);
+    std::vector<Tensor> buffers(captured_.outputs.regions.size());
+    for (const IoRegion& region : captured_.outputs.regions) {
+      buffers[region.index] = bound_tensor(captured_.output_buffer, region);
       bound.request().fetches[region.index].into = &buffers[region.index];
       bound.request().fetches[region.index].on_device = true;
     }
@@ -194,16 +196,16 @@ class GraphCapture {
 
   void capture_run(const Scratch& scratch, const Request& request) {
     Device& device = context_.device;
-    StreamHandle stream = replay_.capture_session->stream.handle();
+    StreamHandle stream = captured_.capture_session->stream.handle();
     bool open = false;
     try {
       device.begin_capture(stream);
       open = true;
-      MemoryScope(scratch, &replay_.memory).run([&] { session_.enqueue(request); });
+      MemoryScope(scratch, &captured_.memory).run([&] { session_.enqueue(request); });
       open = false;
-      replay_.graph = device.end_capture(stream);
+      captured_.graph = device.end_capture(stream);
     } catch (const std::exception& failure) {
-      replay_.capture_session->invalidated = true;
+      captured_.capture_session->invalidated = true;
       if (open) ignore_errors([&] { device.end_capture(stream); });
       if (dynamic_cast<const AllocationError*>(&failure) != nullptr) throw;
       device.check_health();
@@ -218,18 +220,18 @@ class GraphCapture {
   }
 
   void check_contents() const {
-    const GraphContents& contents = replay_.graph->contents();
+    const GraphContents& contents = captured_.graph->contents();
     if (contents.involves_host) refuse("a node hands data to the host in the middle of the run");
     for (const ByteRange& range : contents.host_reads) {
-      if (replay_.memory.holds_content(range)) continue;
+      if (captured_.memory.holds_content(range)) continue;
       refuse("a node uploads from host memory that would be gone by the next replay");
     }
   }
 
   void reserve_graph_memory() {
-    const std::size_t bytes = replay_.graph->contents().reserved_bytes;
+    const std::size_t bytes = captured_.graph->contents().reserved_bytes;
     try {
-      replay_.reservation = replay_.lane.reserve_for_graph(bytes);
+      captured_.reservation = captured_.lane.reserve_for_graph(bytes);
     } catch (const AllocationError&) {
       throw CaptureFailure(
           Kind::invalidated,
@@ -238,7 +240,7 @@ class GraphCapture {
     }
   }
 
-  CapturedGraph& replay_;
+  CapturedGraph& captured_;
   DeviceContext& context_;
   const CaptureRules& rules_;
   Session& session_;
@@ -252,19 +254,19 @@ class GraphCapture {
 std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
                                              Lane& lane, DeviceContext& context,
                                              const CaptureRules& rules, const Request& request) {
-  auto replay = std::make_shared<CapturedGraph>(lane);
-  replay->capture_session = std::move(capture_session);
-  GraphCapture recording(*replay, context, rules, request);
+  auto captured = std::make_shared<CapturedGraph>(lane);
+  captured->capture_session = std::move(capture_session);
+  GraphCapture recording(*captured, context, rules, request);
   const auto make = [&] {
     const DeviceGuard current(context.device);
     recording.make();
   };
   if (rules.bound_to_thread) {
-    replay->capture_session->thread.run(make);
+    captured->capture_session->thread.run(make);
   } else {
     make();
   }
-  return replay;
+  return captured;
 }
 
 }  // namespace ortlane

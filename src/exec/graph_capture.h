@@ -83,7 +83,7 @@ class CaptureFailure : public Error {
 
 /// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
 /// serving meanwhile. Throws `CaptureFailure`, or the request's own error. One thread at a time may
-/// use a recorder.
+/// use a capture session.
 std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
                                              Lane& lane, DeviceContext& context,
                                              const CaptureRules& rules, const Request& request);

@@ -43,9 +43,9 @@ bool is_pinned(const Storage* storage) { return storage != nullptr && storage->p
 
 class GraphLaunch {
  public:
-  GraphLaunch(const CapturedGraph& replay, DeviceContext& context, const Request& request,
+  GraphLaunch(const CapturedGraph& captured, DeviceContext& context, const Request& request,
               EventTimer* event_timer)
-      : replay_(replay),
+      : captured_(captured),
         context_(context),
         request_(request),
         event_timer_(event_timer),
@@ -62,7 +62,7 @@ class GraphLaunch {
     } catch (...) {
       // Queued work may still use the buffers that are about to be released.
       ignore_errors([&] { context_.upload.synchronize(); });
-      ignore_errors([&] { replay_.lane.stream().synchronize(); });
+      ignore_errors([&] { captured_.lane.stream().synchronize(); });
       if (download_stream_ != nullptr) ignore_errors([&] { download_stream_->synchronize(); });
       throw;
     }
@@ -87,9 +87,9 @@ class GraphLaunch {
   void prepare_outputs() {
     std::byte* packed = nullptr;
     std::size_t packed_bytes = 0;
-    for (const IoRegion& region : replay_.outputs.regions) {
+    for (const IoRegion& region : captured_.outputs.regions) {
       const Fetch& fetch = request_.fetches[region.index];
-      const std::byte* from = replay_.output_buffer + region.offset;
+      const std::byte* from = captured_.output_buffer + region.offset;
       must_wait_ |= !fetch.on_device;
       Tensor result = fetch.into != nullptr ? *fetch.into : Tensor();
       if (fetch.on_device) {
@@ -100,7 +100,7 @@ class GraphLaunch {
       } else {
         if (!fetch.into) result = Tensor::empty(region.dtype, region.shape);
         if (packed == nullptr) {
-          packed = hold(*context_.staging, extent_below(replay_.outputs, kPackedBytes));
+          packed = hold(*context_.staging, extent_below(captured_.outputs, kPackedBytes));
         }
         packed_bytes = region.offset + region.bytes;
         if (region.bytes > 0) {
@@ -110,7 +110,7 @@ class GraphLaunch {
       }
       values_[region.index] = std::move(result);
     }
-    copies_out_.push_back({Copy::download, packed, replay_.output_buffer, packed_bytes});
+    copies_out_.push_back({Copy::download, packed, captured_.output_buffer, packed_bytes});
   }
 
   /// `result` is the caller's buffer, or empty and to be made.
@@ -137,13 +137,13 @@ class GraphLaunch {
 
   void prepare_inputs() {
     // First, because it also writes the gaps where other inputs go.
-    copies_in_.push_back({Copy::upload, replay_.input_buffer, nullptr, 0});
+    copies_in_.push_back({Copy::upload, captured_.input_buffer, nullptr, 0});
     std::byte* packed = nullptr;
-    for (const IoRegion& region : replay_.inputs.regions) {
+    for (const IoRegion& region : captured_.inputs.regions) {
       if (region.bytes == 0) continue;
       const Input& input = *request_.feeds[region.index];
       const void* from = input.tensor().data();
-      std::byte* to = replay_.input_buffer + region.offset;
+      std::byte* to = captured_.input_buffer + region.offset;
       const bool in_place = region.bytes >= kPackedBytes && is_pinned(storage_of(input));
       must_wait_ |= in_place;
       if (is_on_device(&input)) {
@@ -156,7 +156,7 @@ class GraphLaunch {
         copies_in_.push_back({Copy::upload, to, from, region.bytes});
       } else {
         if (packed == nullptr) {
-          packed = hold(*context_.staging, extent_below(replay_.inputs, kLargeInputBytes));
+          packed = hold(*context_.staging, extent_below(captured_.inputs, kLargeInputBytes));
         }
         std::memcpy(packed + region.offset, from, region.bytes);
         copies_in_.front().from = packed;
@@ -197,7 +197,7 @@ class GraphLaunch {
     if (timed) {
       event_timer_->lap(has_any(copies_in_, Copy::upload) ? Activity::upload : Activity::copy_in);
     }
-    replay_.graph->launch(stream.handle());
+    captured_.graph->launch(stream.handle());
     if (timed) event_timer_->lap(Activity::compute);
     enqueue(stream, copies_out_);
     if (timed) {
@@ -207,7 +207,7 @@ class GraphLaunch {
   }
 
   void launch() {
-    Lane& lane = replay_.lane;
+    Lane& lane = captured_.lane;
     StreamHandle stream = lane.stream().handle();
     const bool follows_caller = request_.brings_device_memory();
     StreamHandle callers = follows_caller ? gather_on_callers_stream(request_) : nullptr;
@@ -237,7 +237,7 @@ class GraphLaunch {
     for (const auto& buffer : buffers_) buffer->fence(0).record(stream);
   }
 
-  const CapturedGraph& replay_;
+  const CapturedGraph& captured_;
   DeviceContext& context_;
   const Request& request_;
   EventTimer* event_timer_;
@@ -256,15 +256,15 @@ class GraphLaunch {
 
 }  // namespace
 
-std::vector<Value> launch_graph(const CapturedGraph& replay, DeviceContext& context,
+std::vector<Value> launch_graph(const CapturedGraph& captured, DeviceContext& context,
                                 const Signature& signature, const Request& request,
                                 EventTimer* event_timer) {
-  for (const IoRegion& region : replay.outputs.regions) {
+  for (const IoRegion& region : captured.outputs.regions) {
     const Fetch& fetch = request.fetches[region.index];
     if (fetch.into == nullptr) continue;
     check_destination(signature.outputs[fetch.port], *fetch.into, region.dtype, region.shape);
   }
-  return GraphLaunch(replay, context, request, event_timer).run();
+  return GraphLaunch(captured, context, request, event_timer).run();
 }
 
 }  // namespace ortlane

@@ -35,7 +35,7 @@ class HostExecutor final : public Runner {
   std::vector<Value> run(const Request& request) override {
     if (request.planning == Planning::trial) return run_unobserved(request);
     auto since = request.wait_limit.since;
-    return in_turn(request, [&] {
+    return with_permit(request, [&] {
       const auto start = Clock::now();
       telemetry_.note_wait(std::exchange(since, std::nullopt), start);
       const Span span(telemetry_, "run", request);
@@ -59,14 +59,14 @@ class HostExecutor final : public Runner {
 
  private:
   template <class Attempt>
-  std::vector<Value> in_turn(const Request& request, const Attempt& attempt) {
+  std::vector<Value> with_permit(const Request& request, const Attempt& attempt) {
     const std::size_t limit = scratch_.budget->limit();
     return run_within_budget(*this, semaphore_, limit > 0 ? limit : SIZE_MAX, request.wait_limit,
                              attempt);
   }
 
   std::vector<Value> run_unobserved(const Request& request) {
-    return in_turn(request, [&] { return compute(request); });
+    return with_permit(request, [&] { return compute(request); });
   }
 
   std::vector<Value> compute(const Request& request) {

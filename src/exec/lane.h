@@ -15,7 +15,7 @@ namespace ortlane {
 class GraphReservation {
  public:
   GraphReservation(const std::shared_ptr<MemoryBudget>& budget, std::size_t bytes)
-      : device_(budget->device()), bytes_(bytes), charge_(budget, bytes, MemoryKind::device) {}
+      : device_(budget->device()), bytes_(bytes), reservation_(budget, bytes, MemoryKind::device) {}
   GraphReservation(const GraphReservation&) = delete;
   GraphReservation& operator=(const GraphReservation&) = delete;
   ~GraphReservation();
@@ -25,7 +25,7 @@ class GraphReservation {
  private:
   Device& device_;
   std::size_t bytes_;
-  MemoryReservation charge_;
+  MemoryReservation reservation_;
 };
 
 /// One stream with its scratch memory. All graphs of a lane share that memory, their inputs and

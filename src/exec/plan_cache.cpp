@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "core/lane_scope.h"
 #include "core/log.h"
 
 namespace ortlane {
@@ -33,27 +32,28 @@ PlanAdmissionPolicy::Candidate& PlanAdmissionPolicy::entry(const std::string& ke
 }
 
 void PlanAdmissionPolicy::note_eager_run(const std::string& key, Duration took,
-                                         const CacheState& standing) {
+                                         const CacheState& cache_state) {
   Candidate& candidate = entry(key);
   ++candidate.runs;
   candidate.eager_time += took;
-  if (standing.victim_last_used.value_or(0) >= candidate.streak_start) {
+  if (cache_state.victim_last_used.value_or(0) >= candidate.streak_start) {
     candidate.streak = 0;
-    candidate.streak_start = standing.now;
+    candidate.streak_start = cache_state.now;
   }
   ++candidate.streak;
 }
 
-bool PlanAdmissionPolicy::should_capture(const std::string& key, const CacheState& standing) const {
+bool PlanAdmissionPolicy::should_capture(const std::string& key,
+                                         const CacheState& cache_state) const {
   const auto found = candidates_.find(key);
   if (found == candidates_.end() || found->second.refused) return false;
   const Candidate& candidate = found->second;
   if (candidate.runs < kRunsBeforePlan << (2 * candidate.failures)) return false;
-  if (standing.victim_last_used &&
-      (*standing.victim_last_used >= candidate.streak_start || candidate.streak < kRunsToEvict)) {
+  if (cache_state.victim_last_used && (*cache_state.victim_last_used >= candidate.streak_start ||
+                                       candidate.streak < kRunsToEvict)) {
     return false;
   }
-  const bool on_credit = standing.plans < kPlansOnCredit && !standing.victim_last_used;
+  const bool on_credit = cache_state.plans < kPlansOnCredit && !cache_state.victim_last_used;
   return on_credit || candidate.eager_time >= plan_cost_ / 2;
 }
 
@@ -114,24 +114,23 @@ bool PlanCache::is_complete(const std::string& key) const {
 
 bool PlanCache::has_room_for_graph() const { return budget_.used() < limits_.bytes; }
 
-PlanAdmissionPolicy::CacheState PlanCache::standing() const {
-  PlanAdmissionPolicy::CacheState standing{.plans = plans_.size(), .now = now_};
-  if (is_full()) standing.victim_last_used = plans_.back().last_used;
-  return standing;
+PlanAdmissionPolicy::CacheState PlanCache::cache_state() const {
+  PlanAdmissionPolicy::CacheState cache_state{.plans = plans_.size(), .now = now_};
+  if (is_full()) cache_state.victim_last_used = plans_.back().last_used;
+  return cache_state;
 }
 
-PlanCache::Choice PlanCache::choose(const std::string& key) {
+PlanCache::Choice PlanCache::choose(const std::string& key, ForcedLane* forced) {
   const std::lock_guard lock(mutex_);
   ++now_;
   const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return {LaneLease(), candidates_.should_capture(key, standing())};
+  if (found == by_key_.end()) return {LaneLease(), candidates_.should_capture(key, cache_state())};
   plans_.splice(plans_.begin(), plans_, found->second);
   Plan& plan = plans_.front();
   plan.last_used = now_;
-  if (LaneScope* scope = LaneScope::current();
-      scope != nullptr && scope->lane() < plan.graphs.size() && plan.graphs[scope->lane()]) {
-    scope->note_reached();
-    return {LaneLease(plan.graphs[scope->lane()]), false};
+  if (forced != nullptr && forced->index < plan.graphs.size() && plan.graphs[forced->index]) {
+    forced->reached = true;
+    return {LaneLease(plan.graphs[forced->index]), false};
   }
 
   // The lowest lane wins a tie, so that a lone caller needs only one.
@@ -145,7 +144,7 @@ PlanCache::Choice PlanCache::choose(const std::string& key) {
 
 void PlanCache::note_eager_run(const std::string& key, PlanAdmissionPolicy::Duration took) {
   const std::lock_guard lock(mutex_);
-  if (!by_key_.contains(key)) candidates_.note_eager_run(key, took, standing());
+  if (!by_key_.contains(key)) candidates_.note_eager_run(key, took, cache_state());
 }
 
 std::vector<std::shared_ptr<const CapturedGraph>> PlanCache::graphs_of(
@@ -191,7 +190,7 @@ std::optional<std::string> PlanCache::retire(const std::string& key) {
 }
 
 void PlanCache::add(const std::string& key, std::string inputs, std::size_t lane,
-                    std::shared_ptr<const CapturedGraph> replay, Cost cost) {
+                    std::shared_ptr<const CapturedGraph> captured, Cost cost) {
   const std::lock_guard lock(mutex_);
   auto found = by_key_.find(key);
   if (found == by_key_.end()) {
@@ -203,7 +202,7 @@ void PlanCache::add(const std::string& key, std::string inputs, std::size_t lane
     candidates_.note_plan(key, cost.time);
     plan_bytes_ = cost.bytes;
   }
-  found->second->graphs[lane] = std::move(replay);
+  found->second->graphs[lane] = std::move(captured);
   found->second->crowded = 0;
 }
 
@@ -241,11 +240,11 @@ std::vector<PlanReport> PlanCache::describe() const {
   for (const Plan& plan : plans_) {
     PlanReport& report = reports.emplace_back();
     report.inputs = plan.inputs;
-    for (const auto& replay : plan.graphs) {
-      if (!replay) continue;
+    for (const auto& captured : plan.graphs) {
+      if (!captured) continue;
       ++report.graphs;
-      report.replays += replay->requests.get();
-      report.graph_nodes = replay->graph->contents().nodes;
+      report.replays += captured->requests.get();
+      report.graph_nodes = captured->graph->contents().nodes;
     }
   }
   return reports;

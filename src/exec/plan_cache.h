@@ -16,7 +16,8 @@
 
 namespace ortlane {
 
-/// Decides when a shape that runs eagerly has earned a plan. It reads no clock and takes no lock.
+/// Decides when a shape that runs eagerly is frequent enough to get a plan. It reads no clock and
+/// takes no lock.
 class PlanAdmissionPolicy {
  public:
   using Duration = std::chrono::nanoseconds;
@@ -29,8 +30,8 @@ class PlanAdmissionPolicy {
     std::optional<std::uint64_t> victim_last_used{};
   };
 
-  void note_eager_run(const std::string& key, Duration took, const CacheState& standing);
-  bool should_capture(const std::string& key, const CacheState& standing) const;
+  void note_eager_run(const std::string& key, Duration took, const CacheState& cache_state);
+  bool should_capture(const std::string& key, const CacheState& cache_state) const;
 
   void note_plan(const std::string& key, Duration took);
   /// The next attempt needs several times as many calls.
@@ -63,23 +64,24 @@ class PlanAdmissionPolicy {
 class LaneLease {
  public:
   LaneLease() = default;
-  explicit LaneLease(std::shared_ptr<const CapturedGraph> replay) : replay_(std::move(replay)) {
-    ++replay_->lane.load;
+  explicit LaneLease(std::shared_ptr<const CapturedGraph> captured)
+      : captured_(std::move(captured)) {
+    ++captured_->lane.load;
   }
   LaneLease(LaneLease&& other) noexcept = default;
   LaneLease& operator=(LaneLease&& other) noexcept {
-    replay_.swap(other.replay_);
+    captured_.swap(other.captured_);
     return *this;
   }
   ~LaneLease() {
-    if (replay_) --replay_->lane.load;
+    if (captured_) --captured_->lane.load;
   }
 
   /// Null if the shape has no plan.
-  const CapturedGraph* replay() const { return replay_.get(); }
+  const CapturedGraph* graph() const { return captured_.get(); }
 
  private:
-  std::shared_ptr<const CapturedGraph> replay_;
+  std::shared_ptr<const CapturedGraph> captured_;
 };
 
 /// A model's plans, in the order of their use, and the shapes that wait for one.
@@ -94,14 +96,14 @@ class PlanCache {
 
   struct Choice {
     LaneLease lease;
-    /// The shape has earned a plan, or its plan a graph on another lane.
+    /// The shape should get a plan, or its plan a graph on another lane.
     bool wants_graph = false;
   };
 
   PlanCache(const MemoryBudget& budget, Limits limits) : budget_(budget), limits_(limits) {}
 
-  /// Takes a seat on the least busy lane that has a graph for `key`.
-  Choice choose(const std::string& key);
+  /// Leases the least busy lane that has a graph for `key`, or else the one that `forced` names.
+  Choice choose(const std::string& key, ForcedLane* forced);
   void note_eager_run(const std::string& key, PlanAdmissionPolicy::Duration took);
 
   /// One for each lane, null where it has no graph.
@@ -120,7 +122,7 @@ class PlanCache {
     std::size_t bytes = 0;
   };
   void add(const std::string& key, std::string inputs, std::size_t lane,
-           std::shared_ptr<const CapturedGraph> replay, Cost cost);
+           std::shared_ptr<const CapturedGraph> captured, Cost cost);
   void note_failure(const std::string& key, bool for_good);
 
   std::size_t size() const;
@@ -140,7 +142,7 @@ class PlanCache {
 
   bool is_complete(const Plan& plan) const;
   bool is_full() const;
-  PlanAdmissionPolicy::CacheState standing() const;
+  PlanAdmissionPolicy::CacheState cache_state() const;
 
   const MemoryBudget& budget_;
   Limits limits_;

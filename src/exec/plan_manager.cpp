@@ -59,7 +59,7 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
       telemetry_(telemetry),
       mode_(mode_on(context.device, options.graphs)),
       lanes_(lanes_of(stage, options)),
-      table_(*context.budget, limits_for(stage, context, options)) {
+      plans_(*context.budget, limits_for(stage, context, options)) {
   const std::string not_capturable_reason =
       mode_ == Graphs::off ? "graphs is off" : stage.capture_rules().not_capturable_reason;
   if (not_capturable_reason.empty()) return;
@@ -92,32 +92,37 @@ std::string PlanManager::key_for(const Request& request) {
   return {};
 }
 
-LaneLease PlanManager::lease(const std::string& key, const Request& request) {
-  auto choice = table_.choose(key);
-  if (mode_ == Graphs::require && choice.lease.replay() == nullptr) {
-    const std::lock_guard planning(planning_);
-    if (auto meanwhile = table_.choose(key); meanwhile.lease.replay())
-      return std::move(meanwhile.lease);
-    add_graph(key, request, Urgency::now);
-    return table_.choose(key).lease;
+PlanCache::Choice PlanManager::find(const std::string& key, const Request& request) {
+  auto choice = plans_.choose(key, request.forced_lane);
+  if (mode_ == Graphs::warmed) choice.wants_graph = false;
+  if (mode_ == Graphs::require && choice.lease.graph() == nullptr) choice.wants_graph = true;
+  return choice;
+}
+
+LaneLease PlanManager::build(const std::string& key, const Request& request, LaneLease found) {
+  const bool is_required = mode_ == Graphs::require && found.graph() == nullptr;
+  std::unique_lock planning(planning_, std::defer_lock);
+  if (is_required) {
+    planning.lock();
+  } else if (!planning.try_lock()) {
+    return found;
   }
-  if (!choice.wants_graph || mode_ == Graphs::warmed) return std::move(choice.lease);
-  const std::unique_lock planning(planning_, std::try_to_lock);
-  if (!planning) return std::move(choice.lease);
-  choice.lease = LaneLease();
-  // Another thread may have made the graph since the choice.
-  if (auto again = table_.choose(key); !again.wants_graph) return std::move(again.lease);
-  add_graph(key, request, Urgency::when_convenient);
-  return table_.choose(key).lease;
+  found = LaneLease();
+  // Another thread may have made the graph since `find`.
+  if (auto again = find(key, request); is_required ? !!again.lease.graph() : !again.wants_graph) {
+    return std::move(again.lease);
+  }
+  add_graph(key, request, is_required ? Urgency::now : Urgency::when_convenient);
+  return find(key, request).lease;
 }
 
 bool PlanManager::warm_up(const std::string& key, const Request& request) {
   const std::lock_guard planning(planning_);
   const bool is_new =
-      std::ranges::none_of(table_.graphs_of(key), [](const auto& graph) { return !!graph; });
+      std::ranges::none_of(plans_.graphs_of(key), [](const auto& graph) { return !!graph; });
   if (is_new && !add_graph(key, request, Urgency::now)) return false;
   try {
-    while (!table_.is_complete(key) && table_.has_room_for_graph() &&
+    while (!plans_.is_complete(key) && plans_.has_room_for_graph() &&
            add_graph(key, request, Urgency::now)) {
     }
   } catch (const AllocationError&) {
@@ -149,23 +154,23 @@ bool PlanManager::add_graph(const std::string& key, const Request& request, Urge
 }
 
 void PlanManager::try_add_graph(const std::string& key, const Request& request) {
-  const auto graphs = table_.graphs_of(key);
+  const auto graphs = plans_.graphs_of(key);
   const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
   if (missing == 0) return;
   const Span span(telemetry_, "make graph", request);
-  while (missing == graphs.size() && table_.evict_if_full()) {
+  while (missing == graphs.size() && plans_.evict_if_full()) {
     context_.trim();
     trim_lanes();
   }
   const auto start = Clock::now();
   const std::size_t used_before = context_.budget->used();
   const std::size_t lane = choose_lane(graphs);
-  auto replay = capture_graph(capture_session_for(graphs), *lanes_[lane], context_,
-                              stage_.capture_rules(), request);
+  auto captured = capture_graph(capture_session_for(graphs), *lanes_[lane], context_,
+                                stage_.capture_rules(), request);
   const std::size_t used = std::max(context_.budget->used(), used_before) - used_before;
   const std::string inputs = describe_feeds(request);
   const auto took = Clock::now() - start;
-  table_.add(key, inputs, lane, std::move(replay), {took, used});
+  plans_.add(key, inputs, lane, std::move(captured), {took, used});
   const bool is_new = missing == graphs.size();
   write_log(is_new ? LogLevel::info : LogLevel::debug, "Made {} for {} in {:.0f} ms, with {}.",
             is_new ? "a plan" : "another lane's graph", inputs,
@@ -207,12 +212,12 @@ void PlanManager::note_failure(const std::string& key, const Request& request,
   const auto* capture = dynamic_cast<const CaptureFailure*>(&failure);
   using enum CaptureFailure::Kind;
   const auto kind = capture != nullptr ? capture->kind() : invalidated;
-  table_.note_failure(key, kind == refused || kind == unfit);
+  plans_.note_failure(key, kind == refused || kind == unfit);
   trim_lanes();
   // A plan that only failed to gain a lane still serves its requests.
-  if (std::ranges::any_of(table_.graphs_of(key), [](const auto& graph) { return !!graph; })) return;
+  if (std::ranges::any_of(plans_.graphs_of(key), [](const auto& graph) { return !!graph; })) return;
   fall_back(describe_feeds(request), failure.what());
-  if (kind == refused && ++refusals_in_a_row_ >= kRefusalsToGiveUp && table_.size() == 0) {
+  if (kind == refused && ++refusals_in_a_row_ >= kRefusalsToGiveUp && plans_.size() == 0) {
     fall_back("model", failure.what());
     given_up_ = true;
   }
@@ -220,7 +225,7 @@ void PlanManager::note_failure(const std::string& key, const Request& request,
 
 void PlanManager::retire(const std::string& key, const std::string& reason) {
   const std::lock_guard planning(planning_);
-  if (const auto inputs = table_.retire(key)) fallbacks_.note(*inputs, reason);
+  if (const auto inputs = plans_.retire(key)) fallbacks_.note(*inputs, reason);
 }
 
 void PlanManager::trim_lanes() {
@@ -231,26 +236,26 @@ void PlanManager::trim_lanes() {
 
 void PlanManager::trim(TrimOptions options) {
   const std::lock_guard planning(planning_);
-  if (options.plans) table_.evict_all();
+  if (options.plans) plans_.evict_all();
   trim_lanes();
   if (captured_.get() > 0) context_.device.trim_graph_memory();
 }
 
 void PlanManager::count(Stats& stats) const {
-  stats.plans += table_.size();
-  stats.plans_evicted += table_.evicted();
+  stats.plans += plans_.size();
+  stats.plans_evicted += plans_.evicted();
   stats.graphs_captured += captured_.get();
   stats.captures_failed += failed_.get();
 }
 
 void PlanManager::describe(Report& report) const {
   report.lanes = static_cast<int>(lanes_.size());
-  for (PlanReport& plan : table_.describe()) {
+  for (PlanReport& plan : plans_.describe()) {
     plan.sealed = stage_.capture_rules().sealed;
     report.plans.push_back(std::move(plan));
   }
   fallbacks_.append_to(report.fallbacks);
-  if (const std::size_t waiting = table_.waiting(); waiting > 0 && !given_up_) {
+  if (const std::size_t waiting = plans_.waiting(); waiting > 0 && !given_up_) {
     const char* reason =
         "they have not come back often enough to pay for one; warm_up makes one at once";
     if (mode_ == Graphs::warmed) {

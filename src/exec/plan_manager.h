@@ -55,14 +55,17 @@ class PlanManager {
 
   /// The request's plan key, or an empty string if it can only run eagerly.
   std::string key_for(const Request& request);
-  /// A seat at a graph for the request, made now if it is due. Empty for an eager run.
-  LaneLease lease(const std::string& key, const Request& request);
+  /// Leases a lane that has a graph for the request, if any has, and says whether to call `build`.
+  PlanCache::Choice find(const std::string& key, const Request& request);
+  /// Captures a graph for the request, which may open a session and runs the model twice, and
+  /// leases a lane. If another thread is capturing, it returns `found`, the lease from `find`.
+  LaneLease build(const std::string& key, const Request& request, LaneLease found);
   void note_eager_run(const std::string& key, Clock::duration took) {
-    table_.note_eager_run(key, took);
+    plans_.note_eager_run(key, took);
   }
   /// Gives the request's plan a graph on every lane that fits. Returns false if it can have none.
   bool warm_up(const std::string& key, const Request& request);
-  /// Drops a plan that gave a wrong answer. Its shape earns no other, unless a caller asks for one.
+  /// Drops a plan that gave a wrong answer. Its shape gets no other, unless a caller asks for one.
   void retire(const std::string& key, const std::string& reason);
 
   void count(Stats& stats) const;
@@ -91,13 +94,13 @@ class PlanManager {
   Counter captured_;
   Counter failed_;
 
-  std::mutex planning_;  ///< Guards the next three.
+  std::mutex planning_;  ///< Guards the lanes, the shared session and the count of refusals.
   std::vector<std::unique_ptr<Lane>> lanes_;
   /// The session that all plans share, unless they are sealed. It lives as long as their graphs.
   std::weak_ptr<CaptureSession> shared_capture_session_;
   int refusals_in_a_row_ = 0;
 
-  PlanCache table_;  ///< After the lanes, because graphs must go first.
+  PlanCache plans_;  ///< After the lanes, because graphs must go first.
 };
 
 }  // namespace ortlane

@@ -220,12 +220,12 @@ class SegmentedRunner final : public Runner {
   }
 
  private:
-  /// The caller's buffers are left alone, since a later leg may fail, or read them as inputs.
-  template <class RunLeg>
-  std::vector<Value> walk(const Request& request, const RunLeg& run_segment) const {
+  /// The caller's buffers are left alone, since a later segment may fail, or read them as inputs.
+  template <class RunSegment>
+  std::vector<Value> walk(const Request& request, const RunSegment& run_segment) const {
     Request unbound = request;
     for (Fetch& fetch : unbound.fetches) fetch.into = nullptr;
-    // A leg with a stream need not wait, and a leg without one has finished when it returns.
+    // A segment with a stream need not wait, and one without has finished when it returns.
     unbound.settled = !request.brings_device_memory() && !request.stream;
     bool started = false;
     return walker_.walk(unbound, [&](std::size_t part, Request& own) {

@@ -10,18 +10,19 @@
 
 namespace ortlane {
 
-/// Cuts a circuit into runs of parts that go together: on one device, and either all in one graph
-/// or all eagerly. The result has a part for each run, and the same ports.
+/// Cuts a stage graph into segments: consecutive stages on one device, which are either all in one
+/// CUDA graph or all run eagerly. The result has a stage for each segment, and the same ports.
 StageGraph join_segments(const StageGraph& stage_graph);
 
-/// What runs one part of a circuit, and the porter of its device.
+/// What runs one segment, and the copier of its device.
 struct Segment {
   std::unique_ptr<Runner> runner;
   TensorCopier copier;
 };
 
-/// Hands each request from one leg to the next, on the caller's thread. Values stay on a device
-/// between its legs, and change devices by way of the host. Callers' tensors are `copier`'s.
+/// Passes each request from one segment to the next, on the caller's thread. Values stay on a
+/// device between its segments, and change devices by way of the host. Callers' tensors are on
+/// `copier`'s device.
 std::unique_ptr<Runner> segmented_runner(const StageGraph& stage_graph,
                                          std::vector<Segment> segments, TensorCopier copier);
 

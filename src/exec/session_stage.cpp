@@ -46,7 +46,7 @@ class SessionStage final : public Stage {
         rules_(find_rules(opened, mode)),
         spec_(rules_.not_capturable_reason.empty() ? std::move(opened.spec) : std::nullopt),
         graph_(std::move(opened.graph)),
-        charge_(std::move(opened.charge)),
+        reservation_(std::move(opened.charge)),
         session_(std::move(opened.session)) {
     if (!opened.fallback) return;
     fallback_.emplace(std::move(*opened.fallback), [this](const SessionSpec& spec) {
@@ -78,7 +78,7 @@ class SessionStage final : public Stage {
   CaptureRules rules_;
   std::optional<SessionSpec> spec_;
   std::shared_ptr<const onnx::ModelGraph> graph_;
-  std::unique_ptr<MemoryReservation> charge_;
+  std::unique_ptr<MemoryReservation> reservation_;
   std::unique_ptr<Session> session_;
   std::optional<FallbackSession> fallback_;
 };
@@ -122,7 +122,7 @@ class ReferenceStage final : public Stage {
       : signature_(like.signature()),
         device_(like.device()),
         rules_{.not_capturable_reason = "it is the reference", .feeds = like.capture_rules().feeds},
-        charge_(std::move(charge)),
+        reservation_(std::move(charge)),
         session_(std::move(session)) {}
 
   const Signature& signature() const override { return signature_; }
@@ -151,7 +151,7 @@ class ReferenceStage final : public Stage {
   Signature signature_;
   Device* device_;
   CaptureRules rules_;
-  std::unique_ptr<MemoryReservation> charge_;
+  std::unique_ptr<MemoryReservation> reservation_;
   std::unique_ptr<Session> session_;
 };
 

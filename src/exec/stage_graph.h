@@ -12,7 +12,7 @@
 
 namespace ortlane {
 
-/// Where a value comes from: an output of an earlier part, or else a feed of the whole circuit.
+/// Where a value comes from: an output of an earlier stage, or else a feed of the whole graph.
 struct PortRef {
   std::optional<std::size_t> part{};
   std::size_t port = 0;
@@ -30,7 +30,7 @@ struct StageEdges {
   std::set<std::size_t> writers{};
 };
 
-/// Stages in the order in which they run, and their wiring. A plain model is a circuit of one.
+/// Stages in the order in which they run, and the edges between them. A plain model has one stage.
 struct StageGraph {
   std::vector<std::shared_ptr<Stage>> parts;
   StageEdges edges;
@@ -54,8 +54,8 @@ struct StageGraph {
 /// Whether nothing that the two ports declare stands against passing a value between them.
 bool can_feed(const Port& output, const Port& input);
 
-/// Takes requests through the parts of a wiring, in order. Parts that no wanted output needs are
-/// skipped, writers aside. Any thread may walk.
+/// Takes requests through the stages of a graph, in order. A stage that no wanted output needs is
+/// skipped, unless it writes to its inputs. Any thread may call.
 class StageGraphWalker {
  public:
   /// Runs one part. It may change the request, which is its own.
@@ -63,7 +63,7 @@ class StageGraphWalker {
   /// Whether the output that `source` names should stay on the device for the parts that read it.
   using StaysOnDevice = std::function<bool(const PortRef& source)>;
 
-  /// The signatures are the parts', and must outlive the walker.
+  /// The signatures are the stages', and must outlive this object.
   StageGraphWalker(StageEdges edges, std::vector<const Signature*> parts,
                    const StaysOnDevice& stays_on_device);
 

@@ -13,7 +13,7 @@
 namespace ortlane {
 namespace {
 
-/// Within a chain, a feed may be another stage's result, which nothing has checked.
+/// Within a composite stage, a feed may be another stage's result, which nothing has checked.
 void check_feed(const Port& port, FeedRole role, const TensorView& feed) {
   if (feed.dtype() != port.dtype || !takes_shape(port, feed.shape())) {
     fail(kInvalid, "Input {} must be {} but is {}.", quote(port.name), describe(port),

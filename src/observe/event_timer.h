@@ -52,7 +52,8 @@ class EventTimer {
   std::string inputs_;
 };
 
-/// Lends stopwatches, and reads each once the device has passed it. No request waits for that.
+/// Lends event timers, and reads each once the device has passed its events. No request waits for
+/// that.
 class DeviceTimer {
  public:
   using Lease = ObjectPool<EventTimer>::Lease;
@@ -69,13 +70,13 @@ class DeviceTimer {
 
  private:
   void read(EventTimer& event_timer);
-  /// The host's time at the stopwatch's first mark.
+  /// The host's time at the timer's first mark.
   Clock::time_point place(EventTimer& event_timer);
 
   Device& device_;
   Telemetry& telemetry_;
   ObjectPool<EventTimer> idle_;
-  std::mutex mutex_;  ///< Guards the rest.
+  std::mutex mutex_;  ///< Guards the members below.
   std::vector<Lease> running_;
   /// The latest event to have been placed on the host's clock, and where.
   EventTimer::TimedEvent landmark_{};

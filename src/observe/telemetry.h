@@ -45,8 +45,9 @@ class Trace;
 /// there are any. Any thread may call.
 class Telemetry {
  public:
-  /// Timing a replay takes about ten calls to the driver, which this share keeps out of the 99th
-  /// percentile. It is prime, so that it does not keep step with a rotation of shapes.
+  /// Timing a replay takes about ten calls to the driver, so only one in this many is timed, which
+  /// keeps the cost out of the 99th percentile. It is prime, so that it does not keep step with a
+  /// rotation of shapes.
   static constexpr std::uint64_t kSampleEvery = 127;
 
   /// Throws if the trace cannot be written.

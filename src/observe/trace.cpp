@@ -21,8 +21,9 @@ constexpr std::string_view kTraceEnding = "\n],\"version\":1}\n";
 constexpr std::size_t kMaxUnwrittenBytes = std::size_t{64} << 10U;
 constexpr std::chrono::seconds kMaxUnwrittenTime(1);
 
-// Viewers group tracks by process, so the host and each device pass for one. Streams are numbered
-// past Linux's threads, and apart on each device, since viewers take such numbers to be unique.
+// Viewers group tracks by process, so the host and each device are written as a process. Streams
+// are numbered past Linux's threads, and apart on each device, since viewers take such numbers to
+// be unique.
 constexpr int kHostProcess = 1;
 constexpr int kFirstStreamTrack = 1 << 23;
 constexpr int kTracksOfDevice = 1 << 16;
@@ -38,7 +39,8 @@ std::string json_text(std::string_view text) {
   return '"' + escaped + '"';
 }
 
-/// A slip must not cost the user a model or an input.
+/// Refuses a file that is not a trace, so that a mistyped path cannot overwrite a model or an
+/// input.
 std::filesystem::path replaceable(const std::filesystem::path& path) {
   constexpr std::string_view kFirstKey = kTraceStart.substr(0, kTraceStart.find(':'));
   if (std::error_code missing;

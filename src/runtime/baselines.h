@@ -1,6 +1,6 @@
 #pragma once
 
-// Stock ONNX Runtime, driven the way its users drive it: the yardsticks of benchmarks and tests.
+// Plain ONNX Runtime, driven the way its users drive it: the baselines of benchmarks and tests.
 
 #include <functional>
 

@@ -23,9 +23,9 @@ std::unique_ptr<Session> open_in_own_arena(const Provider& provider, const Sessi
   return session;
 }
 
-std::unique_ptr<HandleReservation> charge_handles(const Provider& provider,
-                                                  const std::shared_ptr<MemoryBudget>& budget,
-                                                  std::size_t sets, Need need) {
+std::unique_ptr<HandleReservation> reserve_handles(const Provider& provider,
+                                                   const std::shared_ptr<MemoryBudget>& budget,
+                                                   std::size_t sets, Need need) {
   const std::size_t bytes = provider.handle_bytes();
   return std::make_unique<HandleReservation>(
       budget, sets * bytes, need == Need::essential ? kPlainHandleSets * bytes : 0);
@@ -37,7 +37,7 @@ class SessionOnStream final : public Session {
   SessionOnStream(const Provider& provider, const SessionSpec& spec,
                   const std::shared_ptr<MemoryBudget>& budget, Need need,
                   std::optional<StreamHandle> stream)
-      : handles_(charge_handles(provider, budget, 1, need)) {
+      : handles_(reserve_handles(provider, budget, 1, need)) {
     if (!stream) stream = own_stream_.emplace(budget->device()).handle();
     session_ = open_in_own_arena(provider, spec, budget, stream);
   }
@@ -55,7 +55,7 @@ class SessionOnStream final : public Session {
 
 std::unique_ptr<Session> open_for_threads(const Provider& provider, const SessionSpec& spec,
                                           const std::shared_ptr<MemoryBudget>& budget, Need need) {
-  auto handles = charge_handles(provider, budget, kPlainHandleSets, need);
+  auto handles = reserve_handles(provider, budget, kPlainHandleSets, need);
   return with_bounded_threads(open_in_own_arena(provider, spec, budget, {}), std::move(handles),
                               budget, provider.handle_bytes());
 }

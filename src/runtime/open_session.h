@@ -19,8 +19,8 @@ std::unique_ptr<Session> open_session(const Provider& provider, const SessionSpe
                                       const std::shared_ptr<MemoryBudget>& budget,
                                       std::optional<StreamHandle> stream = {});
 
-/// For a blueprint on a device whose sessions share their weights: a session that any thread may
-/// run. It is a `session_pool`, unless the model's nodes need a single session. `provider` must
+/// For a `SessionSpec` on a device whose sessions share their weights: a session that any thread
+/// may run. It is a `session_pool`, unless the model's nodes need a single session. `provider` must
 /// outlive it.
 std::unique_ptr<Session> open_for_eager_runs(const Provider& provider, const SessionSpec& spec,
                                              const std::shared_ptr<MemoryBudget>& budget,

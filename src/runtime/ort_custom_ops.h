@@ -8,11 +8,11 @@
 
 namespace ortlane::ort {
 
-/// The custom operators through which one session runs a blueprint's `own_nodes`. It must outlive
-/// that session.
+/// The custom operators through which one session runs the compiled kernels of its `SessionSpec`.
+/// It must outlive that session.
 class CustomOps {
  public:
-  /// Loads the kernels on `device`. If that is null, their twins run on the CPU.
+  /// Loads the kernels on `device`. If that is null, their CPU references run instead.
   CustomOps(const std::vector<KernelOp>& computations, Device* device);
   CustomOps(const CustomOps&) = delete;
   CustomOps& operator=(const CustomOps&) = delete;

@@ -154,7 +154,7 @@ class CudaProvider : public Provider {
   ort::Settings settings_;
 };
 
-/// CUDA alone, but for a blueprint with options for TensorRT.
+/// Opens sessions on the CUDA provider alone, unless the `SessionSpec` has options for TensorRT.
 class TensorRtProvider final : public CudaProvider {
  public:
   TensorRtProvider(Options options, Device& device, std::string versions)

@@ -208,11 +208,11 @@ class BoundedThreads final : public Session {
 
   std::unique_ptr<Session> further_worker() {
     const std::lock_guard lock(mutex_);
-    return charge_further_thread() ? new_worker() : nullptr;
+    return reserve_further_thread() ? new_worker() : nullptr;
   }
 
   /// It gets a set of handles, and its runs beside those of the other threads need a second one.
-  bool charge_further_thread() {
+  bool reserve_further_thread() {
     if (!budget_->can_spare(2 * handle_bytes_)) return false;
     further_handles_.emplace_back(budget_, 2 * handle_bytes_);
     return true;
@@ -228,24 +228,24 @@ class BoundedThreads final : public Session {
     const bool has_room = is_first ? budget_->limit() == 0
                                    : self.calls >= kCallsOfALastingThread &&
                                          callers_.size() < kMaxCallingThreads && !runs_alone_ &&
-                                         charge_further_thread();
+                                         reserve_further_thread();
     const bool runs_here = has_room && !runs_alone_;
     // The thread that opened the session holds the session's own set until it has run.
-    if (is_first && !(runs_here && self.number == opener_)) charge_essential_set();
-    if (!runs_here && !std::exchange(worker_has_run_, true) && !is_first) charge_essential_set();
+    if (is_first && !(runs_here && self.number == opener_)) reserve_essential_set();
+    if (!runs_here && !std::exchange(worker_has_run_, true) && !is_first) reserve_essential_set();
     if (runs_here) callers_.push_back(self.number);
     return runs_here;
   }
 
   /// A plain session would take it too, so the limit leaves it out.
-  void charge_essential_set() {
+  void reserve_essential_set() {
     further_handles_.emplace_back(budget_, handle_bytes_, handle_bytes_);
   }
 
   std::uint64_t opener_ = this_thread().number;
   std::shared_ptr<MemoryBudget> budget_;
   std::size_t handle_bytes_;
-  std::mutex mutex_;  ///< Guards the next three.
+  std::mutex mutex_;  ///< Guards `callers_`, `worker_has_run_` and `further_handles_`.
   std::vector<std::uint64_t> callers_;
   bool worker_has_run_ = false;
   std::list<HandleReservation> further_handles_;

@@ -28,7 +28,7 @@ void FutureState::settle(Outcome outcome) {
   finished_.notify_all();
 }
 
-void FutureState::announce() {
+void FutureState::notify() {
   // Nobody adds to them once the request is done.
   const auto callbacks = std::move(callbacks_);
   const Future future(shared_from_this());
@@ -123,7 +123,7 @@ DeferredCallbacks::~DeferredCallbacks() {
   for (; !follow_ups_.empty(); follow_ups_.pop_front()) {
     ignore_errors([&] { follow_ups_.front()(*this); });
   }
-  for (auto& future_state : settled_) std::exchange(future_state, nullptr)->announce();
+  for (auto& future_state : settled_) std::exchange(future_state, nullptr)->notify();
 }
 
 }  // namespace ortlane

@@ -41,13 +41,13 @@ class FutureState : public std::enable_shared_from_this<FutureState> {
 
   /// Says where `Future::cancel` finds the request from now on.
   void waits_in(std::weak_ptr<CancellableQueue> queue);
-  /// Has a stop do what `Future::cancel` does. Call it once, when the request is in its first line.
-  /// A line that it enters later must look at the token under its own lock.
+  /// Has a stop do what `Future::cancel` does. Call it once, when the request is in its first
+  /// queue. A queue that it enters later must look at the token under its own lock.
   void withdraw_on(const std::stop_token& stop);
-  /// Makes the future done. Call it once, and then `announce`.
+  /// Makes the future done. Call it once, and then `notify`.
   void settle(Outcome outcome);
   /// Runs the callbacks, which may close or destroy the model.
-  void announce();
+  void notify();
 
  private:
   friend class Future;

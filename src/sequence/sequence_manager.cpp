@@ -141,7 +141,7 @@ std::unique_ptr<Step> SequenceManager::try_to_gather(const Request& call, const 
   if (!can_gather(feeds) || std::ranges::any_of(states, &StateTensors::growing)) return nullptr;
 
   Inputs inputs;
-  const Request whole = with_tensors(*ports_, first, leader, inputs);
+  const Request whole = with_state(*ports_, first, leader, inputs);
   for (std::size_t feed = 0; feed < whole.feeds.size(); ++feed) {
     const std::optional<int> axis = batch_layout_.rows->feeds[feed];
     if (whole.feeds[feed] && axis && !has_one_row(whole.feeds[feed]->tensor().shape(), *axis)) {
@@ -174,7 +174,7 @@ std::unique_ptr<Step> SequenceManager::try_to_gather(const Request& call, const 
 std::unique_ptr<Step> SequenceManager::prepare_plainly(const Request& call, StateTensors& tensors) {
   Inputs inputs;
   return plain_step(runner_stack_, *ports_, copier_, call, tensors,
-                    shapes_.shapes_for(with_tensors(*ports_, call, tensors, inputs)));
+                    shapes_.shapes_for(with_state(*ports_, call, tensors, inputs)));
 }
 
 std::unique_ptr<Step> SequenceManager::prepare(const Request& call, StateTensors& tensors) {

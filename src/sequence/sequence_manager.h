@@ -12,11 +12,11 @@
 
 namespace ortlane {
 
-/// Steps a model's sequences. Any thread may call, for memories whose turn it holds.
+/// Steps a model's sequences. Any thread may call, for sequences whose strands it holds.
 class SequenceManager {
  public:
-  /// `runner_stack` is the model's own. The first four, and any verifier, must outlive the
-  /// sequencer.
+  /// `runner_stack` is the model's own. The first four arguments, and any verifier, must outlive
+  /// this object.
   SequenceManager(const StageGraph& stage_graph, const DeviceContexts& contexts,
                   const RunnerStack& runner_stack, const BatchLayout& batch_layout,
                   std::shared_ptr<const StatePorts> ports, Options options, Verifier* verifier);
@@ -56,7 +56,7 @@ class SequenceManager {
   bool can_gather(const Feeds& feeds) const;
   const BatchedStepRunner& batched_step_for(const Feeds& feeds);
   std::vector<const RunnerStack*> batched_step_runner_stacks() const;
-  /// Null unless the memories can share a batch. `first` is the first one's row of `call`.
+  /// Null unless the sequences can share a batch. `first` is the first one's row of `call`.
   std::unique_ptr<Step> try_to_gather(const Request& call, const Request& first,
                                       std::span<StateTensors* const> states);
   std::unique_ptr<Step> prepare_unchecked(const Request& call, StateTensors& tensors);

@@ -22,8 +22,8 @@ std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Requ
                                              const std::vector<Value>& stacked, std::size_t count,
                                              bool differ_only_in_rows);
 
-/// As `SequenceManager::step_all`, for memories that live in several replicas: `homes` has the
-/// sequencer of each. The replicas step side by side. Rows go to and from them by way of the host,
+/// As `SequenceManager::step_all`, for sequences that live in several replicas: `homes` has the
+/// manager of each. The replicas step side by side. Rows go to and from them by way of the host,
 /// and the call's device tensors are on the first one's device.
 std::vector<Value> step_spread(const Request& call, std::span<StateTensors* const> states,
                                std::span<SequenceManager* const> homes, ForkJoinPool& pool);

@@ -23,7 +23,7 @@ struct StateLink {
 /// The ports of a model that has state, as the steps of its sequences see them.
 class StatePorts {
  public:
-  /// Throws for links that name no port, or ports that do not fit. `signature` is the circuit's as
+  /// Throws for links that name no port, or ports that do not fit. `signature` is the model's as
   /// callers see it. Without a layout, every port of one dimension or more has its rows on axis 0.
   StatePorts(const StageGraph& stage_graph, Signature signature,
              const std::map<std::string, std::string>& state, const std::optional<RowLayout>& rows);
@@ -74,7 +74,7 @@ inline std::vector<StateTensors*> addresses_of(std::vector<StateTensors>& states
   return addresses;
 }
 
-/// One sequence. Only the holder of its turn may touch `start`, `now` and `open`.
+/// One sequence. Only the holder of its strand may touch `start`, `now` and `open`.
 struct SequenceState {
   std::shared_ptr<Strand> strand;
   StateTensors start;

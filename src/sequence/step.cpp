@@ -36,12 +36,13 @@ class StateFetcher final : public RunnerWrapper {
   std::vector<StateLink> links_;
 };
 
-/// Puts a gather before the circuit for each of `gathered`, and a scatter after it for each link.
-/// Their feeds come after all others: addresses and a shape for each gather, then addresses for
-/// each scatter.
-class Surrounder {
+/// Puts a gather before the stage graph for each of `gathered`, and a scatter after it for each
+/// link. Their feeds come after all others: addresses and a shape for each gather, then addresses
+/// for each scatter.
+class StateStageBuilder {
  public:
-  Surrounder(const StageGraph& inner, RowLayout& rows, const std::vector<std::size_t>& gathered)
+  StateStageBuilder(const StageGraph& inner, RowLayout& rows,
+                    const std::vector<std::size_t>& gathered)
       : inner_(inner), rows_(rows), gathered_(gathered) {
     whole_.edges.signature = inner.signature();
   }
@@ -117,7 +118,7 @@ BatchedStepRunner::BatchedStepRunner(const StageGraph& stage_graph, const Device
     : gathered_(std::move(gathered)), links_(ports.links().size()) {
   BatchLayout own = batch_layout;
   const StageGraph whole =
-      Surrounder(stage_graph, own.rows.value(), gathered_).surround(ports.links());
+      StateStageBuilder(stage_graph, own.rows.value(), gathered_).surround(ports.links());
   auto runner = contexts.runner_for(whole, options);
   if (stage_graph.device() != nullptr)
     runner = std::make_unique<StateFetcher>(std::move(runner), ports.links());
@@ -154,7 +155,7 @@ class PlainStep final : public Step {
         copier_(copier),
         tensors_(tensors),
         shapes_(std::move(shapes)) {
-    request_.feeds = with_tensors(ports, call, tensors, inputs_).feeds;
+    request_.feeds = with_state(ports, call, tensors, inputs_).feeds;
     bool growing = tensors.growing;
     for (std::size_t index = 0; index < shapes_.size(); ++index) {
       const auto& [feed, output] = ports.links()[index];
@@ -271,8 +272,8 @@ std::vector<Value> Step::hand_over(std::vector<Value> values) const {
   return values;
 }
 
-Request with_tensors(const StatePorts& ports, const Request& call, const StateTensors& tensors,
-                     Inputs& inputs) {
+Request with_state(const StatePorts& ports, const Request& call, const StateTensors& tensors,
+                   Inputs& inputs) {
   Request request = call;
   inputs.reserve(request.feeds.size());
   for (std::size_t feed = 0; feed < request.feeds.size(); ++feed) {

@@ -11,7 +11,7 @@
 
 namespace ortlane {
 
-/// The route on which steps of different sequences share a batch. To the batcher, state is only
+/// The runner on which steps of different sequences share a batch. To the batcher, state is only
 /// more rows of input: the addresses that kernels before and after the model read it from and write
 /// it to. A step never writes what it reads, so running it twice, or half way, does no harm.
 class BatchedStepRunner {
@@ -38,7 +38,7 @@ class BatchedStepRunner {
   std::unique_ptr<RunnerStack> runner_stack_;
 };
 
-/// A step that is ready to run: the request for its route, and what becomes of the results.
+/// A step that is ready to run: the request for its runner, and what becomes of the results.
 class Step {
  public:
   Step(const Step&) = delete;
@@ -47,8 +47,8 @@ class Step {
 
   const RunnerStack& runner_stack() const { return runner_stack_; }
   const Request& request() const { return request_; }
-  /// Takes the route's results, moves the memories on, and returns the caller's results. If it
-  /// throws, the memories are as they were.
+  /// Takes the runner's results, advances the sequences' state, and returns the caller's results.
+  /// If it throws, the state is as it was.
   virtual std::vector<Value> commit(std::vector<Value> values) = 0;
 
  protected:
@@ -63,11 +63,11 @@ class Step {
 };
 
 /// `call`, with the feeds that it leaves out taken from `tensors`. The result points into `inputs`.
-Request with_tensors(const StatePorts& ports, const Request& call, const StateTensors& tensors,
-                     Inputs& inputs);
+Request with_state(const StatePorts& ports, const Request& call, const StateTensors& tensors,
+                   Inputs& inputs);
 
-/// One sequence's step, with the state as inputs and outputs of the model's own route. `shapes` has
-/// one for each link.
+/// One sequence's step, with the state as inputs and outputs of the model's own runner. `shapes`
+/// has one for each link.
 std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
                                  const TensorCopier& copier, const Request& call,
                                  StateTensors& tensors, const std::vector<Shape>& shapes);

@@ -46,7 +46,7 @@ std::vector<PortValue> StepCheck::with_state(const std::vector<Value>& values,
   return answers;
 }
 
-void StepCheck::set_states(const std::vector<StateTensors>& to) const {
+void StepCheck::set_state_tensors(const std::vector<StateTensors>& to) const {
   for (std::size_t index = 0; index < to.size(); ++index) *states_[index] = to[index];
 }
 
@@ -63,10 +63,10 @@ std::vector<Value> StepCheck::settle(std::vector<Value> values) try {
       });
   if (!right) return values;
   values = verifier_.deliver(*sample_, *right);
-  set_states(plain);
+  set_state_tensors(plain);
   return values;
 } catch (const std::exception&) {
-  set_states(before_);  // A step that fails leaves the state as it was.
+  set_state_tensors(before_);  // A step that fails leaves the state as it was.
   throw;
 }
 

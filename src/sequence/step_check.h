@@ -13,7 +13,7 @@ namespace ortlane {
 /// Verifies one step of some sequences: its results, and the state that it leaves.
 class StepCheck {
  public:
-  /// Takes the same step of other memories, with `run` in the place of the route.
+  /// Takes the same step from other state tensors, with `run` in the place of the runner.
   using Repeat = std::function<std::vector<Value>(
       const Request& call, std::span<StateTensors* const> states, const Verifier::Run& run)>;
 
@@ -23,13 +23,13 @@ class StepCheck {
 
   /// The call to take the step with.
   const Request& call() const { return sample_->watched; }
-  /// Takes the step's results, and returns them, or else puts both them and the memories right.
+  /// Takes the step's results, and returns them, or else corrects both them and the state.
   std::vector<Value> settle(std::vector<Value> values);
 
  private:
   std::vector<PortValue> with_state(const std::vector<Value>& values,
                                     std::span<StateTensors* const> states) const;
-  void set_states(const std::vector<StateTensors>& to) const;
+  void set_state_tensors(const std::vector<StateTensors>& to) const;
 
   Verifier& verifier_;
   std::unique_ptr<VerifySample> sample_;

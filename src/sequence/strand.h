@@ -18,7 +18,7 @@ class Strand final : public CancellableQueue, public std::enable_shared_from_thi
   /// no two calls can each wait for the other.
   explicit Strand(std::shared_ptr<std::mutex> mutex) : mutex_(std::move(mutex)) {}
 
-  /// Holds the turn of some sequences for a scope.
+  /// Holds the strands of some sequences for a scope.
   class Guard {
    public:
     Guard(std::vector<Strand*> all, const WaitLimit& wait_limit, DeferredCallbacks& callbacks);
@@ -42,7 +42,7 @@ class Strand final : public CancellableQueue, public std::enable_shared_from_thi
 
  private:
   struct Ticket {
-    const void* holder = nullptr;  ///< A `Guard`, or a job's completion.
+    const void* holder = nullptr;  ///< The `Guard` or the job that this entry is for.
     std::condition_variable* wake = nullptr;
     std::unique_ptr<Job> job{};  ///< Until it starts.
     Start start = nullptr;
@@ -51,7 +51,7 @@ class Strand final : public CancellableQueue, public std::enable_shared_from_thi
   void leave(const void* holder, DeferredCallbacks& callbacks);
 
   std::shared_ptr<std::mutex> mutex_;
-  std::list<Ticket> tickets_;  ///< The first has the turn.
+  std::list<Ticket> tickets_;  ///< The first entry holds the strand, and the others wait.
 };
 
 }  // namespace ortlane

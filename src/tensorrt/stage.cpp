@@ -70,7 +70,8 @@ class EngineStage final : public Stage {
     }
 
    private:
-    /// The planner carries on without the graph after an `Error`, such as a full disk becomes.
+    /// The plan manager carries on without the graph after an `Error`, which a full disk becomes
+    /// here.
     void open(const Request& request) try {
       opened_ = stage_.builder_.value().open(stage_.engines_[stage_.route(request)], stream_);
     } catch (const std::system_error&) {

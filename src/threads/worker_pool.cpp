@@ -11,7 +11,7 @@ namespace {
 
 thread_local bool is_worker = false;
 
-/// The crews that have workers. `exit` must not destroy ONNX Runtime under those.
+/// The pools that have workers. `exit` must not destroy ONNX Runtime under those.
 struct Registry {
   platform::ForkSafeMutex mutex;
   std::vector<std::weak_ptr<WorkerPool>> pools;

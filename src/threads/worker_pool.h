@@ -73,7 +73,7 @@ class ForkJoinPool final : public WorkerPool {
   explicit ForkJoinPool(std::size_t max_workers) : WorkerPool(max_workers) {}
 
   /// Returns when all have ended, and throws what the first of them to be listed threw. The caller
-  /// does those that no worker has begun, so it finishes even on a crew that has stopped.
+  /// does those that no worker has begun, so it finishes even on a pool that has stopped.
   void run_all(std::vector<std::function<void()>> parts);
 
  private:

@@ -7,7 +7,7 @@
 
 #include "core/benchmark.h"
 #include "core/errors.h"
-#include "core/lane_scope.h"
+#include "api/model_impl.h"
 #include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
@@ -188,9 +188,13 @@ void call_sequentially(const Model& model, Samples samples, const CompareFn& com
 int call_on_each_lane(const Model& model, int lanes, Samples samples, const CompareFn& compare) {
   int reached = 0;
   for (int lane = 0; lane < lanes; ++lane) {
-    LaneScope scope(lane);
-    call_sequentially(model, samples, compare);
-    reached += scope.reached() ? 1 : 0;
+    ForcedLane forced{static_cast<std::size_t>(lane)};
+    std::vector<Outputs> results;
+    for (const Sample& sample : samples) {
+      results.push_back(ModelImpl::of(model).run(sample.inputs, waiting_when_full(), &forced));
+    }
+    compare_all(results, samples, compare);
+    reached += forced.reached ? 1 : 0;
   }
   return reached;
 }

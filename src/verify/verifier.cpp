@@ -166,7 +166,7 @@ std::optional<std::vector<PortValue>> Verifier::correct(const VerifySample& samp
   return right;
 }
 
-/// Retires the specimen's plans, unless an eager run makes the same mistake.
+/// Retires the plans that the sampled request used, unless an eager run makes the same mistake.
 std::string_view Verifier::blame(const VerifySample& sample, const std::vector<PortValue>& got,
                                  const ReferenceFn& reference_fn) {
   bool plan_is_suspect = !sample.plans_used.retire.empty();
@@ -239,12 +239,19 @@ void Verifier::note(const std::string& notice) {
   write_log(LogLevel::warning, "{}", notice);
 }
 
+void Verifier::trim(TrimOptions options) {
+  plain_.runner().trim({});
+  live_.runner().trim(options);
+}
+
 void Verifier::count(Stats& stats) const {
+  live_.runner().count(stats);
   stats.verified_requests += verified_.get();
   stats.differing_requests += differing_.get();
 }
 
 void Verifier::describe(Report& report) const {
+  live_.runner().describe(report);
   const std::lock_guard lock(mutex_);
   report.notices.insert(report.notices.end(), notices_.begin(), notices_.end());
 }

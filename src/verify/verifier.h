@@ -52,7 +52,7 @@ class OutputComparator {
   std::map<std::size_t, Sizes> sizes_;  ///< By port.
 };
 
-/// What the option `verify` compares a circuit with.
+/// What the option `verify` compares a model with.
 struct Reference {
   StageGraph stage_graph;  ///< With the same ports, and plain ONNX Runtime for each model.
   double share = 0;
@@ -61,14 +61,15 @@ struct Reference {
 
 /// What is kept of a request that is to be verified.
 struct VerifySample {
-  Request watched;  ///< The one to run: the caller's, with the witness.
+  Request watched;  ///< The one to run: the caller's, made to record the plans that it uses.
   Request again;    ///< The same on copies of the inputs, with its results on the host.
   Inputs copies;
   PlansUsed plans_used;
 };
 
-/// Compares a share of a route's answers with the reference's. Any thread may call.
-class Verifier {
+/// Runs requests on the model's runner, and compares a sample of the answers with the reference's.
+/// Any thread may call.
+class Verifier final : public Runner {
  public:
   /// `live` must outlive it.
   Verifier(const Reference& reference, const RunnerStack& live, const DeviceContexts& contexts,
@@ -78,22 +79,25 @@ class Verifier {
   std::unique_ptr<VerifySample> pick(const Request& request);
   /// Takes the results of `sample.watched`, and returns them, or else the right ones.
   std::vector<Value> settle(const VerifySample& sample, std::vector<Value> values);
-  /// Runs the request on the live route, and does both.
-  std::vector<Value> run(const Request& request);
 
-  /// For steps, whose answers include the state. An oracle repeats the specimen through `run`.
+  /// For steps, whose answers include the state. A `ReferenceFn` repeats the sampled step through
+  /// `run`.
   using Run = std::function<std::vector<Value>(const Request&)>;
   using ReferenceFn = std::function<std::vector<PortValue>(const Run& run)>;
   /// The right answers, if `got` differs from them. Either may be on the device.
   std::optional<std::vector<PortValue>> correct(const VerifySample& sample,
                                                 const std::vector<PortValue>& got,
                                                 const ReferenceFn& reference_fn);
-  /// Puts the first of `right` where the specimen's caller wants its results.
+  /// Puts the first of `right` where the sampled request's caller wants its results.
   std::vector<Value> deliver(const VerifySample& sample, const std::vector<PortValue>& right) const;
 
-  void count(Stats& stats) const;
-  void describe(Report& report) const;
-  void trim() { plain_.runner().trim({}); }
+  const Signature& signature() const override { return live_.signature(); }
+  std::size_t concurrency() const override { return live_.runner().concurrency(); }
+  std::vector<Value> run(const Request& request) override;
+  void warm_up(const Request& request) override { live_.runner().warm_up(request); }
+  void count(Stats& stats) const override;
+  void describe(Report& report) const override;
+  void trim(TrimOptions options) override;
 
  private:
   std::vector<PortValue> ask(const ReferenceFn& reference_fn,

@@ -45,11 +45,11 @@ bool count_visit() {
 
 }  // namespace
 
-Visit::Visit() noexcept : late_(count_visit()) {}
+ActiveCall::ActiveCall() noexcept : late_(count_visit()) {}
 
-Visit::~Visit() { --visits; }
+ActiveCall::~ActiveCall() { --visits; }
 
-void Visit::refuse_if_late() const {
+void ActiveCall::refuse_if_late() const {
   if (late_) fail(ErrorCode::closed, "The process is exiting.");
 }
 

@@ -9,13 +9,13 @@
 
 namespace ortlane::c {
 
-/// A call of the C API in flight, which `ortlane_wait_at_exit` makes `exit` wait for.
-class Visit {
+/// A call of the C API that has not returned yet. `ortlane_wait_at_exit` makes `exit` wait for it.
+class ActiveCall {
  public:
-  Visit() noexcept;
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit();
+  ActiveCall() noexcept;
+  ActiveCall(const ActiveCall&) = delete;
+  ActiveCall& operator=(const ActiveCall&) = delete;
+  ~ActiveCall();
 
   /// Another thread is exiting and may have stopped waiting, so this call must touch nothing.
   bool late() const noexcept { return late_; }
@@ -28,7 +28,7 @@ class Visit {
 /// For handles whose destructors reach into ONNX Runtime or CUDA.
 template <class T>
 void destroy(T* handle) noexcept {
-  if (const Visit visit; !visit.late()) delete handle;
+  if (const ActiveCall active_call; !active_call.late()) delete handle;
 }
 
 // What every C function does at its edge: checking pointers, and turning exceptions into errors.
@@ -40,9 +40,9 @@ ortlane_error* current_error() noexcept;
 
 template <class Action>
 ortlane_error* guard(const Action& action) noexcept {
-  const Visit visit;
+  const ActiveCall active_call;
   try {
-    visit.refuse_if_late();
+    active_call.refuse_if_late();
     action();
     return nullptr;
   } catch (...) {

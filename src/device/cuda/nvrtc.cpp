@@ -85,7 +85,7 @@ std::string Nvrtc::compile(const Kernel& kernel, int architecture) const {
   const bool known = target == architecture;
   const std::string target_option =
       format("--gpu-architecture={}_{}", known ? "sm" : "compute", target);
-  // A fused multiply-add would round otherwise than the twin.
+  // A fused multiply-add would round differently from the kernel's CPU reference.
   const std::array options{target_option.c_str(), "--std=c++20", "--fmad=false",
                            "--device-as-default-execution-space"};
 

@@ -43,8 +43,8 @@ def assert_supplied(model, options, providers, setter):
 
 
 @pytest.mark.parametrize("graph", [AFFINE, IN_A_BRANCH, AS_A_CONSTANT], ids=["main", "if", "node"])
-def test_a_supplied_initializer_changes_the_answer(graph, call, providers, device):
-    options, value = SessionOptions(), OrtValue.ortvalue_from_numpy(WEIGHTS, device)
+def test_a_supplied_initializer_changes_the_answer(graph, call, providers):
+    options, value = SessionOptions(), OrtValue.ortvalue_from_numpy(WEIGHTS)
     call(options, "add_initializer", "w", value)
     assert_supplied(build(graph), options, providers, "add_initializer")
 
