@@ -35,7 +35,7 @@ enum class Precision {
 enum class Graphs {
   /// Once the shape has come back often enough, or in a warm-up.
   automatic,
-  /// Only in a warm-up. For programs whose other threads use CUDA.
+  /// Only in a warm-up.
   warmed,
   /// At the shape's first call, which fails where that cannot be done.
   require,
@@ -233,7 +233,7 @@ struct TuneOptions {
 };
 
 struct TrimOptions {
-  bool plans = false;  ///< Drop the plans too. Shapes that come back earn new ones.
+  bool plans = false;  ///< Drop the plans too. Shapes that come back get new ones.
 };
 
 }  // namespace ortlane

@@ -631,7 +631,7 @@ ortlane_error* ortlane_model_report_text(const ortlane_model* model, char** out)
 ortlane_error* ortlane_model_report_json(const ortlane_model* model, char** out);
 void ortlane_text_free(char* text);
 
-enum { ORTLANE_TRIM_PLANS = 1 /* Drop the plans too. Shapes that come back earn new ones. */ };
+enum { ORTLANE_TRIM_PLANS = 1 /* Drop the plans too. Shapes that come back get new ones. */ };
 
 /* Gives back the memory that no weight, plan, running request or held result needs. */
 ortlane_error* ortlane_model_trim(const ortlane_model* model, uint32_t flags);

@@ -16,7 +16,7 @@ TEST_P(Contract, ASeedRepeatsALoadsNoiseThroughTheCache) {
     std::vector<Outputs> all;
     all.reserve(calls.size());
     for (const Inputs& inputs : calls) all.push_back(model.run(inputs));
-    // Timing would choose between the spare session's generators and the usual one's.
+    // Timing would choose between the fallback session's generators and the usual one's.
     EXPECT_FALSE(model.report().rewrites.contains("cold_shapes"));
     return all;
   };

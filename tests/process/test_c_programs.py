@@ -13,7 +13,7 @@ from programs import BUILD, CMAKE, DEVICE, GPU, MODELS, ROOT, RUNTIME, needs_bui
 
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/ortlane/ortlane.h").read_text(), flags=re.DOTALL)
 FUNCTIONS = set(re.findall(r"\b(ortlane_\w+)\(", HEADER))
-LIBRARY = BUILD / "lib/libortlane.so.0.1"
+LIBRARY = BUILD / "lib/libortlane.so.0.2"
 PUBLISHED = Path(os.environ.get("ORTLANE_MODELS", ROOT / "build/models")).resolve()
 needs_minilm = pytest.mark.skipif(
     not (PUBLISHED / "minilm.txt").exists(), reason="needs `make build/models/minilm.txt`"

@@ -92,9 +92,8 @@ class Model(Runnable):
                 ONNX Runtime: on CUDA, float32 products use TF32. "fp32": Full float32. "fp16":
                 Computes in float16, but for sensitive operators. The ports keep their types.
             graphs: When CUDA graphs are captured. "auto": Once the shape has come back often
-                enough, or in a warm-up. "warmed": Only in a warm-up. For programs whose other
-                threads use CUDA. "require": At the shape's first call, which fails where that
-                cannot be done. "off": Never.
+                enough, or in a warm-up. "warmed": Only in a warm-up. "require": At the shape's
+                first call, which fails where that cannot be done. "off": Never.
             builder_level: How hard TensorRT searches, from 0 to 5.
             ranges: The sizes of a named dimension that TensorRT builds for, and the one to be
                 fastest at. (min, max), or (min, opt, max).
@@ -323,7 +322,7 @@ class Model(Runnable):
         return read_report(json.loads(document), text)
 
     def trim(self, plans: bool = False) -> None:
-        """Gives back idle memory. With `plans` those go too, and shapes earn new ones."""
+        """Gives back idle memory. With `plans` those go too, and shapes that come back get new ones."""
         release_passed()
         self._native.trim(bool(plans))
 

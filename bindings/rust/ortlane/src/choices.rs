@@ -41,7 +41,7 @@ choice! {
     Graphs {
         /// Once the shape has come back often enough, or in a warm-up.
         Auto = "auto",
-        /// Only in a warm-up. For programs whose other threads use CUDA.
+        /// Only in a warm-up.
         Warmed = "warmed",
         /// At the shape's first call, which fails where that cannot be done.
         Require = "require",

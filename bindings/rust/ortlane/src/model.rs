@@ -291,7 +291,7 @@ impl Model {
         unsafe { check(sys::ortlane_model_trim(self.raw(), 0)) }
     }
 
-    /// [`trim`](Self::trim), and drops the plans too. Shapes that come back earn new ones.
+    /// [`trim`](Self::trim), and drops the plans too. Shapes that come back get new ones.
     pub fn trim_plans(&self) -> Result<()> {
         // SAFETY: The handle is live.
         unsafe { check(sys::ortlane_model_trim(self.raw(), sys::ORTLANE_TRIM_PLANS)) }

@@ -100,7 +100,7 @@ fn a_path_dependency_finds_a_library_and_can_be_deployed_with_it() {
     expect(app.cargo("run").env("ORTLANE_LIB_DIR", &built), true, AGREE);
 
     let mut deployed = app.deploy();
-    fs::copy(built.join("libortlane.so.0.1"), app.folder.join("libortlane.so.0.1")).unwrap();
+    fs::copy(built.join("libortlane.so.0.2"), app.folder.join("libortlane.so.0.2")).unwrap();
     expect(&mut deployed, true, AGREE);
 
     if Command::new("pkg-config").arg("--version").output().is_err() {

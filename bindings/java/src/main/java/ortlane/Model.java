@@ -269,7 +269,7 @@ public sealed class Model implements AutoCloseable permits Pipeline {
     trim(false);
   }
 
-  /** With {@code plans}, drops those too. Shapes that come back earn new ones. */
+  /** With {@code plans}, drops those too. Shapes that come back get new ones. */
   public void trim(boolean plans) {
     try (Call call = Call.waiting()) {
       call.invoke(Function.MODEL_TRIM, call.hold(handle), plans ? 1 : 0);

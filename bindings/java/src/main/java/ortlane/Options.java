@@ -32,7 +32,7 @@ public final class Options {
   public enum Graphs {
     /** Once the shape has come back often enough, or in a warm-up. */
     AUTO,
-    /** Only in a warm-up. For programs whose other threads use CUDA. */
+    /** Only in a warm-up. */
     WARMED,
     /** At the shape's first call, which fails where that cannot be done. */
     REQUIRE,
