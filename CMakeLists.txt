@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ortlane VERSION 0.1.0 LANGUAGES CXX)
+project(ortlane VERSION 0.2.0 LANGUAGES CXX)
 
 option(ORTLANE_BUILD_CLI "Build the ortlane command" ON)
 option(ORTLANE_BUILD_PYTHON "Build the Python package, into python/ in the build folder" OFF)

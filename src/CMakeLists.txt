@@ -31,7 +31,7 @@ target_link_options(ortlane PRIVATE LINKER:-z,nodelete)
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_options(ortlane PRIVATE "LINKER:--version-script=${exports}")
 set_target_properties(ortlane PROPERTIES
-  SOVERSION 0.2 LINK_DEPENDS "${exports}")
+  VERSION ${PROJECT_VERSION} SOVERSION 0.2 LINK_DEPENDS "${exports}")
 
 # The program that runs tuning's trials. It holds its own copy of the code, so that it also serves
 # programs that link ortlane statically. The link lets the library in the build folder find it.

@@ -4,7 +4,7 @@
 
   <groupId>ortlane</groupId>
   <artifactId>ortlane</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>ortlane</name>
   <description>The GPU data path for ONNX Runtime</description>
 

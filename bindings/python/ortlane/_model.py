@@ -322,7 +322,7 @@ class Model(Runnable):
         return read_report(json.loads(document), text)
 
     def trim(self, plans: bool = False) -> None:
-        """Gives back idle memory. With `plans` those go too, and shapes that come back get new ones."""
+        """Gives back idle memory. With `plans` it drops those too, until their shapes come back."""
         release_passed()
         self._native.trim(bool(plans))
 

@@ -18,7 +18,7 @@
     <dependency>
       <groupId>ortlane</groupId>
       <artifactId>ortlane</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>com.microsoft.onnxruntime</groupId>
