@@ -39,6 +39,15 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # Runs the C++ tests that follow it as two processes, side by side.
 IN_SHARDS := sh -c 'seq 0 1 | xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} "$$@"' shards
 
+# Runs the C++ tests that match a filter, and hides the notes of those that skip for want of a GPU.
+cpp_tests = $(IN_SHARDS) build/release/bin/ortlane_tests --gtest_brief=1 --gtest_filter='$(1)' \
+  > build/tests.log; status=$$?; \
+  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
+# What `make test-quick` leaves out of the C++ tests, and what it runs of the Python tests.
+SLOW_CPP_TESTS := */cuda:MixedLoad.*:FaultSweep.*:Fuzz*:Tuning.*:*OverTwoGigabytes*:*PlainZipCounts
+CORE_PYTHON_TESTS := $(patsubst %,tests/python/test_%.py,cancel pipeline rewrites sequence \
+  $(addprefix model_,batching dlpack futures in_place inputs loading runs slots tuning values))
+
 # Each has a bindings/LANGUAGE/LANGUAGE.mk, which defines test-, lint-, examples-, bench-,
 # pin-names- and gpu-bundle-LANGUAGE. `make test LANGUAGES=` leaves them out.
 LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
@@ -46,7 +55,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format generate pin-names \
+.PHONY: build demo test test-quick test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format generate pin-names \
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -61,10 +70,13 @@ test-build: .venv/.dev
 	$(CMAKE) --build build/release -j $(JOBS)
 
 test: test-build build/models/minilm.txt build/models/chess.onnx
-	$(IN_SHARDS) build/release/bin/ortlane_tests --gtest_brief=1 > build/tests.log; status=$$?; \
-	  grep -v -e ': Skipped$$' -e '^It needs a GPU.$$' build/tests.log; exit $$status
+	$(call cpp_tests,*)
 	.venv/bin/pytest -q tests $(PYTEST_FLAGS)
 	$(call each_language,test)
+
+test-quick: test-build build/models/minilm.txt build/models/chess.onnx
+	$(call cpp_tests,-$(SLOW_CPP_TESTS))
+	.venv/bin/pytest -q $(CORE_PYTHON_TESTS) $(PYTEST_FLAGS)
 
 # Two more builds of ONNX Runtime, which take 600 MB. Neither needs a GPU.
 test-providers: test-build build/providers/gpu build/providers/openvino
