@@ -108,14 +108,14 @@ void write_nodes(Page& page, const std::string& gpu, const NodeSites& sites) {
                                     trips == 1 ? "" : "s"));
 }
 
-void write_obstacles(Page& page, const std::vector<Obstacle>& obstacles) {
+void write_obstacles(Page& page, const std::vector<ir::Diagnostic>& obstacles) {
   if (obstacles.empty()) {
     return page.line("graph", "nothing known prevents one. \"ortlane check\" tries the capture");
   }
   page.line("graph", "prevented:");
   const std::size_t shown = std::min(obstacles.size(), kShownObstacles);
   for (std::size_t index = 0; index < shown; ++index) {
-    const Obstacle& found = obstacles[index];
+    const ir::Diagnostic& found = obstacles[index];
     page.line("", format("- {} {}.", found.subject, found.reason));
     if (index + 1 == shown || obstacles[index + 1].remedy != found.remedy) {
       page.line("", "  " + found.remedy);
@@ -176,9 +176,9 @@ Json ports_json(const std::vector<Port>& ports) {
   return list;
 }
 
-Json obstacles_json(const std::vector<Obstacle>& obstacles) {
+Json obstacles_json(const std::vector<ir::Diagnostic>& obstacles) {
   Json list = Json::array();
-  for (const Obstacle& found : obstacles) {
+  for (const ir::Diagnostic& found : obstacles) {
     list.push_back({{"node", found.op.empty() ? Json() : Json(found.node)},
                     {"op", found.op.empty() ? Json() : Json(found.op)},
                     {"reason", found.subject + ' ' + found.reason},

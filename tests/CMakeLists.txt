@@ -65,8 +65,9 @@ target_link_libraries(tensorrt_parser_tests PRIVATE
 target_compile_options(tensorrt_parser_tests PRIVATE -O0)
 
 set(row_models "${test_models}/rows")
+file(GLOB pass_cases CONFIGURE_DEPENDS graph/passes/*.txt)
 add_custom_command(OUTPUT "${row_models}/other/plain.ort"
-  DEPENDS rows/generate.py rows/cases.py rows/random_graphs.py
+  DEPENDS rows/generate.py rows/cases.py rows/random_graphs.py ${pass_cases}
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/rows/generate.py" "${row_models}")
 add_custom_target(row_models DEPENDS "${row_models}/other/plain.ort")
 add_dependencies(ortlane_tests row_models)

@@ -7,7 +7,7 @@
 
 #include "core/option_fields.h"
 #include "core/text.h"
-#include "rewrite/rewrite.h"
+#include "passes/pipeline.h"
 #include "runtime/provider_kind.h"
 #include "tensorrt/settings.h"
 

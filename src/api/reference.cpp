@@ -7,29 +7,17 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "exec/session_stage.h"
-#include "onnx/graph.h"
+#include "ir/op_info.h"
 
 namespace ortlane {
 namespace {
 
-const onnx::Node* find_random_node(const onnx::Graph& graph) {
-  for (const onnx::Node& node : graph.nodes) {
-    // Without its third input, which says that it trains, a Dropout does nothing.
-    const bool idle = node.op == "Dropout" && (node.inputs.size() < 3 || node.inputs[2].empty());
-    if (!idle && is_random(node.op.substr(node.op.rfind('.') + 1))) return &node;
-    for (const onnx::Attribute& attribute : node.attributes) {
-      const onnx::Node* inner = attribute.graph ? find_random_node(*attribute.graph) : nullptr;
-      if (inner != nullptr) return inner;
-    }
-  }
-  return nullptr;
-}
-
-const onnx::Node* find_random_node(const onnx::ModelGraph& model) {
-  for (const auto& entry : model.functions) {
-    if (const onnx::Node* node = find_random_node(entry.second.body)) return node;
-  }
-  return find_random_node(model.main);
+const ir::Node* find_random_node(const ir::Graph& graph) {
+  const ir::Node* found = nullptr;
+  for_each_node(graph, [&](const ir::Node& node) {
+    if (found == nullptr && draws_random_numbers(node)) found = &node;
+  });
+  return found;
 }
 
 }  // namespace
@@ -39,10 +27,10 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
                                         const std::shared_ptr<MemoryBudget>& budget,
                                         const Options& options, Report& static_report) {
   if (options.verify == 0) return std::nullopt;
-  const onnx::ModelGraph* graph = stage.info().graph;
-  if (const onnx::Node* node = graph != nullptr ? find_random_node(*graph) : nullptr) {
+  const ir::Graph* graph = stage.info().graph;
+  if (const ir::Node* node = graph != nullptr ? find_random_node(*graph) : nullptr) {
     static_report.notices.push_back(
-        format("Nothing is verified, because {} draws random numbers.", onnx::describe(*node)));
+        format("Nothing is verified, because {} draws random numbers.", describe(*graph, *node)));
     return std::nullopt;
   }
   const auto tolerance = Tolerance::for_precision(static_report.precision);

@@ -4,8 +4,8 @@
 #include <set>
 #include <tuple>
 
+#include "batching/proof/find_layout.h"
 #include "core/text.h"
-#include "rows/find_layout.h"
 
 namespace ortlane {
 

@@ -99,6 +99,17 @@ bool outgrows_a_scalar(const Port& port, const Input& input) {
          input.tensor().size() != 1;
 }
 
+/// Empty if the request lacks one of the axes.
+std::optional<std::int64_t> sum_of(const AxisSum& sum, const Request& request) {
+  std::int64_t total = sum.constant;
+  for (const auto& [feed, axis] : sum.axes) {
+    const Input* input = request.feeds[feed];
+    if (input == nullptr || axis >= std::ssize(input->tensor().shape())) return std::nullopt;
+    total += std::min<std::int64_t>(input->tensor().shape()[axis], INT64_MAX / 8);
+  }
+  return total;
+}
+
 void open_axis(Port& port, std::optional<int> axis) {
   if (!axis || !port.shape || std::cmp_greater_equal(*axis, port.shape->size())) return;
   Dimension& dimension = (*port.shape)[*axis];
@@ -120,6 +131,10 @@ Signature with_open_rows(Signature signature, const RowLayout& layout) {
 std::optional<std::int64_t> BatchConfig::rows_of(const Request& request) const {
   for (const Fetch& fetch : request.fetches) {
     if (layout.unsplittable[fetch.port]) return std::nullopt;
+  }
+  for (const auto& [size, limit] : layout.conditions) {
+    const auto needed = sum_of(size, request);
+    if (!needed || needed > sum_of(limit, request)) return std::nullopt;
   }
   std::optional<std::int64_t> rows;
   for (std::size_t index = 0; index < request.feeds.size(); ++index) {

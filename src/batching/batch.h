@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "analysis/layout.h"
 #include "batching/padding.h"
 #include "exec/runner.h"
 #include "exec/tensor_copier.h"
 #include "ortlane/options.h"
-#include "rows/layout.h"
 
 namespace ortlane {
 

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "analysis/layout.h"
 #include "exec/runner.h"
 #include "exec/tensor_copier.h"
-#include "rows/layout.h"
 
 namespace ortlane {
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/layout.h"
 #include "batching/batch_scheduler.h"
 #include "exec/device_contexts.h"
-#include "rows/layout.h"
 #include "schedule/async_queue.h"
 
 namespace ortlane {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/log.h"
-#include "nodes/own_graph.h"
+#include "passes/pipeline.h"
 
 namespace ortlane {
 namespace {
@@ -110,7 +110,7 @@ std::vector<Value> FallbackSession::run_by_shape(Session& usual, const Request& 
 std::vector<Value> FallbackSession::run(Session& usual, const Request& request) try {
   return fallback_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
 } catch (const Error& failure) {
-  if (!fallback_.takes_any_rows || !nodes::is_guards_refusal(failure)) throw;
+  if (!fallback_.takes_any_rows || !is_attention_refusal(failure)) throw;
   return session()->run(request);
 }
 

@@ -8,7 +8,7 @@
 #include "core/text.h"
 #include "device/device.h"
 #include "exec/graph_launch.h"
-#include "nodes/own_graph.h"
+#include "passes/pipeline.h"
 
 namespace ortlane {
 namespace {
@@ -112,7 +112,7 @@ class GraphCapture {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
     } catch (const std::exception& failure) {
       ignore_errors([&] { captured_.capture_session->stream.synchronize(); });
-      if (nodes::is_guards_refusal(failure)) {
+      if (is_attention_refusal(failure)) {
         throw CaptureFailure(Kind::unfit, "fused attention takes no input of this size");
       }
       throw;

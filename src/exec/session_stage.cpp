@@ -2,8 +2,9 @@
 
 #include <stdexcept>
 
+#include "analysis/capture_rules.h"
 #include "exec/fallback_session.h"
-#include "onnx/in_place.h"
+#include "ir/op_info.h"
 #include "runtime/loader.h"
 #include "runtime/open_session.h"
 #include "weights/as_written.h"
@@ -13,16 +14,15 @@
 namespace ortlane {
 namespace {
 
-void find_writes_in_place(const onnx::ModelGraph& graph, const Signature& signature,
-                          CaptureRules& rules) {
-  for (const auto& [input, output] : onnx::find_in_place_ports(graph)) {
+void find_writes_in_place(const ir::Graph& graph, const Signature& signature, CaptureRules& rules) {
+  for (const auto& [input, output] : find_in_place_ports(graph)) {
     const auto feed = std::ranges::find(signature.inputs, input, &Port::name);
     const auto port = std::ranges::find(signature.outputs, output, &Port::name);
     if (feed == signature.inputs.end() || port == signature.outputs.end()) continue;
     rules.in_place.emplace_back(feed - signature.inputs.begin(), port - signature.outputs.begin());
   }
   rules.writes_to_feeds = std::ranges::any_of(
-      graph.main.nodes, [](const onnx::Node& node) { return onnx::writes_to_inputs(node.op); });
+      graph.main.nodes, [](const ir::Node& node) { return has_trait(node, ir::kWritesToInputs); });
 }
 
 CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
@@ -77,7 +77,7 @@ class SessionStage final : public Stage {
   std::shared_ptr<MemoryBudget> budget_;
   CaptureRules rules_;
   std::optional<SessionSpec> spec_;
-  std::shared_ptr<const onnx::ModelGraph> graph_;
+  std::shared_ptr<const ir::Graph> graph_;
   std::unique_ptr<MemoryReservation> reservation_;
   std::unique_ptr<Session> session_;
   std::optional<FallbackSession> fallback_;

@@ -9,8 +9,8 @@
 
 namespace ortlane {
 
-namespace onnx {
-struct ModelGraph;
+namespace ir {
+struct Graph;
 }
 
 /// Whether `feed` is given, and is all of `buffer`.
@@ -54,7 +54,7 @@ struct CaptureRules {
 struct StageInfo {
   /// False for a kernel of ours, which works row by row, with the rows on axis 0 of every port.
   bool is_model = false;
-  const onnx::ModelGraph* graph = nullptr;  ///< Of a model, unless it cannot be read.
+  const ir::Graph* graph = nullptr;  ///< Of a model, unless it cannot be read.
 };
 
 /// Work with ports that can be run eagerly and, rules permitting, captured.

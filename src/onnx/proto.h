@@ -47,13 +47,9 @@ constexpr Field kNodeOverload = 8;
 
 // AttributeProto
 constexpr Field kAttributeName = 1;
-constexpr Field kAttributeReal = 2;
 constexpr Field kAttributeInteger = 3;
-constexpr Field kAttributeText = 4;
 constexpr Field kAttributeTensor = 5;
 constexpr Field kAttributeGraph = 6;
-constexpr Field kAttributeReals = 7;
-constexpr Field kAttributeIntegers = 8;
 constexpr Field kAttributeTensors = 10;
 constexpr Field kAttributeGraphs = 11;
 constexpr Field kAttributeType = 20;
@@ -96,10 +92,13 @@ constexpr Field kSparseValues = 1;
 constexpr Field kSparseIndices = 2;
 constexpr Field kSparseDims = 3;
 
-// Values of kAttributeType
-constexpr std::uint64_t kRealType = 1;
-constexpr std::uint64_t kIntegerType = 2;
-constexpr std::uint64_t kRealsType = 6;
-constexpr std::uint64_t kIntegersType = 7;
+constexpr std::uint64_t kIntegerType = 2;  ///< A value of `kAttributeType`.
+
+/// The field that holds the data of an attribute whose `AttributeType` is `type`. It is 0 for the
+/// types that are not parsed.
+constexpr Field attribute_field(int type) {
+  // From FLOAT to INTS, and for GRAPHS, the field's number is the type's plus one.
+  return (type >= 1 && type <= 7) || type == 10 ? type + 1 : 0;
+}
 
 }  // namespace ortlane::proto

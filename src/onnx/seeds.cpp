@@ -1,13 +1,10 @@
 #include "onnx/seeds.h"
 
-#include <map>
 #include <set>
-#include <utility>
 
 #include "core/text.h"
-#include "onnx/capture_rules.h"
-#include "onnx/messages.h"
-#include "onnx/proto.h"
+#include "ir/op_info.h"
+#include "onnx/graph_io.h"
 
 namespace ortlane::onnx {
 namespace {
@@ -16,7 +13,6 @@ namespace {
 constexpr std::uint32_t kNodeSeeds = 1U << 24U;
 // Dropout on the CPU adds one to its seed at each run, so the seeds are spread over 31 bits.
 constexpr std::uint32_t kNodeSeedSpacing = 1U << 7U;
-constexpr int kMaxSeededDepth = 256;
 
 /// SplitMix64's finaliser. Unlike `std::hash`, it is the same in every build.
 std::uint64_t mix_bits(std::uint64_t bits) {
@@ -25,148 +21,79 @@ std::uint64_t mix_bits(std::uint64_t bits) {
   return bits ^ (bits >> 31U);
 }
 
-/// Sampling is left alone: its seed is an input.
-bool takes_seed_attribute(std::string_view node) {
-  const std::string_view op = bytes_of(node, proto::kNodeOperator);
-  const std::string_view domain = bytes_of(node, proto::kNodeDomain);
-  if (!is_random(op) || op == "Sampling") return false;
-  if (!is_standard(domain) && domain != "com.microsoft") return false;
-  // Without its third input, which says that it trains, a Dropout does nothing.
-  int inputs = 0;
-  bool trains = false;
-  for_each_field(node, [&](const wire::Field& field, std::string_view /*encoded*/) {
-    if (field.number == proto::kNodeInput && ++inputs == 3) trains = !field.bytes.empty();
-  });
-  return op != "Dropout" || trains;
-}
-
 class Seeder {
  public:
-  Seeder(std::string_view model, std::uint64_t seed) : model_(model), state_(mix_bits(seed)) {
+  Seeder(ir::Graph& graph, std::string_view model, std::uint64_t seed)
+      : graph_(graph), state_(mix_bits(seed)) {
     // So that the models of a pipeline draw different numbers from one seed.
     for (const char byte : model) state_ = mix_bits(state_ + static_cast<unsigned char>(byte));
-    for_each_field(model, [&](const wire::Field& field, std::string_view /*encoded*/) {
-      if (field.number != proto::kModelFunction) return;
-      functions_[{qualified(bytes_of(field.bytes, proto::kFunctionDomain),
-                            bytes_of(field.bytes, proto::kFunctionName)),
-                  bytes_of(field.bytes, proto::kFunctionOverload)}] = field.bytes;
-    });
   }
 
-  /// Empty if the model does not draw.
-  std::optional<std::string> seeded_model() {
-    const std::string model = with_each(model_, proto::kModelGraph, [&](std::string_view graph) {
-      return with_nodes_seeded(graph, proto::kGraphNode, {});
-    });
-    return random_nodes_ > 0 ? std::optional(model + function_copies_) : std::nullopt;
+  /// Returns whether the model draws random numbers.
+  bool seed_graph() {
+    seed_block(graph_.main, {});
+    return random_nodes_ > 0;
   }
 
  private:
-  /// Where a node is.
-  struct Scope {
-    int depth = 0;
-    std::set<std::string_view> arguments{};  ///< The attributes that its function was given.
+  using Names = std::set<std::string>;
 
-    /// An attribute that refers to one which the function was not given counts as left out.
-    bool has_value(std::string_view attribute) const {
-      const std::string_view reference = bytes_of(attribute, proto::kAttributeReference);
-      return reference.empty() || arguments.contains(reference);
+  /// An attribute that refers to one which is not among its function's `arguments` is left out.
+  static Names stated(const ir::Attributes& attributes, const Names& arguments) {
+    Names names;
+    for (const ir::Attribute& each : attributes) {
+      if (each.refers_to.empty() || arguments.contains(each.refers_to)) names.insert(each.name);
     }
-  };
-
-  /// `message`, with `edit(content)` in each field of that number.
-  template <class Edit>
-  static std::string with_each(std::string_view message, proto::Field number, const Edit& edit) {
-    return wire::replace_fields(message, [&](const auto& field) -> std::optional<std::string> {
-      if (field.number != number || field.type != wire::Type::bytes) return std::nullopt;
-      return wire::bytes_field(number, edit(field.bytes));
-    });
-  }
-
-  std::string with_nodes_seeded(std::string_view body, proto::Field nodes, Scope scope) {
-    if (++scope.depth > kMaxSeededDepth) {
-      fail(ErrorCode::invalid_model, "The model's functions and subgraphs are nested over {} deep.",
-           kMaxSeededDepth);
-    }
-    return with_each(body, nodes, [&](std::string_view node) { return seeded_node(node, scope); });
-  }
-
-  std::string seeded_node(std::string_view node, const Scope& scope) {
-    std::string seeded = with_each(node, proto::kNodeAttribute, [&](std::string_view attribute) {
-      return with_each(attribute, proto::kAttributeGraph, [&](std::string_view graph) {
-        return with_nodes_seeded(graph, proto::kGraphNode, scope);
-      });
-    });
-    const std::string_view op = bytes_of(node, proto::kNodeOperator);
-    const auto called = functions_.find(
-        {qualified(bytes_of(node, proto::kNodeDomain), op), bytes_of(node, proto::kNodeOverload)});
-    if (called != functions_.end()) {
-      const auto copy = copy_for_call(called->second, node, scope);
-      if (!copy) {
-        functions_.erase(called);
-        return seeded;
-      }
-      return with_each(seeded, proto::kNodeOperator, [&](auto /*old*/) { return *copy; });
-    }
-    if (!takes_seed_attribute(node)) return seeded;
-    if (++random_nodes_ > kNodeSeeds / 2) {
-      fail(ErrorCode::unsupported, "The model has too many random nodes to give each a seed.");
-    }
-    if (attributes_of(node, scope).contains("seed")) return seeded;
-    const auto drop_unbound = [](const wire::Field& field) -> std::optional<std::string> {
-      const bool is_seed = field.number == proto::kNodeAttribute &&
-                           bytes_of(field.bytes, proto::kAttributeName) == "seed";
-      return is_seed ? std::optional("") : std::nullopt;
-    };
-    return wire::replace_fields(seeded, drop_unbound) + next_seed_attribute(op);
-  }
-
-  static std::set<std::string_view> attributes_of(std::string_view message, const Scope& scope,
-                                                  proto::Field number = proto::kNodeAttribute) {
-    std::set<std::string_view> names;
-    for_each_field(message, [&](const wire::Field& field, std::string_view /*encoded*/) {
-      if (field.number != number || !scope.has_value(field.bytes)) return;
-      names.insert(bytes_of(field.bytes, proto::kAttributeName));
-    });
     return names;
   }
 
-  /// Two calls of one function must not share seeds, so each call gets a copy of the function.
-  /// Returns the copy's name, or nothing if the function does not draw.
-  std::optional<std::string> copy_for_call(std::string_view function, std::string_view call,
-                                           const Scope& outer) {
-    Scope scope{outer.depth, attributes_of(call, outer)};
-    scope.arguments.merge(attributes_of(function, {}, proto::kFunctionDefault));
-    const std::size_t before = random_nodes_;
-    const std::string seeded = with_nodes_seeded(function, proto::kFunctionNode, std::move(scope));
-    if (random_nodes_ == before) return std::nullopt;
-    std::string name = format("{}_seeded_{}", bytes_of(function, proto::kFunctionName), copies_++);
-    function_copies_ += wire::bytes_field(
-        proto::kModelFunction,
-        with_each(seeded, proto::kFunctionName, [&](auto /*old*/) { return name; }));
-    return name;
+  void seed_block(ir::Block& block, const Names& arguments) {
+    for (ir::Node& node : block.nodes) {
+      for (ir::Attribute& attribute : node.attributes) {
+        for (ir::Block& inner : attribute.blocks) seed_block(inner, arguments);
+      }
+      if (const auto called = graph_.functions.find({node.op, node.overload});
+          called != graph_.functions.end()) {
+        seed_call(node, called->second, arguments);
+      } else if (draws_random_numbers(node) && node.op != "com.microsoft.Sampling") {
+        seed_node(node, arguments);  // The seed of Sampling is an input.
+      }
+    }
   }
 
-  std::string next_seed_attribute(std::string_view op) {
+  /// Two calls of one function must not share seeds, so each call gets a copy of the function.
+  void seed_call(ir::Node& call, const ir::Function& function, const Names& outer) {
+    if (without_draws_.contains(&function)) return;
+    Names arguments = stated(call.attributes, outer);
+    arguments.merge(stated(function.defaults, {}));
+    ir::Function copy = function;
+    const std::size_t before = random_nodes_;
+    seed_block(copy.body, arguments);
+    if (random_nodes_ == before) {
+      without_draws_.insert(&function);
+      return;
+    }
+    call.op += format("_seeded_{}", copies_++);
+    graph_.functions[{call.op, call.overload}] = std::move(copy);
+  }
+
+  void seed_node(ir::Node& node, const Names& arguments) {
+    if (++random_nodes_ > kNodeSeeds / 2) {
+      fail(ErrorCode::unsupported, "The model has too many random nodes to give each a seed.");
+    }
+    if (stated(node.attributes, arguments).contains("seed")) return;
     std::uint32_t drawn = 0;
     while (taken_.contains(drawn)) drawn = mix_bits(++state_) % kNodeSeeds;
     taken_.insert(drawn);
     const std::uint32_t seed = drawn * kNodeSeedSpacing;
-    const bool is_integer = op.ends_with("Dropout");
-    return wire::bytes_field(
-        proto::kNodeAttribute,
-        wire::bytes_field(proto::kAttributeName, "seed") +
-            (is_integer ? wire::integer_field(proto::kAttributeInteger, seed)
-                        : float_field(proto::kAttributeReal, static_cast<float>(seed))) +
-            wire::integer_field(proto::kAttributeType,
-                                is_integer ? proto::kIntegerType : proto::kRealType));
+    std::erase_if(node.attributes, [](const ir::Attribute& each) { return each.name == "seed"; });
+    node.attributes.push_back(node.op.ends_with("Dropout") ? ir::integer_attribute("seed", seed)
+                                                           : ir::float_attribute("seed", seed));
   }
 
-  std::string_view model_;
+  ir::Graph& graph_;
   std::uint64_t state_;
-  /// By qualified name and overload. One that proves not to draw is removed, and not read again.
-  std::map<std::pair<std::string, std::string_view>, std::string_view> functions_;
-  std::string function_copies_;
+  std::set<const ir::Function*> without_draws_;
   std::size_t copies_ = 0;
   std::size_t random_nodes_ = 0;
   std::set<std::uint32_t> taken_{0};
@@ -174,10 +101,12 @@ class Seeder {
 
 }  // namespace
 
-bool seed_random_nodes(std::string& model, std::optional<std::uint64_t> seed) {
-  auto seeded = seed ? Seeder(model, *seed).seeded_model() : std::nullopt;
-  if (seeded) model = std::move(*seeded);
-  return seeded.has_value();
+bool seed_random_nodes(Structure& structure, std::optional<std::uint64_t> seed) {
+  if (!seed) return false;
+  ir::Graph graph = import_graph(structure);
+  const bool draws = Seeder(graph, structure.skeleton, *seed).seed_graph();
+  if (draws) structure = export_graph(graph, structure);
+  return draws;
 }
 
 std::optional<std::uint64_t> seed_for_session(std::optional<std::uint64_t> seed,

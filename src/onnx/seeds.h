@@ -5,14 +5,15 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
+
+#include "onnx/structure.h"
 
 namespace ortlane::onnx {
 
-/// Gives a seed of its own to each node of a `ModelProto` that draws random numbers and has none.
+/// Gives a seed of its own to each node of a model that draws random numbers and has none.
 /// The seeds depend on `seed` and on the model. Returns whether the model draws, and does nothing
 /// without a `seed`.
-bool seed_random_nodes(std::string& model, std::optional<std::uint64_t> seed);
+bool seed_random_nodes(Structure& structure, std::optional<std::uint64_t> seed);
 
 /// The seed for one of several sessions of a model, which must not repeat each other's numbers.
 /// Session 0 has `seed` itself.

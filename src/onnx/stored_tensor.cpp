@@ -1,6 +1,7 @@
 #include "onnx/stored_tensor.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include "core/storage.h"
@@ -28,6 +29,9 @@ bool holds_lfs_pointer(const DataFile& file) {
   DataFile::Reader(file).read(0, start.data(), start.size());
   return is_lfs_pointer(start);
 }
+
+constexpr std::size_t kScanBytes = std::size_t{1} << 20U;
+constexpr std::uint32_t kInfinityBits = 0x7f800000;
 
 }  // namespace
 
@@ -157,6 +161,31 @@ std::string external_data(const std::string& location, std::uint64_t offset, std
   };
   return entry("location", location) + entry("offset", std::to_string(offset)) +
          entry("length", std::to_string(bytes)) + wire::integer_field(proto::kTensorLocation, 1);
+}
+
+// Magnitudes are ordered as their bits are.
+float abs_max_of(std::string_view floats) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(floats.data());
+  const auto* const end = bytes + floats.size() / 4 * 4;
+  std::uint32_t largest = 0;
+  for (; bytes != end; bytes += 4) {
+    const std::uint32_t bits = bytes[0] | std::uint32_t{bytes[1]} << 8U |
+                               std::uint32_t{bytes[2]} << 16U | (bytes[3] & 0x7fU) << 24U;
+    largest = bits > largest ? bits : largest;
+  }
+  return std::bit_cast<float>(std::min(largest, kInfinityBits));
+}
+
+float read_abs_max(const Weight& weight) {
+  const DataFile::Reader reader(*weight.file);
+  std::string buffer;
+  float largest = 0;
+  for (std::size_t done = 0; done < weight.bytes; done += buffer.size()) {
+    buffer.resize(std::min(kScanBytes, weight.bytes - done));
+    reader.read(weight.offset + done, buffer.data(), buffer.size());
+    largest = std::max(largest, abs_max_of(buffer));
+  }
+  return largest;
 }
 
 }  // namespace ortlane

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
-#include "onnx/file_fields.h"
+#include "onnx/data_file.h"
 #include "ortlane/tensor.h"
 
 namespace ortlane {
@@ -19,7 +22,7 @@ struct Weight {
   std::size_t bytes = 0;
 };
 
-/// Throws `WeightError`, as `Locations::find` does.
+/// Throws `WeightError`, as `ModelFiles::find` does.
 using FindFile = std::function<std::shared_ptr<const DataFile>(const std::string& location)>;
 
 /// A `TensorProto` in a file, of which everything but the elements has been read.
@@ -61,5 +64,24 @@ class StoredTensor {
 std::string encode_tensor(const Weight& weight, const std::string& data_fields);
 std::string inline_data(const Weight& weight);
 std::string external_data(const std::string& location, std::uint64_t offset, std::size_t bytes);
+
+/// Turns whole elements from a file's little-endian order into that of `host`, in place.
+inline void to_host_order(std::span<std::byte> elements, DType dtype,
+                          std::endian host = std::endian::native) {
+  if (host == std::endian::little) return;
+  const bool pairs = dtype == DType::complex64 || dtype == DType::complex128;
+  const std::size_t width = bit_width(dtype) / (pairs ? 16 : 8);
+  for (std::size_t at = 0; width > 1 && at + width <= elements.size(); at += width) {
+    std::ranges::reverse(elements.subspan(at, width));
+  }
+}
+
+/// The largest magnitude in little-endian float32 data. A NaN counts as infinite.
+float abs_max_of(std::string_view floats);
+/// The same for a float32 weight, which this reads.
+float read_abs_max(const Weight& weight);
+
+/// `read_abs_max`, or something that remembers its results.
+using FindAbsMax = std::function<float(const Weight&)>;
 
 }  // namespace ortlane

@@ -57,10 +57,10 @@ constexpr int kDepthOfSubgraph = 3;  // A node, its attribute and the graph.
 constexpr int kMaxNestedSubgraphs = 32;
 constexpr std::uint64_t kMaxMessageBytes = INT32_MAX;  // Protobuf's.
 
-class Rewriter {
+class StructureReader {
  public:
-  Rewriter(const std::shared_ptr<const DataFile>& file, const FindFile& find_file,
-           Subgraphs subgraphs)
+  StructureReader(const std::shared_ptr<const DataFile>& file, const FindFile& find_file,
+                  Subgraphs subgraphs)
       : file_(file), fields_(*file), find_file_(find_file), subgraphs_(subgraphs) {}
 
   Structure read(std::uint64_t offset) {
@@ -227,20 +227,6 @@ std::string Structure::assemble(const std::function<std::string(const Weight&)>&
   return graph.empty() ? skeleton : skeleton + bytes_field(proto::kModelGraph, graph);
 }
 
-std::string Structure::with_weights_as_inputs() const {
-  std::string graph;
-  for (const Weight& weight : weights) {
-    if (input_names.contains(weight.name)) continue;
-    std::string shape;
-    for (const auto size : weight.shape) shape += bytes_field(1, integer_field(1, size));
-    const auto tensor =
-        integer_field(1, static_cast<std::uint64_t>(weight.dtype)) + bytes_field(2, shape);
-    graph += bytes_field(proto::kGraphInput, bytes_field(kOwnName, weight.name) +
-                                                 bytes_field(2, bytes_field(1, tensor)));
-  }
-  return skeleton + bytes_field(proto::kModelGraph, graph);
-}
-
 std::set<std::string> external_locations(const DataFile& model) {
   FileFields fields(model);
   std::set<std::string> locations;
@@ -264,7 +250,25 @@ std::set<std::string> external_locations(const DataFile& model) {
 
 Structure read_structure(const std::shared_ptr<const DataFile>& file, std::uint64_t offset,
                          const FindFile& find_file, Subgraphs subgraphs) {
-  return Rewriter(file, find_file, subgraphs).read(offset);
+  return StructureReader(file, find_file, subgraphs).read(offset);
+}
+
+std::map<std::string, std::string> read_custom_metadata(const DataFile& model) {
+  std::map<std::string, std::string> entries;
+  FileFields fields(model);
+  Extent message{0, model.size()};
+  while (const auto field = fields.next(message)) {
+    if (!field->is_bytes(proto::kModelMetadata)) continue;
+    const std::string entry = fields.text(field->content);
+    entries[std::string(wire::bytes_of(entry, proto::kEntryKey))] =
+        wire::bytes_of(entry, proto::kEntryValue);
+  }
+  return entries;
+}
+
+std::string model_around(std::string_view graph) {
+  return integer_field(proto::kModelVersion, 8) + bytes_field(proto::kModelGraph, graph) +
+         bytes_field(proto::kModelOpset, integer_field(proto::kOpsetVersion, 17));
 }
 
 }  // namespace ortlane

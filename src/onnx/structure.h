@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -15,15 +16,13 @@ struct Structure {
   /// A `ModelProto` that refers to no file, and lacks the weights' initializers.
   std::string skeleton;
   /// All belong to the main graph now, and each is used.
-  std::vector<Weight> weights;
-  std::set<std::string, std::less<>> used_names;  ///< Read by a node, or given as an output.
-  std::set<std::string, std::less<>> input_names;
+  std::vector<Weight> weights{};
+  std::set<std::string, std::less<>> used_names{};  ///< Read by a node, or given as an output.
+  std::set<std::string, std::less<>> input_names{};
 
   std::size_t weight_bytes() const;
   /// The whole model, with the fields that `data_of` gives for each weight's elements.
   std::string assemble(const std::function<std::string(const Weight&)>& data_of) const;
-  /// The model with each weight as an input instead.
-  std::string with_weights_as_inputs() const;
 };
 
 enum class Subgraphs {
@@ -41,5 +40,11 @@ Structure read_structure(const std::shared_ptr<const DataFile>& file, std::uint6
 /// Every location of external data in the model, also of tensors that nothing uses. Damage throws
 /// `invalid_model`.
 std::set<std::string> external_locations(const DataFile& model);
+
+/// The `metadata_props` of the `ModelProto` in a file. Damage throws `invalid_model`.
+std::map<std::string, std::string> read_custom_metadata(const DataFile& model);
+
+/// A whole model around a graph of our own, whose operators are those of opset 17.
+std::string model_around(std::string_view graph);
 
 }  // namespace ortlane

@@ -1,5 +1,6 @@
 #include "onnx/wire.h"
 
+#include <bit>
 #include <utility>
 
 #include "core/text.h"
@@ -73,6 +74,33 @@ std::string integer_field(std::uint32_t number, std::uint64_t value) {
 std::string bytes_field(std::uint32_t number, std::string_view content) {
   return (encode_varint((std::uint64_t{number} << 3U) | 2U) + encode_varint(content.size()))
       .append(content);
+}
+
+std::string float_field(std::uint32_t number, float value) {
+  return encode_varint((std::uint64_t{number} << 3U) | static_cast<unsigned>(Type::fixed32)) +
+         little_endian(std::bit_cast<std::uint32_t>(value), sizeof value);
+}
+
+std::string little_endian(std::uint64_t bits, std::size_t bytes) {
+  std::string encoded;
+  for (; encoded.size() < bytes; bits >>= 8U) encoded += static_cast<char>(bits);
+  return encoded;
+}
+
+std::optional<Field> find_field(std::string_view message, std::uint32_t number, Type type) {
+  std::optional<Field> last;
+  for (Reader reader(message); const auto field = reader.next();) {
+    if (field->number == number && field->type == type) last = field;
+  }
+  return last;
+}
+
+std::string_view bytes_of(std::string_view message, std::uint32_t number) {
+  return find_field(message, number, Type::bytes).value_or(Field{}).bytes;
+}
+
+std::uint64_t integer_of(std::string_view message, std::uint32_t number) {
+  return find_field(message, number, Type::varint).value_or(Field{}).integer;
 }
 
 }  // namespace ortlane::wire

@@ -16,6 +16,8 @@ struct Field {
   Type type = Type::varint;
   std::uint64_t integer = 0;  ///< Of a varint or a fixed field.
   std::string_view bytes;     ///< Of a string, message or packed list, inside the reader's input.
+
+  bool is_bytes(std::uint32_t wanted) const { return number == wanted && type == Type::bytes; }
 };
 
 /// Reads one message's fields in order. Damage throws `invalid_model`.
@@ -42,17 +44,25 @@ class Reader {
 /// Each returns one encoded field. A message is its fields, concatenated.
 std::string integer_field(std::uint32_t number, std::uint64_t value);
 std::string bytes_field(std::uint32_t number, std::string_view content);
+std::string float_field(std::uint32_t number, float value);
 
-/// `message`, with `replace(field)` in place of each field for which it gives something.
-template <class Replace>
-std::string replace_fields(std::string_view message, const Replace& replace) {
-  std::string rewritten;
+std::string little_endian(std::uint64_t bits, std::size_t bytes);
+
+/// The last of that number and type, which is the one that counts.
+std::optional<Field> find_field(std::string_view message, std::uint32_t number, Type type);
+/// Empty if there is none.
+std::string_view bytes_of(std::string_view message, std::uint32_t number);
+/// 0 if there is none, as some writers leave out a zero.
+std::uint64_t integer_of(std::string_view message, std::uint32_t number);
+
+/// Calls `action(field, encoded)`, so that fields can be kept without being understood.
+template <class Action>
+void for_each_field(std::string_view message, const Action& action) {
   for (Reader reader(message); !reader.at_end();) {
     const auto rest = message.substr(message.size() - reader.remaining());
-    const std::optional<std::string> other = replace(*reader.next());
-    rewritten += other ? *other : rest.substr(0, rest.size() - reader.remaining());
+    const Field field = *reader.next();
+    action(field, rest.substr(0, rest.size() - reader.remaining()));
   }
-  return rewritten;
 }
 
 }  // namespace ortlane::wire

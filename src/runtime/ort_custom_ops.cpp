@@ -5,7 +5,7 @@
 #include <cstring>
 #include <map>
 
-#include "onnx/own_nodes.h"
+#include "ir/op_info.h"
 #include "platform/process.h"
 #include "runtime/ort_values.h"
 #include "threads/worker_pool.h"
@@ -58,7 +58,7 @@ void CustomOps::Node::compute(OrtKernelContext* context) const {
 }
 
 CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
-    : OrtCustomOp{}, owner(&nodes), dtype(type), name(onnx::own_operator(type, only_checks)) {
+    : OrtCustomOp{}, owner(&nodes), dtype(type), name(ir::custom_op_name(type, only_checks)) {
   static constexpr auto self = [](const OrtCustomOp* base) -> const Operator& {
     return *static_cast<const Operator*>(base);
   };
@@ -80,7 +80,7 @@ CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
                       void** made) noexcept {
     return status_of([&] {
       *made = &self(op).owner->nodes_.at(
-          get<std::int64_t>(api().KernelInfoGetAttribute_int64, info, onnx::kOwnIndex));
+          get<std::int64_t>(api().KernelInfoGetAttribute_int64, info, ir::kCustomOpIndex));
     });
   };
   KernelComputeV2 = [](void* node, OrtKernelContext* context) noexcept {
@@ -100,7 +100,7 @@ CustomOps::CustomOps(const std::vector<KernelOp>& computations, Device* device)
     : device_(device),
       operators_{Operator(*this, DType::float32, false), Operator(*this, DType::float16, false),
                  Operator(*this, DType::float32, true), Operator(*this, DType::float16, true)},
-      domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, onnx::kOwnDomain)) {
+      domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, ir::kCustomOpDomain)) {
   for (const KernelOp& each : computations) nodes_.push_back({each, device, nullptr});
   if (device != nullptr) load_kernels();
   for (const Operator& each : operators_) check(api().CustomOpDomain_Add(domain_.get(), &each));

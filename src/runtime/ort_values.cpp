@@ -8,8 +8,8 @@
 #include "core/dtypes.h"
 #include "core/storage.h"
 #include "core/text.h"
-#include "onnx/messages.h"
 #include "onnx/proto.h"
+#include "onnx/structure.h"
 #include "platform/lifetime.h"
 #include "runtime/allocators.h"
 
@@ -82,9 +82,9 @@ Owned<OrtValue> empty_sequence(DType dtype) {
   const auto tensor = bytes_field(proto::kTypeTensor, integer_field(proto::kTypeElement, element));
   const auto type = bytes_field(proto::kTypeSequence, bytes_field(proto::kTypeElement, tensor));
   const auto port = bytes_field(proto::kPortName, "s") + bytes_field(proto::kPortType, type);
-  const auto model = onnx::model_of(bytes_field(proto::kGraphNode, node) +
-                                    bytes_field(proto::kGraphName, "empty") +
-                                    bytes_field(proto::kGraphOutput, port));
+  const auto model =
+      model_around(bytes_field(proto::kGraphNode, node) + bytes_field(proto::kGraphName, "empty") +
+                   bytes_field(proto::kGraphOutput, port));
 
   const auto options = make<OrtSessionOptions>(api().CreateSessionOptions);
   check(api().SetIntraOpNumThreads(options.get(), 1));

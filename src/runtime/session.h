@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "analysis/capture_rules.h"
 #include "core/request.h"
 #include "device/kernel.h"
-#include "onnx/capture_rules.h"
 #include "ortlane/report.h"
 #include "runtime/model_source.h"
 

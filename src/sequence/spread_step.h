@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "analysis/layout.h"
 #include "exec/tensor_copier.h"
-#include "rows/layout.h"
 #include "sequence/sequence_manager.h"
 #include "threads/worker_pool.h"
 

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "analysis/layout.h"
 #include "exec/stage_graph.h"
 #include "ortlane/value.h"
-#include "rows/layout.h"
 #include "sequence/strand.h"
 
 namespace ortlane {

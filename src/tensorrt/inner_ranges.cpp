@@ -5,10 +5,9 @@
 
 #include "core/errors.h"
 #include "core/samples.h"
+#include "core/text.h"
 #include "device/memory_scope.h"
-#include "onnx/proto.h"
-#include "onnx/wire.h"
-#include "rows/trial.h"
+#include "onnx/graph_io.h"
 #include "runtime/open_session.h"
 #include "weights/sources.h"
 
@@ -16,17 +15,17 @@ namespace ortlane::tensorrt {
 namespace {
 
 SessionSpec with_outputs(const Network& network, const std::vector<std::string>& tensors) {
-  std::string graph;
-  for (const auto& name : tensors) {
-    if (std::ranges::count(network.scout->signature().outputs, name, &Port::name) > 0) continue;
-    graph += wire::bytes_field(proto::kGraphOutput, wire::bytes_field(proto::kPortName, name));
-  }
-  SessionSpec spec = network.spec;
   const ModelSource& source = network.spec.source;
-  // A second graph is merged into the first.
-  spec.source =
-      source.rewritten(std::string(source.bytes()) + wire::bytes_field(proto::kModelGraph, graph),
-                       source.base_dir());
+  const Structure edited =
+      onnx::with_edited_graph({std::string(source.bytes())}, [&](ir::Graph& graph) {
+        for (const std::string& name : tensors) {
+          const ir::ValueId id = graph.find(name);
+          if (!id) fail(ErrorCode::unsupported, "The model has no tensor {}.", quote(name));
+          if (!graph[id].is_output) graph.main.outputs.push_back({id});
+        }
+      });
+  SessionSpec spec = network.spec;
+  spec.source = source.rewritten(edited.skeleton, source.base_dir());
   return spec;
 }
 
@@ -44,9 +43,9 @@ std::vector<Value> run_at(Shape ShapeRange::* end, Fill fill, const Profile& pro
       shape.push_back(dimension.size < 0 ? 1 : dimension.size);
     }
     if (profile.inputs.contains(index)) shape = profile.inputs.at(index).*end;
-    inputs.emplace_back(port.name, fill == Fill::zeros
-                                       ? zero_tensor(port.dtype, shape)
-                                       : rows::plain_sample(port.dtype, shape, index));
+    inputs.emplace_back(port.name, fill == Fill::zeros ? zero_tensor(port.dtype, shape)
+                                                       : generate_input({}, port.dtype, shape,
+                                                                        index, {.min_integer = 1}));
   }
   const RunOptions wanted{.outputs = tensors};
   return session.run(check_request(signature, Location::cpu(), inputs, wanted));

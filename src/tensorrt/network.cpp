@@ -1,13 +1,13 @@
 #include "tensorrt/network.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include "cache/cache.h"
 #include "core/text.h"
 #include "exec/session_stage.h"
 #include "onnx/file_kinds.h"
-#include "onnx/messages.h"
-#include "onnx/proto.h"
+#include "onnx/graph_io.h"
 #include "onnx/seeds.h"
 #include "platform/file.h"
 #include "runtime/loader.h"
@@ -18,8 +18,6 @@
 namespace ortlane::tensorrt {
 namespace {
 
-using wire::bytes_field;
-
 /// The provider's lists of shapes have no way to escape their separators.
 std::string profile_name(const Signature& signature, std::size_t input) {
   const std::string& name = signature.inputs[input].name;
@@ -28,23 +26,12 @@ std::string profile_name(const Signature& signature, std::size_t input) {
 
 /// Gives an input another name, and its old one to an Identity of it. Sessions are fed by position.
 void rename_input(Structure& structure, const std::string& from, const std::string& to) {
-  // Of two names in one message, the last counts.
-  const auto rename = [&](const wire::Field& field) -> std::optional<std::string> {
-    if (field.number != proto::kGraphInput || onnx::bytes_of(field.bytes, proto::kPortName) != from)
-      return std::nullopt;
-    const auto node = bytes_field(proto::kNodeInput, to) + bytes_field(proto::kNodeOutput, from) +
-                      bytes_field(proto::kNodeOperator, "Identity");
-    return bytes_field(proto::kGraphInput,
-                       std::string(field.bytes) + bytes_field(proto::kPortName, to)) +
-           bytes_field(proto::kGraphNode, node);
-  };
-  structure.skeleton = wire::replace_fields(structure.skeleton, [&](const wire::Field& field) {
-    return field.number == proto::kModelGraph
-               ? std::optional(
-                     bytes_field(proto::kModelGraph, wire::replace_fields(field.bytes, rename)))
-               : std::nullopt;
+  structure = onnx::with_edited_graph(structure, [&](ir::Graph& graph) {
+    const ir::ValueId old = graph.find(from);
+    const auto input = std::ranges::find(graph.main.inputs, old, &ir::Declaration::value);
+    input->value = graph.add_value(to);
+    graph.main.nodes.push_front({.op = "Identity", .inputs = {input->value}, .outputs = {old}});
   });
-  structure.used_names.insert(to);
 }
 
 /// The files that the options name, and whose contents go into an engine.
@@ -121,7 +108,7 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
   ParsedModel parsed = parse_model(source);
   Structure& structure = parsed.structure;
   fix_constants(structure, options.constants);
-  if (onnx::seed_random_nodes(structure.skeleton, options.seed)) {
+  if (onnx::seed_random_nodes(structure, options.seed)) {
     fail(ErrorCode::unsupported,
          "{} draws random numbers, and seed cannot reach TensorRT's generators. Leave provider or "
          "seed out.",

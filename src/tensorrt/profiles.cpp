@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "batching/proof/find_layout.h"
 #include "core/text.h"
-#include "rows/find_layout.h"
 
 namespace ortlane::tensorrt {
 namespace {

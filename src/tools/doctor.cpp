@@ -6,8 +6,8 @@
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/nvrtc.h"
-#include "onnx/messages.h"
 #include "onnx/proto.h"
+#include "onnx/structure.h"
 #include "ortlane/model.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
@@ -66,10 +66,10 @@ std::string negation_model() {
                   bytes_field(proto::kTypeTensor, element + bytes_field(proto::kTypeShape, shape)));
   const auto node = bytes_field(proto::kNodeInput, "x") + bytes_field(proto::kNodeOutput, "y") +
                     bytes_field(proto::kNodeOperator, "Neg");
-  return onnx::model_of(
-      bytes_field(proto::kGraphNode, node) + bytes_field(proto::kGraphName, "doctor") +
-      bytes_field(proto::kGraphInput, bytes_field(proto::kPortName, "x") + type) +
-      bytes_field(proto::kGraphOutput, bytes_field(proto::kPortName, "y") + type));
+  return model_around(bytes_field(proto::kGraphNode, node) +
+                      bytes_field(proto::kGraphName, "doctor") +
+                      bytes_field(proto::kGraphInput, bytes_field(proto::kPortName, "x") + type) +
+                      bytes_field(proto::kGraphOutput, bytes_field(proto::kPortName, "y") + type));
 }
 
 Diagnosis diagnose() {

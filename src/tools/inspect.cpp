@@ -53,7 +53,7 @@ Options for_own_provider(Options options, std::vector<std::string>& notes) {
   return options;
 }
 
-void add_port_obstacles(const Signature& signature, std::vector<Obstacle>& obstacles) {
+void add_port_obstacles(const Signature& signature, std::vector<ir::Diagnostic>& obstacles) {
   for (const Port& port : signature.inputs) {
     if (is_numeric_tensor(port)) continue;
     obstacles.push_back({"input " + quote(port.name),
@@ -111,14 +111,12 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
   auto nodes = opened.session->placement().nodes;
   if (device != nullptr)
     found.gpu = format("{} ({})", to_string(device->location()), device->name());
-  found.sites = device != nullptr ? sort_nodes(nodes) : predict_sites(opened.graph->main);
+  found.sites =
+      device != nullptr ? count_sites(nodes) : predict_sites(*opened.graph, options.dimensions);
   // These are the nodes that folding has left, so a branch on a constant is no obstacle.
   for (PlacedNode& node : nodes) {
     node.on_host = false;  // The round trips have those.
-    if (const auto objection = objection_to(node)) {
-      found.graph_obstacles.push_back({describe(node), std::string(objection->reason),
-                                       std::string(objection->remedy), node.name, node.op});
-    }
+    if (const auto obstacle = check_capture(node)) found.graph_obstacles.push_back(*obstacle);
   }
   std::ranges::copy(found.sites->round_trips, std::back_inserter(found.graph_obstacles));
   if (found.sites->on_device.empty()) {

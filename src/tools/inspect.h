@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "analysis/placement.h"
 #include "onnx/stored_tensor.h"
 #include "runtime/session.h"
 #include "tensorrt/preview.h"
-#include "tools/node_sites.h"
 
 namespace ortlane {
 
@@ -25,7 +25,7 @@ struct Inspection {
   std::vector<Weight> weights;  ///< All but the small ones, the largest first.
   std::string gpu;              ///< Where the nodes were placed. Empty if that is predicted.
   std::optional<NodeSites> sites;
-  std::vector<Obstacle> graph_obstacles;
+  std::vector<ir::Diagnostic> graph_obstacles;
   BatchingFacts batching;
   std::vector<tensorrt::ProfilePreview> profiles;
   std::vector<std::string> notes;

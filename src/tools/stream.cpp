@@ -10,13 +10,13 @@ namespace ortlane {
 namespace {
 
 /// The rows of one batch within the stream.
-struct RowRange {
+struct StreamedRows {
   std::int64_t first = 0;
   std::int64_t rows = 0;
 };
 
 template <class Action>
-auto naming_rows(const RowRange& range, const Action& action) {
+auto naming_rows(const StreamedRows& range, const Action& action) {
   try {
     return action();
   } catch (const Error& failure) {
@@ -31,7 +31,7 @@ class OutputJoiner {
   OutputJoiner(std::map<std::string, int> axes, std::int64_t rows, OutputSink& sink)
       : axes_(std::move(axes)), rows_(rows), sink_(sink) {}
 
-  void join(const RowRange& range, const Outputs& results) {
+  void join(const StreamedRows& range, const Outputs& results) {
     for (std::size_t index = 0; index < results.size(); ++index) {
       const auto& [name, value] = results.at(index);
       const Tensor& part = value.tensor();
@@ -54,7 +54,8 @@ class OutputJoiner {
   }
 
  private:
-  void write_rows(std::size_t output, const RowRange& range, const Tensor& part, Strips strips) {
+  void write_rows(std::size_t output, const StreamedRows& range, const Tensor& part,
+                  Strips strips) {
     const std::int64_t length = range.rows * strips.row_elements;
     for (std::int64_t strip = 0; strip < strips.count && length > 0; ++strip) {
       sink_.write(output, (strip * rows_ + range.first) * strips.row_elements,
@@ -96,10 +97,10 @@ void stream_rows(const Model& model, const RowStream& stream, OutputSink& sink,
       2 * std::max(report.lanes, 1) * std::max<std::size_t>(report.replicas.size(), 1);
   constexpr std::chrono::milliseconds kProgressInterval(100);
   OutputJoiner joiner(report.batching.axes, stream.rows, sink);
-  std::deque<std::pair<RowRange, Future>> in_flight;
+  std::deque<std::pair<StreamedRows, Future>> in_flight;
   for (std::int64_t next = 0; next < stream.rows || !in_flight.empty();) {
     if (next < stream.rows && in_flight.size() < ahead) {
-      const RowRange range{next, std::min(report.batching.max_batch, stream.rows - next)};
+      const StreamedRows range{next, std::min(report.batching.max_batch, stream.rows - next)};
       in_flight.emplace_back(
           range, naming_rows(range, [&] {
             Inputs inputs = stream.shared;
@@ -111,7 +112,7 @@ void stream_rows(const Model& model, const RowStream& stream, OutputSink& sink,
       next += range.rows;
       continue;
     }
-    const RowRange oldest = in_flight.front().first;
+    const StreamedRows oldest = in_flight.front().first;
     while (!in_flight.front().second.wait_for(kProgressInterval)) progress(oldest.first);
     joiner.join(oldest, naming_rows(oldest, [&] { return in_flight.front().second.get(); }));
     in_flight.pop_front();

@@ -16,26 +16,18 @@ constexpr std::int64_t kMostCallers = 256;
 struct Operators {
   bool convolution = false;
   bool attention = false;
-
-  void look_in(const onnx::Graph& graph) {
-    bool after_softmax = false;
-    for (const onnx::Node& node : graph.nodes) {
-      convolution |= node.op == "Conv" || node.op == "ConvTranspose";
-      // The optimiser may fuse what a Softmax weighs into an attention operator.
-      attention |= node.op.ends_with("Attention") || (after_softmax && node.op == "MatMul");
-      after_softmax |= node.op == "Softmax";
-      for (const onnx::Attribute& attribute : node.attributes) {
-        if (attribute.graph) look_in(*attribute.graph);
-      }
-    }
-  }
 };
 
-Operators operators_of(const onnx::ModelGraph* graph) {
+Operators operators_of(const ir::Graph* graph) {
   if (graph == nullptr) return {.convolution = true, .attention = true};
   Operators found;
-  found.look_in(graph->main);
-  for (const auto& [name, function] : graph->functions) found.look_in(function.body);
+  bool after_softmax = false;
+  for_each_node(*graph, [&](const ir::Node& node) {
+    found.convolution |= node.is("Conv ConvTranspose");
+    // The optimiser may fuse what a Softmax weighs into an attention operator.
+    found.attention |= node.op.ends_with("Attention") || (after_softmax && node.op == "MatMul");
+    after_softmax |= node.op == "Softmax";
+  });
   return found;
 }
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/request.h"
-#include "onnx/graph.h"
+#include "ir/graph.h"
 #include "ortlane/report.h"
 #include "tune/settings.h"
 
@@ -20,7 +20,7 @@ struct Candidate {
 struct Subject {
   const Options& options;  ///< As the user gave them.
   const Report& report;
-  const onnx::ModelGraph* graph;  ///< Null if it cannot be read.
+  const ir::Graph* graph;  ///< Null if it cannot be read.
   const Signature& signature;
   const Inputs& example;
   int cores;

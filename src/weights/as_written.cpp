@@ -21,16 +21,18 @@ ModelSource for_plain_loader(const ModelSource& source, const Options& options) 
   if (constants.empty() && !options.seed && !folder.empty()) return source;
   // Without one, ONNX Runtime would look for external data in the working folder.
   if (folder.empty()) folder = "/dev/null";
-  std::string bytes = source.start(SIZE_MAX);
+  Structure whole{.skeleton = source.start(SIZE_MAX)};
   try {
-    if (!constants.empty()) bytes = with_constants(bytes, constants);
-    onnx::seed_random_nodes(bytes, options.seed);
+    fix_constants(whole, constants);
+    onnx::seed_random_nodes(whole, options.seed);
+  } catch (const WeightError&) {
+    throw;
   } catch (const Error& failure) {
     if (failure.code() != ErrorCode::invalid_model) throw;
     fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
          failure.what());
   }
-  return source.rewritten(std::move(bytes), folder);
+  return source.rewritten(std::move(whole.skeleton), folder);
 }
 
 /// Empty for a model that reads no external data, and for one that is too damaged to tell.
@@ -75,7 +77,7 @@ std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provid
                                          const Options& options) {
   if (auto structure = structure_with_external_data(source)) {
     fix_constants(*structure, options.constants);
-    onnx::seed_random_nodes(structure->skeleton, options.seed);
+    onnx::seed_random_nodes(*structure, options.seed);
     return open_with_copies(source, *structure, provider, budget, options);
   }
   const ModelSource whole = for_plain_loader(source, options);

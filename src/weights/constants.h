@@ -14,11 +14,8 @@ using Constants = std::map<std::string, Tensor>;
 /// `value` in the type and shape that `input` takes. Throws `invalid_argument` if it does not fit.
 Tensor constant_for(const Port& input, const Tensor& value);
 
-/// A `ModelProto` in which these inputs are initializers that no call can override, so that the
-/// optimiser folds what depends on them.
-std::string with_constants(std::string_view model, const Constants& constants);
-
-/// The same in place. Their values lie in the skeleton, and so count in the cache's key.
+/// Turns these inputs into initializers that no call can override, so that the optimiser folds what
+/// depends on them. Their values lie in the skeleton, and so count in the cache's key.
 void fix_constants(Structure& structure, const Constants& constants);
 
 }  // namespace ortlane

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "onnx/file_kinds.h"
+#include "onnx/graph_io.h"
 #include "onnx/seeds.h"
 #include "runtime/open_session.h"
 #include "weights/as_written.h"
@@ -20,6 +21,20 @@ namespace {
 bool worth_a_plain_load(const Error& failure) {
   return failure.code() == ErrorCode::invalid_model || failure.code() == ErrorCode::unsupported ||
          (failure.code() == ErrorCode::invalid_argument && failure.ort_status() != 0);
+}
+
+/// The model, with an input in the place of each weight.
+std::string with_weights_as_inputs(const Structure& structure) {
+  const auto declare_weights = [&](ir::Graph& graph) {
+    for (const ir::ValueId id : graph.main.initializers) {
+      const ir::Constant& constant = *graph[id].initializer;
+      if (!constant.weight || structure.input_names.contains(graph[id].name)) continue;
+      std::vector<Dimension> shape;
+      for (const std::int64_t size : constant.shape) shape.push_back({size, {}});
+      graph.main.inputs.push_back({id, constant.dtype, std::move(shape)});
+    }
+  };
+  return onnx::with_edited_graph(structure, declare_weights).skeleton;
 }
 
 class Opener {
@@ -42,15 +57,15 @@ class Opener {
   OpenedModel taken_apart() const {
     ParsedModel parsed = parse_model(source_);
     fix_constants(parsed.structure, options_.constants);
-    auto graph = onnx::read_graph(parsed.structure);
+    auto graph = onnx::try_import_graph(parsed.structure);
     const bool on_gpu = provider_.device() != nullptr;
     Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
     // Timing chooses between the spare session and the usual one, and each has its own generators.
-    if (onnx::seed_random_nodes(parsed.structure.skeleton, options_.seed)) {
+    if (onnx::seed_random_nodes(parsed.structure, options_.seed)) {
       wanted.rewrites[kColdShapes] = false;
     }
     Rewritten rewritten =
-        rewrite_model(parsed.structure, wanted, parallel_peaks(parsed.structure.weights));
+        rewrite_model(parsed.structure, wanted, parallel_abs_max(parsed.structure.weights));
     OpenedModel opened = place(parsed, rewritten, wanted);
     opened.graph = std::move(graph);
     rewritten.counts.merge(opened.rewritten.counts);
@@ -163,7 +178,7 @@ class Opener {
 
   /// ONNX Runtime says where it wants an input, and not where it wants an initializer.
   std::set<std::string> wanted_on_host(const Structure& structure) const {
-    const auto probe = open({.source = source_.rewritten(structure.with_weights_as_inputs(), {}),
+    const auto probe = open({.source = source_.rewritten(with_weights_as_inputs(structure), {}),
                              .already_optimized = true});
     const auto host_feeds = probe->placement().host_feeds;
     std::set<std::string> names;

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "device/memory_budget.h"
-#include "onnx/graph.h"
-#include "rewrite/rewrite.h"
+#include "ir/graph.h"
+#include "passes/pipeline.h"
 #include "runtime/session.h"
 #include "weights/constants.h"
 #include "weights/variants.h"
@@ -24,7 +24,7 @@ struct OpenedModel {
   std::string why_no_spec{};
   std::optional<FallbackSpec> fallback{};
   std::set<std::string, std::less<>> used_names{};
-  std::shared_ptr<const onnx::ModelGraph> graph{};  ///< As written, before any rewrite.
+  std::shared_ptr<const ir::Graph> graph{};  ///< As written, before any rewrite.
   Rewritten rewritten{};
   WeightsReport weights{.bytes = 0, .route = "ONNX Runtime", .cache = "unused"};
 };

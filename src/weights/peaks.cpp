@@ -24,7 +24,7 @@ std::map<FileRange, float> read_peaks(std::span<const Weight> weights) {
   std::map<FileRange, float> peaks;
   std::mutex mutex;
   scan_weights(weights, [&](const Piece& piece, std::string_view content) {
-    const float peak = rewrite::peak_of(content);
+    const float peak = abs_max_of(content);
     const std::lock_guard lock(mutex);
     float& largest = peaks[range_of(weights[piece.weight])];
     largest = std::max(largest, peak);
@@ -34,13 +34,13 @@ std::map<FileRange, float> read_peaks(std::span<const Weight> weights) {
 
 }  // namespace
 
-rewrite::FindPeak parallel_peaks(std::vector<Weight> weights) {
+FindAbsMax parallel_abs_max(std::vector<Weight> weights) {
   std::erase_if(weights, std::not_fn(is_large_float32));
   return [large = std::move(weights),
           peaks = std::map<FileRange, float>()](const Weight& weight) mutable {
     if (peaks.empty() && is_large_float32(weight)) peaks = read_peaks(large);
     const auto found = peaks.find(range_of(weight));
-    return found != peaks.end() ? found->second : rewrite::read_peak(weight);
+    return found != peaks.end() ? found->second : read_abs_max(weight);
   };
 }
 

@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "rewrite/peak.h"
+#include "onnx/stored_tensor.h"
 
 namespace ortlane {
 
-/// `read_peak` for a whole model. The first large weight that it is asked about makes it read all
-/// the large ones, on several threads. The results are not cached: showing that they still hold
+/// `read_abs_max` for a whole model. The first large weight that it is asked about makes it read
+/// all the large ones, on several threads. The results are not cached: showing that they still hold
 /// would take the same read.
-rewrite::FindPeak parallel_peaks(std::vector<Weight> weights);
+FindAbsMax parallel_abs_max(std::vector<Weight> weights);
 
 }  // namespace ortlane

@@ -19,7 +19,7 @@ ParsedModel parse_model(const ModelSource& source, Subgraphs subgraphs) {
 }
 
 ModelSource reading_files(const ModelSource& source, const Structure& structure) {
-  // ONNX Runtime refuses absolute locations and links, and `Locations` has done the checking.
+  // ONNX Runtime refuses absolute locations and links, and `ModelFiles` has done the checking.
   return source.rewritten(structure.assemble([](const Weight& weight) {
     return external_data(weight.file->path().relative_path().string(), weight.offset, weight.bytes);
   }),

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/text.h"
-#include "onnx/graph.h"
+#include "onnx/graph_io.h"
 
 namespace ortlane {
 namespace {
@@ -52,11 +52,10 @@ void add_smallest(const std::vector<Weight>& weights, std::size_t bytes, WeightI
 std::vector<std::string> roles_of(const Structure& structure) {
   std::map<std::string_view, std::set<std::string_view>> readers;
   std::set<std::string_view> folded;
-  const auto graph = onnx::read_graph(structure);
-  for (std::size_t at = 0; graph && at < graph->main.nodes.size(); ++at) {
-    const onnx::Node& node = graph->main.nodes[at];
-    for (const std::string& input : node.inputs) readers[input].insert(node.op);
-    if (node.inputs.size() == 1) folded.insert(node.inputs.front());
+  const ir::Graph graph = onnx::import_graph(structure);
+  for (const ir::Node& node : graph.main.nodes) {
+    for (const ir::ValueId input : node.inputs) readers[graph[input].name].insert(node.op);
+    if (node.inputs.size() == 1) folded.insert(graph[node.input(0)].name);
   }
   std::vector<std::string> roles;
   for (const Weight& weight : structure.weights) {

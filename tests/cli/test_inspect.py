@@ -44,6 +44,14 @@ def test_shape_arithmetic_is_no_round_trip(ortlane):
     }
 
 
+def test_the_shape_that_an_exporter_expands_to_is_no_round_trip(ortlane):
+    graph = """(float[N,1] x, float[N,T] z) => (float[N,T] y) <int64 minus_one = {-1}> {
+        sizes = Shape(z) rank = Shape(sizes) ones = ConstantOfShape<value = int64[1] {1}>(rank)
+        open = Mul(ones, minus_one) is_open = Equal(sizes, open)
+        target = Where(is_open, ones, sizes) y = Expand(x, target) }"""
+    assert ortlane.json("inspect", from_text(graph), *CPU)["graph"]["obstacles"] == []
+
+
 @pytest.mark.parametrize(
     ("graph", "reason", "round_trip"),
     [

@@ -4,9 +4,10 @@
 #include <atomic>
 #include <set>
 
+#include "analysis/capture_rules.h"
 #include "api/load.h"
 #include "core/compare.h"
-#include "onnx/capture_rules.h"
+#include "ir/op_info.h"
 #include "runtime/loader.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"
@@ -238,7 +239,9 @@ TEST(StatelessOperators, AreAllInTheModelThatTestsThem) {
                          ->open({ModelSource::from_file(model_file("stateless"))}, {})
                          ->placement()
                          .nodes;
-  for (const auto op : stateless_operators()) {
+  for (const std::string& op : ir::operators_with(ir::kStateless)) {
+    // The optimiser makes these of the others.
+    if (op.starts_with("com.microsoft.") || op == "MemcpyFromHost") continue;
     EXPECT_NE(std::ranges::find(nodes, op, &PlacedNode::op), nodes.end()) << op;
   }
 }

@@ -27,7 +27,7 @@ TEST_P(Inspect, TellsANodeOnTheHostFromShapeArithmetic) {
   const Inspection found = inspect("host_node");
   EXPECT_FALSE(found.gpu.empty());
   EXPECT_EQ(found.sites->on_host, (std::map<std::string, int>{{"Normalizer", 1}}));
-  EXPECT_EQ(std::ranges::count(found.graph_obstacles, "scaler", &Obstacle::node), 1);
+  EXPECT_EQ(std::ranges::count(found.graph_obstacles, "scaler", &ir::Diagnostic::node), 1);
   EXPECT_TRUE(inspect("shape_arithmetic").sites->round_trips.empty());
 }
 

@@ -1,12 +1,11 @@
 // Our own kernels give the same bits on every device, however their stage is called.
 
+#include "compiler/kernels.h"
 #include "core/text.h"
 #include "device/cuda/nvrtc.h"
 #include "kernels/kernel_stage.h"
 #include "kernels/preprocess.h"
 #include "kernels/state.h"
-#include "nodes/chain_kernel.h"
-#include "nodes/convolution_kernel.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
 #include "support/callers_stream.h"
@@ -320,9 +319,10 @@ TEST(Nvrtc, CompilesEveryKernel) {
     EXPECT_EQ(ptx.find(".local"), std::string::npos) << kernel.name << " spills to memory.";
   }
   for (const DType dtype : {DType::float32, DType::float16}) {
-    using enum nodes::Action;
-    const auto chain = nodes::chain_of({{add}, {gelu}, {divide}, {swish}, {clip}, {tanh}}, dtype);
-    for (const Kernel& kernel : {chain.kernel, nodes::convolve({}, dtype).kernel}) {
+    using enum compiler::OpKind;
+    const auto chain =
+        compiler::fused_kernel({{add}, {gelu}, {divide}, {swish}, {clip}, {tanh}}, dtype);
+    for (const Kernel& kernel : {chain.kernel, compiler::convolve({}, dtype).kernel}) {
       EXPECT_EQ(nvrtc.compile(kernel, 9999).find(".local"), std::string::npos) << kernel.name;
     }
   }

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
+#include "analysis/capture_rules.h"
+#include "compiler/kernels.h"
 #include "device/memory_scope.h"
-#include "nodes/chain_kernel.h"
-#include "onnx/capture_rules.h"
 #include "runtime/open_session.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"
@@ -145,7 +145,8 @@ TEST_P(OwnNodes, AChainThatWidensALargeValueMatches) {
 }
 
 TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
-  const KernelOp chain = nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, kFloat);
+  const KernelOp chain =
+      compiler::fused_kernel({{compiler::OpKind::add}, {compiler::OpKind::relu}}, kFloat);
   const Tensor x = floats({2, 1, 2, 1, 2, 1, 2, 1});
   const Tensor y = floats({2, 1, 2, 1, 2, 1, 2});
   int launches = 0;
@@ -158,7 +159,7 @@ TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
 // GPU.
 TEST_P(OwnNodes, AChainTakesFeedsAtAnyElement) {
   const KernelOp chain =
-      nodes::chain_of({{nodes::Action::add}, {nodes::Action::relu}}, DType::float16);
+      compiler::fused_kernel({{compiler::OpKind::add}, {compiler::OpKind::relu}}, DType::float16);
   const Tensor values = random_tensor(DType::float16, {32}, 1);
   const Block memory(std::make_shared<MemoryBudget>(&device(), 0), MemoryKind::device, 128);
   const Stream stream(device());

@@ -182,7 +182,7 @@ TEST(ParallelPeaks, AreThoseOfEachWholeWeight) {
   const std::vector<Weight> weights{{"a", kFloat, {1'000'000}, file, 0, 4'000'000},
                                     {"b", kFloat, {1'000'000}, file, 4'000'000, 4'000'000},
                                     {"c", kFloat, {1000}, file, 0, 4000}};
-  const auto find_peak = parallel_peaks(weights);
+  const auto find_peak = parallel_abs_max(weights);
   EXPECT_EQ(find_peak(weights[0]), 7);
   EXPECT_EQ(find_peak(weights[1]), 9);
   EXPECT_EQ(find_peak(weights[2]), 0.5F);

@@ -1,63 +1,68 @@
+#include "analysis/batch_checker.h"
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
-#include "nodes/own_graph.h"
 #include "onnx/file_kinds.h"
-#include "onnx/messages.h"
-#include "onnx/proto.h"
-#include "rewrite/passes.h"
-#include "rewrite/rewrite.h"
-#include "rows/trace_graph.h"
+#include "onnx/graph_io.h"
+#include "onnx/structure.h"
+#include "passes/pipeline.h"
 #include "weights/constants.h"
 
 namespace ortlane::fuzz {
 namespace {
 
-/// A load has these from ONNX Runtime.
-std::vector<Port> declared_inputs(const Structure& structure) {
-  std::vector<Port> inputs;
-  for (wire::Reader model(structure.skeleton); const auto graph = model.next();) {
-    if (graph->number != proto::kModelGraph) continue;
-    for (wire::Reader reader(graph->bytes); const auto field = reader.next();) {
-      if (field->number == proto::kGraphInput) inputs.push_back(onnx::read_port(field->bytes));
-    }
-  }
-  return inputs;
-}
-
 /// With the rows on each input's first open axis, or else at a fixed batch size on its first axis.
-void follow_rows(const onnx::ModelGraph& graph, const std::vector<Port>& inputs) {
-  rows::Step::Setting setting{};
-  rows::Facts feeds;
-  for (const Port& port : inputs) {
-    rows::Fact& fact = feeds[port.name] = {};
+void follow_rows(const ir::Graph& graph) {
+  std::int64_t fixed_rows = 0;
+  std::vector<ir::ValueInfo> feeds;
+  for (const ir::Declaration& port : graph.main.inputs) {
+    ir::ValueInfo& feed = feeds.emplace_back(ir::ValueInfo{port.dtype});
     if (!port.shape) continue;
-    fact.shape.emplace();
+    feed.shape.emplace();
     for (const Dimension& each : *port.shape) {
-      const rows::Size open = fact.row_axis() ? rows::Size::unknown() : rows::Size::batch();
-      fact.shape->push_back(each.size >= 0 ? rows::Size(each.size) : open);
+      const ir::SymDim open = feed.row_axis() ? ir::SymDim::unknown() : ir::SymDim::batch();
+      feed.shape->push_back(each.size >= 0 ? each.size : open);
     }
-    if (&port != inputs.data() || fact.row_axis() || fact.shape->empty()) continue;
-    setting.fixed_rows = port.shape->front().size;
-    fact.shape->front() = rows::Size::batch();
+    if (feeds.size() > 1 || feed.row_axis() || feed.shape->empty()) continue;
+    fixed_rows = port.shape->front().size;
+    feed.shape->front() = ir::SymDim::batch();
   }
-  rows::trace_graph(graph, std::move(feeds), setting);
+  analysis::RowIndexChecker checker(feeds);
+  ir::ShapeInference types(graph, &checker, fixed_rows);
+  for (std::size_t at = 0; at < feeds.size(); ++at)
+    types.set(graph.main.inputs[at].value, feeds[at]);
+  types.run();
 }
 
-void fix_last_input(Structure structure, const std::vector<Port>& inputs) try {
+std::string printed(const ir::Graph& graph) {
+  ir::ShapeInference types(graph);
+  types.set_declared_inputs();
+  types.run();
+  return print(graph, types);
+}
+
+void check_round_trip(const ir::Graph& graph, const Structure& structure) {
+  const Structure exported = onnx::export_graph(graph, structure);
+  const auto again = onnx::try_import_graph(exported);
+  require(again != nullptr, "An exported graph can be imported.");
+  require(printed(*again) == printed(graph), "Export and import leave a graph as it is.");
+  require(onnx::export_graph(*again, exported).skeleton == exported.skeleton,
+          "A second export gives the same bytes.");
+}
+
+void fix_last_input(Structure structure, const ir::Graph& graph) try {
   const std::vector<float> one{1};
-  if (inputs.empty()) return;
-  fix_constants(structure, {{inputs.back().name, Tensor::copy_of(TensorView(one, {1}))}});
+  if (graph.main.inputs.empty()) return;
+  const std::string& name = graph[graph.main.inputs.back().value].name;
+  fix_constants(structure, {{name, Tensor::copy_of(TensorView(one, {1}))}});
 } catch (const Error& error) {
   if (error.code() != ErrorCode::invalid_argument) throw;
 }
 
 /// A load does this to the graph that ONNX Runtime has optimised.
 void use_own_kernels(const Structure& structure) {
-  nodes::OwnGraph own(structure);
-  rewrite::spell_out_attention(own.graph);
-  nodes::fuse_chains(own);
-  nodes::replace_convolutions(own);
-  own.graph.structure();
+  for (const PassPhase phase : {PassPhase::main, PassPhase::fallback}) {
+    run_passes(phase, structure, {.rewrites = {{"all", true}}}, {{"attention", 1}});
+  }
 }
 
 }  // namespace
@@ -73,7 +78,7 @@ Structure take_apart(std::string_view bytes, Subgraphs subgraphs) {
     require(weight.offset + weight.bytes <= weight.file->size(), "A weight is inside its file.");
   }
   structure.assemble(inline_data);
-  structure.with_weights_as_inputs();
+
   return structure;
 }
 
@@ -84,9 +89,10 @@ bool blames_the_model(const Error& error) {
 bool model(std::string_view bytes) try {
   name_impostor(bytes);
   Structure structure = take_apart(bytes, Subgraphs::lift_weights);
-  const std::vector<Port> inputs = declared_inputs(structure);
-  fix_last_input(structure, inputs);
-  if (const auto graph = onnx::read_graph(structure)) follow_rows(*graph, inputs);
+  const ir::Graph graph = onnx::import_graph(structure);
+  check_round_trip(graph, structure);
+  fix_last_input(structure, graph);
+  follow_rows(graph);
   rewrite_model(structure, {.precision = Precision::fp16, .rewrites = {{"all", true}}});
   use_own_kernels(structure);
   return true;

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "onnx/messages.h"
+#include "onnx/structure.h"
 
 namespace ortlane::fuzz {
 namespace {
@@ -15,7 +15,7 @@ struct EncodedField {
 /// Empty unless the bytes could be a message.
 std::vector<EncodedField> fields_of(std::string_view message) try {
   std::vector<EncodedField> fields;
-  onnx::for_each_field(message, [&](const wire::Field& field, std::string_view encoded) {
+  wire::for_each_field(message, [&](const wire::Field& field, std::string_view encoded) {
     fields.push_back({field, encoded});
   });
   return fields;

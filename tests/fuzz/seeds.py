@@ -36,7 +36,7 @@ PACKED_HEADS = """a0 = MatMul(x, W{4,12}) a1 = Add(a0, W{12}) a2 = Reshape(a1, {
 ATTENTION = """m0 = Unsqueeze(mask, {1,2}) m1 = Cast<to=1>(m0) m = Mul(m1, {-9}fs)
     s0 = MatMul(q, k) s1 = Div(s0, {2}fs) s2 = Add(s1, m) p = Softmax<axis=3>(s2)
     c0 = MatMul(p, v) c = Transpose<perm=[0,2,1,3]>(c0) y = Reshape(c, {0,0,4})"""
-# What each pass of src/rewrite and src/nodes looks for.
+# What each pass of src/passes looks for.
 PATTERNS = [
     HEADS + ATTENTION,
     PACKED_HEADS + ATTENTION,
@@ -61,7 +61,7 @@ def saved(save, *arrays, **options):
 def stored_weights():
     """A model for each place where a weight can be."""
     text = cases.graph(
-        "p = MatMul(x, W{4,64}) " + cases.branches("c", "Neg(p)", "Abs(p)"), "float[N,4] x, bool c"
+        "m = MatMul(x, W{4,64}) " + cases.branches("c", "Neg(m)", "Abs(m)"), "float[N,4] x, bool c"
     )
     plain, external, constant, nested, sparse = models = [build(text) for _ in range(5)]
     weight = plain.graph.initializer[0]

@@ -20,6 +20,20 @@ def softmax_function(axis):
     )
 
 
+def indexed_mask(lookup, rows="Range({0}s, b, {1}s)", stride="width"):
+    """As an exported decoder reads mask[row, key], for as many keys as `past` and `x` have."""
+    return graph(
+        "s = Shape(x) b = Gather(s, {0}s) new = Gather(s, {1}s) p = Shape(past)"
+        " old = Gather(p, {1}s) total = Add(old, new) m = Shape(mask) width = Gather(m, {1}s)"
+        f" r = {rows} row = Unsqueeze(r, {{1}}) key = Range({{0}}s, total, {{1}}s)"
+        f" start = Mul(row, {stride}) flat = Add(key, start) both = Shape(flat)"
+        " er = Expand(row, both) ek = Expand(key, both) ur = Unsqueeze(er, {-1})"
+        f" uk = Unsqueeze(ek, {{-1}}) list = Reshape(mask, {{-1}}) {lookup}",
+        "float[N,T] x, float[N,P] past, float[N,L] mask",
+    )
+
+
+PAIRS = "i = Concat<axis=-1>(ur, uk)"
 ROWS = "n = Shape<end=1>(x)"
 IMAGE = "float[N,2,8,8] x"
 TOKENS = "float[N,T,4] x"
@@ -180,6 +194,12 @@ ACCEPTED = {
         "0 -> 0",
         graph("v, i = TopK(x, {2}) y = GatherElements<axis=1>(x, i)"),
     ),
+    "own_mask_by_gather": ("0 0 0 -> 0", indexed_mask("y = Gather(list, flat)")),
+    "own_mask_by_gather_nd": ("0 0 0 -> 0", indexed_mask(f"{PAIRS} y = GatherND(mask, i)")),
+    "own_mask_by_scatter_nd": (
+        "0 0 0 -> 0",
+        indexed_mask(f"{PAIRS} v = Cast<to=1>(ek) y = ScatterND(mask, i, v)"),
+    ),
     "gather_nd": ("0 -> 0", graph("i = ArgMax<axis=1>(x) y = GatherND<batch_dims=1>(x, i)")),
     "scatter": (
         "0 -> 0",
@@ -309,6 +329,29 @@ REFUSED = {
         'output "y" depends on the batch size',
         graph("y = Shape(x)", outputs="int64[] y"),
     ),
+    "mask_with_another_stride": ("Range", indexed_mask("y = Gather(list, flat)", stride="new")),
+    "mask_of_the_row_before": (
+        "Range",
+        indexed_mask("j = Sub(flat, width) y = Gather(list, j)"),
+    ),
+    "mask_shifted_by_one": ("Range", indexed_mask("j = Add(flat, {1}) y = Gather(list, j)")),
+    "mask_of_every_other_row": (
+        "Range",
+        indexed_mask("y = Gather(list, flat)", rows="Range({0}s, b, {2}s)"),
+    ),
+    "mask_with_rows_as_keys": (
+        "Range",
+        indexed_mask("i = Concat<axis=-1>(uk, ur) y = GatherND(mask, i)"),
+    ),
+    "mask_with_rows_twice": (
+        "Range",
+        indexed_mask("i = Concat<axis=-1>(ur, ur) y = GatherND(mask, i)"),
+    ),
+    "row_index_scattered": (
+        "Range",
+        indexed_mask(f"{PAIRS} v = Cast<to=1>(er) y = ScatterND(mask, i, v)"),
+    ),
+    "row_index_into_a_table": ("Range", indexed_mask("y = Gather(W{500}, flat)")),
     "row_index_added": (
         "Range",
         graph(

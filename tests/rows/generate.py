@@ -1,4 +1,4 @@
-"""Writes the models that test the row analysis. Usage: generate.py FOLDER [RANDOM_GRAPHS]"""
+"""Writes the models that test the graph code. Usage: generate.py FOLDER [RANDOM_GRAPHS]"""
 
 import re
 import shutil
@@ -51,6 +51,10 @@ def main(folder, random_count):
         "accepted": {name: build(text, expect) for name, (expect, text) in cases.ACCEPTED.items()},
         "refused": {name: build(text, expect) for name, (expect, text) in cases.REFUSED.items()},
         "other": {name: build(text) for name, text in cases.OTHER.items()},
+        "passes": {
+            file.stem: build(*file.read_text().split("----\n"))
+            for file in (Path(__file__).parents[1] / "graph/passes").glob("*.txt")
+        },
         "random": {str(seed): random_graphs.grow(seed, build) for seed in range(random_count)},
     }
     groups["refused"]["undeclared_rank"].graph.input[0].type.tensor_type.ClearField("shape")

@@ -1,9 +1,9 @@
 // What rewriting does to a model's structure, where answers cannot show it.
 
-#include "rewrite/rewrite.h"
+#include "passes/pipeline.h"
 
 #include "core/text.h"
-#include "onnx/graph.h"
+#include "onnx/graph_io.h"
 #include "support/model_writer.h"
 #include "support/published.h"
 #include "weights/sources.h"
@@ -13,8 +13,8 @@ namespace {
 
 std::map<std::string, int> count_operators(const Structure& structure) {
   std::map<std::string, int> counts;
-  const auto graph = onnx::read_graph(structure);
-  for (const onnx::Node& each : graph->main.nodes) ++counts[each.op];
+  const auto graph = onnx::try_import_graph(structure);
+  for (const ir::Node& each : graph->main.nodes) ++counts[each.op];
   return counts;
 }
 
@@ -83,9 +83,9 @@ std::string converted_between_products(const std::string& nodes) {
   Structure structure = parse_model(ModelSource::from_bytes(model)).structure;
   rewrite_model(structure, {.precision = Precision::fp16});
   std::vector<std::string> converted;
-  const auto graph = onnx::read_graph(structure);
-  for (const onnx::Node& each : graph->main.nodes) {
-    if (each.op != "Cast" && each.outputs.at(0).starts_with("ortlane"))
+  const auto graph = onnx::try_import_graph(structure);
+  for (const ir::Node& each : graph->main.nodes) {
+    if (each.op != "Cast" && (*graph)[each.output()].name.starts_with("ortlane"))
       converted.push_back(each.op);
   }
   return join(converted, " ");

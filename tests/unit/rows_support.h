@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "batching/proof/find_layout.h"
 #include "exec/executor.h"
 #include "exec/session_stage.h"
-#include "rows/find_layout.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"
 #include "support/published.h"

@@ -1,7 +1,6 @@
+#include "batching/proof/axis_search.h"
 #include "core/shapes.h"
 #include "core/text.h"
-#include "rows/analysis.h"
-#include "rows/trial.h"
 #include "unit/rows_support.h"
 
 namespace ortlane::testing {
@@ -45,7 +44,8 @@ TEST(Rows, DependentModelsAreRefusedByName) {
 }
 
 /// The oracle: plain runs of single rows, against batches of them. Empty if no row runs alone.
-std::optional<bool> merges_exactly(const std::filesystem::path& file, const rows::Analysis& claim) {
+std::optional<bool> merges_exactly(const std::filesystem::path& file,
+                                   const proof::RowProof& claim) {
   Signature signature;
   const auto plain =
       plain_baseline(ModelSource::from_file(file), {.threads = 1}, nullptr, &signature);
@@ -89,8 +89,8 @@ TEST(Rows, WhateverRandomGraphIsProvenMergesExactly) {
   int refused = 0;
   for (const auto& file : models_in("random")) {
     const Opened model(file, {.batch_axis = {{"x", 0}}});
-    const auto analysis = rows::analyse(model.stage_graph, model.options).value();
-    if (!analysis.objection.empty()) {
+    const auto analysis = proof::prove_rows(model.stage_graph, model.options).value();
+    if (!analysis.refusal.empty()) {
       ++refused;
       continue;
     }
@@ -101,6 +101,35 @@ TEST(Rows, WhateverRandomGraphIsProvenMergesExactly) {
   }
   EXPECT_GT(checked, 60);
   EXPECT_GT(refused, 60);
+}
+
+TEST(Rows, IndicesIntoAMaskNeedTheMaskToBeLongEnough) {
+  const auto feeds_of = [](const AxisSum& sum) {
+    std::vector<std::size_t> feeds;
+    for (const FeedAxis& each : sum.axes) feeds.push_back(each.axis == 1 ? each.feed : SIZE_MAX);
+    return feeds;
+  };
+  for (const std::string lookup : {"gather", "gather_nd", "scatter_nd"}) {
+    const auto file = row_model("accepted/own_mask_by_" + lookup);
+    const auto conditions = Opened(file).layout().conditions;
+    ASSERT_EQ(conditions.size(), 1U) << lookup;
+    EXPECT_EQ(feeds_of(conditions[0].size), (std::vector<std::size_t>{0, 1}));
+    EXPECT_EQ(feeds_of(conditions[0].limit), std::vector<std::size_t>{2});
+    Opened padded(file, {.pad = {{"T", {8}}}});
+    EXPECT_TRUE(fails(kUnsupported, {"pad or state"}, [&] { padded.layout(); })) << lookup;
+  }
+}
+
+TEST(Rows, ACallWhoseMaskIsTooShortIsNotMerged) {
+  const Model model =
+      Model::load(row_model("accepted/own_mask_by_gather"), {.device = "cpu", .max_batch = 4});
+  const auto run = [&](std::int64_t length) {
+    model.run({{"x", floats({1, 2})}, {"past", floats({1, 3})}, {"mask", floats({1, length})}});
+  };
+  EXPECT_THROW(run(4), Error);
+  EXPECT_EQ(model.stats().batches, 0U);
+  run(5);
+  EXPECT_EQ(model.stats().batches, 1U);
 }
 
 TEST(Rows, PublishedModelsAreAccepted) {
@@ -222,7 +251,7 @@ TEST(Rows, TheLayoutIsCarriedFromPartToPart) {
     const Opened a(row_model(first));
     const Opened b(row_model(second));
     const StageGraph stage_graph = chain(a, b);
-    const std::string objection = rows::analyse(stage_graph, {}).value().objection;
+    const std::string objection = proof::prove_rows(stage_graph, {}).value().refusal;
     return objection.empty() ? spell(guess_row_layout(stage_graph, {}).value()) : objection;
   };
   EXPECT_EQ(analysed("accepted/transposed", "other/square"), "0 -> 1 1");

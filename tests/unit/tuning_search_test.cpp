@@ -16,7 +16,7 @@ using Names = std::vector<std::string>;
 struct Listing {
   Options options;
   Report report;
-  onnx::ModelGraph graph;
+  ir::Graph graph;
   std::vector<Dimension> declared{{-1, "n"}, {3, ""}, {-1, "width"}};
 
   Listing(const std::string& provider, const Names& operators) {

@@ -1,9 +1,8 @@
 # Only the code that the targets reach, since clang has to compile it anew.
 set(src "${PROJECT_SOURCE_DIR}/src")
-set(patterns cache/* io/* nodes/* onnx/* rewrite/* rows/rules/*
+set(patterns analysis/batch_checker cache/* compiler/* io/* ir/* ir/rules/* onnx/* passes/*
   core/dtype core/error core/options core/samples core/setting core/tensor core/text core/value
   device/portable platform/file platform/output_files platform/process
-  rows/fact rows/size rows/step rows/trace_graph
   runtime/provider_kind tune/serialization tune/settings weights/constants)
 list(TRANSFORM patterns REPLACE ".+" "${src}/\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ../*_target.cpp ../*_targets.cpp ../mutator.cpp ${patterns})
