@@ -139,11 +139,10 @@ std::filesystem::path find_helper_program(std::string_view name,
     fail(ErrorCode::unavailable, "{} is not started, because it belongs to another user than {}.",
          quote(program.string()), quote(own_file.string()));
   }
-  fail(
-      ErrorCode::unavailable,
-      "The helper program {} is missing: it is neither {} nor {}. Copy it to one of them, from the "
-      "bin folder of ortlane's build or installation.",
-      name, quote(beside.string()), quote(installed.string()));
+  fail(ErrorCode::unavailable,
+       "The helper program {} is missing. Copy it from the bin folder of ortlane's build or "
+       "installation to {}{}.",
+       name, quote(beside.string()), installed == beside ? "" : " or " + quote(installed.string()));
 }
 
 }  // namespace ortlane::platform

@@ -1,10 +1,8 @@
 #include "tools/load_bench.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cmath>
-#include <future>
 
 #include "api/load.h"
 #include "core/dtypes.h"
@@ -15,6 +13,7 @@
 #include "onnx/structure.h"
 #include "platform/memory.h"
 #include "runtime/baselines.h"
+#include "threads/worker_pool.h"
 #include "tools/doctor.h"
 #include "weights/sources.h"
 
@@ -45,16 +44,12 @@ std::uint64_t read_through(const platform::File& file, std::uint64_t limit) {
   const auto bytes = std::min<std::uint64_t>(file.stamp().size, limit);
   const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
   std::atomic<std::uint64_t> next = 0;
-  std::array<std::future<void>, 16> threads;
-  for (auto& thread : threads) {
-    thread = std::async(std::launch::async, [&] {
-      const Block pages(budget, MemoryKind::host, kBlock);
-      for (auto at = next.fetch_add(kBlock); at < bytes; at = next.fetch_add(kBlock)) {
-        file.read(at, pages.data(), kBlock);
-      }
-    });
-  }
-  for (auto& thread : threads) thread.get();
+  parallel_for(16, [&](std::size_t) {
+    const Block pages(budget, MemoryKind::host, kBlock);
+    for (auto at = next.fetch_add(kBlock); at < bytes; at = next.fetch_add(kBlock)) {
+      file.read(at, pages.data(), kBlock);
+    }
+  });
   return bytes;
 }
 
