@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/file_tensor.h"
+#include "io/formats.h"
 #include "io/tensor_file.h"
 #include "ortlane/model.h"
 

@@ -4,7 +4,7 @@
 #include "console.h"
 #include "core/text.h"
 #include "input_files.h"
-#include "io/npz.h"
+#include "io/formats.h"
 #include "io/tensor_file.h"
 #include "loading.h"
 #include "overwriting.h"

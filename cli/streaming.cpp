@@ -6,7 +6,7 @@
 #include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
-#include "io/npz.h"
+#include "io/formats.h"
 #include "platform/memory.h"
 #include "platform/process.h"
 

@@ -1,5 +1,4 @@
 #include "baselines.h"
-#include "runtime/allocators.h"
 #include "runtime/ort_values.h"
 #include "runtime/session_options.h"
 

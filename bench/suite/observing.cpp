@@ -1,8 +1,8 @@
 // What histograms cost a call, and what the trace and NVTX cost when they are off and on.
 
 #include "core/text.h"
-#include "observe/nvtx.h"
 #include "observe/telemetry.h"
+#include "observe/trace.h"
 #include "parts.h"
 #include "platform/output_files.h"
 #include "tools/bench.h"

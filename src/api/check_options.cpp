@@ -8,8 +8,8 @@
 #include "core/option_fields.h"
 #include "core/text.h"
 #include "passes/pipeline.h"
-#include "runtime/provider_kind.h"
-#include "tensorrt/settings.h"
+#include "runtime/providers.h"
+#include "tensorrt/profiles.h"
 
 namespace ortlane {
 namespace {

@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 #include <vector>
-
 #include "core/request.h"
 #include "exec/stage_graph.h"
 #include "ortlane/model.h"
@@ -15,6 +14,7 @@
 #include "ortlane/preprocess.h"
 #include "runtime/model_source.h"
 #include "runtime/session.h"
+#include "verify/verifier.h"
 
 namespace ortlane {
 
@@ -53,5 +53,17 @@ Model load_model(const ModelSource& source, ProviderChoice choice, const Options
 /// The same with a replica for each choice.
 Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
                     const Options& options);
+
+/// What the option `verify` compares `stage` with. Nothing without that option, or for a model that
+/// cannot be verified, of which `static_report` then has a notice.
+std::optional<Reference> load_reference(const Stage& stage, const Provider& provider,
+                                        const ModelSource& source,
+                                        const std::shared_ptr<MemoryBudget>& budget,
+                                        const Options& options, Report& static_report);
+
+/// The reference of a pipeline, made from those of its models. If the pipeline does not set
+/// `verify`, it takes the largest value of theirs.
+std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
+                                         const Options& options, Report& static_report);
 
 }  // namespace ortlane

@@ -1,12 +1,11 @@
-#include "api/reference.h"
+#include "api/load.h"
 
 #include <algorithm>
 
-#include "api/load.h"
 #include "api/wires.h"
 #include "core/compare.h"
 #include "core/text.h"
-#include "exec/session_stage.h"
+#include "exec/stages.h"
 #include "ir/op_info.h"
 
 namespace ortlane {

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "api/tuned_load.h"
+#include "api/tune.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "ortlane/runtime.h"

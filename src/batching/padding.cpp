@@ -4,7 +4,7 @@
 #include <cstring>
 #include <span>
 
-#include "batching/output_assembler.h"
+#include "batching/batch_runner.h"
 #include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/shapes.h"

@@ -1,4 +1,4 @@
-#include "exec/composite_stage.h"
+#include "exec/stages.h"
 
 #include <algorithm>
 #include <map>

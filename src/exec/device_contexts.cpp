@@ -1,7 +1,6 @@
 #include "exec/device_contexts.h"
 
 #include "exec/executor.h"
-#include "exec/segments.h"
 
 namespace ortlane {
 namespace {

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "weights/variants.h"
+#include "weights/optimized.h"
 
 namespace ortlane {
 

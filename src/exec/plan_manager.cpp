@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "core/log.h"
-#include "exec/plan_key.h"
+#include "exec/plan_cache.h"
 
 namespace ortlane {
 namespace {

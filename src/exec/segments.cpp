@@ -1,11 +1,11 @@
-#include "exec/segments.h"
+#include "exec/executor.h"
 
 #include <algorithm>
 #include <map>
 
 #include "core/text.h"
-#include "exec/composite_stage.h"
 #include "exec/stage_graph.h"
+#include "exec/stages.h"
 
 namespace ortlane {
 namespace {

@@ -1,4 +1,4 @@
-#include "exec/session_stage.h"
+#include "exec/stages.h"
 
 #include <stdexcept>
 
@@ -6,8 +6,7 @@
 #include "exec/fallback_session.h"
 #include "ir/op_info.h"
 #include "runtime/loader.h"
-#include "runtime/open_session.h"
-#include "weights/as_written.h"
+#include "runtime/session_pool.h"
 #include "weights/open_model.h"
 #include "weights/sources.h"
 

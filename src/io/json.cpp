@@ -6,7 +6,6 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
-#include "io/file_tensor.h"
 #include "io/formats.h"
 #include "io/numbers.h"
 

@@ -10,7 +10,6 @@
 
 #include "core/samples.h"
 #include "core/storage.h"
-#include "io/file_tensor.h"
 #include "io/formats.h"
 #include "io/numbers.h"
 

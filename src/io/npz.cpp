@@ -1,4 +1,4 @@
-#include "io/npz.h"
+#include "io/formats.h"
 
 #include <miniz.h>
 #include <utf8.h>
@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "core/storage.h"
-#include "io/formats.h"
 #include "io/numbers.h"
 
 namespace ortlane::io {

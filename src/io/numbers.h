@@ -4,7 +4,7 @@
 #include <limits>
 #include <string>
 
-#include "io/file_tensor.h"
+#include "io/formats.h"
 #include "ortlane/tensor.h"
 
 namespace ortlane::io {

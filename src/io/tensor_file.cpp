@@ -9,7 +9,6 @@
 
 #include "core/errors.h"
 #include "io/formats.h"
-#include "io/npz.h"
 #include "onnx/file_kinds.h"
 #include "platform/file.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/file_tensor.h"
+#include "io/formats.h"
 #include "ortlane/port.h"
 #include "ortlane/value.h"
 

@@ -1,7 +1,6 @@
 #include <cstring>
 
 #include "core/storage.h"
-#include "io/file_tensor.h"
 #include "io/formats.h"
 #include "io/numbers.h"
 #include "onnx/proto.h"

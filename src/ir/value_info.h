@@ -8,7 +8,6 @@
 #include <span>
 #include <stdexcept>
 
-#include "ir/diagnostic.h"
 #include "ir/graph.h"
 
 namespace ortlane::ir {

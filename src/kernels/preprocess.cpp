@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "weights/constants.h"
+#include "weights/sources.h"
 
 namespace ortlane::preprocessors {
 

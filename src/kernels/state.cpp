@@ -1,10 +1,9 @@
-#include "kernels/state.h"
+#include "kernels/kernel_stage.h"
 
 #include "core/dtypes.h"
 #include "core/storage.h"
 #include "core/text.h"
 #include "device/portable.h"
-#include "kernels/kernel_stage.h"
 
 namespace ortlane {
 namespace {

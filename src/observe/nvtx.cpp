@@ -1,4 +1,4 @@
-#include "observe/nvtx.h"
+#include "observe/trace.h"
 
 // It has no library: at its first call it loads the profiler that the environment names.
 #include <nvtx3/nvToolsExt.h>

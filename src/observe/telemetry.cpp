@@ -4,7 +4,6 @@
 #include <span>
 
 #include "core/errors.h"
-#include "observe/nvtx.h"
 #include "observe/trace.h"
 
 namespace ortlane {

@@ -8,7 +8,6 @@
 #include <string>
 #include <string_view>
 #include <vector>
-
 #include "core/request.h"
 #include "platform/output_files.h"
 
@@ -69,3 +68,15 @@ class Trace {
 };
 
 }  // namespace ortlane
+
+/// Ranges for NVIDIA's profilers, in the domain "ortlane".
+namespace ortlane::nvtx {
+
+/// Whether a profiler has started this process.
+bool is_watched();
+
+/// Ranges nest on each thread.
+void begin_range(const char* name) noexcept;
+void end_range() noexcept;
+
+}  // namespace ortlane::nvtx

@@ -5,9 +5,9 @@
 #include <system_error>
 
 #include "ir/op_info.h"
+#include "onnx/data_file.h"
 #include "onnx/file_kinds.h"
 #include "onnx/graph_io.h"
-#include "onnx/model_files.h"
 #include "onnx/proto.h"
 
 namespace ortlane::detail {

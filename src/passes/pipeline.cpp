@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "onnx/graph_io.h"
 #include "passes/passes.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 
 namespace ortlane {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/allocators.h"
+#include "runtime/ort_values.h"
 
 #include <map>
 #include <mutex>

@@ -4,10 +4,9 @@
 #include <list>
 
 #include "device/memory_budget.h"
-#include "runtime/allocators.h"
 #include "runtime/ort_named.h"
 #include "runtime/ort_values.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 #include "runtime/session_options.h"
 
 namespace ortlane {

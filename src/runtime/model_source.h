@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "onnx/model_files.h"
+#include "onnx/data_file.h"
 #include "ortlane/error.h"
 
 namespace ortlane {

@@ -1,7 +1,6 @@
-#include "runtime/open_session.h"
+#include "runtime/session_pool.h"
 
 #include "device/memory_scope.h"
-#include "runtime/session_pool.h"
 
 namespace ortlane {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/ort_custom_ops.h"
+#include "runtime/ort_session.h"
 
 #include <algorithm>
 #include <atomic>

@@ -10,7 +10,7 @@
 #include "platform/library.h"
 #include "platform/lifetime.h"
 #include "runtime/loader.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 
 namespace ortlane::ort {
 namespace {

@@ -7,7 +7,6 @@
 #include "core/errors.h"
 #include "core/storage.h"
 #include "device/device.h"
-#include "runtime/allocators.h"
 #include "runtime/ort_values.h"
 #include "runtime/session_options.h"
 

@@ -1,14 +1,51 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
-
+#include "device/kernel.h"
 #include "runtime/ort.h"
-#include "runtime/ort_custom_ops.h"
 #include "runtime/session.h"
 #include "runtime/session_options.h"
 
 namespace ortlane::ort {
+
+/// The custom operators through which one session runs the compiled kernels of its `SessionSpec`.
+/// It must outlive that session.
+class CustomOps {
+ public:
+  /// Loads the kernels on `device`. If that is null, their CPU references run instead.
+  CustomOps(const std::vector<KernelOp>& computations, Device* device);
+  CustomOps(const CustomOps&) = delete;
+  CustomOps& operator=(const CustomOps&) = delete;
+  ~CustomOps() = default;
+
+  void add_to(OrtSessionOptions* options) const;
+
+ private:
+  struct Node {
+    KernelOp computation;
+    Device* device;
+    KernelHandle kernel;
+
+    void compute(OrtKernelContext* context) const;
+  };
+
+  struct Operator : OrtCustomOp {
+    Operator(CustomOps& nodes, DType type, bool only_checks);
+
+    CustomOps* owner;
+    DType dtype;
+    const char* name;
+  };
+
+  void load_kernels();
+
+  Device* device_;
+  std::vector<Node> nodes_;
+  std::array<Operator, 4> operators_;
+  Owned<OrtCustomOpDomain> domain_;
+};
 
 /// What a session uses in place.
 struct Borrowed {

@@ -11,7 +11,6 @@
 #include "onnx/proto.h"
 #include "onnx/structure.h"
 #include "platform/lifetime.h"
-#include "runtime/allocators.h"
 
 namespace ortlane::ort {
 namespace {

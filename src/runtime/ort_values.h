@@ -1,12 +1,36 @@
 #pragma once
 
+#include <vector>
 #include "core/request.h"
+#include "device/device.h"
 #include "ortlane/port.h"
 #include "ortlane/value.h"
 #include "runtime/ort.h"
 #include "runtime/session.h"
 
 namespace ortlane::ort {
+
+/// How ONNX Runtime names the memory at `location`. It lives until the process ends.
+const OrtMemoryInfo* memory_info(Location location);
+
+/// While this lives, a new session with `session.use_env_allocators` takes allocators that follow
+/// `MemoryScope`, and keeps them. They are withdrawn afterwards because the environment may be
+/// shared with the program's own sessions.
+class OfferedAllocators {
+ public:
+  /// `device` is null for the CPU.
+  explicit OfferedAllocators(Device* device);
+  OfferedAllocators(const OfferedAllocators&) = delete;
+  OfferedAllocators& operator=(const OfferedAllocators&) = delete;
+  ~OfferedAllocators();
+
+  struct Allocator;
+
+ private:
+  void withdraw() noexcept;
+
+  std::vector<Allocator*> offered_;
+};
 
 /// Points at the tensor's memory. Strings are copied.
 Owned<OrtValue> to_ort(const TensorView& tensor);

@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "onnx/file_kinds.h"
 #include "runtime/ort_values.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 
 namespace ortlane::ort {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "device/arena.h"
 #include "sequence/state_shapes.h"
-#include "sequence/step_check.h"
+#include "sequence/step.h"
 
 namespace ortlane {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "batching/output_assembler.h"
+#include "batching/batch_runner.h"
 #include "core/dtypes.h"
 #include "core/text.h"
 

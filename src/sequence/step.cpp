@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "batching/output_assembler.h"
+#include "batching/batch_runner.h"
 #include "core/samples.h"
 #include "core/text.h"
-#include "kernels/state.h"
+#include "kernels/kernel_stage.h"
 
 namespace ortlane {
 namespace {

@@ -1,4 +1,4 @@
-#include "sequence/step_check.h"
+#include "sequence/step.h"
 
 namespace ortlane {
 namespace {

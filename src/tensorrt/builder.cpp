@@ -7,8 +7,8 @@
 
 #include "core/text.h"
 #include "platform/file.h"
-#include "runtime/open_session.h"
-#include "tensorrt/inner_ranges.h"
+#include "runtime/session_pool.h"
+#include "tensorrt/network.h"
 #include "weights/sources.h"
 
 namespace ortlane::tensorrt {

@@ -3,10 +3,10 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
-
 #include "device/memory_budget.h"
-#include "tensorrt/settings.h"
+#include "tensorrt/profiles.h"
 
 namespace ortlane::tensorrt {
 
@@ -36,5 +36,17 @@ struct Network {
 Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
                      const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                      Report& report);
+
+// Where TensorRT declines a node, its parts of the model have inputs in the middle of the graph,
+// and the provider wants ranges for those too.
+
+/// The tensors that the provider's error asks ranges for. Empty for any other error.
+std::vector<std::string> tensors_without_range(std::string_view error);
+
+/// Finds their ranges by running the model, without TensorRT, at the ends of the profile. Those
+/// that other values give another shape are left out.
+NamedRanges measure_ranges(const std::vector<std::string>& tensors, const Profile& profile,
+                           const Network& network, const Provider& provider,
+                           const std::shared_ptr<MemoryBudget>& budget);
 
 }  // namespace ortlane::tensorrt

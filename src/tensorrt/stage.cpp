@@ -1,13 +1,12 @@
 #include "tensorrt/stage.h"
-
 #include <algorithm>
-
 #include "core/errors.h"
 #include "core/text.h"
-#include "exec/session_stage.h"
+#include "exec/stages.h"
 #include "platform/process.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 #include "tensorrt/builder.h"
+#include "tensorrt/network.h"
 #include "weights/chunks.h"
 
 namespace ortlane::tensorrt {
@@ -158,6 +157,20 @@ std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
   Network network = read_network(provider, source, budget, options, report);
   return std::make_unique<EngineStage>(
       Builder(std::move(provider), std::move(budget), std::move(network)), options, report);
+}
+
+std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Options& options) {
+  check_options(options);
+  Report unused;
+  const Network network = read_network(cpu_provider(options), source,
+                                       std::make_shared<MemoryBudget>(nullptr, 0), options, unused);
+  std::vector<ProfilePreview> previews;
+  for (const EngineBuildSpec& build_spec : network.recipes) {
+    const auto [min, opt, max] = build_spec.profile.rows;
+    previews.push_back(
+        {min, opt, max, build_spec.key, with_ranges(network.settings, build_spec.ranges)});
+  }
+  return previews;
 }
 
 }  // namespace ortlane::tensorrt

@@ -5,7 +5,7 @@
 #include "core/compare.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 #include "tools/call_modes.h"
 #include "tools/split_options.h"
 

@@ -6,7 +6,7 @@
 #include "api/load.h"
 #include "core/text.h"
 #include "ortlane/model.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 #include "weights/open_model.h"
 #include "weights/sources.h"
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/placement.h"
+#include "analysis/capture_rules.h"
 #include "onnx/stored_tensor.h"
 #include "runtime/session.h"
-#include "tensorrt/preview.h"
+#include "tensorrt/stage.h"
 
 namespace ortlane {
 

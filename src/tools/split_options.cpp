@@ -1,7 +1,7 @@
 #include "tools/split_options.h"
 
 #include "core/option_fields.h"
-#include "runtime/provider_kind.h"
+#include "runtime/providers.h"
 
 namespace ortlane {
 

@@ -9,8 +9,8 @@
 #include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/loader.h"
+#include "tune/candidates.h"
 #include "tune/serialization.h"
-#include "tune/settings.h"
 #include "weights/sources.h"
 
 namespace ortlane::tune {

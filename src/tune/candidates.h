@@ -1,13 +1,32 @@
 #pragma once
 
+#include <optional>
 #include <vector>
-
 #include "core/request.h"
+#include "core/tuning_report.h"
 #include "ir/graph.h"
+#include "ortlane/options.h"
 #include "ortlane/report.h"
-#include "tune/settings.h"
 
 namespace ortlane::tune {
+
+using Settings = TunedSettings;
+
+/// The settings of both. Where both set the same thing, `more` wins.
+Settings merged(Settings base, const Settings& more);
+
+/// A model's options once it is tuned.
+struct TunedOptions {
+  Options general;
+  /// For a second session, which serves only the shapes that fit its fixed dimensions. The
+  /// provider's options and the rewrites were timed on those shapes, so they apply to it alone.
+  std::optional<Options> fixed{};
+};
+
+TunedOptions with_settings(const Options& options, const Settings& settings);
+
+/// Resets the options that concern how a program uses a model and not its speed, such as `trace`.
+Options without_usage_options(Options options);
 
 /// A change that may make a model faster.
 struct Candidate {

@@ -8,7 +8,7 @@
 #include "core/samples.h"
 #include "ortlane/model.h"
 #include "runtime/model_source.h"
-#include "tune/settings.h"
+#include "tune/candidates.h"
 
 namespace ortlane::tune {
 

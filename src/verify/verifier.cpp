@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "batching/output_assembler.h"
+#include "batching/batch_runner.h"
 #include "core/compare.h"
 #include "core/dtypes.h"
 #include "core/errors.h"

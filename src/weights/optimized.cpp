@@ -1,16 +1,16 @@
 #include "weights/optimized.h"
-
 #include <algorithm>
 #include <fstream>
 #include <map>
 #include <sstream>
-
 #include "cache/cache.h"
 #include "core/text.h"
 #include "onnx/proto.h"
-#include "runtime/open_session.h"
+#include "passes/pipeline.h"
+#include "runtime/session_pool.h"
 #include "weights/chunks.h"
 #include "weights/read_weights.h"
+#include "weights/sources.h"
 #include "weights/withheld.h"
 
 namespace ortlane {
@@ -176,6 +176,34 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
   const bool stored = caches && store_optimized(cache, key, result);
   return {with_withheld_from(std::move(result.structure), original),
           stored ? "stored" : "not stored"};
+}
+
+namespace {
+
+SessionSpec spec_of(PassResults& results, SessionSpec plain) {
+  const Structure& structure = *results.structure;
+  plain.source = without_files(plain.source, structure);
+  plain.own_nodes = std::move(results.kernels);
+  std::erase_if(plain.shared, [&](const NamedWeight& weight) {
+    return !structure.used_names.contains(weight.name) &&
+           !structure.input_names.contains(weight.name);
+  });
+  return plain;
+}
+
+}  // namespace
+
+Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,
+                       const std::map<std::string, int>& rewritten) {
+  PassResults main = run_passes(PassPhase::main, structure, options, rewritten);
+  PassResults fallback = run_passes(PassPhase::fallback, structure, options, rewritten);
+  Variants made{.main = main.structure ? spec_of(main, plain) : plain, .counts = main.counts};
+  made.counts.merge(fallback.counts);
+  if (fallback.structure) {
+    made.fallback = {spec_of(fallback, plain), fallback.changed_by.contains(kColdShapes),
+                     fallback.changed_by.contains(kDecomposeAttention)};
+  }
+  return made;
 }
 
 }  // namespace ortlane

@@ -6,7 +6,6 @@
 #include <span>
 #include <string>
 #include <vector>
-
 #include "device/memory_budget.h"
 #include "onnx/stored_tensor.h"
 #include "platform/memory.h"
@@ -50,5 +49,10 @@ class LentWeights {
   std::promise<void> finished_;
   std::future<void> sweeper_;  ///< Keeps the pages that have been copied from adding up.
 };
+
+/// `read_abs_max` for a whole model. The first large weight that it is asked about makes it read
+/// all the large ones, on several threads. The results are not cached: showing that they still hold
+/// would take the same read.
+FindAbsMax parallel_abs_max(std::vector<Weight> weights);
 
 }  // namespace ortlane

@@ -1,8 +1,72 @@
 #include "weights/sources.h"
-
+#include <algorithm>
 #include <set>
+#include "core/shapes.h"
+#include "core/text.h"
+#include "io/numbers.h"
+#include "onnx/graph_io.h"
 
 namespace ortlane {
+namespace {
+
+Shape shape_for(const Port& input, const Tensor& value) {
+  if (!input.shape) return value.shape();
+  // A lone number may be written as a scalar or as a list, whatever the model declares.
+  const bool lone = value.size() == 1 && value.shape().size() <= 1;
+  Shape shape = lone ? Shape(input.shape->size(), 1) : value.shape();
+  if (!takes_shape(input, shape)) {
+    fail(kInvalid, "The constant {} must be {} but has the shape {}.", quote(input.name),
+         describe(input), describe(value.shape()));
+  }
+  return shape;
+}
+
+Tensor converted(const Port& input, const Tensor& value) try {
+  return io::convert({.name = {}, .tensor = value}, input.dtype);
+} catch (const Error& failure) {
+  fail(kInvalid, "The constant {} must be {}. {}", quote(input.name), describe(input),
+       failure.what());
+}
+
+}  // namespace
+
+Tensor constant_for(const Port& input, const Tensor& value) {
+  if (input.kind != Value::Kind::tensor || bit_width(input.dtype) == 0) {
+    fail(kInvalid, "Input {} is not a tensor, so it cannot be a constant.", quote(input.name));
+  }
+  if (value.dtype() == DType::undefined) {
+    fail(kInvalid, "The constant {} has no value. Give it {}.", quote(input.name), describe(input));
+  }
+  if (!value.location().on_host()) {
+    fail(kInvalid, "The constant {} is on {}. Give it as a host tensor.", quote(input.name),
+         to_string(value.location()));
+  }
+  const Shape shape = shape_for(input, value);
+  const Tensor typed = converted(input, value);
+  return {TensorView(typed.data(), typed.dtype(), shape), typed.storage()};
+}
+
+void fix_constants(Structure& structure, const Constants& constants) {
+  if (constants.empty()) return;
+  structure = onnx::with_edited_graph(structure, [&](ir::Graph& graph) {
+    std::vector<ir::Declaration>& inputs = graph.main.inputs;
+    const auto name_of = [&](const ir::Declaration& input) { return graph[input.value].name; };
+    for (const auto& [name, value] : constants) {
+      const auto input = std::ranges::find(inputs, name, name_of);
+      if (input == inputs.end()) {
+        std::vector<std::string> names;
+        for (const ir::Declaration& each : inputs) names.push_back(quote(name_of(each)));
+        fail(kInvalid, "The constant {} is no input of the model. Its inputs: {}.", quote(name),
+             names.empty() ? "none" : join(names));
+      }
+      const Port port{.name = name, .type = {}, .dtype = input->dtype, .shape = input->shape};
+      std::optional<ir::Constant>& initializer = graph[input->value].initializer;
+      if (!initializer) graph.main.initializers.push_back(input->value);
+      initializer = ir::Constant::of(constant_for(port, value));
+    }
+    std::erase_if(inputs, [&](const auto& input) { return constants.contains(name_of(input)); });
+  });
+}
 
 ParsedModel parse_model(const ModelSource& source, Subgraphs subgraphs) {
   ParsedModel parsed;

@@ -1,15 +1,26 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
-
 #include "core/text.h"
 #include "onnx/structure.h"
+#include "ortlane/port.h"
 #include "runtime/model_source.h"
 
 namespace ortlane {
+
+using Constants = std::map<std::string, Tensor>;
+
+/// `value` in the type and shape that `input` takes. Throws `invalid_argument` if it does not fit.
+Tensor constant_for(const Port& input, const Tensor& value);
+
+/// Turns these inputs into initializers that no call can override, so that the optimiser folds what
+/// depends on them. Their values lie in the skeleton, and so count in the cache's key.
+void fix_constants(Structure& structure, const Constants& constants);
 
 /// A model's structure, with every file that it was read from.
 struct ParsedModel {

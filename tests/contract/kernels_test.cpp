@@ -5,7 +5,6 @@
 #include "device/cuda/nvrtc.h"
 #include "kernels/kernel_stage.h"
 #include "kernels/preprocess.h"
-#include "kernels/state.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
 #include "support/callers_stream.h"

@@ -7,7 +7,7 @@
 #include "support/mapped_writer.h"
 #include "support/model_writer.h"
 #include "support/published.h"
-#include "weights/peaks.h"
+#include "weights/read_weights.h"
 
 namespace ortlane::testing {
 namespace {

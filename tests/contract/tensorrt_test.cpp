@@ -8,7 +8,7 @@
 #include "runtime/cuda_libraries.h"
 #include "support/fixture.h"
 #include "support/sim_tensorrt.h"
-#include "tensorrt/preview.h"
+#include "tensorrt/stage.h"
 
 namespace ortlane::testing {
 namespace {

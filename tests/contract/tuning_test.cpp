@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "api/model_impl.h"
-#include "api/tuned_load.h"
+#include "api/tune.h"
 #include "core/text.h"
 #include "core/tuning_report.h"
 #include "platform/file.h"

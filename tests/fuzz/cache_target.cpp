@@ -5,8 +5,8 @@
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
 #include "platform/output_files.h"
+#include "tune/candidates.h"
 #include "tune/serialization.h"
-#include "tune/settings.h"
 
 namespace ortlane::fuzz {
 namespace {

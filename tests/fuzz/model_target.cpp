@@ -5,7 +5,7 @@
 #include "onnx/graph_io.h"
 #include "onnx/structure.h"
 #include "passes/pipeline.h"
-#include "weights/constants.h"
+#include "weights/sources.h"
 
 namespace ortlane::fuzz {
 namespace {

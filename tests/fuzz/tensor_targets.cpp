@@ -1,7 +1,6 @@
 #include "core/text.h"
 #include "fuzz/targets.h"
 #include "io/formats.h"
-#include "io/npz.h"
 #include "io/numbers.h"
 
 namespace ortlane::fuzz {

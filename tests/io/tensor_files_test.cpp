@@ -13,7 +13,6 @@
 
 #include "core/text.h"
 #include "io/formats.h"
-#include "io/npz.h"
 #include "io/numbers.h"
 #include "onnx/wire.h"
 

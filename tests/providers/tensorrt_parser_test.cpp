@@ -10,8 +10,8 @@
 #include "runtime/cuda_libraries.h"
 #include "runtime/session_options.h"
 #include "support/model_writer.h"
-#include "tensorrt/preview.h"
-#include "tensorrt/settings.h"
+#include "tensorrt/profiles.h"
+#include "tensorrt/stage.h"
 
 namespace ortlane::testing {
 namespace {

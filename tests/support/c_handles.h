@@ -4,8 +4,7 @@
 
 #include <memory>
 
-#include "api/c/model.h"
-#include "api/c/value.h"
+#include "api/c/handles.h"
 #include "ortlane/ortlane.h"
 #include "support/fixture.h"
 

@@ -12,7 +12,7 @@
 #include "platform/file.h"
 #include "support/model_writer.h"
 #include "support/sim_provider.h"
-#include "tensorrt/settings.h"
+#include "tensorrt/profiles.h"
 
 namespace ortlane::testing {
 

@@ -5,7 +5,7 @@
 
 #include "batching/proof/find_layout.h"
 #include "exec/executor.h"
-#include "exec/session_stage.h"
+#include "exec/stages.h"
 #include "runtime/providers.h"
 #include "support/fixture.h"
 #include "support/published.h"

@@ -1,4 +1,4 @@
-#include "batching/proof/axis_search.h"
+#include "batching/proof/proof.h"
 #include "core/shapes.h"
 #include "core/text.h"
 #include "unit/rows_support.h"

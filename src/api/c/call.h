@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "api/c/boundary.h"
-#include "api/c/value.h"
+#include "api/c/handles.h"
 #include "ortlane/future.h"
 #include "ortlane/model.h"
 #include "ortlane/options.h"

@@ -1,9 +1,8 @@
-#include "api/c/options.h"
+#include "api/c/handles.h"
 
 #include <deque>
 
 #include "api/c/boundary.h"
-#include "api/c/value.h"
 
 using namespace ortlane;
 using namespace ortlane::c;

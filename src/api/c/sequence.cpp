@@ -1,5 +1,5 @@
 #include "api/c/call.h"
-#include "api/c/model.h"
+#include "api/c/handles.h"
 
 using namespace ortlane;
 using namespace ortlane::c;

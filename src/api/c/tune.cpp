@@ -1,5 +1,5 @@
 #include "api/c/call.h"
-#include "api/c/model.h"
+#include "api/c/handles.h"
 #include "core/tuning_report.h"
 
 using namespace ortlane;

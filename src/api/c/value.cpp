@@ -1,4 +1,4 @@
-#include "api/c/value.h"
+#include "api/c/handles.h"
 
 #include <bit>
 

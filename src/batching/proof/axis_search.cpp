@@ -1,4 +1,4 @@
-#include "batching/proof/axis_search.h"
+#include "batching/proof/proof.h"
 
 #include <algorithm>
 

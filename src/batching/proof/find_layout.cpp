@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "batching/proof/axis_search.h"
-#include "batching/proof/trial.h"
+#include "batching/proof/proof.h"
 #include "core/text.h"
 
 namespace ortlane {

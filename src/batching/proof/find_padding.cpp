@@ -6,8 +6,8 @@
 #include <set>
 
 #include "analysis/padding/padding_checker.h"
-#include "batching/proof/axis_search.h"
 #include "batching/proof/find_layout.h"
+#include "batching/proof/proof.h"
 #include "core/dtypes.h"
 #include "core/text.h"
 

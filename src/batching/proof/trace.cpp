@@ -1,4 +1,4 @@
-#include "batching/proof/trace.h"
+#include "batching/proof/proof.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "batching/proof/trial.h"
+#include "batching/proof/proof.h"
 
 #include <algorithm>
 

@@ -8,7 +8,6 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "device/cuda/cuda_graph.h"
-#include "device/cuda/cuda_kernels.h"
 #include "device/cuda/driver.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
-
+#include <mutex>
+#include <string>
 #include "device/cuda/driver.h"
 #include "device/device.h"
+#include "device/kernel.h"
 
 namespace ortlane::cuda {
 
@@ -18,5 +21,21 @@ std::unique_ptr<GraphExec> adopt_graph(Device& device, CUgraph captured);
 /// invisible to those waits, and its graph replays on any stream. CUDA does not promise that, so
 /// this function tries it first.
 CUgreenCtx open_capture_context(CUdevice device);
+
+/// Our kernels on one GPU, each compiled once and kept. Its context must be current for each call.
+class Kernels {
+ public:
+  explicit Kernels(CUdevice device) : device_(device) {}
+
+  CUfunction load(const Kernel& kernel);
+  static void launch(CUfunction function, const void* arguments, Grid grid, CUstream stream);
+
+ private:
+  int architecture() const;
+
+  CUdevice device_;
+  std::mutex mutex_;
+  std::map<std::string, CUfunction> by_source_;
+};
 
 }  // namespace ortlane::cuda

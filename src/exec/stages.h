@@ -3,9 +3,9 @@
 #include <memory>
 #include <set>
 #include <string>
-
 #include "device/memory_budget.h"
 #include "exec/stage.h"
+#include "exec/stage_graph.h"
 
 namespace ortlane {
 
@@ -24,5 +24,17 @@ std::unique_ptr<Stage> reference_stage(const Stage& like, const Provider& provid
                                        const ModelSource& source,
                                        const std::shared_ptr<MemoryBudget>& budget,
                                        const Options& options, std::size_t weight_bytes);
+
+/// Makes one stage of a stage graph on one device, so that a capture makes one CUDA graph of it.
+/// Its parts must agree on the role of each feed, and none may read another's output on the host.
+std::shared_ptr<Stage> composite_stage(const StageGraph& stage_graph);
+
+/// Why a composite stage that contains `stage` cannot be captured, or empty.
+std::string find_composite_blocker(const Stage& stage);
+
+/// One model, loaded twice. It has the ports of `general`, and gives `fixed` the requests that fit
+/// its fixed dimensions. Throws `unsupported` if the two could not be captured alike.
+std::unique_ptr<Stage> with_fixed_shapes(std::shared_ptr<Stage> general,
+                                         std::shared_ptr<Stage> fixed);
 
 }  // namespace ortlane
