@@ -5,7 +5,6 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "platform/lifetime.h"
 
 namespace ortlane {
 namespace {

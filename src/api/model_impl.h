@@ -6,6 +6,7 @@
 #include "api/load.h"
 #include "api/replicas.h"
 #include "api/submission.h"
+#include "core/non_copyable.h"
 #include "ortlane/model.h"
 #include "platform/lifetime.h"
 #include "threads/worker_pool.h"
@@ -13,14 +14,12 @@
 namespace ortlane {
 
 /// The state behind a `Model` handle. It checks each call, admits it, and passes it to a replica.
-class ModelImpl {
+class ModelImpl : NonCopyable {
  public:
   /// `loaded` has one for each replica.
   static std::shared_ptr<ModelImpl> create(std::vector<ReplicaSpec> loaded, const Options& options);
   static ModelImpl& of(const Model& model) { return model.impl(); }
 
-  ModelImpl(const ModelImpl&) = delete;
-  ModelImpl& operator=(const ModelImpl&) = delete;
   ~ModelImpl();
 
   const Signature& signature() const { return signature_; }

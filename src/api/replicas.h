@@ -9,6 +9,7 @@
 
 #include "batching/runner_stack.h"
 #include "core/counters.h"
+#include "core/non_copyable.h"
 #include "sequence/sequence_manager.h"
 
 namespace ortlane {
@@ -22,11 +23,9 @@ struct ReplicaSpec {
 };
 
 /// One copy of a model, and the runners that the options put around it.
-class Replica {
+class Replica : NonCopyable {
  public:
   Replica(ReplicaSpec loaded, const Options& options);
-  Replica(const Replica&) = delete;
-  Replica& operator=(const Replica&) = delete;
   ~Replica();
 
   /// Frees the runners. The methods in the next group must not be called afterwards.

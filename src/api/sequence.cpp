@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/model_impl.h"
+#include "core/non_copyable.h"
 #include "core/text.h"
 #include "ortlane/model.h"
 #include "sequence/spread_step.h"
@@ -59,14 +60,11 @@ class SubmittedStep final : public Submission {
 
 /// The state behind a `Sequence` handle. Its submitted steps keep the `SequenceState` alive, but
 /// not the model.
-class OpenSequence {
+class OpenSequence : NonCopyable {
  public:
   OpenSequence(std::shared_ptr<ModelImpl> impl, Replica& home,
                std::shared_ptr<SequenceState> sequence_state)
       : impl_(std::move(impl)), home_(home), sequence_state_(std::move(sequence_state)) {}
-  OpenSequence(const OpenSequence&) = delete;
-  OpenSequence& operator=(const OpenSequence&) = delete;
-  ~OpenSequence() = default;
 
   static Sequence start(const std::shared_ptr<ModelImpl>& impl, const Inputs& inputs) try {
     impl->check_process();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,7 +8,6 @@
 
 #include "analysis/layout.h"
 #include "batching/padding.h"
-#include "exec/runner.h"
 #include "exec/tensor_copier.h"
 #include "ortlane/options.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "batching/batch_runner.h"
 #include "core/errors.h"
+#include "core/non_copyable.h"
 #include "schedule/admission.h"
 
 namespace ortlane {
@@ -18,7 +18,7 @@ constexpr Clock::time_point kNever = Clock::time_point::max();
 
 }  // namespace
 
-struct BatchScheduler::BatchBuffer {
+struct BatchScheduler::BatchBuffer : NonCopyable {
   BatchBuffer(const BatchConfig& config, const BatchItem& like, std::int64_t capacity,
               std::atomic<std::size_t>& total_bytes)
       : batch(config, like, config.buckets.size_for(capacity),
@@ -27,8 +27,6 @@ struct BatchScheduler::BatchBuffer {
         total(total_bytes) {
     total += batch.size_bytes();
   }
-  BatchBuffer(const BatchBuffer&) = delete;
-  BatchBuffer& operator=(const BatchBuffer&) = delete;
   ~BatchBuffer() { total -= batch.size_bytes(); }
 
   Batch batch;

@@ -7,6 +7,7 @@
 
 #include "analysis/layout.h"
 #include "batching/batch_scheduler.h"
+#include "core/non_copyable.h"
 #include "exec/device_contexts.h"
 #include "schedule/async_queue.h"
 
@@ -48,14 +49,12 @@ struct BatchLayout {
 };
 
 /// A stack of runners, and the queues in front of it.
-class RunnerStack {
+class RunnerStack : NonCopyable {
  public:
   /// Puts the padding and batching of `batch_layout` around `runner`, whose ports callers know as
   /// `signature`.
   RunnerStack(std::unique_ptr<Runner> runner, const Signature& signature,
               const BatchLayout& batch_layout, const TensorCopier& copier, const Options& options);
-  RunnerStack(const RunnerStack&) = delete;
-  RunnerStack& operator=(const RunnerStack&) = delete;
   ~RunnerStack() { async_queue_->stop(); }
 
   const Signature& signature() const { return signature_; }

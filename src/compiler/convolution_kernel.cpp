@@ -1,6 +1,5 @@
 #include "compiler/kernels.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/text.h"

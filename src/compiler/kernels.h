@@ -3,7 +3,6 @@
 // Kernels of ours that take the place of nodes.
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "core/request.h"
 
 namespace ortlane {
@@ -18,11 +19,9 @@ using Seconds = std::chrono::duration<double>;
 
 /// Threads that last from one round to the next. A thread's first call of ONNX Runtime on a GPU
 /// takes tens of milliseconds, which must fall in the warm-up.
-class ThreadGroup {
+class ThreadGroup : NonCopyable {
  public:
   explicit ThreadGroup(int size);
-  ThreadGroup(const ThreadGroup&) = delete;
-  ThreadGroup& operator=(const ThreadGroup&) = delete;
   ~ThreadGroup();
 
   /// Calls `work(index)` on every thread at once, and waits. Thread 0 is the calling thread.

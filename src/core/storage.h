@@ -1,17 +1,13 @@
 #pragma once
 
-#include <memory>
-
+#include "core/non_copyable.h"
 #include "ortlane/tensor.h"
 
 namespace ortlane {
 
 /// What keeps a `Tensor`'s memory alive. Device results add their ordering to it.
-class Storage {
+class Storage : NonCopyable {
  public:
-  Storage() = default;
-  Storage(const Storage&) = delete;
-  Storage& operator=(const Storage&) = delete;
   virtual ~Storage() = default;
 
   /// Whether a device can copy from this host memory directly.

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "core/errors.h"
+#include "core/non_copyable.h"
 #include "core/request.h"
 
 namespace ortlane {
@@ -50,14 +51,12 @@ class FairSemaphore {
   explicit FairSemaphore(std::size_t capacity) : capacity_(capacity), free_(capacity) {}
 
   /// Holds `permits` for a scope. Taking the whole capacity keeps everyone else out.
-  class Permit {
+  class Permit : NonCopyable {
    public:
     Permit(FairSemaphore& semaphore, std::size_t permits, const WaitLimit& wait_limit)
         : semaphore_(semaphore), permits_(permits) {
       semaphore.enter(permits, wait_limit);
     }
-    Permit(const Permit&) = delete;
-    Permit& operator=(const Permit&) = delete;
     ~Permit() { semaphore_.leave(permits_); }
 
    private:

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "core/non_copyable.h"
 #include "device/memory_budget.h"
 
 namespace ortlane {
@@ -23,11 +24,9 @@ class Arena : public std::enable_shared_from_this<Arena> {
       : budget_(std::move(budget)), kind_(space), growth_(growth) {}
 
   /// A range, returned to the arena when the lease goes.
-  class Lease {
+  class Lease : NonCopyable {
    public:
     Lease(std::shared_ptr<Arena> arena, std::size_t bytes);
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
     ~Lease() { arena_->release(data_); }
 
     std::byte* data() const { return data_; }

@@ -7,18 +7,17 @@
 #include <mutex>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "core/storage.h"
 #include "device/memory_budget.h"
 
 namespace ortlane {
 
 /// A pooled block, with the events that must complete before it is used again.
-class Buffer {
+class Buffer : NonCopyable {
  public:
   Buffer(std::shared_ptr<MemoryBudget> budget, MemoryKind space, std::size_t bytes)
       : block_(std::move(budget), space, bytes) {}
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
   /// Waits for the fences.
   ~Buffer();
 

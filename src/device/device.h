@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "ortlane/tensor.h"
 
 namespace ortlane {
@@ -43,11 +44,8 @@ struct GraphContents {
 };
 
 /// Captured work. It replays on the addresses that it was captured with.
-class GraphExec {
+class GraphExec : NonCopyable {
  public:
-  GraphExec() = default;
-  GraphExec(const GraphExec&) = delete;
-  GraphExec& operator=(const GraphExec&) = delete;
   virtual ~GraphExec() = default;
 
   virtual const GraphContents& contents() const = 0;
@@ -56,11 +54,8 @@ class GraphExec {
 
 /// The seam between ortlane and a GPU. A device lives until the process ends. Any thread may call
 /// it, and finds its own CUDA state unchanged afterwards.
-class Device {
+class Device : NonCopyable {
  public:
-  Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
   virtual Location location() const = 0;
@@ -138,11 +133,9 @@ class Device {
 
 /// Makes a device the thread's current one for a scope, which ONNX Runtime's calls need: they
 /// change the current device and leave it changed.
-class DeviceGuard {
+class DeviceGuard : NonCopyable {
  public:
   explicit DeviceGuard(Device& device) : device_(device), previous_(device.enter()) {}
-  DeviceGuard(const DeviceGuard&) = delete;
-  DeviceGuard& operator=(const DeviceGuard&) = delete;
   ~DeviceGuard() { device_.leave(previous_); }
 
  private:
@@ -176,13 +169,11 @@ class Event {
   EventHandle handle_;
 };
 
-class Stream {
+class Stream : NonCopyable {
  public:
   explicit Stream(Device& device) : Stream(device, device.create_stream()) {}
   /// Takes over `handle`.
   Stream(Device& device, StreamHandle handle) : device_(device), handle_(handle) {}
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
   ~Stream() { device_.destroy_stream(handle_); }
 
   StreamHandle handle() const { return handle_; }

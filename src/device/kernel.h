@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "core/non_copyable.h"
 #include "device/device.h"
 
 namespace ortlane {
@@ -19,11 +20,8 @@ struct Grid {
 };
 
 /// How the host reaches the memory of a device that it stands in for.
-class AddressMap {
+class AddressMap : NonCopyable {
  public:
-  AddressMap() = default;
-  AddressMap(const AddressMap&) = delete;
-  AddressMap& operator=(const AddressMap&) = delete;
   virtual ~AddressMap() = default;
 
   virtual std::byte* resolve(const void* address, std::size_t bytes, std::size_t alignment) = 0;

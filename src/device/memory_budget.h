@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "core/non_copyable.h"
 #include "device/device.h"
 #include "ortlane/error.h"
 
@@ -76,7 +77,7 @@ class MemoryBudget {
 };
 
 /// Counts memory that somebody else has allocated for the model.
-class MemoryReservation {
+class MemoryReservation : NonCopyable {
  public:
   /// Throws `AllocationError`.
   MemoryReservation(std::shared_ptr<MemoryBudget> budget, std::size_t bytes,
@@ -84,8 +85,6 @@ class MemoryReservation {
       : budget_(std::move(budget)), bytes_(bytes), kind_(space) {
     budget_->note_peak(space, budget_->add(space, bytes) + bytes);
   }
-  MemoryReservation(const MemoryReservation&) = delete;
-  MemoryReservation& operator=(const MemoryReservation&) = delete;
   ~MemoryReservation() { budget_->held_[static_cast<std::size_t>(kind_)] -= bytes_; }
 
  private:
@@ -96,7 +95,7 @@ class MemoryReservation {
 
 /// Counts the device memory that cuBLAS and cuDNN take for their handles. Up to the sum of all
 /// allowances, it does not count towards the limit.
-class HandleReservation {
+class HandleReservation : NonCopyable {
  public:
   /// Throws `AllocationError`.
   HandleReservation(std::shared_ptr<MemoryBudget> budget, std::size_t bytes,
@@ -106,8 +105,6 @@ class HandleReservation {
         allowance_(static_cast<std::ptrdiff_t>(allowance)) {
     budget_->change_handles(bytes_, allowance_);
   }
-  HandleReservation(const HandleReservation&) = delete;
-  HandleReservation& operator=(const HandleReservation&) = delete;
   ~HandleReservation() { budget_->change_handles(-bytes_, -allowance_); }
 
  private:
@@ -117,7 +114,7 @@ class HandleReservation {
 };
 
 /// One allocation from the driver or the system.
-class Block {
+class Block : NonCopyable {
  public:
   /// Throws `AllocationError`.
   Block(std::shared_ptr<MemoryBudget> budget, MemoryKind space, std::size_t bytes)
@@ -125,8 +122,6 @@ class Block {
         kind_(space),
         bytes_(bytes),
         data_(static_cast<std::byte*>(budget_->allocate(space, bytes))) {}
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
   ~Block() { budget_->release(kind_, data_, bytes_); }
 
   std::byte* data() const { return data_; }

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "device/arena.h"
 
 namespace ortlane {
@@ -37,11 +38,9 @@ class CapturedMemory {
 };
 
 /// Directs what ONNX Runtime allocates on this thread, for as long as the scope lasts.
-class MemoryScope {
+class MemoryScope : NonCopyable {
  public:
   explicit MemoryScope(const Scratch& scratch, CapturedMemory* captured = nullptr);
-  MemoryScope(const MemoryScope&) = delete;
-  MemoryScope& operator=(const MemoryScope&) = delete;
   ~MemoryScope();
 
   /// The innermost scope of this thread, or null.

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/counters.h"
+#include "core/non_copyable.h"
 #include "core/object_pool.h"
 #include "core/request.h"
 #include "device/buffer_pool.h"
@@ -12,10 +13,8 @@
 namespace ortlane {
 
 /// What one eager run has to itself. While it is in the pool, no work on it is pending.
-struct Workspace {
+struct Workspace : NonCopyable {
   Workspace(const std::shared_ptr<MemoryBudget>& budget, const std::shared_ptr<Arena>& host);
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
   Scratch scratch;
@@ -40,10 +39,8 @@ struct CopyStream {
 };
 
 /// The memory, streams and events that all requests of a model on a device draw from.
-struct DeviceContext {
+struct DeviceContext : NonCopyable {
   explicit DeviceContext(std::shared_ptr<MemoryBudget> shared_budget);
-  DeviceContext(const DeviceContext&) = delete;
-  DeviceContext& operator=(const DeviceContext&) = delete;
   ~DeviceContext();
 
   ObjectPool<Workspace>::Lease borrow_workspace() { return workspaces.borrow(budget, host); }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <vector>
 #include "core/waiting.h"
 #include "device/memory_budget.h"

@@ -16,7 +16,7 @@ namespace {
 using Kind = CaptureFailure::Kind;
 
 /// A request like another, with inputs of its own and no buffers.
-class RequestCopy {
+class RequestCopy : NonCopyable {
  public:
   /// `make_input(index)` gives a tensor or a view for each feed that `like` has.
   template <class MakeInput>
@@ -29,9 +29,6 @@ class RequestCopy {
     }
     for (Fetch& fetch : request_.fetches) fetch = {.port = fetch.port};
   }
-  RequestCopy(const RequestCopy&) = delete;
-  RequestCopy& operator=(const RequestCopy&) = delete;
-  ~RequestCopy() = default;
 
   Request& request() { return request_; }
 

@@ -7,6 +7,7 @@
 
 #include "core/counters.h"
 #include "core/errors.h"
+#include "core/non_copyable.h"
 #include "device/memory_scope.h"
 #include "exec/device_context.h"
 #include "exec/lane.h"
@@ -43,10 +44,8 @@ struct IoPacking {
 };
 
 /// One plan's graph for one lane, with everything that it touches.
-struct CapturedGraph {
+struct CapturedGraph : NonCopyable {
   explicit CapturedGraph(Lane& on) : lane(on) {}
-  CapturedGraph(const CapturedGraph&) = delete;
-  CapturedGraph& operator=(const CapturedGraph&) = delete;
   /// A caller need not have waited for the last launch.
   ~CapturedGraph() {
     ignore_errors([&] { lane.stream().synchronize(); });

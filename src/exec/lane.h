@@ -6,18 +6,17 @@
 #include <optional>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "device/arena.h"
 
 namespace ortlane {
 
 /// Counts what the driver reserves for the allocations of one lane's graphs, and has the driver
 /// give it back once those graphs are gone.
-class GraphReservation {
+class GraphReservation : NonCopyable {
  public:
   GraphReservation(const std::shared_ptr<MemoryBudget>& budget, std::size_t bytes)
       : device_(budget->device()), bytes_(bytes), reservation_(budget, bytes, MemoryKind::device) {}
-  GraphReservation(const GraphReservation&) = delete;
-  GraphReservation& operator=(const GraphReservation&) = delete;
   ~GraphReservation();
 
   std::size_t bytes() const { return bytes_; }
@@ -31,11 +30,9 @@ class GraphReservation {
 /// One stream with its scratch memory. All graphs of a lane share that memory, their inputs and
 /// outputs included. That is safe because a request queues its copy in, its launch and its copy
 /// out under `queueing`, with nothing in between.
-class Lane {
+class Lane : NonCopyable {
  public:
   explicit Lane(const std::shared_ptr<MemoryBudget>& budget);
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
   ~Lane() { scratch_->close(); }
 
   const Stream& stream() const { return stream_; }

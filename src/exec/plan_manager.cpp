@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "core/log.h"
-#include "exec/plan_cache.h"
 
 namespace ortlane {
 namespace {

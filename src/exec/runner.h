@@ -5,17 +5,15 @@
 #include <utility>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "core/request.h"
 #include "ortlane/report.h"
 
 namespace ortlane {
 
 /// Takes a checked request and completes it. Any thread may call any method.
-class Runner {
+class Runner : NonCopyable {
  public:
-  Runner() = default;
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
   virtual const Signature& signature() const = 0;

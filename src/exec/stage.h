@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "runtime/session.h"
 
 namespace ortlane {
@@ -58,11 +59,8 @@ struct StageInfo {
 };
 
 /// Work with ports that can be run eagerly and, rules permitting, captured.
-class Stage {
+class Stage : NonCopyable {
  public:
-  Stage() = default;
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
   virtual ~Stage() = default;
 
   virtual const Signature& signature() const = 0;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/non_copyable.h"
 #include "exec/device_context.h"
 
 namespace ortlane {
@@ -37,12 +38,10 @@ class TensorCopier {
 
   /// Copies for one request. Those that involve the device come after the work that made the
   /// request's device tensors, and are complete when `finish` returns.
-  class CopyBatch {
+  class CopyBatch : NonCopyable {
    public:
     CopyBatch(const TensorCopier& copier, const Request& request)
         : copier_(copier), request_(request) {}
-    CopyBatch(const CopyBatch&) = delete;
-    CopyBatch& operator=(const CopyBatch&) = delete;
     ~CopyBatch();
 
     /// Copies a box of `extent`. Elements must be strings, or of 8 bits or more, unless the box is

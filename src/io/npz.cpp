@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "core/non_copyable.h"
 #include "core/storage.h"
 #include "io/numbers.h"
 
@@ -24,7 +25,7 @@ struct ZipEntry {
 using ExtractStream =
     std::unique_ptr<mz_zip_reader_extract_iter_state, decltype(&mz_zip_reader_extract_iter_free)>;
 
-class Archive {
+class Archive : NonCopyable {
  public:
   Archive(std::uint64_t size, ReadAt read) : size_(size), read_(std::move(read)) {
     // Not mz_zip_reader_init_mem: there, miniz waits for ever for the rest of a cut stream.
@@ -34,8 +35,6 @@ class Archive {
     };
     if (!mz_zip_reader_init(&zip_, size, MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) damaged();
   }
-  Archive(const Archive&) = delete;
-  Archive& operator=(const Archive&) = delete;
   ~Archive() { mz_zip_reader_end(&zip_); }
 
   /// Checks what every entry claims before any is unpacked.

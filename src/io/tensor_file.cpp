@@ -8,7 +8,6 @@
 #include <system_error>
 
 #include "core/errors.h"
-#include "io/formats.h"
 #include "onnx/file_kinds.h"
 #include "platform/file.h"
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "core/non_copyable.h"
 #include "ir/inference.h"
 
 namespace ortlane::ir {
@@ -10,13 +11,11 @@ namespace ortlane::ir {
 ///
 /// A pass only adds nodes that define an old value anew. Whatever that leaves unread is then
 /// removed, so no pass can take away a value that something else needs.
-class Editor {
+class Editor : NonCopyable {
  public:
   /// Verifies the graph, turns Constant nodes into initializers, bypasses Identity nodes and infers
   /// the types. `dimensions` is the option of that name. Throws `invalid_model`.
   explicit Editor(Graph graph, const std::map<std::string, std::int64_t>& dimensions = {});
-  Editor(const Editor&) = delete;
-  Editor& operator=(const Editor&) = delete;
 
   const Graph& graph() const { return graph_; }
   std::int64_t opset() const { return graph_.opset; }

@@ -2,14 +2,13 @@
 
 #include "ir/inference_context.h"
 
+#include "core/non_copyable.h"
+
 namespace ortlane::ir {
 
 /// An analysis that follows shape inference through a graph, and may annotate each value.
-class InferenceObserver {
+class InferenceObserver : NonCopyable {
  public:
-  InferenceObserver() = default;
-  InferenceObserver(const InferenceObserver&) = delete;
-  InferenceObserver& operator=(const InferenceObserver&) = delete;
   virtual ~InferenceObserver() = default;
 
   virtual void visit_constant(const Constant& /*constant*/, ValueInfo& /*info*/) {}

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "core/object_pool.h"
 #include "device/device.h"
 #include "observe/telemetry.h"
@@ -54,13 +55,11 @@ class EventTimer {
 
 /// Lends event timers, and reads each once the device has passed its events. No request waits for
 /// that.
-class DeviceTimer {
+class DeviceTimer : NonCopyable {
  public:
   using Lease = ObjectPool<EventTimer>::Lease;
 
   DeviceTimer(Device& device, Telemetry& telemetry) : device_(device), telemetry_(telemetry) {}
-  DeviceTimer(const DeviceTimer&) = delete;
-  DeviceTimer& operator=(const DeviceTimer&) = delete;
   /// Waits for those that are still running, so that the trace has them.
   ~DeviceTimer();
 

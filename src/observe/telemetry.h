@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "core/counters.h"
+#include "core/non_copyable.h"
 #include "core/request.h"
 #include "ortlane/report.h"
 
@@ -80,15 +81,13 @@ class Telemetry {
 };
 
 /// Shows a scope on its thread's track, in the trace and in the profiler.
-class Span {
+class Span : NonCopyable {
  public:
   /// `name` is a literal. The request must outlive the span.
   Span(const Telemetry& telemetry, const char* name, const Request& request)
       : telemetry_(telemetry), name_(name), request_(request) {
     if (is_shown()) begin();
   }
-  Span(const Span&) = delete;
-  Span& operator=(const Span&) = delete;
   ~Span() {
     if (is_shown()) end();
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "core/non_copyable.h"
 #include "core/request.h"
 #include "platform/output_files.h"
 
@@ -15,7 +16,7 @@ namespace ortlane {
 
 /// A file in Chrome's trace format, written as it grows. Any thread may add to it. If a write
 /// fails, that is logged and the trace ends there.
-class Trace {
+class Trace : NonCopyable {
  public:
   /// All who name a file at the same time share it, and it is complete when the last lets go or
   /// the process exits. Null for an empty path. Throws if the file cannot be written, or holds
@@ -23,8 +24,6 @@ class Trace {
   static std::shared_ptr<Trace> open(const std::filesystem::path& path);
 
   explicit Trace(const std::filesystem::path& path);
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
   ~Trace() { flush(); }
 
   struct Slice {

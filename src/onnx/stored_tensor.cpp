@@ -1,7 +1,5 @@
 #include "onnx/stored_tensor.h"
 
-#include <algorithm>
-#include <bit>
 #include <charconv>
 
 #include "core/storage.h"

@@ -17,7 +17,6 @@
 #include <thread>
 
 #include "core/text.h"
-#include "platform/file.h"
 #include "platform/library.h"
 #include "platform/process.h"
 

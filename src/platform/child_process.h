@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "platform/file.h"
 
 namespace ortlane::platform {
@@ -16,14 +17,12 @@ namespace ortlane::platform {
 /// A process that answers one request, by calling `answer_parent`. The request, the reply and what
 /// the process prints are files in memory, so none of them reaches a disk. The process is killed
 /// when this object is destroyed, or when the thread that created it ends.
-class ChildProcess {
+class ChildProcess : NonCopyable {
  public:
   /// `command` is the program's path and its arguments. `variables` override those of this
   /// process's environment. Throws `unavailable` if the program cannot be started.
   ChildProcess(std::vector<std::string> command, std::string_view request,
                std::map<std::string, std::string> variables = {});
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
   /// Returns whether the process has ended.

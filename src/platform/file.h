@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "core/non_copyable.h"
+
 namespace ortlane::platform {
 
 /// Changes whenever a file is replaced or written to.
@@ -84,12 +86,10 @@ bool write_all(int descriptor, std::string_view bytes, std::optional<std::uint64
 
 /// A lock on one byte of a file, against other threads and processes. It ends with this object, or
 /// with the process. Failures throw `std::system_error`.
-class FileLock {
+class FileLock : NonCopyable {
  public:
   /// Creates the file if need be, and takes no lock yet.
   FileLock(const std::filesystem::path& file, std::uint64_t byte);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
 
   /// False while another thread or process holds the lock.

@@ -25,10 +25,7 @@ void run_exit_hooks() {
 
 /// `exit` destroys its thread's thread-local objects before any static one, also before those
 /// that a library constructed later than our last `atexit` call.
-struct MainThreadSentinel {
-  MainThreadSentinel() = default;
-  MainThreadSentinel(const MainThreadSentinel&) = delete;
-  MainThreadSentinel& operator=(const MainThreadSentinel&) = delete;
+struct MainThreadSentinel : NonCopyable {
   ~MainThreadSentinel() { run_exit_hooks(); }
 };
 

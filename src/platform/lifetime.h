@@ -4,6 +4,8 @@
 
 #include <mutex>
 
+#include "core/non_copyable.h"
+
 namespace ortlane::platform {
 
 /// Remembers which process made an object. Threads and CUDA do not survive a fork, and other
@@ -34,24 +36,20 @@ void set_exit_hook(ExitStep step, void (*hook)());
 /// Makes a `fork` on another thread wait for the end of a scope. A child has only the thread that
 /// forked, so a process-wide lock that another thread held, ours or ONNX Runtime's, would stay
 /// locked there. Scopes may nest.
-class ForkGuard {
+class ForkGuard : NonCopyable {
  public:
   /// A `long_lasting` scope does not begin while a fork is waiting, so no thread inside a scope may
   /// wait for one to begin.
   enum class Length { brief, long_lasting };
 
   explicit ForkGuard(Length length = Length::brief);
-  ForkGuard(const ForkGuard&) = delete;
-  ForkGuard& operator=(const ForkGuard&) = delete;
   ~ForkGuard();
 
   /// Allows forks in the middle of this thread's scopes, where it holds no process-wide lock. A
   /// callback needs this, since it may wait for the forking thread, as for Python's GIL.
-  class Pause {
+  class Pause : NonCopyable {
    public:
     Pause();
-    Pause(const Pause&) = delete;
-    Pause& operator=(const Pause&) = delete;
     ~Pause();
 
    private:

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/non_copyable.h"
 #include "platform/file.h"
 
 namespace ortlane::platform {
@@ -19,12 +20,10 @@ void keep_across_fork(void* pages, std::size_t bytes) noexcept;
 /// A read-only mapping of a whole file. Touching a page that the file no longer has raises SIGBUS.
 /// So while a mapping exists, a handler turns such a mapping into zeros, and passes on every other
 /// SIGBUS.
-class Mapping {
+class Mapping : NonCopyable {
  public:
   /// Throws `std::system_error`.
   Mapping(const File& file, std::size_t bytes);
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
   std::byte* data() const { return data_; }
@@ -44,11 +43,9 @@ class Mapping {
 };
 
 /// Lets the calling thread take SIGBUS for a scope. A thread that blocks it is killed by it.
-class AcceptBusErrors {
+class AcceptBusErrors : NonCopyable {
  public:
   AcceptBusErrors();
-  AcceptBusErrors(const AcceptBusErrors&) = delete;
-  AcceptBusErrors& operator=(const AcceptBusErrors&) = delete;
   ~AcceptBusErrors();
 
  private:

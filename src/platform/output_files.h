@@ -7,16 +7,16 @@
 #include <filesystem>
 #include <string_view>
 
+#include "core/non_copyable.h"
+
 namespace ortlane::platform {
 
 /// A file that appears whole or not at all. Until `commit`, whatever is at the path is untouched.
 /// Where the file system allows, the temporary file has no name, so a kill leaves nothing behind.
-class AtomicFile {
+class AtomicFile : NonCopyable {
  public:
   /// Throws if `path` cannot be written. A symbolic link is followed, and stays a link.
   explicit AtomicFile(std::filesystem::path path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   /// Appends to what earlier calls of `write` wrote.
@@ -41,12 +41,10 @@ class AtomicFile {
 
 /// A file that is written in parts, with a closing text after the latest part, so that it is valid
 /// even if the process is killed. Failures throw `std::system_error`.
-class GrowingFile {
+class GrowingFile : NonCopyable {
  public:
   /// Creates or empties the file. `ending` is the closing text, and must outlive this object.
   GrowingFile(const std::filesystem::path& path, std::string_view ending);
-  GrowingFile(const GrowingFile&) = delete;
-  GrowingFile& operator=(const GrowingFile&) = delete;
   ~GrowingFile();
 
   /// If it fails, as on a full disk, the file is put back as it was.
@@ -59,7 +57,7 @@ class GrowingFile {
 };
 
 /// A folder that only this user can read, deleted with this object and with all that is in it.
-class TemporaryFolder {
+class TemporaryFolder : NonCopyable {
  public:
   enum class Medium {
     any,     ///< In the temporary folder.
@@ -68,8 +66,6 @@ class TemporaryFolder {
 
   /// Throws `std::system_error`.
   explicit TemporaryFolder(Medium medium = Medium::any);
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
   const std::filesystem::path& path() const { return path_; }

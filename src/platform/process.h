@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/non_copyable.h"
+
 namespace ortlane::platform {
 
 /// An environment variable that is set and not empty.
@@ -27,11 +29,9 @@ std::string processor_kind();
 
 /// For a program, never the library: defers SIGINT, SIGTERM and SIGHUP so that it can clean up. The
 /// signal ends the process when this object is destroyed. A second signal ends it at once.
-class Interruption {
+class Interruption : NonCopyable {
  public:
   Interruption();
-  Interruption(const Interruption&) = delete;
-  Interruption& operator=(const Interruption&) = delete;
   ~Interruption();
 
   /// Throws `cancelled` once a signal has come.

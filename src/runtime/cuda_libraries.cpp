@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "core/text.h"
-#include "device/device.h"
 #include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/loader.h"

@@ -7,17 +7,15 @@
 #include <mutex>
 #include <thread>
 
+#include "core/non_copyable.h"
 #include "platform/lifetime.h"
 
 namespace ortlane {
 
 /// A thread that sleeps between jobs, so that what they leave in its thread-local storage lasts as
 /// long as this object. It starts with the first job.
-class DedicatedThread {
+class DedicatedThread : NonCopyable {
  public:
-  DedicatedThread() = default;
-  DedicatedThread(const DedicatedThread&) = delete;
-  DedicatedThread& operator=(const DedicatedThread&) = delete;
   ~DedicatedThread();
 
   /// Waits for the job, and throws what it throws. For one caller at a time.

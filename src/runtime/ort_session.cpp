@@ -8,19 +8,16 @@
 #include "core/storage.h"
 #include "device/device.h"
 #include "runtime/ort_values.h"
-#include "runtime/session_options.h"
 
 namespace ortlane::ort {
 namespace {
 
 /// Names and values, side by side as the C API takes them.
-struct Arguments {
+struct Arguments : NonCopyable {
   explicit Arguments(std::size_t capacity) {
     names.reserve(capacity);
     values.reserve(capacity);
   }
-  Arguments(const Arguments&) = delete;
-  Arguments& operator=(const Arguments&) = delete;
   ~Arguments() { std::ranges::for_each(values, Release{}); }
 
   void add(const Port& port, Owned<OrtValue> value) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <vector>
+#include "core/non_copyable.h"
 #include "device/kernel.h"
 #include "runtime/ort.h"
 #include "runtime/session.h"
@@ -12,13 +13,10 @@ namespace ortlane::ort {
 
 /// The custom operators through which one session runs the compiled kernels of its `SessionSpec`.
 /// It must outlive that session.
-class CustomOps {
+class CustomOps : NonCopyable {
  public:
   /// Loads the kernels on `device`. If that is null, their CPU references run instead.
   CustomOps(const std::vector<KernelOp>& computations, Device* device);
-  CustomOps(const CustomOps&) = delete;
-  CustomOps& operator=(const CustomOps&) = delete;
-  ~CustomOps() = default;
 
   void add_to(OrtSessionOptions* options) const;
 

@@ -1,7 +1,6 @@
 #include "runtime/ort_values.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <span>
 

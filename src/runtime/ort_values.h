@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+#include "core/non_copyable.h"
 #include "core/request.h"
 #include "device/device.h"
 #include "ortlane/port.h"
@@ -16,12 +17,10 @@ const OrtMemoryInfo* memory_info(Location location);
 /// While this lives, a new session with `session.use_env_allocators` takes allocators that follow
 /// `MemoryScope`, and keeps them. They are withdrawn afterwards because the environment may be
 /// shared with the program's own sessions.
-class OfferedAllocators {
+class OfferedAllocators : NonCopyable {
  public:
   /// `device` is null for the CPU.
   explicit OfferedAllocators(Device* device);
-  OfferedAllocators(const OfferedAllocators&) = delete;
-  OfferedAllocators& operator=(const OfferedAllocators&) = delete;
   ~OfferedAllocators();
 
   struct Allocator;

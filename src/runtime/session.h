@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/capture_rules.h"
+#include "core/non_copyable.h"
 #include "core/request.h"
 #include "device/kernel.h"
 #include "ortlane/report.h"
@@ -21,11 +22,8 @@ struct Placement {
 };
 
 /// One session of ONNX Runtime. Its memory comes from the calling thread's `MemoryScope`.
-class Session {
+class Session : NonCopyable {
  public:
-  Session() = default;
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
   virtual ~Session() = default;
 
   virtual const Signature& signature() const = 0;
@@ -66,11 +64,8 @@ struct SessionSpec {
 };
 
 /// One way of running models: an execution provider of ONNX Runtime, with its device and options.
-class Provider {
+class Provider : NonCopyable {
  public:
-  Provider() = default;
-  Provider(const Provider&) = delete;
-  Provider& operator=(const Provider&) = delete;
   virtual ~Provider() = default;
 
   /// Null for the CPU, and for another provider that takes host tensors.

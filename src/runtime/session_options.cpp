@@ -1,8 +1,5 @@
 #include "runtime/session_options.h"
 
-#include <vector>
-
-#include "core/text.h"
 #include "onnx/file_kinds.h"
 #include "runtime/ort_values.h"
 #include "runtime/providers.h"

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "core/request.h"
 #include "core/waiting.h"
 #include "ortlane/future.h"
@@ -21,11 +22,8 @@ namespace ortlane {
 class FutureState;
 
 /// Somewhere that submitted requests wait.
-class CancellableQueue {
+class CancellableQueue : NonCopyable {
  public:
-  CancellableQueue() = default;
-  CancellableQueue(const CancellableQueue&) = delete;
-  CancellableQueue& operator=(const CancellableQueue&) = delete;
   virtual ~CancellableQueue() = default;
 
   /// Takes the request out and fails it as `cancelled`. False if it has started, or is not here.
@@ -77,12 +75,10 @@ std::exception_ptr closed_error() noexcept;
 class DeferredCallbacks;
 
 /// A submitted request, with its place in the model's queue.
-class Job {
+class Job : NonCopyable {
  public:
   explicit Job(std::shared_ptr<void> owner)
       : future_state_(std::make_shared<FutureState>(std::move(owner))) {}
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
   virtual ~Job() = default;
 
   const std::shared_ptr<FutureState>& future_state() const { return future_state_; }
@@ -98,11 +94,8 @@ class Job {
 
 /// Ends jobs. Their callbacks run when it is destroyed, because one may close or destroy the model,
 /// which waits for every job: so the thread must then hold no job and no lock.
-class DeferredCallbacks {
+class DeferredCallbacks : NonCopyable {
  public:
-  DeferredCallbacks() = default;
-  DeferredCallbacks(const DeferredCallbacks&) = delete;
-  DeferredCallbacks& operator=(const DeferredCallbacks&) = delete;
   ~DeferredCallbacks();
 
   /// Destroys the job, and makes its future done. The thread must hold no lock.

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "device/arena.h"
 #include "sequence/state_shapes.h"
 #include "sequence/step.h"
@@ -13,15 +14,13 @@
 namespace ortlane {
 
 /// Steps a model's sequences. Any thread may call, for sequences whose strands it holds.
-class SequenceManager {
+class SequenceManager : NonCopyable {
  public:
   /// `runner_stack` is the model's own. The first four arguments, and any verifier, must outlive
   /// this object.
   SequenceManager(const StageGraph& stage_graph, const DeviceContexts& contexts,
                   const RunnerStack& runner_stack, const BatchLayout& batch_layout,
                   std::shared_ptr<const StatePorts> ports, Options options, Verifier* verifier);
-  SequenceManager(const SequenceManager&) = delete;
-  SequenceManager& operator=(const SequenceManager&) = delete;
   ~SequenceManager() { state_arena_->close(); }
 
   const StatePorts& ports() const { return *ports_; }

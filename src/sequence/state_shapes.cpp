@@ -1,7 +1,5 @@
 #include "sequence/state_shapes.h"
 
-#include <algorithm>
-
 #include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/text.h"

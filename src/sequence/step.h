@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 #include "batching/runner_stack.h"
+#include "core/non_copyable.h"
 #include "sequence/state.h"
 #include "verify/verifier.h"
 
@@ -39,10 +40,8 @@ class BatchedStepRunner {
 };
 
 /// A step that is ready to run: the request for its runner, and what becomes of the results.
-class Step {
+class Step : NonCopyable {
  public:
-  Step(const Step&) = delete;
-  Step& operator=(const Step&) = delete;
   virtual ~Step() = default;
 
   const RunnerStack& runner_stack() const { return runner_stack_; }

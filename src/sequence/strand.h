@@ -4,9 +4,9 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "schedule/job.h"
 
 namespace ortlane {
@@ -19,11 +19,9 @@ class Strand final : public CancellableQueue, public std::enable_shared_from_thi
   explicit Strand(std::shared_ptr<std::mutex> mutex) : mutex_(std::move(mutex)) {}
 
   /// Holds the strands of some sequences for a scope.
-  class Guard {
+  class Guard : NonCopyable {
    public:
     Guard(std::vector<Strand*> all, const WaitLimit& wait_limit, DeferredCallbacks& callbacks);
-    Guard(const Guard&) = delete;
-    Guard& operator=(const Guard&) = delete;
     ~Guard() { leave(); }
 
    private:

@@ -8,7 +8,6 @@
 #include "core/text.h"
 #include "platform/file.h"
 #include "runtime/session_pool.h"
-#include "tensorrt/network.h"
 #include "weights/sources.h"
 
 namespace ortlane::tensorrt {

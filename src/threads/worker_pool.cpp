@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "platform/lifetime.h"
 
 namespace ortlane {
 namespace {

@@ -12,16 +12,15 @@
 #include <thread>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "platform/lifetime.h"
 
 namespace ortlane {
 
 /// A queue with worker threads, which it starts as they are needed. They share its ownership,
 /// because a callback may hold the last reference to the model.
-class WorkerPool : public std::enable_shared_from_this<WorkerPool> {
+class WorkerPool : public std::enable_shared_from_this<WorkerPool>, NonCopyable {
  public:
-  WorkerPool(const WorkerPool&) = delete;
-  WorkerPool& operator=(const WorkerPool&) = delete;
   virtual ~WorkerPool() = default;
 
   /// Does all that waits on the calling thread, which may be the only worker. Returns whether there

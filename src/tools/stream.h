@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "ortlane/model.h"
 
 namespace ortlane {
@@ -17,11 +18,8 @@ struct RowSource {
 };
 
 /// Takes outputs of which only a part is in memory at a time.
-class OutputSink {
+class OutputSink : NonCopyable {
  public:
-  OutputSink() = default;
-  OutputSink(const OutputSink&) = delete;
-  OutputSink& operator=(const OutputSink&) = delete;
   virtual ~OutputSink() = default;
 
   /// Called for each output in turn, with its whole shape, before any of its parts.

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "batching/batch_runner.h"
-#include "core/compare.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/log.h"

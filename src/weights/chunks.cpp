@@ -1,6 +1,5 @@
 #include "weights/chunks.h"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <map>

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <span>
@@ -8,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/non_copyable.h"
 #include "onnx/stored_tensor.h"
 #include "ortlane/dtype.h"
 #include "ortlane/options.h"
@@ -40,11 +40,8 @@ std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
 void report_progress(const Options& options, const LoadProgress& progress);
 
 /// One thread's means of reading.
-class ChunkReader {
+class ChunkReader : NonCopyable {
  public:
-  ChunkReader() = default;
-  ChunkReader(const ChunkReader&) = delete;
-  ChunkReader& operator=(const ChunkReader&) = delete;
   virtual ~ChunkReader() = default;
 
   virtual void read(const Chunk& chunk) = 0;

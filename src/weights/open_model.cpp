@@ -7,9 +7,7 @@
 #include "onnx/seeds.h"
 #include "runtime/session_pool.h"
 #include "weights/chunks.h"
-#include "weights/optimized.h"
 #include "weights/read_weights.h"
-#include "weights/sources.h"
 
 namespace ortlane {
 namespace {

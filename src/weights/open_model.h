@@ -13,7 +13,6 @@
 #include "passes/pipeline.h"
 #include "runtime/session.h"
 #include "weights/optimized.h"
-#include "weights/sources.h"
 
 namespace ortlane {
 

@@ -1,7 +1,6 @@
 #include "weights/optimized.h"
 #include <algorithm>
 #include <fstream>
-#include <map>
 #include <sstream>
 #include "cache/cache.h"
 #include "core/text.h"
@@ -10,7 +9,6 @@
 #include "runtime/session_pool.h"
 #include "weights/chunks.h"
 #include "weights/read_weights.h"
-#include "weights/sources.h"
 #include "weights/withheld.h"
 
 namespace ortlane {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include "core/non_copyable.h"
 #include "device/memory_budget.h"
 #include "onnx/stored_tensor.h"
 #include "platform/memory.h"
@@ -28,12 +29,10 @@ LoadedWeights read_to_device(std::span<const Weight> weights,
 /// Views of weights where they lie, for a session to copy while it opens on this thread. That is
 /// their one read, into memory that the session can free when it packs or folds them. Weights in
 /// memory of ours would stay beside their packed forms for good.
-class LentWeights {
+class LentWeights : NonCopyable {
  public:
   /// For a little-endian host. Brings the files into the page cache, reporting progress.
   LentWeights(std::span<const Weight> weights, const Options& options);
-  LentWeights(const LentWeights&) = delete;
-  LentWeights& operator=(const LentWeights&) = delete;
   ~LentWeights() { finished_.set_value(); }
 
   const std::vector<NamedWeight>& tensors() const { return tensors_; }

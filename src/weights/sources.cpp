@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <set>
 #include "core/shapes.h"
-#include "core/text.h"
 #include "io/numbers.h"
 #include "onnx/graph_io.h"
 

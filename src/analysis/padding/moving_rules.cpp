@@ -1,6 +1,5 @@
 // Operators that move, pick or number elements.
 
-#include <algorithm>
 #include <numeric>
 
 #include "analysis/padding/padding_checker.h"

@@ -3,18 +3,16 @@
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <utility>
 
+#include "core/non_copyable.h"
 #include "ortlane/ortlane.h"
 
 namespace ortlane::c {
 
 /// A call of the C API that has not returned yet. `ortlane_wait_at_exit` makes `exit` wait for it.
-class ActiveCall {
+class ActiveCall : NonCopyable {
  public:
   ActiveCall() noexcept;
-  ActiveCall(const ActiveCall&) = delete;
-  ActiveCall& operator=(const ActiveCall&) = delete;
   ~ActiveCall();
 
   /// Another thread is exiting and may have stopped waiting, so this call must touch nothing.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "api/c/boundary.h"
 #include "core/text.h"
 
 using namespace ortlane;

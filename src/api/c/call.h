@@ -6,6 +6,7 @@
 
 #include "api/c/boundary.h"
 #include "api/c/handles.h"
+#include "core/non_copyable.h"
 #include "ortlane/future.h"
 #include "ortlane/model.h"
 #include "ortlane/options.h"
@@ -13,14 +14,11 @@
 namespace ortlane::c {
 
 /// What is behind every `ortlane_outputs`. It points into itself, so it stays where it is made.
-class Results : public ortlane_outputs {
+class Results : public ortlane_outputs, NonCopyable {
  public:
   explicit Results(const Outputs& outputs);
   /// None of `inputs` may be a view.
   explicit Results(const Inputs& inputs);
-  Results(const Results&) = delete;
-  Results& operator=(const Results&) = delete;
-  ~Results() = default;
 
  private:
   struct Held {

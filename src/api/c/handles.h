@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 #include "api/c/boundary.h"
+#include "core/non_copyable.h"
 #include "ortlane/model.h"
 #include "ortlane/options.h"
 #include "ortlane/ortlane.h"
@@ -23,12 +24,9 @@ inline Options to_options(const ortlane_options* given) {
 }
 
 /// A model's ports and metadata as C reads them. It points into the model, and into itself.
-class PlainSignature {
+class PlainSignature : NonCopyable {
  public:
   explicit PlainSignature(const Model& model);
-  PlainSignature(const PlainSignature&) = delete;
-  PlainSignature& operator=(const PlainSignature&) = delete;
-  ~PlainSignature() = default;
 
   std::span<const ortlane_port> ports(ortlane_port_role role) const;
   const ortlane_metadata& metadata() const { return metadata_; }

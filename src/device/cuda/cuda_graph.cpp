@@ -6,7 +6,6 @@
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/nvrtc.h"
-#include "device/device.h"
 #include "device/memory_budget.h"
 
 namespace ortlane::cuda {

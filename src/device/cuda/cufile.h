@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "core/non_copyable.h"
 #include "platform/file.h"
 #include "platform/library.h"
 
@@ -19,11 +20,9 @@ class CuFile {
   const std::string& route() const { return route_; }
 
   /// A file that is registered with cuFile. It must outlive this.
-  class Handle {
+  class Handle : NonCopyable {
    public:
     Handle(const CuFile& api, const platform::File& file);
-    Handle(const Handle&) = delete;
-    Handle& operator=(const Handle&) = delete;
     ~Handle() { api_.deregister_(handle_); }
 
     /// Reads to the current device, and waits. Returns whether all of `bytes` came.

@@ -2,8 +2,6 @@
 
 #include <cuda.h>
 
-#include <string>
-
 namespace ortlane::cuda {
 
 // clang-format off

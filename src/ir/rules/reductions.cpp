@@ -1,7 +1,5 @@
 // Operators that reduce or normalise along some axes.
 
-#include <algorithm>
-
 #include "ir/rules/rules.h"
 
 namespace ortlane::ir {
