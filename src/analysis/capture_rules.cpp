@@ -1,6 +1,8 @@
 #include "analysis/capture_rules.h"
+
 #include <algorithm>
 #include <array>
+
 #include "core/text.h"
 #include "ir/inference.h"
 #include "ir/op_info.h"

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "core/request.h"
 #include "exec/stage_graph.h"
 #include "ortlane/model.h"

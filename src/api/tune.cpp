@@ -1,5 +1,7 @@
 #include "api/tune.h"
+
 #include <algorithm>
+
 #include "api/check_options.h"
 #include "api/model_impl.h"
 #include "core/errors.h"

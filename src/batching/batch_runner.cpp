@@ -1,9 +1,11 @@
 #include "batching/batch_runner.h"
+
 #include <algorithm>
 #include <atomic>
 #include <functional>
 #include <list>
 #include <utility>
+
 #include "core/text.h"
 #include "schedule/job.h"
 

@@ -9,6 +9,7 @@
 #include <span>
 #include <stop_token>
 #include <vector>
+
 #include "batching/batch.h"
 #include "exec/tensor_copier.h"
 #include "observe/telemetry.h"

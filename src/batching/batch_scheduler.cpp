@@ -18,7 +18,7 @@ constexpr Clock::time_point kNever = Clock::time_point::max();
 
 }  // namespace
 
-struct BatchScheduler::BatchBuffer : NonCopyable {
+struct BatchScheduler::BatchBuffer : ortlane::NonCopyable {
   BatchBuffer(const BatchConfig& config, const BatchItem& like, std::int64_t capacity,
               std::atomic<std::size_t>& total_bytes)
       : batch(config, like, config.buckets.size_for(capacity),

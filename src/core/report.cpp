@@ -1,5 +1,7 @@
 #include "ortlane/report.h"
+
 #include <nlohmann/json.hpp>
+
 #include "core/text.h"
 #include "core/tuning_report.h"
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <vector>
+
 #include "core/waiting.h"
 #include "device/memory_budget.h"
 #include "exec/device_context.h"

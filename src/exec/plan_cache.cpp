@@ -1,6 +1,8 @@
 #include "exec/plan_cache.h"
+
 #include <algorithm>
 #include <climits>
+
 #include "core/log.h"
 #include "core/text.h"
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
+
 #include "exec/graph_capture.h"
 #include "exec/stage.h"
 

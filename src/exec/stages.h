@@ -3,6 +3,7 @@
 #include <memory>
 #include <set>
 #include <string>
+
 #include "device/memory_budget.h"
 #include "exec/stage.h"
 #include "exec/stage_graph.h"

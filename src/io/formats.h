@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "core/text.h"
 #include "ortlane/tensor.h"
 #include "platform/output_files.h"

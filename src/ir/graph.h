@@ -12,6 +12,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "ortlane/port.h"
 #include "ortlane/tensor.h"
 

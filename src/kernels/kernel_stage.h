@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "device/kernel.h"
 #include "exec/stage.h"
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "core/non_copyable.h"
 #include "core/request.h"
 #include "platform/output_files.h"

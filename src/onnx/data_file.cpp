@@ -1,9 +1,11 @@
 #include "onnx/data_file.h"
+
 #include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <system_error>
 #include <thread>
+
 #include "cache/cache.h"
 #include "core/text.h"
 

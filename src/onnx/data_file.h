@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "onnx/wire.h"
 #include "ortlane/error.h"
 #include "platform/file.h"

@@ -1,6 +1,7 @@
 #include "runtime/dedicated_thread.h"
 
 #include <utility>
+
 #include "device/device.h"
 
 namespace ortlane {

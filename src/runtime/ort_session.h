@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <vector>
+
 #include "core/non_copyable.h"
 #include "device/kernel.h"
 #include "runtime/ort.h"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "core/non_copyable.h"
 #include "core/request.h"
 #include "device/device.h"

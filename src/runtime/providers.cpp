@@ -1,7 +1,9 @@
 #include "runtime/providers.h"
+
 #include <map>
 #include <mutex>
 #include <set>
+
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "device/device.h"

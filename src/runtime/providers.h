@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "ortlane/options.h"
 #include "runtime/session.h"
 

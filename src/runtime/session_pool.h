@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+
 #include "device/memory_budget.h"
 #include "runtime/session.h"
 

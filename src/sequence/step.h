@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <vector>
+
 #include "batching/runner_stack.h"
 #include "core/non_copyable.h"
 #include "sequence/state.h"

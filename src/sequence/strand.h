@@ -19,7 +19,7 @@ class Strand final : public CancellableQueue, public std::enable_shared_from_thi
   explicit Strand(std::shared_ptr<std::mutex> mutex) : mutex_(std::move(mutex)) {}
 
   /// Holds the strands of some sequences for a scope.
-  class Guard : NonCopyable {
+  class Guard : ortlane::NonCopyable {
    public:
     Guard(std::vector<Strand*> all, const WaitLimit& wait_limit, DeferredCallbacks& callbacks);
     ~Guard() { leave(); }

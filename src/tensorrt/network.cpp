@@ -1,6 +1,8 @@
 #include "tensorrt/network.h"
+
 #include <algorithm>
 #include <sstream>
+
 #include "cache/cache.h"
 #include "core/errors.h"
 #include "core/samples.h"

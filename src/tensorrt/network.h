@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "device/memory_budget.h"
 #include "tensorrt/profiles.h"
 

@@ -1,7 +1,9 @@
 #include "tensorrt/profiles.h"
+
 #include <algorithm>
 #include <array>
 #include <climits>
+
 #include "batching/proof/find_layout.h"
 #include "core/text.h"
 #include "runtime/providers.h"

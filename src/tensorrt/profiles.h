@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "exec/stage.h"
 
 namespace ortlane::tensorrt {

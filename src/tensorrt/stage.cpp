@@ -1,5 +1,7 @@
 #include "tensorrt/stage.h"
+
 #include <algorithm>
+
 #include "core/errors.h"
 #include "core/text.h"
 #include "exec/stages.h"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "device/memory_budget.h"
 #include "exec/stage.h"
 #include "ortlane/options.h"

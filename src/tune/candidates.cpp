@@ -1,6 +1,8 @@
 #include "tune/candidates.h"
+
 #include <algorithm>
 #include <set>
+
 #include "core/text.h"
 
 namespace ortlane::tune {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <vector>
+
 #include "core/request.h"
 #include "core/tuning_report.h"
 #include "ir/graph.h"

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <system_error>
 #include <tuple>
+
 #include "platform/process.h"
 #include "weights/chunks.h"
 #include "weights/read_weights.h"

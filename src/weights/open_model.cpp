@@ -1,6 +1,8 @@
 #include "weights/open_model.h"
+
 #include <algorithm>
 #include <bit>
+
 #include "core/text.h"
 #include "onnx/file_kinds.h"
 #include "onnx/graph_io.h"

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+
 #include "device/memory_budget.h"
 #include "ir/graph.h"
 #include "onnx/structure.h"

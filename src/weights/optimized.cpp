@@ -1,7 +1,9 @@
 #include "weights/optimized.h"
+
 #include <algorithm>
 #include <fstream>
 #include <sstream>
+
 #include "cache/cache.h"
 #include "core/text.h"
 #include "onnx/proto.h"

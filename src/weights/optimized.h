@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "device/memory_budget.h"
 #include "onnx/structure.h"
 #include "runtime/session.h"

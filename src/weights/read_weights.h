@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "core/non_copyable.h"
 #include "device/memory_budget.h"
 #include "onnx/stored_tensor.h"

@@ -1,6 +1,8 @@
 #include "weights/sources.h"
+
 #include <algorithm>
 #include <set>
+
 #include "core/shapes.h"
 #include "io/numbers.h"
 #include "onnx/graph_io.h"

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "core/text.h"
 #include "onnx/structure.h"
 #include "ortlane/port.h"

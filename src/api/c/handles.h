@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "api/c/boundary.h"
 #include "core/non_copyable.h"
 #include "ortlane/model.h"

@@ -1,4 +1,5 @@
 #include <utility>
+
 #include "api/c/call.h"
 #include "api/c/handles.h"
 #include "core/text.h"

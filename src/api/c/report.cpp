@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "api/c/handles.h"
 #include "core/text.h"
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "analysis/batch_checker.h"
 #include "core/request.h"
 #include "exec/runner.h"

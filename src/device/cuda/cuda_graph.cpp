@@ -1,7 +1,9 @@
 #include "device/cuda/cuda_graph.h"
+
 #include <algorithm>
 #include <array>
 #include <vector>
+
 #include "core/errors.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+
 #include "device/cuda/driver.h"
 #include "device/device.h"
 #include "device/kernel.h"
