@@ -7,9 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
-    *("core", "platform", "threads", "cache", "onnx", "io", "device", "observe", "runtime"),
-    *("rewrite", "nodes", "weights", "exec", "kernels", "rows", "tensorrt"),
-    *("schedule", "batching", "verify", "sequence", "tune", "api", "tools"),
+    *("core", "platform", "threads", "cache", "ir", "onnx", "analysis", "io"),
+    *("device", "observe", "runtime", "compiler", "passes", "weights", "exec", "kernels"),
+    *("schedule", "batching", "tensorrt", "verify", "sequence", "tune", "api", "tools"),
 ]
 # Headers that only some folders may include.
 RESTRICTED = {
