@@ -42,13 +42,13 @@ Report facts_of(const std::vector<ModelImpl::PipelineMember>& models, Device* de
 
 ReplicaSpec join_models(const std::vector<ModelImpl::PipelineMember>& models,
                         const Options& options) {
-  std::vector<StageGraph> circuits;
+  std::vector<StageGraph> graphs;
   std::vector<std::optional<Reference>> references;
   for (const auto& model : models) {
-    circuits.push_back(model.stage_graph);
+    graphs.push_back(model.stage_graph);
     references.push_back(model.reference);
   }
-  StageGraph stage_graph = wire_models(circuits, options.wires);
+  StageGraph stage_graph = wire_models(graphs, options.wires);
   Device* device = stage_graph.device();
   Report static_report = facts_of(models, device);
   static_report.memory_limit = memory_limit_on(device, options);

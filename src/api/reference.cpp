@@ -42,15 +42,15 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,
                                          const Options& options, Report& static_report) {
   Reference joined;
-  std::vector<StageGraph> circuits;
+  std::vector<StageGraph> graphs;
   for (const auto& model : models) {
     if (!model) continue;
-    circuits.push_back(model->stage_graph);
+    graphs.push_back(model->stage_graph);
     joined.share = std::max(joined.share, model->share);
     joined.tolerance = std::max(joined.tolerance, model->tolerance);
   }
-  if (circuits.size() == models.size()) {
-    joined.stage_graph = wire_models(circuits, options.wires);
+  if (graphs.size() == models.size()) {
+    joined.stage_graph = wire_models(graphs, options.wires);
     if (options.verify > 0) joined.share = options.verify;
     return joined;
   }
@@ -61,7 +61,7 @@ std::optional<Reference> join_references(const std::vector<std::optional<Referen
     fail(kInvalid, "{} Load each model with verify, or leave it out of the pipeline's options.",
          obstacle);
   }
-  if (!circuits.empty())
+  if (!graphs.empty())
     static_report.notices.push_back(obstacle + " So the pipeline is not verified.");
   return std::nullopt;
 }

@@ -20,19 +20,19 @@ DeviceContexts::DeviceContexts(const StageGraph& stage_graph,
     : main_(stage_graph.device()) {
   for (const auto& part : stage_graph.parts) {
     Device* device = part->device();
-    Entry& site = contexts_[device];
-    if (site.budget) continue;
-    site.budget =
+    Entry& entry = contexts_[device];
+    if (entry.budget) continue;
+    entry.budget =
         device == main_ ? budget : std::make_shared<MemoryBudget>(device, budget->limit());
-    if (device != nullptr) site.context = std::make_shared<DeviceContext>(site.budget);
+    if (device != nullptr) entry.context = std::make_shared<DeviceContext>(entry.budget);
   }
 }
 
 std::unique_ptr<Runner> DeviceContexts::executor_for(std::shared_ptr<Stage> stage,
                                                      const Options& options) const {
-  const Entry& site = contexts_.at(stage->device());
-  return site.context ? device_executor(std::move(stage), site.context, options)
-                      : host_executor(std::move(stage), site.budget, options);
+  const Entry& entry = contexts_.at(stage->device());
+  return entry.context ? device_executor(std::move(stage), entry.context, options)
+                       : host_executor(std::move(stage), entry.budget, options);
 }
 
 std::unique_ptr<Runner> DeviceContexts::runner_for(const StageGraph& stage_graph,
@@ -49,10 +49,10 @@ std::unique_ptr<Runner> DeviceContexts::runner_for(const StageGraph& stage_graph
 }
 
 void DeviceContexts::count(Stats& stats) const {
-  for (const auto& [device, site] : contexts_) {
-    if (!site.context) continue;
-    stats.bytes_uploaded += site.context->uploaded.get();
-    stats.bytes_downloaded += site.context->downloaded.get();
+  for (const auto& [device, entry] : contexts_) {
+    if (!entry.context) continue;
+    stats.bytes_uploaded += entry.context->uploaded.get();
+    stats.bytes_downloaded += entry.context->downloaded.get();
   }
 }
 

@@ -32,7 +32,7 @@ auto run_within_budget(Runner& runner, FairSemaphore& semaphore, std::size_t cap
     throw failure;
   };
   try {
-    const FairSemaphore::Permit turn(semaphore, 1, wait_limit);
+    const FairSemaphore::Permit permit(semaphore, 1, wait_limit);
     return attempt();
   } catch (const AllocationError& failure) {
     give_up_if_hopeless(failure);

@@ -45,7 +45,7 @@ class SessionStage final : public Stage {
         rules_(find_rules(opened, mode)),
         spec_(rules_.not_capturable_reason.empty() ? std::move(opened.spec) : std::nullopt),
         graph_(std::move(opened.graph)),
-        reservation_(std::move(opened.charge)),
+        reservation_(std::move(opened.reservation)),
         session_(std::move(opened.session)) {
     if (!opened.fallback) return;
     fallback_.emplace(std::move(*opened.fallback), [this](const SessionSpec& spec) {
@@ -117,11 +117,11 @@ namespace {
 class ReferenceStage final : public Stage {
  public:
   ReferenceStage(const Stage& like, std::unique_ptr<Session> session,
-                 std::unique_ptr<MemoryReservation> charge)
+                 std::unique_ptr<MemoryReservation> reservation)
       : signature_(like.signature()),
         device_(like.device()),
         rules_{.not_capturable_reason = "it is the reference", .feeds = like.capture_rules().feeds},
-        reservation_(std::move(charge)),
+        reservation_(std::move(reservation)),
         session_(std::move(session)) {}
 
   const Signature& signature() const override { return signature_; }
@@ -161,11 +161,12 @@ std::unique_ptr<Stage> reference_stage(const Stage& like, const Provider& provid
                                        const std::shared_ptr<MemoryBudget>& budget,
                                        const Options& options, std::size_t weight_bytes) {
   // On the CPU the weights are in ONNX Runtime's own memory.
-  auto charge = like.device() == nullptr ? std::make_unique<MemoryReservation>(budget, weight_bytes)
-                                         : nullptr;
+  auto reservation = like.device() == nullptr
+                         ? std::make_unique<MemoryReservation>(budget, weight_bytes)
+                         : nullptr;
   auto session =
       from_one_version(source, [&] { return open_as_written(source, provider, budget, options); });
-  return std::make_unique<ReferenceStage>(like, std::move(session), std::move(charge));
+  return std::make_unique<ReferenceStage>(like, std::move(session), std::move(reservation));
 }
 
 }  // namespace ortlane

@@ -7,5 +7,5 @@ list(JOIN files " " preprocessors)
 set_source_files_properties(kernels/preprocess.cpp PROPERTIES
   COMPILE_DEFINITIONS "ORTLANE_PREPROCESSORS=${preprocessors}")
 
-# A fused multiply-add would make a twin round otherwise than its kernel.
+# A fused multiply-add would make a CPU reference round differently from its kernel.
 target_compile_options(ortlane_objects PRIVATE -ffp-contract=off)

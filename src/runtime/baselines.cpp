@@ -129,15 +129,15 @@ class Expert {
 
 RunFunction plain_baseline(const ModelSource& source, const Options& options, Device* device,
                            Signature* signature) {
-  const auto rival = std::make_shared<Plain>(source, options, device);
-  if (signature != nullptr) *signature = rival->signature();
-  return [rival](const Inputs& inputs) { return rival->run(inputs); };
+  const auto baseline = std::make_shared<Plain>(source, options, device);
+  if (signature != nullptr) *signature = baseline->signature();
+  return [baseline](const Inputs& inputs) { return baseline->run(inputs); };
 }
 
 RunFunction expert_baseline(const ModelSource& source, const Options& options, Device& device,
                             const Inputs& example, const Outputs& example_results) {
-  return [rival = std::make_shared<Expert>(source, options, device, example, example_results)](
-             const Inputs& inputs) { return rival->run(inputs); };
+  return [baseline = std::make_shared<Expert>(source, options, device, example, example_results)](
+             const Inputs& inputs) { return baseline->run(inputs); };
 }
 
 }  // namespace ortlane

@@ -6,21 +6,21 @@
 
 namespace ortlane {
 
-void DedicatedThread::serve(const std::shared_ptr<Post>& post) {
-  std::unique_lock lock(post->mutex);
+void DedicatedThread::serve(const std::shared_ptr<Mailbox>& mailbox) {
+  std::unique_lock lock(mailbox->mutex);
   while (true) {
-    post->changed.wait(lock, [&] { return post->ended || post->job.valid(); });
-    if (post->ended) return;
-    std::exchange(post->job, {})();
+    mailbox->changed.wait(lock, [&] { return mailbox->ended || mailbox->job.valid(); });
+    if (mailbox->ended) return;
+    std::exchange(mailbox->job, {})();
   }
 }
 
 void DedicatedThread::run(std::function<void()> job) {
-  if (!thread_.joinable()) thread_ = std::thread(serve, post_);
-  std::unique_lock lock(post_->mutex);
-  post_->job = std::packaged_task<void()>(std::move(job));
-  auto done = post_->job.get_future();
-  post_->changed.notify_one();
+  if (!thread_.joinable()) thread_ = std::thread(serve, mailbox_);
+  std::unique_lock lock(mailbox_->mutex);
+  mailbox_->job = std::packaged_task<void()>(std::move(job));
+  auto done = mailbox_->job.get_future();
+  mailbox_->changed.notify_one();
   lock.unlock();
   done.get();
 }
@@ -31,10 +31,10 @@ DedicatedThread::~DedicatedThread() {
   // As the thread ends, ONNX Runtime destroys its library handles, which waits on the device.
   const std::shared_lock no_capture(capture_lock());
   {
-    const std::lock_guard lock(post_->mutex);
-    post_->ended = true;
+    const std::lock_guard lock(mailbox_->mutex);
+    mailbox_->ended = true;
   }
-  post_->changed.notify_one();
+  mailbox_->changed.notify_one();
   thread_.join();
 }
 

@@ -22,17 +22,17 @@ class DedicatedThread : NonCopyable {
   void run(std::function<void()> job);
 
  private:
-  struct Post {
+  struct Mailbox {
     std::mutex mutex;
     std::condition_variable changed;
     std::packaged_task<void()> job;
     bool ended = false;
   };
 
-  static void serve(const std::shared_ptr<Post>& post);
+  static void serve(const std::shared_ptr<Mailbox>& mailbox);
 
   platform::Origin origin_;
-  std::shared_ptr<Post> post_ = std::make_shared<Post>();
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::thread thread_;
 };
 

@@ -72,7 +72,7 @@ using ort::check;
 std::unique_ptr<Session> make_session(const SessionSpec& spec, OrtSessionOptions* options,
                                       Device* device, std::optional<StreamHandle> stream = {},
                                       std::unique_ptr<const ort::CustomOps> nodes = {}) {
-  if (!nodes) nodes = std::make_unique<ort::CustomOps>(spec.own_nodes, device);
+  if (!nodes) nodes = std::make_unique<ort::CustomOps>(spec.custom_kernels, device);
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
   ort::forward_log(options);
@@ -176,7 +176,7 @@ class CudaProvider : public Provider {
                                 std::optional<StreamHandle> stream) const override {
     const DeviceGuard current(device_);
     // Before the lock, which loading a kernel takes for itself.
-    auto nodes = std::make_unique<ort::CustomOps>(spec.own_nodes, &device_);
+    auto nodes = std::make_unique<ort::CustomOps>(spec.custom_kernels, &device_);
     const std::shared_lock no_capture(capture_lock());
     // GatherToSliceFusion makes nodes that download their bounds, a wait that no graph can hold.
     std::vector<std::string> disabled = spec.disabled_optimizers;

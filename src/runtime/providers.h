@@ -30,7 +30,7 @@ std::unique_ptr<Provider> cpu_provider(const Options& options);
 
 /// Throws `unavailable`, naming what is missing and the fix.
 std::unique_ptr<Provider> cuda_provider(const Options& options, int index);
-/// The same, with TensorRT for the blueprints that ask for it.
+/// The same, with TensorRT for each `SessionSpec` that asks for it.
 std::unique_ptr<Provider> tensorrt_provider(const Options& options, int index);
 
 /// Any other that `options.provider` names: built into ONNX Runtime, or from a plugin.

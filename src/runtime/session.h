@@ -54,7 +54,7 @@ struct SessionSpec {
   /// Host weights that the session copies while it opens, and that the optimiser sees.
   std::vector<NamedWeight> given{};
   /// What the source's nodes of ours compute. One with no `compute` only checks its input.
-  std::vector<KernelOp> own_nodes{};
+  std::vector<KernelOp> custom_kernels{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};
   /// Optimisers of ONNX Runtime that CUDA leaves out, beyond those that `session_config` names.

@@ -19,8 +19,8 @@ struct PoolGrowth {
 /// Library handles then follow the sessions, and not the threads that call.
 ///
 /// The pool gains a session when its callers together have waited for as long as opening one takes.
-/// The caller that tips the balance opens it with `open_another`, which gives null if there is no
-/// room. `trim` closes all idle sessions but the first.
+/// The caller whose wait reaches that sum opens it with `open_another`, which gives null if there
+/// is no room. `trim` closes all idle sessions but the first.
 std::unique_ptr<Session> session_pool(std::unique_ptr<Session> first,
                                       std::function<std::unique_ptr<Session>()> open_another,
                                       PoolGrowth growth);

@@ -74,7 +74,7 @@ std::list<AsyncQueue::Entry> AsyncQueue::take_expired() {
   return expired;
 }
 
-bool AsyncQueue::serve(Lock& lock, DrainMode /*pace*/) {
+bool AsyncQueue::serve(Lock& lock, DrainMode /*mode*/) {
   if (waiting_.empty()) return false;
   if (auto expired = take_expired(); !expired.empty()) {
     lock.unlock();

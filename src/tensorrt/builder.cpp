@@ -128,7 +128,7 @@ void Builder::add_ranges(const std::vector<std::string>& tensors, const Profile&
       refuse(tensor, "and ONNX Runtime cannot give one to a name with a colon");
     }
     if (ranges.contains(tensor)) refuse(tensor, "and does not take the one that it has");
-    if (std::ranges::count(network_.scout->signature().inputs, tensor, &Port::name) > 0) {
+    if (std::ranges::count(network_.cuda_stage->signature().inputs, tensor, &Port::name) > 0) {
       refuse(tensor, "an input whose values are a shape");
     }
   }
@@ -143,7 +143,7 @@ void Builder::add_ranges(const std::vector<std::string>& tensors, const Profile&
   }
 }
 
-std::unique_ptr<MemoryReservation> Builder::charge_for(const BuiltEngine& engine) const {
+std::unique_ptr<MemoryReservation> Builder::reserve_for(const BuiltEngine& engine) const {
   std::size_t bytes = 0;
   for (const auto& file : engine.files) bytes += file.second.size();
   return std::make_unique<MemoryReservation>(budget_, bytes, MemoryKind::device);
@@ -178,7 +178,7 @@ std::pair<BuiltEngine, EngineSession> Builder::build(const EngineBuildSpec& buil
     const bool stored = stores && !engine.files.empty() && store_files(cache, key, engine.files);
     engine.cache = stored ? "stored" : "not stored";
   }
-  EngineSession opened{charge_for(engine), std::move(session)};
+  EngineSession opened{reserve_for(engine), std::move(session)};
   return {std::move(engine), std::move(opened)};
 }
 
@@ -191,10 +191,10 @@ bool Builder::reopens(const BuiltEngine& engine) const {
 }
 
 EngineSession Builder::open(const BuiltEngine& engine, StreamHandle stream) const {
-  auto charge = charge_for(engine);
+  auto reservation = reserve_for(engine);
   EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
-  return {std::move(charge), open_in(folder, engine.ranges, stream)};
+  return {std::move(reservation), open_in(folder, engine.ranges, stream)};
 }
 
 }  // namespace ortlane::tensorrt

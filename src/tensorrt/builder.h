@@ -45,7 +45,7 @@ struct BuiltEngine {
 
 struct EngineSession {
   /// TensorRT allocates an engine's weights itself. They take about as much as its files.
-  std::unique_ptr<MemoryReservation> charge;
+  std::unique_ptr<MemoryReservation> reservation;
   std::unique_ptr<Session> session;
 };
 
@@ -75,7 +75,7 @@ class Builder {
                                         NamedRanges& ranges) const;
   void add_ranges(const std::vector<std::string>& tensors, const Profile& profile,
                   NamedRanges& ranges) const;
-  std::unique_ptr<MemoryReservation> charge_for(const BuiltEngine& engine) const;
+  std::unique_ptr<MemoryReservation> reserve_for(const BuiltEngine& engine) const;
 
   std::shared_ptr<const Provider> provider_;
   std::shared_ptr<MemoryBudget> budget_;

@@ -80,11 +80,11 @@ std::vector<EngineBuildSpec> make_recipes(const Network& network, std::vector<Pr
                                           const Options& options) {
   const std::string graph = key_of_graph(network, options);
   const std::string weights = key_of_weights(network.spec.given);
-  std::vector<EngineBuildSpec> recipes;
+  std::vector<EngineBuildSpec> build_specs;
   for (Profile& profile : profiles) {
-    EngineBuildSpec& build_spec = recipes.emplace_back();
+    EngineBuildSpec& build_spec = build_specs.emplace_back();
     for (const auto& [input, range] : profile.inputs) {
-      build_spec.ranges[profile_name(network.scout->signature(), input)] = range;
+      build_spec.ranges[profile_name(network.cuda_stage->signature(), input)] = range;
     }
     std::string shapes;
     for (const auto& entry : with_ranges({}, build_spec.ranges)) shapes += entry.second + '\n';
@@ -92,7 +92,7 @@ std::vector<EngineBuildSpec> make_recipes(const Network& network, std::vector<Pr
     build_spec.timing_key = cache_key({{"tensorrt timings", graph, shapes}});
     build_spec.key = cache_key({{"tensorrt engine", graph, shapes, weights}});
   }
-  return recipes;
+  return build_specs;
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
   }
   Options eager = options;
   eager.graphs = Graphs::off;
-  const std::shared_ptr<Stage> scout =
+  const std::shared_ptr<Stage> cuda_stage =
       ortlane::load_stage(std::move(provider), source, budget, eager, report);
   ParsedModel parsed = parse_model(source);
   Structure& structure = parsed.structure;
@@ -118,21 +118,21 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
          source.name());
   }
 
-  auto profiles = make_profiles(scout, structure.used_names, options);
+  auto profiles = make_profiles(cuda_stage, structure.used_names, options);
   for (const auto& entry : profiles.front().inputs) {
-    const std::string& own = scout->signature().inputs[entry.first].name;
-    const std::string name = profile_name(scout->signature(), entry.first);
+    const std::string& own = cuda_stage->signature().inputs[entry.first].name;
+    const std::string name = profile_name(cuda_stage->signature(), entry.first);
     if (name != own) rename_input(structure, own, name);
   }
-  Network network{.scout = scout,
+  Network network{.cuda_stage = cuda_stage,
                   .spec = {.source = without_files(source, structure),
                            .given = read_to_host(structure.weights, budget, options).tensors},
                   .used_names = std::move(structure.used_names),
                   .settings = common_settings(options),
-                  .recipes = {},
+                  .build_specs = {},
                   .is_memory_only = source.is_memory_only()};
   source.files().check_unchanged();
-  network.recipes = make_recipes(network, std::move(profiles), options);
+  network.build_specs = make_recipes(network, std::move(profiles), options);
   return network;
 } catch (const WeightError& fault) {
   fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());

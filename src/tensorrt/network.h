@@ -25,12 +25,12 @@ struct EngineBuildSpec {
 struct Network {
   /// The model on the provider that is behind TensorRT, without graphs. It gives the ports, and
   /// serves the trial of batching, whose shapes no engine need take.
-  std::shared_ptr<Stage> scout;
+  std::shared_ptr<Stage> cuda_stage;
   /// As written, since TensorRT does its own fusing, with the weights on the host.
   SessionSpec spec;
   std::set<std::string, std::less<>> used_names;
   Settings settings;
-  std::vector<EngineBuildSpec> recipes;
+  std::vector<EngineBuildSpec> build_specs;
   bool is_memory_only = false;  ///< As `ModelSource` has it. An engine holds the weights.
 };
 

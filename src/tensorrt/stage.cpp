@@ -17,11 +17,11 @@ namespace {
 class EngineStage final : public Stage {
  public:
   EngineStage(Builder builder, const Options& options, Report& report)
-      : scout_(builder.network().scout) {
-    const auto& recipes = builder.network().recipes;
-    for (const EngineBuildSpec& build_spec : recipes) {
+      : cuda_stage_(builder.network().cuda_stage) {
+    const auto& build_specs = builder.network().build_specs;
+    for (const EngineBuildSpec& build_spec : build_specs) {
       const auto tell = [&] {
-        report_progress(options, {"building", engines_.size(), recipes.size()});
+        report_progress(options, {"building", engines_.size(), build_specs.size()});
       };
       tell();
       auto [engine, opened] = builder.build(build_spec, options, tell);
@@ -36,17 +36,17 @@ class EngineStage final : public Stage {
       engines_.push_back(std::move(engine));
       eager_.push_back(std::move(opened));
     }
-    report_progress(options, {"building", recipes.size(), recipes.size()});
+    report_progress(options, {"building", build_specs.size(), build_specs.size()});
     if (rules_.not_capturable_reason.empty()) builder_.emplace(std::move(builder));
   }
 
-  const Signature& signature() const override { return scout_->signature(); }
-  Device* device() const override { return scout_->device(); }
+  const Signature& signature() const override { return cuda_stage_->signature(); }
+  Device* device() const override { return cuda_stage_->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
-  StageInfo info() const override { return scout_->info(); }
+  StageInfo info() const override { return cuda_stage_->info(); }
 
   std::vector<Value> run(const Request& request) override {
-    if (request.planning == Planning::trial || is_empty(request)) return scout_->run(request);
+    if (request.planning == Planning::trial || is_empty(request)) return cuda_stage_->run(request);
     return eager_[route(request)].session->run(request);
   }
 
@@ -118,7 +118,7 @@ class EngineStage final : public Stage {
     return find_profile(profiles_, signature(), request);
   }
 
-  std::shared_ptr<Stage> scout_;
+  std::shared_ptr<Stage> cuda_stage_;
   CaptureRules rules_;
   /// It and the engines' files are kept only where there can be graphs, for their sessions.
   std::optional<Builder> builder_;
@@ -167,7 +167,7 @@ std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Op
   const Network network = read_network(cpu_provider(options), source,
                                        std::make_shared<MemoryBudget>(nullptr, 0), options, unused);
   std::vector<ProfilePreview> previews;
-  for (const EngineBuildSpec& build_spec : network.recipes) {
+  for (const EngineBuildSpec& build_spec : network.build_specs) {
     const auto [min, opt, max] = build_spec.profile.rows;
     previews.push_back(
         {min, opt, max, build_spec.key, with_ranges(network.settings, build_spec.ranges)});

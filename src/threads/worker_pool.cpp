@@ -114,7 +114,7 @@ void ForkJoinPool::run_all(std::vector<std::function<void()>> parts) {
   for (const auto& part : all) part->ended.get();
 }
 
-bool ForkJoinPool::serve(Lock& lock, DrainMode /*pace*/) {
+bool ForkJoinPool::serve(Lock& lock, DrainMode /*mode*/) {
   if (waiting_.empty()) return false;
   const auto part = std::move(waiting_.front());
   waiting_.pop_front();

@@ -38,7 +38,7 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool>, NonCopyable 
   explicit WorkerPool(std::size_t max_workers) : max_workers_(max_workers) {}
 
   Lock lock() { return Lock(mutex_); }
-  // The rest is called under that lock.
+  // The methods below are called under that lock.
   bool stopped() const { return stopped_; }
   /// Wakes a worker, and starts one if fewer than `backlog` are idle. Throws if there is none and
   /// none can start.

@@ -130,7 +130,8 @@ class Opener {
     auto graph = onnx::try_import_graph(parsed.structure);
     const bool on_gpu = provider_.device() != nullptr;
     Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
-    // Timing chooses between the spare session and the usual one, and each has its own generators.
+    // Timing chooses between the fallback session and the main one, and each has its own
+    // generators.
     if (onnx::seed_random_nodes(parsed.structure, options_.seed)) {
       wanted.rewrites[kColdShapes] = false;
     }
@@ -174,9 +175,9 @@ class Opener {
       return {.session = open({reading_files(source_, structure)}),
               .weights = {structure.weight_bytes(), "mapping", "unused"}};
     }
-    auto charge = std::make_unique<MemoryReservation>(budget_, structure.weight_bytes());
+    auto reservation = std::make_unique<MemoryReservation>(budget_, structure.weight_bytes());
     return {.session = open_with_copies(source_, structure, provider_, budget_, options_),
-            .charge = std::move(charge),
+            .reservation = std::move(reservation),
             .weights = {structure.weight_bytes(), "plain reads", "unused"}};
   }
 
@@ -214,14 +215,14 @@ class Opener {
     if (!for_host.empty()) spec.shared = read_to_host(for_host, budget_, options_).tensors;
     const auto loaded = read_to_device(for_device, budget_, options_);
     spec.shared.insert(spec.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
-    OpenedModel opened = with_own_nodes(structure, spec, rewritten, wanted);
+    OpenedModel opened = with_custom_kernels(structure, spec, rewritten, wanted);
     opened.weights = {structure.weight_bytes(), loaded.route, {}};
     return opened;
   }
 
   /// The model does without our kernels if it must, as where NVRTC is missing.
-  OpenedModel with_own_nodes(const Structure& structure, const SessionSpec& plain,
-                             const Rewritten& rewritten, Options wanted) const {
+  OpenedModel with_custom_kernels(const Structure& structure, const SessionSpec& plain,
+                                  const Rewritten& rewritten, Options wanted) const {
     const auto open_variants = [&]() -> OpenedModel {
       const Variants variants = make_variants(structure, plain, wanted, rewritten.counts);
       return {.session = open_shareable(variants.main),

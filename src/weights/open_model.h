@@ -33,7 +33,7 @@ struct OpenedModel {
   /// It has no stream, and depends on no file unless the weights are mapped.
   std::unique_ptr<Session> session;
   /// On the CPU: for the weights, whose memory is ONNX Runtime's own.
-  std::unique_ptr<MemoryReservation> charge{};
+  std::unique_ptr<MemoryReservation> reservation{};
   /// On a device: for further sessions, which share this one's weights and read no file.
   std::optional<SessionSpec> spec{};
   std::string why_no_spec{};

@@ -183,7 +183,7 @@ namespace {
 SessionSpec spec_of(PassResults& results, SessionSpec plain) {
   const Structure& structure = *results.structure;
   plain.source = without_files(plain.source, structure);
-  plain.own_nodes = std::move(results.kernels);
+  plain.custom_kernels = std::move(results.kernels);
   std::erase_if(plain.shared, [&](const NamedWeight& weight) {
     return !structure.used_names.contains(weight.name) &&
            !structure.input_names.contains(weight.name);

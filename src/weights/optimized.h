@@ -38,7 +38,8 @@ struct Variants {
   std::map<std::string, int> counts{};  ///< Of the rewrites that ran.
 };
 
-/// `plain` is the blueprint of `structure`, and `rewritten` has the counts of the earlier rewrites.
+/// `plain` is the `SessionSpec` of `structure`, and `rewritten` has the counts of the earlier
+/// rewrites.
 Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,
                        const std::map<std::string, int>& rewritten);
 

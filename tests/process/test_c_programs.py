@@ -98,7 +98,7 @@ def test_the_library_exports_its_api_and_nothing_else():
     headers = "".join(file.read_text() for file in (ROOT / "include/ortlane").glob("*.h"))
     public = set(re.findall(r"(?:class|struct) ORTLANE_API (\w+)", headers))
     public |= set(re.findall(r"^ORTLANE_API .*?(\w+)\(", headers, re.MULTILINE))
-    allowed = rf"((typeinfo|typeinfo name|vtable) for )?ortlane::({'|'.join(public)})\b"
+    allowed = rf"((typeinfo|typeinfo name|vtable) for )?ortlane::(detail::)?({'|'.join(public)})\b"
     assert {name for name in symbols - FUNCTIONS if not re.match(allowed, name)} == set()
 
 
