@@ -28,7 +28,7 @@ Request without_buffers(Request request, const CaptureRules& rules) {
   return request;
 }
 
-/// State is replaced at the next step, so it holds no scratch for long.
+/// The result of a sequence's step may stay in scratch memory, since the next step replaces it.
 bool may_stay_in_place(const Tensor& made, const Request& request) {
   return request.planning == Planning::never && !made.location().on_host() &&
          std::ranges::none_of(request.feeds, [&](const Input* feed) {

@@ -136,7 +136,7 @@ class GraphLaunch {
   }
 
   void prepare_inputs() {
-    // First, because it also writes the gaps where other inputs go.
+    // The packed upload goes first: it overwrites the regions of inputs that are copied separately.
     copies_in_.push_back({Copy::upload, captured_.input_buffer, nullptr, 0});
     std::byte* packed = nullptr;
     for (const IoRegion& region : captured_.inputs.regions) {

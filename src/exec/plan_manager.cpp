@@ -14,10 +14,10 @@ constexpr std::size_t kDefaultLanes = 8;
 constexpr std::size_t kLanesForBatches = 4;
 // One fills the gaps between the other's kernels.
 constexpr std::size_t kLanesForHeavyPlans = 2;
-// Each has a session, whose library handles take 72 MiB on an H100.
+// Each sealed plan has a session, whose library handles take 72 MiB on an H100.
 constexpr std::size_t kMaxSealedPlans = 32;
 constexpr std::size_t kMaxSharedPlans = 256;
-// Each holds another copy of an engine for every plan.
+// Each TensorRT lane holds another copy of an engine for every plan.
 constexpr std::size_t kLanesForEngines = 2;
 constexpr int kAttemptsWhenAsked = 3;
 // A model that has no plan after this many refused shapes will refuse the rest too.

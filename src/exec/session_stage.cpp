@@ -27,7 +27,7 @@ void find_writes_in_place(const ir::Graph& graph, const Signature& signature, Ca
 CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
   const Signature& signature = opened.session->signature();
   CaptureRules rules{
-      .not_capturable_reason = mode == Graphs::off ? "graphs is off" : opened.why_no_spec,
+      .not_capturable_reason = mode == Graphs::off ? "graphs is off" : opened.not_capturable_reason,
       .feeds = std::vector(signature.feed_count(), FeedRole::device)};
   if (mode != Graphs::off && opened.spec) {
     rules = capture_rules_of(*opened.session, opened.used_names);

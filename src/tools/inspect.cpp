@@ -96,11 +96,11 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
   Inspection found;
   found.signature = opened.session->signature();
   found.notes = report.notices;
-  if (!opened.graph || !opened.why_no_spec.empty()) {
+  if (!opened.graph || !opened.not_capturable_reason.empty()) {
     found.graph_obstacles.push_back({"the model",
-                                     opened.why_no_spec.empty()
+                                     opened.not_capturable_reason.empty()
                                          ? "has a graph that cannot be read"
-                                         : "stays eager, because " + opened.why_no_spec,
+                                         : "stays eager, because " + opened.not_capturable_reason,
                                      "Use an .onnx file that passes onnx.checker."});
     return found;
   }

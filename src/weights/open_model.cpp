@@ -121,17 +121,17 @@ class Opener {
     report_.notices.push_back(
         format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
     return {.session = std::move(session),
-            .why_no_spec = "its sessions cannot share weights, as the notice says"};
+            .not_capturable_reason = "its sessions cannot share weights, as the notice says"};
   }
 
-  OpenedModel taken_apart() const {
+  OpenedModel parse_rewrite_and_open() const {
     ParsedModel parsed = parse_model(source_);
     fix_constants(parsed.structure, options_.constants);
     auto graph = onnx::try_import_graph(parsed.structure);
     const bool on_gpu = provider_.device() != nullptr;
     Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
     // Timing chooses between the fallback session and the main one, and each has its own
-    // generators.
+    // random state, so seeded results would vary.
     if (onnx::seed_random_nodes(parsed.structure, options_.seed)) {
       wanted.rewrites[kColdShapes] = false;
     }
@@ -162,7 +162,7 @@ class Opener {
   } catch (const WeightError&) {
     throw;
   } catch (const Error& failure) {
-    // Such as for over 2 GB of converted weights. The user's file would lose the precision.
+    // Such as for over 2 GB of converted weights. Reopening the file would discard the conversion.
     if (!rewritten.in_half || !worth_a_plain_load(failure)) throw;
     return unshared_after(
         failure, open_with_copies(source_, parsed.structure, provider_, budget_, options_));
@@ -191,21 +191,22 @@ class Opener {
         optimize(source_, parsed, provider_, budget_, options_, rewritten.disabled_optimizers);
     OpenedModel opened;
     try {
-      opened = share(structure, {}, rewritten, wanted);
+      opened = load_weights_and_open(structure, {}, rewritten, wanted);
     } catch (const Error& failure) {
-      // A weight on the wrong side is turned down. Few models have any on the host, so only now is
-      // it worth another session to find out.
+      // ONNX Runtime rejects a GPU weight that a kernel wants on the host. Few models have any, so
+      // only now is it worth another session to find out.
       if (failure.ort_status() == 0 || failure.code() == ErrorCode::out_of_memory) throw;
       const auto on_host = wanted_on_host(structure);
       if (on_host.empty()) throw;
-      opened = share(structure, on_host, rewritten, wanted);
+      opened = load_weights_and_open(structure, on_host, rewritten, wanted);
     }
     opened.weights.cache = cache;
     return opened;
   }
 
-  OpenedModel share(const Structure& structure, const std::set<std::string>& on_host,
-                    const Rewritten& rewritten, const Options& wanted) const {
+  OpenedModel load_weights_and_open(const Structure& structure,
+                                    const std::set<std::string>& on_host,
+                                    const Rewritten& rewritten, const Options& wanted) const {
     std::vector<Weight> for_device;
     std::vector<Weight> for_host;
     for (const Weight& weight : structure.weights) {
@@ -266,7 +267,8 @@ class Opener {
   Report& report_;
 };
 
-OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const Options& options) {
+OpenedModel open_or_fall_back(const Opener& opener, const ModelSource& source,
+                              const Options& options) {
   if (is_ort_format(source.start(8))) {
     if (!options.constants.empty()) {
       fail(ErrorCode::unsupported,
@@ -281,10 +283,10 @@ OpenedModel open_somehow(const Opener& opener, const ModelSource& source, const 
            source.name());
     }
     return {.session = opener.as_written(),
-            .why_no_spec = "the nodes of an .ort file cannot be checked"};
+            .not_capturable_reason = "the nodes of an .ort file cannot be checked"};
   }
   try {
-    return opener.taken_apart();
+    return opener.parse_rewrite_and_open();
   } catch (const WeightError&) {
     throw;
   } catch (const Error& failure) {
@@ -299,7 +301,8 @@ OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                        Report& report) {
   const Opener opener(source, provider, budget, options, report);
-  auto opened = from_one_version(source, [&] { return open_somehow(opener, source, options); });
+  auto opened =
+      from_one_version(source, [&] { return open_or_fall_back(opener, source, options); });
   report_rewrites(opened.rewritten, options, report);
   return opened;
 }

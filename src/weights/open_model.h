@@ -1,7 +1,7 @@
 #pragma once
 
-// Sessions that optimise for themselves, and own their weights. ONNX Runtime is never left to open
-// external data: it maps those files, so a later write would change answers or kill the process.
+// Opens a model's first session. ONNX Runtime is never left to open external data: it maps those
+// files, so a later write would change answers or kill the process.
 
 #include <memory>
 #include <optional>
@@ -30,13 +30,13 @@ std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provid
                                          const Options& options);
 
 struct OpenedModel {
-  /// It has no stream, and depends on no file unless the weights are mapped.
+  /// For eager runs; on a GPU, usually a pool. It needs no file unless the weights are mapped.
   std::unique_ptr<Session> session;
   /// On the CPU: for the weights, whose memory is ONNX Runtime's own.
   std::unique_ptr<MemoryReservation> reservation{};
   /// On a device: for further sessions, which share this one's weights and read no file.
   std::optional<SessionSpec> spec{};
-  std::string why_no_spec{};
+  std::string not_capturable_reason{};
   std::optional<FallbackSpec> fallback{};
   std::set<std::string, std::less<>> used_names{};
   std::shared_ptr<const ir::Graph> graph{};  ///< As written, before any rewrite.

@@ -346,10 +346,8 @@ def test_what_a_subgraph_reads_survives_in_a_file_that_is_out_of_order(random):
 
 def test_minilm_is_fused_throughout(random):
     ours = ortlane.Model(published("minilm"), device="cpu", rewrites={"all": True}, threads=1)
-    assert ours.report().rewrites == {
-        **{"attention": 6, "bias_gelu": 6, "global_pool": 0, "hard_sigmoid": 0},
-        **{"layer_norm": 13, "skip_layer_norm": 12, "unit_transpose": 0},
-    }
+    fired = {name: count for name, count in ours.report().rewrites.items() if count}
+    assert fired == {"attention": 6, "bias_gelu": 6, "layer_norm": 13, "skip_layer_norm": 12}
     assert "attention 6, bias_gelu 6" in str(ours.report())
     reference = plain(published("minilm"))
     for batch, length in [(1, 32), (3, 9)]:

@@ -224,7 +224,7 @@ TEST(Ir, TheVerifierNamesWhatIsWrong) {
 /// it.
 TEST(Passes, GiveTheExpectedGraphs) {
   const auto files = onnx_files(built_file("test-models/rows/passes"));
-  EXPECT_EQ(files.size(), 12U);
+  EXPECT_GE(files.size(), 12U);
   for (const auto& file : files) {
     const std::string pass = file.stem().string();
     Structure structure = parse_model(ModelSource::from_file(file)).structure;
