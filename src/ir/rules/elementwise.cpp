@@ -75,11 +75,12 @@ double rounded_to(DType dtype, double value) {
 /// Follows the arithmetic with which graphs compute a scale, such as 1 / sqrt(size).
 std::optional<double> fold_floats(const InferenceContext& ctx) {
   const auto a = ctx.info(0).number;
-  const auto b = ctx.has(1) ? ctx.info(1).number : std::nullopt;
   if (!a || !holds_floats(ctx.dtype(0))) return std::nullopt;
   if (ctx.op() == "Sqrt") return rounded_to(ctx.dtype(0), std::sqrt(*a));
-  if (ctx.op() == "Mul" && b) return rounded_to(ctx.dtype(0), *a * *b);
-  if (ctx.op() == "Div" && b && *b != 0) return rounded_to(ctx.dtype(0), *a / *b);
+  if (!ctx.has(1) || !ctx.info(1).number) return std::nullopt;
+  const double b = *ctx.info(1).number;
+  if (ctx.op() == "Mul") return rounded_to(ctx.dtype(0), *a * b);
+  if (ctx.op() == "Div" && b != 0) return rounded_to(ctx.dtype(0), *a / b);
   return std::nullopt;
 }
 
