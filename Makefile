@@ -112,7 +112,7 @@ lint-quick: .venv/.dev
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python .ci/check_layers.py
-	.venv/bin/python scripts/codegen/generate.py --check
+	.venv/bin/python scripts/codegen/codegen.py --check
 
 lint: lint-quick test-build
 	.venv/bin/python .ci/tidy.py build/release
@@ -124,7 +124,7 @@ format: .venv/.dev
 
 # Writes each language's forms of the options and reports that schema/ declares.
 generate: .venv/.dev
-	.venv/bin/python scripts/codegen/generate.py
+	.venv/bin/python scripts/codegen/codegen.py
 
 # Adds new public names to the lists in tests/names.
 pin-names: test-build

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "scripts/codegen"))
 
-from generate import generated_files, stale_files  # noqa: E402
+from codegen import generated_files, stale_files  # noqa: E402
 
 NEW_OPTION = """
 [options.made_up_count]
