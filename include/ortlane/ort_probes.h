@@ -92,6 +92,7 @@ struct StreamOperator : Ort::CustomOpBase<StreamOperator, StreamKernel> {
     return new StreamKernel{stream};
   }
   const char* GetName() const { return "Stream"; }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): that is how it is overridden.
   const char* GetExecutionProviderType() const { return "CUDAExecutionProvider"; }
   std::size_t GetInputTypeCount() const { return 1; }
   std::size_t GetOutputTypeCount() const { return 1; }

@@ -121,6 +121,7 @@ class Server {
 
   /// The options for a run of ONNX Runtime's session on memory that its graphs do not know.
   const Ort::RunOptions& without_own_graphs(const Ort::RunOptions& options) {
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers use it in one expression.
     if (own_graphs_ == OwnGraphs::off) return options;
     if (own_graphs_ == OwnGraphs::elsewhere) {
       throw Ort::Exception(

@@ -1,6 +1,6 @@
 """Writes the C++, Python, Java and Rust forms of the options and reports in schema/.
 
-Usage: generate.py [--check]. With --check it writes nothing, and fails if a file is stale.
+Usage: codegen.py [--check]. With --check it writes nothing, and fails if a file is stale.
 
 A language's module returns text by target. "PATH" is a whole file. "PATH#NAME" is the part of a
 file between the comments "BEGIN generated NAME" and "END generated NAME".

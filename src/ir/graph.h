@@ -66,7 +66,7 @@ struct Attribute {
   Kind kind = Kind::none;
   std::optional<Constant> value{};  ///< A number, a list of numbers, or a tensor.
   std::string text{};               ///< A very long one stays in `source`.
-  std::vector<Block> blocks{};
+  std::list<Block> blocks{};        ///< Clang takes no vector of an incomplete type here.
   std::string refers_to{};  ///< In a function: the caller's attribute that this one stands for.
   SourceFields source{};
 };
@@ -134,16 +134,15 @@ struct Value {
 
   // `sort_and_link` sets these for the values of the main block.
   const Node* producer = nullptr;
-  std::vector<const Node*>
-      uses{};  ///< A node is listed once for each time that it reads the value.
+  std::vector<const Node*> uses{};  ///< A node is listed once for each of its reads.
   bool is_output = false;
 };
 
 struct Graph {
   Graph() = default;
   /// Values point to nodes, so a graph cannot be copied.
-  Graph(Graph&&) = default;
-  Graph& operator=(Graph&&) = default;
+  Graph(Graph&&) noexcept = default;
+  Graph& operator=(Graph&&) noexcept = default;
 
   std::deque<Value> values{1};  ///< Of every block. Blocks that reuse a name have distinct values.
   Block main;

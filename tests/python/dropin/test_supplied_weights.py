@@ -43,10 +43,15 @@ def assert_supplied(model, options, providers, setter):
 
 
 @pytest.mark.parametrize("graph", [AFFINE, IN_A_BRANCH, AS_A_CONSTANT], ids=["main", "if", "node"])
-def test_a_supplied_initializer_changes_the_answer(graph, call, providers):
+def test_a_supplied_initializer_changes_the_answer(graph, call, providers, device):
     options, value = SessionOptions(), OrtValue.ortvalue_from_numpy(WEIGHTS)
     call(options, "add_initializer", "w", value)
-    assert_supplied(build(graph), options, providers, "add_initializer")
+    with pytest.warns(FallbackWarning, match="add_initializer"):
+        session = ortlane.InferenceSession(build(graph), options, providers)
+    # On CUDA, ONNX Runtime itself passes over a supplied weight that lies on the host.
+    plain = onnxruntime.InferenceSession(build(graph), options, providers)
+    wanted = [rows(0) * WEIGHTS] if device == "cpu" else plain.run(["y"], {"x": rows(0)})
+    assert_same(session.run(["y"], {"x": rows(0)}), wanted)
 
 
 def test_an_initializer_for_another_model_leaves_this_one_on_ortlane(call, path, stock, providers):
