@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
+#include "api/model_impl.h"
 #include "core/benchmark.h"
 #include "core/errors.h"
-#include "api/model_impl.h"
 #include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
