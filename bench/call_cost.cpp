@@ -31,6 +31,7 @@ struct Calls {
 Calls from_cpp(const char* path, const char* device) {
   const auto model = ortlane::Model::load(path, {.device = device, .threads = 1});
   const ortlane::Shape shape(kShape.begin(), kShape.end());
+  model.warm_up_shapes({{"x", shape}});
   const auto slot = std::make_shared<ortlane::Slot>(model.slot({{"x", shape}}));
   const ortlane::RunOptions options{.into = {{"y", model.buffer(ortlane::DType::float32, shape)}}};
   return {[=](float first) {
@@ -59,6 +60,7 @@ Calls from_c(const char* path, const char* device) {
   ortlane_options_free(options);
 
   const ortlane_named_shape shape{"x", kShape.data(), kShape.size()};
+  check(ortlane_model_warm_up_shapes(model, &shape, 1, nullptr));
   ortlane_slot* slot = nullptr;
   const ortlane_outputs* buffers = nullptr;
   ortlane_value* y = nullptr;

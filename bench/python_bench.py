@@ -17,7 +17,15 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 import ortlane
-from timing import GPU_TOLERANCE, SMALL_CASES, Rival, distance, make_feeds, time_round
+from timing import (
+    GPU_TOLERANCE,
+    SMALL_CASES,
+    Rival,
+    distance,
+    has_best_tier,
+    make_feeds,
+    time_round,
+)
 
 ONE_NODE = '<ir_version: 10, opset_import: ["" : 21]> g (float[8] x) => (float[8] y) {y = Neg(x)}'
 
@@ -52,8 +60,11 @@ def measure(case: Case, seconds: float) -> dict[str, Any]:
     }
     feeds = make_feeds(model, case.shape)
     wanted = time_round(rivals["onnxruntime"], feeds)[1]
+    model.warm_up(feeds[0])
     for rival in rivals.values():
         time_round(rival, feeds)
+    while not has_best_tier(drop_in.report()):
+        time_round(rivals["InferenceSession"], feeds)
 
     times: dict[str, list[float]] = {name: [] for name in rivals}
     worst, deadline = 0.0, time.monotonic() + seconds

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import ortlane
 from numpy.typing import NDArray
 
@@ -32,10 +34,10 @@ def make_input(port: ortlane.Port, shape: tuple[int, ...], random: np.random.Gen
     return random.uniform(-1, 1, shape).astype(port.dtype)
 
 
-def make_feeds(model: ortlane.Model, shape: tuple[int, ...]) -> list[Feed]:
+def make_feeds(model: ortlane.Model, shape: tuple[int, ...], count: int = FEEDS) -> list[Feed]:
     random = np.random.default_rng(0)
     return [
-        {port.name: make_input(port, shape, random) for port in model.inputs} for _ in range(FEEDS)
+        {port.name: make_input(port, shape, random) for port in model.inputs} for _ in range(count)
     ]
 
 
@@ -45,6 +47,18 @@ def distance(got: list[Any], wanted: list[Any]) -> float:
         for a, b in zip(got, wanted, strict=True)
     ]
     return float(np.max(errors))  # Unlike `max`, it passes a NaN on.
+
+
+def has_best_tier(report: ortlane.Report) -> bool:
+    """Whether each plan is compiled, or has a reason why it will not be."""
+    return all(plan.tier == "compiled" or plan.not_compiled_reason for plan in report.plans)
+
+
+def plain_session(path: Path, device: str) -> Any:
+    """For the answers that others are checked against, so with the quickest way to start."""
+    search = {"cudnn_conv_algo_search": "HEURISTIC"} if device == "cuda" else {}
+    providers = [(f"{device.upper()}ExecutionProvider", search)]
+    return onnxruntime.InferenceSession(path, providers=providers)
 
 
 def time_round(rival: Rival, feeds: list[Feed]) -> tuple[list[float], list[list[Any]]]:

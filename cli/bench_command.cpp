@@ -69,11 +69,9 @@ void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotat
   const auto for_baselines = bench.for_baselines(samples);
   const bool expert_applies = rotation.size() == 1 && std::ranges::count(arguments.callers, 1) > 0;
   const auto expert = expert_applies ? bench.expert(for_baselines) : std::nullopt;
-  // Otherwise a bucket that callers seldom fill would get its plan while it is timed.
-  if (arguments.options.max_batch > 0 || !arguments.options.pad.empty()) {
-    for (const Sample& sample : std::span(samples).first(rotation.size()))
-      bench.model().warm_up(sample.inputs);
-  }
+  // Otherwise plans would be made and compiled while they are timed.
+  for (const Sample& sample : std::span(samples).first(rotation.size()))
+    bench.model().warm_up(sample.inputs);
   const Seconds time(arguments.seconds);
   Stats before;
   for (const int callers : arguments.callers) {

@@ -14,33 +14,33 @@
 namespace ortlane {
 namespace {
 
-using namespace std::chrono_literals;
-
 class Calls {
  public:
   Calls(const Setup& setup, Table& table) : setup_(setup), table_(table) {}
 
   void small() {
-    for (const Workload& workload : core_workloads()) {
+    for (const Workload& workload : setup_.workloads()) {
       Bench bench = open(workload.model);
       const auto samples = bench.samples({workload.small});
       const auto expert = bench.expert(samples);
-      std::vector cases{bench.plain(samples), bench.ours(samples)};
+      std::vector cases{bench.plain(samples), warmed_up(bench, samples)};
       if (expert) cases.push_back(*expert);
-      const auto lone = benchmark_calls(cases, {1, 500ms});
+      const auto lone = benchmark_calls(cases, {1, setup_.time() / 2});
       row(workload.model + ", small", lone[0], lone[1], workload.lone_target);
-      if (expert) row(workload.model + ", small", lone[2], lone[1], 0.95);
-      against_plain(workload.model + ", small", bench, samples, {8, 600ms}, 1.5);
-      for (const auto& note : bench.notes()) print_line(format("{}: {}", workload.model, note));
+      if (expert) row(workload.model + ", small", lone[2], lone[1], workload.expert_target);
+      against_plain(workload.model + ", small", bench, samples, {8, setup_.time() * 0.6}, 1.5);
+      describe(workload.model, bench);
     }
   }
 
   void large() {
-    for (const Workload& workload : core_workloads()) {
+    for (const Workload& workload : setup_.workloads()) {
       const Bench bench = open(workload.model);
       const auto samples = bench.samples({workload.large}, 1, 3);
-      against_plain(workload.model + ", large", bench, samples, {1, 500ms}, 0.95);
-      against_plain(workload.model + ", large", bench, samples, {8, 1000ms}, 0.95);
+      against_plain(workload.model + ", large", bench, samples, {1, setup_.time() / 2}, 0.95);
+      against_plain(workload.model + ", large", bench, samples, {8, setup_.time()},
+                    workload.large_target);
+      describe(workload.model, bench);
     }
   }
 
@@ -48,10 +48,10 @@ class Calls {
     const Bench bench = open("ocr");
     const auto constant = bench.samples({line(1, 320)});
     const auto rotating = bench.samples({line(1, 320), line(1, 352), line(1, 384)});
-    for (const Sample& sample : rotating) bench.model().run(sample.inputs);
-    CallCase reference = bench.ours(constant);
+    CallCase reference = warmed_up(bench, constant);
     reference.name = "ortlane at width 320";
-    const auto timings = benchmark_calls({reference, bench.ours(rotating)}, {1, 500ms});
+    const auto timings =
+        benchmark_calls({reference, warmed_up(bench, rotating)}, {1, setup_.time() / 2});
     row("ocr, widths 320, 352, 384", timings[0], timings[1], 1 / 1.2);
   }
 
@@ -59,7 +59,8 @@ class Calls {
     for (const std::string model : {"if", "nonzero"}) {
       const Bench bench = open(model);
       const auto samples = bench.samples({{{"x", {16, 256}}}});
-      for (const int callers : {1, 8}) against_plain(model, bench, samples, {callers, 600ms}, 0.95);
+      for (const int callers : {1, 8})
+        against_plain(model, bench, samples, {callers, setup_.time() * 0.6}, 0.95);
     }
   }
 
@@ -106,8 +107,8 @@ class Calls {
       const Bench bench = open(model);
       const auto samples = bench.samples({shapes});
       for (const int callers : {1, 8}) {
-        const auto timings =
-            benchmark_calls({bench.plain(samples), bench.ours(samples)}, {callers, 1500ms});
+        const auto timings = benchmark_calls({bench.plain(samples), bench.ours(samples)},
+                                             {callers, setup_.time() * 1.5});
         const double plain_us = microseconds(timings[0]);
         row(model, timings[0], timings[1], std::min(0.95, plain_us / (plain_us + 5)));
       }
@@ -143,6 +144,7 @@ class Calls {
                  when, platform::resident_memory().now >> 10U, stats.pinned_bytes >> 10U,
                  stats.device_bytes >> 10U, whole >> 10U));
     };
+    warmed_up(bench, samples);
     call(4'000);
     show("warm");
     call(100'000);
@@ -156,6 +158,10 @@ class Calls {
     return {Model::load(file, options), file, options};
   }
 
+  static void describe(const std::string& model, const Bench& bench) {
+    for (const auto& note : bench.notes()) print_line(format("{}: {}", model, note));
+  }
+
   /// The median call for one caller; the time between results for many, or for mixed shapes.
   static double microseconds(const BenchResult& timing, bool mean = false) {
     return timing.callers == 1 && !mean ? timing.median_us : 1e6 / timing.calls_per_second;
@@ -163,7 +169,8 @@ class Calls {
 
   void against_plain(const std::string& name, const Bench& bench, std::span<const Sample> samples,
                      const CallSettings& settings, double target) {
-    const auto timings = benchmark_calls({bench.plain(samples), bench.ours(samples)}, settings);
+    const CallCase ours = settings.each_once ? bench.ours(samples) : warmed_up(bench, samples);
+    const auto timings = benchmark_calls({bench.plain(samples), ours}, settings);
     row(name, timings[0], timings[1], target, settings.each_once);
   }
 

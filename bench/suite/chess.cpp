@@ -99,8 +99,8 @@ void bench_positions(const Setup& setup, Table& table) {
        submitting(batched, call_set, 4, in_flight / 4)},
       setup.time());
   table.row(format("chess, {} threads of one row", many[1].timing.callers), many[0], many[1], 20);
-  table.row(format("chess, {} rows in flight from 1 thread", in_flight), many[0], many[2], 40);
-  table.row(format("chess, {} rows in flight from 4 threads", in_flight), many[0], many[3], 40);
+  table.row(format("chess, {} rows in flight from 1 thread", in_flight), many[0], many[2], 100);
+  table.row(format("chess, {} rows in flight from 4 threads", in_flight), many[0], many[3], 100);
 
   const Model unbatched = setup.load("chess");
   unbatched.warm_up(call_set.calls[0]);

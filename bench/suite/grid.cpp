@@ -1,7 +1,5 @@
 // Every case on every model, whoever wins.
 
-#include <cmath>
-
 #include "core/text.h"
 #include "parts.h"
 #include "setup.h"
@@ -26,15 +24,6 @@ class ModelGrid {
   void conclude() const {
     for (const std::string& note : notes_) print_line(note);
     for (const auto& [text, met] : facts_) Table::fact(text, met);
-    if (over_expert_.empty()) return;
-    double logs = 0;
-    for (const double ratio : over_expert_) logs += std::log(ratio);
-    const double mean = std::exp(logs / static_cast<double>(over_expert_.size()));
-    const double worst = std::ranges::min(over_expert_);
-    Table::fact(format("Small, one caller, against the expert on {} models: {:.2f}x as a geometric "
-                       "mean and {:.2f}x at worst, for targets of 1.3x and 1x",
-                       over_expert_.size(), mean, worst),
-                mean >= 1.3 && worst >= 1);
   }
 
  private:
@@ -43,8 +32,9 @@ class ModelGrid {
     const std::string name = workload.model + ", small";
     const auto samples = bench.samples({workload.small}, 1, setup_.scaled(7, 2));
     const auto lone = alone(name, bench, samples);
-    if (lone.size() > 2 && workload.lone_target > 0) {
-      over_expert_.push_back(lone[2].median_us / lone[1].median_us);
+    if (lone.size() > 2) {
+      state_target(name + ", one caller, to the expert", lone[2].median_us / lone[1].median_us,
+                   workload.expert_target);
     }
     if (setup_.quick) return;
     for (const int callers : {8, 64}) together(name, bench, samples, callers);
@@ -56,11 +46,17 @@ class ModelGrid {
     const auto samples = bench.samples({workload.large}, 1, 3);
     alone(name, bench, samples);
     const double ours = together(name, bench, samples, 4)[1].calls_per_second;
-    const double plain = together(name, bench, samples, 8)[0].calls_per_second;
+    const auto eight = together(name, bench, samples, 8);
+    const double plain = eight[0].calls_per_second;
     together(name, bench, samples, 64);
-    facts_.emplace_back(format("{}: 4 callers are {:.2f}x plain on 8 threads, for a target of 1.1x",
-                               name, ours / plain),
-                        ours >= 1.1 * plain);
+    state_target(name + ", 4 callers, to plain on 8 threads", ours / plain, 1.1);
+    state_target(name + ", 8 callers, to plain", eight[1].calls_per_second / plain,
+                 workload.large_target);
+  }
+
+  void state_target(const std::string& name, double ratio, double target) {
+    facts_.emplace_back(format("{}: {:.2f}x, for a target of {}x", name, ratio, target),
+                        ratio >= target);
   }
 
   /// The expert's graph belongs to one thread, so only here does it take part.
@@ -68,7 +64,7 @@ class ModelGrid {
                                  std::span<const Sample> samples) {
     const auto expert = bench.expert(samples);
     for (const auto& note : bench.notes()) notes_.push_back(format("{}: {}", name, note));
-    std::vector cases{bench.plain(samples), bench.ours(samples)};
+    std::vector cases{bench.plain(samples), warmed_up(bench, samples)};
     if (expert) cases.push_back(*expert);
     return time(name, cases, 1);
   }
@@ -95,7 +91,6 @@ class ModelGrid {
 
   const Setup& setup_;
   Table& table_;
-  std::vector<double> over_expert_;
   std::vector<std::string> notes_;
   std::vector<std::pair<std::string, bool>> facts_;
 };
@@ -104,7 +99,7 @@ class ModelGrid {
 
 void bench_grid(const Setup& setup, Table& table) {
   ModelGrid grid(setup, table);
-  for (const Workload& workload : all_workloads()) grid.run(workload);
+  for (const Workload& workload : setup.workloads()) grid.run(workload);
   grid.conclude();
 }
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <span>
+#include <sstream>
 
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
@@ -44,10 +45,11 @@ constexpr std::array kParts{
 
 int usage() {
   print_line(
-      "Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [--quick] "
-      "[--stride=N]\n"
+      "Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [FLAG]...\n"
       "  OPTION=VALUE  sets an option of ortlane's models, as in lanes=4\n"
-      "  --quick       shrinks all but calls and cpu, to check their answers only\n"
+      "  --only=A,B    keeps those models in the parts small, large, grid and start\n"
+      "  --seconds=S   scales the time that each case gets, which is about 1 s\n"
+      "  --quick       shrinks the parts, to check their answers only\n"
       "  --stride=N    sweeps only every Nth batch size, and the powers of two\n"
       "Parts:");
   for (const Part& part : kParts)
@@ -89,6 +91,12 @@ int run_suite(const std::vector<std::string>& words) {
     } else if (word.starts_with("--stride=")) {
       setup.stride = static_cast<int>(std::strtol(&word[equals + 1], nullptr, 10));
       if (setup.stride < 1) return usage();
+    } else if (word.starts_with("--seconds=")) {
+      setup.seconds = std::strtod(&word[equals + 1], nullptr);
+      if (!(setup.seconds > 0)) return usage();
+    } else if (word.starts_with("--only=")) {
+      std::istringstream names(word.substr(equals + 1));
+      for (std::string name; std::getline(names, name, ',');) setup.only.insert(name);
     } else if (equals != std::string::npos) {
       setup.extra_options.emplace_back(word.substr(0, equals), word.substr(equals + 1));
     } else if (!choose(word, chosen)) {

@@ -31,7 +31,9 @@ void bench_observing(const Setup& setup, Table& table) {
   const Model traced = setup.load("one_node", {.trace = folder.path() / "trace.json"});
   const auto samples = untraced.samples({{{"x", {1, 8}}}});
   const CallCase with_trace{"traced", [&](const Inputs& in) { return traced.run(in); }, samples};
-  const auto timings = benchmark_calls({untraced.ours(samples), with_trace}, {1, setup.time() / 2});
+  traced.warm_up(samples.front().inputs);
+  const auto timings =
+      benchmark_calls({warmed_up(untraced, samples), with_trace}, {1, setup.time() / 2});
   for (const BenchResult& timing : timings) table.check("one_node", timing.name, timing.correct);
 
   // Spans and histograms cannot be compiled out, so time them alone, as the host executor calls

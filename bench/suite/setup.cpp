@@ -1,6 +1,9 @@
 #include "setup.h"
 
+#include <algorithm>
 #include <cstdio>
+
+#include "core/text.h"
 
 namespace ortlane {
 namespace {
@@ -40,18 +43,33 @@ Shapes tokens(std::int64_t batch, std::int64_t length) {
 
 Shapes line(std::int64_t batch, std::int64_t width) { return {{"x", {batch, 3, 48, width}}}; }
 
-std::vector<Workload> core_workloads() {
-  return {{"chess", boards(16), boards(256), 2},
-          {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 1.5},
-          {"minilm", tokens(1, 32), tokens(64, 32), 2},
-          {"ocr", line(1, 320), line(16, 320), 2}};
+std::vector<Workload> Setup::workloads() const {
+  std::vector<Workload> all{
+      {"chess", boards(16), boards(256), 2, 3, 1.9},
+      {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 1.5, 2.1, 2.3},
+      {"minilm", tokens(1, 32), tokens(64, 32), 2, 3.5, 1.6},
+      {"ocr", line(1, 320), line(16, 320), 2, 2.6, 0.95},
+      {"chess_transformer", boards(16), boards(256), 2, 2.4, 1.6},
+      {"bert", tokens(1, 128), tokens(32, 128), 2, 2, 1.6}};
+  for (const std::string& model : only) {
+    if (std::ranges::count(all, model, &Workload::model) == 0) {
+      fail(ErrorCode::invalid_argument, "--only names {}, which is no model of the benchmarks.",
+           quote(model));
+    }
+  }
+  std::erase_if(all,
+                [&](const Workload& each) { return !only.empty() && !only.contains(each.model); });
+  return all;
 }
 
-std::vector<Workload> all_workloads() {
-  auto all = core_workloads();
-  all.push_back({"chess_transformer", boards(16), boards(256)});
-  all.push_back({"bert", tokens(1, 128), tokens(32, 128)});
-  return all;
+CallCase warmed_up(const Bench& bench, std::span<const Sample> samples) {
+  std::set<Shapes> seen;
+  for (const Sample& sample : samples) {
+    Shapes shapes;
+    for (const Input& input : sample.inputs) shapes[input.name()] = input.tensor().shape();
+    if (seen.insert(shapes).second) bench.model().warm_up(sample.inputs);
+  }
+  return bench.ours(samples);
 }
 
 }  // namespace ortlane

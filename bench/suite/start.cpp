@@ -1,4 +1,7 @@
-// What it takes to get from a file to calls at full speed.
+// The time from a file to calls at full speed with a warm cache, and the GPU memory then held.
+// start_bench.py measures the start in new processes, and with an empty cache.
+
+#include <atomic>
 
 #include "core/compare.h"
 #include "core/text.h"
@@ -9,47 +12,88 @@
 namespace ortlane {
 namespace {
 
-// ortlane makes a plan at the third call, and the expert captures within its first three.
+// The expert captures within its first three calls.
 constexpr int kCallsToWarm = 4;
+constexpr double kMostMemoryToPlain = 1.15;
 
-void time_start(const Setup& setup, Table& table, const std::string& model, const std::string& name,
-                const Sample& sample, const std::function<RunFunction()>& open) {
-  const auto free_mib = [&] {
-    return setup.device != nullptr ? static_cast<double>(setup.device->free_bytes()) / 0x1p20 : 0;
-  };
-  const double before = free_mib();
-  const auto began = Clock::now();
-  const RunFunction run = open();
-  const Seconds opened = Clock::now() - began;
-  Outputs last;
-  for (int call = 0; call < kCallsToWarm; ++call) last = run(sample.inputs);
-  const Seconds warm = Clock::now() - began;
-  table.head("| Model | Contender | Opened s | Warm s | GPU MiB |\n|---|---|---|---|---|");
-  print_line(format("| {} | {} | {:.2f} | {:.2f} | {:.0f} |", model, name, opened.count(),
-                    warm.count(), before - free_mib()));
-  table.check(model, name,
-              std::ranges::equal(last, sample.expected, agree, &Output::value, &Output::value));
-}
+class Start {
+ public:
+  Start(const Setup& setup, Table& table, std::string model, const Sample& sample)
+      : setup_(setup), table_(table), model_(std::move(model)), sample_(sample) {}
+
+  /// Prints a row, and returns the MiB that the contender holds on the GPU.
+  double measure(const std::string& name, int callers, const std::function<RunFunction()>& open) {
+    // Plain ONNX Runtime holds library handles for as long as each thread lives.
+    ThreadGroup threads(callers);
+    const double before = free_mib();
+    const auto began = Clock::now();
+    const RunFunction run = open();
+    const auto accepts = std::bind_front(&Tolerance::accepts, setup_.tolerance());
+    std::atomic<bool> correct = true;
+    threads.run([&](int /*caller*/) {
+      Outputs last;
+      for (int call = 0; call < kCallsToWarm; ++call) last = run(sample_.inputs);
+      if (!std::ranges::equal(last, sample_.expected, accepts, &Output::value, &Output::value))
+        correct = false;
+    });
+    const Seconds warm = Clock::now() - began;
+    const double held = before - free_mib();
+    table_.head("| Model | Callers | Contender | Warm s | GPU MiB |\n|---|---|---|---|---|");
+    print_line(
+        format("| {} | {} | {} | {:.2f} | {:.0f} |", model_, callers, name, warm.count(), held));
+    table_.check(model_, name, correct);
+    return held;
+  }
+
+  /// ortlane's GPU memory, as a multiple of plain's.
+  double compare(int callers) {
+    const double plain = measure("plain", callers, [&] { return setup_.plain(model_); });
+    const double ours = measure("ortlane", callers, [&]() -> RunFunction {
+      // A warm-up prepares every lane, and a lone caller uses one.
+      const Model model = setup_.load(model_, callers == 1 ? Options{.lanes = 1} : Options());
+      model.warm_up(sample_.inputs);
+      return [model](const Inputs& inputs) { return model.run(inputs); };
+    });
+    return ours / plain;
+  }
+
+ private:
+  double free_mib() const {
+    return setup_.device != nullptr ? static_cast<double>(setup_.device->free_bytes()) / 0x1p20 : 0;
+  }
+
+  const Setup& setup_;
+  Table& table_;
+  std::string model_;
+  const Sample& sample_;
+};
 
 }  // namespace
 
 void bench_start(const Setup& setup, Table& table) {
-  for (const Workload& workload : all_workloads()) {
+  std::vector<std::pair<std::string, double>> memory_ratios;
+  for (const Workload& workload : setup.workloads()) {
     const std::string& model = workload.model;
-    const auto source = ModelSource::from_file(setup.file(model));
-    // This first load pays for what the process needs once, such as cuDNN's kernels.
+    // This first load fills the cache, and pays for what the process needs once.
     Bench bench(setup.load(model), setup.file(model), setup.options());
     const auto samples = bench.samples({workload.small}, 1, 1);
     const Sample& sample = samples.front();
-    time_start(setup, table, model, "plain", sample, [&] { return setup.plain(model); });
+    bench.model().warm_up(sample.inputs);
+    Start start(setup, table, model, sample);
     if (bench.expert(samples) && bench.notes().empty()) {
-      time_start(setup, table, model, "expert", sample, [&] {
-        return expert_baseline(source, {}, *setup.device, sample.inputs, sample.expected);
+      start.measure("expert", 1, [&] {
+        return expert_baseline(ModelSource::from_file(setup.file(model)), {}, *setup.device,
+                               sample.inputs, sample.expected);
       });
     }
-    time_start(setup, table, model, "ortlane", sample, [&]() -> RunFunction {
-      return [ours = setup.load(model)](const Inputs& inputs) { return ours.run(inputs); };
-    });
+    memory_ratios.emplace_back(model + ", one caller", start.compare(1));
+    memory_ratios.emplace_back(model + ", 8 callers", start.compare(8));
+  }
+  if (setup.device == nullptr) return;
+  for (const auto& [name, ratio] : memory_ratios) {
+    Table::fact(format("{}: {:.2f}x plain's GPU memory, for a target of at most {}x", name, ratio,
+                       kMostMemoryToPlain),
+                ratio <= kMostMemoryToPlain);
   }
 }
 
