@@ -146,11 +146,15 @@ def _operation(node: onnx.NodeProto) -> Callable[..., Any]:
 
 
 def as_torch(path: Path, shapes: Mapping[str, Sequence[int]], device: str) -> fx.GraphModule:
-    """It takes the inputs in the model's order, and returns the outputs as a tuple."""
+    """It takes the inputs in the model's order, and returns the outputs as a tuple.
+
+    Its convolutions' weights are channels last, so their results are too.
+    """
     model = onnx.load(path)
     floats = torch.float16 if _widen(model.graph) else torch.float32
     source = _without_shape_arithmetic(model, shapes)
     constants = {each.name: numpy_helper.to_array(each) for each in source.initializer}
+    filters = {node.input[1] for node in source.node if node.op_type == "Conv"}
     graph, weights = fx.Graph(), torch.nn.Module()
     values = {port.name: graph.placeholder(f"input{at}") for at, port in enumerate(source.input)}
 
@@ -162,7 +166,10 @@ def as_torch(path: Path, shapes: Mapping[str, Sequence[int]], device: str) -> fx
                 return constant.item()
             tensor = torch.tensor(constant, device=device)
             tensor = tensor.to(floats) if tensor.is_floating_point() else tensor
-            weights.register_buffer(f"weight{len(values)}", tensor)
+            if name in filters:
+                tensor = tensor.contiguous(memory_format=torch.channels_last)
+            parameter = torch.nn.Parameter(tensor, requires_grad=False)
+            weights.register_parameter(f"weight{len(values)}", parameter)
             values[name] = graph.get_attr(f"weight{len(values)}")
         return values[name]
 

@@ -1,123 +1,79 @@
-"""Times ortlane beside torch.compile(mode="reduce-overhead"), from Python, in one process.
+"""Times ortlane beside a tuned torch.compile, from Python.
 
-Host arrays go in and come out. PyTorch has pinned buffers each way, cuDNN's benchmark mode, and
-TF32 as ONNX Runtime has. Every answer is checked against plain ONNX Runtime's.
+Each case has a process of its own, which torch_case.py describes. All compile side by side, and
+are then timed one at a time. The exit status is 1 if a case fails or an answer is wrong.
 """
 
 import argparse
+import os
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-import onnxruntime
-import ortlane
-import torch
-from as_torch import as_torch
-from timing import (
-    FURTHER_CASES,
-    GPU_TOLERANCE,
-    SMALL_CASES,
-    Feed,
-    Rival,
-    distance,
-    make_feeds,
-    time_round,
-)
+from tables import print_heading, print_row, verdict
+from timing import FURTHER_CASES, SMALL_CASES
+from turns import Result, take_turns
 
-CASES = SMALL_CASES | FURTHER_CASES
+TARGET = 1.3
 
 
-def host_to_host(net: Callable[..., Any], example: Feed, device: str) -> Rival:
-    def staging(like: Any) -> Any:
-        return torch.empty(like.shape, dtype=like.dtype, pin_memory=device == "cuda")
-
-    uploads = [staging(torch.from_numpy(array)) for array in example.values()]
-    inputs = [tensor.to(device) for tensor in uploads]
-    for tensor in inputs:
-        # Or each replay would begin with a copy to the graph's own buffer.
-        torch._dynamo.mark_static_address(tensor)
-    downloads: list[Any] = []
-
-    def run(feed: Feed) -> list[Any]:
-        for upload, tensor, array in zip(uploads, inputs, feed.values(), strict=True):
-            np.copyto(upload.numpy(), array)
-            tensor.copy_(upload, non_blocking=True)
-        outputs = net(*inputs)
-        if not downloads:
-            downloads.extend(map(staging, outputs))
-        for download, output in zip(downloads, outputs, strict=True):
-            download.copy_(output, non_blocking=True)
-        if device == "cuda":
-            torch.cuda.current_stream().synchronize()
-        return [download.numpy().copy() for download in downloads]
-
-    return run
+class Case(NamedTuple):
+    model: str
+    shape: tuple[int, ...]
 
 
-def measure(name: str, arguments: argparse.Namespace) -> None:
-    path, device = arguments.models / f"{name}.onnx", arguments.device
-    model = ortlane.Model(path, device=device)
-    feeds = make_feeds(model, CASES[name])
-    provider = "CUDAExecutionProvider" if device == "cuda" else "CPUExecutionProvider"
-    plain = onnxruntime.InferenceSession(path, providers=[provider])
-    wanted = time_round(lambda feed: plain.run(None, feed), feeds)[1]
-    net = as_torch(path, dict.fromkeys(feeds[0], CASES[name]), device)
-    if device == "cuda":
-        compiled = torch.compile(net, mode="reduce-overhead", fullgraph=True)
-    else:
-        compiled = torch.compile(net, backend="eager", fullgraph=True)
-    rivals: dict[str, Rival] = {
-        "torch.compile": host_to_host(compiled, feeds[0], device),
-        "ortlane": model.run,
-    }
-    warm_up = {}
-    for label, rival in rivals.items():
-        began = time.monotonic()
-        time_round(rival, feeds[:4])
-        warm_up[label] = time.monotonic() - began
-
-    times: dict[str, list[float]] = {label: [] for label in rivals}
-    deadline = time.monotonic() + arguments.seconds
-    while not times["ortlane"] or time.monotonic() < deadline:
-        for label, rival in rivals.items():
-            taken, answers = time_round(rival, feeds)
-            times[label] += taken
-            error = float(np.max(list(map(distance, answers, wanted))))
-            if not error <= GPU_TOLERANCE:
-                sys.exit(f"{name}: an answer of {label} is off by {error:.3g}.")
-    for label, taken in times.items():
-        p50, p99 = np.percentile(taken, [50, 99])
-        ratio = np.median(times["torch.compile"]) / p50
-        print(
-            f"| {name} | {label} | {p50:.0f} | {p99:.0f} | {warm_up[label]:.2f} | {ratio:.2f}x |",
-            flush=True,
-        )
+CASES = {name: Case(name, shape) for name, shape in (SMALL_CASES | FURTHER_CASES).items()}
+CASES["chess_256"] = Case("chess", (256, 112, 8, 8))
+WITH_TARGET = ["chess", "chess_256", "resnet", "minilm", "bert", "chess_transformer"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path, help="the folder that models.py has filled")
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seconds", type=float, default=2, help="for each model")
-    parser.add_argument(
-        "--device",
-        choices=["cuda", "cpu"],
-        default="cuda",
-        help="cpu only traces the models and checks their answers",
+def print_case(name: str, result: Result) -> None:
+    if "failure" in result:
+        print_row(name, f"FAILED. {result['failure']}")
+        return
+    theirs, ours = result["torch.compile"], result["ortlane"]
+    ratio = theirs["p50"] / ours["p50"]
+    print_row(
+        name,
+        *(f"{side['p50']:.0f} / {side['p99']:.0f}" for side in (theirs, ours)),
+        f"{ratio:.2f}x",
+        verdict(ratio, TARGET if name in WITH_TARGET else 0),
+        result["tier"],
+        *(f"{side['warm_up']:.1f}" for side in (theirs, ours)),
+        result["fused_attentions"],
     )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("models", type=Path, help="the folder that models.py has filled")
+    add("--only", nargs="+", choices=CASES, default=WITH_TARGET)
+    add("--seconds", type=float, default=1, help="for each case")
+    add("--timeout", type=float, default=300, help="seconds for a case to compile, and to be timed")
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only checks the answers")
     arguments = parser.parse_args()
-    torch.set_float32_matmul_precision("high")
-    torch.backends.cudnn.benchmark = True
-    print("| Model | Contender | p50 µs | p99 µs | Warm-up s | To torch.compile |")
-    print("|---|---|---|---|---|---|")
-    with torch.inference_mode():
-        for name in arguments.only:
-            torch.compiler.reset()
-            measure(name, arguments)
+    # Or each process would start a compiling process for every core.
+    share = max(2, len(os.sched_getaffinity(0)) // len(arguments.only))
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(share))
+    program = [sys.executable, Path(__file__).with_name("torch_case.py")]
+    commands = {
+        name: [
+            *program,
+            arguments.models / f"{CASES[name].model}.onnx",
+            arguments.device,
+            arguments.seconds,
+            *CASES[name].shape,
+        ]
+        for name in arguments.only
+    }
+    results = dict(take_turns(commands, len(commands), arguments.timeout))
+    times = "torch.compile p50 / p99 µs", "ortlane", "Ratio", "Target", "Tier"
+    print_heading("Case", *times, "torch's warm-up s", "ortlane's", "Attentions that torch fused")
+    for name, result in results.items():
+        print_case(name, result)
+    return int(any("failure" in result for result in results.values()))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
