@@ -4,6 +4,8 @@ PYTHON ?= python3
 SENTENCES ?= examples/sentences.txt
 SOAK_ANSWERS ?= 1000000
 SOAK_SECONDS ?= 180
+# Models or groups of bench/zoo/cases.py.
+ZOO ?= all
 # The oldest release that ortlane takes, and the newest.
 RUNTIMES ?= 1.24.4 1.32.0
 JOBS ?= $(shell nproc)
@@ -55,7 +57,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-quick test-build test-providers test-runtimes examples bench bench-bindings lint-quick lint format generate pin-names \
+.PHONY: build demo test test-quick test-build test-providers test-runtimes examples bench bench-zoo bench-bindings lint-quick lint format generate pin-names \
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -98,8 +100,13 @@ ifeq ($(DEVICE),cuda)
 	$(PIP) -r bench/requirements.txt
 	.venv/bin/python bench/plot_grid.py build/bench.md build/bench.svg
 	.venv/bin/python bench/torch_bench.py build/models
+	.venv/bin/python bench/start_bench.py build/models
 	.venv/bin/python bench/kernel_profile.py build/models
 endif
+
+bench-zoo: test-build build/zoo-venv/.ready
+	build/zoo-venv/bin/python bench/zoo_exports.py build/zoo --only $(ZOO)
+	.venv/bin/python bench/zoo_bench.py build/zoo --only $(ZOO) --device $(DEVICE)
 
 bench-bindings: test-build build/models/chess.onnx
 	build/release/bin/call_cost build/models/one_node.onnx $(DEVICE)
@@ -166,6 +173,12 @@ clean:
 
 .venv/.dev: .venv/.build requirements-dev.txt tests/python/dropin/requirements.txt
 	$(PIP) --constraint requirements-build.txt -r requirements-dev.txt $(CLIENTS)
+	touch $@
+
+# The exporters need older releases of transformers and tokenizers than the tests do.
+build/zoo-venv/.ready: bench/requirements-zoo.txt bench/requirements-optimum.txt
+	$(PYTHON) -m venv build/zoo-venv
+	build/zoo-venv/bin/python -m pip install --quiet --disable-pip-version-check $(^:%=-r %)
 	touch $@
 
 build/providers/gpu: | .venv/.build

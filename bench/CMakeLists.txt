@@ -6,3 +6,6 @@ ortlane_unite(ortlane_suite)
 
 add_executable(call_cost call_cost.cpp)
 target_link_libraries(call_cost PRIVATE ortlane::ortlane)
+
+add_executable(zoo_case zoo/zoo_case.cpp)
+target_link_libraries(zoo_case PRIVATE ortlane_io ortlane_tools ortlane_deps::json)

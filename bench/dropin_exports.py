@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers  # type: ignore[import-not-found]
-from optimum.exporters.onnx import main_export  # type: ignore[import-not-found]
+import transformers
+from optimum.exporters.onnx import main_export
 
 WORDS, WIDTH = 1000, 128
 

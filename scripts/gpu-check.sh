@@ -2,14 +2,16 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer python java rust bench torch kernels load python-bench nodes ocr memory soak.
+#   Steps: tests sanitizer python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
+#   ONLY lists the models for the steps torch, start, zoo and kernels.
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
 # ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
-# uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. Logs go to OUT (default
-# build/gpu-logs).
+# uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. The zoo
+# step needs the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO. Logs go to OUT
+# (default build/gpu-logs).
 set -uo pipefail
 cd "$(dirname "$0")/.."
 
@@ -75,8 +77,20 @@ step_bench() {
   ORTLANE_RUNTIME=$runtime timeout 550 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda ${PARTS:-}
 }
 
-step_torch() { generate_all_models && timeout 550 python3 bench/torch_bench.py "$ORTLANE_MODELS"; }
-step_kernels() { generate_all_models && timeout 200 python3 bench/kernel_profile.py "$ORTLANE_MODELS"; }
+# Usage: on_chosen_models SECONDS SCRIPT ARGUMENT...
+on_chosen_models() {
+  # shellcheck disable=SC2086
+  timeout "$1" python3 "${@:2}" ${ONLY:+--only $ONLY}
+}
+
+step_torch() { generate_all_models && on_chosen_models 550 bench/torch_bench.py "$ORTLANE_MODELS"; }
+step_start() { generate_all_models && on_chosen_models 400 bench/start_bench.py "$ORTLANE_MODELS"; }
+step_kernels() { generate_all_models && on_chosen_models 200 bench/kernel_profile.py "$ORTLANE_MODELS"; }
+
+step_zoo() {
+  ORTLANE_RUNTIME=$runtime on_chosen_models 550 bench/zoo_bench.py "${ORTLANE_ZOO:-build/zoo}" \
+    --out "$logs/zoo.json"
+}
 
 # The models take 10 GB of disk.
 step_load() {
@@ -109,7 +123,7 @@ step_soak() {
   timeout $((seconds + 120)) python3 tests/soak/soak.py "$ORTLANE_BUILD/test-models" "$seconds"
 }
 
-[ $# -gt 0 ] || set -- tests sanitizer python java rust bench torch kernels load python-bench nodes ocr memory soak
+[ $# -gt 0 ] || set -- tests sanitizer python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak
 failed=()
 for step in "$@"; do
   echo "== $step"

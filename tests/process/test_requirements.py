@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).parents[2]
 FILES = [
     *ROOT.glob("requirements-*.txt"),
-    ROOT / "bench/requirements.txt",
+    *ROOT.glob("bench/requirements*.txt"),
     ROOT / "tests/python/dropin/requirements.txt",
 ]
 

@@ -1,0 +1,1 @@
+"""A zoo of models as people export them: how each is made, and how it is called."""
