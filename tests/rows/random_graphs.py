@@ -61,32 +61,28 @@ def steps(rng, a, b, shape, y):
     ]
 
 
-def grow(seed, build):
-    rng = random.Random(seed)
-    declared = rng.choice(INPUTS)
+def grow_body(rng, build, ports, calls, steps_for, body="", most_values=6):
+    """Adds steps from `steps_for` to `body`, keeping those that run on each of `calls`."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 
     def model(body, last):
-        ports = f"(float[{','.join(map(str, declared))}] x) => (float[] y)"
         return build(f"{ports} {{ {body} y = Identity({last}) }}")
 
     def shape_of(body, last):
         session = onnxruntime.InferenceSession(
             model(body, last).SerializeToString(), options, ["CPUExecutionProvider"]
         )
-        for rows in (1, 2):
-            sizes = [{"N": rows, "T": 6}.get(size, size) for size in declared]
-            [y] = session.run(None, {"x": np.zeros(sizes, np.float32)})
+        for feeds in calls:
+            [y] = session.run(None, feeds)
         return y.shape
 
-    body = ""
-    shapes = {"x": shape_of("", "x")}
-    wanted = rng.randint(2, 6)
+    shapes = {"x": calls[-1]["x"].shape}
+    wanted = rng.randint(2, most_values)
     while len(shapes) < wanted:
         last, name = list(shapes)[-1], f"v{len(shapes)}"
-        step = rng.choice(steps(rng, last, rng.choice(list(shapes)), shapes[last], name))
+        step = rng.choice(steps_for(rng, last, rng.choice(list(shapes)), shapes[last], name))
         try:
             shape = shape_of(f"{body} {step}", name)
         except Exception:  # ONNX Runtime's errors have no closer base.
@@ -94,3 +90,14 @@ def grow(seed, build):
         if 0 < len(shape) < 6 and 0 < np.prod(shape) < 4000:
             body, shapes[name] = f"{body} {step}", shape
     return model(body, list(shapes)[-1])
+
+
+def grow(seed, build):
+    rng = random.Random(seed)
+    declared = rng.choice(INPUTS)
+    ports = f"(float[{','.join(map(str, declared))}] x) => (float[] y)"
+    calls = [
+        {"x": np.zeros([{"N": rows, "T": 6}.get(size, size) for size in declared], np.float32)}
+        for rows in (1, 2)
+    ]
+    return grow_body(rng, build, ports, calls, steps)

@@ -3,7 +3,6 @@
 import random
 
 import numpy as np
-import onnxruntime
 import random_graphs
 
 PORTS = "(float[N,T,2] x, int64[N,T] mask) => (float[] y)"
@@ -68,32 +67,8 @@ def steps(rng, a, b, shape, y):
 
 
 def grow(seed, build):
-    rng = random.Random(seed)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-
-    def model(body, last):
-        return build(f"{PORTS} {{ {body} y = Identity({last}) }}")
-
-    def shape_of(body, last):
-        session = onnxruntime.InferenceSession(
-            model(body, last).SerializeToString(), options, ["CPUExecutionProvider"]
-        )
-        for length in (5, 6):
-            feeds = {"x": np.ones((2, length, 2), "f"), "mask": np.ones((2, length), np.int64)}
-            [y] = session.run(None, feeds)
-        return y.shape
-
-    body, shapes = PRELUDE, {"x": (2, 6, 2)}
-    wanted = rng.randint(2, 5)
-    while len(shapes) < wanted:
-        last, name = list(shapes)[-1], f"v{len(shapes)}"
-        step = rng.choice(steps(rng, last, rng.choice(list(shapes)), shapes[last], name))
-        try:
-            shape = shape_of(f"{body} {step}", name)
-        except Exception:  # ONNX Runtime's errors have no closer base.
-            continue
-        if 0 < len(shape) < 6 and 0 < np.prod(shape) < 4000:
-            body, shapes[name] = f"{body} {step}", shape
-    return model(body, list(shapes)[-1])
+    calls = [
+        {"x": np.ones((2, length, 2), "f"), "mask": np.ones((2, length), np.int64)}
+        for length in (5, 6)
+    ]
+    return random_graphs.grow_body(random.Random(seed), build, PORTS, calls, steps, PRELUDE, 5)
