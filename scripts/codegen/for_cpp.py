@@ -2,7 +2,7 @@
 
 import json
 
-from schema import Choice, Field, Option, Record, Schema, snake_case, wrap
+from schema import Choice, Field, Option, Record, Schema, wrap
 
 _REPORT_METHODS = """
 /// For a terminal: control characters in a model's names are escaped.
@@ -13,6 +13,7 @@ std::string json() const;
 
 def generate(schema: Schema) -> dict[str, str]:
     settable = [option for option in schema.options if option.forms.parse]
+    versioned = [record for record in schema.records if record.version]
     return {
         "include/ortlane/options.h#choices": "\n".join(map(_enum, schema.choices)),
         "include/ortlane/options.h#options": "".join(map(_option_member, schema.options)),
@@ -20,13 +21,12 @@ def generate(schema: Schema) -> dict[str, str]:
             _member(f"std::uint64_t {name} = 0;", doc) for name, doc in schema.stats.items()
         ),
         "include/ortlane/report.h#records": "\n".join(map(_struct, schema.records)),
-        "src/core/option_fields.h#fields": "".join(
-            f'OptionField{{"{each.name}", &Options::{each.name}, OptionScope::{each.scope}}},\n'
-            for each in settable
-        ),
-        "src/core/options.cpp#parsers": "".join(map(_parser, settable)),
+        "src/core/option_fields.h#fields": "".join(map(_option_field, settable)),
         "src/core/report.cpp#stats": "".join(f'{{"{name}", {name}}},\n' for name in schema.stats),
-        "src/core/report.cpp#json": "\n".join(map(_json_function, schema.records)),
+        "src/core/report.cpp#parts": "".join(
+            _json_part(r) for r in schema.records if not r.version
+        ),
+        "src/core/report.cpp#json": "\n".join(_json_function(r, versioned) for r in versioned),
     }
 
 
@@ -56,19 +56,11 @@ def _option_member(option: Option) -> str:
     return _member(f"{cpp} {option.name}{start};", option.doc)
 
 
-def _parser(option: Option) -> str:
-    member, value = f"to.{option.name}", option.forms.parse
+def _option_field(option: Option) -> str:
     placeholder = option.placeholder or option.forms.placeholder
     repeats = bool(option.key) or option.type in ("sizes", "paths")
     if option.key:
         placeholder = f"{option.key.upper()}={placeholder}"
-        store = f"{member}[from.key] = {value};"
-    elif option.type == "sizes":
-        store = f"for (const std::int64_t size : {value}) {member}.push_back(size);"
-    elif option.type == "paths":
-        store = f"{member}.emplace_back({value});"
-    else:
-        store = f"{member} = {value};"
     text = option.doc
     if option.choice:
         *others, last = option.choice.words
@@ -77,7 +69,8 @@ def _parser(option: Option) -> str:
         text += f". Example: {option.example}"
     info = [option.name, placeholder, text, *([True] if repeats else [])]
     literals = ", ".join(json.dumps(each) for each in info)
-    return f"Field{{{{{literals}}}, [](Options& to, const Setting& from) {{ {store} }}}},\n"
+    rest = f"&Options::{option.name}, OptionScope::{option.scope}, {option.forms.parse}"
+    return f"OptionField({{{literals}}}, {rest}),\n"
 
 
 def _struct(record: Record) -> str:
@@ -98,15 +91,17 @@ def _field_declaration(field: Field) -> str:
     return f"{cpp} {field.name}{' = false' if field.type == 'bool' else ''};"
 
 
-def _json_function(record: Record) -> str:
-    entries = [f'{{"version", {record.version}}}'] if record.version else []
+def _json_part(record: Record) -> str:
+    names = ", ".join(field.name for field in record.fields)
+    return f"NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE({record.name}, {names})\n"
+
+
+def _json_function(record: Record, versioned: list[Record]) -> str:
+    converted = {"setting", "stats", *(each.name for each in versioned)}
+    entries = [f'{{"version", {record.version}}}']
     for field in record.fields:
         value = f"record.{field.name}"
-        if field.is_record or field.type in ("setting", "stats"):
-            convert = f"json_of_{snake_case(field.type)}"
-            value = (
-                f"json_of_list({value}, {convert})" if field.container else f"{convert}({value})"
-            )
+        if field.type in converted:
+            value = f"json_of({value})"
         entries.append(f'{{"{field.name}", {value}}}')
-    head = f"Json json_of_{snake_case(record.name)}(const {record.name}& record)"
-    return f"{head} {{ return {{{', '.join(entries)}}}; }}\n"
+    return f"Json json_of(const {record.name}& record) {{ return {{{', '.join(entries)}}}; }}\n"

@@ -23,7 +23,7 @@ class OptionType:
     """The type of an option, or of a map's values.
 
     Attributes:
-        parse: Reads a value from the `Setting` named `from`. Empty if text cannot set it.
+        parse: What reads a value from a `Setting`. Empty if text cannot set it.
         java, rust: None where the method is written by hand.
         python_note: Follows the description of a Python keyword.
         starts_empty: An option of this type has no default.
@@ -42,69 +42,72 @@ class OptionType:
 # fmt: off
 OPTION_TYPES = {
     "bool": OptionType(
-        "bool", "from.flag()", "BOOL", "bool", Method("boolean value"), Method("value: bool")),
+        "bool", "&Setting::flag", "BOOL", "bool", Method("boolean value"), Method("value: bool")),
     "int": OptionType(
-        "int", "from.small_count()", "N", "int", Method("int value"), Method("value: usize")),
+        "int", "&Setting::small_count", "N", "int", Method("int value"), Method("value: usize")),
     "int64": OptionType(
-        "std::int64_t", "from.count()", "N", "int", Method("long value"), Method("value: usize")),
+        "std::int64_t", "&Setting::count", "N", "int",
+        Method("long value"), Method("value: usize")),
     "size": OptionType(
-        "std::size_t", "from.count()", "N", "int", Method("int value"), Method("value: usize")),
+        "std::size_t", "&Setting::count", "N", "int", Method("int value"), Method("value: usize")),
     "real": OptionType(
-        "double", "from.real()", "NUMBER", "float", Method("double value"), Method("value: f64")),
+        "double", "&Setting::real", "NUMBER", "float",
+        Method("double value"), Method("value: f64")),
     "string": OptionType(
-        "std::string", "from.text", "NAME", "str", Method("String value"), Method("value: &str")),
+        "std::string", "&Setting::text", "NAME", "str",
+        Method("String value"), Method("value: &str")),
     "config": OptionType(
-        "std::string", "from.text", "VALUE", "object",
+        "std::string", "&Setting::text", "VALUE", "object",
         Method("String value"), Method("value: &str")),
     "port": OptionType(
-        "std::string", "from.text", "OUTPUT", "str",
+        "std::string", "&Setting::text", "OUTPUT", "str",
         Method("String output", "output"), Method("output: &str", "output")),
     "bytes": OptionType(
-        "std::size_t", "from.bytes()", "SIZE", "int | str",
+        "std::size_t", "&Setting::bytes", "SIZE", "int | str",
         Method("long bytes", "bytes"), Method("bytes: u64", "bytes"),
         'A number, or such as "2GiB".'),
     "duration": OptionType(
-        "std::chrono::nanoseconds", "from.duration()", "TIME", "float | timedelta",
+        "std::chrono::nanoseconds", "&Setting::duration", "TIME", "float | timedelta",
         Method("Duration time", 'TimeUnit.NANOSECONDS.convert(time) + "ns"'),
         Method("time: Duration", 'format_args!("{}ns", time.as_nanos())'),
         "Seconds, or a `timedelta`."),
     "path": OptionType(
-        "std::filesystem::path", "from.text", "FILE", "_Path",
+        "std::filesystem::path", "&Setting::text", "FILE", "_Path",
         Method("Path path", "path"), Method("path: impl AsRef<Path>", "path.as_ref()"),
         starts_empty=True),
     "paths": OptionType(
-        "std::vector<std::filesystem::path>", "from.text", "FILE", "Sequence[_Path]",
+        "std::vector<std::filesystem::path>", "&Setting::text", "FILE", "Sequence[_Path]",
         Method("Path path", "path"), Method("path: impl AsRef<Path>", "path.as_ref()"),
         starts_empty=True),
     "sizes": OptionType(
-        "std::vector<std::int64_t>", "from.sizes()", "N,...", "Sequence[int]",
+        "std::vector<std::int64_t>", "&Setting::sizes", "N,...", "Sequence[int]",
         Method("long... sizes", "join(sizes)"),
         Method("sizes: impl IntoIterator<Item = usize>", "list(sizes)"),
         starts_empty=True),
     "seed": OptionType(
-        "std::optional<std::uint64_t>", "from.large_count()", "N", "int",
+        "std::optional<std::uint64_t>", "&Setting::large_count", "N", "int",
         Method("long seed", "Long.toUnsignedString(seed)"), Method("seed: u64", "seed"),
         starts_empty=True),
     "device": OptionType(
-        "std::string", "from.text", "DEVICE", "str | Sequence[str]",
+        "std::string", "&Setting::text", "DEVICE", "str | Sequence[str]",
         Method("String device", "device"), Method("device: Device", "device")),
     "axis": OptionType(
-        "std::optional<int>", "from.axis()", "AXIS", "int | None",
+        "std::optional<int>", "&Setting::axis", "AXIS", "int | None",
         Method("int axis", "axis"),
         Method("axis: impl Into<Option<usize>>",
                'axis.into().map_or("none".to_owned(), |axis| axis.to_string())')),
     "range": OptionType(
-        "DimensionRange", "from.range()", "MIN,[OPT,]MAX", "Sequence[int]",
+        "DimensionRange", "&Setting::range", "MIN,[OPT,]MAX", "Sequence[int]",
         Method("long min, long opt, long max", "join(min, opt, max)"),
         Method("sizes: RangeInclusive<usize>, opt: usize",
                "list([*sizes.start(), opt, *sizes.end()])"),
         "(min, max), or (min, opt, max)."),
     "preprocessor": OptionType(
-        "Preprocessor", "from.preprocessor()", "KIND", "Preprocessor",
+        "Preprocessor", "&Setting::preprocessor", "KIND", "Preprocessor",
         Method("Preprocessor value"), Method("value: Preprocessor"),
         "A `BitPlanes` or an `Image`."),
     "tensor": OptionType(
-        "Tensor", "from.tensor()", "VALUE", "object", None, None, "Numbers or arrays."),
+        "Tensor", "&Setting::tensor", "VALUE", "object", None, None, "Numbers or arrays."),
     "callback": OptionType(
         "std::function<bool(const LoadProgress&)>", "", "", "Progress", None, None,
         "It gets the step, and the bytes or engines done and in all. An exception cancels the "
@@ -156,7 +159,7 @@ class Choice:
     @property
     def option_type(self) -> OptionType:
         words = ", ".join(f'"{word}"' for word in self.words)
-        parse = f"from.choice<{self.name}>({{{words}}})"
+        parse = f"[](const Setting& from) {{ return from.choice<{self.name}>({{{words}}}); }}"
         methods = Method(f"{self.name} value"), Method(f"value: {self.name}")
         note = " ".join(f'"{word}": {self.values[word]}.' for word in self.words)
         return OptionType(self.name, parse, "MODE", f"Literal[{words}]", *methods, note)

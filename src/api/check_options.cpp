@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kMaxLanes = 64;
 constexpr int kMaxThreads = 4096;
+constexpr std::size_t kMaxReplicas = 64;
 constexpr std::int64_t kMaxBatch = 1 << 20;
 constexpr std::chrono::hours kMaxDelay(1);
 
@@ -30,7 +31,7 @@ void refuse_any(Given options, std::string_view why) {
 
 void refuse_scope(const Options& options, OptionScope scope, std::string_view why) {
   for_each_option([&](const auto& field) {
-    if (field.scope == scope) refuse_any({{field.name, field.is_set(options)}}, why);
+    if (field.scope == scope) refuse_any({{field.info.name, field.is_set(options)}}, why);
   });
 }
 
@@ -106,12 +107,6 @@ void check_pipeline_options(const Options& options) {
   refuse_scope(options, OptionScope::load,
                "is for loading a model. Give it to the pipeline's models");
 }
-
-namespace {
-
-constexpr std::size_t kMaxReplicas = 64;
-
-}  // namespace
 
 void check_graphs_on(const Device* device, const Options& options, const std::string& reason) {
   if (device != nullptr || options.graphs != Graphs::require) return;

@@ -6,6 +6,19 @@
 #include "core/tuning_report.h"
 
 namespace ortlane {
+
+// BEGIN generated parts: edit schema/, then run `make generate`.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(PlanReport, inputs, graphs, graph_nodes, replays,
+                                                  sealed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Fallback, subject, reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(WeightsReport, bytes, route, cache)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(BucketReport, rows, batches)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(BatchingReport, max_batch, buckets, axes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(TuningTrial, settings, seconds, failure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(EngineReport, min_rows, max_rows, cache)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(ReplicaReport, device, requests)
+// END generated parts
+
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -14,17 +27,13 @@ std::string dumped(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Json json_of_list(const auto& items, const auto& json_of_item) {
+Json json_of(const TunedSettings& settings) {
   Json list = Json::array();
-  for (const auto& item : items) list.push_back(json_of_item(item));
+  for (const auto& [name, text] : settings) list.push_back({{"name", name}, {"text", text}});
   return list;
 }
 
-Json json_of_setting(const TunedSettings::value_type& setting) {
-  return {{"name", setting.first}, {"text", setting.second}};
-}
-
-Json json_of_stats(const Stats& stats) {
+Json json_of(const Stats& stats) {
   Json json;
   for (const auto& [name, count] : stats.items()) json[std::string(name)] = count;
   json["histograms"] = Json::object();
@@ -35,53 +44,15 @@ Json json_of_stats(const Stats& stats) {
 }
 
 // BEGIN generated json: edit schema/, then run `make generate`.
-Json json_of_plan_report(const PlanReport& record) {
-  return {{"inputs", record.inputs},
-          {"graphs", record.graphs},
-          {"graph_nodes", record.graph_nodes},
-          {"replays", record.replays},
-          {"sealed", record.sealed}};
-}
-
-Json json_of_fallback(const Fallback& record) {
-  return {{"subject", record.subject}, {"reason", record.reason}};
-}
-
-Json json_of_weights_report(const WeightsReport& record) {
-  return {{"bytes", record.bytes}, {"route", record.route}, {"cache", record.cache}};
-}
-
-Json json_of_bucket_report(const BucketReport& record) {
-  return {{"rows", record.rows}, {"batches", record.batches}};
-}
-
-Json json_of_batching_report(const BatchingReport& record) {
-  return {{"max_batch", record.max_batch},
-          {"buckets", json_of_list(record.buckets, json_of_bucket_report)},
-          {"axes", record.axes}};
-}
-
-Json json_of_tuning_trial(const TuningTrial& record) {
-  return {{"settings", record.settings}, {"seconds", record.seconds}, {"failure", record.failure}};
-}
-
-Json json_of_tuning_report(const TuningReport& record) {
+Json json_of(const TuningReport& record) {
   return {{"version", 1},
           {"inputs", record.inputs},
-          {"settings", json_of_list(record.settings, json_of_setting)},
+          {"settings", json_of(record.settings)},
           {"speedup", record.speedup},
-          {"trials", json_of_list(record.trials, json_of_tuning_trial)}};
+          {"trials", record.trials}};
 }
 
-Json json_of_engine_report(const EngineReport& record) {
-  return {{"min_rows", record.min_rows}, {"max_rows", record.max_rows}, {"cache", record.cache}};
-}
-
-Json json_of_replica_report(const ReplicaReport& record) {
-  return {{"device", record.device}, {"requests", record.requests}};
-}
-
-Json json_of_report(const Report& record) {
+Json json_of(const Report& record) {
   return {{"version", 1},
           {"device", record.device},
           {"device_name", record.device_name},
@@ -93,15 +64,15 @@ Json json_of_report(const Report& record) {
           {"runtime_path", record.runtime_path},
           {"lanes", record.lanes},
           {"memory_limit", record.memory_limit},
-          {"weights", json_of_weights_report(record.weights)},
-          {"batching", json_of_batching_report(record.batching)},
-          {"replicas", json_of_list(record.replicas, json_of_replica_report)},
-          {"engines", json_of_list(record.engines, json_of_engine_report)},
-          {"tuning", json_of_tuning_report(record.tuning)},
-          {"plans", json_of_list(record.plans, json_of_plan_report)},
-          {"fallbacks", json_of_list(record.fallbacks, json_of_fallback)},
+          {"weights", record.weights},
+          {"batching", record.batching},
+          {"replicas", record.replicas},
+          {"engines", record.engines},
+          {"tuning", json_of(record.tuning)},
+          {"plans", record.plans},
+          {"fallbacks", record.fallbacks},
           {"notices", record.notices},
-          {"stats", json_of_stats(record.stats)}};
+          {"stats", json_of(record.stats)}};
 }
 // END generated json
 
@@ -185,11 +156,9 @@ std::string Report::text() const {
   return lines;
 }
 
-std::string Report::json() const { return dumped(json_of_report(*this)); }
+std::string Report::json() const { return dumped(json_of(*this)); }
 
-std::string tuning_json(const TuningReport& tuning) {
-  return dumped(json_of_tuning_report(tuning));
-}
+std::string tuning_json(const TuningReport& tuning) { return dumped(json_of(tuning)); }
 
 std::string describe_settings(const TunedSettings& settings) {
   std::vector<std::string> parts;

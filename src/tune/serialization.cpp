@@ -111,10 +111,11 @@ struct Serializer<Sample> {
 template <>
 struct Serializer<Options> {
   static void to_json(Tree& tree, const Options& options) {
-    for_each_option([&](const auto& field) { tree[field.name] = options.*field.member; });
+    for_each_option([&](const auto& field) { tree[field.info.name] = options.*field.member; });
   }
   static void from_json(const Tree& tree, Options& options) {
-    for_each_option([&](const auto& field) { tree.at(field.name).get_to(options.*field.member); });
+    for_each_option(
+        [&](const auto& field) { tree.at(field.info.name).get_to(options.*field.member); });
   }
 };
 
