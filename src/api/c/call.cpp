@@ -161,9 +161,6 @@ RunOptions to_run_options(const ortlane_run_options* options) {
 
 }  // namespace ortlane::c
 
-using namespace ortlane;
-using namespace ortlane::c;
-
 ortlane_error* ortlane_cancel_token_new(ortlane_cancel_token** out) {
   return produce(out, [] { return new ortlane_cancel_token; });
 }

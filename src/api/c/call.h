@@ -11,6 +11,16 @@
 #include "ortlane/model.h"
 #include "ortlane/options.h"
 
+// The arguments and the results that all kinds of run have in common.
+
+struct ortlane_cancel_token {
+  std::stop_source source;
+};
+
+struct ortlane_future {
+  ortlane::Future future;
+};
+
 namespace ortlane::c {
 
 /// What is behind every `ortlane_outputs`. It points into itself, so it stays where it is made.
@@ -34,20 +44,6 @@ class Results : public ortlane_outputs, NonCopyable {
 
 /// Gives the caller `outputs`, unless it passed no place for them.
 void hand_over(const Outputs& outputs, ortlane_outputs** out);
-
-}  // namespace ortlane::c
-
-// The arguments and the results that all kinds of run have in common.
-
-struct ortlane_cancel_token {
-  std::stop_source source;
-};
-
-struct ortlane_future {
-  ortlane::Future future;
-};
-
-namespace ortlane::c {
 
 Inputs to_inputs(const ortlane_input* inputs, std::size_t count);
 Shapes to_shapes(const ortlane_named_shape* shapes, std::size_t count);

@@ -46,9 +46,6 @@ ortlane_error* ortlane_future_on_done(const ortlane_future* future, ortlane_done
 
 void ortlane_future_free(ortlane_future* future) { destroy(future); }
 
-using namespace ortlane;
-using namespace ortlane::c;
-
 namespace ortlane::c {
 
 class TagQueue {

@@ -59,12 +59,6 @@ struct ortlane_model {
   ortlane::WhenFull when_full;
 };
 
-namespace ortlane::c {
-
-inline const Model& to_model(const ortlane_model* model) { return required(model, "model").model; }
-
-}  // namespace ortlane::c
-
 struct ortlane_value {
   explicit ortlane_value(ortlane::Value held);
 
@@ -76,6 +70,8 @@ struct ortlane_value {
 };
 
 namespace ortlane::c {
+
+inline const Model& to_model(const ortlane_model* model) { return required(model, "model").model; }
 
 Shape to_shape(const std::int64_t* shape, std::size_t rank);
 Location to_location(ortlane_location location);

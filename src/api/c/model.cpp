@@ -176,9 +176,6 @@ ortlane_error* ortlane_model_trim(const ortlane_model* model, uint32_t flags) {
   });
 }
 
-using namespace ortlane;
-using namespace ortlane::c;
-
 ortlane_error* ortlane_pipeline_new(const ortlane_model* const* models, size_t count,
                                     const ortlane_options* options, ortlane_model** out) {
   return produce(out, [&] {
@@ -188,9 +185,6 @@ ortlane_error* ortlane_pipeline_new(const ortlane_model* const* models, size_t c
     return new ortlane_model(Pipeline(chain, how), how);
   });
 }
-
-using namespace ortlane;
-using namespace ortlane::c;
 
 struct ortlane_slot {
   explicit ortlane_slot(Slot made) : slot(std::move(made)), inputs(slot.inputs()) {

@@ -1,27 +1,9 @@
 #include "api/c/handles.h"
 
-#include <deque>
-
 #include "api/c/boundary.h"
 
 using namespace ortlane;
 using namespace ortlane::c;
-
-namespace {
-
-struct OptionList {
-  OptionList() {
-    const auto keep = [&](std::string_view words) { return texts.emplace_back(words).c_str(); };
-    for (const auto& [name, placeholder, help, repeats] : option_list()) {
-      options.push_back({keep(name), keep(placeholder), keep(help), repeats});
-    }
-  }
-
-  std::deque<std::string> texts;
-  std::vector<ortlane_option_info> options;
-};
-
-}  // namespace
 
 ortlane_error* ortlane_options_new(ortlane_options** out) {
   return produce(out, [] { return new ortlane_options; });
@@ -66,7 +48,14 @@ ortlane_error* ortlane_options_set_progress(ortlane_options* options,
 
 ortlane_error* ortlane_option_list(const ortlane_option_info** out, size_t* count) {
   return lend(out, count, [] {
-    static const auto* const list = new OptionList;  // Never freed: it lasts through exit.
-    return std::span(list->options);
+    static const auto* const list = [] {  // Never freed: it lasts through exit.
+      auto* all = new std::vector<ortlane_option_info>;
+      for (const auto& [name, placeholder, help, repeats] : option_list()) {
+        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the texts are literals
+        all->push_back({name.data(), placeholder.data(), help.data(), repeats});
+      }
+      return all;
+    }();
+    return std::span(*list);
   });
 }

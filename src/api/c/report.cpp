@@ -14,6 +14,20 @@ char* new_text(const std::string& content) {
   return copy;
 }
 
+struct KeptHistograms : ortlane_histograms {
+  explicit KeptHistograms(std::vector<Histogram> histograms)
+      : ortlane_histograms(), kept(std::move(histograms)) {
+    for (const auto& [name, bounds, counts, sum] : kept) {
+      views.push_back({name.c_str(), bounds.data(), counts.data(), bounds.size(), sum});
+    }
+    items = views.data();
+    count = views.size();
+  }
+
+  std::vector<Histogram> kept;
+  std::vector<ortlane_histogram> views;
+};
+
 }  // namespace
 
 ortlane_error* ortlane_model_stats(const ortlane_model* model, ortlane_stat* stats, size_t capacity,
@@ -50,29 +64,6 @@ ortlane_error* ortlane_model_report_json(const ortlane_model* model, char** out)
 }
 
 void ortlane_text_free(char* text) { delete[] text; }
-
-using namespace ortlane;
-using namespace ortlane::c;
-
-namespace ortlane::c {
-namespace {
-
-struct KeptHistograms : ortlane_histograms {
-  explicit KeptHistograms(std::vector<Histogram> histograms)
-      : ortlane_histograms(), kept(std::move(histograms)) {
-    for (const auto& [name, bounds, counts, sum] : kept) {
-      views.push_back({name.c_str(), bounds.data(), counts.data(), bounds.size(), sum});
-    }
-    items = views.data();
-    count = views.size();
-  }
-
-  std::vector<Histogram> kept;
-  std::vector<ortlane_histogram> views;
-};
-
-}  // namespace
-}  // namespace ortlane::c
 
 ortlane_error* ortlane_model_histograms(const ortlane_model* model, ortlane_histograms** out) {
   return produce(out, [&] { return new KeptHistograms(to_model(model).stats().histograms); });

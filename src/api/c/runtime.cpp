@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "api/c/boundary.h"
-#include "core/log.h"
 #include "core/text.h"
+#include "ortlane/log.h"
 #include "ortlane/runtime.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
@@ -46,10 +46,6 @@ ortlane_error* ortlane_add_package_folder(const char* folder) {
   return guard([&] { add_package_folder(text(folder, "folder")); });
 }
 
-using namespace ortlane;
-using namespace ortlane::c;
-
-namespace ortlane::c {
 namespace {
 
 struct KeptRecord : ortlane_log_record {
@@ -104,7 +100,6 @@ LogLevel to_log_level(ortlane_log_level level) {
 }
 
 }  // namespace
-}  // namespace ortlane::c
 
 ortlane_error* ortlane_log_to_callback(ortlane_log_level least, ortlane_log_callback callback,
                                        ortlane_release_callback release, void* context) {

@@ -173,8 +173,6 @@ ortlane_error* ortlane_value_map_values(const ortlane_value* map, ortlane_value*
   return produce(out, [&] { return new ortlane_value(required(map, "map").value.map_values()); });
 }
 
-using namespace ortlane;
-
 const char* ortlane_dtype_name(ortlane_dtype dtype) {
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
   return ortlane_dtype_bits(dtype) > 0 ? to_string(DType{dtype}).data() : nullptr;
