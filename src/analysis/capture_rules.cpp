@@ -22,9 +22,36 @@ bool has_trait(const PlacedNode& node, ir::OpTrait trait) {
   return ir::op_info(ir::qualified_op(node.domain, node.op)).has(trait);
 }
 
+/// Whether ONNX Runtime moves such a node to the CPU when it only works out shapes.
+bool is_shape_arithmetic(const PlacedNode& node) { return has_trait(node, ir::kShapeArithmetic); }
+
+/// For a node that computes on the CPU.
+ir::Diagnostic diagnose_host_node(const PlacedNode& node) {
+  return diagnose(
+      node, "runs on the CPU, which a graph would skip",
+      "Export it as operators and types that CUDA has, or move it into a model of its own, in a "
+      "pipeline.");
+}
+
 /// Whether it is a custom operator that is not ours.
 bool is_foreign(const PlacedNode& node) {
   return std::ranges::count(kKnownDomains, node.domain) == 0 && !ir::is_our_custom_op(node.op);
+}
+
+constexpr std::string_view kDownloadRemedy =
+    "Compute that value from shapes, make it an input, or fix it with --constants.";
+
+bool has_only_cpu_kernels(std::string_view op) {
+  return op.starts_with("ai.onnx.ml.") || op.starts_with("String") || op == "RegexFullMatch" ||
+         op == "TfIdfVectorizer";
+}
+
+/// What a value is made from. Each includes those before it.
+enum class Made { from_constants, from_shapes, by_caller, on_device };
+
+void add_host_node(NodeSites& sites, const PlacedNode& node) {
+  ++sites.on_host[node.op];
+  sites.round_trips.push_back(diagnose_host_node(node));
 }
 
 }  // namespace
@@ -36,13 +63,6 @@ std::string describe(const PlacedNode& node) {
 
 ir::Diagnostic diagnose(const PlacedNode& node, std::string_view reason, std::string_view remedy) {
   return {describe(node), std::string(reason), std::string(remedy), node.name, node.op};
-}
-
-ir::Diagnostic diagnose_host_node(const PlacedNode& node) {
-  return diagnose(
-      node, "runs on the CPU, which a graph would skip",
-      "Export it as operators and types that CUDA has, or move it into a model of its own, in a "
-      "pipeline.");
 }
 
 std::optional<ir::Diagnostic> check_capture(const PlacedNode& node) {
@@ -71,8 +91,6 @@ std::optional<ir::Diagnostic> check_capture(const PlacedNode& node) {
   if (node.on_host && !is_shape_arithmetic(node)) return diagnose_host_node(node);
   return std::nullopt;
 }
-
-bool is_shape_arithmetic(const PlacedNode& node) { return has_trait(node, ir::kShapeArithmetic); }
 
 std::string find_capture_blocker(std::span<const PlacedNode> nodes) {
   if (std::ranges::all_of(nodes, &PlacedNode::on_host)) return "none of its nodes runs on the GPU";
@@ -128,26 +146,6 @@ std::vector<InPlacePorts> find_in_place_ports(const ir::Graph& graph) {
   }
   return found;
 }
-
-namespace {
-
-constexpr std::string_view kDownloadRemedy =
-    "Compute that value from shapes, make it an input, or fix it with --constants.";
-
-bool has_only_cpu_kernels(std::string_view op) {
-  return op.starts_with("ai.onnx.ml.") || op.starts_with("String") || op == "RegexFullMatch" ||
-         op == "TfIdfVectorizer";
-}
-
-/// What a value is made from. Each includes those before it.
-enum class Made { from_constants, from_shapes, by_caller, on_device };
-
-void add_host_node(NodeSites& sites, const PlacedNode& node) {
-  ++sites.on_host[node.op];
-  sites.round_trips.push_back(diagnose_host_node(node));
-}
-
-}  // namespace
 
 NodeSites count_sites(std::span<const PlacedNode> nodes) {
   NodeSites sites;

@@ -33,11 +33,6 @@ std::string describe(const PlacedNode& node);
 /// Why a CUDA graph cannot hold this node, if it cannot.
 std::optional<ir::Diagnostic> check_capture(const PlacedNode& node);
 ir::Diagnostic diagnose(const PlacedNode& node, std::string_view reason, std::string_view remedy);
-/// For a node that computes on the CPU.
-ir::Diagnostic diagnose_host_node(const PlacedNode& node);
-
-/// Whether ONNX Runtime moves such a node to the CPU when it only works out shapes.
-bool is_shape_arithmetic(const PlacedNode& node);
 
 /// Why a model with these nodes must not be captured, naming the node. Empty if none is known to
 /// stand in the way; the capture itself is still checked.

@@ -4,7 +4,6 @@
 
 #include "api/check_options.h"
 #include "api/model_impl.h"
-#include "api/tune.h"
 #include "core/errors.h"
 #include "core/log.h"
 #include "core/text.h"
@@ -44,6 +43,40 @@ ProviderChoice choose_automatically(const Options& options) {
     if (failure.code() != ErrorCode::unavailable) throw;
     return {cpu_provider(options), failure.what()};
   }
+}
+
+/// ONNX Runtime cannot look up a key that holds a NUL.
+void complete_metadata(Metadata& metadata, const ModelSource& source) {
+  const auto has_nul = [](const auto& entry) {
+    return entry.first.find('\0') != std::string::npos;
+  };
+  if (std::ranges::none_of(metadata.custom, has_nul) || is_ort_format(source.start(8))) return;
+  metadata.custom =
+      from_one_version(source, [&] { return read_custom_metadata(*source.files().model()); });
+}
+
+ReplicaSpec load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
+  Device* device = choice.provider->device();
+  check_graphs_on(device, options, choice.reason);
+  const Location location = device != nullptr ? device->location() : Location::cpu();
+  Report static_report;
+  static_report.device = to_string(location);
+  static_report.device_name = device != nullptr ? device->name() : "host";
+  static_report.device_reason = std::move(choice.reason);
+  static_report.runtime_version = runtime_info().version;
+  static_report.runtime_path = runtime_info().path.string();
+  static_report.memory_limit = memory_limit_on(device, options);
+  choice.provider->describe(static_report);
+
+  const auto budget = std::make_shared<MemoryBudget>(device, options.memory_limit);
+  const std::shared_ptr<const Provider> provider = std::move(choice.provider);
+  const auto load =
+      provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
+  auto stage = load(provider, source, budget, options, static_report);
+  auto reference = load_reference(*stage, *provider, source, budget, options, static_report);
+  StageGraph stage_graph = with_preprocessors(std::move(stage), options.preprocess);
+  complete_metadata(stage_graph.edges.signature.metadata, source);
+  return {std::move(stage_graph), budget, std::move(static_report), std::move(reference)};
 }
 
 }  // namespace
@@ -132,44 +165,6 @@ StageGraph with_preprocessors(std::shared_ptr<Stage> model,
   return stage_graph;
 }
 
-namespace {
-
-/// ONNX Runtime cannot look up a key that holds a NUL.
-void complete_metadata(Metadata& metadata, const ModelSource& source) {
-  const auto has_nul = [](const auto& entry) {
-    return entry.first.find('\0') != std::string::npos;
-  };
-  if (std::ranges::none_of(metadata.custom, has_nul) || is_ort_format(source.start(8))) return;
-  metadata.custom =
-      from_one_version(source, [&] { return read_custom_metadata(*source.files().model()); });
-}
-
-ReplicaSpec load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
-  Device* device = choice.provider->device();
-  check_graphs_on(device, options, choice.reason);
-  const Location location = device != nullptr ? device->location() : Location::cpu();
-  Report static_report;
-  static_report.device = to_string(location);
-  static_report.device_name = device != nullptr ? device->name() : "host";
-  static_report.device_reason = std::move(choice.reason);
-  static_report.runtime_version = runtime_info().version;
-  static_report.runtime_path = runtime_info().path.string();
-  static_report.memory_limit = memory_limit_on(device, options);
-  choice.provider->describe(static_report);
-
-  const auto budget = std::make_shared<MemoryBudget>(device, options.memory_limit);
-  const std::shared_ptr<const Provider> provider = std::move(choice.provider);
-  const auto load =
-      provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
-  auto stage = load(provider, source, budget, options, static_report);
-  auto reference = load_reference(*stage, *provider, source, budget, options, static_report);
-  StageGraph stage_graph = with_preprocessors(std::move(stage), options.preprocess);
-  complete_metadata(stage_graph.edges.signature.metadata, source);
-  return {std::move(stage_graph), budget, std::move(static_report), std::move(reference)};
-}
-
-}  // namespace
-
 std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<ProviderChoice> choices,
                                      const Options& options, const AmendReplicas& amend) {
   const auto start = Clock::now();
@@ -187,15 +182,10 @@ std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<Prov
   return impl;
 }
 
-Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
-                    const Options& options) {
-  return Model(load_impl(source, std::move(choices), options, nullptr));
-}
-
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options) {
   std::vector<ProviderChoice> choices;
   choices.push_back(std::move(choice));
-  return load_replicas(source, std::move(choices), options);
+  return Model(load_impl(source, std::move(choices), options));
 }
 
 Model Model::load(const std::filesystem::path& path, const Options& options) try {

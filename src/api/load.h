@@ -42,18 +42,31 @@ void log_load(const Model& model, std::string_view name, Clock::time_point start
 StageGraph with_preprocessors(std::shared_ptr<Stage> model,
                               const std::map<std::string, Preprocessor>& preprocessors);
 
+/// The stage graph of a pipeline. Throws for a wire or a pair of ports that does not fit, naming
+/// both ends.
+StageGraph wire_models(const std::vector<StageGraph>& models,
+                       const std::map<std::string, std::string>& wires);
+
 struct ReplicaSpec;
 /// In each replica's stage graph, the last stage is the model's session.
 using AmendReplicas = std::function<void(std::vector<ReplicaSpec>&)>;
-/// `amend` may be null.
+/// Loads a replica for each choice.
 std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<ProviderChoice> choices,
-                                     const Options& options, const AmendReplicas& amend);
+                                     const Options& options, const AmendReplicas& amend = nullptr);
 
 /// Puts a model together. Tests bring the simulated device in here.
 Model load_model(const ModelSource& source, ProviderChoice choice, const Options& options);
-/// The same with a replica for each choice.
-Model load_replicas(const ModelSource& source, std::vector<ProviderChoice> choices,
-                    const Options& options);
+
+/// Tests pass a function that chooses the simulated device.
+using ChooseProviders = std::function<std::vector<ProviderChoice>(const Options&)>;
+
+/// Loads a model with the settings of `tuning` on top of its options.
+std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& options,
+                                      const TuningReport& tuning,
+                                      const ChooseProviders& choose = choose_providers);
+
+/// Loads a model with the tuning that the cache has for it, and keeps what `Model::tune` needs.
+Model load_tunable(const ModelSource& source, const Options& options);
 
 /// What the option `verify` compares `stage` with. Nothing without that option, or for a model that
 /// cannot be verified, of which `static_report` then has a notice.

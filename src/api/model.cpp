@@ -81,14 +81,10 @@ std::optional<int> axis_of_rows(const ModelImpl& impl, const Input& input) {
 
 /// Rows on a later axis are not side by side, and are copied.
 Tensor first_rows(const Tensor& buffer, int axis, std::int64_t rows) {
+  if (axis > 0) return take_rows(buffer, axis, 0, rows);
   Shape shape = buffer.shape();
-  shape[axis] = rows;
-  if (axis == 0) return {{buffer.data(), buffer.dtype(), std::move(shape)}, buffer.storage()};
-  Tensor copy = Tensor::empty(buffer.dtype(), shape);
-  const TensorCopier on_host(nullptr);
-  const Request none;
-  TensorCopier::CopyBatch(on_host, none).copy(buffer.view(), {}, copy, {}, shape);
-  return copy;
+  shape[0] = rows;
+  return {{buffer.data(), buffer.dtype(), std::move(shape)}, buffer.storage()};
 }
 
 }  // namespace

@@ -30,13 +30,13 @@ ModelImpl::ModelImpl(std::vector<ReplicaSpec> loaded, const Options& options)
     : replicas_(std::move(loaded), options),
       fork_join_(std::make_shared<ForkJoinPool>(replicas_.size())),
       static_report_(replicas_.static_report(options)),
-      signature_(replicas_.first().runner_stack().signature()),
+      signature_(replicas_.first().runners().stack->signature()),
       listed_outputs_(
           signature_.outputs.begin(),
           signature_.outputs.end() - static_cast<std::ptrdiff_t>(signature_.unlisted_outputs)),
       unlisted_outputs_(signature_.outputs.begin() + std::ssize(listed_outputs_),
                         signature_.outputs.end()),
-      rows_(replicas_.first().batch_layout().rows),
+      rows_(replicas_.first().runners().batch_layout.rows),
       when_full_(options.when_full),
       graphs_(options.graphs),
       schedules_(options.max_batch > 0 || !options.pad.empty() || !options.state.empty()),
@@ -86,12 +86,12 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     job->enter(admission_, when_full_);
     Replica& replica = replicas_.least_loaded(affinity);
     job->carry(replicas_.in_flight(replica));
-    check_inputs_may_be_copied(replica.stage_graph());
-    const RunnerStack& runner_stack = replica.runner_stack();
-    if (!runner_stack.reads_at_once(job->request())) job->keep_inputs(replica.copier(), reading);
-    if (Verifier* verifier = replica.verifier()) job->offer_to(*verifier);
+    const Replica::Runners& runners = replica.runners();
+    check_inputs_may_be_copied(runners.stage_graph);
+    if (!runners.stack->reads_at_once(job->request())) job->keep_inputs(runners.copier, reading);
+    if (runners.verifier) job->offer_to(*runners.verifier);
     const auto future_state = job->future_state();
-    runner_stack.submit(std::move(job), callbacks);
+    runners.stack->submit(std::move(job), callbacks);
     future_state->withdraw_on(options.stop);
     return Future(future_state);
   });
@@ -122,7 +122,7 @@ Tensor ModelImpl::allocate_input(DType dtype, Shape shape) {
   check_process();
   const auto ticket = admission_.enter_past_queue();
   // Every GPU can read memory that one has pinned.
-  return replicas_.first().copier().staging(dtype, std::move(shape));
+  return replicas_.first().runners().copier.staging(dtype, std::move(shape));
 }
 
 std::function<bool()> ModelImpl::mark(StreamHandle stream) const {
@@ -135,8 +135,8 @@ std::vector<ModelImpl::PipelineMember> ModelImpl::pipeline_members() {
   const auto ticket = admission_.enter_past_queue();
   std::vector<PipelineMember> all;
   for (const Replica& replica : replicas_) {
-    all.push_back(
-        {replica.stage_graph(), replica.static_report, graphs_, schedules_, replica.reference()});
+    all.push_back({replica.runners().stage_graph, replica.static_report, graphs_, schedules_,
+                   replica.runners().reference});
   }
   return all;
 }
@@ -205,7 +205,8 @@ void ModelImpl::trim(TrimOptions options) {
 
 std::vector<std::shared_ptr<WorkerPool>> ModelImpl::pools() const {
   const std::lock_guard lock(mutex_);
-  auto pools = replicas_.pools();
+  std::vector<std::shared_ptr<WorkerPool>> pools;
+  for (const Replica& replica : replicas_) replica.list_pools(pools);
   pools.push_back(fork_join_);
   return pools;
 }

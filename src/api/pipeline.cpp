@@ -5,7 +5,6 @@
 #include "api/check_options.h"
 #include "api/load.h"
 #include "api/model_impl.h"
-#include "api/wires.h"
 #include "core/text.h"
 
 namespace ortlane {

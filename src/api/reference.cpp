@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/wires.h"
 #include "core/compare.h"
 #include "core/text.h"
 #include "exec/stages.h"

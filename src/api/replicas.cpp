@@ -24,24 +24,6 @@ void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
 
 }  // namespace
 
-/// Each member may point to those before it.
-struct Replica::Runners {
-  Runners(ReplicaSpec& loaded, const std::shared_ptr<MemoryBudget>& budget)
-      : stage_graph(std::move(loaded.stage_graph)),
-        reference(std::move(loaded.reference)),
-        contexts(stage_graph, budget),
-        copier(contexts.copier()) {}
-
-  StageGraph stage_graph;
-  std::optional<Reference> reference;
-  DeviceContexts contexts;
-  TensorCopier copier;
-  BatchLayout batch_layout;
-  std::unique_ptr<RunnerStack> stack;
-  std::unique_ptr<Verifier> verifier;
-  std::unique_ptr<SequenceManager> sequences;
-};
-
 Replica::Replica(ReplicaSpec loaded, const Options& options)
     : budget(std::move(loaded.budget)),
       static_report(std::move(loaded.static_report)),
@@ -75,10 +57,6 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
                                                 std::move(chosen), verifier.get());
 }
 
-Replica::~Replica() = default;
-
-void Replica::close() { runners_.reset(); }
-
 void Replica::swap_runners(Replica& other) {
   std::swap(runners_, other.runners_);
   std::swap(budget, other.budget);
@@ -89,21 +67,13 @@ Runner& Replica::runner() const {
   return runners_->verifier ? *runners_->verifier : runners_->stack->runner();
 }
 
-const RunnerStack& Replica::runner_stack() const { return *runners_->stack; }
-const StageGraph& Replica::stage_graph() const { return runners_->stage_graph; }
-const std::optional<Reference>& Replica::reference() const { return runners_->reference; }
-const BatchLayout& Replica::batch_layout() const { return runners_->batch_layout; }
-const TensorCopier& Replica::copier() const { return runners_->copier; }
-Verifier* Replica::verifier() const { return runners_->verifier.get(); }
-SequenceManager* Replica::sequence_manager() const { return runners_->sequences.get(); }
-
 void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
-  const Signature& signature = runner_stack().signature();
+  const Signature& signature = runners_->stack->signature();
   const auto is_state = [&](const Input& input) {
     return state_ports->is_state(find_feed(signature, input.name()));
   };
   if (state_ports && std::ranges::none_of(inputs, is_state)) {
-    return sequence_manager()->warm_up(state_ports->check_step(inputs, options));
+    return runners_->sequences->warm_up(state_ports->check_step(inputs, options));
   }
   runner().warm_up(check_request(signature, location, inputs, options));
 }
@@ -194,7 +164,7 @@ Replica& Replicas::least_loaded(std::optional<Location> affinity) {
 
 Replica& Replicas::for_sequence(std::optional<Location> affinity) {
   return cheapest(affinity, [](const Replica& replica) {
-    return std::pair(replica.sequence_manager()->open_count(), replica.load.load());
+    return std::pair(replica.runners().sequences->open_count(), replica.load.load());
   });
 }
 
@@ -264,12 +234,6 @@ void Replicas::list(Report& report) const {
   for (const Replica& replica : all_) {
     report.replicas.push_back({to_string(replica.location), replica.requests.get()});
   }
-}
-
-std::vector<std::shared_ptr<WorkerPool>> Replicas::pools() const {
-  std::vector<std::shared_ptr<WorkerPool>> pools;
-  for (const Replica& replica : all_) replica.list_pools(pools);
-  return pools;
 }
 
 void Replicas::swap_runners(Replicas& others) {

@@ -25,25 +25,33 @@ struct ReplicaSpec {
 /// One copy of a model, and the runners that the options put around it.
 class Replica : NonCopyable {
  public:
+  /// Each member may point to those before it.
+  struct Runners {
+    Runners(ReplicaSpec& loaded, const std::shared_ptr<MemoryBudget>& budget)
+        : stage_graph(std::move(loaded.stage_graph)),
+          reference(std::move(loaded.reference)),
+          contexts(stage_graph, budget) {}
+
+    StageGraph stage_graph;
+    std::optional<Reference> reference;
+    DeviceContexts contexts;
+    TensorCopier copier{contexts.copier()};
+    BatchLayout batch_layout;
+    std::unique_ptr<RunnerStack> stack;
+    std::unique_ptr<Verifier> verifier;          ///< Null without the option `verify`.
+    std::unique_ptr<SequenceManager> sequences;  ///< Null without the option `state`.
+  };
+
   Replica(ReplicaSpec loaded, const Options& options);
-  ~Replica();
 
   /// Frees the runners. The methods in the next group must not be called afterwards.
-  void close();
+  void close() { runners_.reset(); }
   /// Exchanges runners with another load of the same model. Neither may be in use.
   void swap_runners(Replica& other);
 
   /// The outermost runner: the verifier, the batcher, the padding or the executor.
   Runner& runner() const;
-  const RunnerStack& runner_stack() const;
-  const StageGraph& stage_graph() const;
-  const std::optional<Reference>& reference() const;
-  const BatchLayout& batch_layout() const;
-  const TensorCopier& copier() const;
-  /// Null without the option `verify`.
-  Verifier* verifier() const;
-  /// Null without the option `state`.
-  SequenceManager* sequence_manager() const;
+  const Runners& runners() const { return *runners_; }
   void warm_up(const Inputs& inputs, const RunOptions& options) const;
   void trim(TrimOptions options) const;
 
@@ -60,7 +68,6 @@ class Replica : NonCopyable {
   Counter requests;
 
  private:
-  struct Runners;
   std::unique_ptr<Runners> runners_;
 };
 
@@ -100,7 +107,6 @@ class Replicas {
   void count_memory(Stats& stats) const;
   void list(Report& report) const;
 
-  std::vector<std::shared_ptr<WorkerPool>> pools() const;
   void close();
   /// With as many others, of the same model on the same devices. Only while neither is in use.
   void swap_runners(Replicas& others);

@@ -72,7 +72,7 @@ class OpenSequence : NonCopyable {
     const auto ticket = impl->admission_.enter_past_queue();
     Replica& home = impl->replicas_.for_sequence(impl->replicas_.device_affinity(inputs, {}));
     const Request given = home.state_ports->check_start(inputs);
-    SequenceManager& sequence_manager = *home.sequence_manager();
+    SequenceManager& sequence_manager = *home.runners().sequences;
     return Sequence(std::make_shared<OpenSequence>(
         impl, home, sequence_manager.open(sequence_manager.set_state(given))));
   } catch (const std::exception&) {
@@ -112,7 +112,7 @@ class OpenSequence : NonCopyable {
                                                  sequence_state_);
       job->enter(impl_->admission_, impl_->when_full_);
       job->carry(impl_->replicas_.in_flight(home_));
-      job->keep_inputs(home_.copier(), Submission::Reading::before_return);
+      job->keep_inputs(home_.runners().copier, Submission::Reading::before_return);
       const auto future_state = job->future_state();
       SubmittedStep::queue(std::move(job), sequence_manager(), callbacks);
       future_state->withdraw_on(options.stop);
@@ -191,7 +191,7 @@ class OpenSequence : NonCopyable {
 
   const StatePorts& ports() const { return *home_.state_ports; }
   /// The caller must hold an admission ticket.
-  SequenceManager& sequence_manager() const { return *home_.sequence_manager(); }
+  SequenceManager& sequence_manager() const { return *home_.runners().sequences; }
 
   template <class Action>
   std::invoke_result_t<Action, StateTensors&> in_turn(const Action& action) const try {

@@ -1,8 +1,8 @@
-#include "api/tune.h"
 
 #include <algorithm>
 
 #include "api/check_options.h"
+#include "api/load.h"
 #include "api/model_impl.h"
 #include "core/errors.h"
 #include "core/samples.h"
@@ -57,55 +57,6 @@ Options own_copy_of(Options options, const ModelSource& source) {
   for (auto& [name, value] : options.constants) value = Tensor::copy_of(value.view());
   return options;
 }
-
-}  // namespace
-
-std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& options,
-                                      const TuningReport& tuning, const ChooseProviders& choose) {
-  const tune::TunedOptions tuned = tune::with_settings(options, tuning.settings);
-  const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
-  auto for_fixed = tuned.fixed ? choose(*tuned.fixed) : std::vector<ProviderChoice>();
-  return load_impl(source, choose(tuned.general), tuned.general,
-                   [&](std::vector<ReplicaSpec>& all) {
-                     for (ReplicaSpec& loaded : all) loaded.static_report.tuning = tuning;
-                     for (std::size_t index = 0; index < for_fixed.size(); ++index) {
-                       Options own = *tuned.fixed;
-                       own.seed = onnx::seed_for_session(options.seed, all.size() + index);
-                       add_fixed_session(all.at(index), source, std::move(for_fixed[index]), own);
-                     }
-                   });
-}
-
-Model load_tunable(const ModelSource& source, const Options& options) {
-  if (platform::ForkGuard::was_overrun()) {
-    fail(ErrorCode::unavailable,
-         "This process was forked while another thread was loading a model, so it cannot load one. "
-         "Fork before or after loads, or start processes with spawn.");
-  }
-  const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
-  auto choices = choose_providers(options);
-  TuningReport tuning = cached_tuning(source, choices, options);
-  std::shared_ptr<ModelImpl> impl;
-  std::string notice;
-  try {
-    if (!tuning.settings.empty()) impl = load_tuned(source, options, tuning);
-  } catch (const Error& failure) {
-    if (failure.code() == ErrorCode::cancelled) throw;
-    notice = format("The tuned settings are not used, because they failed: {}", failure.what());
-    tuning = {};
-  }
-  if (!impl) {
-    impl = load_impl(source, std::move(choices), options, [&](std::vector<ReplicaSpec>& all) {
-      all.front().static_report.tuning = tuning;
-      if (!notice.empty()) all.front().static_report.notices.push_back(notice);
-    });
-  }
-  impl->set_load_args({source.is_memory_only() ? std::nullopt : std::optional(source),
-                       own_copy_of(options, source)});
-  return Model(std::move(impl));
-}
-
-namespace {
 
 const LoadArgs& load_args_to_tune(const ModelImpl& impl) {
   const auto& load_args = impl.load_args();
@@ -207,6 +158,51 @@ std::string apply_tuning(ModelImpl& impl, const ModelSource& source, const Optio
 }
 
 }  // namespace
+
+std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& options,
+                                      const TuningReport& tuning, const ChooseProviders& choose) {
+  const tune::TunedOptions tuned = tune::with_settings(options, tuning.settings);
+  const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
+  auto for_fixed = tuned.fixed ? choose(*tuned.fixed) : std::vector<ProviderChoice>();
+  return load_impl(source, choose(tuned.general), tuned.general,
+                   [&](std::vector<ReplicaSpec>& all) {
+                     for (ReplicaSpec& loaded : all) loaded.static_report.tuning = tuning;
+                     for (std::size_t index = 0; index < for_fixed.size(); ++index) {
+                       Options own = *tuned.fixed;
+                       own.seed = onnx::seed_for_session(options.seed, all.size() + index);
+                       add_fixed_session(all.at(index), source, std::move(for_fixed[index]), own);
+                     }
+                   });
+}
+
+Model load_tunable(const ModelSource& source, const Options& options) {
+  if (platform::ForkGuard::was_overrun()) {
+    fail(ErrorCode::unavailable,
+         "This process was forked while another thread was loading a model, so it cannot load one. "
+         "Fork before or after loads, or start processes with spawn.");
+  }
+  const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
+  auto choices = choose_providers(options);
+  TuningReport tuning = cached_tuning(source, choices, options);
+  std::shared_ptr<ModelImpl> impl;
+  std::string notice;
+  try {
+    if (!tuning.settings.empty()) impl = load_tuned(source, options, tuning);
+  } catch (const Error& failure) {
+    if (failure.code() == ErrorCode::cancelled) throw;
+    notice = format("The tuned settings are not used, because they failed: {}", failure.what());
+    tuning = {};
+  }
+  if (!impl) {
+    impl = load_impl(source, std::move(choices), options, [&](std::vector<ReplicaSpec>& all) {
+      all.front().static_report.tuning = tuning;
+      if (!notice.empty()) all.front().static_report.notices.push_back(notice);
+    });
+  }
+  impl->set_load_args({source.is_memory_only() ? std::nullopt : std::optional(source),
+                       own_copy_of(options, source)});
+  return Model(std::move(impl));
+}
 
 TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) const try {
   const LoadArgs& load_args = load_args_to_tune(impl());

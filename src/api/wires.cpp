@@ -1,8 +1,8 @@
-#include "api/wires.h"
 
 #include <algorithm>
 #include <set>
 
+#include "api/load.h"
 #include "core/text.h"
 
 namespace ortlane {

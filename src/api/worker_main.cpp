@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "api/tune.h"
+#include "api/load.h"
 #include "core/errors.h"
 #include "core/text.h"
 #include "ortlane/runtime.h"

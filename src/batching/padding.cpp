@@ -4,7 +4,6 @@
 #include <cstring>
 #include <span>
 
-#include "batching/batch_runner.h"
 #include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/shapes.h"
@@ -50,6 +49,77 @@ std::int64_t size_in(const PaddedDimension& dimension, const Request& request) {
     }
   }
   return std::max<std::int64_t>(size, 0);
+}
+
+/// Null for a feed that is left out.
+const TensorView* given_tensor(const Request& request, std::size_t feed) {
+  const Input* input = request.feeds[feed];
+  return input != nullptr && input->kind() == Value::Kind::tensor ? &input->tensor() : nullptr;
+}
+
+bool have_one_size(const std::vector<FeedAxis>& axes, const Request& request) {
+  std::optional<std::int64_t> size;
+  for (const auto& [feed, axis] : axes) {
+    const TensorView* tensor = given_tensor(request, feed);
+    if (tensor == nullptr) continue;
+    if (size && tensor->shape().at(axis) != size) return false;
+    size = tensor->shape().at(axis);
+  }
+  return true;
+}
+
+template <class T>
+bool are_within(std::span<const T> values, const ValueRange& range) {
+  return std::ranges::all_of(
+      values, [&](T value) { return widen(value) >= range.low && widen(value) <= range.high; });
+}
+
+bool holds_on_host(const ValueCondition& condition, const TensorView& tensor) {
+  bool holds = false;
+  const auto check = [&]<class T>(std::type_identity<T>) {
+    const std::span<const T> values = tensor.values<T>();
+    holds = !condition.all || are_within(values, *condition.all);
+    if (!condition.first) return;
+    const Strips strips(tensor.shape(), condition.axis);
+    const std::int64_t stride = tensor.shape()[condition.axis] * strips.row_elements;
+    for (std::int64_t strip = 0; holds && strip < strips.count; ++strip) {
+      holds = are_within(values.subspan(strip * stride, strips.row_elements), *condition.first);
+    }
+  };
+  visit_float(tensor.dtype(), check);
+  visit_integer(tensor.dtype(), check);
+  return holds;
+}
+
+bool meets(const ValueCondition& condition, const Request& request, const TensorCopier& copier) {
+  const TensorView* tensor = given_tensor(request, condition.feed);
+  if (tensor == nullptr) return condition.may_be_left_out;
+  if (tensor->location().on_host()) return holds_on_host(condition, *tensor);
+  TensorCopier::CopyBatch copies(copier, request);
+  const Tensor copy = copies.copy_of(*tensor, false);
+  copies.finish();
+  return holds_on_host(condition, copy.view());
+}
+
+/// Whether a request meets the conditions under which padding a dimension was shown to be exact. A
+/// device feed whose values matter is downloaded for that.
+bool may_be_padded(const PaddedDimension& dimension, const Request& request,
+                   const TensorCopier& copier) {
+  const PaddingConditions& conditions = dimension.conditions;
+  for (const Fetch& fetch : request.fetches) {
+    if (std::ranges::count(conditions.inexact_outputs, fetch.port) > 0) return false;
+  }
+  for (const std::size_t feed : conditions.given_feeds) {
+    if (given_tensor(request, feed) == nullptr) return false;
+  }
+  for (const std::size_t feed : conditions.scalars) {
+    const TensorView* tensor = given_tensor(request, feed);
+    if (tensor != nullptr && !tensor->shape().empty()) return false;
+  }
+  const auto agree = [&](const auto& axes) { return have_one_size(axes, request); };
+  const auto is_met = [&](const auto& condition) { return meets(condition, request, copier); };
+  return std::ranges::all_of(conditions.equal_axes, agree) &&
+         std::ranges::all_of(conditions.values, is_met);
 }
 
 }  // namespace
@@ -183,132 +253,6 @@ std::vector<Value> Padding::run_or_unpad(
   for (Size& size : sizes) size.padded = size.given;
   Inputs inputs;
   return run(resized(padded, sizes, inputs));
-}
-
-namespace {
-
-/// Null for a feed that is left out.
-const TensorView* given_tensor(const Request& request, std::size_t feed) {
-  const Input* input = request.feeds[feed];
-  return input != nullptr && input->kind() == Value::Kind::tensor ? &input->tensor() : nullptr;
-}
-
-bool have_one_size(const std::vector<FeedAxis>& axes, const Request& request) {
-  std::optional<std::int64_t> size;
-  for (const auto& [feed, axis] : axes) {
-    const TensorView* tensor = given_tensor(request, feed);
-    if (tensor == nullptr) continue;
-    if (size && tensor->shape().at(axis) != size) return false;
-    size = tensor->shape().at(axis);
-  }
-  return true;
-}
-
-template <class T>
-bool are_within(std::span<const T> values, const ValueRange& range) {
-  return std::ranges::all_of(
-      values, [&](T value) { return widen(value) >= range.low && widen(value) <= range.high; });
-}
-
-bool holds_on_host(const ValueCondition& condition, const TensorView& tensor) {
-  bool holds = false;
-  const auto check = [&]<class T>(std::type_identity<T>) {
-    const std::span<const T> values = tensor.values<T>();
-    holds = !condition.all || are_within(values, *condition.all);
-    if (!condition.first) return;
-    const Strips strips(tensor.shape(), condition.axis);
-    const std::int64_t stride = tensor.shape()[condition.axis] * strips.row_elements;
-    for (std::int64_t strip = 0; holds && strip < strips.count; ++strip) {
-      holds = are_within(values.subspan(strip * stride, strips.row_elements), *condition.first);
-    }
-  };
-  visit_float(tensor.dtype(), check);
-  visit_integer(tensor.dtype(), check);
-  return holds;
-}
-
-bool meets(const ValueCondition& condition, const Request& request, const TensorCopier& copier) {
-  const TensorView* tensor = given_tensor(request, condition.feed);
-  if (tensor == nullptr) return condition.may_be_left_out;
-  if (tensor->location().on_host()) return holds_on_host(condition, *tensor);
-  TensorCopier::CopyBatch copies(copier, request);
-  const Tensor copy = copies.copy_of(*tensor, false);
-  copies.finish();
-  return holds_on_host(condition, copy.view());
-}
-
-}  // namespace
-
-bool may_be_padded(const PaddedDimension& dimension, const Request& request,
-                   const TensorCopier& copier) {
-  const PaddingConditions& conditions = dimension.conditions;
-  for (const Fetch& fetch : request.fetches) {
-    if (std::ranges::count(conditions.inexact_outputs, fetch.port) > 0) return false;
-  }
-  for (const std::size_t feed : conditions.given_feeds) {
-    if (given_tensor(request, feed) == nullptr) return false;
-  }
-  for (const std::size_t feed : conditions.scalars) {
-    const TensorView* tensor = given_tensor(request, feed);
-    if (tensor != nullptr && !tensor->shape().empty()) return false;
-  }
-  const auto agree = [&](const auto& axes) { return have_one_size(axes, request); };
-  const auto is_met = [&](const auto& condition) { return meets(condition, request, copier); };
-  return std::ranges::all_of(conditions.equal_axes, agree) &&
-         std::ranges::all_of(conditions.values, is_met);
-}
-
-namespace {
-
-class Padder final : public RunnerWrapper {
- public:
-  Padder(std::unique_ptr<Runner> inner, Padding padding, TensorCopier copier)
-      : RunnerWrapper(std::move(inner)), padding_(std::move(padding)), copier_(std::move(copier)) {}
-
-  std::vector<Value> run(const Request& request) override {
-    const auto sizes = padding_.sizes_for(request);
-    if (Padding::changes_nothing(sizes)) return inner().run(request);
-    Inputs inputs;
-    const auto made = padding_.run_or_unpad(padding_.resized(request, sizes, inputs), sizes,
-                                            [&](const Request& own) { return inner().run(own); });
-
-    OutputAssembler assembler(copier_, signature(), request);
-    TensorCopier::CopyBatch copies(copier_, request);
-    for (std::size_t index = 0; index < made.size(); ++index) {
-      const Fetch& fetch = request.fetches[index];
-      if (made[index].kind() != Value::Kind::tensor) {
-        assembler.put(index, made[index]);
-        continue;
-      }
-      const TensorView& tensor = made[index].tensor().view();
-      Shape trimmed = padding_.trimmed_shape(fetch.port, tensor.shape(), sizes);
-      if (trimmed == tensor.shape() && fetch.into == nullptr) {
-        assembler.put(index, made[index]);
-      } else {
-        assembler.put(index, tensor, std::move(trimmed), std::nullopt, copies);
-      }
-    }
-    copies.finish();
-    return assembler.take();
-  }
-
-  void warm_up(const Request& request) override {
-    for (const auto& sizes : padding_.all_sizes(request)) {
-      Inputs inputs;
-      inner().warm_up(padding_.resized(request, sizes, inputs));
-    }
-  }
-
- private:
-  Padding padding_;
-  TensorCopier copier_;
-};
-
-}  // namespace
-
-std::unique_ptr<Runner> padder(std::unique_ptr<Runner> inner, Padding padding,
-                               TensorCopier copier) {
-  return std::make_unique<Padder>(std::move(inner), std::move(padding), std::move(copier));
 }
 
 }  // namespace ortlane

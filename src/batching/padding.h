@@ -61,13 +61,4 @@ class Padding {
       fills_;  ///< One element, for each feed that is not filled with zeros.
 };
 
-/// Whether a request meets the conditions under which padding a dimension was shown to be exact. A
-/// device feed whose values matter is downloaded for that.
-bool may_be_padded(const PaddedDimension& dimension, const Request& request,
-                   const TensorCopier& copier);
-
-/// Pads each request and trims its results, for `pad` without `max_batch`. The batcher pads as it
-/// writes rows into a batch, which saves a copy each way.
-std::unique_ptr<Runner> padder(std::unique_ptr<Runner> inner, Padding padding, TensorCopier copier);
-
 }  // namespace ortlane

@@ -8,112 +8,180 @@
 #include "exec/plan_manager.h"
 
 namespace ortlane {
+namespace {
 
-Batcher::Batcher(std::unique_ptr<Runner> inner, BatchConfig config, const Options& options,
-                 std::size_t lanes)
-    : RunnerWrapper(std::move(inner)),
-      config_(std::move(config)),
-      max_batch_(options.max_batch),
-      runner_(RunnerWrapper::inner(), config_, options),
-      queue_(std::make_shared<BatchScheduler>(runner_, config_, options.max_delay, lanes)) {}
+/// Pads each request and trims its results, for `pad` without `max_batch`. The batcher pads as it
+/// writes rows into a batch, which saves a copy each way.
+class Padder final : public RunnerWrapper {
+ public:
+  Padder(std::unique_ptr<Runner> inner, Padding padding, TensorCopier copier)
+      : RunnerWrapper(std::move(inner)), padding_(std::move(padding)), copier_(std::move(copier)) {}
 
-std::vector<Value> Batcher::run(const Request& request) {
-  const auto rows = config_.rows_of(request);
-  if (!rows) return inner().run(request);
-  config_.copier.refuse_capturing(request.stream);
-  auto sizes = config_.padding.sizes_for(request);
-  // A trial may be made by a worker, which must not wait for the others.
-  if (request.planning == Planning::trial) return run_alone(request, *rows, std::move(sizes));
-  if (*rows <= config_.buckets.largest()) {
-    if (const auto lane = queue_->take_lane_for(*rows)) {
-      return run_alone(request, *rows, std::move(sizes));
+  std::vector<Value> run(const Request& request) override {
+    const auto sizes = padding_.sizes_for(request);
+    if (Padding::changes_nothing(sizes)) return inner().run(request);
+    Inputs inputs;
+    const auto made = padding_.run_or_unpad(padding_.resized(request, sizes, inputs), sizes,
+                                            [&](const Request& own) { return inner().run(own); });
+
+    OutputAssembler assembler(copier_, signature(), request);
+    TensorCopier::CopyBatch copies(copier_, request);
+    for (std::size_t index = 0; index < made.size(); ++index) {
+      const Fetch& fetch = request.fetches[index];
+      if (made[index].kind() != Value::Kind::tensor) {
+        assembler.put(index, made[index]);
+        continue;
+      }
+      const TensorView& tensor = made[index].tensor().view();
+      Shape trimmed = padding_.trimmed_shape(fetch.port, tensor.shape(), sizes);
+      if (trimmed == tensor.shape() && fetch.into == nullptr) {
+        assembler.put(index, made[index]);
+      } else {
+        assembler.put(index, tensor, std::move(trimmed), std::nullopt, copies);
+      }
+    }
+    copies.finish();
+    return assembler.take();
+  }
+
+  void warm_up(const Request& request) override {
+    for (const auto& sizes : padding_.all_sizes(request)) {
+      Inputs inputs;
+      inner().warm_up(padding_.resized(request, sizes, inputs));
     }
   }
-  return queue_->run(BatchItem(config_, request, *rows, std::move(sizes)));
-}
 
-std::vector<Value> Batcher::run_alone(const Request& request, std::int64_t rows,
-                                      Padding::Sizes sizes) {
-  const Buckets& buckets = config_.buckets;
-  if (rows <= buckets.largest() && buckets.size_for(rows) == rows &&
-      Padding::changes_nothing(sizes)) {
-    return runner_.run_whole(request, rows);
+ private:
+  Padding padding_;
+  TensorCopier copier_;
+};
+
+}  // namespace
+
+/// Merges concurrent requests into batches, and splits the results.
+class Batcher final : public RunnerWrapper {
+ public:
+  /// `lanes` batches run at once.
+  Batcher(std::unique_ptr<Runner> inner, BatchConfig config, const Options& options,
+          std::size_t lanes)
+      : RunnerWrapper(std::move(inner)),
+        config_(std::move(config)),
+        max_batch_(options.max_batch),
+        runner_(RunnerWrapper::inner(), config_, options),
+        queue_(std::make_shared<BatchScheduler>(runner_, config_, options.max_delay, lanes)) {}
+
+  ~Batcher() override { queue_->stop(); }
+
+  const Signature& signature() const override { return config_.signature; }
+  std::vector<Value> run(const Request& request) override {
+    const auto rows = config_.rows_of(request);
+    if (!rows) return inner().run(request);
+    config_.copier.refuse_capturing(request.stream);
+    auto sizes = config_.padding.sizes_for(request);
+    // A trial may be made by a worker, which must not wait for the others.
+    if (request.planning == Planning::trial) return run_alone(request, *rows, std::move(sizes));
+    if (*rows <= config_.buckets.largest()) {
+      if (const auto lane = queue_->take_lane_for(*rows)) {
+        return run_alone(request, *rows, std::move(sizes));
+      }
+    }
+    return queue_->run(BatchItem(config_, request, *rows, std::move(sizes)));
   }
-  const BatchItem item(config_, request, rows, std::move(sizes));
-  ResultCollector collector(config_, item);
-  if (request.planning != Planning::trial) runner_.note_wait(request.wait_limit.since);
-  std::int64_t first = 0;
-  do {
-    const RowRange own{first, std::min(rows - first, buckets.largest())};
-    Batch batch(config_, item, buckets.size_for(own.rows), Batch::Memory::pinned);
-    batch.write(item, own, 0);
-    batch.seal(own.rows);
-    const auto slices =
-        runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.wait_limit.stop, 1});
-    collector.receive(own, slices.front());
-    first += own.rows;
-  } while (first < rows && !collector.failed());
-  return collector.take();
-}
 
-void Batcher::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
-  std::optional<BatchItem> item;
-  try {
-    const Request& request = job->request();
-    item.emplace(config_, request, config_.rows_of(request).value(),
-                 config_.padding.sizes_for(request));
-  } catch (const std::exception&) {
-    return callbacks.settle(std::move(job), current_error());
-  }
-  queue_->submit(*item, std::move(job), callbacks);
-}
-
-void Batcher::warm_up(const Request& request) {
-  const auto rows = config_.rows_of(request);
-  if (!rows) return inner().warm_up(request);
-  std::vector<std::int64_t> buckets = config_.buckets.sizes();
-  if (buckets.empty()) buckets.push_back(std::min(*rows, config_.buckets.largest()));
-  // The largest first, so that the others fit in the memory that it leaves on each lane.
-  for (const auto& sizes : config_.padding.all_sizes(request)) {
-    const BatchItem item(config_, request, *rows, sizes);
-    for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket) {
-      const std::array own{RowRange{0, std::min(*rows, *bucket)}};
-      Batch batch(config_, item, *bucket, Batch::Memory::pinned);
-      batch.write(item, own.front(), 0);
-      batch.seal(own.front().rows);
-      batch.as_request(own, *bucket, [&](const Request& padded) { inner().warm_up(padded); });
+  void warm_up(const Request& request) override {
+    const auto rows = config_.rows_of(request);
+    if (!rows) return inner().warm_up(request);
+    std::vector<std::int64_t> buckets = config_.buckets.sizes();
+    if (buckets.empty()) buckets.push_back(std::min(*rows, config_.buckets.largest()));
+    // The largest first, so that the others fit in the memory that it leaves on each lane.
+    for (const auto& sizes : config_.padding.all_sizes(request)) {
+      const BatchItem item(config_, request, *rows, sizes);
+      for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket) {
+        const std::array own{RowRange{0, std::min(*rows, *bucket)}};
+        Batch batch(config_, item, *bucket, Batch::Memory::pinned);
+        batch.write(item, own.front(), 0);
+        batch.seal(own.front().rows);
+        batch.as_request(own, *bucket, [&](const Request& padded) { inner().warm_up(padded); });
+      }
     }
   }
-}
 
-void Batcher::count(Stats& stats) const {
-  RunnerWrapper::count(stats);
-  runner_.count(stats);
-}
+  void count(Stats& stats) const override {
+    RunnerWrapper::count(stats);
+    runner_.count(stats);
+  }
 
-void Batcher::describe(Report& report) const {
-  RunnerWrapper::describe(report);
-  BatchingReport& batching = report.batching;
-  // A model with state has a batcher for its own calls, and others for its sequences' steps.
-  for (const BucketReport& bucket : runner_.describe()) {
-    auto at = std::ranges::lower_bound(batching.buckets, bucket.rows, {}, &BucketReport::rows);
-    if (at == batching.buckets.end() || at->rows != bucket.rows) {
-      at = batching.buckets.insert(at, {.rows = bucket.rows});
+  void describe(Report& report) const override {
+    RunnerWrapper::describe(report);
+    BatchingReport& batching = report.batching;
+    // A model with state has a batcher for its own calls, and others for its sequences' steps.
+    for (const BucketReport& bucket : runner_.describe()) {
+      auto at = std::ranges::lower_bound(batching.buckets, bucket.rows, {}, &BucketReport::rows);
+      if (at == batching.buckets.end() || at->rows != bucket.rows) {
+        at = batching.buckets.insert(at, {.rows = bucket.rows});
+      }
+      at->batches += bucket.batches;
     }
-    at->batches += bucket.batches;
-  }
-  batching.max_batch = max_batch_;
-  const Signature& ports = signature();
-  for (std::size_t index = 0; index < ports.inputs.size(); ++index) {
-    if (const auto axis = config_.layout.feeds[index])
-      batching.axes[ports.inputs[index].name] = *axis;
-  }
-  for (std::size_t index = 0; index < ports.outputs.size(); ++index) {
-    if (const auto axis = config_.layout.outputs[index]) {
-      batching.axes[ports.outputs[index].name] = *axis;
+    batching.max_batch = max_batch_;
+    const Signature& ports = signature();
+    for (std::size_t index = 0; index < ports.inputs.size(); ++index) {
+      if (const auto axis = config_.layout.feeds[index])
+        batching.axes[ports.inputs[index].name] = *axis;
+    }
+    for (std::size_t index = 0; index < ports.outputs.size(); ++index) {
+      if (const auto axis = config_.layout.outputs[index]) {
+        batching.axes[ports.outputs[index].name] = *axis;
+      }
     }
   }
-}
+
+  /// Whether the request can be submitted here. The others have no rows to merge.
+  bool takes(const Request& request) const { return config_.rows_of(request).has_value(); }
+
+  /// Reads the job's inputs before it returns.
+  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
+    std::optional<BatchItem> item;
+    try {
+      const Request& request = job->request();
+      item.emplace(config_, request, config_.rows_of(request).value(),
+                   config_.padding.sizes_for(request));
+    } catch (const std::exception&) {
+      return callbacks.settle(std::move(job), current_error());
+    }
+    queue_->submit(*item, std::move(job), callbacks);
+  }
+
+  std::shared_ptr<WorkerPool> pool() const { return queue_; }
+
+ private:
+  std::vector<Value> run_alone(const Request& request, std::int64_t rows, Padding::Sizes sizes) {
+    const Buckets& buckets = config_.buckets;
+    if (rows <= buckets.largest() && buckets.size_for(rows) == rows &&
+        Padding::changes_nothing(sizes)) {
+      return runner_.run_whole(request, rows);
+    }
+    const BatchItem item(config_, request, rows, std::move(sizes));
+    ResultCollector collector(config_, item);
+    if (request.planning != Planning::trial) runner_.note_wait(request.wait_limit.since);
+    std::int64_t first = 0;
+    do {
+      const RowRange own{first, std::min(rows - first, buckets.largest())};
+      Batch batch(config_, item, buckets.size_for(own.rows), Batch::Memory::pinned);
+      batch.write(item, own, 0);
+      batch.seal(own.rows);
+      const auto slices =
+          runner_.run(batch, std::array{RowRange{0, own.rows}}, {&request.wait_limit.stop, 1});
+      collector.receive(own, slices.front());
+      first += own.rows;
+    } while (first < rows && !collector.failed());
+    return collector.take();
+  }
+
+  BatchConfig config_;
+  std::int64_t max_batch_;
+  BatchRunner runner_;
+  std::shared_ptr<BatchScheduler> queue_;
+};
 
 RunnerStack::RunnerStack(std::unique_ptr<Runner> runner, const Signature& signature,
                          const BatchLayout& batch_layout, const TensorCopier& copier,
@@ -133,9 +201,13 @@ RunnerStack::RunnerStack(std::unique_ptr<Runner> runner, const Signature& signat
     batcher_ = batcher.get();
     runner_ = std::move(batcher);
   } else if (!batch_layout.padding.empty()) {
-    runner_ = padder(std::move(runner_), batch_layout.padding, copier);
+    runner_ = std::make_unique<Padder>(std::move(runner_), batch_layout.padding, copier);
   }
   async_queue_ = std::make_shared<AsyncQueue>(*runner_, std::min(concurrency, options.max_queue));
+}
+
+bool RunnerStack::reads_at_once(const Request& request) const {
+  return batcher_ && batcher_->takes(request);
 }
 
 void RunnerStack::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) const {

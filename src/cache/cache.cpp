@@ -56,6 +56,9 @@ fs::path default_folder() {
   return home ? fs::path(*home) / ".cache" / "ortlane" : fs::path();
 }
 
+// After this line come, for each file, its size, a space, its name, a newline and its content.
+constexpr std::string_view kFileSetHeading = "files 1";
+
 }  // namespace
 
 std::string checksum_of(const platform::File& file, std::uint64_t offset) {
@@ -153,13 +156,6 @@ void Cache::make_room(std::uint64_t bytes) const {
     if (bytes > limit_) fs::remove(entry.path, error);
   }
 }
-
-namespace {
-
-// After this line come, for each file, its size, a space, its name, a newline and its content.
-constexpr std::string_view kFileSetHeading = "files 1";
-
-}  // namespace
 
 FileSet find_files(const Cache& cache, const std::string& key) {
   const auto entry = cache.find(key);

@@ -7,20 +7,16 @@
 #include "core/text.h"
 
 namespace ortlane {
-namespace {
 
-Shape declared_shape(const Port& port) {
-  if (!port.shape ||
-      std::ranges::any_of(*port.shape, [](const Dimension& open) { return open.size < 0; })) {
-    fail(ErrorCode::invalid_argument, "Input {} is {}, which leaves its size open. Give its shape.",
-         quote(port.name), describe(port));
-  }
+std::optional<Shape> fixed_shape(const Port& port) {
+  if (!port.shape) return std::nullopt;
   Shape shape;
-  for (const auto& dimension : *port.shape) shape.push_back(dimension.size);
+  for (const Dimension& dimension : *port.shape) {
+    if (dimension.size < 0) return std::nullopt;
+    shape.push_back(dimension.size);
+  }
   return shape;
 }
-
-}  // namespace
 
 bool takes_shape(const Port& port, const Shape& shape) {
   const auto fits = [](const Dimension& declared, std::int64_t size) {
@@ -41,7 +37,12 @@ std::vector<ShapedPort> resolve_shapes(const Signature& signature,
       fail(ErrorCode::invalid_argument, "Input {} is a {}, which no shape describes. Give values.",
            quote(port.name), port.type);
     }
-    resolved.push_back({&port, given != shapes.end() ? given->second : declared_shape(port)});
+    const auto shape = given != shapes.end() ? given->second : fixed_shape(port);
+    if (!shape) {
+      fail(kInvalid, "Input {} is {}, which leaves its size open. Give its shape.",
+           quote(port.name), describe(port));
+    }
+    resolved.push_back({&port, *shape});
   }
   return resolved;
 }

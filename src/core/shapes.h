@@ -15,6 +15,9 @@ namespace ortlane {
 /// any.
 bool takes_shape(const Port& port, const Shape& shape);
 
+/// The port's declared shape. Nothing if it has none, or leaves a size open.
+std::optional<Shape> fixed_shape(const Port& port);
+
 struct ShapedPort {
   const Port* port;
   Shape shape;

@@ -2,6 +2,7 @@
 #include "core/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <utf8.h>
 
 #include <array>
@@ -25,12 +26,18 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string joined;
-  for (const auto& part : parts) {
-    if (&part != parts.data()) joined += separator;
-    joined += part;
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+std::string join_sizes(const Shape& sizes, std::string_view separator) {
+  return fmt::to_string(fmt::join(sizes, separator));
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
-  return joined;
+  return text;
 }
 
 std::string printable(std::string_view text) {
@@ -46,12 +53,7 @@ std::string printable(std::string_view text) {
 
 std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
 
-std::string describe(const Shape& shape) {
-  std::vector<std::string> sizes;
-  sizes.reserve(shape.size());
-  for (const auto size : shape) sizes.push_back(std::to_string(size));
-  return '[' + join(sizes, ",") + ']';
-}
+std::string describe(const Shape& shape) { return '[' + join_sizes(shape, ",") + ']'; }
 
 std::string describe(const TensorView& tensor) {
   return fmt::format("{} {}", to_string(tensor.dtype()), describe(tensor.shape()));

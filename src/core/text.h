@@ -36,6 +36,10 @@ template <class... Args>
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+std::string join_sizes(const Shape& sizes, std::string_view separator);
+
+/// Changes only ASCII letters, whatever the locale.
+std::string lower_case(std::string text);
 
 /// Escapes control characters and invalid UTF-8, so that a name from a file cannot drive a
 /// terminal.

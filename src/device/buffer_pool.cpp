@@ -11,6 +11,15 @@ namespace {
 constexpr std::size_t kMaxIdleBytes = std::size_t{2} << 30U;
 constexpr std::size_t kMinBuffer = 4096;
 
+class PinnedStorage final : public Storage {
+ public:
+  explicit PinnedStorage(std::shared_ptr<Buffer> buffer) : buffer_(std::move(buffer)) {}
+  bool pinned() const override { return true; }
+
+ private:
+  std::shared_ptr<Buffer> buffer_;
+};
+
 }  // namespace
 
 Buffer::~Buffer() {
@@ -73,19 +82,6 @@ void BufferPool::close() {
   }
   trim();
 }
-
-namespace {
-
-class PinnedStorage final : public Storage {
- public:
-  explicit PinnedStorage(std::shared_ptr<Buffer> buffer) : buffer_(std::move(buffer)) {}
-  bool pinned() const override { return true; }
-
- private:
-  std::shared_ptr<Buffer> buffer_;
-};
-
-}  // namespace
 
 Tensor pinned_tensor(BufferPool& pinned, DType dtype, Shape shape) {
   auto buffer = pinned.acquire(tensor_bytes(dtype, shape));

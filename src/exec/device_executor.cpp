@@ -44,8 +44,8 @@ void deliver(const Tensor& made, const Tensor& to, const Stream& stream) {
   to.storage()->written_on(stream.handle());
 }
 
-}  // namespace
-
+/// Runs a request without a graph, and waits for it. The session reads the caller's memory
+/// directly: staging it first was measured to gain nothing without a graph.
 std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request) {
   const auto workspace = context.borrow_workspace();
   if (request.brings_device_memory()) {
@@ -88,8 +88,6 @@ std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Reque
   }
   return values;
 }
-
-namespace {
 
 /// Two for each lane, so that one can transfer while the other computes. Eager runs are bound by
 /// the CPU, so by default there is also room for one on each core.

@@ -53,10 +53,6 @@ auto run_within_budget(Runner& runner, FairSemaphore& semaphore, std::size_t cap
   }
 }
 
-/// Runs a request without a graph, and waits for it. The session reads the caller's memory
-/// directly: staging it first was measured to gain nothing without a graph.
-std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request);
-
 /// Cuts a stage graph into segments: consecutive stages on one device, which are either all in one
 /// CUDA graph or all run eagerly. The result has a stage for each segment, and the same ports.
 StageGraph join_segments(const StageGraph& stage_graph);

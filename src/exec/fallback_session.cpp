@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/log.h"
+#include "core/shapes.h"
 #include "passes/pipeline.h"
 
 namespace ortlane {
@@ -15,6 +16,19 @@ constexpr int kPlanningsToMeasure = 2;
 constexpr int kPlanningsInAStreak = 2;
 // One run may be slow by chance, as the first on each thread is.
 constexpr int kLossesToGiveUp = 3;
+
+ConvDispatchPolicy::Call call_of(const Request& request) {
+  constexpr std::size_t kMixer = 0x100000001b3;
+  // Trials compare answers across shapes, which different kernels would blur.
+  ConvDispatchPolicy::Call call{.must_plan = request.planning == Planning::trial};
+  for (const Input* feed : request.feeds) {
+    call.shapes = ~call.shapes * kMixer;
+    if (feed == nullptr || feed->kind() != Value::Kind::tensor) continue;
+    for (const auto size : feed->tensor().shape()) call.shapes = (call.shapes ^ size) * kMixer;
+    call.elements += feed->tensor().size();
+  }
+  return call;
+}
 
 }  // namespace
 
@@ -47,23 +61,6 @@ void ConvDispatchPolicy::note(const Call& call, ConvPath way, Duration took) {
   }
 }
 
-namespace {
-
-ConvDispatchPolicy::Call call_of(const Request& request) {
-  constexpr std::size_t kMixer = 0x100000001b3;
-  // Trials compare answers across shapes, which different kernels would blur.
-  ConvDispatchPolicy::Call call{.must_plan = request.planning == Planning::trial};
-  for (const Input* feed : request.feeds) {
-    call.shapes = ~call.shapes * kMixer;
-    if (feed == nullptr || feed->kind() != Value::Kind::tensor) continue;
-    for (const auto size : feed->tensor().shape()) call.shapes = (call.shapes ^ size) * kMixer;
-    call.elements += feed->tensor().size();
-  }
-  return call;
-}
-
-}  // namespace
-
 std::shared_ptr<Session> FallbackSession::session() {
   const std::lock_guard lock(opening_);
   if (!session_) session_ = open_(fallback_.spec);
@@ -87,9 +84,7 @@ void FallbackSession::trim(TrimOptions options) {
 }
 
 void FallbackSession::open_ahead(const Signature& signature) {
-  const auto is_open = [](const Port& port) {
-    return !port.shape || std::ranges::any_of(*port.shape, [](auto& at) { return at.size < 0; });
-  };
+  const auto is_open = [](const Port& port) { return !fixed_shape(port); };
   if (fallback_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) {
     session_if_possible();
   }

@@ -1,7 +1,6 @@
 #include "exec/tensor_copier.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/storage.h"
 #include "device/buffer_pool.h"

@@ -94,7 +94,7 @@ std::string npy_header_for(DType dtype, const Shape& shape);
 std::vector<NamedTensor> read_json(std::string_view bytes);
 
 /// One serialised `onnx.TensorProto`, as in the test data of published models.
-NamedTensor read_tensor_proto(std::string_view bytes);
+NamedTensor read_tensor_proto(std::string_view message);
 
 std::vector<NamedTensor> read_npz(std::string_view bytes);
 

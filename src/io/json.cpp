@@ -89,21 +89,12 @@ class NestedLists {
     if (in_list()) ++position_.back();
   }
 
-  void add_boolean(bool value) {
-    add_value(false);
-    numbers_.push_back(value ? 1 : 0);
-  }
-
-  void add_integer(Number value) {
+  /// `written_as` is bool, int64 or float64.
+  void add_number(Number value, DType written_as) {
     add_value(false);
     numbers_.push_back(value);
-    has_integer_ = true;
-  }
-
-  void add_float(double value) {
-    add_value(false);
-    numbers_.push_back(value);
-    has_float_ = true;
+    has_integer_ |= written_as == DType::int64;
+    has_float_ |= written_as == DType::float64;
   }
 
   void add_string(std::string value) {
@@ -171,7 +162,7 @@ class Handler {
   bool binary(nlohmann::json::binary_t& /*bytes*/) { return false; }
 
   bool boolean(bool value) {
-    lists_.add_boolean(value);
+    lists_.add_number(value ? 1 : 0, DType::boolean);
     return added();
   }
 
@@ -184,7 +175,7 @@ class Handler {
       refuse("The integer {} {} does not fit in 64 bits.", text, lists_.where());
     }
     ++numbers_;
-    lists_.add_float(value);
+    lists_.add_number(value, DType::float64);
     return added();
   }
 
@@ -228,10 +219,10 @@ class Handler {
  private:
   bool integer(Number value) {
     if (!non_finite_.empty() && non_finite_.front().ordinal == numbers_) {
-      lists_.add_float(non_finite_.front().value);
+      lists_.add_number(non_finite_.front().value, DType::float64);
       non_finite_.pop_front();
     } else {
-      lists_.add_integer(value);
+      lists_.add_number(value, DType::int64);
     }
     ++numbers_;
     return added();

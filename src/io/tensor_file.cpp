@@ -179,13 +179,7 @@ std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Read
   return tensors;
 }
 
-std::string extension_of(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return extension;
-}
+std::string extension_of(const std::filesystem::path& path) { return lower_case(path.extension()); }
 
 std::vector<NamedTensor> split_into_parts(const Outputs& outputs) {
   std::vector<NamedTensor> parts;

@@ -102,7 +102,9 @@ Tensor read_raw_data(std::string_view data, DType dtype, const Shape& shape) {
   return Tensor::copy_of({data.data(), dtype, shape});
 }
 
-NamedTensor read_message(std::string_view message) {
+}  // namespace
+
+NamedTensor read_tensor_proto(std::string_view message) try {
   std::string name;
   std::uint64_t type = 0;
   std::string_view raw;
@@ -132,17 +134,9 @@ NamedTensor read_message(std::string_view message) {
       raw.empty() ? read_typed_data(message, dtype, shape) : read_raw_data(raw, dtype, shape);
   if (dtype == DType::boolean) normalize_booleans(tensor);
   return {name, tensor};
-}
-
-}  // namespace
-
-NamedTensor read_tensor_proto(std::string_view bytes) {
-  try {
-    return read_message(bytes);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::invalid_model) throw;
-    refuse("It is damaged, cut short or not an ONNX TensorProto: {}.", error.what());
-  }
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::invalid_model) throw;
+  refuse("It is damaged, cut short or not an ONNX TensorProto: {}.", error.what());
 }
 
 }  // namespace ortlane::io

@@ -32,17 +32,14 @@ std::vector<Dimension> PreprocessSpec::dimensions(std::size_t rank) const {
   return target.shape.value_or(std::vector<Dimension>(rank));
 }
 
-}  // namespace ortlane::preprocessors
-
-namespace ortlane {
-
 // Preprocessors.cmake defines ORTLANE_PREPROCESSORS as X(NAME) for each file in preprocessors/.
-namespace preprocessors {
 #define X(name) KernelStageSpec name(const PreprocessSpec& order);
 ORTLANE_PREPROCESSORS
 #undef X
-}  // namespace preprocessors
 
+}  // namespace ortlane::preprocessors
+
+namespace ortlane {
 namespace {
 
 using Make = KernelStageSpec (*)(const preprocessors::PreprocessSpec&);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <list>
+#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "core/log.h"
@@ -30,14 +31,7 @@ constexpr int kTracksOfDevice = 1 << 16;
 
 int process_of(Location device) { return kHostProcess + 1 + device.index; }
 
-std::string json_text(std::string_view text) {
-  std::string escaped;
-  for (const char letter : printable(text)) {
-    if (letter == '"' || letter == '\\') escaped += '\\';
-    escaped += letter;
-  }
-  return '"' + escaped + '"';
-}
+std::string json_text(std::string_view text) { return nlohmann::json(printable(text)).dump(); }
 
 /// Refuses a file that is not a trace, so that a mistyped path cannot overwrite a model or an
 /// input.

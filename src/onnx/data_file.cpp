@@ -25,6 +25,28 @@ void wait_for_next_tick(const platform::FileStamp& stamp) {
 constexpr std::uint64_t kWindowBytes = 4096;
 constexpr std::uint64_t kMaxHeadBytes = 20;  // Two numbers.
 
+namespace fs = std::filesystem;
+
+bool is_under(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  const fs::path real = fs::canonical(path, error);
+  return error ? path : real;
+}
+
+/// In the Hugging Face cache, a repository's snapshots are links into its tree of blobs.
+fs::path blob_tree_of(const fs::path& folder) {
+  for (fs::path at = folder; at.has_relative_path(); at = at.parent_path()) {
+    const bool in_repository = at.filename() == "snapshots" || at.filename() == "blobs";
+    if (in_repository && fs::exists(at.parent_path() / "snapshots"))
+      return at.parent_path() / "blobs";
+  }
+  return {};
+}
+
 }  // namespace
 
 DataFile::DataFile(const std::filesystem::path& path)
@@ -136,32 +158,6 @@ std::optional<FileField> FileFields::next(Extent& message) {
   message.start = field.whole.end;
   return field;
 }
-
-namespace {
-
-namespace fs = std::filesystem;
-
-bool is_under(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
-fs::path resolved(const fs::path& path) {
-  std::error_code error;
-  const fs::path real = fs::canonical(path, error);
-  return error ? path : real;
-}
-
-/// In the Hugging Face cache, a repository's snapshots are links into its tree of blobs.
-fs::path blob_tree_of(const fs::path& folder) {
-  for (fs::path at = folder; at.has_relative_path(); at = at.parent_path()) {
-    const bool in_repository = at.filename() == "snapshots" || at.filename() == "blobs";
-    if (in_repository && fs::exists(at.parent_path() / "snapshots"))
-      return at.parent_path() / "blobs";
-  }
-  return {};
-}
-
-}  // namespace
 
 ModelFiles::ModelFiles(std::shared_ptr<const DataFile> model, const fs::path& named,
                        const fs::path& base_dir)

@@ -22,12 +22,6 @@ std::uint64_t parse_count(std::string_view key, std::string_view text, const std
              quote(text), file));
 }
 
-bool holds_lfs_pointer(const DataFile& file) {
-  std::string start(std::min<std::uint64_t>(file.size(), kFileKindBytes), '\0');
-  DataFile::Reader(file).read(0, start.data(), start.size());
-  return is_lfs_pointer(start);
-}
-
 constexpr std::size_t kScanBytes = std::size_t{1} << 20U;
 constexpr std::uint32_t kInfinityBits = 0x7f800000;
 
@@ -91,16 +85,7 @@ bool StoredTensor::is_weight() const {
 }
 
 Weight StoredTensor::locate(const std::shared_ptr<const DataFile>& model,
-                            const FindFile& find_file) const {
-  try {
-    return locate_unnamed(model, find_file);
-  } catch (const WeightError& fault) {
-    throw WeightError(format("The tensor {} {}", quote(name_), fault.what()));
-  }
-}
-
-Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model,
-                                    const FindFile& find_file) const {
+                            const FindFile& find_file) const try {
   Weight weight{name_, dtype_, shape_, external_ ? find_file(location_) : model, data_.start};
   const std::string& file = weight.file->name();
   // A later ONNX Runtime may know a type that we do not.
@@ -126,7 +111,7 @@ Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model
   }
   const std::uint64_t size = weight.file->size();
   if (weight.offset > size || weight.bytes > size - weight.offset) {
-    if (holds_lfs_pointer(*weight.file)) {
+    if (is_lfs_pointer(FileFields(*weight.file).text({0, std::min(size, kFileKindBytes)}))) {
       throw WeightError(format("is in {}, a Git LFS pointer. Fetch it with `git lfs pull`.", file));
     }
     throw WeightError(
@@ -135,6 +120,8 @@ Weight StoredTensor::locate_unnamed(const std::shared_ptr<const DataFile>& model
                weight.bytes, weight.offset, file, size));
   }
   return weight;
+} catch (const WeightError& fault) {
+  throw WeightError(format("The tensor {} {}", quote(name_), fault.what()));
 }
 
 std::string encode_tensor(const Weight& weight, const std::string& data_fields) {

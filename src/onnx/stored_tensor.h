@@ -45,8 +45,6 @@ class StoredTensor {
 
  private:
   void read_external_entry(FileFields& fields, Extent entry);
-  Weight locate_unnamed(const std::shared_ptr<const DataFile>& model,
-                        const FindFile& find_file) const;
 
   std::string name_;
   DType dtype_ = DType::undefined;

@@ -148,6 +148,34 @@ const Runtime& runtime() {
   return *loaded_runtime;
 }
 
+platform::ForkSafeMutex given_mutex;
+std::vector<fs::path> given_folders;
+
+/// The installation that the first `python3` on the PATH belongs to.
+std::optional<fs::path> python_on_path() {
+  std::istringstream folders(platform::environment("PATH").value_or(""));
+  std::error_code ignored;
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (folder.starts_with('/') && fs::exists(fs::path(folder) / "python3", ignored)) {
+      return (fs::path(folder) / "..").lexically_normal();
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<fs::path> prefixes() {
+  std::vector<fs::path> found{platform::executable_path().parent_path().parent_path()};
+  for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const auto prefix = platform::environment(name)) found.emplace_back(*prefix);
+  }
+  if (const auto prefix = python_on_path()) {
+    found.push_back(*prefix);
+    found.push_back(*prefix / "local");  // Where Debian's pip installs.
+  }
+  if (const auto home = platform::environment("HOME")) found.push_back(fs::path(*home) / ".local");
+  return found;
+}
+
 }  // namespace
 
 std::string_view version() { return ORTLANE_VERSION; }
@@ -179,40 +207,6 @@ void ort::forward_log(OrtSessionOptions* options) {
 
 const OrtApi& ort::api() { return *runtime().api; }
 OrtEnv* ort::environment() { return runtime().environment; }
-
-namespace {
-
-namespace fs = std::filesystem;
-
-platform::ForkSafeMutex given_mutex;
-std::vector<fs::path> given_folders;
-
-/// The installation that the first `python3` on the PATH belongs to.
-std::optional<fs::path> python_on_path() {
-  std::istringstream folders(platform::environment("PATH").value_or(""));
-  std::error_code ignored;
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (folder.starts_with('/') && fs::exists(fs::path(folder) / "python3", ignored)) {
-      return (fs::path(folder) / "..").lexically_normal();
-    }
-  }
-  return std::nullopt;
-}
-
-std::vector<fs::path> prefixes() {
-  std::vector<fs::path> found{platform::executable_path().parent_path().parent_path()};
-  for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (const auto prefix = platform::environment(name)) found.emplace_back(*prefix);
-  }
-  if (const auto prefix = python_on_path()) {
-    found.push_back(*prefix);
-    found.push_back(*prefix / "local");  // Where Debian's pip installs.
-  }
-  if (const auto home = platform::environment("HOME")) found.push_back(fs::path(*home) / ".local");
-  return found;
-}
-
-}  // namespace
 
 void add_package_folder(const fs::path& folder) {
   const std::lock_guard lock(given_mutex);

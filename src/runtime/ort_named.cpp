@@ -110,7 +110,7 @@ OrtStatus* append_with(Create create, Update update, Append append, OrtSessionOp
                        const Settings& settings) {
   const auto own = make<Own>(create);
   const SettingLists lists(settings);
-  check(update(own.get(), lists.keys(), lists.values(), settings.size()));
+  check(update(own.get(), lists.keys.data(), lists.values.data(), settings.size()));
   return append(to, own.get());
 }
 
@@ -152,8 +152,8 @@ OrtStatus* NamedTarget::try_append(OrtSessionOptions* to) const {
   const OrtApi& c = api();
   const SettingLists lists(settings_);
   if (device_ != nullptr) {
-    return c.SessionOptionsAppendExecutionProvider_V2(to, environment(), &device_, 1, lists.keys(),
-                                                      lists.values(), settings_.size());
+    return c.SessionOptionsAppendExecutionProvider_V2(
+        to, environment(), &device_, 1, lists.keys.data(), lists.values.data(), settings_.size());
   }
   if (name_ == "DnnlExecutionProvider") {
     return append_with<OrtDnnlProviderOptions>(
@@ -165,8 +165,8 @@ OrtStatus* NamedTarget::try_append(OrtSessionOptions* to) const {
         c.CreateCANNProviderOptions, c.UpdateCANNProviderOptions,
         c.SessionOptionsAppendExecutionProvider_CANN, to, settings_);
   }
-  return c.SessionOptionsAppendExecutionProvider(to, name_.c_str(), lists.keys(), lists.values(),
-                                                 settings_.size());
+  return c.SessionOptionsAppendExecutionProvider(to, name_.c_str(), lists.keys.data(),
+                                                 lists.values.data(), settings_.size());
 }
 
 }  // namespace ortlane::ort

@@ -50,12 +50,12 @@ const Input* feed_handed_back(const Port& output, const Request& request) {
 class OrtBackedSession final : public Session {
  public:
   OrtBackedSession(Owned<OrtSession> session, Device* device, std::optional<StreamHandle> stream,
-                   Signature signature, Borrowed borrowed)
+                   Borrowed borrowed)
       : borrowed_(std::move(borrowed)),
         session_(std::move(session)),
         device_(device),
         stream_(stream),
-        signature_(std::move(signature)) {
+        signature_(read_signature(session_.get())) {
     if (stream_) release_thread_context();
   }
 
@@ -198,9 +198,8 @@ class OrtBackedSession final : public Session {
 
 std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
                                        std::optional<StreamHandle> stream, Borrowed borrowed) {
-  Signature signature = read_signature(session.get());
   return std::make_unique<OrtBackedSession>(std::move(session), device, stream,
-                                            std::move(signature), std::move(borrowed));
+                                            std::move(borrowed));
 }
 
 }  // namespace ortlane::ort

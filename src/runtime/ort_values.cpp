@@ -26,6 +26,10 @@ class OrtStorage final : public Storage {
   Owned<OrtValue> value_;
 };
 
+DType element_type(const OrtTensorTypeAndShapeInfo* info) {
+  return to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info));
+}
+
 /// Older releases make tensors by ONNX's numbers for types, whatever their header says.
 bool takes_onnx_numbers() {
   const auto value = make<OrtValue>(api().CreateTensorAsOrtValue, default_allocator(), nullptr, 0U,
@@ -125,8 +129,7 @@ Tensor tensor_from_ort(Owned<OrtValue> value, Location location) {
 
 TensorView view_of(const OrtValue* value, Location location) {
   const auto info = make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, value);
-  const auto dtype =
-      to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info.get()));
+  const DType dtype = element_type(info.get());
   Shape shape(get<std::size_t>(api().GetDimensionsCount, info.get()));
   check(api().GetDimensions(info.get(), shape.data(), shape.size()));
   return {get<const void*>(api().GetTensorData, value), dtype, std::move(shape), location};
@@ -198,10 +201,6 @@ template <class Function, class... Arguments>
 std::string get_text(Function function, Arguments... arguments) {
   TextAllocator allocator;
   return allocator.text_at(get<char*>(function, arguments..., &allocator));
-}
-
-DType element_type(const OrtTensorTypeAndShapeInfo* info) {
-  return to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, info));
 }
 
 std::optional<std::vector<Dimension>> read_shape(const OrtTensorTypeAndShapeInfo* info) {

@@ -30,10 +30,7 @@ ProviderKind provider_kind(const Options& options) {
 
 std::string short_provider_name(std::string_view name) {
   constexpr std::string_view kSuffix = "executionprovider";
-  std::string lower(name);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  std::string lower = lower_case(std::string(name));
   // Not always at the end: OpenVINO's plugin has "OpenVINOExecutionProvider.AUTO".
   if (const auto at = lower.find(kSuffix); at != std::string::npos) lower.erase(at, kSuffix.size());
   return lower;
@@ -140,11 +137,14 @@ class CpuProvider final : public Provider {
   Options options_;
 };
 
-class CudaProvider : public Provider {
+/// Opens sessions on the CUDA provider alone, unless the `SessionSpec` has options for TensorRT.
+class CudaProvider final : public Provider {
  public:
-  CudaProvider(Options options, Device& device)
+  /// `versions` are those of the libraries that build engines. Empty without TensorRT.
+  CudaProvider(Options options, Device& device, std::string versions = {})
       : options_(without_progress(std::move(options))),
         device_(device),
+        versions_(std::move(versions)),
         settings_(ort::cuda_settings(options_, device.location().index)) {
     // The default search takes seconds for each new shape.
     settings_.try_emplace("cudnn_conv_algo_search", "HEURISTIC");
@@ -157,6 +157,13 @@ class CudaProvider : public Provider {
     ort::Settings settings = settings_;
     settings.erase("device_id");
     return format("cuda {} {}", device_.name(), fingerprint_of(options_, settings));
+  }
+
+  std::string toolchain() const override {
+    if (versions_.empty()) return {};
+    // An engine from a GPU with more memory may not load on one of the same name with less.
+    return format("{}, {} GiB, {}, TF32 {}", device_.name(), device_.total_bytes() >> 30U,
+                  versions_, platform::environment("NVIDIA_TF32_OVERRIDE").value_or("on"));
   }
 
   void describe(Report& report) const override {
@@ -198,23 +205,8 @@ class CudaProvider : public Provider {
  private:
   Options options_;
   Device& device_;
-  ort::Settings settings_;
-};
-
-/// Opens sessions on the CUDA provider alone, unless the `SessionSpec` has options for TensorRT.
-class TensorRtProvider final : public CudaProvider {
- public:
-  TensorRtProvider(Options options, Device& device, std::string versions)
-      : CudaProvider(std::move(options), device), versions_(std::move(versions)) {}
-
-  std::string toolchain() const override {
-    // An engine from a GPU with more memory may not load on one of the same name with less.
-    return format("{}, {} GiB, {}, TF32 {}", device()->name(), device()->total_bytes() >> 30U,
-                  versions_, platform::environment("NVIDIA_TF32_OVERRIDE").value_or("on"));
-  }
-
- private:
   std::string versions_;
+  ort::Settings settings_;
 };
 
 /// A provider that takes and gives host tensors, wherever it computes.
@@ -288,8 +280,8 @@ std::unique_ptr<Provider> tensorrt_provider(const Options& options, int index) {
   const std::string version = load_tensorrt();
   const CudaLibraries found = load_cuda_libraries();
   check_cuda_libraries(found, cuda::driver_version());
-  return std::make_unique<TensorRtProvider>(
-      options, cuda::open_device(index), format("CUDA {}, TensorRT {}", found.cuda_major, version));
+  return std::make_unique<CudaProvider>(options, cuda::open_device(index),
+                                        format("CUDA {}, TensorRT {}", found.cuda_major, version));
 }
 
 std::unique_ptr<Provider> named_provider(const Options& options) {

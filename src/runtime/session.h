@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,9 @@ class Session : NonCopyable {
   virtual std::vector<Value> run(const Request& request) = 0;
 
   /// Only queues the work, on the session's own stream. Every fetch has an `into` on the device.
-  virtual void enqueue(const Request& request) = 0;
+  virtual void enqueue(const Request& /*request*/) {
+    throw std::logic_error("A session without a stream cannot be captured.");
+  }
 
   /// Gives back what only serves further callers, and is idle.
   virtual void trim() {}

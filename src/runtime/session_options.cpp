@@ -61,7 +61,7 @@ void append_cuda(OrtSessionOptions* to, const Settings& settings,
   const auto cuda = make<OrtCUDAProviderOptionsV2>(api().CreateCUDAProviderOptions);
   const SettingLists lists(settings);
   apply(ErrorCode::invalid_argument, "the provider_options", [&] {
-    return api().UpdateCUDAProviderOptions(cuda.get(), lists.keys(), lists.values(),
+    return api().UpdateCUDAProviderOptions(cuda.get(), lists.keys.data(), lists.values.data(),
                                            settings.size());
   });
   if (stream) {
@@ -76,8 +76,8 @@ void append_tensorrt(OrtSessionOptions* to, const Settings& settings,
   const auto tensorrt = make<OrtTensorRTProviderOptionsV2>(api().CreateTensorRTProviderOptions);
   const SettingLists lists(settings);
   apply(ErrorCode::invalid_argument, "the provider_options", [&] {
-    return api().UpdateTensorRTProviderOptions(tensorrt.get(), lists.keys(), lists.values(),
-                                               settings.size());
+    return api().UpdateTensorRTProviderOptions(tensorrt.get(), lists.keys.data(),
+                                               lists.values.data(), settings.size());
   });
   if (stream) {
     check(api().UpdateTensorRTProviderOptionsWithValue(tensorrt.get(), "user_compute_stream",

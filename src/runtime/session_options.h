@@ -15,21 +15,16 @@ namespace ortlane::ort {
 using Settings = std::map<std::string, std::string>;
 
 /// Keys and values side by side, as the C API takes them. They point into the settings.
-class SettingLists {
- public:
+struct SettingLists {
   explicit SettingLists(const Settings& settings) {
     for (const auto& [key, value] : settings) {
-      keys_.push_back(key.c_str());
-      values_.push_back(value.c_str());
+      keys.push_back(key.c_str());
+      values.push_back(value.c_str());
     }
   }
 
-  const char* const* keys() const { return keys_.data(); }
-  const char* const* values() const { return values_.data(); }
-
- private:
-  std::vector<const char*> keys_;
-  std::vector<const char*> values_;
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
 };
 
 /// Runs `action`, and blames its failure on the user's option.

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <deque>
 #include <list>
-#include <stdexcept>
 
 #include "core/log.h"
 #include "core/waiting.h"
@@ -26,9 +25,6 @@ class SessionPool final : public Session {
 
   const Signature& signature() const override { return first_.signature(); }
   Placement placement() const override { return first_.placement(); }
-  void enqueue(const Request& /*request*/) override {
-    throw std::logic_error("A pool of sessions has no stream to capture.");
-  }
 
   std::vector<Value> run(const Request& request) override {
     const auto give_back = [this](Session* used) { release(used); };
@@ -161,7 +157,6 @@ class SessionWorker final : public Session {
 
   const Signature& signature() const override { return session_.signature(); }
   Placement placement() const override { return session_.placement(); }
-  void enqueue(const Request& request) override { session_.enqueue(request); }
 
   std::vector<Value> run(const Request& request) override {
     std::vector<Value> values;
@@ -192,9 +187,6 @@ class BoundedThreads final : public Session {
 
   const Signature& signature() const override { return session_->signature(); }
   Placement placement() const override { return session_->placement(); }
-  void enqueue(const Request& /*request*/) override {
-    throw std::logic_error("A session without a stream cannot be captured.");
-  }
 
   // There is no `trim`: ONNX Runtime keeps half of a thread's handles until the session closes.
   std::vector<Value> run(const Request& request) override {

@@ -85,14 +85,11 @@ Inputs SequenceManager::get_state(const StateTensors& tensors) const {
   TensorCopier::CopyBatch copies(copier_, settled);
   for (const StateLink& link : ports_->links()) {
     const Port& port = ports_->signature().feed(link.feed);
-    const auto is_open = [](const Dimension& dimension) { return dimension.size < 0; };
     if (is_set(tensors.values[link.feed])) {
       state.emplace_back(port.name,
                          copies.copy_of(tensors.values[link.feed].tensor().view(), false));
-    } else if (port.shape && std::ranges::none_of(*port.shape, is_open)) {
-      Shape shape;
-      for (const Dimension& dimension : *port.shape) shape.push_back(dimension.size);
-      state.emplace_back(port.name, zero_tensor(port.dtype, std::move(shape)));
+    } else if (const auto shape = fixed_shape(port)) {
+      state.emplace_back(port.name, zero_tensor(port.dtype, *shape));
     }
   }
   copies.finish();
@@ -187,7 +184,8 @@ std::unique_ptr<Step> SequenceManager::prepare(const Request& call, StateTensors
   auto check = std::make_unique<StepCheck>(*verifier_, std::move(sample), *ports_, copier_,
                                            std::array{&tensors}, repeat);
   auto step = prepare_unchecked(check->call(), tensors);
-  return checked_step(std::move(step), std::move(check));
+  step->set_check(std::move(check));
+  return step;
 }
 
 std::unique_ptr<Step> SequenceManager::prepare_unchecked(const Request& call,

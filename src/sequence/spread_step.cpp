@@ -17,44 +17,7 @@ bool has_size_on(const Shape& shape, std::optional<int> axis, std::size_t size) 
   return axis && std::cmp_less(*axis, shape.size()) && std::cmp_equal(shape[*axis], size);
 }
 
-}  // namespace
-
-std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signature,
-                              const RowLayout& layout, const Request& request,
-                              const std::vector<std::vector<Value>>& rows,
-                              bool differ_only_in_rows) {
-  OutputAssembler assembler(copier, signature, request);
-  TensorCopier::CopyBatch copies(copier, request);
-  for (std::size_t fetch = 0; fetch < request.fetches.size(); ++fetch) {
-    const std::size_t port = request.fetches[fetch].port;
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      const Value& value = rows[row][fetch];
-      if (value.kind() != Value::Kind::tensor || is_packed(value.tensor().dtype())) {
-        fail(ErrorCode::unsupported, "Output {} is a {}, which cannot be stacked. Leave it out.",
-             quote(signature.outputs[port].name), signature.outputs[port].type);
-      }
-      const Tensor& made = value.tensor();
-      Shape shape = made.shape();
-      if (is_same_for_all_rows(layout, port, differ_only_in_rows)) {
-        assembler.put(fetch, made.view(), shape, std::nullopt, copies);
-        break;
-      }
-      int axis = layout.outputs[port].value_or(0);
-      if (!has_size_on(shape, layout.outputs[port], 1)) {
-        shape.insert(shape.begin(), 1);
-        axis = 0;
-      }
-      const OutputAssembler::Rows one{.axis = axis,
-                                      .to = static_cast<std::int64_t>(row),
-                                      .count = 1,
-                                      .total = std::ssize(rows)};
-      assembler.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, copies);
-    }
-  }
-  copies.finish();
-  return assembler.take();
-}
-
+/// Undoes `stack_rows`, for results on the host.
 std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Request& request,
                                              const std::vector<Value>& stacked, std::size_t count,
                                              bool differ_only_in_rows) {
@@ -81,8 +44,6 @@ std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Requ
   }
   return rows;
 }
-
-namespace {
 
 /// One replica's part in the step.
 struct Portion {
@@ -124,6 +85,42 @@ void cut_out(const Request& call, const RowLayout& layout, Portion& portion,
 }
 
 }  // namespace
+
+std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signature,
+                              const RowLayout& layout, const Request& request,
+                              const std::vector<std::vector<Value>>& rows,
+                              bool differ_only_in_rows) {
+  OutputAssembler assembler(copier, signature, request);
+  TensorCopier::CopyBatch copies(copier, request);
+  for (std::size_t fetch = 0; fetch < request.fetches.size(); ++fetch) {
+    const std::size_t port = request.fetches[fetch].port;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      const Value& value = rows[row][fetch];
+      if (value.kind() != Value::Kind::tensor || is_packed(value.tensor().dtype())) {
+        fail(ErrorCode::unsupported, "Output {} is a {}, which cannot be stacked. Leave it out.",
+             quote(signature.outputs[port].name), signature.outputs[port].type);
+      }
+      const Tensor& made = value.tensor();
+      Shape shape = made.shape();
+      if (is_same_for_all_rows(layout, port, differ_only_in_rows)) {
+        assembler.put(fetch, made.view(), shape, std::nullopt, copies);
+        break;
+      }
+      int axis = layout.outputs[port].value_or(0);
+      if (!has_size_on(shape, layout.outputs[port], 1)) {
+        shape.insert(shape.begin(), 1);
+        axis = 0;
+      }
+      const OutputAssembler::Rows one{.axis = axis,
+                                      .to = static_cast<std::int64_t>(row),
+                                      .count = 1,
+                                      .total = std::ssize(rows)};
+      assembler.put(fetch, {made.data(), made.dtype(), shape, made.location()}, shape, one, copies);
+    }
+  }
+  copies.finish();
+  return assembler.take();
+}
 
 std::vector<Value> step_spread(const Request& call, std::span<StateTensors* const> states,
                                std::span<SequenceManager* const> homes, ForkJoinPool& pool) {

@@ -17,11 +17,6 @@ std::vector<Value> stack_rows(const TensorCopier& copier, const Signature& signa
                               const std::vector<std::vector<Value>>& rows,
                               bool differ_only_in_rows);
 
-/// Undoes `stack_rows`, for results on the host.
-std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Request& request,
-                                             const std::vector<Value>& stacked, std::size_t count,
-                                             bool differ_only_in_rows);
-
 /// As `SequenceManager::step_all`, for sequences that live in several replicas: `homes` has the
 /// manager of each. The replicas step side by side. Rows go to and from them by way of the host,
 /// and the call's device tensors are on the first one's device.

@@ -173,7 +173,7 @@ class PlainStep final : public Step {
     if (growing) request_.planning = Planning::never;
   }
 
-  std::vector<Value> commit(std::vector<Value> values) override {
+  std::vector<Value> advance(std::vector<Value> values) override {
     auto results = copy_for_caller(values);
     tensors_.growing = false;
     for (std::size_t index = 0; index < shapes_.size(); ++index) {
@@ -238,7 +238,7 @@ class GatheredStep final : public Step {
     batched_step.address(rows, shapes, request_, inputs_);
   }
 
-  std::vector<Value> commit(std::vector<Value> values) override {
+  std::vector<Value> advance(std::vector<Value> values) override {
     values = hand_over(std::move(values));
     auto next = next_.begin();
     for (StateTensors* tensors : states_) {
@@ -255,6 +255,53 @@ class GatheredStep final : public Step {
 
 }  // namespace
 
+StepCheck::StepCheck(Verifier& verifier, std::unique_ptr<VerifySample> sample,
+                     const StatePorts& ports, const TensorCopier& copier,
+                     std::span<StateTensors* const> states, Repeat repeat)
+    : verifier_(verifier),
+      sample_(std::move(sample)),
+      ports_(ports),
+      copier_(copier),
+      states_(states.begin(), states.end()),
+      repeat_(std::move(repeat)) {
+  for (const StateTensors* tensors : states) before_.push_back(*tensors);
+}
+
+std::vector<PortValue> StepCheck::with_state(const std::vector<Value>& values,
+                                             std::span<StateTensors* const> states) const {
+  std::vector<PortValue> answers = port_values(sample_->again, values);
+  for (const StateTensors* tensors : states) {
+    for (const auto& [feed, output] : ports_.links()) {
+      answers.push_back({output, tensors->values[feed]});
+    }
+  }
+  return answers;
+}
+
+void StepCheck::set_state_tensors(const std::vector<StateTensors>& to) const {
+  for (std::size_t index = 0; index < to.size(); ++index) *states_[index] = to[index];
+}
+
+std::vector<Value> StepCheck::settle(std::vector<Value> values) try {
+  std::vector<StateTensors> plain;  // After the first repetition, which is the reference's.
+  const auto right =
+      verifier_.correct(*sample_, with_state(values, states_), [&](const Verifier::Run& run) {
+        std::vector<StateTensors> next = before_;
+        const auto states = addresses_of(next);
+        copier_.await(sample_->again);
+        auto answers = with_state(repeat_(sample_->again, states, run), states);
+        if (plain.empty()) plain = std::move(next);
+        return answers;
+      });
+  if (!right) return values;
+  values = verifier_.deliver(*sample_, *right);
+  set_state_tensors(plain);
+  return values;
+} catch (const std::exception&) {
+  set_state_tensors(before_);  // A step that fails leaves the state as it was.
+  throw;
+}
+
 // The state outlives the caller's stream, so the run must not know of it.
 Step::Step(const RunnerStack& runner_stack, const Request& call)
     : runner_stack_(runner_stack),
@@ -264,6 +311,11 @@ Step::Step(const RunnerStack& runner_stack, const Request& call)
                .wait_limit = call.wait_limit,
                .settled = true,
                .plans_used = call.plans_used} {}
+
+std::vector<Value> Step::commit(std::vector<Value> values) {
+  values = advance(std::move(values));
+  return check_ ? check_->settle(std::move(values)) : std::move(values);
+}
 
 std::vector<Value> Step::hand_over(std::vector<Value> values) const {
   for (std::size_t index = 0; call_.stream && index < values.size(); ++index) {

@@ -40,46 +40,6 @@ class BatchedStepRunner {
   std::unique_ptr<RunnerStack> runner_stack_;
 };
 
-/// A step that is ready to run: the request for its runner, and what becomes of the results.
-class Step : NonCopyable {
- public:
-  virtual ~Step() = default;
-
-  const RunnerStack& runner_stack() const { return runner_stack_; }
-  const Request& request() const { return request_; }
-  /// Takes the runner's results, advances the sequences' state, and returns the caller's results.
-  /// If it throws, the state is as it was.
-  virtual std::vector<Value> commit(std::vector<Value> values) = 0;
-
- protected:
-  /// `call` must outlive the step, and its device tensors must be complete.
-  Step(const RunnerStack& runner_stack, const Request& call);
-  std::vector<Value> hand_over(std::vector<Value> values) const;
-
-  const RunnerStack& runner_stack_;
-  const Request& call_;
-  Request request_;
-  Inputs inputs_;
-};
-
-/// `call`, with the feeds that it leaves out taken from `tensors`. The result points into `inputs`.
-Request with_state(const StatePorts& ports, const Request& call, const StateTensors& tensors,
-                   Inputs& inputs);
-
-/// One sequence's step, with the state as inputs and outputs of the model's own runner. `shapes`
-/// has one for each link.
-std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
-                                 const TensorCopier& copier, const Request& call,
-                                 StateTensors& tensors, const std::vector<Shape>& shapes);
-
-/// A step of each of `states`, through `batched_step`. `shapes` has one for each of `gathered`,
-/// which starts with the links. `allocate_state` gives the tensors for the next state.
-std::unique_ptr<Step> gathered_step(const BatchedStepRunner& batched_step, const StatePorts& ports,
-                                    const Request& call, std::span<StateTensors* const> states,
-                                    const std::vector<std::size_t>& gathered,
-                                    const std::vector<Shape>& shapes,
-                                    const std::function<Tensor(DType, Shape)>& allocate_state);
-
 /// Verifies one step of some sequences: its results, and the state that it leaves.
 class StepCheck {
  public:
@@ -110,7 +70,49 @@ class StepCheck {
   Repeat repeat_;
 };
 
-/// `step`, which was prepared for the check's call, with the check as the end of its commit.
-std::unique_ptr<Step> checked_step(std::unique_ptr<Step> step, std::unique_ptr<StepCheck> check);
+/// A step that is ready to run: the request for its runner, and what becomes of the results.
+class Step : NonCopyable {
+ public:
+  virtual ~Step() = default;
+
+  const RunnerStack& runner_stack() const { return runner_stack_; }
+  const Request& request() const { return request_; }
+  /// Takes the runner's results, advances the sequences' state, and returns the caller's results.
+  /// If it throws, the state is as it was.
+  std::vector<Value> commit(std::vector<Value> values);
+  /// Makes `commit` end with the check. The step must have been prepared for the check's call.
+  void set_check(std::unique_ptr<StepCheck> check) { check_ = std::move(check); }
+
+ protected:
+  /// `call` must outlive the step, and its device tensors must be complete.
+  Step(const RunnerStack& runner_stack, const Request& call);
+  /// `commit`, without the check.
+  virtual std::vector<Value> advance(std::vector<Value> values) = 0;
+  std::vector<Value> hand_over(std::vector<Value> values) const;
+
+  std::unique_ptr<StepCheck> check_;
+  const RunnerStack& runner_stack_;
+  const Request& call_;
+  Request request_;
+  Inputs inputs_;
+};
+
+/// `call`, with the feeds that it leaves out taken from `tensors`. The result points into `inputs`.
+Request with_state(const StatePorts& ports, const Request& call, const StateTensors& tensors,
+                   Inputs& inputs);
+
+/// One sequence's step, with the state as inputs and outputs of the model's own runner. `shapes`
+/// has one for each link.
+std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
+                                 const TensorCopier& copier, const Request& call,
+                                 StateTensors& tensors, const std::vector<Shape>& shapes);
+
+/// A step of each of `states`, through `batched_step`. `shapes` has one for each of `gathered`,
+/// which starts with the links. `allocate_state` gives the tensors for the next state.
+std::unique_ptr<Step> gathered_step(const BatchedStepRunner& batched_step, const StatePorts& ports,
+                                    const Request& call, std::span<StateTensors* const> states,
+                                    const std::vector<std::size_t>& gathered,
+                                    const std::vector<Shape>& shapes,
+                                    const std::function<Tensor(DType, Shape)>& allocate_state);
 
 }  // namespace ortlane

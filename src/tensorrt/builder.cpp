@@ -7,8 +7,8 @@
 
 #include "core/text.h"
 #include "platform/file.h"
+#include "platform/output_files.h"
 #include "runtime/session_pool.h"
-#include "weights/sources.h"
 
 namespace ortlane::tensorrt {
 namespace {
@@ -21,46 +21,62 @@ const auto kLongAgo =
 
 }  // namespace
 
-EngineFolder::EngineFolder(bool in_memory)
-    : in_memory_(in_memory),
-      folder_(in_memory ? platform::TemporaryFolder::Medium::memory
-                        : platform::TemporaryFolder::Medium::any) {}
+/// Where the provider finds and leaves its caches while one session opens. It writes them in place,
+/// without a lock, and believes whatever has the right name, so no other session sees the folder.
+class EngineFolder {
+ public:
+  enum class Kind { engines, timings };
 
-std::vector<fs::path> EngineFolder::list(Kind kind) const {
-  std::vector<fs::path> files;
-  for (const auto& entry : fs::directory_iterator(path())) {
-    const bool is_timing = entry.path().extension() == ".timing";
-    if (entry.is_regular_file() && is_timing == (kind == Kind::timings)) files.push_back(entry);
-  }
-  return files;
-}
+  explicit EngineFolder(bool in_memory)
+      : in_memory_(in_memory),
+        folder_(in_memory ? platform::TemporaryFolder::Medium::memory
+                          : platform::TemporaryFolder::Medium::any) {}
 
-void EngineFolder::put(const FileSet& files) {
-  for (const auto& [name, content] : files) {
-    if (!(std::ofstream(path() / name, std::ios::binary) << content << std::flush)) {
-      fail(ErrorCode::runtime, "TensorRT's engine cannot be written to {}. Make room there, or {}.",
-           path().string(), in_memory_ ? "load the model from a file" : "set TMPDIR");
+  const std::filesystem::path& path() const { return folder_.path(); }
+
+  void put(const FileSet& files) {
+    for (const auto& [name, content] : files) {
+      if (!(std::ofstream(path() / name, std::ios::binary) << content << std::flush)) {
+        fail(ErrorCode::runtime,
+             "TensorRT's engine cannot be written to {}. Make room there, or {}.", path().string(),
+             in_memory_ ? "load the model from a file" : "set TMPDIR");
+      }
+      fs::last_write_time(path() / name, kLongAgo);
     }
-    fs::last_write_time(path() / name, kLongAgo);
   }
-}
 
-FileSet EngineFolder::read(Kind kind) const {
-  FileSet files;
-  for (const auto& file : list(kind)) files[file.filename()] = platform::read_file(file);
-  return files;
-}
+  FileSet read(Kind kind) const {
+    FileSet files;
+    for (const auto& file : list(kind)) files[file.filename()] = platform::read_file(file);
+    return files;
+  }
 
-bool EngineFolder::remove(Kind kind) {
-  const auto files = list(kind);
-  for (const auto& file : files) fs::remove(file);
-  return !files.empty();
-}
+  /// Returns whether there were any.
+  bool remove(Kind kind) {
+    const auto files = list(kind);
+    for (const auto& file : files) fs::remove(file);
+    return !files.empty();
+  }
 
-bool EngineFolder::was_written(Kind kind) const {
-  return std::ranges::any_of(
-      list(kind), [](const auto& file) { return fs::last_write_time(file) != kLongAgo; });
-}
+  /// Whether the provider has written any, even with the content that it had.
+  bool was_written(Kind kind) const {
+    return std::ranges::any_of(
+        list(kind), [](const auto& file) { return fs::last_write_time(file) != kLongAgo; });
+  }
+
+ private:
+  std::vector<std::filesystem::path> list(Kind kind) const {
+    std::vector<fs::path> files;
+    for (const auto& entry : fs::directory_iterator(path())) {
+      const bool is_timing = entry.path().extension() == ".timing";
+      if (entry.is_regular_file() && is_timing == (kind == Kind::timings)) files.push_back(entry);
+    }
+    return files;
+  }
+
+  bool in_memory_;
+  platform::TemporaryFolder folder_;
+};
 
 namespace {
 

@@ -95,51 +95,6 @@ std::vector<EngineBuildSpec> make_recipes(const Network& network, std::vector<Pr
   return build_specs;
 }
 
-}  // namespace
-
-Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
-                     const std::shared_ptr<MemoryBudget>& budget, const Options& options,
-                     Report& report) try {
-  if (is_ort_format(source.start(8))) {
-    fail(ErrorCode::unsupported, "{} is an .ort file, and TensorRT needs the .onnx file.",
-         source.name());
-  }
-  Options eager = options;
-  eager.graphs = Graphs::off;
-  const std::shared_ptr<Stage> cuda_stage =
-      ortlane::load_stage(std::move(provider), source, budget, eager, report);
-  ParsedModel parsed = parse_model(source);
-  Structure& structure = parsed.structure;
-  fix_constants(structure, options.constants);
-  if (onnx::seed_random_nodes(structure, options.seed)) {
-    fail(ErrorCode::unsupported,
-         "{} draws random numbers, and seed cannot reach TensorRT's generators. Leave provider or "
-         "seed out.",
-         source.name());
-  }
-
-  auto profiles = make_profiles(cuda_stage, structure.used_names, options);
-  for (const auto& entry : profiles.front().inputs) {
-    const std::string& own = cuda_stage->signature().inputs[entry.first].name;
-    const std::string name = profile_name(cuda_stage->signature(), entry.first);
-    if (name != own) rename_input(structure, own, name);
-  }
-  Network network{.cuda_stage = cuda_stage,
-                  .spec = {.source = without_files(source, structure),
-                           .given = read_to_host(structure.weights, budget, options).tensors},
-                  .used_names = std::move(structure.used_names),
-                  .settings = common_settings(options),
-                  .build_specs = {},
-                  .is_memory_only = source.is_memory_only()};
-  source.files().check_unchanged();
-  network.build_specs = make_recipes(network, std::move(profiles), options);
-  return network;
-} catch (const WeightError& fault) {
-  fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
-}
-
-namespace {
-
 SessionSpec with_outputs(const Network& network, const std::vector<std::string>& tensors) {
   const ModelSource& source = network.spec.source;
   const Structure edited =
@@ -188,11 +143,51 @@ Shape values_of(const Tensor& tensor) {
 
 /// Integers of a fixed length need no range, unless TensorRT takes them for a shape.
 bool is_a_shape(const Port& port) {
-  return (port.dtype == DType::int64 || port.dtype == DType::int32) && port.shape &&
-         std::ranges::all_of(*port.shape, [](const Dimension& each) { return each.size >= 0; });
+  return (port.dtype == DType::int64 || port.dtype == DType::int32) && fixed_shape(port);
 }
 
 }  // namespace
+
+Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
+                     const std::shared_ptr<MemoryBudget>& budget, const Options& options,
+                     Report& report) try {
+  if (is_ort_format(source.start(8))) {
+    fail(ErrorCode::unsupported, "{} is an .ort file, and TensorRT needs the .onnx file.",
+         source.name());
+  }
+  Options eager = options;
+  eager.graphs = Graphs::off;
+  const std::shared_ptr<Stage> cuda_stage =
+      ortlane::load_stage(std::move(provider), source, budget, eager, report);
+  ParsedModel parsed = parse_model(source);
+  Structure& structure = parsed.structure;
+  fix_constants(structure, options.constants);
+  if (onnx::seed_random_nodes(structure, options.seed)) {
+    fail(ErrorCode::unsupported,
+         "{} draws random numbers, and seed cannot reach TensorRT's generators. Leave provider or "
+         "seed out.",
+         source.name());
+  }
+
+  auto profiles = make_profiles(cuda_stage, structure.used_names, options);
+  for (const auto& entry : profiles.front().inputs) {
+    const std::string& own = cuda_stage->signature().inputs[entry.first].name;
+    const std::string name = profile_name(cuda_stage->signature(), entry.first);
+    if (name != own) rename_input(structure, own, name);
+  }
+  Network network{.cuda_stage = cuda_stage,
+                  .spec = {.source = without_files(source, structure),
+                           .given = read_to_host(structure.weights, budget, options).tensors},
+                  .used_names = std::move(structure.used_names),
+                  .settings = common_settings(options),
+                  .build_specs = {},
+                  .is_memory_only = source.is_memory_only()};
+  source.files().check_unchanged();
+  network.build_specs = make_recipes(network, std::move(profiles), options);
+  return network;
+} catch (const WeightError& fault) {
+  fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
+}
 
 std::vector<std::string> tensors_without_range(std::string_view error) {
   const auto at = error.find(kRangesWanted);

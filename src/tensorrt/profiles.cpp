@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "batching/proof/find_layout.h"
+#include "core/shapes.h"
 #include "core/text.h"
 #include "runtime/providers.h"
 
@@ -97,9 +98,7 @@ class RangeFinder {
 
 bool needs_profile(const Port& input) {
   if (!is_numeric_tensor(input)) return false;
-  if (input.shape) {
-    return std::ranges::any_of(*input.shape, [](const Dimension& each) { return each.size < 0; });
-  }
+  if (input.shape) return !fixed_shape(input);
   fail(ErrorCode::unsupported,
        "TensorRT needs the rank of input {}, which the model does not state. Export it with one.",
        quote(input.name));
@@ -129,6 +128,32 @@ std::optional<std::size_t> stray_axis(const Shape& shape, const Shape& min, cons
   }
   fail(kInvalid, "No engine of TensorRT takes {}. Give each input the same number of rows.",
        printable(describe_feeds(request)));
+}
+
+constexpr int kMaxBuilderLevel = 5;
+
+/// The starts of the names that are ours to set, and what to use instead.
+constexpr auto kReserved = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"trt_profile_", "Use max_batch, buckets, pad and ranges"},
+    {"trt_engine_cache_", "Use cache_dir and cache_limit"},
+    {"trt_timing_cache_", "Use cache_dir and cache_limit"},
+    {"trt_fp16_enable", "Use precision"},
+    {"trt_builder_optimization_level", "Use builder_level"},
+    {"trt_engine_decryption_", "ortlane's cache holds plain engines"},
+    {"trt_weight_stripped_", "ortlane's cache holds whole engines"},
+    {"trt_dump_ep_context_", "ortlane's cache holds the engines"},
+    {"trt_ep_context_", "ortlane's cache holds the engines"},
+    {"trt_onnx_", "ortlane hands over the model itself"},
+    {"trt_external_data_", "ortlane hands over the weights itself"},
+});
+
+/// As in "x:1x3x224x224,mask:1x32".
+std::string list_shapes(const NamedRanges& ranges, Shape ShapeRange::* which) {
+  std::vector<std::string> entries;
+  for (const auto& [name, range] : ranges) {
+    entries.push_back(format("{}:{}", name, join_sizes(range.*which, "x")));
+  }
+  return join(entries, ",");
 }
 
 }  // namespace
@@ -187,38 +212,6 @@ std::size_t find_profile(std::span<const Profile> profiles, const Signature& sig
   }
   refuse_shapes(profiles, signature, request);
 }
-
-namespace {
-
-constexpr int kMaxBuilderLevel = 5;
-
-/// The starts of the names that are ours to set, and what to use instead.
-constexpr auto kReserved = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"trt_profile_", "Use max_batch, buckets, pad and ranges"},
-    {"trt_engine_cache_", "Use cache_dir and cache_limit"},
-    {"trt_timing_cache_", "Use cache_dir and cache_limit"},
-    {"trt_fp16_enable", "Use precision"},
-    {"trt_builder_optimization_level", "Use builder_level"},
-    {"trt_engine_decryption_", "ortlane's cache holds plain engines"},
-    {"trt_weight_stripped_", "ortlane's cache holds whole engines"},
-    {"trt_dump_ep_context_", "ortlane's cache holds the engines"},
-    {"trt_ep_context_", "ortlane's cache holds the engines"},
-    {"trt_onnx_", "ortlane hands over the model itself"},
-    {"trt_external_data_", "ortlane hands over the weights itself"},
-});
-
-/// As in "x:1x3x224x224,mask:1x32".
-std::string list_shapes(const NamedRanges& ranges, Shape ShapeRange::* which) {
-  std::vector<std::string> entries;
-  for (const auto& [name, range] : ranges) {
-    std::vector<std::string> sizes;
-    for (const std::int64_t size : range.*which) sizes.push_back(std::to_string(size));
-    entries.push_back(format("{}:{}", name, join(sizes, "x")));
-  }
-  return join(entries, ",");
-}
-
-}  // namespace
 
 void check_options(const Options& options) {
   if (options.builder_level < 0 || options.builder_level > kMaxBuilderLevel) {

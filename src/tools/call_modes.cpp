@@ -17,6 +17,9 @@ namespace {
 
 constexpr std::size_t kCallsForEachThread = 4;
 
+/// For calls that should not fail because the model sheds load.
+RunOptions waiting_when_full() { return {.when_full = WhenFull::wait}; }
+
 /// `results[i]` belongs to `samples[i % samples.size()]`.
 void compare_all(const std::vector<Outputs>& results, Samples samples, const CompareFn& compare) {
   for (std::size_t index = 0; index < results.size(); ++index) {
@@ -174,8 +177,6 @@ Inputs DeviceCaller::upload(const Inputs& inputs) const {
   }
   return uploaded;
 }
-
-RunOptions waiting_when_full() { return {.when_full = WhenFull::wait}; }
 
 void call_sequentially(const Model& model, Samples samples, const CompareFn& compare) {
   std::vector<Outputs> results;

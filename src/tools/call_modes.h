@@ -41,9 +41,6 @@ using Samples = std::span<const Sample>;
 
 inline constexpr int kConcurrentCallers = 8;
 
-/// For calls that should not fail because the model sheds load.
-RunOptions waiting_when_full();
-
 void call_sequentially(const Model& model, Samples samples, const CompareFn& compare);
 /// Returns how many of the `lanes` had a graph to replay.
 int call_on_each_lane(const Model& model, int lanes, Samples samples, const CompareFn& compare);

@@ -4,6 +4,7 @@
 
 #include "core/compare.h"
 #include "core/text.h"
+#include "core/tuning_report.h"
 #include "device/cuda/cuda_device.h"
 #include "runtime/providers.h"
 #include "tools/call_modes.h"
@@ -158,10 +159,7 @@ class Checker {
       rewritten.rewrites[name] = true;
       rewrites.push_back(format("{} {}", places, name));
     }
-    std::vector<std::string> tuned;
-    for (const auto& [name, value] : report.tuning.settings)
-      tuned.push_back(format("{}={}", name, value));
-
+    const TunedSettings& tuned = report.tuning.settings;
     const bool is_bare = !may_replay() && rewrites.empty() && tuned.empty();
     check_eagerly("eager", is_bare ? model_ : subject_.load(bare), {});
     if (rewrites.empty()) {
@@ -169,7 +167,8 @@ class Checker {
     } else {
       check_eagerly("rewrites", subject_.load(rewritten), join(rewrites));
     }
-    check_if(!tuned.empty(), "tuned settings", "none are in use", sequentially(join(tuned)));
+    check_if(!tuned.empty(), "tuned settings", "none are in use",
+             sequentially(describe_settings(tuned)));
   }
 
   /// Buffers and device tensors have code of their own in an eager run.

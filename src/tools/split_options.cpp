@@ -33,7 +33,7 @@ Options as_published(Options options) {
     options.builder_level = usual.builder_level;
     options.ranges.clear();
     std::erase_if(options.provider_options,
-                  [](const auto& entry) { return entry.first.starts_with("trt_"); });
+                  [](const auto& entry) { return is_tensorrt_option(entry.first); });
   }
   if (options.precision == Precision::fp16) options.precision = usual.precision;
   options.rewrites = {{"all", false}};

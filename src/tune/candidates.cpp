@@ -14,45 +14,6 @@ std::string key_of(const Settings::value_type& setting) {
   return name + ' ' + text.substr(0, text.find('=') + 1);
 }
 
-}  // namespace
-
-Settings merged(Settings base, const Settings& more) {
-  for (const auto& setting : more) {
-    const auto same = std::ranges::find(base, key_of(setting), key_of);
-    if (same == base.end()) {
-      base.push_back(setting);
-    } else {
-      *same = setting;
-    }
-  }
-  return base;
-}
-
-TunedOptions with_settings(const Options& options, const Settings& settings) {
-  TunedOptions tuned{options};
-  if (std::ranges::count(settings, "dimensions", &Settings::value_type::first) > 0) {
-    tuned.fixed = options;
-  }
-  for (const auto& [name, text] : settings) {
-    if (tuned.fixed) tuned.fixed->set(name, text);
-    // Trials have the example's shapes, so they never check the general session's answers.
-    const bool only_fixed =
-        tuned.fixed && (name == "dimensions" || name == "provider_options" || name == "rewrites");
-    if (!only_fixed) tuned.general.set(name, text);
-  }
-  return tuned;
-}
-
-Options without_usage_options(Options options) {
-  const Options usual;
-  const auto reset = [&](auto... fields) { ((options.*fields = usual.*fields), ...); };
-  reset(&Options::max_queue, &Options::when_full, &Options::progress, &Options::use_tuning,
-        &Options::verify, &Options::trace, &Options::seed);
-  return options;
-}
-
-namespace {
-
 // Fixed dimensions take a second copy of the weights, and save only the time of small kernels.
 constexpr std::uint64_t kMostWeightsToCopy = std::uint64_t{1} << 30U;
 constexpr int kCallersForLanes = 16;
@@ -185,9 +146,7 @@ class Lister {
                                               &Settings::value_type::first) > 0;
     for (const auto& sizes : std::set{doubling, even}) {
       if (!are_tuned && std::ranges::equal(sizes, present)) continue;
-      std::vector<std::string> words;
-      for (const std::int64_t rows : sizes) words.push_back(std::to_string(rows));
-      add({{"buckets", join(words, ",")}});
+      add({{"buckets", join_sizes({sizes.begin(), sizes.end()}, ",")}});
     }
   }
 
@@ -211,6 +170,41 @@ class Lister {
 };
 
 }  // namespace
+
+Settings merged(Settings base, const Settings& more) {
+  for (const auto& setting : more) {
+    const auto same = std::ranges::find(base, key_of(setting), key_of);
+    if (same == base.end()) {
+      base.push_back(setting);
+    } else {
+      *same = setting;
+    }
+  }
+  return base;
+}
+
+TunedOptions with_settings(const Options& options, const Settings& settings) {
+  TunedOptions tuned{options};
+  if (std::ranges::count(settings, "dimensions", &Settings::value_type::first) > 0) {
+    tuned.fixed = options;
+  }
+  for (const auto& [name, text] : settings) {
+    if (tuned.fixed) tuned.fixed->set(name, text);
+    // Trials have the example's shapes, so they never check the general session's answers.
+    const bool only_fixed =
+        tuned.fixed && (name == "dimensions" || name == "provider_options" || name == "rewrites");
+    if (!only_fixed) tuned.general.set(name, text);
+  }
+  return tuned;
+}
+
+Options without_usage_options(Options options) {
+  const Options usual;
+  const auto reset = [&](auto... fields) { ((options.*fields = usual.*fields), ...); };
+  reset(&Options::max_queue, &Options::when_full, &Options::progress, &Options::use_tuning,
+        &Options::verify, &Options::trace, &Options::seed);
+  return options;
+}
 
 std::vector<int> usual_callers(const Options& options) {
   if (options.max_batch == 0) return {1};

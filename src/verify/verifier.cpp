@@ -25,6 +25,21 @@ double root_mean_square(const Value& value) {
   return result;
 }
 
+constexpr std::size_t kMaxNotices = 8;
+// The multiples of the golden ratio spread evenly, and unlike every hundredth request they cannot
+// fall in step with traffic that repeats.
+constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+Options for_reference(const Options& options) {
+  return {.graphs = Graphs::off, .lanes = options.lanes, .max_batch = options.max_batch};
+}
+
+/// A model of a fixed batch size takes no other, so even the reference must fill its batches.
+BatchLayout for_reference(const BatchLayout& live) {
+  if (live.rows && live.rows->fixed_rows > 0) return {.rows = live.rows};
+  return {};
+}
+
 }  // namespace
 
 double OutputComparator::error_of(const PortValue& got, const PortValue& wanted) const {
@@ -62,25 +77,6 @@ void OutputComparator::learn(const std::vector<PortValue>& right) {
     ++sizes_[port].count;
   }
 }
-
-namespace {
-
-constexpr std::size_t kMaxNotices = 8;
-// The multiples of the golden ratio spread evenly, and unlike every hundredth request they cannot
-// fall in step with traffic that repeats.
-constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-
-Options for_reference(const Options& options) {
-  return {.graphs = Graphs::off, .lanes = options.lanes, .max_batch = options.max_batch};
-}
-
-/// A model of a fixed batch size takes no other, so even the reference must fill its batches.
-BatchLayout for_reference(const BatchLayout& live) {
-  if (live.rows && live.rows->fixed_rows > 0) return {.rows = live.rows};
-  return {};
-}
-
-}  // namespace
 
 std::vector<PortValue> port_values(const Request& request, const std::vector<Value>& values) {
   std::vector<PortValue> answers;

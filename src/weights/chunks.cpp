@@ -29,27 +29,6 @@ std::size_t payload(const Chunk& chunk) {
   return bytes;
 }
 
-class Scanner final : public ChunkReader {
- public:
-  explicit Scanner(const std::function<void(const Piece&, std::string_view)>& visit)
-      : visit_(visit) {}
-
-  void read(const Chunk& chunk) override {
-    if (!reader_ || &reader_->source() != chunk.file) reader_.emplace(*chunk.file);
-    buffer_.resize(chunk.extent.size());
-    reader_->read(chunk.extent.start, buffer_.data(), buffer_.size());
-    for (const Piece& piece : chunk.pieces) {
-      visit_(piece,
-             std::string_view(buffer_).substr(piece.offset - chunk.extent.start, piece.bytes));
-    }
-  }
-
- private:
-  const std::function<void(const Piece&, std::string_view)>& visit_;
-  std::optional<DataFile::Reader> reader_;
-  std::string buffer_;
-};
-
 }  // namespace
 
 std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
@@ -85,7 +64,7 @@ void report_progress(const Options& options, const LoadProgress& progress) {
 }
 
 void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const Options& options,
-                 const std::function<std::unique_ptr<ChunkReader>()>& make_reader) {
+                 const std::function<void(const NextChunk&)>& read) {
   std::uint64_t total = 0;
   for (const Chunk& chunk : chunks) total += payload(chunk);
   report_progress(options, {"reading", 0, total});
@@ -94,17 +73,18 @@ void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const O
   std::atomic<std::uint64_t> done = 0;
   auto next_report = Clock::now() + kProgressInterval;
   parallel_for(std::min(max_threads, total / kBytesForAThread + 1), [&](std::size_t thread) {
+    const Chunk* current = nullptr;
     try {
-      const auto reader = make_reader();
-      for (std::size_t index = next++; index < chunks.size(); index = next++) {
-        reader->read(chunks[index]);
-        done += payload(chunks[index]);
+      read([&] {
+        if (current != nullptr) done += payload(*current);
         // The callback belongs to the thread that loads the model.
-        if (thread != 0 || Clock::now() < next_report) continue;
-        report_progress(options, {"reading", done, total});
-        next_report = Clock::now() + kProgressInterval;
-      }
-      reader->finish();
+        if (current != nullptr && thread == 0 && Clock::now() >= next_report) {
+          report_progress(options, {"reading", done, total});
+          next_report = Clock::now() + kProgressInterval;
+        }
+        const std::size_t index = next++;
+        return current = index < chunks.size() ? &chunks[index] : nullptr;
+      });
     } catch (...) {
       next = chunks.size();
       throw;
@@ -116,8 +96,21 @@ void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const O
 void scan_weights(std::span<const Weight> weights,
                   const std::function<void(const Piece&, std::string_view)>& visit) {
   if (weights.empty()) return;
+  const auto scan = [&](const NextChunk& next) {
+    std::optional<DataFile::Reader> reader;
+    std::string buffer;
+    while (const Chunk* chunk = next()) {
+      if (!reader || &reader->source() != chunk->file) reader.emplace(*chunk->file);
+      buffer.resize(chunk->extent.size());
+      reader->read(chunk->extent.start, buffer.data(), buffer.size());
+      for (const Piece& piece : chunk->pieces) {
+        visit(piece,
+              std::string_view(buffer).substr(piece.offset - chunk->extent.start, piece.bytes));
+      }
+    }
+  };
   read_chunks(cut_into_chunks(weights, {}), std::min(platform::core_count(), kMaxScanners), {},
-              [&] { return std::make_unique<Scanner>(visit); });
+              scan);
 }
 
 std::vector<std::string> hash_weights(std::span<const Weight> weights) {

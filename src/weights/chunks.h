@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "core/non_copyable.h"
 #include "onnx/stored_tensor.h"
 #include "ortlane/dtype.h"
 #include "ortlane/options.h"
@@ -39,20 +38,13 @@ std::vector<Chunk> cut_into_chunks(std::span<const Weight> weights,
 /// Tells the caller's callback, and throws `cancelled` if it says so.
 void report_progress(const Options& options, const LoadProgress& progress);
 
-/// One thread's means of reading.
-class ChunkReader : NonCopyable {
- public:
-  virtual ~ChunkReader() = default;
+/// Gives a thread its next chunk, once it has read the one before. Null when none is left.
+using NextChunk = std::function<const Chunk*()>;
 
-  virtual void read(const Chunk& chunk) = 0;
-  /// Waits until all that it has read has arrived.
-  virtual void finish() {}
-};
-
-/// Shares the chunks among threads, each with a reader of its own, while the calling thread
+/// Shares the chunks among threads, each of which calls `read` once, while the calling thread
 /// reports progress. The first failure stops them all.
 void read_chunks(std::span<const Chunk> chunks, std::size_t max_threads, const Options& options,
-                 const std::function<std::unique_ptr<ChunkReader>()>& make_reader);
+                 const std::function<void(const NextChunk&)>& read);
 
 /// Shows each piece of the weights to `visit`, on several threads and in no order, without
 /// reporting progress.

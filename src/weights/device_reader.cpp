@@ -29,7 +29,7 @@ bool is_worth_direct_reads(const DataFile& file) {
 }
 
 /// Fills one pinned buffer while the other uploads.
-class StagingReader final : public ChunkReader {
+class StagingReader : NonCopyable {
  public:
   StagingReader(const std::shared_ptr<MemoryBudget>& budget,
                 const std::map<const DataFile*, bool>& cold, std::atomic<bool>& read_directly)
@@ -40,11 +40,20 @@ class StagingReader final : public ChunkReader {
         stream_(budget->device()),
         uploaded_{Event(budget->device()), Event(budget->device())} {}
 
-  ~StagingReader() override {
+  ~StagingReader() {
     ignore_errors([&] { stream_.synchronize(); });
   }
 
-  void read(const Chunk& chunk) override {
+  /// Returns when all that it has read has arrived.
+  void read_all(const NextChunk& next) {
+    while (const Chunk* chunk = next()) read(*chunk);
+    stream_.synchronize();
+  }
+
+ private:
+  static constexpr std::size_t kBufferBytes = kChunkBytes + 2 * File::kDirectAlignment;
+
+  void read(const Chunk& chunk) {
     turn_ = 1 - turn_;
     uploaded_.at(turn_).synchronize();
     std::byte* start = fill(buffer(turn_), chunk);
@@ -66,11 +75,6 @@ class StagingReader final : public ChunkReader {
     upload();
     uploaded_.at(turn_).record(stream_.handle());
   }
-
-  void finish() override { stream_.synchronize(); }
-
- private:
-  static constexpr std::size_t kBufferBytes = kChunkBytes + 2 * File::kDirectAlignment;
 
   std::byte* buffer(std::size_t index) const {
     const auto address = reinterpret_cast<std::uintptr_t>(pinned_.data());
@@ -110,30 +114,24 @@ class StagingReader final : public ChunkReader {
   std::optional<File> direct_;
 };
 
-class CuFileReader final : public ChunkReader {
- public:
-  CuFileReader(Device& device, const cuda::CuFile& api) : current_(device), api_(api) {}
-
-  void read(const Chunk& chunk) override {
-    if (!reader_ || &reader_->source() != chunk.file) {
-      handle_.reset();
-      reader_.emplace(*chunk.file);
-      direct_ = reader_->file()->reopen_direct();
-      handle_.emplace(api_, direct_ ? *direct_ : *reader_->file());
+void read_with_cufile(Device& device, const cuda::CuFile& api, const NextChunk& next) {
+  const DeviceGuard current(device);
+  std::optional<DataFile::Reader> reader;
+  std::optional<File> direct;
+  std::optional<cuda::CuFile::Handle> handle;
+  while (const Chunk* chunk = next()) {
+    if (!reader || &reader->source() != chunk->file) {
+      handle.reset();
+      reader.emplace(*chunk->file);
+      direct = reader->file()->reopen_direct();
+      handle.emplace(api, direct ? *direct : *reader->file());
     }
-    for (const Piece& piece : chunk.pieces) {
-      if (handle_->read(piece.offset, piece.to, piece.bytes)) continue;
-      fail(ErrorCode::unavailable, "cuFile could not read {}", chunk.file->name());
+    for (const Piece& piece : chunk->pieces) {
+      if (handle->read(piece.offset, piece.to, piece.bytes)) continue;
+      fail(ErrorCode::unavailable, "cuFile could not read {}", chunk->file->name());
     }
   }
-
- private:
-  DeviceGuard current_;
-  const cuda::CuFile& api_;
-  std::optional<DataFile::Reader> reader_;
-  std::optional<File> direct_;
-  std::optional<cuda::CuFile::Handle> handle_;
-};
+}
 
 cuda::CuFile start_cufile(Device& device) {
   const auto path = load_nvidia_library("libcufile.so.0");
@@ -165,7 +163,7 @@ CuFileOutcome read_through_cufile(std::vector<Chunk>& chunks,
   try {
     const cuda::CuFile api = start_cufile(device);
     read_chunks(theirs, kMaxDeviceReaders, options,
-                [&] { return std::make_unique<CuFileReader>(device, api); });
+                [&](const NextChunk& next) { read_with_cufile(device, api, next); });
     chunks.erase(theirs.begin(), theirs.end());
     return {.route = api.route()};
   } catch (const Error& failure) {
@@ -201,9 +199,11 @@ LoadedWeights read_to_device(std::span<const Weight> weights,
   // Reads from a disk wait rather than compute, so they gain from more threads than cores.
   const bool waits = std::ranges::any_of(cold, [](const auto& file) { return file.second; });
   std::atomic<bool> read_directly = false;
-  read_chunks(
-      chunks, waits ? kMaxDeviceReaders : std::min(platform::core_count(), kMaxDeviceReaders),
-      options, [&] { return std::make_unique<StagingReader>(budget, cold, read_directly); });
+  read_chunks(chunks,
+              waits ? kMaxDeviceReaders : std::min(platform::core_count(), kMaxDeviceReaders),
+              options, [&](const NextChunk& next_chunk) {
+                StagingReader(budget, cold, read_directly).read_all(next_chunk);
+              });
   if (loaded.route.empty()) loaded.route = read_directly ? "direct I/O" : "plain reads";
   if (!cufile.refusal.empty()) loaded.route += ", because " + cufile.refusal;
   return loaded;

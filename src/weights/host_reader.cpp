@@ -13,100 +13,19 @@ namespace ortlane {
 namespace {
 
 constexpr int kMaxHostReaders = 16;
+constexpr std::size_t kMaxFetchers = 8;
+constexpr std::chrono::milliseconds kSweepInterval(5);
 
-class HostReader final : public ChunkReader {
- public:
-  void read(const Chunk& chunk) override {
-    if (!reader_ || &reader_->source() != chunk.file) reader_.emplace(*chunk.file);
-    for (const Piece& piece : chunk.pieces) {
-      reader_->read(piece.offset, piece.to, piece.bytes);
+void read_pieces(const NextChunk& next) {
+  std::optional<DataFile::Reader> reader;
+  while (const Chunk* chunk = next()) {
+    if (!reader || &reader->source() != chunk->file) reader.emplace(*chunk->file);
+    for (const Piece& piece : chunk->pieces) {
+      reader->read(piece.offset, piece.to, piece.bytes);
       to_host_order({piece.to, piece.bytes}, piece.dtype);
     }
   }
-
- private:
-  std::optional<DataFile::Reader> reader_;
-};
-
-}  // namespace
-
-LoadedWeights read_to_host(std::span<const Weight> weights,
-                           const std::shared_ptr<MemoryBudget>& budget, const Options& options) {
-  LoadedWeights loaded{{}, "plain reads"};
-  std::vector<std::byte*> targets;
-  for (const Weight& weight : weights) {
-    const auto block = std::make_shared<Block>(budget, MemoryKind::host, weight.bytes);
-    targets.push_back(block->data());
-    loaded.tensors.push_back(
-        {weight.name, Tensor::wrap(block->data(), weight.dtype, weight.shape, {}, block)});
-  }
-  read_chunks(cut_into_chunks(weights, targets), std::min(platform::core_count(), kMaxHostReaders),
-              options, [] { return std::make_unique<HostReader>(); });
-  return loaded;
 }
-
-namespace {
-
-constexpr std::size_t kMaxThreads = 8;
-constexpr std::chrono::milliseconds kSweepInterval(5);
-
-class Fetcher final : public ChunkReader {
- public:
-  explicit Fetcher(const std::map<const DataFile*, const platform::Mapping*>& cold) : cold_(cold) {}
-
-  void read(const Chunk& chunk) override {
-    const auto found = cold_.find(chunk.file);
-    if (found != cold_.end()) found->second->fetch(chunk.extent.start, chunk.extent.size());
-  }
-
- private:
-  const std::map<const DataFile*, const platform::Mapping*>& cold_;
-};
-
-}  // namespace
-
-std::byte* LentWeights::start_of(const DataFile& file) {
-  if (const auto known = mappings_.find(&file); known != mappings_.end())
-    return known->second.data();
-  const DataFile::Reader reader(file);
-  if (reader.file() == nullptr) {
-    return const_cast<std::byte*>(reinterpret_cast<const std::byte*>(file.memory().data()));
-  }
-  try {
-    return mappings_.try_emplace(&file, *reader.file(), file.size()).first->second.data();
-  } catch (const std::system_error& failure) {
-    throw Error(ErrorCode::unsupported, file.name() + " cannot be mapped: " + failure.what());
-  }
-}
-
-LentWeights::LentWeights(std::span<const Weight> weights, const Options& options) {
-  std::vector<std::byte*> places;
-  for (const Weight& weight : weights) places.push_back(start_of(*weight.file) + weight.offset);
-  std::map<const DataFile*, const platform::Mapping*> cold;
-  for (const auto& [file, mapping] : mappings_) {
-    if (DataFile::Reader(*file).file()->is_cold()) cold[file] = &mapping;
-  }
-  read_chunks(cut_into_chunks(weights, places), kMaxThreads, options,
-              [&] { return std::make_unique<Fetcher>(cold); });
-  for (std::size_t index = 0; index < weights.size(); ++index) {
-    const Weight& weight = weights[index];
-    tensors_.push_back({weight.name, Tensor::wrap(places[index], weight.dtype, weight.shape)});
-  }
-  if (mappings_.empty()) return;
-  sweeper_ = std::async(std::launch::async, [this, finished = finished_.get_future()] {
-    while (finished.wait_for(kSweepInterval) != std::future_status::ready) {
-      for (const auto& [file, mapping] : mappings_) mapping.release_pages();
-    }
-  });
-}
-
-void LentWeights::check_all_read() const {
-  for (const auto& [file, mapping] : mappings_) {
-    if (mapping.has_failed()) DataFile::Reader(*file).fail("a part of it was missing");
-  }
-}
-
-namespace {
 
 using FileRange = std::tuple<const DataFile*, std::uint64_t, std::size_t>;
 
@@ -131,6 +50,66 @@ std::map<FileRange, float> read_peaks(std::span<const Weight> weights) {
 }
 
 }  // namespace
+
+LoadedWeights read_to_host(std::span<const Weight> weights,
+                           const std::shared_ptr<MemoryBudget>& budget, const Options& options) {
+  LoadedWeights loaded{{}, "plain reads"};
+  std::vector<std::byte*> targets;
+  for (const Weight& weight : weights) {
+    const auto block = std::make_shared<Block>(budget, MemoryKind::host, weight.bytes);
+    targets.push_back(block->data());
+    loaded.tensors.push_back(
+        {weight.name, Tensor::wrap(block->data(), weight.dtype, weight.shape, {}, block)});
+  }
+  read_chunks(cut_into_chunks(weights, targets), std::min(platform::core_count(), kMaxHostReaders),
+              options, read_pieces);
+  return loaded;
+}
+
+std::byte* LentWeights::start_of(const DataFile& file) {
+  if (const auto known = mappings_.find(&file); known != mappings_.end())
+    return known->second.data();
+  const DataFile::Reader reader(file);
+  if (reader.file() == nullptr) {
+    return const_cast<std::byte*>(reinterpret_cast<const std::byte*>(file.memory().data()));
+  }
+  try {
+    return mappings_.try_emplace(&file, *reader.file(), file.size()).first->second.data();
+  } catch (const std::system_error& failure) {
+    throw Error(ErrorCode::unsupported, file.name() + " cannot be mapped: " + failure.what());
+  }
+}
+
+LentWeights::LentWeights(std::span<const Weight> weights, const Options& options) {
+  std::vector<std::byte*> places;
+  for (const Weight& weight : weights) places.push_back(start_of(*weight.file) + weight.offset);
+  std::map<const DataFile*, const platform::Mapping*> cold;
+  for (const auto& [file, mapping] : mappings_) {
+    if (DataFile::Reader(*file).file()->is_cold()) cold[file] = &mapping;
+  }
+  read_chunks(cut_into_chunks(weights, places), kMaxFetchers, options, [&](const NextChunk& next) {
+    while (const Chunk* chunk = next()) {
+      const auto found = cold.find(chunk->file);
+      if (found != cold.end()) found->second->fetch(chunk->extent.start, chunk->extent.size());
+    }
+  });
+  for (std::size_t index = 0; index < weights.size(); ++index) {
+    const Weight& weight = weights[index];
+    tensors_.push_back({weight.name, Tensor::wrap(places[index], weight.dtype, weight.shape)});
+  }
+  if (mappings_.empty()) return;
+  sweeper_ = std::async(std::launch::async, [this, finished = finished_.get_future()] {
+    while (finished.wait_for(kSweepInterval) != std::future_status::ready) {
+      for (const auto& [file, mapping] : mappings_) mapping.release_pages();
+    }
+  });
+}
+
+void LentWeights::check_all_read() const {
+  for (const auto& [file, mapping] : mappings_) {
+    if (mapping.has_failed()) DataFile::Reader(*file).fail("a part of it was missing");
+  }
+}
 
 FindAbsMax parallel_abs_max(std::vector<Weight> weights) {
   std::erase_if(weights, std::not_fn(is_large_float32));

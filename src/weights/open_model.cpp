@@ -52,8 +52,7 @@ std::optional<Structure> structure_with_external_data(const ModelSource& source)
   return std::nullopt;
 }
 
-}  // namespace
-
+/// A session that copies the structure's weights while it opens.
 std::unique_ptr<Session> open_with_copies(const ModelSource& source, const Structure& structure,
                                           const Provider& provider,
                                           const std::shared_ptr<MemoryBudget>& budget,
@@ -71,21 +70,6 @@ std::unique_ptr<Session> open_with_copies(const ModelSource& source, const Struc
   lent.check_all_read();
   return session;
 }
-
-std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provider& provider,
-                                         const std::shared_ptr<MemoryBudget>& budget,
-                                         const Options& options) {
-  if (auto structure = structure_with_external_data(source)) {
-    fix_constants(*structure, options.constants);
-    onnx::seed_random_nodes(*structure, options.seed);
-    return open_with_copies(source, *structure, provider, budget, options);
-  }
-  const ModelSource whole = for_plain_loader(source, options);
-  report_progress(options, {"opening"});
-  return open_session(provider, {whole}, budget);
-}
-
-namespace {
 
 /// Whether ONNX Runtime's own loader might do better, or else give the truer error.
 bool worth_a_plain_load(const Error& failure) {
@@ -113,10 +97,35 @@ class Opener {
          const std::shared_ptr<MemoryBudget>& budget, const Options& options, Report& report)
       : source_(source), provider_(provider), budget_(budget), options_(options), report_(report) {}
 
-  std::unique_ptr<Session> as_written() const {
-    return open_as_written(source_, provider_, budget_, options_);
+  OpenedModel open_or_fall_back() const {
+    if (is_ort_format(source_.start(8))) {
+      if (!options_.constants.empty()) {
+        fail(ErrorCode::unsupported,
+             "{} is an .ort file, whose inputs cannot be made constants. Load the .onnx file, or "
+             "feed them with each call.",
+             source_.name());
+      }
+      if (options_.seed) {
+        fail(
+            ErrorCode::unsupported,
+            "{} is an .ort file, whose nodes cannot be given a seed. Load the .onnx file, or leave "
+            "seed out.",
+            source_.name());
+      }
+      return {.session = open_as_written(source_, provider_, budget_, options_),
+              .not_capturable_reason = "the nodes of an .ort file cannot be checked"};
+    }
+    try {
+      return parse_rewrite_and_open();
+    } catch (const WeightError&) {
+      throw;
+    } catch (const Error& failure) {
+      if (!worth_a_plain_load(failure)) throw;
+      return unshared_after(failure, open_as_written(source_, provider_, budget_, options_));
+    }
   }
 
+ private:
   OpenedModel unshared_after(const Error& failure, std::unique_ptr<Session> session) const {
     report_.notices.push_back(
         format("ONNX Runtime loaded the weights itself, after this: {}", failure.what()));
@@ -145,7 +154,6 @@ class Opener {
     return opened;
   }
 
- private:
   std::unique_ptr<Session> open(const SessionSpec& spec) const {
     report_progress(options_, {"opening"});
     return open_session(provider_, spec, budget_);
@@ -267,42 +275,26 @@ class Opener {
   Report& report_;
 };
 
-OpenedModel open_or_fall_back(const Opener& opener, const ModelSource& source,
-                              const Options& options) {
-  if (is_ort_format(source.start(8))) {
-    if (!options.constants.empty()) {
-      fail(ErrorCode::unsupported,
-           "{} is an .ort file, whose inputs cannot be made constants. Load the .onnx file, or "
-           "feed them with each call.",
-           source.name());
-    }
-    if (options.seed) {
-      fail(ErrorCode::unsupported,
-           "{} is an .ort file, whose nodes cannot be given a seed. Load the .onnx file, or leave "
-           "seed out.",
-           source.name());
-    }
-    return {.session = opener.as_written(),
-            .not_capturable_reason = "the nodes of an .ort file cannot be checked"};
-  }
-  try {
-    return opener.parse_rewrite_and_open();
-  } catch (const WeightError&) {
-    throw;
-  } catch (const Error& failure) {
-    if (!worth_a_plain_load(failure)) throw;
-    return opener.unshared_after(failure, opener.as_written());
-  }
-}
-
 }  // namespace
+
+std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provider& provider,
+                                         const std::shared_ptr<MemoryBudget>& budget,
+                                         const Options& options) {
+  if (auto structure = structure_with_external_data(source)) {
+    fix_constants(*structure, options.constants);
+    onnx::seed_random_nodes(*structure, options.seed);
+    return open_with_copies(source, *structure, provider, budget, options);
+  }
+  const ModelSource whole = for_plain_loader(source, options);
+  report_progress(options, {"opening"});
+  return open_session(provider, {whole}, budget);
+}
 
 OpenedModel open_model(const ModelSource& source, const Provider& provider,
                        const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                        Report& report) {
   const Opener opener(source, provider, budget, options, report);
-  auto opened =
-      from_one_version(source, [&] { return open_or_fall_back(opener, source, options); });
+  auto opened = from_one_version(source, [&] { return opener.open_or_fall_back(); });
   report_rewrites(opened.rewritten, options, report);
   return opened;
 }

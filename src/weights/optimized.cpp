@@ -157,6 +157,17 @@ bool store_optimized(const Cache& cache, const std::string& key,
   return false;
 }
 
+SessionSpec spec_of(PassResults& results, SessionSpec plain) {
+  const Structure& structure = *results.structure;
+  plain.source = without_files(plain.source, structure);
+  plain.custom_kernels = std::move(results.kernels);
+  std::erase_if(plain.shared, [&](const NamedWeight& weight) {
+    return !structure.used_names.contains(weight.name) &&
+           !structure.input_names.contains(weight.name);
+  });
+  return plain;
+}
+
 }  // namespace
 
 OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
@@ -177,21 +188,6 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
   return {with_withheld_from(std::move(result.structure), original),
           stored ? "stored" : "not stored"};
 }
-
-namespace {
-
-SessionSpec spec_of(PassResults& results, SessionSpec plain) {
-  const Structure& structure = *results.structure;
-  plain.source = without_files(plain.source, structure);
-  plain.custom_kernels = std::move(results.kernels);
-  std::erase_if(plain.shared, [&](const NamedWeight& weight) {
-    return !structure.used_names.contains(weight.name) &&
-           !structure.input_names.contains(weight.name);
-  });
-  return plain;
-}
-
-}  // namespace
 
 Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,
                        const std::map<std::string, int>& rewritten) {

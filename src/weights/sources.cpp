@@ -55,10 +55,8 @@ void fix_constants(Structure& structure, const Constants& constants) {
     for (const auto& [name, value] : constants) {
       const auto input = std::ranges::find(inputs, name, name_of);
       if (input == inputs.end()) {
-        std::vector<std::string> names;
-        for (const ir::Declaration& each : inputs) names.push_back(quote(name_of(each)));
         fail(kInvalid, "The constant {} is no input of the model. Its inputs: {}.", quote(name),
-             names.empty() ? "none" : join(names));
+             list_names(inputs, name_of));
       }
       const Port port{.name = name, .type = {}, .dtype = input->dtype, .shape = input->shape};
       std::optional<ir::Constant>& initializer = graph[input->value].initializer;

@@ -53,7 +53,7 @@ class Replicated : public Contract {
     }
     std::vector<ProviderChoice> choices;
     for (SimDevice* each : {&sim(), second_}) choices.push_back({sim_provider(*each, options)});
-    return {load_replicas(ModelSource::from_file(model_file(name)), std::move(choices), options),
+    return {Model(load_impl(ModelSource::from_file(model_file(name)), std::move(choices), options)),
             plain};
   }
 

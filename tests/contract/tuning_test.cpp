@@ -5,8 +5,8 @@
 #include <atomic>
 #include <thread>
 
+#include "api/load.h"
 #include "api/model_impl.h"
-#include "api/tune.h"
 #include "core/text.h"
 #include "core/tuning_report.h"
 #include "platform/file.h"

@@ -277,10 +277,7 @@ void check_batch_axes(const Signature& signature, const Options& options) {
 }
 
 bool is_named_as_batch(const Dimension& dimension) {
-  std::string name = dimension.name;
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  const std::string name = lower_case(dimension.name);
   return name.find("batch") != std::string::npos || name == "n" || name == "b" || name == "bs";
 }
 

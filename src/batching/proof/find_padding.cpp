@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -59,11 +58,8 @@ enum class Condition {
 
 /// Any feed could be asked to hold a mask. One of floats that holds data would never do so, and its
 /// calls would never be padded, so a refusal serves the user better.
-bool is_named_as_mask(std::string name) {
-  for (char& letter : name) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return name.find("mask") != std::string::npos;
+bool is_named_as_mask(const std::string& name) {
+  return lower_case(name).find("mask") != std::string::npos;
 }
 
 std::string padding_refusal(const Port& port, const ValueInfo& info) {

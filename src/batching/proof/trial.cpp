@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/compare.h"
-#include "core/dtypes.h"
 #include "core/samples.h"
 #include "core/shapes.h"
 #include "runtime/loader.h"

@@ -94,14 +94,6 @@ class CudaGraph final : public GraphExec {
   CUgraphExec executable_ = nullptr;
 };
 
-}  // namespace
-
-std::unique_ptr<GraphExec> adopt_graph(Device& device, CUgraph captured) {
-  return std::make_unique<CudaGraph>(device, captured);
-}
-
-namespace {
-
 bool survives_device_wait(CUgreenCtx context) {
   const Driver& api = driver();
   CUstream stream = nullptr;
@@ -120,6 +112,10 @@ bool survives_device_wait(CUgreenCtx context) {
 }
 
 }  // namespace
+
+std::unique_ptr<GraphExec> adopt_graph(Device& device, CUgraph captured) {
+  return std::make_unique<CudaGraph>(device, captured);
+}
 
 CUgreenCtx open_capture_context(CUdevice device) {
   const Driver& api = driver();
