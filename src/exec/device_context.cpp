@@ -24,17 +24,18 @@ DeviceContext::DeviceContext(std::shared_ptr<MemoryBudget> shared_budget)
       buffers(std::make_shared<BufferPool>(budget, MemoryKind::device)),
       staging(std::make_shared<BufferPool>(budget, MemoryKind::pinned)),
       pinned_results(std::make_shared<BufferPool>(budget, MemoryKind::pinned)),
+      pageable_results(std::make_shared<BufferPool>(budget, MemoryKind::host)),
       host(std::make_shared<Arena>(budget, MemoryKind::host)),
       upload(device) {}
 
 DeviceContext::~DeviceContext() {
-  for (const auto& pool : {buffers, staging, pinned_results}) pool->close();
+  for (const auto& pool : {buffers, staging, pinned_results, pageable_results}) pool->close();
   host->close();
 }
 
 void DeviceContext::trim() {
   workspaces.clear();
-  for (const auto& pool : {buffers, staging, pinned_results}) pool->trim();
+  for (const auto& pool : {buffers, staging, pinned_results, pageable_results}) pool->trim();
   host->trim();
 }
 

@@ -9,6 +9,7 @@
 #include "core/request.h"
 #include "device/buffer_pool.h"
 #include "device/memory_scope.h"
+#include "threads/copy_pool.h"
 
 namespace ortlane {
 
@@ -52,6 +53,9 @@ struct DeviceContext : NonCopyable {
   std::shared_ptr<BufferPool> staging;  ///< Pinned inputs, and small outputs in transit.
   std::shared_ptr<BufferPool>
       pinned_results;  ///< Large outputs, which are handed over as they are.
+  /// Large outputs that may not stay pinned. New pages would cost more than the copy into them.
+  std::shared_ptr<BufferPool> pageable_results;
+  std::shared_ptr<CopyPool> copy_pool = CopyPool::shared();
   std::shared_ptr<Arena> host;
   /// Nothing on it ever waits for another stream, so one serves all lanes.
   Stream upload;

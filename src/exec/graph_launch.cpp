@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "core/storage.h"
 #include "device/buffer_pool.h"
@@ -49,6 +48,7 @@ class GraphLaunch {
         context_(context),
         request_(request),
         event_timer_(event_timer),
+        host_copies_(*context.copy_pool),
         events_(context.launch_events.borrow(context.device)),
         values_(request.fetches.size()),
         must_wait_(!request.stream) {}
@@ -66,7 +66,7 @@ class GraphLaunch {
       if (download_stream_ != nullptr) ignore_errors([&] { download_stream_->synchronize(); });
       throw;
     }
-    for (const auto& copy : unpacking_) std::memcpy(copy.to, copy.from, copy.bytes);
+    for (const auto& copy : unpacking_) host_copies_.copy(copy.to, copy.from, copy.bytes);
     return std::move(values_);
   }
 
@@ -113,14 +113,20 @@ class GraphLaunch {
     copies_out_.push_back({Copy::download, packed, captured_.output_buffer, packed_bytes});
   }
 
+  Tensor new_host_result(const IoRegion& region) const {
+    if (context_.pinned_results->lent_bytes() + region.bytes <= kMaxPinnedResultBytes) {
+      return pinned_tensor(*context_.pinned_results, region.dtype, region.shape);
+    }
+    // malloc itself reuses the pages of smaller blocks.
+    if (region.bytes < kLargeOutputBytes) return Tensor::empty(region.dtype, region.shape);
+    auto buffer = context_.pageable_results->acquire(region.bytes);
+    TensorView view(buffer->data(), region.dtype, region.shape);
+    return {std::move(view), std::make_shared<OwnedStorage<decltype(buffer)>>(std::move(buffer))};
+  }
+
   /// `result` is the caller's buffer, or empty and to be made.
   void prepare_download(const IoRegion& region, const std::byte* from, Tensor& result) {
-    BufferPool& lendable = *context_.pinned_results;
-    if (!result.storage()) {
-      const bool lend = lendable.lent_bytes() + region.bytes <= kMaxPinnedResultBytes;
-      result = lend ? pinned_tensor(lendable, region.dtype, region.shape)
-                    : Tensor::empty(region.dtype, region.shape);
-    }
+    if (!result.storage()) result = new_host_result(region);
     void* landing = result.data();
     if (!is_pinned(result.storage().get())) {
       landing = hold(*context_.staging, region.bytes);
@@ -158,7 +164,7 @@ class GraphLaunch {
         if (packed == nullptr) {
           packed = hold(*context_.staging, extent_below(captured_.inputs, kLargeInputBytes));
         }
-        std::memcpy(packed + region.offset, from, region.bytes);
+        host_copies_.copy(packed + region.offset, from, region.bytes);
         copies_in_.front().from = packed;
         copies_in_.front().bytes = region.offset + region.bytes;
       }
@@ -175,7 +181,7 @@ class GraphLaunch {
       if (!chunk) chunk = context_.staging->acquire(kChunkBytes);
       const std::size_t length = std::min(kChunkBytes, bytes - offset);
       chunk->fence(0).synchronize();
-      std::memcpy(chunk->data(), from + offset, length);
+      host_copies_.copy(chunk->data(), from + offset, length);
       upload_chunk(to + offset, chunk->data(), length);
       chunk->fence(0).record(stream.handle());
     }
@@ -241,6 +247,7 @@ class GraphLaunch {
   DeviceContext& context_;
   const Request& request_;
   EventTimer* event_timer_;
+  CopyPool::Caller host_copies_;
   ObjectPool<LaunchEvents>::Lease events_;
   std::vector<Value> values_;
   bool must_wait_;

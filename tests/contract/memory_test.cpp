@@ -122,6 +122,26 @@ TEST_P(OnGpu, HeldResultsDoNotPinMemoryWithoutBound) {
   EXPECT_TRUE(same(held.back(), subject.plain(inputs)));
 }
 
+TEST_P(OnGpu, ResultsPastThePinnedLimitReuseOnlyMemoryThatNobodyHolds) {
+  const Subject subject = open("affine", {.lanes = 1});
+  const Inputs first{{"x", floats({1, 4 * kMiB})}};
+  const Inputs second{{"x", floats({1, 4 * kMiB})}};
+  subject.model.warm_up(first);
+  std::vector<Outputs> held(18);  // The last two are pageable.
+  for (Outputs& results : held) results = subject.model.run(first);
+  const void* released = held.back().at(0).value.tensor().data();
+  held.pop_back();
+  // This would take the released pages if they had gone back to malloc or to the system.
+  const Tensor other = Tensor::empty(DType::float32, {1, 4 * kMiB});
+
+  const Outputs again = subject.model.run(second);
+  EXPECT_EQ(again.at(0).value.tensor().data(), released);
+  subject.model.trim();
+  subject.model.close();
+  EXPECT_TRUE(same(again, subject.plain(second)));
+  EXPECT_TRUE(same(held.back(), subject.plain(first)));
+}
+
 TEST_P(OnSimulated, MoreShapesThanFitDoNotThrash) {
   const Subject subject = open("convolutions", {.lanes = 1});
   const auto shape = [](int index) { return Shape{1, 16, 2, 2 + index}; };
