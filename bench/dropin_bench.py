@@ -22,7 +22,7 @@ import onnxruntime
 import ortlane
 from onnxruntime import OrtValue
 from ortlane.dropin import FallbackWarning
-from timing import GPU_TOLERANCE, distance, has_best_tier
+from timing import GPU_TOLERANCE, call_until_best_tier, distance
 
 TARGET = 0.95
 TOKENS = 24
@@ -210,9 +210,7 @@ def measure(case: Case, device: str, seconds: float) -> bool:
     same, deadline = True, float("inf")
     while (number := len(times[0])) < 2 * warm_up or time.monotonic() < deadline:
         if number == warm_up:
-            while not all(has_best_tier(each.report()) for each in patched.sessions):
-                for side in sides:
-                    side.run(number)
+            call_until_best_tier(lambda: [side.run(warm_up) for side in sides], patched.sessions)
             deadline = time.monotonic() + seconds
         answers = {}
         for index in (0, 1) if number % 2 else (1, 0):

@@ -21,8 +21,8 @@ from timing import (
     GPU_TOLERANCE,
     SMALL_CASES,
     Rival,
+    call_until_best_tier,
     distance,
-    has_best_tier,
     make_feeds,
     time_round,
 )
@@ -63,8 +63,7 @@ def measure(case: Case, seconds: float) -> dict[str, Any]:
     model.warm_up(feeds[0])
     for rival in rivals.values():
         time_round(rival, feeds)
-    while not has_best_tier(drop_in.report()):
-        time_round(rivals["InferenceSession"], feeds)
+    call_until_best_tier(lambda: drop_in.run(None, feeds[0]), [drop_in])
 
     times: dict[str, list[float]] = {name: [] for name in rivals}
     worst, deadline = 0.0, time.monotonic() + seconds

@@ -1,7 +1,7 @@
 """What the benchmarks in Python share: their cases, their inputs and their clock."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,15 @@ def distance(got: list[Any], wanted: list[Any]) -> float:
 def has_best_tier(report: ortlane.Report) -> bool:
     """Whether each plan is compiled, or has a reason why it will not be."""
     return all(plan.tier == "compiled" or plan.not_compiled_reason for plan in report.plans)
+
+
+def call_until_best_tier(call: Callable[[], object], sessions: Sequence[Any]) -> None:
+    """For drop-in sessions, which have no `warm_up`."""
+    deadline = time.monotonic() + 60
+    while not all(has_best_tier(session.report()) for session in sessions):
+        if time.monotonic() > deadline:
+            raise SystemExit("A plan is still not compiled after a minute of calls.")
+        call()
 
 
 def plain_session(path: Path, device: str) -> Any:
