@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/kernels.h"
+#include "passes/custom_ops/kernels.h"
 #include "passes/passes.h"
 
 namespace ortlane::passes {
 namespace {
 
-using compiler::Convolution;
+using custom_ops::Convolution;
 
 std::optional<Convolution> read_convolution(const Node& node, const SymShape& filters) {
   const std::size_t axes = filters.size() - 2;
@@ -57,7 +57,7 @@ int use_direct_convolutions(ModelEditor& graph) {
     ValueIds feeds = node.inputs;
     std::erase(feeds, ValueId{});
     graph.add_kernel(node, std::move(feeds), node.output(), dtype,
-                     compiler::convolve(*convolution, dtype));
+                     custom_ops::convolve(*convolution, dtype));
     return true;
   });
 }

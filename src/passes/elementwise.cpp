@@ -8,15 +8,15 @@
 #include <optional>
 #include <set>
 
-#include "compiler/kernels.h"
+#include "passes/custom_ops/kernels.h"
 #include "passes/passes.h"
 
 namespace ortlane::passes {
 namespace {
 
-using compiler::FusedOp;
-using compiler::kMaxFusedOps;
-using compiler::OpKind;
+using custom_ops::FusedOp;
+using custom_ops::kMaxFusedOps;
+using custom_ops::OpKind;
 
 constexpr std::string_view kConvolutions = "Conv com.ms.internal.nhwc.Conv";
 
@@ -156,7 +156,7 @@ int fuse_elementwise(ModelEditor& graph) {
       graph.add(std::move(bare));
     }
     graph.add_kernel(last, std::move(feeds), last.output(), group->dtype,
-                     compiler::fused_kernel(group->ops, group->dtype));
+                     custom_ops::fused_kernel(group->ops, group->dtype));
     return true;
   });
 }

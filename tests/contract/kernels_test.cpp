@@ -1,6 +1,6 @@
 // Our own kernels give the same bits on every device, however their stage is called.
 
-#include "compiler/kernels.h"
+#include "passes/custom_ops/kernels.h"
 #include "core/text.h"
 #include "device/cuda/nvrtc.h"
 #include "kernels/kernel_stage.h"
@@ -318,10 +318,10 @@ TEST(Nvrtc, CompilesEveryKernel) {
     EXPECT_EQ(ptx.find(".local"), std::string::npos) << kernel.name << " spills to memory.";
   }
   for (const DType dtype : {DType::float32, DType::float16}) {
-    using enum compiler::OpKind;
+    using enum custom_ops::OpKind;
     const auto chain =
-        compiler::fused_kernel({{add}, {gelu}, {divide}, {swish}, {clip}, {tanh}}, dtype);
-    for (const Kernel& kernel : {chain.kernel, compiler::convolve({}, dtype).kernel}) {
+        custom_ops::fused_kernel({{add}, {gelu}, {divide}, {swish}, {clip}, {tanh}}, dtype);
+    for (const Kernel& kernel : {chain.kernel, custom_ops::convolve({}, dtype).kernel}) {
       EXPECT_EQ(nvrtc.compile(kernel, 9999).find(".local"), std::string::npos) << kernel.name;
     }
   }

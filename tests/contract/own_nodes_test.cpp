@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "analysis/capture_rules.h"
-#include "compiler/kernels.h"
 #include "device/memory_scope.h"
+#include "passes/custom_ops/kernels.h"
 #include "runtime/providers.h"
 #include "runtime/session_pool.h"
 #include "support/fixture.h"
@@ -146,7 +146,7 @@ TEST_P(OwnNodes, AChainThatWidensALargeValueMatches) {
 
 TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
   const KernelOp chain =
-      compiler::fused_kernel({{compiler::OpKind::add}, {compiler::OpKind::relu}}, kFloat);
+      custom_ops::fused_kernel({{custom_ops::OpKind::add}, {custom_ops::OpKind::relu}}, kFloat);
   const Tensor x = floats({2, 1, 2, 1, 2, 1, 2, 1});
   const Tensor y = floats({2, 1, 2, 1, 2, 1, 2});
   int launches = 0;
@@ -158,8 +158,8 @@ TEST_P(OwnNodes, AChainTakesOneLaunchForEightAxes) {
 // A caller's device tensor may start anywhere, and a misaligned load would cost the process its
 // GPU.
 TEST_P(OwnNodes, AChainTakesFeedsAtAnyElement) {
-  const KernelOp chain =
-      compiler::fused_kernel({{compiler::OpKind::add}, {compiler::OpKind::relu}}, DType::float16);
+  const KernelOp chain = custom_ops::fused_kernel(
+      {{custom_ops::OpKind::add}, {custom_ops::OpKind::relu}}, DType::float16);
   const Tensor values = random_tensor(DType::float16, {32}, 1);
   const Block memory(std::make_shared<MemoryBudget>(&device(), 0), MemoryKind::device, 128);
   const Stream stream(device());

@@ -1,6 +1,6 @@
 # Only the code that the targets reach, since clang has to compile it anew.
 set(src "${PROJECT_SOURCE_DIR}/src")
-set(patterns analysis/batch_checker cache/* compiler/* io/* ir/* ir/rules/* onnx/* passes/*
+set(patterns analysis/batch_checker cache/* passes/custom_ops/* io/* ir/* ir/rules/* onnx/* passes/*
   core/dtype core/error core/options core/samples core/setting core/shapes core/tensor core/text core/value
   device/* platform/*
   runtime/providers tune/candidates tune/serialization weights/sources)

@@ -1,11 +1,11 @@
-#include "compiler/kernels.h"
+#include "passes/custom_ops/kernels.h"
 
 #include <cmath>
 
 #include "core/text.h"
 #include "device/portable.h"
 
-namespace ortlane::compiler {
+namespace ortlane::custom_ops {
 namespace {
 
 // clang-format off
@@ -154,4 +154,4 @@ KernelOp convolve(const Convolution& convolution, DType dtype) {
                                  : convolve_in<float>(convolution, "float");
 }
 
-}  // namespace ortlane::compiler
+}  // namespace ortlane::custom_ops

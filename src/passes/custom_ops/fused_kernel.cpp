@@ -1,4 +1,4 @@
-#include "compiler/kernels.h"
+#include "passes/custom_ops/kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "core/text.h"
 #include "device/memory_scope.h"
 
-namespace ortlane::compiler {
+namespace ortlane::custom_ops {
 namespace {
 
 // clang-format off
@@ -346,4 +346,4 @@ KernelOp fused_kernel(const std::vector<FusedOp>& ops, DType dtype) {
                                  : fused_kernel_in<float>(ops, "float");
 }
 
-}  // namespace ortlane::compiler
+}  // namespace ortlane::custom_ops

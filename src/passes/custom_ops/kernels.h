@@ -9,7 +9,7 @@
 #include "device/kernel.h"
 #include "device/portable.h"
 
-namespace ortlane::compiler {
+namespace ortlane::custom_ops {
 
 // clang-format off
 ORTLANE_PORTABLE(kOpKindText,
@@ -73,4 +73,4 @@ struct Convolution {
 /// Its feeds are Conv's, and the weights have three or four axes.
 KernelOp convolve(const Convolution& convolution, DType dtype);
 
-}  // namespace ortlane::compiler
+}  // namespace ortlane::custom_ops
