@@ -145,7 +145,11 @@ class DeviceGuard : NonCopyable {
 
 class Event {
  public:
-  explicit Event(Device& device) : device_(&device), handle_(device.create_event()) {}
+  enum class Timing { untimed, timed };
+
+  explicit Event(Device& device, Timing timing = Timing::untimed)
+      : device_(&device),
+        handle_(timing == Timing::timed ? device.create_timed_event() : device.create_event()) {}
   Event(Event&& other) noexcept
       : device_(other.device_), handle_(std::exchange(other.handle_, nullptr)) {}
   Event& operator=(Event&&) = delete;
@@ -163,6 +167,10 @@ class Event {
   }
   bool done() const { return device_->event_done(handle_); }
   void synchronize() const { device_->synchronize_event(handle_); }
+  /// Both events are timed, and done.
+  std::chrono::nanoseconds since(const Event& earlier) const {
+    return device_->time_between(earlier.handle_, handle_);
+  }
 
  private:
   Device* device_;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/non_copyable.h"
 #include "device/device.h"
@@ -52,6 +53,14 @@ struct KernelOp {
   /// Checks the feeds against each other, and gives the output's shape.
   std::function<Shape(Feeds feeds)> check{};
   std::function<void(Feeds feeds, void* output, const Launch& launch)> compute{};
+};
+
+/// Compiled kernels that stand for many nodes, in a session that runs one set of shapes.
+struct Subprogram {
+  std::vector<Shape> output_shapes{};
+  std::function<void(std::span<void* const> inputs, std::span<void* const> outputs,
+                     StreamHandle stream)>
+      enqueue{};
 };
 
 }  // namespace ortlane

@@ -139,6 +139,17 @@ void* MemoryScope::allocate(MemoryKind space, std::size_t bytes,
   }
 }
 
+Tensor MemoryScope::tensor(DType dtype, const Shape& shape, Device* device,
+                           const std::shared_ptr<MemoryBudget>& unscoped) {
+  // ONNX Runtime takes a null pointer for no buffer, so an empty tensor gets a byte.
+  const std::size_t bytes = std::max<std::size_t>(tensor_bytes(dtype, shape), 1);
+  const std::shared_ptr<void> memory(
+      allocate(device != nullptr ? MemoryKind::device : MemoryKind::host, bytes, unscoped),
+      release);
+  return Tensor::wrap(memory.get(), dtype, shape,
+                      device != nullptr ? device->location() : Location::cpu(), memory);
+}
+
 void MemoryScope::release(void* memory) noexcept {
   if (current_scope != nullptr) {
     const auto found = std::ranges::find(current_scope->recent_, memory, &Recent::memory);

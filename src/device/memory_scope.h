@@ -64,6 +64,9 @@ class MemoryScope : NonCopyable {
   /// that have no scope, such as its workers.
   static void* allocate(MemoryKind space, std::size_t bytes,
                         const std::shared_ptr<MemoryBudget>& unscoped);
+  /// A tensor from `allocate`, on `device` or else on the host.
+  static Tensor tensor(DType dtype, const Shape& shape, Device* device,
+                       const std::shared_ptr<MemoryBudget>& unscoped = nullptr);
   /// Any thread may release, at any time.
   static void release(void* memory) noexcept;
 

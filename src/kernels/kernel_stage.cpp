@@ -105,11 +105,7 @@ class KernelStage final : public Stage, public std::enable_shared_from_this<Kern
 
   /// Where the stage computes, in the calling thread's scope.
   Tensor allocate(DType dtype, const Shape& shape) const {
-    const MemoryKind space = device_ != nullptr ? MemoryKind::device : MemoryKind::host;
-    const std::shared_ptr<void> memory(
-        MemoryScope::allocate(space, tensor_bytes(dtype, shape), unscoped_), MemoryScope::release);
-    return Tensor::wrap(memory.get(), dtype, shape,
-                        device_ != nullptr ? device_->location() : Location::cpu(), memory);
+    return MemoryScope::tensor(dtype, shape, device_, unscoped_);
   }
 
   Tensor allocate_output(const Call& call) const {

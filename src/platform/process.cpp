@@ -1,6 +1,7 @@
 #include "platform/process.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -57,6 +58,11 @@ std::vector<std::string> own_command_line() {
 int core_count() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::max(1, CPU_COUNT(&cores)) : 1;
+}
+
+void lower_thread_priority() {
+  constexpr int kNicest = 19;
+  ::setpriority(PRIO_PROCESS, static_cast<id_t>(thread_id()), kNicest);
 }
 
 int thread_id() { return gettid(); }

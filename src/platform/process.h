@@ -19,6 +19,9 @@ std::vector<std::string> own_command_line();
 /// The cores that this process may use.
 int core_count();
 
+/// From now on the calling thread gets only the processor time that others leave.
+void lower_thread_priority();
+
 /// The calling thread's number, as profilers and `top` show it.
 int thread_id();
 

@@ -291,7 +291,7 @@ class CudaDevice final : public Device {
   platform::Origin origin_;
   int index_;
   CUdevice handle_;
-  Kernels kernels_{handle_};
+  Kernels kernels_{index_};
   CUcontext context_ = nullptr;
   CUgreenCtx capture_context_ = nullptr;
   std::size_t total_bytes_ = 0;

@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
+#include "device/cuda/module.h"
 #include "device/cuda/nvrtc.h"
 #include "device/memory_budget.h"
 
@@ -135,16 +136,6 @@ CUgreenCtx open_capture_context(CUdevice device) {
   return nullptr;
 }
 
-int Kernels::architecture() const {
-  const auto attribute = [&](CUdevice_attribute which) {
-    int value = 0;
-    check(driver().cuDeviceGetAttribute(&value, which, device_), "read the GPU's architecture");
-    return value;
-  };
-  return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-}
-
 CUfunction Kernels::load(const Kernel& kernel) {
   std::unique_lock lock(mutex_);
   if (const auto found = by_source_.find(kernel.source); found != by_source_.end()) {
@@ -152,7 +143,7 @@ CUfunction Kernels::load(const Kernel& kernel) {
   }
   const Nvrtc nvrtc = Nvrtc::find(driver_version());
   lock.unlock();  // Other kernels compile meanwhile.
-  const std::string image = nvrtc.compile(kernel, architecture());
+  const std::string image = nvrtc.compile(kernel, traits_of(index_).architecture);
   lock.lock();
   if (const auto found = by_source_.find(kernel.source); found != by_source_.end()) {
     return found->second;

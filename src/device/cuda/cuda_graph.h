@@ -26,15 +26,13 @@ CUgreenCtx open_capture_context(CUdevice device);
 /// Our kernels on one GPU, each compiled once and kept. Its context must be current for each call.
 class Kernels {
  public:
-  explicit Kernels(CUdevice device) : device_(device) {}
+  explicit Kernels(int index) : index_(index) {}
 
   CUfunction load(const Kernel& kernel);
   static void launch(CUfunction function, const void* arguments, Grid grid, CUstream stream);
 
  private:
-  int architecture() const;
-
-  CUdevice device_;
+  int index_;
   std::mutex mutex_;
   std::map<std::string, CUfunction> by_source_;
 };

@@ -21,7 +21,8 @@ namespace ortlane::cuda {
   X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy)          \
   X(cuGraphLaunch)                                                                               \
   X(cuDeviceGetAttribute) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel)       \
-  X(cuCtxSynchronize) X(cuGraphMemAllocNodeGetParams)
+  X(cuCtxSynchronize) X(cuGraphMemAllocNodeGetParams) X(cuModuleUnload) X(cuFuncSetAttribute)    \
+  X(cuLaunchKernelEx)
 
 // Drivers have these from version 555. They stay null with an older one.
 #define ORTLANE_GREEN_CONTEXT_FUNCTIONS(X)                                                       \

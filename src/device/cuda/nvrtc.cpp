@@ -49,20 +49,28 @@ Nvrtc Nvrtc::find(int driver_version) {
        newest, newest == kOldestMajor ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc==13.*");
 }
 
-/// NVRTC opens them by name, and pip's folder is on no search path.
-void Nvrtc::load_builtins() const {
+std::string Nvrtc::version() const {
   int major = 0;
   int minor = 0;
   call("nvrtcVersion", &major, &minor);
-  const std::string name = format("libnvrtc-builtins.so.{}.{}", major, minor);
-  platform::Library::open((path().parent_path() / name).string());
+  return format("{}.{}", major, minor);
+}
+
+/// NVRTC opens them by name, and pip's folder is on no search path.
+void Nvrtc::load_builtins() const {
+  platform::Library::open((path().parent_path() / ("libnvrtc-builtins.so." + version())).string());
+}
+
+std::vector<int> Nvrtc::architectures() const {
+  int count = 0;
+  call("nvrtcGetNumSupportedArchs", &count);
+  std::vector<int> known(count);
+  call("nvrtcGetSupportedArchs", known.data());
+  return known;
 }
 
 int Nvrtc::nearest_architecture(int architecture) const {
-  int count = 0;
-  call("nvrtcGetNumSupportedArchs", &count);
-  std::vector<int> known(count);  // Ascending.
-  call("nvrtcGetSupportedArchs", known.data());
+  const std::vector<int> known = architectures();
   const auto newer = std::ranges::upper_bound(known, architecture);
   if (newer == known.begin()) {
     fail(ErrorCode::unavailable,
@@ -83,8 +91,9 @@ std::string Nvrtc::read(void* program, const std::string& product) const {
 std::string Nvrtc::compile(const Kernel& kernel, int architecture) const {
   const int target = nearest_architecture(architecture);
   const bool known = target == architecture;
-  const std::string target_option =
-      format("--gpu-architecture={}_{}", known ? "sm" : "compute", target);
+  // Only sm_90a has wgmma.
+  const std::string target_option = format("--gpu-architecture={}_{}{}", known ? "sm" : "compute",
+                                           target, architecture == 90 && known ? "a" : "");
   // A fused multiply-add would round differently from the kernel's CPU reference.
   const std::array options{target_option.c_str(), "--std=c++20", "--fmad=false",
                            "--device-as-default-execution-space"};

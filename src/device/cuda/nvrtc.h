@@ -3,6 +3,7 @@
 // NVIDIA's run-time compiler, loaded at run time. It includes no CUDA header.
 
 #include <string>
+#include <vector>
 
 #include "device/kernel.h"
 #include "platform/library.h"
@@ -16,6 +17,11 @@ class Nvrtc {
   static Nvrtc find(int driver_version);
 
   std::filesystem::path path() const { return library_.path(); }
+  /// Such as "13.0".
+  std::string version() const;
+
+  /// Those that it makes machine code for, in ascending order.
+  std::vector<int> architectures() const;
 
   /// Machine code for an architecture, such as 90. For one that is newer than this NVRTC, PTX.
   std::string compile(const Kernel& kernel, int architecture) const;
