@@ -118,6 +118,8 @@ struct Block {
   ValueIds initializers{};
   std::list<Node> nodes{};  ///< Each comes after the nodes whose outputs it reads.
   std::vector<Declaration> outputs{};
+  /// Types for export, of values whose producer ONNX Runtime cannot infer them for.
+  std::vector<Declaration> annotations{};
   SourceFields source{};
 };
 

@@ -92,6 +92,9 @@ constexpr const char* custom_op_name(DType dtype, bool only_checks) {
   return only_checks ? "OrtlaneCheck32" : "OrtlaneKernel32";
 }
 
+/// The operator of a `Subprogram`. It takes and gives any number of tensors, of any types.
+inline constexpr const char* kSubprogramOp = "OrtlaneKernels";
+
 constexpr bool is_our_custom_op(std::string_view name) {
   return name.starts_with("OrtlaneKernel") || name.starts_with("OrtlaneCheck");
 }

@@ -141,6 +141,9 @@ class Exporter {
     for (const ir::Declaration& port : block.outputs) {
       bytes += bytes_field(proto::kGraphOutput, declaration(use(port.value), port));
     }
+    for (const ir::Declaration& port : block.annotations) {
+      bytes += bytes_field(proto::kGraphValueInfo, declaration(graph_[port.value].name, port));
+    }
     return bytes;
   }
 

@@ -34,6 +34,7 @@ constexpr Field kGraphName = 2;
 constexpr Field kGraphInitializer = 5;
 constexpr Field kGraphInput = 11;
 constexpr Field kGraphOutput = 12;
+constexpr Field kGraphValueInfo = 13;
 constexpr Field kGraphSparseInitializer = 15;
 
 // NodeProto

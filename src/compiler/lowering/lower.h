@@ -1,0 +1,54 @@
+#pragma once
+
+// Turns a graph into a program, for one set of feeds.
+
+#include <map>
+#include <set>
+
+#include "compiler/program.h"
+#include "ir/graph.h"
+#include "onnx/structure.h"
+
+namespace ortlane::compiler {
+
+/// A model to compile.
+struct Source {
+  Structure structure;
+  std::map<std::string, Tensor> weights;  ///< One for each of the structure's, by name.
+};
+
+/// What a program is compiled for.
+struct Binding {
+  struct Feed {
+    std::string name;
+    DType dtype = DType::undefined;
+    Shape shape;
+    Tensor value{};  ///< For a feed that is part of the plan's key, and so a constant here.
+    bool is_on_device = true;
+  };
+
+  std::vector<Feed> feeds;
+  std::vector<std::string> fetches;
+};
+
+struct RuntimeNode {
+  const ir::Node* node = nullptr;
+  std::string reason;  ///< Worded to follow the node's name.
+};
+
+/// A program, and how it stands to its graph.
+struct Lowered {
+  Program program;
+  /// The value of the graph that each tensor with `Role::port` holds.
+  std::map<TensorId, ir::ValueId> ports{};
+  std::vector<RuntimeNode> runtime_nodes{};
+  /// The short values that were computed here, and that nodes of ONNX Runtime read.
+  std::map<ir::ValueId, Tensor> folded{};
+};
+
+/// `graph` was imported from `source`, and the result points into it. It has a kernel for each
+/// loop.
+Lowered lower(const ir::Graph& graph, const Source& source, const Binding& binding,
+              const Target& target);
+
+}  // namespace ortlane::compiler
