@@ -4,6 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/src/((io|tools)/[^/]*|api/worker_main\\.cpp)
 # Of the tensor files' code it needs only the conversion of numbers, for `constants`.
 add_library(ortlane_objects OBJECT ${sources} io/numbers.cpp)
 include(kernels/Preprocessors.cmake)
+include(compiler/codegen/KernelTexts.cmake)
 target_include_directories(ortlane_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 if(NOT ORTLANE_WORKER_DIR)
   file(RELATIVE_PATH ORTLANE_WORKER_DIR "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}")

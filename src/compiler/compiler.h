@@ -1,0 +1,44 @@
+#pragma once
+
+// The compiler, as the rest of ortlane uses it. docs/compiler.md describes its parts.
+
+#include "compiler/executable.h"
+#include "compiler/lowering/lower.h"
+#include "device/kernel.h"
+
+namespace ortlane::compiler {
+
+/// A model for one set of feeds and fetches.
+struct CompiledModel {
+  std::shared_ptr<Executable> executable;
+  /// The name and the shape of the value that each of the program's ports holds.
+  std::map<TensorId, std::pair<std::string, Shape>> ports{};
+  std::vector<ir::Diagnostic> runtime_nodes{};
+  /// If any nodes are left to ONNX Runtime: a model of them, and of a custom operator for each of
+  /// `subprograms`. Otherwise the executable has one region, which needs no session.
+  std::optional<Structure> remainder{};
+  std::vector<Subprogram> subprograms{};
+};
+
+class Compiler : NonCopyable {
+ public:
+  Compiler(Source source, std::shared_ptr<const Backend> backend,
+           std::shared_ptr<MemoryBudget> budget, const Options& options)
+      : source_(std::move(source)),
+        backend_(std::move(backend)),
+        budget_(std::move(budget)),
+        cache_(options) {}
+
+  /// Throws `unsupported` with the reason, `cancelled`, or an error of the device. It waits for no
+  /// stream but its own. For one thread at a time.
+  CompiledModel compile(const Binding& binding, const std::stop_token& stop = {});
+
+ private:
+  Source source_;
+  std::shared_ptr<const Backend> backend_;
+  std::shared_ptr<MemoryBudget> budget_;
+  Cache cache_;
+  ConstantStore constants_;
+};
+
+}  // namespace ortlane::compiler

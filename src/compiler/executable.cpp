@@ -1,0 +1,128 @@
+#include "compiler/executable.h"
+
+#include <algorithm>
+
+namespace ortlane::compiler {
+namespace {
+
+bool lies_on_device(const TensorInfo& tensor) {
+  return tensor.data.dtype() != DType::undefined && !tensor.data.location().on_host();
+}
+
+}  // namespace
+
+Executable::Executable(Program program, const Backend& backend, ConstantStore& constants,
+                       BuildContext context)
+    : program_(std::move(program)) {
+  place_tensors(drop_kernels_of_stored_constants(constants), context);
+  code_ = backend.build(program_, context);
+  for (const auto& [id, memory] : constants_) constants[program_[id].name] = memory;
+  std::erase_if(constants, [](const auto& entry) { return entry.second.expired(); });
+  find_regions();
+}
+
+/// Returns the constants that are still to be computed or uploaded.
+std::set<TensorId> Executable::drop_kernels_of_stored_constants(const ConstantStore& constants) {
+  std::set<TensorId> missing;
+  for (auto kernel = program_.kernels.rbegin(); kernel != program_.kernels.rend(); ++kernel) {
+    if (program_.writes_constant(*kernel) && !missing.contains(*kernel->writes().begin()))
+      kernel->loops.clear();
+    for (const TensorId id : kernel->reads()) {
+      const TensorInfo& tensor = program_[id];
+      if (tensor.role != Role::constant || lies_on_device(tensor)) continue;
+      const auto stored = constants.find(tensor.name);
+      if (auto memory = stored != constants.end() ? stored->second.lock() : nullptr) {
+        constants_[id] = std::move(memory);
+      } else {
+        missing.insert(id);
+      }
+    }
+  }
+  std::erase_if(program_.kernels, [](const Kernel& kernel) { return kernel.loops.empty(); });
+  return missing;
+}
+
+/// The constants that runs read get one block. All else lies in the memory for trials.
+void Executable::place_tensors(const std::set<TensorId>& missing, BuildContext& context) {
+  std::set<TensorId> read_by_runs;
+  for (const Kernel& kernel : program_.kernels) {
+    if (!program_.writes_constant(kernel)) read_by_runs.merge(kernel.reads());
+  }
+  const auto is_kept = [&](TensorId id) {
+    return missing.contains(id) && read_by_runs.contains(id);
+  };
+  std::vector<std::size_t> offsets;
+  std::size_t kept_bytes = 0;
+  std::size_t trial_bytes = program_.workspace_bytes;
+  for (TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
+    std::size_t& end = is_kept(id) ? kept_bytes : trial_bytes;
+    const bool needs_room = missing.contains(id) || program_[id].role == Role::port;
+    offsets.push_back(needs_room ? std::exchange(end, end + round_up(program_[id].bytes()))
+                                 : program_[id].offset);
+  }
+  const auto kept = kept_bytes > 0
+                        ? std::make_shared<Block>(context.budget, MemoryKind::device, kept_bytes)
+                        : nullptr;
+  trial_memory_ =
+      std::make_unique<Block>(context.budget, MemoryKind::device, trial_bytes + kAlignment);
+
+  const Stream stream(context.budget->device());
+  for (TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
+    const TensorInfo& tensor = program_[id];
+    if (is_kept(id)) constants_[id] = {kept, kept->data() + offsets[id]};
+    std::byte* address =
+        constants_.contains(id) ? constants_[id].get() : trial_memory_->data() + offsets[id];
+    if (lies_on_device(tensor)) address = static_cast<std::byte*>(tensor.data.data());
+    if (missing.contains(id))
+      stream.copy(Copy::upload, address, tensor.data.data(), tensor.data.size_bytes());
+    context.addresses.tensors.push_back(address);
+  }
+  stream.synchronize();
+}
+
+void Executable::find_regions() {
+  for (std::size_t at = 0; at < program_.kernels.size(); ++at) {
+    const Kernel& kernel = program_.kernels[at];
+    if (kernel.is_runtime_node() || program_.writes_constant(kernel)) continue;
+    if (regions_.empty() || regions_.back().end != at) regions_.push_back({at, at});
+    Region& region = regions_.back();
+    region.end = at + 1;
+    const auto add_ports = [&](const std::set<TensorId>& tensors, std::vector<TensorId>& to) {
+      std::ranges::copy_if(tensors, std::back_inserter(to), [&](TensorId id) {
+        return program_[id].role == Role::port &&
+               std::ranges::count(region.inputs, id) + std::ranges::count(region.outputs, id) == 0;
+      });
+    };
+    add_ports(kernel.writes(), region.outputs);
+    add_ports(kernel.reads(), region.inputs);
+  }
+}
+
+int Executable::kernel_count() const {
+  std::size_t count = 0;
+  for (const Region& region : regions_) count += region.end - region.first;
+  return static_cast<int>(count);
+}
+
+void Executable::enqueue(const Region& region, std::span<void* const> ports, void* workspace,
+                         StreamHandle stream) const {
+  auto* const base = static_cast<std::byte*>(workspace);
+  Addresses addresses{{}, base + program_.workspace_bytes};
+  for (const TensorInfo& tensor : program_.tensors) {
+    addresses.tensors.push_back(lies_on_device(tensor) ? static_cast<std::byte*>(tensor.data.data())
+                                                       : base + tensor.offset);
+  }
+  for (const auto& [id, memory] : constants_) addresses.tensors[id] = memory.get();
+  auto port = ports.begin();
+  for (const auto* ids : {&region.inputs, &region.outputs}) {
+    for (const TensorId id : *ids) addresses.tensors[id] = static_cast<std::byte*>(*port++);
+  }
+  code_->enqueue(region.first, region.end, addresses, stream);
+}
+
+void Executable::release_unused() {
+  trial_memory_.reset();
+  code_->release_unused();
+}
+
+}  // namespace ortlane::compiler

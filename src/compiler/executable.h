@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+
+#include "compiler/backend.h"
+
+namespace ortlane::compiler {
+
+/// The device memory of a model's constants, by name. Its plans share each for as long as one needs
+/// it.
+using ConstantStore = std::map<std::string, std::weak_ptr<std::byte>>;
+
+/// A program with its code and its constants. Any thread may run it.
+class Executable : NonCopyable {
+ public:
+  /// Kernels between two of ONNX Runtime's nodes, with the ports that they use.
+  struct Region {
+    std::size_t first = 0;
+    std::size_t end = 0;
+    std::vector<TensorId> inputs{};
+    std::vector<TensorId> outputs{};
+  };
+
+  /// `context` needs no addresses.
+  Executable(Program program, const Backend& backend, ConstantStore& constants,
+             BuildContext context);
+
+  const Program& program() const { return program_; }
+  const std::vector<Region>& regions() const { return regions_; }
+  int kernel_count() const;
+  /// It must keep its content from the first region to the last.
+  std::size_t workspace_bytes() const { return program_.workspace_bytes + code_->scratch_bytes(); }
+
+  /// `ports` has the address of each input of the region, and then of each output.
+  void enqueue(const Region& region, std::span<void* const> ports, void* workspace,
+               StreamHandle stream) const;
+  /// Frees what only building needed, which may wait on the whole device.
+  void release_unused();
+
+ private:
+  std::set<TensorId> drop_kernels_of_stored_constants(const ConstantStore& constants);
+  void place_tensors(const std::set<TensorId>& missing, BuildContext& context);
+  void find_regions();
+
+  Program program_;
+  std::map<TensorId, std::shared_ptr<std::byte>> constants_;
+  std::unique_ptr<Block> trial_memory_;
+  std::unique_ptr<Code> code_;
+  std::vector<Region> regions_;
+};
+
+}  // namespace ortlane::compiler
