@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 # Each may use those before it.
 LAYERS = [
     *("core", "platform", "threads", "cache", "ir", "onnx", "analysis", "io"),
-    *("device", "observe", "runtime", "compiler", "passes", "weights", "exec", "kernels"),
+    *("device", "observe", "compiler", "runtime", "passes", "weights", "exec", "kernels"),
     *("schedule", "batching", "tensorrt", "verify", "sequence", "tune", "api", "tools"),
 ]
 # Headers that only some folders may include.

@@ -164,6 +164,8 @@ struct ORTLANE_API Options {
   Optimization optimization = Optimization::all;
   /// Switches one of our own rewrites of the graph on or off; "all" stands for those not named.
   std::map<std::string, bool> rewrites{};
+  /// On CUDA, replaces ONNX Runtime's kernels in each plan by compiled ones, in the background.
+  bool compile = true;
   /// Uses the settings that tuning has left in the cache.
   bool use_tuning = true;
   /// Libraries of custom operators.

@@ -68,6 +68,14 @@ struct ORTLANE_API Stats {
 };
 
 // BEGIN generated records: edit schema/, then run `make generate`.
+/// A node that a compiled plan leaves to ONNX Runtime.
+struct RuntimeNode {
+  /// Such as `the LSTM node "encoder"`.
+  std::string subject;
+  /// Why it is not compiled.
+  std::string reason;
+};
+
 /// What is prepared for one set of input shapes.
 struct PlanReport {
   /// Such as `x [1,3,224,224]`.
@@ -80,6 +88,14 @@ struct PlanReport {
   std::uint64_t replays = 0;
   /// Whether the plan has a session of its own.
   bool sealed = false;
+  /// "captured" while it replays the kernels of ONNX Runtime, and then "compiled".
+  std::string tier;
+  /// The compiled kernels of each graph.
+  int kernels = 0;
+  /// Why a captured plan will stay so. Empty while it may yet be compiled.
+  std::string not_compiled_reason;
+  /// What a compiled plan leaves to ONNX Runtime.
+  std::vector<RuntimeNode> runtime_nodes;
 };
 
 /// Something that runs eagerly, and why.

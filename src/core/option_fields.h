@@ -153,6 +153,10 @@ inline constexpr std::tuple kOptionFields{
                  "those not named",
                  true},
                 &Options::rewrites, OptionScope::load, &Setting::flag),
+    OptionField({"compile", "BOOL",
+                 "On CUDA, replaces ONNX Runtime's kernels in each plan by compiled ones, in the "
+                 "background"},
+                &Options::compile, OptionScope::load, &Setting::flag),
     OptionField({"use_tuning", "BOOL", "Uses the settings that tuning has left in the cache"},
                 &Options::use_tuning, OptionScope::model, &Setting::flag),
     OptionField({"custom_ops", "LIBRARY", "Libraries of custom operators", true},

@@ -8,8 +8,10 @@
 namespace ortlane {
 
 // BEGIN generated parts: edit schema/, then run `make generate`.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(RuntimeNode, subject, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(PlanReport, inputs, graphs, graph_nodes, replays,
-                                                  sealed)
+                                                  sealed, tier, kernels, not_compiled_reason,
+                                                  runtime_nodes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Fallback, subject, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(WeightsReport, bytes, route, cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(BucketReport, rows, batches)
@@ -148,6 +150,12 @@ std::string Report::text() const {
   for (const auto& plan : plans) {
     line("plan", format("{}: {} nodes, on {} of {} lanes, {} replays", plan.inputs,
                         plan.graph_nodes, plan.graphs, lanes, plan.replays));
+    const std::string why =
+        plan.not_compiled_reason.empty() ? "" : ", and not compiled: " + plan.not_compiled_reason;
+    line("tier", plan.tier == "compiled" ? format("compiled, into {} kernel(s)", plan.kernels)
+                                         : plan.tier + why);
+    for (const auto& [subject, reason] : plan.runtime_nodes)
+      line("left", format("{} {}", subject, reason));
   }
   for (const auto& fallback : fallbacks) {
     line("eager", format("{}: {}", fallback.subject, fallback.reason));

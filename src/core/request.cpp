@@ -180,6 +180,16 @@ std::size_t find_output(const Signature& signature, std::string_view name) {
   return static_cast<std::size_t>(found - signature.outputs.begin());
 }
 
+Request for_ports(const Signature& to, const Signature& from, Request request) {
+  if (&to == &from) return request;
+  for (const Input* feed :
+       std::exchange(request.feeds, std::vector<const Input*>(to.feed_count()))) {
+    if (feed != nullptr) request.feeds[find_feed(to, feed->name())] = feed;
+  }
+  for (Fetch& fetch : request.fetches) fetch.port = find_output(to, from.outputs[fetch.port].name);
+  return request;
+}
+
 bool is_numeric_tensor(const Port& port) {
   return port.kind == Value::Kind::tensor && port.dtype != DType::string;
 }

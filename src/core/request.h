@@ -112,6 +112,9 @@ std::size_t find_feed(const Signature& signature, std::string_view name);
 /// The same for an output.
 std::size_t find_output(const Signature& signature, std::string_view name);
 
+/// `request`, which was checked against `from`, for the same ports in the order of `to`.
+Request for_ports(const Signature& to, const Signature& from, Request request);
+
 /// Whether a port is a tensor of anything but strings.
 bool is_numeric_tensor(const Port& port);
 

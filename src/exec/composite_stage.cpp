@@ -86,32 +86,41 @@ std::vector<Value> run_part(Stage& part, Request& request) {
 class CompositeStage final : public Stage {
  public:
   explicit CompositeStage(const StageGraph& stage_graph)
-      : parts_(stage_graph.parts),
+      : stage_graph_(stage_graph),
         walker_(walker_for(stage_graph)),
         rules_(combine_rules(stage_graph)) {}
 
   const Signature& signature() const override { return walker_.edges().signature; }
-  Device* device() const override { return parts_.front()->device(); }
+  Device* device() const override { return stage_graph_.parts.front()->device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
 
   std::vector<Value> run(const Request& request) override {
-    return walker_.walk(
-        request, [&](std::size_t part, Request& own) { return run_part(*parts_[part], own); });
+    return walker_.walk(request, [&](std::size_t part, Request& own) {
+      return run_part(*stage_graph_.parts[part], own);
+    });
   }
 
   std::unique_ptr<Session> open_on(StreamHandle stream) override {
     return std::make_unique<CompositeSession>(*this, stream);
   }
 
+  std::shared_ptr<Stage> specialize(std::vector<std::shared_ptr<CompiledStage>>& models) override {
+    StageGraph specialized = stage_graph_;
+    for (auto& part : specialized.parts) {
+      if (auto own = part->specialize(models)) part = std::move(own);
+    }
+    return specialized.parts == stage_graph_.parts ? nullptr : composite_stage(specialized);
+  }
+
   void trim(TrimOptions options) override {
-    for (const auto& part : parts_) part->trim(options);
+    for (const auto& part : stage_graph_.parts) part->trim(options);
   }
 
  private:
   class CompositeSession final : public Session {
    public:
     CompositeSession(const CompositeStage& stage, StreamHandle stream) : stage_(stage) {
-      for (const auto& part : stage.parts_) sessions_.push_back(part->open_on(stream));
+      for (const auto& part : stage.stage_graph_.parts) sessions_.push_back(part->open_on(stream));
     }
 
     const Signature& signature() const override { return stage_.signature(); }
@@ -145,13 +154,7 @@ class CompositeStage final : public Stage {
    private:
     Tensor scratch_for(const PortRef& source) const {
       const DType dtype = sessions_[*source.part]->signature().outputs[source.port].dtype;
-      const Shape& shape = last_shapes_.at(source);
-      // ONNX Runtime takes a null pointer for no buffer, so an empty tensor gets a byte.
-      const std::shared_ptr<void> memory(
-          MemoryScope::allocate(MemoryKind::device,
-                                std::max<std::size_t>(tensor_bytes(dtype, shape), 1), nullptr),
-          MemoryScope::release);
-      return Tensor::wrap(memory.get(), dtype, shape, stage_.device()->location(), memory);
+      return MemoryScope::tensor(dtype, last_shapes_.at(source), stage_.device());
     }
 
     /// ONNX Runtime downloads an input that no node reads, which a graph must not do.
@@ -160,7 +163,7 @@ class CompositeStage final : public Stage {
       stand_ins.reserve(request.feeds.size());
       for (std::size_t index = 0; index < request.feeds.size(); ++index) {
         const Input*& feed = request.feeds[index];
-        if (stage_.parts_[part]->capture_rules().feeds[index] != FeedRole::unused ||
+        if (stage_.stage_graph_.parts[part]->capture_rules().feeds[index] != FeedRole::unused ||
             !is_on_device(feed)) {
           continue;
         }
@@ -175,7 +178,7 @@ class CompositeStage final : public Stage {
     std::map<PortRef, Shape> last_shapes_;
   };
 
-  std::vector<std::shared_ptr<Stage>> parts_;
+  StageGraph stage_graph_;
   StageGraphWalker walker_;
   CaptureRules rules_;
 };

@@ -167,7 +167,8 @@ class DeviceExecutor final : public Runner {
   /// Empty for a request that is to run eagerly.
   LaneLease lease_lane(const std::string& key, const Request& request) {
     if (key.empty()) return {};
-    auto [lease, wants_graph] = plan_manager_.find(key, request);
+    auto [lease, wants_graph, wants_next_tier] = plan_manager_.find(key, request);
+    if (wants_next_tier) return plan_manager_.advance_tier(key, request, std::move(lease));
     return wants_graph ? plan_manager_.build(key, request, std::move(lease)) : std::move(lease);
   }
 

@@ -22,6 +22,8 @@ struct CaptureSession {
   explicit CaptureSession(Device& device) : stream(device, device.create_capture_stream()) {}
 
   Stream stream;
+  std::shared_ptr<Stage>
+      compiled_stage;  ///< What the session was opened on, if not the model's own.
   std::unique_ptr<Session> session;
   DedicatedThread thread;  ///< Records for a stage that is `bound_to_thread`.
   /// A capture failed half way. Earlier graphs stay valid, but no more are made here.
@@ -82,9 +84,10 @@ class CaptureFailure : public Error {
 
 /// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
 /// serving meanwhile. Throws `CaptureFailure`, or the request's own error. One thread at a time may
-/// use a capture session.
+/// use a capture session. A graph that is slower than `rival`, one for the same lane, is refused.
 std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
                                              Lane& lane, DeviceContext& context,
-                                             const CaptureRules& rules, const Request& request);
+                                             const CaptureRules& rules, const Request& request,
+                                             const CapturedGraph* rival = nullptr);
 
 }  // namespace ortlane

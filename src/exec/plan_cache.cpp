@@ -155,12 +155,24 @@ constexpr std::uint64_t kCrowdedBeforeGraph = 4;
 // and more of them side by side only evict each other's data.
 constexpr std::size_t kHeavyTensorBytes = std::size_t{64} << 20U;
 constexpr unsigned kMaxLaneBackOff = 16;
+// Compiling a plan takes the processor up to a minute, so all but the first few must earn it.
+constexpr std::uint64_t kCompilationsOnCredit = 16;
+constexpr std::uint64_t kUsesBeforeCompiling = 1000;
 
 }  // namespace
 
 bool PlanCache::is_full() const {
   return !plans_.empty() &&
          (plans_.size() >= limits_.plans || budget_.used() + plan_bytes_ > limits_.bytes);
+}
+
+bool PlanCache::wants_next_tier(const Plan& plan) const {
+  if (plan.tier.is_final()) return false;
+  if (plan.tier.compilation) return plan.tier.compilation->is_done();
+  if (compilations_ >= kCompilationsOnCredit && plan.uses < kUsesBeforeCompiling) return false;
+  const auto latest = by_key_.find(latest_compiled_key_);
+  if (latest == by_key_.end() || !latest->second->tier.compilation) return true;
+  return latest->second->tier.compilation->is_done();
 }
 
 bool PlanCache::is_complete(const Plan& plan) const {
@@ -195,6 +207,7 @@ PlanCache::Choice PlanCache::choose(const std::string& key, ForcedLane* forced) 
   plans_.splice(plans_.begin(), plans_, found->second);
   Plan& plan = plans_.front();
   plan.last_used = now_;
+  ++plan.uses;
   if (forced != nullptr && forced->index < plan.graphs.size() && plan.graphs[forced->index]) {
     forced->reached = true;
     return {LaneLease(plan.graphs[forced->index]), false};
@@ -206,7 +219,7 @@ PlanCache::Choice PlanCache::choose(const std::string& key, ForcedLane* forced) 
   const bool wants_graph = load(best) > 0 && !is_complete(plan) &&
                            ++plan.crowded >= kCrowdedBeforeGraph << (2 * plan.failures) &&
                            has_room_for_graph();
-  return {LaneLease(best), wants_graph};
+  return {LaneLease(best), wants_graph, wants_next_tier(plan)};
 }
 
 void PlanCache::note_eager_run(const std::string& key, PlanAdmissionPolicy::Duration took) {
@@ -286,6 +299,36 @@ void PlanCache::note_failure(const std::string& key, bool for_good) {
   }
 }
 
+std::optional<PlanCache::Tier> PlanCache::tier_of(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(key);
+  return found != by_key_.end() ? std::optional(found->second->tier) : std::nullopt;
+}
+
+void PlanCache::set_tier(const std::string& key, Tier tier, std::size_t lane,
+                         std::shared_ptr<const CapturedGraph> graph) {
+  // What is replaced goes after the lock is released, since that waits for the GPU.
+  std::vector<std::shared_ptr<const CapturedGraph>> graphs(limits_.lanes);
+  const std::lock_guard lock(mutex_);
+  Plan& plan = *by_key_.at(key);
+  if (tier.compilation && !plan.tier.compilation) {
+    ++compilations_;
+    latest_compiled_key_ = key;
+  }
+  std::swap(plan.tier, tier);
+  if (!graph) return;
+  for (const auto& old : plan.graphs) plan.earlier_replays += old ? old->requests.get() : 0;
+  graphs[lane] = std::move(graph);
+  std::swap(plan.graphs, graphs);
+  plan.failures = 0;
+}
+
+std::shared_ptr<Compilation> PlanCache::latest_compilation() const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(latest_compiled_key_);
+  return found != by_key_.end() ? found->second->tier.compilation : nullptr;
+}
+
 std::size_t PlanCache::size() const {
   const std::lock_guard lock(mutex_);
   return plans_.size();
@@ -301,12 +344,17 @@ std::size_t PlanCache::waiting() const {
   return candidates_.waiting();
 }
 
-std::vector<PlanReport> PlanCache::describe() const {
+std::vector<PlanReport> PlanCache::describe(bool sealed) const {
   const std::lock_guard lock(mutex_);
   std::vector<PlanReport> reports;
   for (const Plan& plan : plans_) {
     PlanReport& report = reports.emplace_back();
     report.inputs = plan.inputs;
+    report.sealed = sealed;
+    report.tier = "captured";
+    report.not_compiled_reason = plan.tier.not_compiled_reason;
+    if (plan.tier.is_compiled) plan.tier.compilation->describe(report);
+    report.replays = plan.earlier_replays;
     for (const auto& captured : plan.graphs) {
       if (!captured) continue;
       ++report.graphs;

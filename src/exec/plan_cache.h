@@ -11,6 +11,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "exec/compiled_stage.h"
 #include "exec/graph_capture.h"
 #include "exec/stage.h"
 
@@ -105,6 +106,17 @@ class PlanCache {
     LaneLease lease;
     /// The shape should get a plan, or its plan a graph on another lane.
     bool wants_graph = false;
+    /// The plan should begin to compile, or has compiled and should change to its new kernels.
+    bool wants_next_tier = false;
+  };
+
+  /// How far a plan has come towards compiled kernels.
+  struct Tier {
+    std::shared_ptr<Compilation> compilation{};
+    bool is_compiled = false;
+    std::string not_compiled_reason{};
+
+    bool is_final() const { return is_compiled || !not_compiled_reason.empty(); }
   };
 
   PlanCache(const MemoryBudget& budget, Limits limits) : budget_(budget), limits_(limits) {}
@@ -132,10 +144,19 @@ class PlanCache {
            std::shared_ptr<const CapturedGraph> captured, Cost cost);
   void note_failure(const std::string& key, bool for_good);
 
+  /// Empty if the shape has no plan.
+  std::optional<Tier> tier_of(const std::string& key) const;
+  /// With a `graph`, the plan's others are dropped.
+  void set_tier(const std::string& key, Tier tier, std::size_t lane = 0,
+                std::shared_ptr<const CapturedGraph> graph = nullptr);
+  /// The latest that has begun, if its plan is still there.
+  std::shared_ptr<Compilation> latest_compilation() const;
+
   std::size_t size() const;
   std::uint64_t evicted() const;
   std::size_t waiting() const;
-  std::vector<PlanReport> describe() const;
+  /// `sealed` is said of the plans that are not compiled.
+  std::vector<PlanReport> describe(bool sealed) const;
 
  private:
   struct Plan {
@@ -145,8 +166,12 @@ class PlanCache {
     std::uint64_t last_used = 0;
     std::uint64_t crowded = 0;  ///< Times that all its lanes were busy, since its last graph.
     unsigned failures = 0;
+    std::uint64_t uses = 0;
+    std::uint64_t earlier_replays = 0;  ///< Of the graphs that compiled ones have replaced.
+    Tier tier{};
   };
 
+  bool wants_next_tier(const Plan& plan) const;
   bool is_complete(const Plan& plan) const;
   bool is_full() const;
   PlanAdmissionPolicy::CacheState cache_state() const;
@@ -159,6 +184,8 @@ class PlanCache {
   PlanAdmissionPolicy candidates_;
   std::uint64_t now_ = 0;
   std::uint64_t evicted_ = 0;
+  std::uint64_t compilations_ = 0;
+  std::string latest_compiled_key_;
   std::size_t plan_bytes_ = 0;  ///< What the latest plan took.
 };
 

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "core/log.h"
+#include "exec/executor.h"
 
 namespace ortlane {
 namespace {
@@ -57,6 +58,10 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
       context_(context),
       telemetry_(telemetry),
       mode_(mode_on(context.device, options.graphs)),
+      not_compiled_reason_(!options.compile ? "compile is off"
+                           : !wants_compiling(options)
+                               ? "optimization is below \"extended\""
+                               : "only models on the provider \"cuda\" are compiled"),
       lanes_(lanes_of(stage, options)),
       plans_(*context.budget, limits_for(stage, context, options)) {
   const std::string not_capturable_reason =
@@ -93,7 +98,7 @@ std::string PlanManager::key_for(const Request& request) {
 
 PlanCache::Choice PlanManager::find(const std::string& key, const Request& request) {
   auto choice = plans_.choose(key, request.forced_lane);
-  if (mode_ == Graphs::warmed) choice.wants_graph = false;
+  if (mode_ == Graphs::warmed) choice.wants_graph = choice.wants_next_tier = false;
   if (mode_ == Graphs::require && choice.lease.graph() == nullptr) choice.wants_graph = true;
   return choice;
 }
@@ -115,11 +120,65 @@ LaneLease PlanManager::build(const std::string& key, const Request& request, Lan
   return find(key, request).lease;
 }
 
+LaneLease PlanManager::advance_tier(const std::string& key, const Request& request,
+                                    LaneLease found) {
+  const std::unique_lock planning(planning_, std::try_to_lock);
+  if (!planning) return found;
+  found = LaneLease();
+  // Another thread may have taken the step since `find`.
+  if (find(key, request).wants_next_tier) take_tier_step(key, request);
+  return find(key, request).lease;
+}
+
+void PlanManager::take_tier_step(const std::string& key, const Request& request) {
+  const Span span(telemetry_, "compile", request);
+  try {
+    PlanCache::Tier tier = plans_.tier_of(key).value();
+    if (tier.compilation) return change_to_compiled(key, request, std::move(tier));
+    plans_.set_tier(key, begin_compiling(request));
+  } catch (const std::exception& failure) {
+    context_.device.check_health();
+    check_not_stopped(request.wait_limit.stop);
+    write_log(LogLevel::info, "The plan for {} is not compiled: {}.", describe_feeds(request),
+              failure.what());
+    plans_.set_tier(key, {.not_compiled_reason = failure.what()});
+    trim_lanes();
+  }
+}
+
+PlanCache::Tier PlanManager::begin_compiling(const Request& request) {
+  // A model's compiler serves one plan at a time.
+  if (const auto earlier = plans_.latest_compilation()) ignore_errors([&] { earlier->finish(); });
+  std::vector<std::shared_ptr<CompiledStage>> models;
+  std::shared_ptr<Stage> specialized = stage_.specialize(models);
+  Request trial = request;
+  for (Fetch& fetch : trial.fetches) fetch = {.port = fetch.port};
+  run_eagerly(*specialized, context_, trial);
+  return {std::make_shared<Compilation>(std::move(specialized), std::move(models))};
+}
+
+void PlanManager::change_to_compiled(const std::string& key, const Request& request,
+                                     PlanCache::Tier tier) {
+  const std::shared_ptr<Stage> compiled = tier.compilation->finish();
+  auto graphs = plans_.graphs_of(key);
+  const auto lane = static_cast<std::size_t>(
+      std::ranges::find_if(graphs, std::identity(), [](const auto& graph) { return !!graph; }) -
+      graphs.begin());
+  auto captured = capture_graph(capture_session_for(compiled, {}), *lanes_.at(lane), context_,
+                                compiled->capture_rules(), request, graphs[lane].get());
+  graphs.clear();
+  tier.is_compiled = true;
+  plans_.set_tier(key, std::move(tier), lane, std::move(captured));
+  trim_lanes();
+  write_log(LogLevel::info, "Compiled the plan for {}.", describe_feeds(request));
+}
+
 bool PlanManager::warm_up(const std::string& key, const Request& request) {
   const std::lock_guard planning(planning_);
   const bool is_new =
       std::ranges::none_of(plans_.graphs_of(key), [](const auto& graph) { return !!graph; });
   if (is_new && !add_graph(key, request, Urgency::now)) return false;
+  while (!plans_.tier_of(key).value().is_final()) take_tier_step(key, request);
   try {
     while (!plans_.is_complete(key) && plans_.has_room_for_graph() &&
            add_graph(key, request, Urgency::now)) {
@@ -164,13 +223,18 @@ void PlanManager::try_add_graph(const std::string& key, const Request& request) 
   const auto start = Clock::now();
   const std::size_t used_before = context_.budget->used();
   const std::size_t lane = choose_lane(graphs);
-  auto captured = capture_graph(capture_session_for(graphs), *lanes_[lane], context_,
-                                stage_.capture_rules(), request);
+  const PlanCache::Tier tier = plans_.tier_of(key).value_or(PlanCache::Tier());
+  const auto compiled = tier.is_compiled ? tier.compilation->finish() : nullptr;
+  auto captured = capture_graph(capture_session_for(compiled, graphs), *lanes_[lane], context_,
+                                (compiled ? *compiled : stage_).capture_rules(), request);
   const std::size_t used = std::max(context_.budget->used(), used_before) - used_before;
   const std::string inputs = describe_feeds(request);
   const auto took = Clock::now() - start;
   plans_.add(key, inputs, lane, std::move(captured), {took, used});
   const bool is_new = missing == graphs.size();
+  std::vector<std::shared_ptr<CompiledStage>> models;
+  if (is_new && !stage_.specialize(models))
+    plans_.set_tier(key, {.not_compiled_reason = not_compiled_reason_});
   write_log(is_new ? LogLevel::info : LogLevel::debug, "Made {} for {} in {:.0f} ms, with {}.",
             is_new ? "a plan" : "another lane's graph", inputs,
             std::chrono::duration<double, std::milli>(took).count(), describe_bytes(used));
@@ -194,15 +258,19 @@ std::size_t PlanManager::choose_lane(
 }
 
 std::shared_ptr<CaptureSession> PlanManager::capture_session_for(
+    const std::shared_ptr<Stage>& compiled,
     const std::vector<std::shared_ptr<const CapturedGraph>>& graphs) {
   for (const auto& graph : graphs) {
     if (!graph || stage_.capture_rules().session_per_graph) continue;
     if (!graph->capture_session->invalidated) return graph->capture_session;
   }
-  if (auto shared = shared_capture_session_.lock(); shared && !shared->invalidated) return shared;
+  auto shared = shared_capture_session_.lock();
+  if (!compiled && shared && !shared->invalidated) return shared;
   auto capture_session = std::make_shared<CaptureSession>(context_.device);
-  capture_session->session = stage_.open_on(capture_session->stream.handle());
-  if (!stage_.capture_rules().sealed) shared_capture_session_ = capture_session;
+  capture_session->session =
+      (compiled ? *compiled : stage_).open_on(capture_session->stream.handle());
+  capture_session->compiled_stage = compiled;
+  if (!compiled && !stage_.capture_rules().sealed) shared_capture_session_ = capture_session;
   return capture_session;
 }
 
@@ -249,10 +317,8 @@ void PlanManager::count(Stats& stats) const {
 
 void PlanManager::describe(Report& report) const {
   report.lanes = static_cast<int>(lanes_.size());
-  for (PlanReport& plan : plans_.describe()) {
-    plan.sealed = stage_.capture_rules().sealed;
-    report.plans.push_back(std::move(plan));
-  }
+  std::ranges::move(plans_.describe(stage_.capture_rules().sealed),
+                    std::back_inserter(report.plans));
   fallbacks_.append_to(report.fallbacks);
   if (const std::size_t waiting = plans_.waiting(); waiting > 0 && !given_up_) {
     const char* reason =

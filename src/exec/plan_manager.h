@@ -60,10 +60,14 @@ class PlanManager {
   /// Captures a graph for the request, which may open a session and runs the model twice, and
   /// leases a lane. If another thread is capturing, it returns `found`, the lease from `find`.
   LaneLease build(const std::string& key, const Request& request, LaneLease found);
+  /// Begins to compile the request's plan, or gives the plan the kernels that have been compiled.
+  /// Otherwise like `build`.
+  LaneLease advance_tier(const std::string& key, const Request& request, LaneLease found);
   void note_eager_run(const std::string& key, Clock::duration took) {
     plans_.note_eager_run(key, took);
   }
-  /// Gives the request's plan a graph on every lane that fits. Returns false if it can have none.
+  /// Compiles the request's plan, and gives it a graph on every lane that fits. Returns false if it
+  /// can have none.
   bool warm_up(const std::string& key, const Request& request);
   /// Drops a plan that gave a wrong answer. Its shape gets no other, unless a caller asks for one.
   void retire(const std::string& key, const std::string& reason);
@@ -78,7 +82,12 @@ class PlanManager {
 
   bool add_graph(const std::string& key, const Request& request, Urgency urgency);
   void try_add_graph(const std::string& key, const Request& request);
+  void take_tier_step(const std::string& key, const Request& request);
+  PlanCache::Tier begin_compiling(const Request& request);
+  void change_to_compiled(const std::string& key, const Request& request, PlanCache::Tier tier);
+  /// `compiled` is the stage of a compiled plan, or null.
   std::shared_ptr<CaptureSession> capture_session_for(
+      const std::shared_ptr<Stage>& compiled,
       const std::vector<std::shared_ptr<const CapturedGraph>>& graphs);
   std::size_t choose_lane(const std::vector<std::shared_ptr<const CapturedGraph>>& graphs);
   void note_failure(const std::string& key, const Request& request, const Error& failure);
@@ -89,6 +98,7 @@ class PlanManager {
   DeviceContext& context_;
   const Telemetry& telemetry_;
   Graphs mode_;
+  std::string not_compiled_reason_;  ///< For a stage that has nothing to compile.
   FallbackLog fallbacks_;
   std::atomic<bool> given_up_ = false;
   Counter captured_;

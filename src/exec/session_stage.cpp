@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "analysis/capture_rules.h"
+#include "exec/compiled_stage.h"
 #include "exec/fallback_session.h"
 #include "ir/op_info.h"
 #include "runtime/loader.h"
@@ -39,19 +40,24 @@ CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
 class SessionStage final : public Stage {
  public:
   SessionStage(std::shared_ptr<const Provider> provider, std::shared_ptr<MemoryBudget> budget,
-               OpenedModel opened, Graphs mode)
+               OpenedModel opened, const Options& options)
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
-        rules_(find_rules(opened, mode)),
+        rules_(find_rules(opened, options.graphs)),
         spec_(rules_.not_capturable_reason.empty() ? std::move(opened.spec) : std::nullopt),
         graph_(std::move(opened.graph)),
         reservation_(std::move(opened.reservation)),
         session_(std::move(opened.session)) {
+    if (spec_ && opened.compiler_source && wants_compiling(options)) {
+      prepare_compiler(std::move(*opened.compiler_source), options);
+    }
     if (!opened.fallback) return;
     fallback_.emplace(std::move(*opened.fallback), [this](const SessionSpec& spec) {
       return open_for_eager_runs(*provider_, spec, budget_, Need::optional);
     });
-    if (mode == Graphs::warmed || mode == Graphs::off) fallback_->open_ahead(session_->signature());
+    if (options.graphs == Graphs::warmed || options.graphs == Graphs::off) {
+      fallback_->open_ahead(session_->signature());
+    }
   }
 
   const Signature& signature() const override { return session_->signature(); }
@@ -66,12 +72,34 @@ class SessionStage final : public Stage {
     return open_session(*provider_, spec_.value(), budget_, stream);
   }
 
+  std::shared_ptr<Stage> specialize(std::vector<std::shared_ptr<CompiledStage>>& models) override {
+    if (!compiler_) return nullptr;
+    return models.emplace_back(std::make_shared<CompiledStage>(*this, *compiler_));
+  }
+
   void trim(TrimOptions options) override {
     session_->trim();
     if (fallback_) fallback_->trim(options);
   }
 
  private:
+  void prepare_compiler(compiler::Source source, const Options& options) {
+    auto backend = provider_->compiler_backend();
+    if (!backend) return;
+    SessionSpec plain{.source = spec_->source, .already_optimized = true};
+    for (const auto& [name, tensor] : source.weights) plain.shared.push_back({name, tensor});
+    const auto open = [this, plain](const compiler::CompiledModel& model, StreamHandle stream) {
+      SessionSpec spec = with_graph(plain, *model.remainder);
+      spec.subprograms = model.subprograms;
+      return open_session(*provider_, spec, budget_, stream);
+    };
+    Report described;
+    provider_->describe(described);
+    compiler_.reset(new ModelCompiler{{std::move(source), std::move(backend), budget_, options},
+                                      Tolerance::for_precision(described.precision),
+                                      open});
+  }
+
   std::shared_ptr<const Provider> provider_;
   std::shared_ptr<MemoryBudget> budget_;
   CaptureRules rules_;
@@ -80,6 +108,7 @@ class SessionStage final : public Stage {
   std::unique_ptr<MemoryReservation> reservation_;
   std::unique_ptr<Session> session_;
   std::optional<FallbackSession> fallback_;
+  std::unique_ptr<ModelCompiler> compiler_;
 };
 
 }  // namespace
@@ -109,7 +138,7 @@ std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
   provider->review(*opened.session, report);
   report.weights = opened.weights;
   return std::make_unique<SessionStage>(std::move(provider), std::move(budget), std::move(opened),
-                                        options.graphs);
+                                        options);
 }
 
 namespace {
@@ -130,16 +159,7 @@ class ReferenceStage final : public Stage {
 
   /// An optimised graph may list its ports in another order.
   std::vector<Value> run(const Request& request) override {
-    const Signature& ports = session_->signature();
-    Request own = request;
-    own.feeds.assign(ports.feed_count(), nullptr);
-    for (const Input* feed : request.feeds) {
-      if (feed != nullptr) own.feeds[find_feed(ports, feed->name())] = feed;
-    }
-    for (Fetch& fetch : own.fetches) {
-      fetch.port = find_output(ports, signature_.outputs[fetch.port].name);
-    }
-    return session_->run(own);
+    return session_->run(for_ports(session_->signature(), signature_, request));
   }
 
   std::unique_ptr<Session> open_on(StreamHandle /*stream*/) override {

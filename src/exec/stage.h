@@ -58,6 +58,8 @@ struct StageInfo {
   const ir::Graph* graph = nullptr;  ///< Of a model, unless it cannot be read.
 };
 
+class CompiledStage;
+
 /// Work with ports that can be run eagerly and, rules permitting, captured.
 class Stage : NonCopyable {
  public:
@@ -73,6 +75,12 @@ class Stage : NonCopyable {
   virtual std::vector<Value> run(const Request& request) = 0;
   /// A copy of the stage that queues its work on `stream`, to be captured there.
   virtual std::unique_ptr<Session> open_on(StreamHandle stream) = 0;
+  /// The stage with a new `CompiledStage` for each of its models, which are added to `models`. Null
+  /// if it has none that can be compiled. This stage must outlive the result.
+  virtual std::shared_ptr<Stage> specialize(
+      std::vector<std::shared_ptr<CompiledStage>>& /*models*/) {
+    return nullptr;
+  }
   /// Closes the sessions that only add speed, and are idle.
   virtual void trim(TrimOptions /*options*/) {}
 };

@@ -26,6 +26,19 @@ OrtStatus* status_of(const Action& action) noexcept {
 
 }  // namespace
 
+void CustomOps::Node::run_subprogram(OrtKernelContext* context, Feeds feeds,
+                                     StreamHandle stream) const {
+  std::vector<void*> inputs;
+  for (const TensorView& feed : feeds) inputs.push_back(const_cast<void*>(feed.data()));
+  std::vector<void*> outputs;
+  for (const Shape& shape : subprogram.output_shapes) {
+    auto* output = get<OrtValue*>(api().KernelContext_GetOutput, context, outputs.size(),
+                                  shape.data(), shape.size());
+    outputs.push_back(get<void*>(api().GetTensorMutableData, output));
+  }
+  subprogram.enqueue(inputs, outputs, stream);
+}
+
 void CustomOps::Node::compute(OrtKernelContext* context) const {
   const Location location = device != nullptr ? device->location() : Location::cpu();
   const auto count = get<std::size_t>(api().KernelContext_GetInputCount, context);
@@ -35,12 +48,13 @@ void CustomOps::Node::compute(OrtKernelContext* context) const {
     feeds.push_back(
         view_of(get<const OrtValue*>(api().KernelContext_GetInput, context, index), location));
   }
+  StreamHandle stream =
+      device != nullptr ? get<void*>(api().KernelContext_GetGPUComputeStream, context) : nullptr;
+  if (subprogram.enqueue) return run_subprogram(context, feeds, stream);
   const Shape shape = computation.check(feeds);
   auto* output =
       get<OrtValue*>(api().KernelContext_GetOutput, context, 0, shape.data(), shape.size());
   void* result = get<void*>(api().GetTensorMutableData, output);
-  StreamHandle stream =
-      device != nullptr ? get<void*>(api().KernelContext_GetGPUComputeStream, context) : nullptr;
   if (computation.compute) {
     return computation.compute(feeds, result, [&](const void* arguments, Grid grid) {
       if (grid.items() == 0) return;
@@ -58,7 +72,10 @@ void CustomOps::Node::compute(OrtKernelContext* context) const {
 }
 
 CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
-    : OrtCustomOp{}, owner(&nodes), dtype(type), name(ir::custom_op_name(type, only_checks)) {
+    : OrtCustomOp{},
+      owner(&nodes),
+      dtype(type),
+      name(type == DType::undefined ? ir::kSubprogramOp : ir::custom_op_name(type, only_checks)) {
   static constexpr auto self = [](const OrtCustomOp* base) -> const Operator& {
     return *static_cast<const Operator*>(base);
   };
@@ -87,6 +104,11 @@ CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
     return status_of([&] { static_cast<const Node*>(node)->compute(context); });
   };
   KernelDestroy = [](void*) {};
+  if (type == DType::undefined) {
+    GetOutputCharacteristic = GetInputCharacteristic;
+    GetVariadicInputHomogeneity =
+        GetVariadicOutputHomogeneity = [](const OrtCustomOp*) { return 0; };
+  }
   if (!only_checks) return;
   GetAliasMap = [](int** inputs, int** outputs) {
     static int first = 0;
@@ -96,12 +118,14 @@ CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
   ReleaseAliasMap = [](int*, int*) {};
 }
 
-CustomOps::CustomOps(const std::vector<KernelOp>& computations, Device* device)
+CustomOps::CustomOps(const SessionSpec& spec, Device* device)
     : device_(device),
       operators_{Operator(*this, DType::float32, false), Operator(*this, DType::float16, false),
-                 Operator(*this, DType::float32, true), Operator(*this, DType::float16, true)},
+                 Operator(*this, DType::float32, true), Operator(*this, DType::float16, true),
+                 Operator(*this, DType::undefined, false)},
       domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, ir::kCustomOpDomain)) {
-  for (const KernelOp& each : computations) nodes_.push_back({each, device, nullptr});
+  for (const KernelOp& each : spec.custom_kernels) nodes_.push_back({each, device, nullptr});
+  for (const Subprogram& each : spec.subprograms) nodes_.push_back({{}, device, nullptr, each});
   if (device != nullptr) load_kernels();
   for (const Operator& each : operators_) check(api().CustomOpDomain_Add(domain_.get(), &each));
 }

@@ -17,7 +17,7 @@ namespace ortlane::ort {
 class CustomOps : NonCopyable {
  public:
   /// Loads the kernels on `device`. If that is null, their CPU references run instead.
-  CustomOps(const std::vector<KernelOp>& computations, Device* device);
+  CustomOps(const SessionSpec& spec, Device* device);
 
   void add_to(OrtSessionOptions* options) const;
 
@@ -26,11 +26,14 @@ class CustomOps : NonCopyable {
     KernelOp computation;
     Device* device;
     KernelHandle kernel;
+    Subprogram subprogram{};  ///< In place of the computation.
 
     void compute(OrtKernelContext* context) const;
+    void run_subprogram(OrtKernelContext* context, Feeds feeds, StreamHandle stream) const;
   };
 
   struct Operator : OrtCustomOp {
+    /// With `DType::undefined`, it is the operator of the subprograms.
     Operator(CustomOps& nodes, DType type, bool only_checks);
 
     CustomOps* owner;
@@ -42,7 +45,7 @@ class CustomOps : NonCopyable {
 
   Device* device_;
   std::vector<Node> nodes_;
-  std::array<Operator, 4> operators_;
+  std::array<Operator, 5> operators_;
   Owned<OrtCustomOpDomain> domain_;
 };
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "compiler/backend.h"
 #include "core/text.h"
 #include "device/cuda/cuda_device.h"
 #include "device/device.h"
@@ -69,7 +70,7 @@ using ort::check;
 std::unique_ptr<Session> make_session(const SessionSpec& spec, OrtSessionOptions* options,
                                       Device* device, std::optional<StreamHandle> stream = {},
                                       std::unique_ptr<const ort::CustomOps> nodes = {}) {
-  if (!nodes) nodes = std::make_unique<ort::CustomOps>(spec.custom_kernels, device);
+  if (!nodes) nodes = std::make_unique<ort::CustomOps>(spec, device);
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
   ort::forward_log(options);
@@ -153,6 +154,10 @@ class CudaProvider final : public Provider {
   Device* device() const override { return &device_; }
   std::size_t handle_bytes() const override { return library_handle_bytes(device_); }
 
+  std::shared_ptr<const compiler::Backend> compiler_backend() const override {
+    return compiler::cuda_backend(device_, allows_tf32());
+  }
+
   std::string fingerprint() const override {
     ort::Settings settings = settings_;
     settings.erase("device_id");
@@ -167,9 +172,8 @@ class CudaProvider final : public Provider {
   }
 
   void describe(Report& report) const override {
-    const auto tf32 = settings_.find("use_tf32");
     report.provider = "cuda";
-    report.precision = tf32 != settings_.end() && tf32->second == "0" ? "fp32" : "tf32";
+    report.precision = allows_tf32() ? "tf32" : "fp32";
     const auto& given = options_.provider_options;
     if (given.contains("enable_cuda_graph")) {
       report.notices.emplace_back("enable_cuda_graph is replaced by the option graphs.");
@@ -183,7 +187,7 @@ class CudaProvider final : public Provider {
                                 std::optional<StreamHandle> stream) const override {
     const DeviceGuard current(device_);
     // Before the lock, which loading a kernel takes for itself.
-    auto nodes = std::make_unique<ort::CustomOps>(spec.custom_kernels, &device_);
+    auto nodes = std::make_unique<ort::CustomOps>(spec, &device_);
     const std::shared_lock no_capture(capture_lock());
     // GatherToSliceFusion makes nodes that download their bounds, a wait that no graph can hold.
     std::vector<std::string> disabled = spec.disabled_optimizers;
@@ -203,6 +207,10 @@ class CudaProvider final : public Provider {
   }
 
  private:
+  bool allows_tf32() const {
+    return !settings_.contains("use_tf32") || settings_.at("use_tf32") != "0";
+  }
+
   Options options_;
   Device& device_;
   std::string versions_;

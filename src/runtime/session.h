@@ -16,6 +16,10 @@
 
 namespace ortlane {
 
+namespace compiler {
+class Backend;
+}
+
 /// Where a session runs its nodes and wants its feeds.
 struct Placement {
   std::vector<PlacedNode> nodes;
@@ -58,6 +62,8 @@ struct SessionSpec {
   std::vector<NamedWeight> given{};
   /// What the source's nodes of ours compute. One with no `compute` only checks its input.
   std::vector<KernelOp> custom_kernels{};
+  /// In place of `custom_kernels`, for the nodes that a compiled plan leaves to ONNX Runtime.
+  std::vector<Subprogram> subprograms{};
   bool already_optimized = false;
   std::filesystem::path save_optimized_to{};
   /// Optimisers of ONNX Runtime that CUDA leaves out, beyond those that `session_config` names.
@@ -79,6 +85,9 @@ class Provider : NonCopyable {
   /// The device memory of one set of cuBLAS and cuDNN handles. A session has one set. Without a
   /// stream it makes more: one for each thread that runs it, and one for each further run at once.
   virtual std::size_t handle_bytes() const { return 0; }
+
+  /// Null if kernels of ours cannot take the place of the provider's.
+  virtual std::shared_ptr<const compiler::Backend> compiler_backend() const { return nullptr; }
 
   /// Everything that the optimised graph depends on, apart from the model.
   virtual std::string fingerprint() const = 0;

@@ -37,6 +37,7 @@ Options as_published(Options options) {
   }
   if (options.precision == Precision::fp16) options.precision = usual.precision;
   options.rewrites = {{"all", false}};
+  options.compile = false;
   options.use_tuning = false;
   options.verify = 0;
   return options;

@@ -193,7 +193,9 @@ class Opener {
                         const Options& wanted) const {
     if (parsed.structure.weights.empty()) {
       const SessionSpec spec{without_files(source_, parsed.structure)};
-      return {.session = open_shareable(spec), .spec = spec};
+      return {.session = open_shareable(spec),
+              .spec = spec,
+              .compiler_source = {{parsed.structure, {}}}};
     }
     const auto [structure, cache] =
         optimize(source_, parsed, provider_, budget_, options_, rewritten.disabled_optimizers);
@@ -226,6 +228,9 @@ class Opener {
     spec.shared.insert(spec.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
     OpenedModel opened = with_custom_kernels(structure, spec, rewritten, wanted);
     opened.weights = {structure.weight_bytes(), loaded.route, {}};
+    opened.compiler_source = {structure, {}};
+    for (Weight& weight : opened.compiler_source->structure.weights) weight.file.reset();
+    for (const auto& [name, tensor] : spec.shared) opened.compiler_source->weights[name] = tensor;
     return opened;
   }
 

@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 
+#include "compiler/lowering/lower.h"
 #include "device/memory_budget.h"
 #include "ir/graph.h"
 #include "onnx/structure.h"
@@ -30,6 +31,8 @@ struct OpenedModel {
   std::unique_ptr<MemoryReservation> reservation{};
   /// On a device: for further sessions, which share this one's weights and read no file.
   std::optional<SessionSpec> spec{};
+  /// For the compiler: the graph of `spec` without kernels of ours, and all its weights.
+  std::optional<compiler::Source> compiler_source{};
   std::string not_capturable_reason{};
   std::optional<FallbackSpec> fallback{};
   std::set<std::string, std::less<>> used_names{};

@@ -157,15 +157,10 @@ bool store_optimized(const Cache& cache, const std::string& key,
   return false;
 }
 
-SessionSpec spec_of(PassResults& results, SessionSpec plain) {
-  const Structure& structure = *results.structure;
-  plain.source = without_files(plain.source, structure);
-  plain.custom_kernels = std::move(results.kernels);
-  std::erase_if(plain.shared, [&](const NamedWeight& weight) {
-    return !structure.used_names.contains(weight.name) &&
-           !structure.input_names.contains(weight.name);
-  });
-  return plain;
+SessionSpec spec_of(PassResults& results, const SessionSpec& plain) {
+  SessionSpec spec = with_graph(plain, *results.structure);
+  spec.custom_kernels = std::move(results.kernels);
+  return spec;
 }
 
 }  // namespace
@@ -187,6 +182,15 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
   const bool stored = caches && store_optimized(cache, key, result);
   return {with_withheld_from(std::move(result.structure), original),
           stored ? "stored" : "not stored"};
+}
+
+SessionSpec with_graph(SessionSpec plain, const Structure& structure) {
+  plain.source = without_files(plain.source, structure);
+  std::erase_if(plain.shared, [&](const NamedWeight& weight) {
+    return !structure.used_names.contains(weight.name) &&
+           !structure.input_names.contains(weight.name);
+  });
+  return plain;
 }
 
 Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,

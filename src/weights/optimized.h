@@ -24,6 +24,9 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
                         const Options& options,
                         const std::vector<std::string>& disabled_optimizers);
 
+/// `plain`, for an edited form of its graph that has all or some of its weights.
+SessionSpec with_graph(SessionSpec plain, const Structure& structure);
+
 /// A second form of a model, on the same weights, for the calls that suit the first one badly.
 struct FallbackSpec {
   SessionSpec spec;

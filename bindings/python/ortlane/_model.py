@@ -71,6 +71,7 @@ class Model(Runnable):
         dimensions: Mapping[str, int] | None = None,
         optimization: Literal["none", "basic", "extended", "layout", "all"] = "all",
         rewrites: Mapping[str, bool] | None = None,
+        compile: bool = True,
         use_tuning: bool = True,
         custom_ops: Sequence[_Path] | None = None,
         session_config: Mapping[str, object] | None = None,
@@ -136,6 +137,8 @@ class Model(Runnable):
                 nodes for the provider. "layout": Also changes layouts. "all": Every optimisation.
             rewrites: Switches one of our own rewrites of the graph on or off; "all" stands for
                 those not named.
+            compile: On CUDA, replaces ONNX Runtime's kernels in each plan by compiled ones, in the
+                background.
             use_tuning: Uses the settings that tuning has left in the cache.
             custom_ops: Libraries of custom operators.
             session_config: Session config entries of ONNX Runtime.
@@ -176,6 +179,7 @@ class Model(Runnable):
             dimensions=dimensions,
             optimization=optimization,
             rewrites=rewrites,
+            compile=compile,
             use_tuning=use_tuning,
             custom_ops=custom_ops,
             session_config=session_config,

@@ -7,6 +7,19 @@ from typing import Any
 
 
 @dataclass(frozen=True)
+class RuntimeNode:
+    """A node that a compiled plan leaves to ONNX Runtime.
+
+    Attributes:
+        subject: Such as `the LSTM node "encoder"`.
+        reason: Why it is not compiled.
+    """
+
+    subject: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class PlanReport:
     """What is prepared for one set of input shapes.
 
@@ -16,6 +29,10 @@ class PlanReport:
         graph_nodes: The nodes of each graph.
         replays: The replays of all its graphs.
         sealed: Whether the plan has a session of its own.
+        tier: "captured" while it replays the kernels of ONNX Runtime, and then "compiled".
+        kernels: The compiled kernels of each graph.
+        not_compiled_reason: Why a captured plan will stay so. Empty while it may yet be compiled.
+        runtime_nodes: What a compiled plan leaves to ONNX Runtime.
     """
 
     inputs: str
@@ -23,6 +40,10 @@ class PlanReport:
     graph_nodes: int
     replays: int
     sealed: bool
+    tier: str
+    kernels: int
+    not_compiled_reason: str
+    runtime_nodes: list[RuntimeNode]
 
 
 @dataclass(frozen=True)
@@ -179,6 +200,13 @@ class Report:
         return self.text.rstrip("\n")
 
 
+def read_runtime_node(fields: dict[str, Any]) -> RuntimeNode:
+    return RuntimeNode(
+        subject=fields["subject"],
+        reason=fields["reason"],
+    )
+
+
 def read_plan_report(fields: dict[str, Any]) -> PlanReport:
     return PlanReport(
         inputs=fields["inputs"],
@@ -186,6 +214,10 @@ def read_plan_report(fields: dict[str, Any]) -> PlanReport:
         graph_nodes=fields["graph_nodes"],
         replays=fields["replays"],
         sealed=fields["sealed"],
+        tier=fields["tier"],
+        kernels=fields["kernels"],
+        not_compiled_reason=fields["not_compiled_reason"],
+        runtime_nodes=[read_runtime_node(each) for each in fields["runtime_nodes"]],
     )
 
 

@@ -169,6 +169,11 @@ impl Options {
         self.entry("rewrites", name, value)
     }
 
+    /// On CUDA, replaces ONNX Runtime's kernels in each plan by compiled ones, in the background.
+    pub fn compile(self, value: bool) -> Self {
+        self.field("compile", value)
+    }
+
     /// Uses the settings that tuning has left in the cache.
     pub fn use_tuning(self, value: bool) -> Self {
         self.field("use_tuning", value)

@@ -7,6 +7,25 @@ use serde_json::Value as Json;
 use crate::json::FromJson;
 use crate::report::Stats;
 
+/// A node that a compiled plan leaves to ONNX Runtime.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuntimeNode {
+    /// Such as `the LSTM node "encoder"`.
+    pub subject: String,
+    /// Why it is not compiled.
+    pub reason: String,
+}
+
+impl FromJson for RuntimeNode {
+    fn from_json(json: &Json) -> Option<Self> {
+        Some(Self {
+            subject: FromJson::from_json(&json["subject"])?,
+            reason: FromJson::from_json(&json["reason"])?,
+        })
+    }
+}
+
 /// What is prepared for one set of input shapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,6 +40,14 @@ pub struct PlanReport {
     pub replays: u64,
     /// Whether the plan has a session of its own.
     pub sealed: bool,
+    /// "captured" while it replays the kernels of ONNX Runtime, and then "compiled".
+    pub tier: String,
+    /// The compiled kernels of each graph.
+    pub kernels: usize,
+    /// Why a captured plan will stay so. Empty while it may yet be compiled.
+    pub not_compiled_reason: String,
+    /// What a compiled plan leaves to ONNX Runtime.
+    pub runtime_nodes: Vec<RuntimeNode>,
 }
 
 impl FromJson for PlanReport {
@@ -31,6 +58,10 @@ impl FromJson for PlanReport {
             graph_nodes: FromJson::from_json(&json["graph_nodes"])?,
             replays: FromJson::from_json(&json["replays"])?,
             sealed: FromJson::from_json(&json["sealed"])?,
+            tier: FromJson::from_json(&json["tier"])?,
+            kernels: FromJson::from_json(&json["kernels"])?,
+            not_compiled_reason: FromJson::from_json(&json["not_compiled_reason"])?,
+            runtime_nodes: FromJson::from_json(&json["runtime_nodes"])?,
         })
     }
 }

@@ -284,6 +284,13 @@ public final class Options {
       return put("rewrites", name, value);
     }
 
+    /**
+     * On CUDA, replaces ONNX Runtime's kernels in each plan by compiled ones, in the background.
+     */
+    public Builder compile(boolean value) {
+      return set("compile", value);
+    }
+
     /** Uses the settings that tuning has left in the cache. */
     public Builder useTuning(boolean value) {
       return set("use_tuning", value);

@@ -2,6 +2,8 @@
 
 package ortlane;
 
+import java.util.List;
+
 /**
  * What is prepared for one set of input shapes.
  *
@@ -10,19 +12,31 @@ package ortlane;
  * @param graphNodes The nodes of each graph
  * @param replays The replays of all its graphs
  * @param sealed Whether the plan has a session of its own
+ * @param tier "captured" while it replays the kernels of ONNX Runtime, and then "compiled"
+ * @param kernels The compiled kernels of each graph
+ * @param notCompiledReason Why a captured plan will stay so. Empty while it may yet be compiled
+ * @param runtimeNodes What a compiled plan leaves to ONNX Runtime
  */
 public record PlanReport(
     String inputs,
     int graphs,
     int graphNodes,
     long replays,
-    boolean sealed) {
+    boolean sealed,
+    String tier,
+    int kernels,
+    String notCompiledReason,
+    List<RuntimeNode> runtimeNodes) {
   static PlanReport from(Json json) {
     return new PlanReport(
         json.get("inputs").asString(),
         json.get("graphs").asInt(),
         json.get("graph_nodes").asInt(),
         json.get("replays").asLong(),
-        json.get("sealed").asBoolean());
+        json.get("sealed").asBoolean(),
+        json.get("tier").asString(),
+        json.get("kernels").asInt(),
+        json.get("not_compiled_reason").asString(),
+        json.get("runtime_nodes").asList(RuntimeNode::from));
   }
 }

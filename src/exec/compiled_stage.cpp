@@ -1,0 +1,202 @@
+#include "exec/compiled_stage.h"
+
+#include <algorithm>
+
+#include "core/dtypes.h"
+#include "core/samples.h"
+#include "core/text.h"
+
+namespace ortlane {
+namespace {
+
+/// A program that rounds to 16 bits is no more exact than that, whatever its outputs' type is.
+Tolerance tolerance_for(const compiler::Program& program, Tolerance stated) {
+  const bool rounds = std::ranges::any_of(program.tensors, [](const compiler::TensorInfo& tensor) {
+    return holds_floats(tensor.dtype) && bit_width(tensor.dtype) == 16;
+  });
+  return rounds ? std::max(stated, Tolerance::for_precision("fp16")) : stated;
+}
+
+}  // namespace
+
+class CompiledStage::CheckedSession final : public Session {
+ public:
+  CheckedSession(CompiledStage& stage, std::unique_ptr<Session> session, StreamHandle stream)
+      : stage_(stage), session_(std::move(session)), stream_(stream) {}
+
+  const Signature& signature() const override { return stage_.signature(); }
+  Placement placement() const override { return {}; }
+  void enqueue(const Request& request) override {
+    session_->enqueue(for_ports(session_->signature(), signature(), request));
+  }
+
+  std::vector<Value> run(const Request& request) override {
+    if (!stage_.is_checked_) stage_.check(*session_, request, stream_);
+    return session_->run(for_ports(session_->signature(), signature(), request));
+  }
+
+ private:
+  CompiledStage& stage_;
+  std::unique_ptr<Session> session_;
+  StreamHandle stream_;
+};
+
+CompiledStage::CompiledStage(Stage& original, ModelCompiler& shared)
+    : original_(original), shared_(shared), rules_(original.capture_rules()) {
+  rules_.sealed = true;
+}
+
+std::vector<Value> CompiledStage::run(const Request& request) {
+  compiler::Binding& binding = binding_.emplace();
+  for (std::size_t index = 0; index < request.feeds.size(); ++index) {
+    if (request.feeds[index] == nullptr) continue;
+    const TensorView& tensor = request.feeds[index]->tensor();
+    binding.feeds.push_back(
+        {signature().feed(index).name, tensor.dtype(), tensor.shape(),
+         rules_.feeds[index] == FeedRole::by_value ? Tensor::copy_of(tensor) : Tensor()});
+    binding.feeds.back().is_on_device = rules_.feeds[index] == FeedRole::device;
+  }
+  for (const Fetch& fetch : request.fetches)
+    binding.fetches.push_back(signature().outputs[fetch.port].name);
+  return original_.run(request);
+}
+
+void CompiledStage::compile(const std::stop_token& stop) {
+  if (!binding_) return;
+  model_ = shared_.compiler.compile(*binding_, stop);
+  rules_.bound_to_thread &= model_->remainder.has_value();
+  for (const compiler::Binding::Feed& feed : binding_->feeds) {
+    generated_.push_back(feed.value.dtype() != DType::undefined
+                             ? feed.value
+                             : generate_input(feed.name, feed.dtype, feed.shape, generated_.size(),
+                                              {.realistic_masks = true}));
+  }
+}
+
+std::unique_ptr<Session> CompiledStage::open_on(StreamHandle stream) {
+  if (!model_) return original_.open_on(stream);
+  auto session = model_->remainder ? shared_.open_remainder(*model_, stream)
+                                   : open_program(*model_, signature(), *device(), stream);
+  return std::make_unique<CheckedSession>(*this, std::move(session), stream);
+}
+
+void CompiledStage::check(Session& session, const Request& request, StreamHandle stream) {
+  std::vector<Tensor> real;
+  for (const Input* feed : request.feeds) {
+    if (feed == nullptr) continue;
+    const TensorView& given = feed->tensor();
+    real.push_back(is_on_device(feed) ? Tensor::empty(given.dtype(), given.shape())
+                                      : Tensor::copy_of(given));
+    if (is_on_device(feed) && given.size() > 0)
+      device()->copy(Copy::download, real.back().data(), given.data(), given.size_bytes(), stream);
+  }
+  device()->synchronize_stream(stream);
+  compare(session, request, real, "the request's");
+  try {
+    compare(session, request, generated_, "generated");
+  } catch (const Error& failure) {
+    if (failure.ort_status() == 0) throw;
+    // The model rejects the generated integers, perhaps as indices.
+    for (std::size_t at = 0; at < real.size(); ++at) {
+      if (!holds_floats(real[at].dtype())) generated_[at] = real[at];
+    }
+    compare(session, request, generated_, "generated");
+  }
+  generated_.clear();
+  is_checked_ = true;
+}
+
+void CompiledStage::compare(Session& session, const Request& like, const std::vector<Tensor>& feeds,
+                            std::string_view kind) {
+  Inputs inputs;
+  inputs.reserve(feeds.size());
+  Request request{like.feeds, like.fetches};
+  for (const Input*& feed : request.feeds) {
+    if (feed != nullptr) feed = &inputs.emplace_back(feed->name(), feeds.at(inputs.size()));
+  }
+  for (Fetch& fetch : request.fetches) fetch = {.port = fetch.port};
+  const std::vector<Value> wanted = original_.run(request);
+  const std::vector<Value> got = session.run(for_ports(session.signature(), signature(), request));
+  const Tolerance tolerance = tolerance_for(model_->executable->program(), shared_.tolerance);
+  for (std::size_t at = 0; at < wanted.size(); ++at) {
+    if (tolerance.accepts(got[at], wanted[at])) continue;
+    fail(ErrorCode::unsupported,
+         "on {} inputs, output {} differed from the uncompiled model's by {:.1e}", kind,
+         quote(signature().outputs[request.fetches[at].port].name),
+         relative_error(got[at], wanted[at]));
+  }
+}
+
+/// A pool for one task, since a pool's thread is stopped before the process exits.
+class Compilation::Worker final : public WorkerPool {
+ public:
+  using Task = std::packaged_task<void(std::stop_token)>;
+
+  Worker() : WorkerPool(1) {}
+
+  void start(Task task) {
+    const Lock held = lock();
+    task_ = std::move(task);
+    wake_worker(1);
+  }
+
+ private:
+  bool serve(Lock& lock, DrainMode /*mode*/) override {
+    if (!task_.valid()) return false;
+    Task task = std::move(task_);
+    lock.unlock();
+    task(stop_.get_token());
+    lock.lock();
+    return true;
+  }
+
+  void reject_pending(Lock& lock) override {
+    stop_.request_stop();
+    lock.unlock();
+  }
+
+  Task task_;
+  std::stop_source stop_;
+};
+
+Compilation::Compilation(std::shared_ptr<Stage> stage,
+                         std::vector<std::shared_ptr<CompiledStage>> parts)
+    : stage_(std::move(stage)), parts_(std::move(parts)), worker_(std::make_shared<Worker>()) {
+  Worker::Task task([this](const std::stop_token& stop) {
+    const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> done(
+        &is_done_, [](auto* flag) { *flag = true; });
+    for (const auto& part : parts_) part->compile(stop);
+  });
+  ended_ = task.get_future();
+  worker_->start(std::move(task));
+}
+
+Compilation::~Compilation() {
+  if (origin_.forked()) return;
+  worker_->stop();
+  ended_.wait();
+}
+
+const std::shared_ptr<Stage>& Compilation::finish() {
+  ended_.wait();
+  worker_->stop();
+  for (const auto& part : parts_) {
+    if (part->compiled() != nullptr) part->compiled()->executable->release_unused();
+  }
+  ended_.get();
+  return stage_;
+}
+
+void Compilation::describe(PlanReport& report) const {
+  report.tier = "compiled";
+  report.sealed = false;
+  for (const auto& part : parts_) {
+    if (part->compiled() == nullptr) continue;
+    report.kernels += part->compiled()->executable->kernel_count();
+    report.sealed |= part->compiled()->remainder.has_value();
+    for (const ir::Diagnostic& node : part->compiled()->runtime_nodes)
+      report.runtime_nodes.push_back({node.subject, node.reason});
+  }
+}
+
+}  // namespace ortlane

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <future>
+
+#include "compiler/compiler.h"
+#include "core/compare.h"
+#include "exec/stage.h"
+#include "threads/worker_pool.h"
+
+namespace ortlane {
+
+/// A lower level of optimisation asks for the graph's nodes as they are.
+inline bool wants_compiling(const Options& options) {
+  return options.compile && options.optimization >= Optimization::extended;
+}
+
+/// What the compiled plans of one model share.
+struct ModelCompiler {
+  compiler::Compiler compiler;
+  Tolerance tolerance;
+  /// Opens a session on the nodes that the compiler has left to ONNX Runtime.
+  std::function<std::unique_ptr<Session>(const compiler::CompiledModel&, StreamHandle)>
+      open_remainder;
+};
+
+/// A model's stage for the requests of one plan. Its life has three steps:
+/// 1. `run` notes the request's shapes, and runs the model uncompiled.
+/// 2. `compile` builds the kernels for those shapes.
+/// 3. `open_on` gives compiled sessions. The first run of one is checked against the uncompiled
+///    model, and throws `unsupported` if they differ.
+class CompiledStage final : public Stage {
+ public:
+  /// `original` and `shared` must outlive this.
+  CompiledStage(Stage& original, ModelCompiler& shared);
+
+  const Signature& signature() const override { return original_.signature(); }
+  Device* device() const override { return original_.device(); }
+  const CaptureRules& capture_rules() const override { return rules_; }
+  std::vector<Value> run(const Request& request) override;
+  std::unique_ptr<Session> open_on(StreamHandle stream) override;
+
+  /// Does nothing for a part of a pipeline that the plan's requests do not run.
+  void compile(const std::stop_token& stop);
+  /// Null until then.
+  const compiler::CompiledModel* compiled() const { return model_ ? &*model_ : nullptr; }
+
+ private:
+  class CheckedSession;
+
+  void check(Session& session, const Request& request, StreamHandle stream);
+  void compare(Session& session, const Request& like, const std::vector<Tensor>& feeds,
+               std::string_view kind);
+
+  Stage& original_;
+  ModelCompiler& shared_;
+  CaptureRules rules_;
+  std::optional<compiler::Binding> binding_;
+  std::optional<compiler::CompiledModel> model_;
+  std::vector<Tensor> generated_;  ///< For the check: a tensor for each feed of the binding.
+  bool is_checked_ = false;
+};
+
+/// A session that needs no ONNX Runtime, for a model that is compiled whole.
+std::unique_ptr<Session> open_program(const compiler::CompiledModel& model,
+                                      const Signature& signature, Device& device,
+                                      StreamHandle stream);
+
+/// Compiles the models of one plan on a thread of its own.
+class Compilation : NonCopyable {
+ public:
+  /// Starts at once. `stage` has run a request of the plan, and `parts` are its models.
+  Compilation(std::shared_ptr<Stage> stage, std::vector<std::shared_ptr<CompiledStage>> parts);
+  /// Waits for the kernel that NVRTC is compiling, and for no more.
+  ~Compilation();
+
+  bool is_done() const { return is_done_; }
+  /// Waits, and then frees what only compiling needed, which may wait on the whole device. Throws
+  /// whatever has ended the compilation.
+  const std::shared_ptr<Stage>& finish();
+  /// Only after `finish`.
+  void describe(PlanReport& report) const;
+
+ private:
+  class Worker;
+
+  std::shared_ptr<Stage> stage_;
+  std::vector<std::shared_ptr<CompiledStage>> parts_;
+  std::atomic<bool> is_done_ = false;
+  std::shared_ptr<Worker> worker_;
+  std::shared_future<void> ended_;
+  platform::Origin origin_;
+};
+
+}  // namespace ortlane
