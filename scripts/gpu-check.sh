@@ -2,7 +2,7 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak.
+#   Steps: tests sanitizer compiler python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
 #   ONLY lists the models for the steps torch, start, zoo and kernels.
@@ -68,6 +68,7 @@ step_python() {
   return $status
 }
 
+step_compiler() { ORTLANE_RUNTIME=$runtime timeout --verbose 400 python3 -m pytest -q -p no:cacheprovider --tb=short tests/compiler -k on_a_gpu; }
 step_java() { ORTLANE_RUNTIME=$runtime timeout --verbose 400 "$ORTLANE_BUILD/java/run.sh"; }
 step_rust() { ORTLANE_RUNTIME=$runtime timeout --verbose 400 "$ORTLANE_BUILD/rust/run.sh"; }
 
@@ -123,7 +124,7 @@ step_soak() {
   timeout $((seconds + 120)) python3 tests/soak/soak.py "$ORTLANE_BUILD/test-models" "$seconds"
 }
 
-[ $# -gt 0 ] || set -- tests sanitizer python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak
+[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak
 failed=()
 for step in "$@"; do
   echo "== $step"

@@ -20,10 +20,19 @@ add_library(old_runtime MODULE fixtures/old_runtime.cpp)
 add_library(nvtx_profiler MODULE fixtures/nvtx_profiler.cpp)
 target_link_libraries(nvtx_profiler PRIVATE ortlane_deps::nvtx)
 
+# Unlike the other tests' code it is optimised, since it runs whole models.
+add_library(interpreter STATIC support/interpreter.cpp)
+target_include_directories(interpreter PUBLIC .)
+target_link_libraries(interpreter PUBLIC ortlane_io)
+add_executable(compiler_check compiler/check.cpp)
+target_link_libraries(compiler_check PRIVATE interpreter ortlane_deps::json)
+target_compile_options(compiler_check PRIVATE -O0)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp contract/*.cpp unit/*.cpp io/*.cpp stress/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/interpreter\\.cpp$")
 add_executable(ortlane_tests ${sources})
 target_include_directories(ortlane_tests PRIVATE .)
-target_link_libraries(ortlane_tests PRIVATE ortlane_io ortlane_tools ortlane_deps::gtest ortlane_deps::json)
+target_link_libraries(ortlane_tests PRIVATE interpreter ortlane_io ortlane_tools ortlane_deps::gtest ortlane_deps::json)
 # Tests spend their time in the library, and compile three times faster this way.
 target_compile_options(ortlane_tests PRIVATE -O0)
 ortlane_unite(ortlane_tests)

@@ -162,6 +162,13 @@ std::byte* SimDevice::resolve(const void* address, std::size_t bytes, std::size_
   return resolve(address, bytes);
 }
 
+std::byte* SimDevice::resolve_any(const void* address, std::size_t bytes) {
+  const auto lock = begin_call();
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  const bool is_ours = at >= kFirstAddress && at < next_address_;
+  return is_ours ? resolve(address, bytes) : static_cast<std::byte*>(const_cast<void*>(address));
+}
+
 bool SimDevice::is_pinned(const void* memory, std::size_t bytes) const {
   auto found = pinned_.upper_bound(memory);
   if (found == pinned_.begin()) return false;
@@ -303,7 +310,9 @@ void SimDevice::record(EventHandle event, StreamHandle stream) {
   if (recorded.timed) {
     EXPECT_FALSE(queue_of(stream)->capture) << "An event was timed inside a capture.";
     recorded.time = std::make_shared<std::chrono::steady_clock::time_point>();
-    run_kernel(stream, [time = recorded.time] { *time = std::chrono::steady_clock::now(); });
+    run_kernel(stream, [this, time = recorded.time] {
+      *time = std::chrono::steady_clock::now() + time_passed_;
+    });
   }
   recorded.mark = end_of(stream);
 }

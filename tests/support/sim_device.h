@@ -35,6 +35,17 @@ class SimDevice final : public Device, private AddressMap {
   std::size_t handle_bytes = 0;
   /// What each graph captured from now on says that the driver reserves for it.
   std::size_t graph_reserved_bytes = 0;
+  /// Whether the models loaded from now on are compiled, for the interpreter.
+  bool compiles = false;
+  /// Called by each compilation, on its thread, once the program is known.
+  std::function<void()> before_build;
+  /// Added to the first float that each compiled program gives.
+  std::atomic<float> compiled_error = 0;
+  /// What timed events see of one run of a session, and of one compiled program.
+  std::chrono::seconds session_time{0};
+  std::chrono::seconds program_time{0};
+  /// For kernels.
+  void let_time_pass(std::chrono::seconds time) { time_passed_ += time; }
   int graph_memory_trims() const { return graph_memory_trims_; }
   /// Of the graphs captured from now on, the one at this place does nothing after its first launch,
   /// so that its buffers keep an old answer.
@@ -52,6 +63,8 @@ class SimDevice final : public Device, private AddressMap {
   void run_kernel(StreamHandle stream, std::function<void()> kernel);
   /// For kernels: the host's way into device memory. A dead address fails the test.
   std::byte* resolve(const void* address, std::size_t bytes);
+  /// The same from any thread, for an address that may also be the host's.
+  std::byte* resolve_any(const void* address, std::size_t bytes);
 
   Location location() const override { return Location::cuda(index_); }
   std::string name() const override { return "simulated"; }
@@ -143,6 +156,7 @@ class SimDevice final : public Device, private AddressMap {
   int captures_to_spoil_ = 0;
   int graphs_before_stall_ = -1;
   std::atomic<bool> hung_ = false;
+  std::chrono::seconds time_passed_{0};
   bool lost_ = false;
   bool isolates_captures_ = true;
   std::atomic<int> graph_memory_trims_ = 0;

@@ -12,6 +12,7 @@
 #include "core/storage.h"
 #include "device/memory_scope.h"
 #include "runtime/providers.h"
+#include "support/sim_backend.h"
 
 namespace ortlane::testing {
 namespace {
@@ -185,6 +186,7 @@ class SimSession final : public Session {
           << "A graph outlived the thread that held its attention's plans.";
       ASSERT_EQ(std::memcmp(device->resolve(table, sizeof shape), &shape, sizeof shape), 0)
           << "Pinned memory that a graph reads was reused.";
+      device->let_time_pass(device->session_time);
       auto on_host = inputs;
       for (auto& input : on_host) {
         if (!input || !is_on_device(&*input)) continue;
@@ -264,6 +266,10 @@ class SimProvider final : public Provider {
 
   Device* device() const override { return &device_; }
   std::size_t handle_bytes() const override { return device_.handle_bytes; }
+
+  std::shared_ptr<const compiler::Backend> compiler_backend() const override {
+    return device_.compiles ? sim_backend(device_) : nullptr;
+  }
 
   void describe(Report& report) const override {
     cpu_->describe(report);

@@ -1,0 +1,309 @@
+// Checks the compiler on cases that test_compiler.py and others write. Each case is a folder with
+// model.onnx, inputs.npz and expected.npz, and gets a line of JSON.
+//
+//   compiler_check [--fp32] [--nvrtc=75,90|all] [--gpu] [--time] [--tilings=N] FOLDER...
+//
+// With no flag, the interpreter runs the program. `--nvrtc` compiles each candidate of each kernel
+// instead, `--gpu` also runs each against the interpreter, and `--time` only tunes the program.
+
+#include <cstring>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "compiler/codegen/cuda_code.h"
+#include "compiler/dump.h"
+#include "compiler/executable.h"
+#include "compiler/lowering/lower.h"
+#include "compiler/transforms/transforms.h"
+#include "core/compare.h"
+#include "device/cuda/cuda_device.h"
+#include "device/cuda/nvrtc.h"
+#include "io/tensor_file.h"
+#include "onnx/graph_io.h"
+#include "runtime/cuda_libraries.h"
+#include "support/interpreter.h"
+#include "weights/read_weights.h"
+#include "weights/sources.h"
+
+namespace ortlane::testing {
+namespace {
+
+using namespace compiler;
+using compiler::Kernel;
+using Json = nlohmann::json;
+using Bytes = std::vector<std::byte>;
+
+// NaN in every float type.
+constexpr std::byte kPoison{0xFF};
+
+struct Settings {
+  bool allows_tf32 = true;
+  std::string architectures;
+  bool runs_on_gpu = false;
+  bool only_times = false;
+  std::size_t tilings = BuildContext().tilings;
+};
+
+std::map<std::string, Tensor> read_tensors(const std::filesystem::path& file) {
+  std::map<std::string, Tensor> tensors;
+  for (const io::OpenTensor& each : io::open_tensor_file(file, io::Reading::at_once))
+    tensors[each.name] = each.read_all();
+  return tensors;
+}
+
+cuda::Nvrtc find_nvrtc() {
+  load_nvidia_library("libnvrtc.so.13");
+  return cuda::Nvrtc::find(13000);
+}
+
+class Case {
+ public:
+  Case(const std::filesystem::path& folder, const Settings& settings)
+      : settings_(settings),
+        name_(folder.filename().string()),
+        source_{parse_model(ModelSource::from_file(folder / "model.onnx")).structure, {}},
+        graph_(onnx::import_graph(source_.structure)),
+        inputs_(read_tensors(folder / "inputs.npz")),
+        expected_(read_tensors(folder / "expected.npz")) {
+    const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
+    for (const auto& [name, tensor] : read_to_host(source_.structure.weights, budget, {}).tensors)
+      source_.weights[name] = tensor;
+  }
+
+  Json run() {
+    Target target{.allows_tf32 = settings_.allows_tf32};
+    if (settings_.runs_on_gpu || settings_.only_times) {
+      device_ = &cuda::open_device(0);
+      for (const char* name : {"libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9"})
+        load_nvidia_library(name);
+      target = cuda_backend(*device_, settings_.allows_tf32)->target();
+    }
+    const Lowered lowered = compile(target);
+    Json result{{"kernels", Json::array()}, {"left", Json::array()}};
+    for (const Kernel& kernel : lowered.program.kernels) {
+      if (!lowered.program.writes_constant(kernel))
+        result["kernels"].push_back(kernel.loops.front().name);
+    }
+    for (const auto& [node, reason] : lowered.runtime_nodes)
+      result["left"].push_back(node->op + ' ' + reason);
+    if (!lowered.runtime_nodes.empty()) return result;
+    if (settings_.only_times) {
+      ConstantStore constants;
+      const BuildContext context{.budget = std::make_shared<MemoryBudget>(device_, 0),
+                                 .name = name_,
+                                 .tilings = settings_.tilings};
+      Executable(lowered.program, *cuda_backend(*device_, settings_.allows_tf32), constants,
+                 context);
+    } else if (!settings_.architectures.empty()) {
+      compile_for_each_architecture(target);
+    } else {
+      result["errors"] = interpret_all(lowered);
+    }
+    result["candidates"] = labels_;
+    result["faults"] = faults_;
+    return result;
+  }
+
+ private:
+  Lowered compile(const Target& target) const {
+    Binding binding;
+    for (const auto& [name, tensor] : inputs_)
+      binding.feeds.push_back({name, tensor.dtype(), tensor.shape()});
+    for (const auto& [name, tensor] : expected_) binding.fetches.push_back(name);
+    Lowered lowered = lower(graph_, source_, binding, target);
+    for (const auto& [id, value] : lowered.ports) {
+      const auto wanted = expected_.find(graph_[value].name);
+      if (wanted == expected_.end() || wanted->second.shape() == lowered.program[id].shape)
+        continue;
+      fail(ErrorCode::runtime, "{} has the shape {}", wanted->first,
+           describe(lowered.program[id].shape));
+    }
+    run_transforms(lowered.program, [&](std::string_view pass, const Program& program) {
+      dump(format("{}-{}.txt", name_, pass), [&] { return print(program); });
+    });
+    return lowered;
+  }
+
+  void compile_for_each_architecture(Target target) {
+    const cuda::Nvrtc nvrtc = find_nvrtc();
+    for (const int architecture : nvrtc.architectures()) {
+      if (settings_.architectures != "all" &&
+          (',' + settings_.architectures + ',').find(format(",{},", architecture)) ==
+              std::string::npos)
+        continue;
+      target.architecture = architecture;
+      target.shared_bytes = (architecture == 75 ? 64 : architecture == 90 ? 227 : 99) << 10;
+      const Lowered lowered = compile(target);
+      CudaCode code(lowered.program, settings_.tilings);
+      for (const KernelFamily& family : code.families()) {
+        for (const Candidate& candidate : family.candidates) {
+          if (!candidate.generate) continue;
+          const GeneratedKernel kernel = candidate.generate();
+          dump(format("{}-{}-{}.cu", name_, family.kernels.front(), candidate.label),
+               [&] { return kernel.source; });
+          nvrtc.compile({kernel.name, kernel.source}, architecture);
+          labels_.insert(candidate.label);
+        }
+      }
+    }
+  }
+
+  Json interpret_all(const Lowered& lowered) {
+    const Program& program = lowered.program;
+    Bytes workspace(program.workspace_bytes, kPoison);
+    std::map<TensorId, Bytes> others;
+    const FindTensor find = [&](TensorId id) -> void* {
+      const TensorInfo& tensor = program[id];
+      if (tensor.role == Role::temporary) return workspace.data() + tensor.offset;
+      if (tensor.data.dtype() != DType::undefined) return tensor.data.data();
+      const bool is_feed =
+          tensor.role == Role::port && inputs_.contains(graph_[lowered.ports.at(id)].name);
+      if (is_feed) return inputs_.at(graph_[lowered.ports.at(id)].name).data();
+      return others.try_emplace(id, tensor.bytes(), kPoison).first->second.data();
+    };
+    // The kernels of a level may run in any order, so they run here in the less obvious one.
+    std::vector<std::size_t> order(program.kernels.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t at) {
+      return std::pair(program.kernels[at].level, program.kernels[at].level > 0 ? ~at : at);
+    });
+    std::optional<CudaCode> code;
+    if (settings_.runs_on_gpu) load_candidates(code.emplace(program, settings_.tilings), program);
+    for (const std::size_t at : order) {
+      if (code) check_candidates(*code, program, at, find);
+      interpret(program, program.kernels[at], find);
+    }
+    Json errors = Json::object();
+    for (const auto& [id, value] : lowered.ports) {
+      const auto wanted = expected_.find(graph_[value].name);
+      if (wanted == expected_.end()) continue;
+      const TensorView got(find(id), program[id].dtype, wanted->second.shape());
+      errors[wanted->first] = std::min(relative_error(got, wanted->second.view()), 1e30);
+    }
+    return errors;
+  }
+
+  void load_candidates(CudaCode& code, const Program& program) {
+    const cuda::Nvrtc nvrtc = find_nvrtc();
+    for (KernelFamily& family : code.families()) {
+      for (const Candidate& candidate : family.candidates) {
+        Implementation made{candidate,
+                            candidate.generate ? candidate.generate() : GeneratedKernel()};
+        if (candidate.generate)
+          made.image =
+              nvrtc.compile({made.kernel.name, made.kernel.source}, program.target.architecture);
+        try {
+          code.load(*device_, made);
+          family.implementations.push_back(std::move(made));
+        } catch (const Error& failure) {
+          // A library need not have a second algorithm.
+          if (!candidate.library || candidate.library->choice == 0)
+            faults_.push_back(candidate.label + ": " + failure.what());
+        }
+      }
+    }
+  }
+
+  /// Runs each implementation on a copy of the kernel's tensors, each between two sentinels.
+  void check_candidates(CudaCode& code, const Program& program, std::size_t at,
+                        const FindTensor& find) {
+    const Kernel& kernel = program.kernels[at];
+    const auto family = std::ranges::find(
+        code.families(), at, [](const KernelFamily& each) { return each.kernels.front(); });
+    if (family == code.families().end()) return;
+    const std::set<TensorId> written = kernel.writes();
+    std::set<TensorId> used = kernel.reads();
+    std::map<TensorId, std::size_t> offsets;
+    Bytes before(kAlignment, kPoison);
+    used.insert(written.begin(), written.end());
+    for (const TensorId id : used) {
+      offsets[id] = before.size();
+      before.resize(round_up(before.size() + program[id].bytes()) + kAlignment, kPoison);
+      if (!written.contains(id)) std::memcpy(&before[offsets[id]], find(id), program[id].bytes());
+    }
+    Bytes wanted = before;
+    interpret(program, kernel, [&](TensorId id) -> void* { return &wanted[offsets.at(id)]; });
+
+    const DeviceGuard current(*device_);
+    const Stream stream(*device_);
+    for (const Implementation& each : family->implementations) {
+      const Block memory(std::make_shared<MemoryBudget>(device_, 0), MemoryKind::device,
+                         before.size() + each.scratch_bytes());
+      Addresses addresses{std::vector<std::byte*>(program.tensors.size()),
+                          memory.data() + before.size()};
+      for (const auto& [id, offset] : offsets) addresses.tensors[id] = memory.data() + offset;
+      family->choice = {&each};
+      std::array<Bytes, 2> runs{before, before};
+      for (Bytes& got : runs) {
+        stream.copy(Copy::upload, memory.data(), got.data(), got.size());
+        code.enqueue(at, at + 1, addresses, stream.handle());
+        stream.copy(Copy::download, got.data(), memory.data(), got.size());
+        stream.synchronize();
+      }
+      const std::string label =
+          format("kernel {} ({}), {}", at, kernel.loops.front().name, each.candidate.label);
+      labels_.insert(each.candidate.label);
+      if (runs[0] != runs[1]) faults_.push_back(label + ": two runs differ");
+      for (const TensorId id : written) {
+        const TensorInfo& tensor = program[id];
+        const double error =
+            relative_error(TensorView(&runs[0][offsets[id]], tensor.dtype, tensor.shape),
+                           TensorView(&wanted[offsets[id]], tensor.dtype, tensor.shape));
+        if (!tensor.is_local && error > limit_for(program, kernel))
+          faults_.push_back(format("{}: an error of {:.1e}", label, error));
+        std::memcpy(&runs[0][offsets[id]], &wanted[offsets[id]], tensor.bytes());
+      }
+      if (runs[0] != wanted) faults_.push_back(label + ": it wrote outside its outputs");
+    }
+  }
+
+  /// The interpreter rounds as the kernels do, but for TF32 and for the order of sums.
+  static double limit_for(const Program& program, const Kernel& kernel) {
+    const Loop& first = kernel.loops.front();
+    const bool uses_tf32 =
+        first.kind == LoopKind::attention || is_tiled_matmul(first) || first.name == "Pack";
+    double limit = uses_tf32 && program.target.uses_tf32() ? 1e-3 : 1e-5;
+    for (const Loop& loop : kernel.loops) {
+      visit(loop.expressions(), [&](const Expr& value) {
+        if (value->dtype == DType::float16) limit = std::max(limit, 1e-3);
+        if (value->dtype == DType::bfloat16) limit = std::max(limit, 8e-3);
+      });
+    }
+    return limit;
+  }
+
+  const Settings& settings_;
+  std::string name_;
+  Source source_;
+  ir::Graph graph_;
+  std::map<std::string, Tensor> inputs_;
+  std::map<std::string, Tensor> expected_;
+  Device* device_ = nullptr;
+  std::set<std::string> labels_;
+  std::vector<std::string> faults_;
+};
+
+}  // namespace
+}  // namespace ortlane::testing
+
+int main(int count, char** words) {
+  ortlane::testing::Settings settings;
+  for (const std::string& word : std::vector<std::string>(words + 1, words + count)) {
+    const std::string value = word.substr(word.find('=') + 1);
+    if (word == "--fp32") settings.allows_tf32 = false;
+    if (word == "--gpu") settings.runs_on_gpu = true;
+    if (word == "--time") settings.only_times = true;
+    if (word.starts_with("--nvrtc=")) settings.architectures = value;
+    if (word.starts_with("--tilings=")) settings.tilings = std::stoul(value);
+    if (word.starts_with("--")) continue;
+    nlohmann::json result;
+    try {
+      result = ortlane::testing::Case(word, settings).run();
+    } catch (const std::exception& failure) {
+      result["faults"] = nlohmann::json::array({failure.what()});
+    }
+    result["case"] = std::filesystem::path(word).filename().string();
+    std::cout << result.dump() << '\n' << std::flush;
+  }
+}

@@ -1,0 +1,504 @@
+"""Small graphs at awkward sizes, with the number of kernels that each should become.
+
+Usage: compiler_cases.py FOLDER   writes each case for `compiler_check`
+"""
+
+import sys
+import zlib
+from collections import namedtuple
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+CASES = {}
+BOTH = ("float32", "float16")
+ALL = (*BOTH, "bfloat16")
+Case = namedtuple("Case", "build dtype opset kernels")
+
+
+class Graph:
+    """`graph.Conv(x, w, pads=...)` adds a node. Arrays, lists and numbers become constants."""
+
+    def __init__(self, name, dtype, opset):
+        self.dtype, self.opset = dtype, opset
+        self.random = np.random.default_rng(zlib.crc32(name.encode()))
+        self.nodes, self.constants, self.feed = [], [], {}
+
+    def __getattr__(self, op):
+        def add(*inputs, outputs=1, domain="", **attributes):
+            names = [f"{op}_{len(self.nodes)}_{index}" for index in range(outputs)]
+            operands = [self.name_of(each) for each in inputs]
+            self.nodes.append(helper.make_node(op, operands, names, domain=domain, **attributes))
+            return names if outputs > 1 else names[0]
+
+        return add
+
+    def name_of(self, value):
+        if isinstance(value, str):
+            return value
+        array = np.asarray(value, self.dtype if isinstance(value, float) else None)
+        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def normal(self, *shape, scale=1.0, mean=0.0):
+        return (self.random.standard_normal(shape) * scale + mean).astype(self.dtype)
+
+    def given(self, values):
+        self.feed[name := f"x{len(self.feed)}"] = values
+        return name
+
+    def input(self, *shape, **distribution):
+        return self.given(self.normal(*shape, **distribution))
+
+    def conv(self, x, ins, outs, *window, group=1, **attributes):
+        attributes.setdefault("pads", [size // 2 for size in window] * 2)
+        scale = (ins / group * np.prod(window)) ** -0.5
+        weights = self.normal(outs, ins // group, *window, scale=scale)
+        return self.Conv(x, weights, self.normal(outs), group=group, **attributes)
+
+    def linear(self, x, ins, outs):
+        return self.Add(self.MatMul(x, self.normal(ins, outs, scale=ins**-0.5)), self.normal(outs))
+
+    def norm(self, x, width):
+        return self.LayerNormalization(x, self.normal(width, mean=1), self.normal(width))
+
+    def silu(self, x):
+        return self.Mul(x, self.Sigmoid(x))
+
+    def heads(self, x, width, count, size, order=(0, 2, 1, 3)):
+        split = self.Reshape(self.linear(x, width, count * size), [0, 0, count, size])
+        return self.Transpose(split, perm=order)
+
+    def model(self, outputs):
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in self.feed.items()
+        ]
+        ports = [onnx.ValueInfoProto(name=name) for name in outputs]
+        graph = helper.make_graph(self.nodes, "case", inputs, ports, self.constants)
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+
+
+def case(kernels, dtypes=BOTH, opset=18):
+    def register(build):
+        for dtype in dtypes:
+            CASES[f"{build.__name__}_{dtype}"] = Case(build, dtype, opset, kernels)
+        return build
+
+    return register
+
+
+def in_bfloat16(model):
+    """The same model with bfloat16 inside, and float32 at its ports."""
+    graph = model.graph
+    for port in graph.output:
+        port.type.tensor_type.elem_type = TensorProto.FLOAT
+    floats = [
+        port.name for port in graph.input if port.type.tensor_type.elem_type == TensorProto.FLOAT
+    ]
+    floats += [tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT]
+    ports = [port.name for port in graph.output]
+    for node in graph.node:
+        for names in node.input, node.output:
+            names[:] = [f"{name}/16" if name in floats + ports else name for name in names]
+    graph.node.extend(
+        helper.make_node("Cast", [name], [f"{name}/16"], to=TensorProto.BFLOAT16) for name in floats
+    )
+    graph.node.extend(
+        helper.make_node("Cast", [f"{name}/16"], [name], to=TensorProto.FLOAT) for name in ports
+    )
+    return model
+
+
+def write_case(name, folder):
+    build, dtype, opset, _ = CASES[name]
+    graph = Graph(name, np.float16 if dtype == "float16" else np.float32, opset)
+    outputs = build(graph)
+    model = graph.model([outputs] if isinstance(outputs, str) else list(outputs))
+    write_model(folder / name, model, graph.feed)
+    if dtype == "bfloat16":  # The CPU provider has few kernels for it.
+        onnx.save(in_bfloat16(model), folder / name / "model.onnx")
+    return folder / name
+
+
+def write_model(folder, model, feed):
+    """With the answers of ONNX Runtime's CPU provider."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    names = [port.name for port in session.get_outputs()]
+    expected = dict(zip(names, session.run(None, feed), strict=True))
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", **feed)
+    np.savez(folder / "expected.npz", **expected)
+
+
+# Convolutions
+
+
+@case(kernels=4)
+def residual_block(g):
+    x = g.Relu(g.conv(g.input(2, 24, 29, 17), 24, 40, 3, 3))
+    y = g.conv(g.Relu(g.conv(x, 40, 40, 3, 3)), 40, 40, 3, 3)
+    return g.Relu(g.Add(y, x))
+
+
+@case(kernels=2)
+def stem_with_three_channels(g):
+    x = g.Relu(g.conv(g.input(1, 3, 37, 29), 3, 16, 7, 7, strides=[2, 2]))
+    return g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1)
+
+
+@case(kernels=2)
+def odd_channels(g):
+    x = g.conv(g.input(3, 5, 6, 11), 5, 19, 3, 2, pads=[2, 0, 1, 3], dilations=[2, 1])
+    return g.conv(g.Tanh(x), 19, 7, 1, 3, strides=[1, 2])
+
+
+@case(kernels=1)
+def patches(g):
+    return g.conv(g.input(2, 3, 32, 48), 3, 24, 8, 8, strides=[8, 8], pads=[0] * 4)
+
+
+@case(kernels=2)
+def deep_convolution_with_few_pixels(g):
+    return g.conv(g.input(1, 264, 5, 5), 264, 72, 3, 3)
+
+
+@case(kernels=3)
+def grouped_convolutions(g):
+    x = g.conv(g.input(2, 32, 10, 9), 32, 48, 3, 3, group=2)
+    return g.conv(g.Relu(x), 48, 18, 3, 3, group=6)
+
+
+@case(kernels=3)
+def inverted_residual(g):
+    x = g.HardSwish(g.conv(g.input(2, 16, 35, 33), 16, 48, 3, 3))
+    x = g.Clip(g.conv(x, 48, 48, 5, 5, group=48, strides=[2, 2]), 0.0, 6.0)
+    return g.conv(x, 48, 24, 1, 1)
+
+
+@case(kernels=1)
+def depthwise_with_multiplier_and_long_window(g):
+    return g.conv(g.input(1, 6, 20, 21), 6, 12, 11, 9, group=6)
+
+
+@case(kernels=3)
+def convolutions_over_a_line(g):
+    x = g.conv(g.input(2, 16, 101), 16, 32, 5, dilations=[3])
+    return g.conv(g.LeakyRelu(x), 32, 8, 3, strides=[2])
+
+
+@case(kernels=2, dtypes=["float32"])
+def convolution_over_a_volume(g):
+    return g.conv(g.input(1, 8, 5, 6, 7), 8, 12, 3, 3, 3)
+
+
+@case(kernels=2, dtypes=["float32"])
+def transposed_without_overlap(g):
+    weights = g.normal(16, 12, 2, 2, scale=0.25)
+    return g.Relu(g.ConvTranspose(g.input(2, 16, 105, 77), weights, g.normal(12), strides=[2, 2]))
+
+
+@case(kernels=3, dtypes=["float32"])
+def transposed_with_overlap(g):
+    attributes = dict(strides=[2, 3], pads=[1, 2, 0, 1], output_padding=[1, 0], dilations=[1, 2])
+    weights = g.normal(16, 5, 3, 4, scale=0.2)
+    return g.ConvTranspose(g.input(1, 16, 6, 5), weights, g.normal(10), group=2, **attributes)
+
+
+@case(kernels=5)
+def squeeze_and_excitation(g):
+    x = g.Relu(g.conv(g.input(5, 16, 8, 8), 16, 64, 1, 1))
+    y = g.conv(x, 64, 64, 3, 3)
+    gate = g.linear(g.Relu(g.linear(g.ReduceMean(y, [2, 3], keepdims=0), 64, 24)), 24, 128)
+    scale, shift = g.Split(g.Reshape(gate, [-1, 128, 1, 1]), axis=1, num_outputs=2, outputs=2)
+    x = g.Relu(g.Add(g.Add(g.Mul(g.Sigmoid(scale), y), shift), x))
+    return g.linear(g.Flatten(x), 4096, 11)
+
+
+@case(kernels=4)
+def split_and_concatenation(g):
+    first, second = g.Split(
+        g.silu(g.conv(g.input(1, 32, 32, 22), 32, 32, 3, 3)), [16, 16], axis=1, outputs=2
+    )
+    third = g.Add(second, g.silu(g.conv(second, 16, 16, 3, 3)))
+    return g.conv(g.Concat(first, second, third, axis=1), 48, 24, 1, 1)
+
+
+@case(kernels=3)
+def heads_that_share_an_input(g):
+    x = g.Relu(g.conv(g.input(1, 8, 10, 10), 8, 16, 3, 3))
+    return g.Relu(g.conv(x, 16, 24, 3, 3)), g.Sigmoid(g.conv(x, 16, 8, 3, 3))
+
+
+@case(kernels=5)
+def upsampling_with_a_skip(g):
+    x = g.conv(g.input(1, 8, 12, 8), 8, 16, 3, 3)
+    small = g.conv(x, 16, 8, 3, 3, strides=[2, 2])
+    large = g.Resize(small, "", np.float32([1, 1, 2, 2]), mode="nearest")
+    return g.conv(g.Concat(large, x, axis=1), 24, 8, 3, 3)
+
+
+@case(kernels=1, dtypes=["float32"])
+def bilinear_resize(g):
+    return g.Resize(g.input(2, 3, 7, 9), "", "", [2, 3, 16, 5], mode="linear")
+
+
+@case(kernels=1)
+def average_pool_with_padding(g):
+    attributes = dict(kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], ceil_mode=1)
+    return g.AveragePool(g.input(2, 5, 10, 9), **attributes)
+
+
+@case(kernels=3)
+def large_global_pool(g):
+    return g.GlobalAveragePool(g.conv(g.input(1, 3, 96, 80), 3, 24, 3, 3))
+
+
+# Normalisations and other reductions
+
+
+@case(kernels=5)
+def exported_group_norm(g):
+    x = g.conv(g.input(2, 8, 48, 40), 8, 32, 3, 3)
+    ones, zeros = np.ones(8, g.dtype), np.zeros(8, g.dtype)
+    y = g.Reshape(g.InstanceNormalization(g.Reshape(x, [0, 8, -1]), ones, zeros), g.Shape(x))
+    return g.silu(g.Add(g.Mul(y, g.normal(32, 1, 1)), g.normal(32, 1, 1)))
+
+
+@case(kernels=1, dtypes=["float32"])
+def instance_norm_far_from_zero(g):
+    return g.InstanceNormalization(g.input(3, 5, 211, mean=100), g.normal(5), g.normal(5))
+
+
+@case(kernels=1)
+def layer_norm_of_a_sum(g):
+    return g.norm(g.Add(g.input(3, 7, 100, mean=30), g.input(7, 100)), 100)
+
+
+@case(kernels=1, dtypes=ALL)
+def layer_norm_of_many_long_rows(g):
+    return g.norm(g.input(601, 1160), 1160)
+
+
+@case(kernels=1, dtypes=["float32"])
+def spelled_out_rms_norm(g):
+    x = g.input(1100, 24)
+    return g.Mul(g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Pow(x, 2.0), [-1]), 1e-6))), g.normal(24))
+
+
+@case(kernels=1)
+def softmax_of_long_rows(g):
+    return g.Softmax(g.input(67, 9013, scale=3))
+
+
+@case(kernels=1)
+def softmax_down_columns(g):
+    return g.LogSoftmax(g.input(3, 50, 12), axis=1)
+
+
+@case(kernels=3, dtypes=["float32"])
+def reductions_along_each_axis(g):
+    x = g.input(37, 300, 20)
+    return g.ReduceMax(x, [0]), g.ReduceSum(x, [1], keepdims=0), g.ReduceL2(x, [2])
+
+
+@case(kernels=1, dtypes=["float32"])
+def index_of_the_largest(g):
+    return g.ArgMax(g.input(9, 1001), axis=1, keepdims=0)
+
+
+# Matrix products and attention
+
+
+@case(kernels=3, dtypes=["bfloat16"])
+@case(kernels=2)
+def feed_forward(g):
+    x = g.input(3, 23, 72)
+    y = g.linear(x, 72, 136)
+    gelu = g.Mul(g.Mul(y, g.Add(g.Erf(g.Div(y, 2**0.5)), 1.0)), 0.5)
+    return g.Add(g.linear(gelu, 136, 72), x)
+
+
+@case(kernels=1)
+def product_of_many_tiles(g):
+    return g.Relu(g.linear(g.input(1500, 200), 200, 264))
+
+
+@case(kernels=2)
+def products_that_libraries_take(g):
+    values = g.normal(2100, 512)
+    values[7, 9] = np.nan
+    x = g.given(values)
+    return g.Tanh(g.linear(g.Relu(g.Add(g.linear(x, 512, 512), x)), 512, 512))
+
+
+@case(kernels=4)
+def convolutions_that_libraries_take(g):
+    values = g.normal(4, 64, 62, 60)
+    values[1, 2, 3, 4] = np.nan
+    x = g.Relu(g.conv(g.given(values), 64, 64, 3, 3))
+    return g.silu(g.conv(g.Relu(g.Add(g.conv(x, 64, 64, 3, 3), x)), 64, 256, 3, 3, strides=[2, 2]))
+
+
+@case(kernels=2)
+def matrix_times_vector(g):
+    return g.linear(g.Relu(g.linear(g.input(1, 520), 520, 1003)), 1003, 300)
+
+
+@case(kernels=1)
+def product_of_two_inputs(g):
+    return g.MatMul(g.input(2, 1, 33, 45, scale=0.3), g.input(3, 45, 21))
+
+
+@case(kernels=1)
+def transposed_gemm(g):
+    return g.Gemm(
+        g.normal(40, 19, scale=0.2),
+        g.input(50, 40),
+        g.input(19, 1),
+        transA=1,
+        transB=1,
+        alpha=0.5,
+        beta=2.0,
+    )
+
+
+def padding_mask(g, tokens, lengths):
+    return g.given((np.arange(tokens) < np.array(lengths)[:, None]).astype(np.int64))
+
+
+def attend(g, x, width, count, size, adjust):
+    scores = g.MatMul(g.heads(x, width, count, size), g.heads(x, width, count, size, (0, 2, 3, 1)))
+    weights = g.Softmax(adjust(g.Mul(scores, size**-0.5)))
+    mixed = g.Transpose(g.MatMul(weights, g.heads(x, width, count, size)), perm=[0, 2, 1, 3])
+    return g.Reshape(mixed, [0, 0, -1])
+
+
+@case(kernels=5)
+def encoder_layer_with_a_row_that_hides_every_key(g):
+    tokens = g.given(g.random.integers(-50, 50, (3, 37)))
+    x = g.norm(g.Add(g.Gather(g.normal(50, 64), tokens), g.normal(37, 64)), 64)
+    mask = g.Cast(
+        padding_mask(g, 37, [37, 5, 0]), to=helper.np_dtype_to_tensor_dtype(np.dtype(g.dtype))
+    )
+    bias = g.Mul(
+        g.Sub(1.0, g.Unsqueeze(mask, [1, 2])),
+        float(np.finfo(np.float32).min if g.dtype == np.float32 else -8),
+    )
+    mixed = attend(g, x, 64, 2, 32, lambda scores: g.Add(scores, bias))
+    return g.norm(g.Add(g.linear(mixed, 64, 64), x), 64)
+
+
+@case(kernels=2)
+def attention_with_odd_heads_and_a_boolean_mask(g):
+    seen = g.Cast(g.Unsqueeze(padding_mask(g, 21, [0, 9]), [1, 2]), to=TensorProto.BOOL)
+    return attend(g, g.input(2, 21, 24), 24, 8, 15, lambda scores: g.Where(seen, scores, -np.inf))
+
+
+@case(kernels=3, dtypes=["bfloat16"])
+@case(kernels=2)
+def long_attention_with_a_position_bias(g):
+    return attend(
+        g, g.input(4, 301, 32), 32, 6, 64, lambda scores: g.Add(scores, g.normal(6, 301, 301))
+    )
+
+
+@case(kernels=1)
+def attention_that_replaces_nan(g):
+    query, key, value = g.input(2, 3, 9, 128), g.input(2, 3, 50, 128), g.input(2, 3, 50, 40)
+    bias = g.given(
+        np.where(np.arange(50) < np.array([0, 44])[:, None, None, None], 0, -np.inf).astype(g.dtype)
+    )
+    weights = g.Softmax(g.Add(g.MatMul(query, g.Transpose(key, perm=[0, 1, 3, 2])), bias))
+    return g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights), value)
+
+
+@case(kernels=3, dtypes=["float32"], opset=23)
+def causal_attention_with_grouped_and_rotated_heads(g):
+    angles = g.random.uniform(0, 6, (40, 8)).astype(g.dtype)
+    positions = g.given(g.random.integers(0, 40, (2, 19)))
+    query, key = (
+        g.RotaryEmbedding(g.input(2, heads, 19, 16), np.cos(angles), np.sin(angles), positions)
+        for heads in (6, 2)
+    )
+    return g.Attention(query, key, g.input(2, 2, 19, 16), is_causal=1)
+
+
+@case(kernels=1, dtypes=["float32"])
+def multi_head_attention_operator(g):
+    mask = g.Cast(padding_mask(g, 30, [30, 11]), to=TensorProto.INT32)
+    operands = g.input(2, 7, 64), g.input(2, 30, 64), g.input(2, 30, 64), "", mask
+    return g.MultiHeadAttention(*operands, num_heads=4, domain="com.microsoft")
+
+
+@case(kernels=2, dtypes=["float32"])
+def packed_attention_operator(g):
+    operands = (
+        g.input(2, 18, 32),
+        g.normal(32, 96, scale=0.2),
+        g.normal(96),
+        g.given(np.int32([18, 4])),
+    )
+    return g.Attention(*operands, num_heads=2, domain="com.microsoft")
+
+
+@case(kernels=2, dtypes=["float32"])
+def dynamically_quantised_product(g):
+    values, scale, zero = g.DynamicQuantizeLinear(g.input(2, 19, 80), outputs=3)
+    sums = g.MatMulInteger(
+        values, g.random.integers(-64, 64, (80, 56), np.int8), zero, np.zeros(56, np.int8)
+    )
+    return sums, g.Mul(g.Cast(sums, to=TensorProto.FLOAT), scale)
+
+
+@case(kernels=1, dtypes=["float32"])
+def integer_product_with_two_zero_points(g):
+    values = g.given(g.random.integers(0, 256, (333, 500), np.uint8))
+    return g.MatMulInteger(
+        values, g.random.integers(0, 256, (500, 121), np.uint8), np.uint8(7), np.uint8(130)
+    )
+
+
+# Element-wise work and movement
+
+
+@case(kernels=1)
+def special_values_survive_activations(g):
+    values = g.normal(40, 16)
+    values[3, 5], values[9, 0], values[20, 7] = np.nan, np.inf, -np.inf
+    x = g.given(values)
+    return g.Concat(g.Max(x, 0.0), g.Sigmoid(x), g.Tanh(x), g.Min(x, g.normal(16)), axis=1)
+
+
+@case(kernels=1)
+def movement_is_one_kernel(g):
+    x = g.Transpose(g.Reshape(g.input(6, 10, 14), [3, 4, 5, 14]), perm=[2, 0, 3, 1])
+    x = g.Slice(
+        g.Pad(x, [0, 1, 2, 0, 1, 0, 3, 2], mode="reflect"), [17, 0], [2, 5], [2, 3], [-3, 2]
+    )
+    return g.Tile(g.Gather(x, g.given(np.int64([[3, -1], [0, 2]])), axis=1), [1, 2, 1, 1, 3])
+
+
+@case(kernels=1, dtypes=["float32"])
+def integers_and_booleans(g):
+    a, b = (
+        g.given(g.random.integers(1, 99, shape) * g.random.choice([-1, 1], shape))
+        for shape in [(7, 12), 12]
+    )
+    small = g.Cast(g.Mul(g.Mod(a, b), g.Div(a, b)), to=TensorProto.INT8)
+    return small, g.Xor(g.Less(small, np.int8(3)), g.Equal(small, np.int8(0)))
+
+
+if __name__ == "__main__":
+    for case_name in CASES:
+        write_case(case_name, Path(sys.argv[1]))

@@ -1,0 +1,107 @@
+"""Runs the cases through `compiler_check`: in the interpreter, through NVRTC and on a GPU."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ortlane
+import pytest
+from compiler_cases import CASES, write_case
+
+BUILD = Path(os.environ.get("ORTLANE_BUILD", Path(__file__).parents[2] / "build/release"))
+# The interpreter rounds after each node, and ONNX Runtime's CPU provider only after most.
+LIMITS = {"float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+# Between them they have each kernel family, in each form that depends on the architecture.
+FAMILIES = [
+    "feed_forward_float32",
+    "product_of_two_inputs_float16",
+    "attention_that_replaces_nan_float16",
+    "dynamically_quantised_product_float32",
+    "layer_norm_of_a_sum_float16",
+]
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    return {name: write_case(name, folder) for name in CASES}
+
+
+def check(folders, *flags):
+    """The results by case. Several processes share the cases, since a CUDA fault ends one."""
+
+    def run(share):
+        command = [BUILD / "bin/compiler_check", *flags, *share]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    count = min(os.cpu_count(), len(folders))
+    with ThreadPoolExecutor(count) as pool:
+        lines = "".join(pool.map(run, (folders[first::count] for first in range(count))))
+    return {result["case"]: result for result in map(json.loads, lines.splitlines())}
+
+
+@pytest.fixture(scope="module")
+def interpreted(folders):
+    return check(list(folders.values()))
+
+
+@pytest.fixture(scope="module")
+def on_gpu(folders):
+    try:
+        ortlane.Model(next(iter(folders.values())) / "model.onnx", device="cuda").close()
+    except ortlane.Error as error:
+        if error.code != "unavailable" or os.environ.get("ORTLANE_REQUIRE_GPU"):
+            raise
+        pytest.skip("It needs a GPU.")
+    tilings = os.environ.get("ORTLANE_TILINGS", "4")
+    without_tf32 = [folder for name, folder in folders.items() if name.endswith("_float32")]
+    return (
+        check(list(folders.values()), "--gpu", f"--tilings={tilings}"),
+        check(without_tf32, "--gpu", "--fp32", "--tilings=1"),
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_program_gives_the_graphs_answer(interpreted, name):
+    result = interpreted[name]
+    assert result["faults"] == []
+    assert result["left"] == []
+    assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_graph_becomes_few_kernels(interpreted, name):
+    assert 0 < len(interpreted[name]["kernels"]) <= CASES[name].kernels
+
+
+def test_without_tf32_attention_is_spelled_out(folders):
+    name = "long_attention_with_a_position_bias_float32"
+    result = check([folders[name]], "--fp32")[name]
+    assert "Attention" not in result["kernels"]
+    assert max(result["errors"].values()) <= LIMITS["float32"]
+
+
+def test_each_family_compiles_for_each_architecture(folders):
+    results = check([folders[name] for name in FAMILIES], "--nvrtc=all", "--tilings=1")
+    for result in results.values():
+        assert result["faults"] == []
+        assert result["candidates"]
+
+
+def test_hoppers_own_forms_compile(folders):
+    names = ["product_of_many_tiles_float16", "deep_convolution_with_few_pixels_float32"]
+    results = check([folders[name] for name in names], "--nvrtc=90")
+    assert [result["faults"] for result in results.values()] == [[], []]
+    labels = [label for result in results.values() for label in result["candidates"]]
+    assert any(label.startswith("wgmma") for label in labels)
+    assert any("split" in label and "split 1" not in label for label in labels)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_candidate_on_a_gpu_agrees_with_the_interpreter(on_gpu, name):
+    for results in on_gpu:
+        if name in results:
+            assert results[name]["faults"] == []
+            assert results[name]["candidates"]

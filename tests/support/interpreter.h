@@ -1,0 +1,16 @@
+#pragma once
+
+// Runs a compiled program on the host, so that lowering and the passes are checked without a GPU.
+
+#include "compiler/backend.h"
+
+namespace ortlane::testing {
+
+/// Gives the host's address of a tensor.
+using FindTensor = std::function<void*(compiler::TensorId)>;
+
+/// A load outside its tensor gives NaN or a large integer, and a store outside its tensor throws.
+void interpret(const compiler::Program& program, const compiler::Kernel& kernel,
+               const FindTensor& find);
+
+}  // namespace ortlane::testing
