@@ -97,7 +97,7 @@ def print_groups(results: dict[str, Result]) -> None:
         worst = min(ratios, key=ratios.__getitem__)
         line = f"{title}, {len(ratios)} of {len(group.models)} models, to the expert: "
         line += f"{mean:.2f}x in the geometric mean, and {least:.2f}x at least ({worst})."
-        if len(ratios) == len(group.models):
+        if group.mean_target and len(ratios) == len(group.models):
             line += f" Targets {verdict(mean, group.mean_target)}"
             line += f" and {verdict(least, group.least_target)}"
         print(line)

@@ -1,7 +1,7 @@
 """Exports or fetches the models of zoo_bench.py that a folder does not have yet.
 
 It needs the network, and the packages of requirements-zoo.txt and requirements-optimum.txt. All of
-the models take 2.7 GB.
+the models take 3.3 GB.
 """
 
 import argparse

@@ -30,11 +30,11 @@ class Case:
 
 
 class Group(NamedTuple):
-    """Models with targets for their ratios to the expert."""
+    """Models with targets for their ratios to the expert. A target of 0 is none."""
 
     models: list[str]
-    mean_target: float
-    least_target: float
+    mean_target: float = 0
+    least_target: float = 0
 
 
 _SENTENCE = Case({"sequence_length": 32})
@@ -76,10 +76,19 @@ _ENCODERS = {
     "whisper_encoder": Case(shapes={"input_features": (1, 80, 3000)}),
     "dlrm": Case(),
 }
+# The compiler was not written or tuned with these at hand.
+_UNTUNED = {
+    "swin": Case(),
+    "deberta": Case({"sequence_length": 128}),
+    "modernbert": Case({"sequence_length": 256}),
+}
 CASES = {
     **_CONVOLUTIONAL,
     **_ENCODERS,
+    **_UNTUNED,
     "minilm_int8": Case({"sequence_length": 32}, target_to_plain=10),
+    "minilm_qdq": _SENTENCE,
+    "minilm_bf16": _SENTENCE,
     "msmarco": Case({"sequence_length": 128}),
     "distilgpt2_step": _DECODER_STEP,
     "smollm2_step": _DECODER_STEP,
@@ -108,6 +117,7 @@ CASES = {
 GROUPS = {
     "convolutional": Group(list(_CONVOLUTIONAL), mean_target=2.3, least_target=1.6),
     "encoders": Group(list(_ENCODERS), mean_target=2.5, least_target=1.7),
+    "untuned": Group(list(_UNTUNED)),
 }
 # The models that each word of a command line stands for.
 CHOICES = {

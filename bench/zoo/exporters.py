@@ -3,10 +3,17 @@
 import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import onnx
 import torch
 from torch import Tensor, nn
+
+# The names of the leading dimensions that an export leaves open.
+Axes = tuple[str, ...]
+BATCH = ("batch",)
+BATCH_AND_LENGTH = ("batch", "sequence_length")
 
 
 def as_if_trained(network: nn.Module, *example: Tensor) -> nn.Module:
@@ -26,10 +33,9 @@ def as_if_trained(network: nn.Module, *example: Tensor) -> nn.Module:
 
 
 def export_traced(
-    path: Path, network: nn.Module, inputs: dict[str, Tensor], open_batch: bool = True
+    path: Path, network: nn.Module, inputs: dict[str, Tensor], open_axes: Axes = BATCH
 ) -> None:
     """With the TorchScript exporter, which made most of the files in use."""
-    batched = [*inputs, "output"] if open_batch else []
     torch.onnx.export(
         network,
         tuple(inputs.values()),
@@ -38,11 +44,13 @@ def export_traced(
         output_names=["output"],
         dynamo=False,
         opset_version=17,
-        dynamic_axes={name: {0: "batch"} for name in batched},
+        dynamic_axes={name: dict(enumerate(open_axes)) for name in [*inputs, "output"]},
     )
 
 
-def export_with_dynamo(path: Path, network: nn.Module, inputs: dict[str, Tensor]) -> None:
+def export_with_dynamo(
+    path: Path, network: nn.Module, inputs: dict[str, Tensor], open_axes: Axes = BATCH
+) -> None:
     """The examples need a batch of at least 2, or the exporter fixes its size."""
     torch.onnx.export(
         network,
@@ -51,7 +59,7 @@ def export_with_dynamo(path: Path, network: nn.Module, inputs: dict[str, Tensor]
         input_names=list(inputs),
         output_names=["output"],
         dynamo=True,
-        dynamic_shapes=[{0: "batch"} for _ in inputs],
+        dynamic_shapes=[dict(enumerate(open_axes)) for _ in inputs],
         external_data=False,
         verbose=False,
     )
@@ -79,3 +87,17 @@ def add_float16_copy(path: Path, float32_ports: bool = True) -> None:
     model = onnx_model.OnnxModel(converted)
     model.topological_sort()
     onnx.save(model.model, path.with_stem(f"{path.stem}_fp16"))
+
+
+def add_qdq_copy(path: Path, calibration: list[dict[str, Any]]) -> None:
+    """Writes NAME_qdq.onnx beside NAME.onnx, with its matrix products statically quantised."""
+    from onnxruntime import quantization
+
+    feeds = iter(calibration)
+    quantization.quantize_static(
+        path,
+        path.with_stem(f"{path.stem}_qdq"),
+        SimpleNamespace(get_next=lambda: next(feeds, None)),
+        op_types_to_quantize=["MatMul"],
+        extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+    )

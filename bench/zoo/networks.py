@@ -180,3 +180,15 @@ class Dlrm(nn.Module):
         features = torch.stack(embedded, dim=1)
         products = (features @ features.transpose(1, 2)).flatten(1)
         return self.predict(_concat(embedded[0], products.index_select(1, self.below_diagonal)))
+
+
+class HiddenStates(nn.Module):
+    """A text encoder of the transformers package, with one float32 tensor as its result."""
+
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)
+        return states.last_hidden_state.float()

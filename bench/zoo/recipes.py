@@ -8,14 +8,17 @@ import torch
 import transformers
 from models import MINILM, fetch_from_hub, fetch_from_package
 
+from zoo.cases import CASES, make_calls
 from zoo.exporters import (
+    BATCH_AND_LENGTH,
     add_float16_copy,
+    add_qdq_copy,
     as_if_trained,
     export_traced,
     export_with_dynamo,
     export_with_optimum,
 )
-from zoo.networks import Detector, Dlrm, UNet
+from zoo.networks import Detector, Dlrm, HiddenStates, UNet
 
 Recipe = Callable[[Path], None]
 
@@ -57,7 +60,7 @@ def vit(folder: Path) -> None:
 def yolo(folder: Path) -> None:
     """With fixed shapes, and float16 ports in float16, as YOLO's own exporter writes it."""
     path, image = folder / "yolov8n.onnx", torch.rand(1, 3, Detector.SIDE, Detector.SIDE)
-    export_traced(path, as_if_trained(Detector(), image), {"images": image}, open_batch=False)
+    export_traced(path, as_if_trained(Detector(), image), {"images": image}, open_axes=())
     add_float16_copy(path, float32_ports=False)
 
 
@@ -92,8 +95,67 @@ def silero(folder: Path) -> None:
 @makes("minilm", "minilm_fp16", "minilm_int8")
 def minilm(folder: Path) -> None:
     files = {"minilm.onnx": "onnx/model.onnx", "minilm_int8.onnx": "onnx/model_quantized.onnx"}
-    fetch_from_hub(folder, MINILM, files)
+    fetch_from_hub(folder, MINILM, files | {"minilm_tokenizer.json": "tokenizer.json"})
     add_float16_copy(folder / "minilm.onnx")
+
+
+@makes("minilm_qdq")
+def quantised_minilm(folder: Path) -> None:
+    path = folder / "minilm.onnx"
+    fetch_from_hub(folder, MINILM, {path.name: "onnx/model.onnx"})
+    add_qdq_copy(path, make_calls(CASES["minilm_qdq"], path, 16))
+
+
+def _text_encoder(encoder: torch.nn.Module) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
+    """The example has padding, because a trace of a full mask may leave the mask out."""
+    mask = (torch.arange(24) < torch.tensor([[24], [17]])).long()
+    inputs = {"input_ids": torch.randint(1000, 9000, mask.shape), "attention_mask": mask}
+    return HiddenStates(encoder).eval(), inputs
+
+
+@makes("minilm_bf16")
+def bfloat16_minilm(folder: Path) -> None:
+    encoder = transformers.BertModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    export_traced(folder / "minilm_bf16.onnx", *_text_encoder(encoder.bfloat16()), BATCH_AND_LENGTH)
+
+
+@makes("swin")
+def swin(folder: Path) -> None:
+    export_traced(folder / "swin.onnx", *_classifier("swin_tiny_patch4_window7_224"))
+
+
+@makes("deberta")
+def deberta(folder: Path) -> None:
+    """The layers of DeBERTa-v3-xsmall, with random weights and a smaller vocabulary."""
+    config = transformers.DebertaV2Config(
+        vocab_size=32_000,
+        hidden_size=384,
+        intermediate_size=1536,
+        num_hidden_layers=12,
+        num_attention_heads=6,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        norm_rel_ebd="layer_norm",
+        share_att_key=True,
+        position_biased_input=False,
+    )
+    encoder = as_if_trained(transformers.DebertaV2Model(config))
+    export_traced(folder / "deberta.onnx", *_text_encoder(encoder), BATCH_AND_LENGTH)
+
+
+@makes("modernbert")
+def modernbert(folder: Path) -> None:
+    """A small ModernBERT with random weights. Two in three layers attend within a window."""
+    config = transformers.ModernBertConfig(
+        hidden_size=384,
+        intermediate_size=1536,
+        num_hidden_layers=12,
+        num_attention_heads=12,
+        reference_compile=False,
+    )
+    encoder = as_if_trained(transformers.ModernBertModel(config))
+    export_with_dynamo(folder / "modernbert.onnx", *_text_encoder(encoder), BATCH_AND_LENGTH)
 
 
 @makes("piper")
