@@ -1,13 +1,14 @@
 """Runs the `onnx` package's backend node cases through ortlane, beside plain ONNX Runtime.
 
-Each case runs eight times with changing values, which is often enough to be captured and replayed,
-through `ortlane.Model` and `ortlane.InferenceSession`. The exit status is 1 if an answer differed
-or ortlane crashed.
+Each case runs eight times with changing values: through an `ortlane.Model` that is warmed up to
+its best tier, and through `ortlane.InferenceSession`, which captures it on the way. The exit status
+is 1 if an answer differed or ortlane crashed.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import os
 import re
@@ -20,9 +21,9 @@ from typing import Any
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-from node_suite.cases import load_cases
+from node_suite.cases import load_cases, load_folder
 from node_suite.results import Result, faults_of_ours, summarize
-from node_suite.workers import Pool
+from node_suite.workers import Pool, make_checker
 
 SAVE_SECONDS = 5
 LISTED = 30
@@ -38,6 +39,8 @@ def shard(text: str) -> slice:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
+    add("--folder", type=Path, help="its .onnx files are the cases, with generated inputs")
+    add("--model-only", action="store_true", help="leave out ortlane.InferenceSession")
     add("--device", choices=["cpu", "cuda"], default="cuda")
     add("--jobs", type=int, default=1, help="worker processes")
     add("--seconds", type=float, default=float("inf"), help="stop then, start-up included")
@@ -48,6 +51,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.jobs < 1:
         parser.error("--jobs must be 1 or more")
+    if arguments.folder and not any(arguments.folder.glob("*.onnx")):
+        parser.error(f"{arguments.folder} has no .onnx file")
     return arguments
 
 
@@ -59,12 +64,14 @@ def save(summary: dict[str, Any], out: Path | None) -> None:
 
 
 def show(summary: dict[str, Any]) -> None:
-    for reason, count in list(summary["eager_reasons"].items())[:LISTED]:
-        print(f"eager {count:5}  {reason[:120]}")
-    for outcome in "differed", "crashed":
+    for tier, reasons in summary["reasons"].items():
+        for reason, count in list(reasons.items())[:LISTED]:
+            print(f"{tier.replace('_', ' ')} {count:5}  {reason[:120]}")
+    for outcome in "rounding", "differed", "crashed":
         for name, detail in list(summary[outcome].items())[:LISTED]:
             print(f"{outcome} {name}: {detail[:200]}")
-    print(f"Plain ONNX Runtime gives the published outputs in {summary['stock_passes']} cases.")
+    if summary["stock_passes"]:
+        print(f"Plain ONNX Runtime gives the published outputs in {summary['stock_passes']} cases.")
     print(counts_line(summary))
 
 
@@ -77,9 +84,10 @@ def main() -> int:
     start = time.monotonic()
     arguments = parse_arguments()
     results: list[Result] = []
-    with Pool(arguments.device, arguments.jobs) as pool:
-        cases = [case for case in load_cases() if arguments.match.search(case.name)]
-        cases = cases[arguments.shard]
+    make = functools.partial(make_checker, drop_in=not arguments.model_only)
+    with Pool(arguments.device, arguments.jobs, make) as pool:
+        cases = load_folder(arguments.folder) if arguments.folder else load_cases()
+        cases = [case for case in cases if arguments.match.search(case.name)][arguments.shard]
 
         def checkpoint() -> dict[str, Any]:
             head = {"device": arguments.device, "seconds": round(time.monotonic() - start, 1)}

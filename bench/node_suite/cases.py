@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import random
+import re
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,20 +19,26 @@ _RANDOM_OPERATORS = {
     "RandomUniform",
     "RandomUniformLike",
 }
+# It is searched for in a model's bytes, which covers subgraphs and functions.
+_MATRIX_PRODUCT = re.compile(b"MatMul|Gemm|Conv|Einsum|Attention")
 
 
 @dataclass(frozen=True)
 class Case:
-    """One model with its published inputs and outputs."""
+    """One model with its published inputs and outputs. Without those, its inputs are generated."""
 
     name: str
-    model: bytes
+    model: bytes | Path
     feed: dict[str, Any]
-    expected: list[Any]
+    expected: list[Any] | None
     rtol: float = 1e-3
     atol: float = 1e-7
     unseeded: bool = False
     """It draws random numbers without a seed, so only types and shapes can be compared."""
+    seeded: bool = False
+    """It draws random numbers with a seed, so a warm-up would change its later answers."""
+    multiplies_matrices: bool = False
+    """Tensor cores then round its values, and each kernel in its own way."""
 
 
 def load_cases() -> list[Case]:
@@ -40,7 +48,20 @@ def load_cases() -> list[Case]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Some reference outputs overflow on purpose.
         published = load_model_tests(kind="node")
-    cases = sorted(map(_convert, published), key=lambda case: case.name)
+    return _shuffled(list(map(_convert, published)))
+
+
+def load_folder(folder: Path) -> list[Case]:
+    """A case for each .onnx file, in a fixed shuffled order."""
+    cases = []
+    for path in folder.glob("*.onnx"):
+        multiplies = bool(_MATRIX_PRODUCT.search(path.read_bytes()))
+        cases.append(Case(path.stem, path, {}, None, multiplies_matrices=multiplies))
+    return _shuffled(cases)
+
+
+def _shuffled(cases: list[Case]) -> list[Case]:
+    cases = sorted(cases, key=lambda case: case.name)
     random.Random(0).shuffle(cases)
     return cases
 
@@ -59,14 +80,20 @@ def canary() -> Case:
 def _convert(published: Any) -> Case:
     graph = published.model.graph
     inputs, outputs = published.data_sets[0]
+    seeds = [
+        any(each.name == "seed" for each in node.attribute) for node in graph.node if _draws(node)
+    ]
+    model = published.model.SerializeToString()
     return Case(
         name=published.name,
-        model=published.model.SerializeToString(),
+        model=model,
         feed={port.name: _plain(value) for port, value in zip(graph.input, inputs, strict=False)},
         expected=[_plain(value) for value in outputs],
         rtol=published.rtol,
         atol=published.atol,
-        unseeded=any(map(_is_unseeded, graph.node)),
+        unseeded=not all(seeds),
+        seeded=any(seeds),
+        multiplies_matrices=bool(_MATRIX_PRODUCT.search(model)),
     )
 
 
@@ -80,7 +107,6 @@ def _plain(value: Any) -> Any:
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
-def _is_unseeded(node: Any) -> bool:
+def _draws(node: Any) -> bool:
     may_train = node.op_type == "Dropout" and len(node.input) == 3
-    draws = may_train or node.op_type in _RANDOM_OPERATORS
-    return draws and all(attribute.name != "seed" for attribute in node.attribute)
+    return may_train or node.op_type in _RANDOM_OPERATORS

@@ -1,4 +1,4 @@
-"""Other values for a case's inputs, kept valid by asking plain ONNX Runtime on the CPU."""
+"""Values for a case's inputs, kept valid by asking plain ONNX Runtime on the CPU."""
 
 from __future__ import annotations
 
@@ -18,6 +18,30 @@ _CHANGES_SMALL_INPUTS = (False, False, False, False, True, True, False)
 _SMALL = 8
 # Older releases take any `size` for AffineGrid, and leave part of the output unwritten.
 _UNCHECKED_INPUTS = {"size"}
+# Tried in turn for all of a model's open dimensions.
+_OPEN_SIZES = (2, 1, 32, 4)
+
+
+def generate_feed(case: Case, judge: Any) -> Feed:
+    """Inputs that the session `judge` accepts. Raises its last refusal if none is found."""
+    rng = np.random.default_rng(zlib.crc32(case.name.encode()))
+    for size in _OPEN_SIZES:
+        least = int(size == _OPEN_SIZES[-1])  # At the last try, no integer is 0.
+        feed = {port.name: _generate(port, size, least, rng) for port in judge.get_inputs()}
+        if _output_shapes(judge, feed) is not None:
+            return feed
+    judge.run(None, feed)
+    return feed
+
+
+def _generate(port: Any, size: int, least: int, rng: np.random.Generator) -> Any:
+    shape = [each if isinstance(each, int) and each >= 0 else size for each in port.shape]
+    name = port.type.removeprefix("tensor(").removesuffix(")")
+    if name == "string":
+        return np.full(shape, "a", object)
+    dtype = np.dtype("float32" if name == "float" else name)
+    values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(least, 2, shape)
+    return np.asarray(values, dtype)
 
 
 def changing_feeds(case: Case, judge: Any | None) -> list[Feed]:

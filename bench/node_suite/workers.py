@@ -22,10 +22,12 @@ _START_SECONDS = 120
 _FAILED_STARTS_TO_GIVE_UP = 3
 
 
-def _real_checker(device: str, case: Case, enter: Callable[[str], None]) -> Any:
+def make_checker(
+    device: str, case: Case, enter: Callable[[str], None], drop_in: bool = True
+) -> Any:
     from .check import Checker  # Only workers load a runtime.
 
-    return Checker(device, case, enter)
+    return Checker(device, case, enter, drop_in)
 
 
 def _serve(pipe: Connection, log: str, make: MakeChecker, device: str, first: Case) -> None:
@@ -76,7 +78,7 @@ class _Worker:
 class Pool:
     """Starts its workers at once, so that they load their libraries while the cases are made."""
 
-    def __init__(self, device: str, jobs: int, make: MakeChecker = _real_checker) -> None:
+    def __init__(self, device: str, jobs: int, make: MakeChecker = make_checker) -> None:
         self._recipe = (make, device, canary())
         self._workers = [_Worker(*self._recipe) for _ in range(jobs)]
         self._failed_starts = 0

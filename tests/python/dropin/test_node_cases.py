@@ -1,11 +1,14 @@
 """Both classes pass every backend node case of the `onnx` package that ONNX Runtime passes."""
 
+import dataclasses
 import importlib
 import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
 import ortlane
 import pytest
@@ -41,6 +44,52 @@ def test_a_stale_answer_would_be_noticed(suite, monkeypatch):
     monkeypatch.setattr(ortlane.Model, "run", lambda model, *_, **__: run(model, case.feed))
     result = checker.check(case)
     assert result.outcome == "differed" and result.detail.startswith("Model: call 2")
+
+
+def test_a_folders_models_get_inputs_that_they_accept(suite, tmp_path):
+    models = {
+        "needs_32": "y = Reshape(x, halves)",
+        "needs_6": "y = Reshape(x, thirds)",
+        "draws": "y = RandomUniformLike(x)",
+    }
+    for name, node in models.items():
+        text = f"""<ir_version: 9, opset_import: ["": 17]> net (float[n] x) => (y)
+            <int64[2] halves = {{2, 16}}, int64[2] thirds = {{3, 2}}> {{ {node} }}"""
+        onnx.save(onnx.parser.parse_model(text), tmp_path / f"{name}.onnx")
+    checker = suite.check.Checker("cpu", suite.cases.canary(), lambda _: None)
+    outcomes = {
+        each.name: checker.check(each).outcome for each in suite.cases.load_folder(tmp_path)
+    }
+    assert outcomes == {"needs_32": "eager", "needs_6": "not_runnable", "draws": "eager"}
+
+
+@pytest.mark.parametrize(
+    ("tier", "left", "multiplies", "error", "outcome"),
+    [
+        ("compiled", 0, False, 0, "compiled_whole"),
+        ("compiled", 1, False, 0, "compiled_in_part"),
+        ("captured", 0, False, 0, "captured"),
+        ("compiled", 0, True, 4e-3, "compiled_whole"),
+        ("compiled", 0, True, 4e-2, "differed"),
+        ("compiled", 0, False, 4e-3, "differed"),
+        ("captured", 0, True, 4e-3, "differed"),
+    ],
+)
+def test_only_compiled_matrix_products_may_round_differently(
+    suite, monkeypatch, tier, left, multiplies, error, outcome
+):
+    case = dataclasses.replace(suite.cases.canary(), multiplies_matrices=multiplies)
+    checker = suite.check.Checker("cpu", case, lambda _: None, drop_in=False)
+    nodes = [SimpleNamespace(subject='the LSTM node "a"', reason="has no lowering")] * left
+    plan = SimpleNamespace(tier=tier, runtime_nodes=nodes, not_compiled_reason="")
+    monkeypatch.setattr(ortlane.Model, "report", lambda _: SimpleNamespace(plans=[plan]))
+    monkeypatch.setattr(ortlane.Model, "run", lambda _, feed: {"y": -feed["x"] * (1 + error)})
+    monkeypatch.setattr(checker, "_why_eager", lambda *_: "")
+    result = checker.check(case)
+    assert result.outcome == outcome
+    assert bool(result.rounding) == (error > 0 and outcome != "differed")
+    reasons = suite.results.summarize([result], 1)["reasons"]["compiled_in_part"]
+    assert reasons == ({"a LSTM node has no lowering": 1} if left else {})
 
 
 class Unreliable:
