@@ -63,11 +63,15 @@ def call_until_best_tier(call: Callable[[], object], sessions: Sequence[Any]) ->
         call()
 
 
-def plain_session(path: Path, device: str) -> Any:
+def plain_session(path: Path, device: str, allows_tf32: bool = True) -> Any:
     """For the answers that others are checked against, so with the quickest way to start."""
-    search = {"cudnn_conv_algo_search": "HEURISTIC"} if device == "cuda" else {}
-    providers = [(f"{device.upper()}ExecutionProvider", search)]
-    return onnxruntime.InferenceSession(path, providers=providers)
+    settings = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": int(allows_tf32)}
+    provider = f"{device.upper()}ExecutionProvider"
+    providers = [(provider, settings if device == "cuda" else {})]
+    session = onnxruntime.InferenceSession(path, providers=providers, enable_fallback=0)
+    if session.get_providers()[0] != provider:
+        raise RuntimeError(f"{provider} did not load.")
+    return session
 
 
 def time_round(rival: Rival, feeds: list[Feed]) -> tuple[list[float], list[list[Any]]]:

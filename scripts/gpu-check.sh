@@ -2,16 +2,16 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer compiler python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak.
+#   Steps: tests sanitizer compiler python java rust bench torch start zoo accuracy rankings kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
-#   ONLY lists the models for the steps torch, start, zoo and kernels.
+#   ONLY lists the models for the steps torch, start, zoo, accuracy and kernels.
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
 # ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
-# uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. The zoo
-# step needs the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO. Logs go to OUT
-# (default build/gpu-logs).
+# uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. The steps
+# zoo, accuracy and rankings need the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO, and
+# the last two tokenizers. Logs go to OUT (default build/gpu-logs).
 set -uo pipefail
 cd "$(dirname "$0")/.."
 
@@ -93,6 +93,15 @@ step_zoo() {
     --out "$logs/zoo.json"
 }
 
+step_accuracy() {
+  generate_all_models && on_chosen_models 550 bench/accuracy.py "$ORTLANE_MODELS" \
+    "${ORTLANE_ZOO:-build/zoo}" --out "$logs/accuracy.json"
+}
+
+step_rankings() {
+  timeout 200 python3 bench/accuracy.py "${ORTLANE_ZOO:-build/zoo}" --sentences --out "$logs/rankings.json"
+}
+
 # The models take 10 GB of disk.
 step_load() {
   local name status=0
@@ -124,7 +133,7 @@ step_soak() {
   timeout $((seconds + 120)) python3 tests/soak/soak.py "$ORTLANE_BUILD/test-models" "$seconds"
 }
 
-[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo kernels load python-bench nodes ocr memory soak
+[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo accuracy rankings kernels load python-bench nodes ocr memory soak
 failed=()
 for step in "$@"; do
   echo "== $step"
