@@ -31,8 +31,10 @@ if(ORTLANE_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LA
   set(CMAKE_CXX_COMPILER_LAUNCHER "${ORTLANE_CCACHE}")
 endif()
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
-                    $<$<BOOL:${ORTLANE_WERROR}>:-Werror>)
+if(NOT MSVC)
+  add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                      $<$<BOOL:${ORTLANE_WERROR}>:-Werror>)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC bug 105329: false alarms on joining strings.
 endif()
@@ -43,6 +45,9 @@ endif()
 
 include(cmake/Unity.cmake)
 include(GNUInstallDirs)
+if(WIN32)
+  include(cmake/Windows.cmake)
+endif()
 include(cmake/Dependencies.cmake)
 find_package(Threads REQUIRED)
 
@@ -60,8 +65,10 @@ if(ORTLANE_BUILD_TESTS)
   enable_language(C)
   set(CMAKE_C_STANDARD 99)
   set(CMAKE_C_EXTENSIONS OFF)
-  include(cmake/LinkedRuntime.cmake)
+  if(NOT WIN32)
+    include(cmake/LinkedRuntime.cmake)
+    add_subdirectory(bench)
+  endif()
   add_subdirectory(examples)
-  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

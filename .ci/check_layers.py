@@ -23,7 +23,11 @@ RESTRICTED = {
         "include/ortlane/ort_",
     ),
     r"runtime/(ort|ort_\w+|session_options|allocators)\.h": ("src/runtime/",),
-    r"(sys/\w+|unistd|dlfcn|fcntl|pthread|sched|link|elf)\.h": ("src/platform/", "bindings/"),
+    r"(sys/\w+|unistd|dlfcn|fcntl|pthread|sched|link|elf|windows|winsock2|io)\.h": (
+        "src/platform/",
+        "bindings/python/src/sockets.h",
+    ),
+    r"platform/(linux|windows)/.*": ("src/platform/",),
     r"(fmt|nlohmann|CLI)/.*": ("src/", "cli/"),
 }
 

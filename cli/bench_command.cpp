@@ -126,7 +126,7 @@ int bench_command(const BenchArguments& arguments) {
             : describe_bottleneck(found.data, arguments.options);
   if (plot) {
     plot->write(
-        plot_as_svg(found.all_results, format("{} on {} ({})", arguments.model.filename().string(),
+        plot_as_svg(found.all_results, format("{} on {} ({})", to_utf8(arguments.model.filename()),
                                               found.report.device, found.report.device_name)));
     plot->commit();
   }

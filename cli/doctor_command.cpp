@@ -19,6 +19,7 @@ void print_findings(const Diagnosis& diagnosis) {
     }
   }
   if (diagnosis.cuda_works) return print("\nModels run on the GPU.\n");
+  if (diagnosis.directml_works) return print("\nModels run on the GPU, through DirectML.\n");
   print(diagnosis.cpu_works ? "\nModels run on the CPU. A GPU needs what is missing above.\n"
                             : "\nNo model can run until ONNX Runtime works.\n");
 }
@@ -36,6 +37,7 @@ int doctor_command(const DoctorArguments& arguments) {
                 {"ortlane", version()},
                 {"cpu_works", diagnosis.cpu_works},
                 {"cuda_works", diagnosis.cuda_works},
+                {"directml_works", diagnosis.directml_works},
                 {"findings", findings}});
   } else {
     print_findings(diagnosis);

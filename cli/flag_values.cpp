@@ -50,7 +50,7 @@ std::string flag_of(std::string_view option) {
 
 bool is_switch(const OptionInfo& option) { return option.placeholder == "BOOL"; }
 
-std::vector<std::string> with_switch_values(std::span<char* const> words) {
+std::vector<std::string> with_switch_values(std::span<const std::string> words) {
   const auto is_bare = [&](std::size_t at) {
     const auto named = [&](const OptionInfo& option) {
       return is_switch(option) && flag_of(option.name) == words[at];

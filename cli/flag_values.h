@@ -19,7 +19,7 @@ std::string flag_of(std::string_view option);
 bool is_switch(const OptionInfo& option);
 /// The command line, with "=true" after each switch that has no value. The parser would take a
 /// model that follows for the value.
-std::vector<std::string> with_switch_values(std::span<char* const> words);
+std::vector<std::string> with_switch_values(std::span<const std::string> words);
 void set_option(Options& options, std::string_view option, std::string_view text);
 
 /// Adds "x=1x3x224x224" to the last entry, or starts another if that one has the input already.

@@ -30,8 +30,8 @@ io::OpenTensor pick(const Model& model, const std::vector<io::OpenTensor>& tenso
   if (found == tensors.end() && file.alias)
     found = std::ranges::find(tensors, *file.alias, &io::OpenTensor::name);
   if (found == tensors.end()) {
-    fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(file.path.string()),
-         quote(name), list_names(tensors, &io::OpenTensor::name));
+    fail(kInvalid, "{} has no tensor {}. Its tensors are {}.", quote(file.path), quote(name),
+         list_names(tensors, &io::OpenTensor::name));
   }
   io::OpenTensor picked = *found;
   picked.name = name;
@@ -43,7 +43,7 @@ std::vector<io::OpenTensor> open_file(const Model& model, const InputFile& file,
                                       io::Reading reading, std::vector<std::string>& notes) {
   auto tensors = io::open_tensor_file(file.path, reading);
   if (file.name) return {pick(model, tensors, file)};
-  const std::string path = quote(file.path.string());
+  const std::string path = quote(file.path);
   for (io::OpenTensor& tensor : tensors) {
     std::string& name = tensor.name;
     if (find_port(model, name) != nullptr) continue;
@@ -83,9 +83,9 @@ const Port* find_port(const Model& model, std::string_view name) {
 }
 
 InputFile parse_input_file(const Model& model, const std::string& argument) {
-  std::vector<InputFile> readings{{std::nullopt, argument}};
+  std::vector<InputFile> readings{{std::nullopt, path_from_utf8(argument)}};
   for (auto at = argument.find('='); at != std::string::npos; at = argument.find('=', at + 1)) {
-    readings.push_back({argument.substr(0, at), argument.substr(at + 1)});
+    readings.push_back({argument.substr(0, at), path_from_utf8(argument.substr(at + 1))});
   }
   const auto known = [&](const InputFile& file) {
     return file.name && find_port(model, *file.name) != nullptr;
@@ -112,7 +112,7 @@ GivenTensors open_inputs(const Model& model, const std::vector<InputFile>& files
     for (const auto& tensor : open_file(model, file, reading, notes)) {
       if (!given.emplace(tensor.name, tensor).second) {
         fail(kInvalid, "Input {} is given twice, the second time by {}.", quote(tensor.name),
-             quote(file.path.string()));
+             quote(file.path));
       }
     }
   }

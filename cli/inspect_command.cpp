@@ -29,7 +29,7 @@ struct WeightTotals {
       bytes += weight.bytes;
       elements += weight.bytes * 8 / bit_width(weight.dtype);
       bytes_by_type[std::string(to_string(weight.dtype))] += weight.bytes;
-      if (!weight.file->path().empty()) files.insert(weight.file->path().string());
+      if (!weight.file->path().empty()) files.insert(to_utf8(weight.file->path()));
     }
   }
 

@@ -32,7 +32,7 @@ struct Case {
 
 std::string answer_trial(const BenchArguments& arguments) {
   Options options = arguments.options;
-  options.cache_dir = *arguments.trial;
+  options.cache_dir = path_from_utf8(*arguments.trial);
   Json answer;
   try {
     LoadResult trial = time_load(arguments.model, options,
@@ -77,7 +77,7 @@ std::vector<Case> measure(const std::vector<fs::path>& files, int repeats) {
       if (each.cold) drop_from_page_cache(files);
       if (!each.cold) read_into_page_cache(files);
       if (each.empty_cache) fs::remove_all(cache);
-      each.trials.push_back(in_fresh_process(each.plain ? "plain" : cache.string()));
+      each.trials.push_back(in_fresh_process(each.plain ? "plain" : to_utf8(cache)));
     }
   }
   for (Case& each : cases) std::ranges::sort(each.trials, {}, &LoadResult::load_seconds);

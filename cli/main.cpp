@@ -12,6 +12,7 @@
 #include "core/text.h"
 #include "flag_values.h"
 #include "ortlane/runtime.h"
+#include "platform/process.h"
 
 namespace ortlane {
 namespace {
@@ -24,7 +25,7 @@ CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::st
   return command.add_option_function(flag, take, help)->type_name(placeholder)->trigger_on_parse();
 }
 
-CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {
+CLI::App& add_command(CLI::App& app, const char* name, const char* help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_flag("--json", "Print the result, or the error, as JSON")->disable_flag_override();
   add_value(command, "--log", "LEVEL",
@@ -53,7 +54,7 @@ CLI::App& add_run(CLI::App& app, RunArguments& to) {
             [&](const std::string& text) {
               if (to.output_file)
                 throw UsageError("-o is given twice. One file takes every result.");
-              to.output_file = text;
+              to.output_file = path_from_utf8(text);
             });
   add_value(command, "--outputs", "NAME", "Compute only this output (repeatable)",
             [&](const std::string& text) { to.outputs.push_back(text); });
@@ -78,7 +79,7 @@ CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
   add_value(command, "--max-integer", "N", "The largest generated integer input (default 1)",
             [&](const std::string& text) { to.max_integer = parse_max_integer(text); });
   auto* plot = add_value(command, "--plot", "FILE.svg", "Draw latency against throughput",
-                         [&](const std::string& text) { to.plot = text; });
+                         [&](const std::string& text) { to.plot = path_from_utf8(text); });
   command.add_flag("--load", to.load, "Time loading instead, in fresh processes")->excludes(plot);
   command.add_option("--repeats", to.repeats, "Of each load, with --load (default 3)")
       ->type_name("N")
@@ -126,7 +127,11 @@ CLI::App& add_tune(CLI::App& app, TuneArguments& to) {
   return command;
 }
 
-int dispatch(std::span<char* const> words, bool json) {
+CLI::App& add_doctor(CLI::App& app) {
+  return add_command(app, "doctor", "Say what is installed, what is missing and what to type");
+}
+
+int dispatch(std::span<const std::string> words, bool json) {
   RunArguments run;
   BenchArguments bench;
   CheckArguments check;
@@ -142,8 +147,7 @@ int dispatch(std::span<char* const> words, bool json) {
   const auto& check_flags = add_check(app, check);
   const auto& inspect_flags = add_inspect(app, inspect);
   const auto& tune_flags = add_tune(app, tune);
-  const auto& doctor_flags =
-      add_command(app, "doctor", "Say what is installed, what is missing and what to type");
+  const auto& doctor_flags = add_doctor(app);
   try {
     auto line = with_switch_values(words);
     std::ranges::reverse(line);  // CLI11 takes words from the back.
@@ -173,14 +177,15 @@ int dispatch(std::span<char* const> words, bool json) {
 }  // namespace
 }  // namespace ortlane
 
-int main(int count, char** words) {
+int main(int count, char** given) {
   using namespace ortlane;
+  const platform::Utf8Console console;
+  const std::vector<std::string> words = platform::program_arguments(count, given);
   // Search for --json directly, because the parser may fail before it reaches the flag.
-  const bool json = std::ranges::any_of(std::span(words, count),
-                                        [](std::string_view word) { return word == "--json"; });
+  const bool json = std::ranges::count(words, "--json") > 0;
   try {
     try {
-      return dispatch({words + 1, words + count}, json);
+      return dispatch(words, json);
     } catch (const std::exception&) {
       rethrow_as_error();
     }

@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "core/text.h"
+#include "platform/file.h"
 #include "tools/load_bench.h"
 
 namespace ortlane {
@@ -12,11 +13,10 @@ void OutputFile::refuse_to_overwrite(const std::filesystem::path& other,
   if (other.empty()) return;
   std::error_code error;
   // A trace may not exist yet.
-  const fs::path resolved = fs::weakly_canonical(fs::absolute(path), error);
-  const bool same_name = !error && resolved == fs::weakly_canonical(fs::absolute(other), error);
+  const bool same_name = platform::weakly_real_path(path) == platform::weakly_real_path(other);
   if (same_name || fs::equivalent(path, other, error)) {
     throw UsageError(
-        format("{} {} would overwrite {}. Choose another file.", flag, quote(path.string()), role));
+        format("{} {} would overwrite {}. Choose another file.", flag, quote(path), role));
   }
 }
 

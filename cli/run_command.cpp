@@ -19,9 +19,8 @@ namespace {
 /// Call this before the load and the run, so that a bad path is reported at once.
 void check_output_file(const std::filesystem::path& path) {
   if (io::extension_of(path) != ".npz") {
-    throw UsageError(
-        format("-o must name a .npz file, not {}. For JSON, leave it out and add --json.",
-               quote(path.string())));
+    throw UsageError(format(
+        "-o must name a .npz file, not {}. For JSON, leave it out and add --json.", quote(path)));
   }
   const platform::AtomicFile trial(path);
 }

@@ -59,12 +59,12 @@ std::string value_text(const Value& value, const std::string& indent) {
 
 Json number_json(Number value, DType dtype) {
   // JSON has no such numbers. Python's float() and JavaScript's Number() read these words.
-  if (std::isnan(value)) return "NaN";
-  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  if (std::isnan(value.nearest())) return "NaN";
+  if (std::isinf(value.nearest())) return value > 0 ? "Infinity" : "-Infinity";
   if (dtype == DType::boolean) return value != 0;
-  if (!io::is_integer(dtype)) return static_cast<double>(value);
-  return value < 0 ? Json(static_cast<std::int64_t>(value))
-                   : Json(static_cast<std::uint64_t>(value));
+  if (!io::is_integer(dtype)) return value.nearest();
+  return value < 0 ? Json(value.as_integer<std::int64_t>())
+                   : Json(value.as_integer<std::uint64_t>());
 }
 
 Json element_json(const TensorView& tensor, std::size_t index) {
@@ -129,18 +129,19 @@ void TensorDigest::measure(const TensorView& values) {
   measured_ += values.size();
   for (std::size_t index = 0; index < values.size(); ++index) {
     const Number value = io::load_number(values, index);
-    if (std::isnan(value)) {
+    if (std::isnan(value.nearest())) {
       ++nans_;
       continue;
     }
     if (!(value >= least_)) least_ = value;
     if (!(value <= greatest_)) greatest_ = value;
-    sum_ += value;
+    sum_ += value.nearest();
   }
 }
 
-Number TensorDigest::mean() const {
-  return nans_ < measured_ ? sum_ / static_cast<Number>(measured_ - nans_) : NAN;
+double TensorDigest::mean() const {
+  return nans_ < measured_ ? static_cast<double>(sum_ / static_cast<long double>(measured_ - nans_))
+                           : NAN;
 }
 
 std::string TensorDigest::text(const std::string& indent) const {

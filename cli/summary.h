@@ -26,7 +26,7 @@ class TensorDigest {
 
  private:
   void measure(const TensorView& values);
-  io::Number mean() const;
+  double mean() const;
 
   Shape shape_;
   std::size_t size_;
@@ -34,7 +34,7 @@ class TensorDigest {
   // NaNs are left out, so that one of them does not hide the rest.
   io::Number least_ = NAN;
   io::Number greatest_ = NAN;
-  io::Number sum_ = 0;
+  long double sum_ = 0;
   std::size_t measured_ = 0;
   std::size_t nans_ = 0;
 };

@@ -10,6 +10,12 @@ function(ortlane_dependency name)
   cmake_parse_arguments(arg "" "SPEC;HEADER;SUFFIX;NEEDS" "LIBRARIES" ${ARGN})
   string(MAKE_C_IDENTIFIER "${arg_SPEC}" pinned)
   set(prefix "${ORTLANE_DEPS_DIR}/${pinned}")
+  # Headers are the same for every system.
+  set(platform linux-64)
+  if(WIN32 AND arg_LIBRARIES)
+    set(platform win-64)
+    string(APPEND prefix "_win_64")
+  endif()
 
   if(NOT EXISTS "${prefix}/.complete")
     find_path(headers "${arg_HEADER}" PATH_SUFFIXES ${arg_SUFFIX} NO_CACHE)
@@ -23,22 +29,28 @@ function(ortlane_dependency name)
       message(STATUS "Fetching ${arg_SPEC}")
       find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
       execute_process(
-        COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/fetch_deps.py" "${prefix}" "${arg_SPEC}"
+        COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/fetch_deps.py"
+                --platform ${platform} "${prefix}" "${arg_SPEC}"
         COMMAND_ERROR_IS_FATAL ANY)
       file(TOUCH "${prefix}/.complete")
     endif()
   endif()
   if(EXISTS "${prefix}/.complete")
     file(GLOB targets "${prefix}/targets/*/include")
-    find_path(headers "${arg_HEADER}" PATHS "${prefix}/include" ${targets}
+    find_path(headers "${arg_HEADER}" PATHS "${prefix}/include" "${prefix}/Library/include" ${targets}
               PATH_SUFFIXES ${arg_SUFFIX} NO_DEFAULT_PATH NO_CACHE REQUIRED)
   endif()
 
   add_library(ortlane_deps::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(ortlane_deps::${name} SYSTEM INTERFACE "${headers}")
   foreach(library IN LISTS arg_LIBRARIES)
-    find_library(path_of_${library} ${library} HINTS "${prefix}/lib" NO_CACHE REQUIRED)
+    find_library(path_of_${library} ${library} HINTS "${prefix}/lib" "${prefix}/Library/lib"
+                 NO_CACHE REQUIRED)
     target_link_libraries(ortlane_deps::${name} INTERFACE "${path_of_${library}}")
+    if(EXISTS "${prefix}/Library/bin/${library}.dll")
+      file(COPY "${prefix}/Library/bin/${library}.dll" DESTINATION "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+      install(FILES "${prefix}/Library/bin/${library}.dll" TYPE BIN)
+    endif()
   endforeach()
 endfunction()
 

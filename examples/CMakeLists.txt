@@ -5,8 +5,10 @@ foreach(name first_run reused_buffers chain batching)
   target_link_libraries(c_${name} PRIVATE ortlane::ortlane Threads::Threads)
 endforeach()
 
-add_executable(drop_in cpp/drop_in.cpp)
-target_link_libraries(drop_in PRIVATE ortlane::ortlane ortlane_linked_runtime)
+if(TARGET ortlane_linked_runtime)
+  add_executable(drop_in cpp/drop_in.cpp)
+  target_link_libraries(drop_in PRIVATE ortlane::ortlane ortlane_linked_runtime)
+endif()
 
 add_executable(chess_backend cpp/chess_backend.cpp)
 target_link_libraries(chess_backend PRIVATE ortlane::ortlane Threads::Threads)

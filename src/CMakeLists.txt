@@ -1,6 +1,11 @@
 # The library's code. The command and the tests link it whole, to reach what libortlane hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/((io|tools)/[^/]*|api/worker_main\\.cpp)$")
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/src/platform/linux/")
+else()
+  list(FILTER sources EXCLUDE REGEX "/src/platform/windows/")
+endif()
 # Of the tensor files' code it needs only the conversion of numbers, for `constants`.
 add_library(ortlane_objects OBJECT ${sources} io/numbers.cpp)
 include(kernels/Preprocessors.cmake)
@@ -27,12 +32,27 @@ target_link_libraries(ortlane PRIVATE ortlane_objects)
 target_compile_features(ortlane PUBLIC cxx_std_20)
 target_include_directories(ortlane PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-# ONNX Runtime keeps pointers to our logger and is never unloaded, so neither are we.
-target_link_options(ortlane PRIVATE LINKER:-z,nodelete)
-set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-target_link_options(ortlane PRIVATE "LINKER:--version-script=${exports}")
-set_target_properties(ortlane PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION 0.2 LINK_DEPENDS "${exports}")
+set_target_properties(ortlane PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.2)
+if(WIN32)
+  target_compile_definitions(ortlane_objects PUBLIC ORTLANE_BUILDING)
+  target_link_libraries(ortlane_objects PUBLIC advapi32 shell32)
+  # The C functions carry no mark, so their list comes from the header.
+  set(header "${PROJECT_SOURCE_DIR}/include/ortlane/ortlane.h")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${header}")
+  file(READ "${header}" text)
+  string(REGEX MATCHALL "ortlane_[a-z0-9_]+\\(" functions "${text}")
+  list(REMOVE_DUPLICATES functions)
+  list(JOIN functions "" functions)
+  string(REPLACE "(" "\n" functions "${functions}")
+  file(CONFIGURE OUTPUT exports.def CONTENT "EXPORTS\n${functions}")
+  target_sources(ortlane PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/exports.def")
+  set_target_properties(ortlane PROPERTIES PDB_NAME ortlane_dll)  # The command has the same name.
+else()
+  # ONNX Runtime keeps pointers to our logger and is never unloaded, so neither are we.
+  set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  target_link_options(ortlane PRIVATE LINKER:-z,nodelete "LINKER:--version-script=${exports}")
+  set_target_properties(ortlane PROPERTIES LINK_DEPENDS "${exports}")
+endif()
 
 # The program that runs tuning's trials. It holds its own copy of the code, so that it also serves
 # programs that link ortlane statically. The link lets the library in the build folder find it.
@@ -41,8 +61,10 @@ target_link_libraries(ortlane_worker PRIVATE ortlane_objects)
 set_target_properties(ortlane_worker PROPERTIES OUTPUT_NAME ortlane-worker)
 add_dependencies(ortlane ortlane_worker)
 add_dependencies(ortlane_internal ortlane_worker)
-file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
-file(CREATE_LINK ../bin/ortlane-worker "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ortlane-worker" SYMBOLIC)
+if(NOT WIN32)
+  file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+  file(CREATE_LINK ../bin/ortlane-worker "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ortlane-worker" SYMBOLIC)
+endif()
 install(TARGETS ortlane_worker)
 
 include(CMakePackageConfigHelpers)

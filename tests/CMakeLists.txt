@@ -38,13 +38,42 @@ target_compile_options(ortlane_tests PRIVATE -O0)
 ortlane_unite(ortlane_tests)
 add_dependencies(ortlane_tests test_models test_vectors triple_op)
 
+set(row_models "${test_models}/rows")
+file(GLOB pass_cases CONFIGURE_DEPENDS graph/passes/*.txt)
+add_custom_command(OUTPUT "${row_models}/other/plain.ort"
+  DEPENDS rows/generate.py rows/cases.py rows/random_graphs.py ${pass_cases}
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/rows/generate.py" "${row_models}")
+add_custom_target(row_models DEPENDS "${row_models}/other/plain.ort")
+add_dependencies(ortlane_tests row_models)
+
+add_custom_command(OUTPUT "${test_models}/nodes/attends_float16.onnx" DEPENDS node_models.py models.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/node_models.py" "${test_models}/nodes")
+add_custom_target(node_models DEPENDS "${test_models}/nodes/attends_float16.onnx")
+add_dependencies(ortlane_tests node_models)
+
+# They join the tests of tensor files, since a unit of their own would double their time to compile.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+target_sources(ortlane_tests PRIVATE ${fuzz_sources})
+set_source_files_properties(${fuzz_sources} PROPERTIES UNITY_GROUP io)
+set(fuzz_seeds "${PROJECT_BINARY_DIR}/fuzz-seeds")
+add_custom_command(OUTPUT "${fuzz_seeds}/cache/0" DEPENDS fuzz/seeds.py rows/generate.py rows/cases.py
+  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds.py" "${fuzz_seeds}")
+add_custom_target(fuzz_seeds DEPENDS "${fuzz_seeds}/cache/0")
+add_dependencies(ortlane_tests fuzz_seeds)
+
+add_executable(c_vectors vectors/run.c)
+target_link_libraries(c_vectors PRIVATE ortlane::ortlane)
+
+# The programs below need Linux, or link its build of ONNX Runtime.
+if(WIN32)
+  return()
+endif()
+
 add_executable(scenarios process/scenarios.cpp)
 target_link_libraries(scenarios PRIVATE ortlane::ortlane ${CMAKE_DL_LIBS} Threads::Threads)
 add_executable(c_scenarios process/c_scenarios.c)
 target_include_directories(c_scenarios PRIVATE "${PROJECT_SOURCE_DIR}/examples/c")
 target_link_libraries(c_scenarios PRIVATE ortlane::ortlane Threads::Threads)
-add_executable(c_vectors vectors/run.c)
-target_link_libraries(c_vectors PRIVATE ortlane::ortlane)
 add_executable(adapter_tests process/adapter_test.cpp process/adapter_options_test.cpp)
 target_link_libraries(adapter_tests PRIVATE ortlane::ortlane ortlane_linked_runtime ortlane_deps::gtest)
 target_compile_options(adapter_tests PRIVATE -O0)
@@ -72,26 +101,3 @@ target_include_directories(tensorrt_parser_tests PRIVATE .)
 target_link_libraries(tensorrt_parser_tests PRIVATE
   ortlane_internal ortlane_deps::onnxruntime ortlane_deps::gtest)
 target_compile_options(tensorrt_parser_tests PRIVATE -O0)
-
-set(row_models "${test_models}/rows")
-file(GLOB pass_cases CONFIGURE_DEPENDS graph/passes/*.txt)
-add_custom_command(OUTPUT "${row_models}/other/plain.ort"
-  DEPENDS rows/generate.py rows/cases.py rows/random_graphs.py ${pass_cases}
-  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/rows/generate.py" "${row_models}")
-add_custom_target(row_models DEPENDS "${row_models}/other/plain.ort")
-add_dependencies(ortlane_tests row_models)
-
-add_custom_command(OUTPUT "${test_models}/nodes/attends_float16.onnx" DEPENDS node_models.py models.py
-  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/node_models.py" "${test_models}/nodes")
-add_custom_target(node_models DEPENDS "${test_models}/nodes/attends_float16.onnx")
-add_dependencies(ortlane_tests node_models)
-
-# They join the tests of tensor files, since a unit of their own would double their time to compile.
-file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
-target_sources(ortlane_tests PRIVATE ${fuzz_sources})
-set_source_files_properties(${fuzz_sources} PROPERTIES UNITY_GROUP io)
-set(fuzz_seeds "${PROJECT_BINARY_DIR}/fuzz-seeds")
-add_custom_command(OUTPUT "${fuzz_seeds}/cache/0" DEPENDS fuzz/seeds.py rows/generate.py rows/cases.py
-  COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds.py" "${fuzz_seeds}")
-add_custom_target(fuzz_seeds DEPENDS "${fuzz_seeds}/cache/0")
-add_dependencies(ortlane_tests fuzz_seeds)

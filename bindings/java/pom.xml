@@ -12,6 +12,8 @@
     <maven.compiler.release>22</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <ortlane.root>${project.basedir}/../..</ortlane.root>
+    <ortlane.java>${ortlane.root}/build/java</ortlane.java>
+    <ortlane.system>${os.name}</ortlane.system>
     <junit.version>6.1.3</junit.version>
   </properties>
 
@@ -39,13 +41,13 @@
   </dependencies>
 
   <build>
-    <directory>${ortlane.root}/build/java/target</directory>
+    <directory>${ortlane.java}/target</directory>
     <finalName>ortlane</finalName>
     <resources>
       <resource>
-        <!-- java.mk puts libortlane.so and ortlane-worker here. -->
-        <directory>${ortlane.root}/build/java/native</directory>
-        <targetPath>ortlane/native/${os.name}-${os.arch}</targetPath>
+        <!-- java.mk puts the library and ortlane-worker here. -->
+        <directory>${ortlane.java}/native</directory>
+        <targetPath>ortlane/native/${ortlane.system}-${os.arch}</targetPath>
       </resource>
       <resource>
         <directory>${ortlane.root}</directory>
@@ -128,4 +130,19 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <!-- os.name has the version of Windows in it. -->
+      <id>windows</id>
+      <activation>
+        <os>
+          <family>windows</family>
+        </os>
+      </activation>
+      <properties>
+        <ortlane.system>Windows</ortlane.system>
+      </properties>
+    </profile>
+  </profiles>
 </project>

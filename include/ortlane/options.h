@@ -96,7 +96,8 @@ struct LoadProgress {
 /// How a model is loaded. docs/options.md describes each field.
 struct ORTLANE_API Options {
   // BEGIN generated options: edit schema/, then run `make generate`.
-  /// Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a replica on each.
+  /// Where the model runs: auto, cpu, cuda, cuda:N, dml or dml:N; a list of devices puts a replica
+  /// on each.
   std::string device = "auto";
   /// The execution provider: auto for the device's own, tensorrt, or another of ONNX Runtime's.
   std::string provider = "auto";

@@ -122,7 +122,7 @@ class Choice {
       if (std::ranges::any_of(kForOrt, starts)) {
         if (!value.empty() && value != "0") return key;
       } else if (key == "session.model_external_initializers_file_folder_path") {
-        options_.base_dir = value;
+        options_.set("base_dir", value);
       } else if (key != kRecordProviders) {
         options_.session_config.insert(entry);
       }

@@ -162,7 +162,7 @@ class OptionsProbe {
       if (!Ort::Status(api.AddInitializer(copy, name.c_str(), value)).IsOK()) return name;
     }
     for (const std::string& location : outline.locations) {
-      const std::filesystem::path path(location);
+      const std::filesystem::path path(std::u8string(location.begin(), location.end()));
       const ORTCHAR_T* name = path.c_str();
       const Ort::Status status(
           api.AddExternalInitializersFromFilesInMemory(copy, &name, &file, &length, 1));

@@ -30,7 +30,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifndef _WIN32
 #pragma GCC visibility push(default)
+#endif
 
 typedef struct ortlane_error ortlane_error;
 typedef struct ortlane_options ortlane_options;
@@ -94,7 +96,7 @@ typedef struct ortlane_runtime_info {
 /* The process's copy of ONNX Runtime, which this searches for and loads if there is none yet.
  * After `ORTLANE_UNAVAILABLE` one may still be chosen below. The result lasts for ever. */
 ortlane_error* ortlane_runtime_describe(const ortlane_runtime_info** out);
-/* Uses the libonnxruntime.so at `path`, whose provider libraries lie beside it. Fails as
+/* Uses ONNX Runtime's library at `path`, whose provider libraries lie beside it. Fails as
  * `ORTLANE_UNSUPPORTED` if another copy is in use already. */
 ortlane_error* ortlane_use_runtime_library(const char* path);
 /* The same for the copy that the program links: pass `OrtGetApiBase()`. */
@@ -191,11 +193,12 @@ float ortlane_bfloat16_to_float(uint16_t bits);
 
 /* ---- Values: tensors, and ONNX's sequences, maps and empty optionals ---- */
 
-enum { ORTLANE_CPU = 0, ORTLANE_CUDA = 1 };
+/* On DirectML and WebGPU, a tensor's data is the provider's handle of a buffer, and no address. */
+enum { ORTLANE_CPU = 0, ORTLANE_CUDA = 1, ORTLANE_DML = 2, ORTLANE_WEBGPU = 3 };
 
 /* Where memory is. Zeros are the host. */
 typedef struct ortlane_location {
-  int32_t kind; /* `ORTLANE_CPU` or `ORTLANE_CUDA`. */
+  int32_t kind; /* `ORTLANE_CPU` or the like. */
   int32_t index;
 } ortlane_location;
 
@@ -636,7 +639,9 @@ enum { ORTLANE_TRIM_PLANS = 1 /* Drop the plans too. Shapes that come back get n
 /* Gives back the memory that no weight, plan, running request or held result needs. */
 ortlane_error* ortlane_model_trim(const ortlane_model* model, uint32_t flags);
 
+#ifndef _WIN32
 #pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -28,9 +28,9 @@ struct ORTLANE_API Stats {
   std::uint64_t failed_requests = 0;
   /// Runs that answered requests: replays and eager runs together.
   std::uint64_t batches = 0;
-  /// Runs of a CUDA graph.
+  /// Runs of a captured graph.
   std::uint64_t graph_replays = 0;
-  /// Runs without a CUDA graph.
+  /// Runs without a captured graph.
   std::uint64_t eager_runs = 0;
   /// Bytes of inputs that went to the GPU.
   std::uint64_t bytes_uploaded = 0;
@@ -168,7 +168,7 @@ struct EngineReport {
 
 /// One copy of a model that was loaded on a list of devices.
 struct ReplicaReport {
-  /// "cpu" or "cuda:N".
+  /// Such as "cpu", "cuda:0" or "dml:0".
   std::string device;
   /// The requests that were sent to it.
   std::uint64_t requests = 0;
@@ -176,7 +176,7 @@ struct ReplicaReport {
 
 /// What a model runs on, and which paths it takes.
 struct ORTLANE_API Report {
-  /// "cpu" or "cuda:N".
+  /// Such as "cpu", "cuda:0" or "dml:0".
   std::string device;
   /// What the device calls itself.
   std::string device_name;

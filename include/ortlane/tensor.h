@@ -18,7 +18,7 @@ using Shape = std::vector<std::int64_t>;
 
 /// Where a tensor's memory is.
 struct Location {
-  enum class Kind { cpu, cuda };
+  enum class Kind { cpu, cuda, dml, webgpu };
 
   Kind kind = Kind::cpu;
   int index = 0;
@@ -26,10 +26,12 @@ struct Location {
   static constexpr Location cpu() { return {}; }
   static constexpr Location cuda(int index = 0) { return {Kind::cuda, index}; }
   constexpr bool on_host() const { return kind == Kind::cpu; }
+  /// On DirectML and WebGPU, a tensor's data is the provider's handle of a buffer, and no address.
+  constexpr bool has_handles() const { return kind == Kind::dml || kind == Kind::webgpu; }
   bool operator==(const Location&) const = default;
 };
 
-/// "cpu" or "cuda:N".
+/// "cpu", "cuda:N", "dml:N" or "webgpu:N".
 ORTLANE_API std::string to_string(Location location);
 
 /// A caller's `cudaStream_t` or `CUstream`. Null is CUDA's default stream.

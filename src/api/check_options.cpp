@@ -108,8 +108,8 @@ void check_pipeline_options(const Options& options) {
                "is for loading a model. Give it to the pipeline's models");
 }
 
-void check_graphs_on(const Device* device, const Options& options, const std::string& reason) {
-  if (device != nullptr || options.graphs != Graphs::require) return;
+void check_graphs_on(bool is_gpu, const Options& options, const std::string& reason) {
+  if (is_gpu || options.graphs != Graphs::require) return;
   fail(ErrorCode::unsupported,
        R"(graphs is "require", but the CPU has none{}. Set graphs to "auto", or use a GPU.)",
        reason.empty() ? "" : " (" + reason + ")");
@@ -135,7 +135,9 @@ std::vector<std::string> listed_devices(const std::string& device) {
   const auto all_start_with = [&](std::string_view kind) {
     return std::ranges::all_of(devices, [&](const auto& one) { return one.starts_with(kind); });
   };
-  if (devices.size() == 1 || all_start_with("cuda") || all_start_with("cpu")) return devices;
+  if (devices.size() == 1 || all_start_with("cuda") || all_start_with("dml") ||
+      all_start_with("cpu"))
+    return devices;
   fail(kInvalid,
        R"(A list of devices must name only GPUs, as "cuda:0,cuda:1" does, or only "cpu", not {}.)",
        quote(device));

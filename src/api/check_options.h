@@ -16,7 +16,7 @@ void check_pipeline_options(const Options& options);
 // The option `device`, and the options whose meaning depends on it.
 
 /// Throws if graphs are required and `device` is null. `reason` says why it is, if that is known.
-void check_graphs_on(const Device* device, const Options& options, const std::string& reason);
+void check_graphs_on(bool is_gpu, const Options& options, const std::string& reason);
 
 /// For the report.
 std::size_t memory_limit_on(const Device* device, const Options& options);

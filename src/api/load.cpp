@@ -13,6 +13,7 @@
 #include "onnx/file_kinds.h"
 #include "onnx/seeds.h"
 #include "onnx/structure.h"
+#include "platform/system.h"
 #include "runtime/loader.h"
 #include "runtime/providers.h"
 #include "tensorrt/stage.h"
@@ -21,28 +22,29 @@
 namespace ortlane {
 namespace {
 
-int cuda_index(std::string_view device) {
-  constexpr std::string_view kPrefix = "cuda:";
-  if (device == "cuda") return 0;
-  if (device.starts_with(kPrefix)) {
-    const auto index = parse_number<int>(device.substr(kPrefix.size()));
-    if (index && *index >= 0) return *index;
-  }
-  fail(ErrorCode::invalid_argument, R"(device must be "auto", "cpu", "cuda" or "cuda:N", not {}.)",
-       quote(device));
-}
-
+/// CUDA, then DirectML, then the CPU.
 ProviderChoice choose_automatically(const Options& options) {
-  if (!runtime_info().has_cuda) {
-    return {cpu_provider(options),
-            "this ONNX Runtime has no CUDA provider; onnxruntime-gpu is the package that does"};
+  std::string why_not =
+      platform::kIsWindows
+          ? "this ONNX Runtime has no provider for a GPU; onnxruntime-gpu has CUDA, and "
+            "onnxruntime-directml has DirectML"
+          : "this ONNX Runtime has no CUDA provider; onnxruntime-gpu is the package that does";
+  const auto attempt = [&](const auto& make) -> std::unique_ptr<Provider> {
+    try {
+      return make(options, 0);
+    } catch (const Error& failure) {
+      if (failure.code() != ErrorCode::unavailable) throw;
+      why_not = failure.what();
+      return nullptr;
+    }
+  };
+  if (auto cuda = runtime_info().has_cuda ? attempt(cuda_provider) : nullptr) {
+    return {std::move(cuda), "it is the first GPU, and the CUDA provider loads"};
   }
-  try {
-    return {cuda_provider(options, 0), "it is the first GPU, and the CUDA provider loads"};
-  } catch (const Error& failure) {
-    if (failure.code() != ErrorCode::unavailable) throw;
-    return {cpu_provider(options), failure.what()};
+  if (auto directml = has_directml() ? attempt(directml_provider) : nullptr) {
+    return {std::move(directml), "it is the fastest GPU, and the DirectML provider loads"};
   }
+  return {cpu_provider(options), why_not};
 }
 
 /// ONNX Runtime cannot look up a key that holds a NUL.
@@ -57,14 +59,15 @@ void complete_metadata(Metadata& metadata, const ModelSource& source) {
 
 ReplicaSpec load_one(const ModelSource& source, ProviderChoice choice, const Options& options) {
   Device* device = choice.provider->device();
-  check_graphs_on(device, options, choice.reason);
+  check_graphs_on(device != nullptr || choice.provider->provider_device() != nullptr, options,
+                  choice.reason);
   const Location location = device != nullptr ? device->location() : Location::cpu();
   Report static_report;
   static_report.device = to_string(location);
   static_report.device_name = device != nullptr ? device->name() : "host";
   static_report.device_reason = std::move(choice.reason);
   static_report.runtime_version = runtime_info().version;
-  static_report.runtime_path = runtime_info().path.string();
+  static_report.runtime_path = to_utf8(runtime_info().path);
   static_report.memory_limit = memory_limit_on(device, options);
   choice.provider->describe(static_report);
 
@@ -85,10 +88,11 @@ ProviderChoice choose_provider(const Options& options) {
   check_model_options(options);
   const ProviderKind kind = provider_kind(options);
   const bool any_device = options.device == "auto";
+  if (auto bound = bound_provider(options)) return {std::move(bound)};
   if (kind == ProviderKind::named) return {named_provider(options)};
   if (kind == ProviderKind::automatic && any_device) return choose_automatically(options);
   if (kind == ProviderKind::cpu || options.device == "cpu") return {cpu_provider(options)};
-  const int index = any_device ? 0 : cuda_index(options.device);
+  const int index = device_index(options.device, "cuda");
   if (kind == ProviderKind::tensorrt) return {tensorrt_provider(options, index)};
   return {cuda_provider(options, index)};
 }
@@ -110,8 +114,9 @@ void log_load(const Model& model, std::string_view name, Clock::time_point start
   for (const ReplicaReport& replica : report.replicas) devices.push_back(replica.device);
   if (devices.empty()) devices.push_back(report.device);
   const bool chosen = !report.device_reason.empty();
-  // Whoever installed the CUDA provider expects a GPU.
-  const bool unexpected = chosen && model.device().on_host() && runtime_info().has_cuda;
+  // Whoever installed a provider for GPUs expects one.
+  const bool unexpected =
+      chosen && model.device().on_host() && (runtime_info().has_cuda || has_directml());
   write_log(unexpected ? LogLevel::warning : LogLevel::info,
             "{} is ready after {:.2f} s, on {} ({}) with ONNX Runtime {}.{}", name,
             std::chrono::duration<double>(Clock::now() - start).count(), join(devices),

@@ -11,9 +11,9 @@ namespace ortlane {
 namespace {
 
 /// The facts of the first model on the pipeline's device, and what the others add to them.
-Report facts_of(const std::vector<ModelImpl::PipelineMember>& models, Device* device) {
-  Report static_report = std::ranges::find(models, device, [](const auto& model) {
-                           return model.stage_graph.device();
+Report facts_of(const std::vector<ModelImpl::PipelineMember>& models, Location location) {
+  Report static_report = std::ranges::find(models, location, [](const auto& model) {
+                           return model.stage_graph.location();
                          })->static_report;
   static_report.weights.bytes = 0;
   static_report.rewrites.clear();
@@ -49,9 +49,11 @@ ReplicaSpec join_models(const std::vector<ModelImpl::PipelineMember>& models,
   }
   StageGraph stage_graph = wire_models(graphs, options.wires);
   Device* device = stage_graph.device();
-  Report static_report = facts_of(models, device);
+  Report static_report = facts_of(models, stage_graph.location());
   static_report.memory_limit = memory_limit_on(device, options);
-  for (const auto& part : stage_graph.parts) check_graphs_on(part->device(), options, {});
+  for (const auto& part : stage_graph.parts) {
+    check_graphs_on(part->device() != nullptr || part->provider_device() != nullptr, options, {});
+  }
   auto reference = join_references(references, options, static_report);
   return {std::move(stage_graph), std::make_shared<MemoryBudget>(device, options.memory_limit),
           std::move(static_report), std::move(reference)};

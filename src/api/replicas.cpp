@@ -51,7 +51,7 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
   if (reference)
     verifier = std::make_unique<Verifier>(*reference, *stack, contexts, layout, chosen);
   if (options.state.empty()) return;
-  state_ports = std::make_shared<StatePorts>(graph, stack->signature(), options.state,
+  state_ports = std::make_shared<StatePorts>(graph, stack->signature(), options,
                                              rows ? rows : guess_row_layout(graph, options));
   sequences = std::make_unique<SequenceManager>(graph, contexts, *stack, layout, state_ports,
                                                 std::move(chosen), verifier.get());
@@ -173,7 +173,7 @@ std::function<bool()> Replicas::mark(StreamHandle stream) const {
   const auto events = std::make_shared<std::vector<Event>>();
   std::exception_ptr refusal;
   for (const Replica& replica : all_) {
-    if (replica.location.on_host()) continue;
+    if (replica.location.kind != Location::Kind::cuda) continue;
     try {
       Event event(replica.budget->device());
       event.record(stream);

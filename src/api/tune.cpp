@@ -11,6 +11,7 @@
 #include "onnx/seeds.h"
 #include "ortlane/runtime.h"
 #include "platform/child_process.h"
+#include "platform/folders.h"
 #include "platform/library.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
@@ -103,14 +104,13 @@ std::vector<tune::Candidate> candidates_for(ModelImpl& impl, const Options& opti
 
 /// This program may have found a library that `program` needs too, such as libstdc++, through a
 /// search path of its own.
-std::string library_path_for(const std::filesystem::path& program) {
-  std::vector<std::string> folders;
-  if (const auto given = platform::environment("LD_LIBRARY_PATH")) folders.push_back(*given);
+std::vector<std::filesystem::path> library_folders_for(const std::filesystem::path& program) {
+  std::vector<std::filesystem::path> folders;
   for (const auto& name : platform::needed_libraries(program)) {
     if (const auto needed = platform::Library::loaded(name))
       folders.push_back(needed->path().parent_path());
   }
-  return join(folders, ":");
+  return folders;
 }
 
 /// A `tune::RunTrial` that starts ortlane-worker. A crash of that process is an error of the trial.
@@ -118,11 +118,11 @@ std::optional<tune::TrialOutcome> run_in_worker(const tune::Trial& trial,
                                                 const std::function<bool()>& should_continue) {
   const auto program = platform::find_helper_program("ortlane-worker", ORTLANE_WORKER_DIR);
   platform::ChildProcess worker(
-      {program},
+      {to_utf8(program)},
       tune::to_cbor(tune::WorkerRequest{std::string(version()), package_folders(), trial}),
-      {{"ORTLANE_RUNTIME", runtime_info().path},
+      {{"ORTLANE_RUNTIME", to_utf8(runtime_info().path)},
        {"ORT_DISABLE_TELEMETRY", "1"},
-       {"LD_LIBRARY_PATH", library_path_for(program)}});
+       platform::library_search_variable(library_folders_for(program))});
   while (!worker.wait_for(std::chrono::milliseconds(100))) {
     if (!should_continue()) return std::nullopt;
   }
@@ -215,7 +215,7 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   check_same_files(source);
 
   Options tried = tune::without_usage_options(load_args.options);
-  // Another provider takes host tensors, wherever it computes.
+  // A provider that is named has words of its own for its devices.
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
   auto [tuning, stopped, out_of_time] = tune::search(

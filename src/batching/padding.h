@@ -55,7 +55,7 @@ class Padding {
       const std::function<std::vector<Value>(const Request&)>& run) const;
 
  private:
-  TensorCopier copier_{nullptr};
+  TensorCopier copier_;
   std::vector<PaddedDimension> dimensions_;
   std::map<std::size_t, Tensor>
       fills_;  ///< One element, for each feed that is not filled with zeros.

@@ -1,16 +1,16 @@
 #include "cache/cache.h"
 
-#include <fstream>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/text.h"
+#include "platform/folders.h"
 #include "platform/output_files.h"
 #include "platform/process.h"
 
@@ -18,6 +18,7 @@ namespace ortlane {
 namespace {
 
 namespace fs = std::filesystem;
+using namespace std::string_view_literals;
 
 // An entry is one line, "ortlane-cache VERSION KEY CHECKSUM", and then its content.
 constexpr int kFormatVersion = 1;
@@ -50,14 +51,14 @@ std::string first_line(const std::string& key, const std::string& checksum) {
 }
 
 fs::path default_folder() {
-  if (const auto chosen = platform::environment("ORTLANE_CACHE_DIR")) return *chosen;
-  if (const auto xdg = platform::environment("XDG_CACHE_HOME")) return fs::path(*xdg) / "ortlane";
-  const auto home = platform::environment("HOME");
-  return home ? fs::path(*home) / ".cache" / "ortlane" : fs::path();
+  if (const auto chosen = platform::environment("ORTLANE_CACHE_DIR"))
+    return path_from_utf8(*chosen);
+  const fs::path caches = platform::user_cache_folder();
+  return caches.empty() ? caches : caches / "ortlane";
 }
 
 // After this line come, for each file, its size, a space, its name, a newline and its content.
-constexpr std::string_view kFileSetHeading = "files 1";
+constexpr std::string_view kFileSetHeading = "files 1\n";
 
 }  // namespace
 
@@ -81,7 +82,7 @@ Cache::Cache(const Options& options) : limit_(options.cache_limit) {
 }
 
 fs::path Cache::path_of(const std::string& key) const {
-  return folder_ / format("{}{}", key, kExtension);
+  return folder_ / path_from_utf8(format("{}{}", key, kExtension));
 }
 
 std::optional<Cache::Entry> Cache::find(const std::string& key) const try {
@@ -102,7 +103,8 @@ bool Cache::store(const std::string& key, const platform::File& content) const t
   const std::string line = first_line(key, checksum_of(content));
   const std::uint64_t bytes = line.size() + content.stamp().size;
   if (bytes > limit_) return false;
-  make_folder();
+  // Entries hold weights, which may be as private as their model.
+  platform::create_private_folder(folder_);
   make_room(bytes);
   platform::AtomicFile entry(path_of(key));
   entry.write(line);
@@ -116,7 +118,7 @@ bool Cache::store(const std::string& key, const platform::File& content) const t
 std::unique_ptr<platform::FileLock> Cache::lock(const std::string& key,
                                                 const std::function<void()>& waiting) const try {
   if (folder_.empty()) return nullptr;
-  make_folder();
+  platform::create_private_folder(folder_);
   // A byte for each key, in one empty file: a file for each could never be deleted safely.
   auto lock = std::make_unique<platform::FileLock>(folder_ / "locks",
                                                    XXH3_64bits(key.data(), key.size()) >> 33U);
@@ -129,9 +131,16 @@ std::unique_ptr<platform::FileLock> Cache::lock(const std::string& key,
   return nullptr;
 }
 
-void Cache::make_folder() const {
-  // Entries hold weights, which may be as private as their model.
-  if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms::owner_all);
+std::string Cache::Entry::take_line() {
+  constexpr std::size_t kBlockBytes = 4096;
+  std::string line;
+  while (!line.ends_with('\n')) {
+    const std::string block = file.read_from(offset + line.size(), kBlockBytes);
+    if (block.empty()) return {};
+    line.append(block, 0, std::min(block.find('\n'), block.size() - 1) + 1);
+  }
+  offset += line.size();
+  return line;
 }
 
 void Cache::make_room(std::uint64_t bytes) const {
@@ -144,7 +153,7 @@ void Cache::make_room(std::uint64_t bytes) const {
   std::error_code error;  // Another process may be deleting the same files.
   for (const auto& file : fs::directory_iterator(folder_)) {
     const Stored stored{file.last_write_time(error), file.file_size(error), file.path()};
-    const std::string name = stored.path.filename().string();
+    const std::string name = to_utf8(stored.path.filename());
     const bool abandoned = name.starts_with(".ortlane-") && name.ends_with(".tmp") &&
                            fs::file_time_type::clock::now() - stored.used > std::chrono::days(1);
     if (!error && name.ends_with(kExtension)) entries.push_back(stored);
@@ -157,35 +166,35 @@ void Cache::make_room(std::uint64_t bytes) const {
   }
 }
 
-FileSet find_files(const Cache& cache, const std::string& key) {
-  const auto entry = cache.find(key);
-  if (!entry) return {};
-  std::ifstream stream(entry->file.own_path(), std::ios::binary);
-  stream.seekg(static_cast<std::streamoff>(entry->offset));
-  std::string name;
-  if (!std::getline(stream, name) || name != kFileSetHeading) return {};
+FileSet find_files(const Cache& cache, const std::string& key) try {
+  auto entry = cache.find(key);
+  if (!entry || entry->take_line() != kFileSetHeading) return {};
   FileSet files;
-  while (stream.peek() != std::ifstream::traits_type::eof()) {
-    std::int64_t size = 0;
-    if (!(stream >> size) || !std::getline(stream.ignore(), name)) return {};
-    const bool is_plain = !name.empty() && name[0] != '.' && name.find('/') == std::string::npos &&
-                          name.find('\0') == std::string::npos;
-    if (!is_plain || size < 0 || size > entry->file.stamp().size) return {};
-    std::string& content = files[name];
-    content.resize(size);
-    if (!stream.read(content.data(), size)) return {};
+  while (std::cmp_less(entry->offset, entry->file.stamp().size)) {
+    const std::string line = entry->take_line();
+    std::string_view rest = line;
+    const auto size = take_number<std::size_t>(rest);
+    if (!size || rest.size() <= 2) return {};
+    const std::string name(rest.substr(1, rest.size() - 2));
+    // The name must not lead out of a folder, on any system.
+    if (name[0] == '.' || name.find_first_of("/\\:\0"sv) != std::string::npos) return {};
+    files[name] = entry->file.read_from(entry->offset, *size);
+    if (files[name].size() != size) return {};
+    entry->offset += *size;
   }
   return files;
+} catch (const std::system_error&) {
+  return {};
 }
 
 bool store_files(const Cache& cache, const std::string& key, const FileSet& files) try {
   const auto whole = platform::File::in_memory();
-  std::ofstream stream(whole.own_path(), std::ios::binary);
-  stream << kFileSetHeading << '\n';
+  whole.append(kFileSetHeading);
   for (const auto& [name, content] : files) {
-    stream << std::to_string(content.size()) << ' ' << name << '\n' << content;
+    whole.append(format("{} {}\n", content.size(), name));
+    whole.append(content);
   }
-  return stream.flush() && cache.store(key, whole);
+  return cache.store(key, whole);
 } catch (const std::system_error&) {
   return false;
 }

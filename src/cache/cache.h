@@ -31,6 +31,9 @@ class Cache {
   struct Entry {
     platform::File file;
     std::uint64_t offset = 0;  ///< Of the content.
+
+    /// Takes a line off the front of the content, with its newline. Empty if there is no whole one.
+    std::string take_line();
   };
 
   /// The entry, if all of it passes its checksum.
@@ -45,7 +48,6 @@ class Cache {
 
  private:
   std::filesystem::path path_of(const std::string& key) const;
-  void make_folder() const;
   void make_room(std::uint64_t bytes) const;
 
   std::filesystem::path folder_;  ///< Empty if the cache is off.

@@ -7,12 +7,14 @@
 #include <optional>
 #include <string>
 
+#include "core/text.h"
 #include "platform/process.h"
 
 namespace ortlane::compiler {
 
 inline std::optional<std::filesystem::path> dump_folder() {
-  return platform::environment("ORTLANE_COMPILER_DUMP");
+  const auto folder = platform::environment("ORTLANE_COMPILER_DUMP");
+  return folder ? std::optional(path_from_utf8(*folder)) : std::nullopt;
 }
 
 /// `text` is called only if there is a folder.

@@ -41,8 +41,8 @@ struct OptionField {
 inline constexpr std::tuple kOptionFields{
     // BEGIN generated fields: edit schema/, then run `make generate`.
     OptionField({"device", "DEVICE",
-                 "Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a "
-                 "replica on each. Example: cuda:0,cuda:1"},
+                 "Where the model runs: auto, cpu, cuda, cuda:N, dml or dml:N; a list of devices "
+                 "puts a replica on each. Example: cuda:0,cuda:1"},
                 &Options::device, OptionScope::load, &Setting::text),
     OptionField({"provider", "NAME",
                  "The execution provider: auto for the device's own, tensorrt, or another of ONNX "

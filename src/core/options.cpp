@@ -29,7 +29,9 @@ void store(T& option, const std::string& key, const auto& value) {
   } else if constexpr (std::is_same_v<T, std::vector<std::int64_t>>) {
     option.insert(option.end(), value.begin(), value.end());
   } else if constexpr (std::is_same_v<T, std::vector<std::filesystem::path>>) {
-    option.emplace_back(value);
+    option.push_back(path_from_utf8(value));
+  } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+    option = path_from_utf8(value);
   } else {
     option = value;
   }

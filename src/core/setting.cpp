@@ -1,7 +1,6 @@
 #include "core/setting.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -66,11 +65,11 @@ T whole(const Setting& setting, std::string_view wanted = "a whole number, 0 or 
 /// A number, 0 or more, times the factor of the unit that follows it.
 double quantity(const Setting& setting, std::string_view wanted,
                 std::initializer_list<std::pair<std::string_view, double>> units) {
-  double amount = 0;
-  const auto [end, error] = std::from_chars(setting.text.begin(), setting.text.end(), amount);
-  const std::string_view suffix = trimmed({end, setting.text.end()});
+  std::string_view rest = setting.text;
+  const double amount = take_number<double>(rest).value_or(-1);
+  const std::string_view suffix = trimmed(rest);
   for (const auto& [unit, factor] : units) {
-    if (error == std::errc{} && suffix == unit && amount >= 0 && amount * factor < 0x1p62) {
+    if (suffix == unit && amount >= 0 && amount * factor < 0x1p62) {
       return amount * factor;
     }
   }

@@ -1,8 +1,9 @@
 #include "ortlane/tensor.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
 #include <cstring>
+#include <new>
 
 #include "core/storage.h"
 #include "core/text.h"
@@ -11,21 +12,22 @@ namespace ortlane {
 namespace {
 
 // Far above any real tensor, and low enough that sums of sizes and their bits cannot overflow.
-constexpr std::size_t kMaxElements = std::size_t{1} << 48U;
+constexpr double kMaxElements = 0x1p48;
 
 std::size_t element_count(const Shape& shape) {
   std::size_t count = 1;
-  bool too_large = false;
+  double magnitude = 1;  // It cannot wrap around, as the count may.
   bool empty = false;
   for (const auto size : shape) {
     if (size < 0) {
       fail(ErrorCode::invalid_argument, "The shape {} has a negative size.", describe(shape));
     }
     empty |= size == 0;
-    too_large |= __builtin_mul_overflow(count, static_cast<std::size_t>(size), &count);
+    count *= static_cast<std::size_t>(size);
+    magnitude *= static_cast<double>(size);
   }
   if (empty) return 0;
-  if (too_large || count > kMaxElements) {
+  if (magnitude > kMaxElements) {
     fail(ErrorCode::invalid_argument, "The shape {} has too many elements.", describe(shape));
   }
   return count;
@@ -38,14 +40,19 @@ std::size_t packed_bytes(DType dtype, std::size_t count) {
   return (count * bit_width(dtype) + 7) / 8;
 }
 
+// For any vector unit.
+constexpr std::align_val_t kTensorAlignment{64};
+
 struct FreeMemory {
-  void operator()(void* memory) const { std::free(memory); }  // NOLINT(*-no-malloc)
+  void operator()(void* memory) const { ::operator delete(memory, kTensorAlignment); }
 };
 
 }  // namespace
 
 std::string to_string(Location location) {
-  return location.on_host() ? "cpu" : format("cuda:{}", location.index);
+  constexpr std::array kNames{"cpu", "cuda", "dml", "webgpu"};
+  const char* name = kNames.at(static_cast<std::size_t>(location.kind));
+  return location.on_host() ? name : format("{}:{}", name, location.index);
 }
 
 std::size_t tensor_bytes(DType dtype, const Shape& shape) {
@@ -61,6 +68,9 @@ void copy_elements(const TensorView& from, const Tensor& to) {
 }
 
 bool overlap(const TensorView& first, const TensorView& second) {
+  if (first.location().has_handles() || second.location().has_handles()) {
+    return first.data() == second.data() && first.size() > 0 && second.size() > 0;
+  }
   const auto a = reinterpret_cast<std::uintptr_t>(first.data());
   const auto b = reinterpret_cast<std::uintptr_t>(second.data());
   return std::max(a, b) < std::min(a + first.size_bytes(), b + second.size_bytes());
@@ -114,8 +124,9 @@ Tensor Tensor::empty(DType dtype, Shape shape) {
     return {TensorView(strings->owner().data(), dtype, std::move(shape)), strings};
   }
   const std::size_t bytes = tensor_bytes(dtype, shape);
-  // Aligned for any vector unit, and never null, which other libraries' tensors dislike.
-  std::unique_ptr<void, FreeMemory> memory(std::aligned_alloc(64, (bytes / 64 + 1) * 64));
+  // Never null, which other libraries' tensors dislike.
+  std::unique_ptr<void, FreeMemory> memory(
+      ::operator new((bytes / 64 + 1) * 64, kTensorAlignment, std::nothrow));
   if (!memory) {
     fail(ErrorCode::out_of_memory, "The host has no room for a {} {} tensor of {}.",
          to_string(dtype), describe(shape), describe_bytes(bytes));

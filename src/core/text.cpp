@@ -53,6 +53,15 @@ std::string printable(std::string_view text) {
 
 std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
 
+std::string to_utf8(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+std::filesystem::path path_from_utf8(std::string_view text) {
+  return std::u8string(text.begin(), text.end());
+}
+
 std::string describe(const Shape& shape) { return '[' + join_sizes(shape, ",") + ']'; }
 
 std::string describe(const TensorView& tensor) {

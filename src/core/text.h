@@ -3,7 +3,9 @@
 #include <fmt/base.h>
 
 #include <charconv>
+#include <concepts>
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -47,6 +49,13 @@ std::string printable(std::string_view text);
 /// `printable`, in double quotes.
 std::string quote(std::string_view text);
 
+/// Text is UTF-8 on every system. A path's own conversions use the user's code page with MSVC.
+std::string to_utf8(const std::filesystem::path& path);
+std::filesystem::path path_from_utf8(std::string_view text);
+std::string quote(const std::same_as<std::filesystem::path> auto& path) {
+  return quote(to_utf8(path));
+}
+
 /// "[1,3,224,224]".
 std::string describe(const Shape& shape);
 /// "float32 [1,3,224,224]".
@@ -62,12 +71,21 @@ std::string list_names(const Items& items, const Name& name_of) {
   return names.empty() ? "none" : join(names);
 }
 
+/// Takes a number off the front of `text`. Empty if there is none that fits a `T`.
+template <class T>
+std::optional<T> take_number(std::string_view& text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{}) return std::nullopt;
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return value;
+}
+
 /// Empty unless all of `text` is one number that fits a `T`.
 template <class T>
 std::optional<T> parse_number(std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+  const std::optional<T> value = take_number<T>(text);
+  return text.empty() ? value : std::nullopt;
 }
 
 }  // namespace ortlane

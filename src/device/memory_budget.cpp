@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
+#include <new>
 
 #include "core/text.h"
 #include "platform/memory.h"
@@ -17,12 +17,13 @@ constexpr std::size_t kOverrunBytes = 64;
 
 void* allocate_host(std::size_t bytes) {
   if (bytes >= kMappedBytes) return platform::map_pages(bytes + kOverrunBytes);
-  return std::aligned_alloc(kAlignment, round_up(bytes + kOverrunBytes));
+  return ::operator new(round_up(bytes + kOverrunBytes), std::align_val_t{kAlignment},
+                        std::nothrow);
 }
 
 void release_host(void* memory, std::size_t bytes) {
   if (bytes >= kMappedBytes) return platform::unmap_pages(memory, bytes + kOverrunBytes);
-  std::free(memory);  // NOLINT(*-no-malloc)
+  ::operator delete(memory, std::align_val_t{kAlignment});
 }
 
 }  // namespace

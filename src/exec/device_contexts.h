@@ -17,8 +17,7 @@ class DeviceContexts {
 
   /// The budget of the main device.
   const std::shared_ptr<MemoryBudget>& budget() const { return contexts_.at(main_).budget; }
-  TensorCopier copier() const { return copier(main_); }
-  TensorCopier copier(Device* device) const { return TensorCopier(contexts_.at(device).context); }
+  TensorCopier copier() const { return copier(main_, main_provider_); }
 
   /// The runner of a stage graph on these devices, with no batching.
   std::unique_ptr<Runner> runner_for(const StageGraph& stage_graph, const Options& options) const;
@@ -31,10 +30,13 @@ class DeviceContexts {
     std::shared_ptr<DeviceContext> context;  ///< Null for the CPU.
   };
 
+  TensorCopier copier(Device* device, ProviderDevice* provider_device) const;
   std::unique_ptr<Runner> executor_for(std::shared_ptr<Stage> stage, const Options& options) const;
 
   Device* main_;
+  ProviderDevice* main_provider_;
   std::map<Device*, Entry> contexts_;
+  std::map<ProviderDevice*, std::shared_ptr<ProviderContext>> provider_contexts_;
 };
 
 }  // namespace ortlane

@@ -13,12 +13,16 @@
 
 namespace ortlane {
 
-/// The runner of one stage: on the host, or on a device, whose resources other runners may share.
+/// The runner of one stage: on the host, or on either kind of device, whose resources other runners
+/// may share.
 std::unique_ptr<Runner> host_executor(std::shared_ptr<Stage> stage,
                                       std::shared_ptr<MemoryBudget> budget, const Options& options);
 std::unique_ptr<Runner> device_executor(std::shared_ptr<Stage> stage,
                                         std::shared_ptr<DeviceContext> context,
                                         const Options& options);
+std::unique_ptr<Runner> provider_executor(std::shared_ptr<Stage> stage,
+                                          std::shared_ptr<ProviderContext> context,
+                                          const Options& options);
 
 /// Runs `attempt` with a permit of the semaphore. Memory that is merely cached, or busy with other
 /// requests, is no reason to fail, so a request that runs out tries again alone, after `runner` has

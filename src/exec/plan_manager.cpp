@@ -71,16 +71,21 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
   fall_back("model", not_capturable_reason);
 }
 
-void PlanManager::fall_back(const std::string& subject, const std::string& reason) {
-  if (mode_ == Graphs::require) {
+void note_fallback(FallbackLog& fallbacks, Graphs mode, const std::string& subject,
+                   const std::string& reason) {
+  if (mode == Graphs::require) {
     fail(ErrorCode::unsupported,
          "graphs is \"require\", but there can be no graph for {}: {}. Set graphs to \"auto\" to "
          "run it eagerly.",
          subject == "model" ? "this model" : printable(subject), reason);
   }
-  if (fallbacks_.note(subject, reason) && mode_ != Graphs::off) {
+  if (fallbacks.note(subject, reason) && mode != Graphs::off) {
     write_log(LogLevel::info, "Running eagerly: {}: {}.", subject, reason);
   }
+}
+
+void PlanManager::fall_back(const std::string& subject, const std::string& reason) {
+  note_fallback(fallbacks_, mode_, subject, reason);
 }
 
 std::string PlanManager::key_for(const Request& request) {

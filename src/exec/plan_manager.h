@@ -42,6 +42,10 @@ class FallbackLog {
   std::map<std::string, std::string> reasons_;
 };
 
+/// Notes and logs that `subject` runs eagerly. Throws `unsupported` instead if graphs are required.
+void note_fallback(FallbackLog& fallbacks, Graphs mode, const std::string& subject,
+                   const std::string& reason);
+
 /// The lanes on a GPU: those asked for, or else the default.
 std::size_t lanes_for(const Options& options);
 

@@ -47,7 +47,7 @@ bool go_together(const StageGraph& stage_graph, Span span) {
   bool eager = false;
   for (std::size_t part = span.first; part < span.end; ++part) {
     const Stage& stage = *stage_graph.parts[part];
-    if (stage.device() != device) return false;
+    if (stage.device() != device || stage.provider_device() != nullptr) return false;
     if (!stage.capture_rules().worth_a_graph) continue;
     (find_composite_blocker(stage).empty() ? captured : eager) = true;
   }
@@ -67,6 +67,10 @@ class Joiner {
              go_together(stage_graph_, {span.first, span.end + 1})) {
         ++span.end;
       }
+      if (stage_graph_.parts[span.first]->provider_device() != nullptr) {
+        add_alone(span.first);
+        continue;
+      }
       if (span.first == 0 && span.end == stage_graph_.parts.size()) {
         return StageGraph::of(composite_stage(stage_graph_));
       }
@@ -80,6 +84,19 @@ class Joiner {
 
  private:
   PortRef moved(const PortRef& source) const { return source.part ? moved_.at(source) : source; }
+
+  /// A provider's graph lies within one session, so such a stage joins no other.
+  void add_alone(std::size_t part) {
+    const std::size_t index = joined_.parts.size();
+    const auto& stage = joined_.parts.emplace_back(stage_graph_.parts[part]);
+    if (stage_graph_.edges.writers.contains(part)) joined_.edges.writers.insert(index);
+    auto& feeds = joined_.edges.feeds.emplace_back();
+    for (const PortRef& source : stage_graph_.edges.feeds[part]) feeds.push_back(moved(source));
+    for (std::size_t port = 0; port < stage->signature().outputs.size(); ++port) {
+      moved_[{part, port}] = {index, port};
+    }
+    joined_.labels.push_back(label_of({part, part + 1}));
+  }
 
   void add(Span span) {
     StageGraph segment;
@@ -141,8 +158,7 @@ StageGraphWalker walker_for(const StageGraph& stage_graph, const std::vector<Seg
   signatures.reserve(segments.size());
   for (const Segment& segment : segments) signatures.push_back(&segment.runner->signature());
   return {stage_graph.edges, std::move(signatures), [&](const PortRef& source) {
-            return stage_graph.is_read_only_on(stage_graph.parts[source.part.value()]->device(),
-                                               source);
+            return stage_graph.is_read_only_beside(*stage_graph.parts[source.part.value()], source);
           }};
 }
 
@@ -204,7 +220,7 @@ class SegmentedRunner final : public Runner {
         if (label.empty()) return subject;
         return subject == "model" ? label : format("{}: {}", label, subject);
       };
-      if (segments_[part].copier.device() == copier_.device()) report.lanes = own.lanes;
+      if (segments_[part].copier == copier_) report.lanes = own.lanes;
       for (PlanReport& plan : own.plans) {
         plan.inputs = labelled(plan.inputs);
         report.plans.push_back(std::move(plan));
@@ -231,7 +247,7 @@ class SegmentedRunner final : public Runner {
     return walker_.walk(unbound, [&](std::size_t part, Request& own) {
       if (std::exchange(started, true)) own.wait_limit = own.wait_limit.once_started();
       Inputs downloaded;
-      if (segments_[part].copier.device() != copier_.device()) {
+      if (segments_[part].copier != copier_) {
         downloaded = download_feeds(own);
         own.stream.reset();
         own.settled = true;
@@ -247,8 +263,7 @@ class SegmentedRunner final : public Runner {
     const Request original = request;
     TensorCopier::CopyBatch batch(copier_, original);
     for (const Input*& feed : request.feeds) {
-      if (!is_on_device(feed) || feed->tensor().location() != copier_.device()->location())
-        continue;
+      if (!is_on_device(feed) || feed->tensor().location() != copier_.location()) continue;
       feed = &copies.emplace_back(feed->name(), batch.copy_of(feed->tensor(), false));
     }
     batch.finish();

@@ -5,6 +5,7 @@
 #include "analysis/capture_rules.h"
 #include "exec/compiled_stage.h"
 #include "exec/fallback_session.h"
+#include "exec/provider_graph.h"
 #include "ir/op_info.h"
 #include "runtime/loader.h"
 #include "runtime/session_pool.h"
@@ -25,12 +26,13 @@ void find_writes_in_place(const ir::Graph& graph, const Signature& signature, Ca
       graph.main.nodes, [](const ir::Node& node) { return has_trait(node, ir::kWritesToInputs); });
 }
 
-CaptureRules find_rules(const OpenedModel& opened, Graphs mode) {
+CaptureRules find_rules(const OpenedModel& opened, const Provider& provider, Graphs mode) {
   const Signature& signature = opened.session->signature();
   CaptureRules rules{
       .not_capturable_reason = mode == Graphs::off ? "graphs is off" : opened.not_capturable_reason,
       .feeds = std::vector(signature.feed_count(), FeedRole::device)};
-  if (mode != Graphs::off && opened.spec) {
+  // On a provider's device, each graph's session is judged by itself, since it has other nodes.
+  if (mode != Graphs::off && opened.spec && provider.device() != nullptr) {
     rules = capture_rules_of(*opened.session, opened.used_names);
   }
   if (opened.graph) find_writes_in_place(*opened.graph, signature, rules);
@@ -43,8 +45,9 @@ class SessionStage final : public Stage {
                OpenedModel opened, const Options& options)
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
-        rules_(find_rules(opened, options.graphs)),
+        rules_(find_rules(opened, *provider_, options.graphs)),
         spec_(rules_.not_capturable_reason.empty() ? std::move(opened.spec) : std::nullopt),
+        used_names_(std::move(opened.used_names)),
         graph_(std::move(opened.graph)),
         reservation_(std::move(opened.reservation)),
         session_(std::move(opened.session)) {
@@ -62,6 +65,7 @@ class SessionStage final : public Stage {
 
   const Signature& signature() const override { return session_->signature(); }
   Device* device() const override { return provider_->device(); }
+  ProviderDevice* provider_device() const override { return provider_->provider_device(); }
   const CaptureRules& capture_rules() const override { return rules_; }
   StageInfo info() const override { return {.is_model = true, .graph = graph_.get()}; }
   std::vector<Value> run(const Request& request) override {
@@ -75,6 +79,10 @@ class SessionStage final : public Stage {
   std::shared_ptr<Stage> specialize(std::vector<std::shared_ptr<CompiledStage>>& models) override {
     if (!compiler_) return nullptr;
     return models.emplace_back(std::make_shared<CompiledStage>(*this, *compiler_));
+  }
+
+  std::unique_ptr<Session> open_with_graph(const Request& like) override {
+    return open_graph_session(*provider_, spec_.value(), like, used_names_, budget_, signature());
   }
 
   void trim(TrimOptions options) override {
@@ -104,6 +112,7 @@ class SessionStage final : public Stage {
   std::shared_ptr<MemoryBudget> budget_;
   CaptureRules rules_;
   std::optional<SessionSpec> spec_;
+  std::set<std::string, std::less<>> used_names_;
   std::shared_ptr<const ir::Graph> graph_;
   std::unique_ptr<MemoryReservation> reservation_;
   std::unique_ptr<Session> session_;
@@ -149,12 +158,14 @@ class ReferenceStage final : public Stage {
                  std::unique_ptr<MemoryReservation> reservation)
       : signature_(like.signature()),
         device_(like.device()),
+        provider_device_(like.provider_device()),
         rules_{.not_capturable_reason = "it is the reference", .feeds = like.capture_rules().feeds},
         reservation_(std::move(reservation)),
         session_(std::move(session)) {}
 
   const Signature& signature() const override { return signature_; }
   Device* device() const override { return device_; }
+  ProviderDevice* provider_device() const override { return provider_device_; }
   const CaptureRules& capture_rules() const override { return rules_; }
 
   /// An optimised graph may list its ports in another order.
@@ -169,6 +180,7 @@ class ReferenceStage final : public Stage {
  private:
   Signature signature_;
   Device* device_;
+  ProviderDevice* provider_device_;
   CaptureRules rules_;
   std::unique_ptr<MemoryReservation> reservation_;
   std::unique_ptr<Session> session_;

@@ -66,8 +66,9 @@ class Stage : NonCopyable {
   virtual ~Stage() = default;
 
   virtual const Signature& signature() const = 0;
-  /// Null for the CPU.
+  /// Null for the CPU, and on a `provider_device`.
   virtual Device* device() const = 0;
+  virtual ProviderDevice* provider_device() const { return nullptr; }
   virtual const CaptureRules& capture_rules() const = 0;
   virtual StageInfo info() const { return {}; }
 
@@ -80,6 +81,10 @@ class Stage : NonCopyable {
   virtual std::shared_ptr<Stage> specialize(
       std::vector<std::shared_ptr<CompiledStage>>& /*models*/) {
     return nullptr;
+  }
+  /// On a `provider_device`: the result of `open_graph_session` for the shapes of `like`.
+  virtual std::unique_ptr<Session> open_with_graph(const Request& /*like*/) {
+    throw std::logic_error("This stage has no graph of a provider's.");
   }
   /// Closes the sessions that only add speed, and are idle.
   virtual void trim(TrimOptions /*options*/) {}

@@ -15,24 +15,30 @@ StageGraph StageGraph::of(std::shared_ptr<Stage> stage) {
   return {{std::move(stage)}, std::move(edges)};
 }
 
-Device* StageGraph::device() const {
-  for (const auto& part : parts) {
-    if (part->device() != nullptr) return part->device();
-  }
-  return nullptr;
+const Stage& StageGraph::main_part() const {
+  return **std::ranges::min_element(parts, {}, [](const auto& part) {
+    return std::pair(part->device() == nullptr, part->provider_device() == nullptr);
+  });
 }
 
-bool StageGraph::is_read_only_on(const Device* device, const PortRef& source) const {
+Location StageGraph::location() const {
+  const Stage& main = main_part();
+  if (main.device() != nullptr) return main.device()->location();
+  return main.provider_device() != nullptr ? main.provider_device()->location() : Location::cpu();
+}
+
+bool StageGraph::is_read_only_beside(const Stage& like, const PortRef& source) const {
   for (std::size_t part = 0; part < parts.size(); ++part) {
     for (std::size_t feed = 0; feed < edges.feeds[part].size(); ++feed) {
       if (edges.feeds[part][feed] != source) continue;
       const Stage& reader = *parts[part];
-      if (reader.device() != device || reader.capture_rules().feeds[feed] == FeedRole::by_value) {
+      if (reader.device() != like.device() || reader.provider_device() != like.provider_device() ||
+          reader.capture_rules().feeds[feed] == FeedRole::by_value) {
         return false;
       }
     }
   }
-  return device != nullptr;
+  return like.device() != nullptr || like.provider_device() != nullptr;
 }
 
 bool can_feed(const Port& output, const Port& input) {

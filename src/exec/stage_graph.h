@@ -44,11 +44,13 @@ struct StageGraph {
     return source.part ? parts[*source.part]->signature().outputs[source.port]
                        : signature().feed(source.port);
   }
-  /// The first GPU among the parts, or null. Callers' device tensors are there.
-  Device* device() const;
-  Location location() const { return device() != nullptr ? device()->location() : Location::cpu(); }
-  /// Whether `device` is a GPU, and no part reads `source` anywhere else.
-  bool is_read_only_on(const Device* device, const PortRef& source) const;
+  /// The first part on a `Device`, else on a `ProviderDevice`, else the first of all. Callers'
+  /// device tensors are where it runs.
+  const Stage& main_part() const;
+  Device* device() const { return main_part().device(); }
+  Location location() const;
+  /// Whether `like` runs on a GPU, and no part reads `source` anywhere else.
+  bool is_read_only_beside(const Stage& like, const PortRef& source) const;
 };
 
 /// Whether nothing that the two ports declare stands against passing a value between them.

@@ -91,12 +91,18 @@ Value deep_copy(const Value& value) {
   return {};
 }
 
+Location TensorCopier::location() const {
+  if (provider_) return provider_->device.location();
+  return context_ ? context_->device.location() : Location::cpu();
+}
+
 Tensor TensorCopier::staging(DType dtype, Shape shape) const {
   if (!context_ || dtype == DType::string) return Tensor::empty(dtype, std::move(shape));
   return pinned_tensor(*context_->staging, dtype, std::move(shape));
 }
 
 Tensor TensorCopier::allocate(DType dtype, Shape shape, bool on_device) const {
+  if (provider_ && on_device) return provider_->device.allocate(dtype, std::move(shape));
   if (!context_ || !on_device) return Tensor::empty(dtype, std::move(shape));
   return DeviceResult::make(*context_->buffers, dtype, std::move(shape));
 }
@@ -105,6 +111,11 @@ Input TensorCopier::snapshot(const Input& input, std::optional<StreamHandle> str
   if (input.kind() != Value::Kind::tensor) return {input.name(), deep_copy(input.value())};
   const TensorView& tensor = input.tensor();
   if (tensor.location().on_host()) return {input.name(), Tensor::copy_of(tensor)};
+  if (provider_) {
+    Tensor copy = allocate(tensor.dtype(), tensor.shape(), true);
+    provider_->device.copy(tensor, copy);
+    return {input.name(), std::move(copy)};
+  }
   Device& device = context_->device;
   const DeviceGuard current(device);
   refuse_capturing(stream);
@@ -121,7 +132,7 @@ Input TensorCopier::snapshot(const Input& input, std::optional<StreamHandle> str
 
 void TensorCopier::await(const Request& request) const {
   refuse_capturing(request.stream);
-  if (!request.brings_device_memory()) return;
+  if (provider_ || !request.brings_device_memory()) return;
   CopyBatch copies(*this, request);
   copies.stream();
   copies.finish();
@@ -148,6 +159,9 @@ void TensorCopier::CopyBatch::copy(const TensorView& from, SliceOffset from_offs
   if (std::ranges::count(extent, 0) > 0) return;
   const bool from_host = from.location().on_host();
   const bool to_host = to.location().on_host();
+  if (copier_.provider_ && !(from_host && to_host)) {
+    return copy_through_provider(from, from_offset, to, to_offset, extent);
+  }
   const Ranges start{.from = offset_of(from.shape(), from_offset),
                      .to = offset_of(to.shape(), to_offset)};
   cover_box(from.shape(), to.shape(), extent, start, [&](const Ranges& elements) {
@@ -165,6 +179,30 @@ void TensorCopier::CopyBatch::copy(const TensorView& from, SliceOffset from_offs
     if (kind == Copy::on_device || request_.planning == Planning::trial) return;
     (from_host ? context.uploaded : context.downloaded).add(ranges.length * ranges.count);
   });
+}
+
+// A handle takes no offset, so a part of a device tensor is read or written on the host.
+void TensorCopier::CopyBatch::copy_through_provider(const TensorView& from, SliceOffset from_offset,
+                                                    const Tensor& to, SliceOffset to_offset,
+                                                    const Shape& extent) {
+  ProviderContext& context = *copier_.provider_;
+  const std::lock_guard alone(context.device);  // Other threads may write other parts of `to`.
+  const auto copy_whole = [&](const TensorView& source, const Tensor& target) {
+    context.device.copy(source, target);
+    if (request_.planning == Planning::trial) return;
+    if (source.location().on_host()) context.uploaded.add(source.size_bytes());
+    if (target.location().on_host()) context.downloaded.add(source.size_bytes());
+  };
+  if (extent == from.shape() && extent == to.shape()) return copy_whole(from, to);
+  const auto on_host = [&](const TensorView& tensor, bool with_values) {
+    if (tensor.location().on_host()) return Tensor(tensor, nullptr);
+    Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
+    if (with_values) copy_whole(tensor, copy);
+    return copy;
+  };
+  const Tensor target = on_host(to.view(), extent != to.shape());
+  copy(on_host(from, true).view(), from_offset, target, to_offset, extent);
+  if (!to.location().on_host()) copy_whole(target.view(), to);
 }
 
 Tensor TensorCopier::CopyBatch::copy_of(const TensorView& from, bool on_device) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/non_copyable.h"
+#include "device/provider_device.h"
 #include "exec/device_context.h"
 
 namespace ortlane {
@@ -15,13 +16,27 @@ struct SliceOffset {
   std::int64_t first = 0;
 };
 
+/// What the runners of one model share on a `ProviderDevice`.
+struct ProviderContext {
+  explicit ProviderContext(ProviderDevice& on) : device(on) {}
+
+  ProviderDevice& device;
+  Counter uploaded;  ///< Bytes of requests.
+  Counter downloaded;
+};
+
 /// Makes tensors on the host or on one device, and moves them outside a run. Any thread may call.
 class TensorCopier {
  public:
-  /// Without resources there is only the host.
+  /// Without a context there is only the host.
+  TensorCopier() = default;
   explicit TensorCopier(std::shared_ptr<DeviceContext> context) : context_(std::move(context)) {}
+  explicit TensorCopier(std::shared_ptr<ProviderContext> provider)
+      : provider_(std::move(provider)) {}
 
   Device* device() const { return context_ ? &context_->device : nullptr; }
+  Location location() const;
+  bool operator==(const TensorCopier&) const = default;
 
   /// Host memory, not initialised, that a run reads without a further copy on the host.
   Tensor staging(DType dtype, Shape shape) const;
@@ -57,6 +72,8 @@ class TensorCopier {
    private:
     friend class TensorCopier;
     StreamHandle stream();
+    void copy_through_provider(const TensorView& from, SliceOffset from_offset, const Tensor& to,
+                               SliceOffset to_offset, const Shape& extent);
 
     const TensorCopier& copier_;
     const Request& request_;
@@ -66,6 +83,7 @@ class TensorCopier {
 
  private:
   std::shared_ptr<DeviceContext> context_;
+  std::shared_ptr<ProviderContext> provider_;
 };
 
 /// A host value that shares no memory with `value`.

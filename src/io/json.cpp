@@ -119,11 +119,11 @@ class NestedLists {
     for (std::size_t index = 0; index < numbers_.size(); ++index) {
       const Number value = numbers_[index];
       if (!store_number(tensor, index, value) ||
-          (load_number(tensor.view(), index) != value && !std::isnan(value))) {
+          (load_number(tensor.view(), index) != value && !std::isnan(value.nearest()))) {
         refuse(
-            "The integer {:.0f} at {} would change: the numbers beside it need float64, which "
+            "The integer {} at {} would change: the numbers beside it need float64, which "
             "cannot hold it.",
-            value, describe_position(shape_, index));
+            describe_number(value, DType::int64), describe_position(shape_, index));
       }
     }
     return tensor;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cstring>
 #include <set>
 #include <tuple>
@@ -100,10 +99,8 @@ class Scanner {
 
   std::int64_t size() {
     skip_space();
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), value);
-    if (error != std::errc{} || value < 0) damaged("a size");
-    rest_ = {end, rest_.end()};
+    const std::int64_t value = take_number<std::int64_t>(rest_).value_or(-1);
+    if (value < 0) damaged("a size");
     accept("L");  // Python 2 wrote this after a long integer.
     return value;
   }
@@ -130,12 +127,11 @@ void parse_type(std::string_view description, NpyHeader& header) {
         "array of numbers, or of strings with astype(str).");
   }
   if (code.starts_with('U') || code.starts_with('S')) {
-    std::uint32_t length = 0;
-    const auto parsed = std::from_chars(code.begin() + 1, code.end(), length);
+    const std::uint32_t length = parse_number<std::uint32_t>(code.substr(1)).value_or(0);
     header.unit_bytes = code.starts_with('U') ? 4 : 1;
     header.item_bytes = header.unit_bytes * length;
     header.dtype = DType::string;
-    if (parsed.ptr == code.end() && length > 0) return;
+    if (length > 0) return;
   }
   const auto* const known = std::ranges::find_if(kTypeCodes, [&](const TypeCode& type) {
     return type.code == code ||

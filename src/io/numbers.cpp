@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <optional>
 
 #include "core/dtypes.h"
@@ -126,19 +127,19 @@ void store_code(const Tensor& tensor, std::size_t index, std::uint32_t code) {
 template <class T>
 bool store_native(T& to, Number value) {
   if constexpr (std::is_floating_point_v<T>) {
-    to = static_cast<T>(value);
-    return std::isfinite(to) || !std::isfinite(value);
+    to = static_cast<T>(value.nearest());
+    return std::isfinite(to) || !std::isfinite(value.nearest());
   } else {
     if (!(value >= std::numeric_limits<T>::min() && value <= std::numeric_limits<T>::max())) {
       return false;
     }
-    to = static_cast<T>(value);
-    return to == value;
+    to = value.as_integer<T>();
+    return value == to;
   }
 }
 
 // From here on a double no longer tells one whole number from the next.
-constexpr Number kFirstInexact = 0x1p53;
+constexpr double kFirstInexact = 0x1p53;
 
 void check_kinds(DType from, DType to) {
   if (from == DType::string) refuse("It holds strings, not numbers.");
@@ -180,18 +181,22 @@ bool store_number(const Tensor& tensor, std::size_t index, Number value) {
     store_code(tensor, index, static_cast<std::uint8_t>(whole));
     return load_number(tensor.view(), index) == value;
   }
-  const auto code = encode_small_float(dtype, static_cast<double>(value));
+  const auto code = encode_small_float(dtype, value.nearest());
   if (code) store_code(tensor, index, *code);
   return code.has_value();
 }
 
 std::string describe_number(Number value, DType dtype) {
   if (dtype == DType::boolean) return value != 0 ? "true" : "false";
-  if (is_integer(dtype)) return format("{:.0f}", value);
-  if (dtype == DType::float64 || dtype == DType::complex128) {
-    return format("{}", static_cast<double>(value));
+  if (is_integer(dtype)) {
+    if (value == value.nearest()) return format("{:.0f}", value.nearest());
+    return value < 0 ? std::to_string(value.as_integer<std::int64_t>())
+                     : std::to_string(value.as_integer<std::uint64_t>());
   }
-  return format("{}", static_cast<float>(value));
+  if (dtype == DType::float64 || dtype == DType::complex128) {
+    return format("{}", value.nearest());
+  }
+  return format("{}", static_cast<float>(value.nearest()));
 }
 
 std::string describe_position(const Shape& shape, std::size_t index) {
@@ -228,15 +233,15 @@ Tensor convert(const NamedTensor& source, DType dtype) {
           reason);
     };
     if (!store_number(to, index * step, value)) {
-      const bool fraction = floats_to_integers && value != std::trunc(value);
+      const bool fraction = floats_to_integers && value != std::trunc(value.nearest());
       refuse_value(fraction ? "is not a whole number"
                             : format("does not fit in {}", to_string(dtype)));
     }
     if (rounds_integers && load_number(to.view(), index * step) != value) {
       refuse_value(format("would become {:.0f}. Save it as a float if it may be rounded",
-                          load_number(to.view(), index * step)));
+                          load_number(to.view(), index * step).nearest()));
     }
-    if (floats_to_integers && source.from_text && std::fabs(value) >= kFirstInexact) {
+    if (floats_to_integers && source.from_text && std::fabs(value.nearest()) >= kFirstInexact) {
       refuse_value("may have lost digits. Write all the numbers without a point or exponent");
     }
   }

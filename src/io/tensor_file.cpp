@@ -116,12 +116,11 @@ struct FileNameInErrors {
     try {
       return read();
     } catch (const Error& error) {
-      fail(error.code(), "Cannot read {}. {}", quote(path.string()), error.what());
+      fail(error.code(), "Cannot read {}. {}", quote(path), error.what());
     } catch (const std::system_error& error) {
-      refuse("Cannot read {}. {}.", quote(path.string()), error.code().message());
+      refuse("Cannot read {}. {}.", quote(path), error.code().message());
     } catch (const std::bad_alloc&) {
-      fail(ErrorCode::out_of_memory, "Cannot read {}. The host has no room for it.",
-           quote(path.string()));
+      fail(ErrorCode::out_of_memory, "Cannot read {}. The host has no room for it.", quote(path));
     }
   }
 };
@@ -179,7 +178,9 @@ std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Read
   return tensors;
 }
 
-std::string extension_of(const std::filesystem::path& path) { return lower_case(path.extension()); }
+std::string extension_of(const std::filesystem::path& path) {
+  return lower_case(to_utf8(path.extension()));
+}
 
 std::vector<NamedTensor> split_into_parts(const Outputs& outputs) {
   std::vector<NamedTensor> parts;

@@ -1,4 +1,5 @@
 #include "ir/value_info.h"
+#include "ir/checked.h"
 
 #include <algorithm>
 #include <atomic>
@@ -58,11 +59,12 @@ std::optional<SymDim::Symbol> SymDim::as_sum() const {
 SymDim SymDim::operator*(const SymDim& other) const {
   SymDim result;
   result.batch_power_ = batch_power_ + other.batch_power_;
-  if (__builtin_mul_overflow(factor_, other.factor_, &result.factor_) ||
-      symbols_.size() + other.symbols_.size() + result.batch_power_ > kMaxSymbols) {
+  const auto factor = checked_multiply(factor_, other.factor_);
+  if (!factor || symbols_.size() + other.symbols_.size() + result.batch_power_ > kMaxSymbols) {
     throw CannotInfer("has a size too large to follow");
   }
-  if (result.factor_ == 0) return 0;
+  if (factor == 0) return 0;
+  result.factor_ = *factor;
   std::ranges::merge(symbols_, other.symbols_, std::back_inserter(result.symbols_));
   return result;
 }

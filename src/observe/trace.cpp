@@ -41,7 +41,7 @@ std::filesystem::path replaceable(const std::filesystem::path& path) {
       is_regular_file(path, missing) &&
       !kFirstKey.starts_with(platform::read_file(path, kFirstKey.size()))) {
     fail(kInvalid, "trace would overwrite {}, which is not a trace. Name another file.",
-         quote(path.string()));
+         quote(path));
   }
   return path;
 }
@@ -121,7 +121,7 @@ void Trace::write() noexcept {
   } catch (const std::exception& failure) {
     failed_ = true;
     write_log(LogLevel::error, "The trace \"{}\" ends here, since it cannot be written: {}.",
-              path_.native(), failure.what());
+              to_utf8(path_), failure.what());
   }
   unwritten_.clear();
   written_ = Clock::now();
@@ -191,7 +191,7 @@ std::shared_ptr<Trace> Trace::open(const std::filesystem::path& path) try {
 } catch (const std::system_error& failure) {
   const bool no_folder = failure.code() == std::errc::no_such_file_or_directory;
   fail(kInvalid, "The trace {} cannot be written: {}. Set trace to a file that can be.",
-       quote(path.string()), no_folder ? "its folder does not exist" : failure.code().message());
+       quote(path), no_folder ? "its folder does not exist" : failure.code().message());
 }
 
 }  // namespace ortlane

@@ -31,9 +31,16 @@ bool is_under(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+/// Linux takes any bytes for a name, and Windows only text.
+bool is_path(const std::string& location) try {
+  return !path_from_utf8(location).empty();
+} catch (const std::system_error&) {
+  return false;
+}
+
 fs::path resolved(const fs::path& path) {
   std::error_code error;
-  const fs::path real = fs::canonical(path, error);
+  const fs::path real = platform::real_path(path, error);
   return error ? path : real;
 }
 
@@ -50,9 +57,9 @@ fs::path blob_tree_of(const fs::path& folder) {
 }  // namespace
 
 DataFile::DataFile(const std::filesystem::path& path)
-    : found_at_(std::filesystem::absolute(path)), name_(quote(path.string())) {
-  std::error_code nameless;  // Such as /proc/self/fd/N, for a file in memory.
-  path_ = std::filesystem::canonical(path, nameless);
+    : found_at_(std::filesystem::absolute(path)), name_(quote(path)) {
+  std::error_code nameless;  // A file in memory has no real path.
+  path_ = platform::real_path(path, nameless);
   auto file = platform::File::open(nameless ? path : path_);
   stamp_ = file.stamp();
   attributes_ = file.attributes();
@@ -177,26 +184,30 @@ std::shared_ptr<const DataFile> ModelFiles::find(const std::string& location) {
   const auto refuse = [&](const std::string& why) {
     throw WeightError(format("is in {}, {}", quote(location), why));
   };
-  if (location.empty() || location.find('\0') != std::string::npos)
+  if (!is_path(location) || location.find('\0') != std::string::npos)
     refuse("which is no file name.");
   // ONNX Runtime would take any file of that name from the working folder.
   if (folder_.empty()) refuse("and bytes have no folder. Set base_dir to that file's folder.");
   // The Python drop-in knows this refusal by its words.
   const std::string outside = "outside the model's folder. Put the data beside the model.";
-  if (fs::path(location).is_absolute()) refuse("an absolute path, " + outside);
+  const fs::path relative = path_from_utf8(location);
+  // On Windows also "C:data", "\data" and a server's share, which even a look would contact.
+  if (relative.has_root_path()) refuse("an absolute path, " + outside);
   const auto expect_inside = [&](const fs::path& target) {
     const auto holds = [&](const fs::path& folder) { return is_under(target, folder); };
     if (std::ranges::none_of(allowed_, holds)) refuse("which leads " + outside);
   };
   try {
     // The first names the fault of a file that does not exist. Only the second resolves every link.
-    expect_inside(fs::weakly_canonical(folder_ / location));
-    const fs::path target = fs::canonical(folder_ / location);
+    expect_inside(platform::weakly_real_path(folder_ / relative));
+    std::error_code error;
+    const fs::path target = platform::real_path(folder_ / relative, error);
+    if (error) throw std::system_error(error);
     expect_inside(target);
     return found_.emplace(location, std::make_shared<DataFile>(target)).first->second;
   } catch (const std::system_error& failure) {
     throw WeightError(format("is in {}, which cannot be read: {}. Put that file in {}.",
-                             quote(location), failure.code().message(), quote(folder_.string())));
+                             quote(location), failure.code().message(), quote(folder_)));
   }
 }
 

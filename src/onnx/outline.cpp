@@ -4,6 +4,7 @@
 #include <map>
 #include <system_error>
 
+#include "core/text.h"
 #include "ir/op_info.h"
 #include "onnx/data_file.h"
 #include "onnx/file_kinds.h"
@@ -99,12 +100,13 @@ std::optional<Outline> read_outline(const std::filesystem::path& path, std::stri
   if (is_ort_format(start)) return std::nullopt;
 
   Outline outline;
-  if (!path.empty()) outline.files.insert(path.string());
+  if (!path.empty()) outline.files.insert(to_utf8(path));
   ModelFiles files(model, path, base_dir);
   const FindFile find_file = [&](const std::string& location) {
     auto file = files.find(location);
     outline.locations.insert(location);
-    outline.files.insert(((base_dir.empty() ? path.parent_path() : base_dir) / location).string());
+    outline.files.insert(
+        to_utf8((base_dir.empty() ? path.parent_path() : base_dir) / path_from_utf8(location)));
     return file;
   };
   const Structure structure = read_structure(model, 0, find_file, Subgraphs::lift_weights);

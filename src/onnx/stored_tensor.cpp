@@ -1,7 +1,5 @@
 #include "onnx/stored_tensor.h"
 
-#include <charconv>
-
 #include "core/storage.h"
 #include "core/text.h"
 #include "onnx/file_kinds.h"
@@ -14,9 +12,8 @@ constexpr std::size_t kMinWeightBytes = 1024;
 constexpr std::size_t kMinIntegerListBytes = std::size_t{64} << 10U;
 
 std::uint64_t parse_count(std::string_view key, std::string_view text, const std::string& file) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (text.empty() || (error == std::errc{} && end == text.end() && value >= 0)) return value;
+  const auto value = text.empty() ? 0 : parse_number<std::int64_t>(text).value_or(-1);
+  if (value >= 0) return value;
   throw WeightError(
       format("has the {} {} in {}, which is no count of bytes. Export the model again.", key,
              quote(text), file));

@@ -47,7 +47,8 @@ constexpr std::int64_t kOldestOpset = 8;
 /// Other providers fuse for themselves, and would leave ONNX Runtime's own operators to these.
 bool takes_fusions(const Options& options) {
   const ProviderKind kind = provider_kind(options);
-  return kind != ProviderKind::tensorrt && kind != ProviderKind::named;
+  return kind != ProviderKind::tensorrt && kind != ProviderKind::directml &&
+         kind != ProviderKind::named;
 }
 
 bool needs_conversion(const Options& options) {

@@ -4,19 +4,21 @@
 #include <filesystem>
 #include <functional>
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/non_copyable.h"
-#include "platform/file.h"
 
 namespace ortlane::platform {
 
+/// The environment variable through which a child learns its parent's number.
+inline constexpr const char* kParentVariable = "ORTLANE_PARENT_PID";
+
 /// A process that answers one request, by calling `answer_parent`. The request, the reply and what
-/// the process prints are files in memory, so none of them reaches a disk. The process is killed
-/// when this object is destroyed, or when the thread that created it ends.
+/// the process prints stay in memory, so none of them reaches a disk. The process is killed when
+/// this object is destroyed, or when this process ends, and on Linux with the creating thread.
 class ChildProcess : NonCopyable {
  public:
   /// `command` is the program's path and its arguments. `variables` override those of this
@@ -27,19 +29,17 @@ class ChildProcess : NonCopyable {
 
   /// Returns whether the process has ended.
   bool wait_for(std::chrono::milliseconds time);
-  /// Empty or incomplete if the process crashed.
-  std::string reply() const { return read_file(reply_.own_path()); }
-  std::string printed() const { return read_file(printed_.own_path()); }
+  /// Once the process has ended. Empty or incomplete if it crashed.
+  std::string reply() const;
+  std::string printed() const;
   /// Such as "signal 11 (Segmentation fault)", with the last line that the process printed.
   std::string describe_exit() const;
 
  private:
-  File request_ = File::in_memory();
-  File reply_ = File::in_memory();
-  File printed_ = File::in_memory();
-  int process_ = 0;
-  bool ended_ = false;
-  std::optional<int> status_;  ///< Empty if the program's own SIGCHLD handling took the status.
+  struct State;
+  std::string describe_status() const;
+
+  std::unique_ptr<State> state_;
 };
 
 /// The child's side of `ChildProcess`: sends `answer(request)` to the parent, and ends the process
@@ -47,7 +47,8 @@ class ChildProcess : NonCopyable {
 [[noreturn]] void answer_parent(const std::function<std::string(std::string_view)>& answer);
 
 /// Looks for a program beside the library or executable that holds this code, and then in `folder`,
-/// which may be relative to that place. Throws `unavailable`, naming both places.
+/// which may be relative to that place. `name` has no ".exe". Throws `unavailable`, naming both
+/// places.
 std::filesystem::path find_helper_program(std::string_view name,
                                           const std::filesystem::path& folder);
 

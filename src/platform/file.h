@@ -4,12 +4,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "core/non_copyable.h"
+#include "platform/system.h"
 
 namespace ortlane::platform {
 
@@ -30,6 +34,15 @@ std::optional<FileStamp> stamp(const std::filesystem::path& file);
 /// The file's content, or its first `limit` bytes. Throws `std::system_error`.
 std::string read_file(const std::filesystem::path& file, std::size_t limit = SIZE_MAX);
 
+/// The absolute path, with every link resolved. MinGW's `canonical` sees neither links nor
+/// junctions.
+std::filesystem::path real_path(const std::filesystem::path& path, std::error_code& error);
+/// The same for as much of the path as exists, followed by the rest.
+std::filesystem::path weakly_real_path(const std::filesystem::path& path);
+
+/// Whether `file` belongs to this user, to the administrator, or to the owner of `trusted`.
+bool has_trusted_owner(const std::filesystem::path& file, const std::filesystem::path& trusted);
+
 /// An open file that any thread may read at any offset. Failures throw `std::system_error`.
 class File {
  public:
@@ -38,12 +51,20 @@ class File {
 
   /// Only a regular file: opening a pipe or a device could block, or never end.
   static File open(const std::filesystem::path& path);
-  /// An empty file without a name, in memory.
+  /// Creates or empties a file, to be written.
+  static File create(const std::filesystem::path& path);
+  /// An empty file without a name, in memory. Only one thread may use it until it is complete.
   static File in_memory();
+  /// The same, with what `write` saves to the path that it is given. That never reaches a disk.
+  static File written_by(const std::function<void(const std::filesystem::path&)>& write);
 
-  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  /// Takes over `handle`.
+  explicit File(NativeHandle handle) : handle_(handle) {}
+  File(File&& other) noexcept
+      : handle_(std::exchange(other.handle_, kNoHandle)), content_(std::move(other.content_)) {}
   File& operator=(File&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
+    std::swap(handle_, other.handle_);
+    std::swap(content_, other.content_);
     return *this;
   }
   ~File();
@@ -52,8 +73,12 @@ class File {
   std::optional<File> reopen_direct() const;
   /// Returns how many bytes there were: fewer than asked only at the end of the file.
   std::size_t read(std::uint64_t offset, void* to, std::size_t bytes) const;
-  /// Only for a file from `in_memory`.
+  /// The content from `offset` on, or its first `limit` bytes.
+  std::string read_from(std::uint64_t offset, std::size_t limit = SIZE_MAX) const;
+  /// These three are not for a file from `open`.
+  void write(std::uint64_t offset, std::string_view bytes) const;
   void append(std::string_view bytes) const;
+  void resize(std::uint64_t bytes) const;
 
   FileStamp stamp() const;
   /// The file's permissions, owner, group and count of links.
@@ -62,27 +87,22 @@ class File {
   /// Whether any process has the file open or mapped for writing. False where the system does not
   /// tell: for another user's file, and on a network.
   bool has_writer() const;
-  /// A path by which this process can open the file, even after it is renamed or deleted.
-  std::filesystem::path own_path() const;
-  int descriptor() const { return descriptor_; }
+  NativeHandle native_handle() const { return handle_; }
 
-  /// Whether most of the file is outside the page cache.
+  /// Whether most of the file is outside the page cache. False on Windows, which does not tell.
   bool is_cold() const;
   /// Makes the file cold, for benchmarks.
   void drop_from_page_cache() const;
 
  private:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
+  friend class Mapping;
 
-  int descriptor_;
+  NativeHandle handle_;
+  std::unique_ptr<std::string> content_;  ///< In place of a handle, for `in_memory` on Windows.
 };
 
 /// Whether the kernel has NVIDIA's driver for GPUDirect Storage.
 bool has_nvidia_fs();
-
-/// Writes at `offset`, or else at the file's position, through short and interrupted writes. On
-/// false, `errno` says why.
-bool write_all(int descriptor, std::string_view bytes, std::optional<std::uint64_t> offset = {});
 
 /// A lock on one byte of a file, against other threads and processes. It ends with this object, or
 /// with the process. Failures throw `std::system_error`.
@@ -96,9 +116,7 @@ class FileLock : NonCopyable {
   bool try_lock();
 
  private:
-  bool set(short type) const;
-
-  int descriptor_;
+  File file_;
   std::uint64_t byte_;
 };
 

@@ -10,8 +10,9 @@ namespace ortlane::platform {
 /// A loaded shared library. None is ever unloaded: ONNX Runtime and CUDA do not survive that.
 class Library {
  public:
-  /// `name` is a path, or a name for the system's search. On failure `why` gets the loader's error.
-  static std::optional<Library> open(const std::string& name, std::string* why = nullptr);
+  /// `name` is a path, or a name for the system's search, which leaves out the working folder. On
+  /// failure `why` gets the loader's error.
+  static std::optional<Library> open(const std::filesystem::path& name, std::string* why = nullptr);
   /// The library called `name`, if the process has it already.
   static std::optional<Library> loaded(const std::string& name);
 

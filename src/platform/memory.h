@@ -17,9 +17,9 @@ void unmap_pages(void* pages, std::size_t bytes) noexcept;
 /// Lets a forked child read `pages`, which a driver may have forbidden when it pinned them.
 void keep_across_fork(void* pages, std::size_t bytes) noexcept;
 
-/// A read-only mapping of a whole file. Touching a page that the file no longer has raises SIGBUS.
-/// So while a mapping exists, a handler turns such a mapping into zeros, and passes on every other
-/// SIGBUS.
+/// A read-only mapping of a whole file. On Linux, touching a page that the file no longer has
+/// raises SIGBUS. So while a mapping exists, a handler turns such a mapping into zeros, and passes
+/// on every other SIGBUS. Windows lets nobody shorten a mapped file.
 class Mapping : NonCopyable {
  public:
   /// Throws `std::system_error`.
@@ -59,6 +59,7 @@ struct ResidentMemory {
   std::size_t anonymous = 0;  ///< The part of `now` that no file backs.
 };
 ResidentMemory resident_memory();
+/// Does nothing on Windows, where the peak is that of the process's whole life.
 void reset_resident_peak();
 
 /// For a program, never the library: from now on a large allocation goes back to the system when

@@ -5,14 +5,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string_view>
+#include <system_error>
 
 #include "core/non_copyable.h"
+#include "platform/file.h"
 
 namespace ortlane::platform {
 
 /// A file that appears whole or not at all. Until `commit`, whatever is at the path is untouched.
-/// Where the file system allows, the temporary file has no name, so a kill leaves nothing behind.
+/// Where the file system allows, a kill leaves no temporary file behind.
 class AtomicFile : NonCopyable {
  public:
   /// Throws if `path` cannot be written. A symbolic link is followed, and stays a link.
@@ -29,13 +32,16 @@ class AtomicFile : NonCopyable {
   void commit();
 
  private:
-  [[noreturn]] void refuse(int error) const;
+  /// Beside the target, because a rename is atomic only within one file system.
+  static std::filesystem::path temporary_beside(const std::filesystem::path& target);
+  [[noreturn]] void refuse(std::error_code error) const;
+  [[noreturn]] void refuse_irregular() const;
 
   std::filesystem::path path_;
   std::filesystem::path target_;
   std::filesystem::path temporary_;
-  bool has_name_ = false;  ///< Whether the file is at `temporary_`.
-  int descriptor_ = -1;
+  bool has_name_ = false;  ///< Whether a file at `temporary_` is left to delete.
+  std::optional<File> file_;
   std::uint64_t written_ = 0;
 };
 
@@ -45,23 +51,26 @@ class GrowingFile : NonCopyable {
  public:
   /// Creates or empties the file. `ending` is the closing text, and must outlive this object.
   GrowingFile(const std::filesystem::path& path, std::string_view ending);
-  ~GrowingFile();
 
   /// If it fails, as on a full disk, the file is put back as it was.
   void append(std::string_view part);
 
  private:
   std::string_view ending_;
-  int descriptor_;
+  File file_;
   std::size_t size_ = 0;  ///< Without the ending.
 };
+
+/// Creates a folder that only this user can read, and those above it. One that exists stays as it
+/// is. Throws `std::system_error`.
+void create_private_folder(const std::filesystem::path& folder);
 
 /// A folder that only this user can read, deleted with this object and with all that is in it.
 class TemporaryFolder : NonCopyable {
  public:
   enum class Medium {
     any,     ///< In the temporary folder.
-    memory,  ///< In /dev/shm.
+    memory,  ///< In /dev/shm. Windows has no such place.
   };
 
   /// Throws `std::system_error`.

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/text.h"
 #include "device/memory_scope.h"
 #include "platform/library.h"
 #include "runtime/loader.h"
@@ -22,6 +23,12 @@ OrtMemoryInfo* create_info(MemoryKind space, int index) {
 
 platform::ForkSafeMutex registry_mutex;
 
+/// Under `registry_mutex`.
+const OrtMemoryInfo*& known_info(Location location) {
+  static auto* const infos = new std::map<std::pair<Location::Kind, int>, const OrtMemoryInfo*>;
+  return (*infos)[{location.kind, location.index}];
+}
+
 /// An allocator that the program itself has registered for this memory, which ours will replace.
 /// One of ONNX Runtime's own making is destroyed by that, and cannot be put back.
 OrtAllocator* programs_own(const OrtMemoryInfo* info) {
@@ -29,7 +36,7 @@ OrtAllocator* programs_own(const OrtMemoryInfo* info) {
   if (shared == nullptr) return nullptr;
   const auto home = platform::library_containing(reinterpret_cast<const void*>(shared->Alloc));
   const bool is_runtimes = home.parent_path() == runtime_info().path.parent_path() &&
-                           home.filename().string().find("onnxruntime") != std::string::npos;
+                           to_utf8(home.filename()).find("onnxruntime") != std::string::npos;
   return is_runtimes ? nullptr : shared;
 }
 
@@ -62,11 +69,15 @@ struct OfferedAllocators::Allocator : OrtAllocator {
 const OrtMemoryInfo* memory_info(Location location) {
   static const OrtMemoryInfo* const host = create_info(MemoryKind::host, 0);
   if (location.on_host()) return host;
-  static auto* const devices = new std::map<int, const OrtMemoryInfo*>;
   const std::lock_guard lock(registry_mutex);
-  auto& info = (*devices)[location.index];
+  auto& info = known_info(location);
   if (info == nullptr) info = create_info(MemoryKind::device, location.index);
   return info;
+}
+
+void name_memory(Location location, const OrtMemoryInfo* info) {
+  const std::lock_guard lock(registry_mutex);
+  known_info(location) = info;
 }
 
 OfferedAllocators::OfferedAllocators(Device* device) {

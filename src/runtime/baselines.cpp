@@ -3,6 +3,7 @@
 #include <cstring>
 #include <list>
 
+#include "core/errors.h"
 #include "device/memory_budget.h"
 #include "runtime/ort_named.h"
 #include "runtime/ort_values.h"
@@ -58,6 +59,25 @@ class Plain {
   Signature signature_;
   std::vector<const char*> output_names_;
 };
+
+/// Also where "auto" leads to DirectML.
+std::unique_ptr<Provider> bound_provider_in_use(const Options& options) {
+  auto provider = bound_provider(options);
+  if (provider_kind(options) == ProviderKind::automatic && options.device == "auto") {
+    ignore_errors([&] { provider = directml_provider(options, 0); });
+  }
+  return provider;
+}
+
+Outputs run_on_host_tensors(Session& session, const Inputs& inputs) {
+  const Signature& signature = session.signature();
+  auto values = session.run(check_request(signature, Location::cpu(), inputs, {}));
+  std::vector<Output> outputs;
+  for (Value& value : values) {
+    outputs.push_back({signature.outputs[outputs.size()].name, std::move(value)});
+  }
+  return Outputs(std::move(outputs));
+}
 
 class Expert {
  public:
@@ -129,6 +149,12 @@ class Expert {
 
 RunFunction plain_baseline(const ModelSource& source, const Options& options, Device* device,
                            Signature* signature) {
+  if (const auto provider = device == nullptr ? bound_provider_in_use(options) : nullptr) {
+    // Its session is as plain, but takes turns with the others on the device.
+    const std::shared_ptr<Session> session = provider->open({source}, std::nullopt);
+    if (signature != nullptr) *signature = session->signature();
+    return [session](const Inputs& inputs) { return run_on_host_tensors(*session, inputs); };
+  }
   const auto baseline = std::make_shared<Plain>(source, options, device);
   if (signature != nullptr) *signature = baseline->signature();
   return [baseline](const Inputs& inputs) { return baseline->run(inputs); };

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <map>
 #include <mutex>
 
 #include "core/text.h"
+#include "platform/folders.h"
 #include "platform/library.h"
-#include "platform/process.h"
+#include "platform/library_names.h"
+#include "platform/system.h"
 #include "runtime/loader.h"
 
 namespace ortlane {
@@ -16,35 +17,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kRuntimePrefix = "libcudart.so.";
-constexpr std::string_view kTensorRtPackage = "tensorrt_libs";
+using platform::KnownLibrary;
+using platform::library_name;
 
-/// pip puts each library in nvidia/NAME/lib.
+constexpr int kCudnnMajor = 9;
+
+/// The package folders in which pip may have put NVIDIA's libraries.
 std::vector<fs::path> pip_folders() {
   auto packages = package_folders();
   const fs::path beside_runtime = runtime_info().path.parent_path().parent_path().parent_path();
   if (std::ranges::find(packages, beside_runtime) == packages.end()) {
     packages.insert(packages.begin(), beside_runtime);
   }
-  std::vector<fs::path> folders;
-  folders.reserve(packages.size());
-  for (const auto& folder : packages) folders.push_back(folder / "nvidia");
-  return folders;
+  return packages;
 }
 
-std::vector<fs::path> toolkit_folders() {
-  std::vector<fs::path> folders;
-  for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const auto home = platform::environment(name)) folders.push_back(fs::path(*home) / "lib64");
+/// cuDNN opens its parts by name, and Windows does not look for them beside it.
+void load_cudnn_parts(const fs::path& cudnn) {
+  if (!platform::kIsWindows || cudnn.empty()) return;
+  for (const fs::path& part : platform::entries_starting(cudnn.parent_path(), "cudnn_")) {
+    if (part.extension() == cudnn.extension()) platform::Library::open(part);
   }
-  folders.emplace_back("/usr/local/cuda/lib64");
-  return folders;
 }
 
 /// The median of a few tries, since other threads and processes allocate meanwhile.
 std::size_t measure_cublas_handle(Device& device) {
-  const auto cublas =
-      platform::Library::loaded(format("libcublas.so.{}", load_cuda_libraries().cuda_major));
+  const auto cublas = platform::Library::loaded(
+      library_name(KnownLibrary::cublas, load_cuda_libraries().cuda_major));
   if (!cublas) return 0;
   const DeviceGuard current(device);
   const std::shared_lock no_capture(capture_lock());
@@ -74,19 +73,21 @@ std::size_t library_handle_bytes(Device& device) {
   return bytes + kCudnnHandleBytes;
 }
 
+std::string cudnn_name() { return library_name(KnownLibrary::cudnn, kCudnnMajor); }
+
 fs::path load_nvidia_library(const std::string& name) {
   if (const auto present = platform::Library::loaded(name)) return present->path();
   std::vector<fs::path> candidates;
-  for (const auto& nvidia : pip_folders()) {
-    for (const auto& package : entries_starting(nvidia, "")) {
-      candidates.push_back(package / "lib" / name);
+  const fs::path file = path_from_utf8(name);
+  for (const auto& packages : pip_folders()) {
+    for (const auto& folder : platform::nvidia_folders_in(packages)) {
+      candidates.push_back(folder / file);
     }
-    candidates.push_back(nvidia.parent_path() / kTensorRtPackage / name);
   }
-  candidates.emplace_back(name);
-  for (const auto& folder : toolkit_folders()) candidates.push_back(folder / name);
+  candidates.push_back(file);
+  for (const auto& folder : platform::cuda_toolkit_folders()) candidates.push_back(folder / file);
   for (const auto& candidate : candidates) {
-    if (const auto library = platform::Library::open(candidate.string())) return library->path();
+    if (const auto library = platform::Library::open(candidate)) return library->path();
   }
   return {};
 }
@@ -97,7 +98,7 @@ CudaLibraries load_cuda_libraries() {
     fail(ErrorCode::unavailable,
          "The ONNX Runtime in {} has no CUDA provider. Replace it: `pip uninstall -y onnxruntime "
          "onnxruntime-gpu && pip install \"onnxruntime-gpu[cuda,cudnn]\"`.",
-         runtime.path.string());
+         to_utf8(runtime.path));
   }
   CudaLibraries found;
   const auto add = [&](const std::string& name, bool required) {
@@ -105,62 +106,66 @@ CudaLibraries load_cuda_libraries() {
       return;
     found.libraries.push_back({name, required, load_nvidia_library(name)});
   };
-  for (const auto& name : platform::needed_libraries(runtime.path.parent_path() /
-                                                     "libonnxruntime_providers_cuda.so")) {
-    if (name.starts_with(kRuntimePrefix)) {
-      std::from_chars(name.data() + kRuntimePrefix.size(), name.data() + name.size(),
-                      found.cuda_major);
+  for (const auto& name : platform::needed_libraries(provider_library("cuda"))) {
+    // On Windows the CUDA runtime is linked statically, but cuBLAS has the same major version.
+    for (const KnownLibrary library : {KnownLibrary::cuda_runtime, KnownLibrary::cublas}) {
+      found.cuda_major = platform::major_version_in(name, library).value_or(found.cuda_major);
     }
-    if (name != "libcuda.so.1" && (name.starts_with("libcu") || name.starts_with("libnv"))) {
-      add(name, true);
-    }
+    if (platform::is_nvidia_library(name)) add(name, true);
   }
   // Newer providers open these by name, at the first operator that needs one.
-  add("libcudnn.so.9", true);
+  add(cudnn_name(), true);
+  load_cudnn_parts(std::ranges::find(found.libraries, cudnn_name(), &CudaLibrary::name)->path);
   if (found.cuda_major > 0) {
-    add(format("libnvrtc.so.{}", found.cuda_major), false);
-    add(format("libcufft.so.{}", found.cuda_major - 1), false);
+    add(library_name(KnownLibrary::nvrtc, found.cuda_major), false);
+    add(library_name(KnownLibrary::cufft, found.cuda_major - 1), false);
   }
   // Our own kernels can do with either NVRTC, where the provider's is missing.
   const auto has_nvrtc = [](const CudaLibrary& library) {
-    return library.name.starts_with("libnvrtc.") && !library.path.empty();
+    return !library.path.empty() && platform::major_version_in(library.name, KnownLibrary::nvrtc);
   };
   if (std::ranges::none_of(found.libraries, has_nvrtc)) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) load_nvidia_library(name);
+    for (const int major : {13, 12}) load_nvidia_library(library_name(KnownLibrary::nvrtc, major));
   }
-  for (const auto& folder : pip_folders()) found.searched.push_back((folder / "*/lib").string());
+  for (const auto& folder : pip_folders()) found.searched.push_back(to_utf8(folder / "nvidia"));
   found.searched.emplace_back("the system's library path");
-  for (const auto& folder : toolkit_folders()) found.searched.push_back(folder.string());
+  for (const auto& folder : platform::cuda_toolkit_folders()) {
+    found.searched.push_back(to_utf8(folder));
+  }
   return found;
 }
 
 std::string load_tensorrt() {
   const RuntimeInfo& runtime = runtime_info();
-  const auto needed = platform::needed_libraries(runtime.path.parent_path() /
-                                                 "libonnxruntime_providers_tensorrt.so");
-  const auto core = std::ranges::find_if(
-      needed, [](const std::string& name) { return name.starts_with("libnvinfer.so."); });
+  const fs::path provider = provider_library("tensorrt");
+  const auto needed = platform::needed_libraries(provider);
+  const auto major_of = [](const std::string& name) {
+    return platform::major_version_in(name, KnownLibrary::tensorrt).value_or(0);
+  };
+  const auto core = std::ranges::find_if(needed, major_of);
   if (core == needed.end()) {
     fail(ErrorCode::unavailable,
-         "TensorRT needs libonnxruntime_providers_tensorrt.so, which the ONNX Runtime in {} lacks, "
-         "and libnvinfer.so.10. Replace it: `pip uninstall -y onnxruntime onnxruntime-gpu && pip "
+         "TensorRT needs {}, which the ONNX Runtime in {} lacks, "
+         "and {}. Replace it: `pip uninstall -y onnxruntime onnxruntime-gpu && pip "
          "install \"onnxruntime-gpu[cuda,cudnn]\" \"tensorrt<11\"`.",
-         runtime.path.string());
+         to_utf8(provider.filename()), to_utf8(runtime.path),
+         library_name(KnownLibrary::tensorrt, 10));
   }
   const CudaLibraries cuda = load_cuda_libraries();
-  const std::string major = core->substr(core->rfind('.') + 1);
+  const int major = major_of(*core);
   std::vector<std::string> missing;
   for (const auto& name : needed) {
-    if (name.starts_with("libnv") && load_nvidia_library(name).empty()) missing.push_back(name);
+    if (platform::is_nvidia_library(name) && load_nvidia_library(name).empty())
+      missing.push_back(name);
   }
   if (!missing.empty()) {
     fail(ErrorCode::unavailable,
          "ONNX Runtime {} needs {} to use TensorRT. Install what is missing: `pip install "
-         "\"tensorrt-cu{}-libs=={}.*\"`. Looked in pip's {} folder, and in:\n  {}",
-         runtime.version, join(missing), cuda.cuda_major, major, kTensorRtPackage,
-         join(cuda.searched, "\n  "));
+         "\"tensorrt-cu{}-libs=={}.*\"`. Looked in pip's tensorrt_libs folder, and in:\n  {}",
+         runtime.version, join(missing), cuda.cuda_major, major, join(cuda.searched, "\n  "));
   }
-  load_nvidia_library("libnvinfer_plugin.so." + major);  // The provider opens it by name.
+  // The provider opens it by name.
+  load_nvidia_library(library_name(KnownLibrary::tensorrt_plugins, major));
   const auto library = platform::Library::loaded(*core);
   const auto number = [&](const char* name) {
     auto* const function = library ? library->function<std::int32_t()>(name) : nullptr;

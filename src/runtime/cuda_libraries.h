@@ -26,7 +26,11 @@ struct CudaLibraries {
 /// runtime has no CUDA provider.
 CudaLibraries load_cuda_libraries();
 
-/// Loads one more from the same places. Returns its path, which is empty if it was not found.
+/// The name of the cuDNN that ONNX Runtime uses.
+std::string cudnn_name();
+
+/// Loads one more from the same places, by its `platform::library_name`.
+/// Returns its path, which is empty if it was not found.
 std::filesystem::path load_nvidia_library(const std::string& name);
 
 /// Loads what the TensorRT provider needs besides, and returns TensorRT's version. Throws

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <mutex>
 #include <span>
-#include <sstream>
 
 #include "core/log.h"
+#include "core/text.h"
 #include "ortlane/runtime.h"
+#include "platform/folders.h"
 #include "platform/library.h"
+#include "platform/library_names.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
 #include "runtime/ort.h"
@@ -21,7 +22,11 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kInstall =
     "Install one: `pip install onnxruntime`, or for NVIDIA GPUs `pip install "
-    "\"onnxruntime-gpu[cuda,cudnn]\"`. Or set ORTLANE_RUNTIME to your own libonnxruntime.so.";
+    "\"onnxruntime-gpu[cuda,cudnn]\"`, or for any GPU on Windows `pip install "
+    "onnxruntime-directml`. Or set ORTLANE_RUNTIME to your own copy of its library.";
+
+/// On Linux a version may follow.
+std::string runtime_file() { return platform::library_file("onnxruntime"); }
 
 struct Runtime {
   const OrtApiBase* base;
@@ -35,9 +40,8 @@ std::atomic<const Runtime*> loaded_runtime = nullptr;
 
 bool is_before(std::string_view version, int minor) {
   if (!version.starts_with("1.")) return false;
-  int found = 0;
-  std::from_chars(version.begin() + 2, version.end(), found);
-  return found < minor;
+  version.remove_prefix(2);
+  return take_number<int>(version).value_or(0) < minor;
 }
 
 /// Why this copy cannot be used, or nothing. Asking an old copy for our API would make it print.
@@ -78,9 +82,9 @@ const Runtime* start(const OrtApiBase& base) {
   auto runtime = std::make_unique<Runtime>(
       Runtime{&base, api, nullptr, {base.GetVersionString(), platform::library_containing(&base)}});
   if (RuntimeInfo& info = runtime->info;
-      info.path.filename().string().starts_with("onnxruntime_pybind11_state")) {
+      to_utf8(info.path.filename()).starts_with("onnxruntime_pybind11_state")) {
     info.is_pythons = true;
-    const auto beside = entries_starting(info.path.parent_path(), "libonnxruntime.so");
+    const auto beside = platform::entries_starting(info.path.parent_path(), runtime_file());
     if (!beside.empty()) info.path = beside.front();
   }
   // If the program has made the environment already, this changes nothing in it. Changing the level
@@ -100,42 +104,45 @@ const Runtime* start(const OrtApiBase& base) {
 }
 
 /// Null if `name` is no usable runtime, with a line about it added to `tried`.
-const OrtApiBase* try_library(const std::string& name, std::vector<std::string>& tried) {
+const OrtApiBase* try_library(const fs::path& name, std::vector<std::string>& tried) {
   std::string why;
   if (const auto library = platform::Library::open(name, &why)) {
     auto* entry = library->function<const OrtApiBase*()>("OrtGetApiBase");
     why = entry != nullptr ? objection(*entry()) : "is not ONNX Runtime: it has no OrtGetApiBase";
     if (entry != nullptr && why.empty()) return entry();
-    why = format("{} {}", library->path().string(), why);
+    why = format("{} {}", to_utf8(library->path()), why);
   }
   tried.push_back(why);
   return nullptr;
 }
 
 const OrtApiBase* try_folder(const fs::path& folder, std::vector<std::string>& tried) {
-  const auto files = entries_starting(folder, "libonnxruntime.so");
-  if (!files.empty()) return try_library(files.front().string(), tried);
-  tried.push_back(format("{} has no libonnxruntime.so", folder.string()));
+  const auto files = platform::entries_starting(folder, runtime_file());
+  if (!files.empty()) return try_library(files.front(), tried);
+  tried.push_back(format("{} has no {}", to_utf8(folder), runtime_file()));
   return nullptr;
 }
 
 const OrtApiBase& find_runtime() {
   std::vector<std::string> tried;
-  if (const auto chosen = platform::environment("ORTLANE_RUNTIME")) {
+  if (const auto named = platform::environment("ORTLANE_RUNTIME")) {
+    const fs::path chosen = path_from_utf8(*named);
     std::error_code ignored;
-    const auto* base = fs::is_directory(*chosen, ignored) ? try_folder(*chosen, tried)
-                                                          : try_library(*chosen, tried);
+    const auto* base =
+        fs::is_directory(chosen, ignored) ? try_folder(chosen, tried) : try_library(chosen, tried);
     if (base != nullptr) return *base;
     fail(ErrorCode::unavailable,
-         "ORTLANE_RUNTIME does not name a usable ONNX Runtime: {}. Point it at libonnxruntime.so, "
+         "ORTLANE_RUNTIME does not name a usable ONNX Runtime: {}. Point it at {}, "
          "version 1.{} or newer, or unset it.",
-         tried.front(), ORT_API_VERSION);
+         tried.front(), runtime_file(), ORT_API_VERSION);
   }
   for (const auto& folder : package_folders()) {
     if (const auto* base = try_folder(folder / "onnxruntime" / "capi", tried)) return *base;
   }
-  for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {
-    if (const auto* base = try_library(name, tried)) return *base;
+  std::vector names{platform::library_name(platform::KnownLibrary::onnxruntime), runtime_file()};
+  if (names.front() == names.back()) names.pop_back();
+  for (const std::string& name : names) {
+    if (const auto* base = try_library(path_from_utf8(name), tried)) return *base;
   }
   fail(ErrorCode::unavailable, "ONNX Runtime 1.{} or newer was not found. {} Tried:\n  {}",
        ORT_API_VERSION, kInstall, join(tried, "\n  "));
@@ -151,31 +158,6 @@ const Runtime& runtime() {
 platform::ForkSafeMutex given_mutex;
 std::vector<fs::path> given_folders;
 
-/// The installation that the first `python3` on the PATH belongs to.
-std::optional<fs::path> python_on_path() {
-  std::istringstream folders(platform::environment("PATH").value_or(""));
-  std::error_code ignored;
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (folder.starts_with('/') && fs::exists(fs::path(folder) / "python3", ignored)) {
-      return (fs::path(folder) / "..").lexically_normal();
-    }
-  }
-  return std::nullopt;
-}
-
-std::vector<fs::path> prefixes() {
-  std::vector<fs::path> found{platform::executable_path().parent_path().parent_path()};
-  for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (const auto prefix = platform::environment(name)) found.emplace_back(*prefix);
-  }
-  if (const auto prefix = python_on_path()) {
-    found.push_back(*prefix);
-    found.push_back(*prefix / "local");  // Where Debian's pip installs.
-  }
-  if (const auto home = platform::environment("HOME")) found.push_back(fs::path(*home) / ".local");
-  return found;
-}
-
 }  // namespace
 
 std::string_view version() { return ORTLANE_VERSION; }
@@ -184,6 +166,11 @@ const RuntimeInfo& runtime_info() { return runtime().info; }
 
 bool runtime_is_before(int minor) { return is_before(runtime_info().version, minor); }
 
+fs::path provider_library(std::string_view provider) {
+  const std::string file = platform::library_file(format("onnxruntime_providers_{}", provider));
+  return runtime_info().path.parent_path() / path_from_utf8(file);
+}
+
 void use_runtime(const OrtApiBase* base) {
   if (base == nullptr) fail(ErrorCode::invalid_argument, "Pass OrtGetApiBase(), not null.");
   const std::lock_guard lock(loading_mutex);
@@ -191,7 +178,7 @@ void use_runtime(const OrtApiBase* base) {
     if (earlier->base == base) return;
     fail(ErrorCode::unsupported,
          "ortlane already uses the ONNX Runtime in {}. Call use_runtime before loading any model.",
-         earlier->info.path.string());
+         to_utf8(earlier->info.path));
   }
   if (const auto why = objection(*base); !why.empty()) {
     fail(ErrorCode::unavailable, "The program's ONNX Runtime {}.", why);
@@ -215,33 +202,9 @@ void add_package_folder(const fs::path& folder) {
   }
 }
 
-std::vector<fs::path> entries_starting(const fs::path& folder, std::string_view prefix) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
-       at.increment(error)) {
-    if (at->path().filename().string().starts_with(prefix)) entries.push_back(at->path());
-  }
-  std::ranges::sort(entries, std::greater{},
-                    [](const fs::path& entry) { return std::pair(entry.native().size(), entry); });
-  return entries;
-}
-
 std::vector<fs::path> package_folders() {
   if (const std::lock_guard lock(given_mutex); !given_folders.empty()) return given_folders;
-  std::vector<fs::path> folders;
-  std::error_code ignored;
-  for (const auto& prefix : prefixes()) {
-    for (const auto& python : entries_starting(prefix / "lib", "python3")) {
-      for (const auto& folder : {python / "site-packages", python / "dist-packages"}) {
-        if (fs::is_directory(folder, ignored) &&
-            std::ranges::find(folders, folder) == folders.end()) {
-          folders.push_back(folder);
-        }
-      }
-    }
-  }
-  return folders;
+  return platform::python_package_folders();
 }
 
 }  // namespace ortlane

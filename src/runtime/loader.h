@@ -25,6 +25,9 @@ const RuntimeInfo& runtime_info();
 /// Whether that copy is a release before 1.`minor`.
 bool runtime_is_before(int minor);
 
+/// The file beside that copy that would hold a provider, such as "cuda".
+std::filesystem::path provider_library(std::string_view provider);
+
 namespace ort {
 
 /// Sends a session's messages to our log where Python has made the environment, with its logger.
@@ -34,9 +37,5 @@ void forward_log(OrtSessionOptions* options);
 /// The Python package folders that may hold ONNX Runtime and NVIDIA's libraries: those given to
 /// `add_package_folder`, or if there are none, those of the Python environments in reach.
 std::vector<std::filesystem::path> package_folders();
-
-/// The entries of `folder` whose names start with `prefix`, the latest version first.
-std::vector<std::filesystem::path> entries_starting(const std::filesystem::path& folder,
-                                                    std::string_view prefix);
 
 }  // namespace ortlane

@@ -12,15 +12,15 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void fail_to_read(const fs::path& file, const std::system_error& failure) {
-  fail(ErrorCode::invalid_model, "The model {} cannot be read: {}. Check the path.",
-       quote(file.string()), failure.code().message());
+  fail(ErrorCode::invalid_model, "The model {} cannot be read: {}. Check the path.", quote(file),
+       failure.code().message());
 }
 
 std::string read(const fs::path& file, std::size_t limit = SIZE_MAX) {
   std::error_code ignored;
   if (fs::is_directory(file, ignored)) {
     fail(ErrorCode::invalid_model, "The model {} is a folder. Give the .onnx or .ort file in it.",
-         quote(file.string()));
+         quote(file));
   }
   try {
     return platform::read_file(file, limit);
@@ -38,7 +38,7 @@ fs::path absolute_or_empty(const fs::path& path) {
 ModelSource ModelSource::from_file(const fs::path& file, const fs::path& base_dir) try {
   read(file, kFileKindBytes);
   ModelSource source;
-  source.name_ = "The model " + quote(file.string());
+  source.name_ = "The model " + quote(file);
   source.file_ = fs::absolute(file);
   source.base_dir_ = absolute_or_empty(base_dir);
   source.files_ = std::make_shared<ModelFiles>(std::make_shared<const DataFile>(source.file_),

@@ -6,8 +6,10 @@
 #include <set>
 #include <span>
 
+#include "core/text.h"
 #include "platform/file.h"
 #include "platform/library.h"
+#include "platform/library_names.h"
 #include "platform/lifetime.h"
 #include "runtime/loader.h"
 #include "runtime/providers.h"
@@ -29,14 +31,14 @@ void register_plugin(const std::filesystem::path& library) {
   static auto* const registered = new std::set<std::filesystem::path>;
   std::error_code error;
   // ONNX Runtime would look for a relative path beside itself.
-  const auto path = std::filesystem::canonical(library, error);
+  const auto path = platform::real_path(library, error);
   if (error) {
-    fail(ErrorCode::unavailable, "The provider_library {} cannot be read: {}.",
-         quote(library.string()), error.message());
+    fail(ErrorCode::unavailable, "The provider_library {} cannot be read: {}.", quote(library),
+         error.message());
   }
   if (registered->contains(path)) return;
   const std::string name = format("ortlane_plugin_{}", registered->size());
-  apply(ErrorCode::unavailable, "the provider_library " + quote(library.string()), [&] {
+  apply(ErrorCode::unavailable, "the provider_library " + quote(library), [&] {
     return api().RegisterExecutionProviderLibrary(environment(), name.c_str(), path.c_str());
   });
   registered->insert(path);
@@ -69,7 +71,7 @@ std::vector<Offer> list_offers(const std::filesystem::path& library) {
   for (const auto& name : runtime_info().providers) names.insert(short_provider_name(name));
   for (const Offer& offer : offers) names.insert(short_provider_name(offer.provider));
   fail(ErrorCode::unavailable, "There is no provider {}. The ONNX Runtime in {} has {}. {}",
-       quote(options.provider), runtime_info().path.string(), join({names.begin(), names.end()}),
+       quote(options.provider), to_utf8(runtime_info().path), join({names.begin(), names.end()}),
        options.provider_library.empty()
            ? "Install a build that has it, or give its plugin as provider_library."
            : "That includes those of provider_library that have found hardware here.");
@@ -79,14 +81,14 @@ std::vector<Offer> list_offers(const std::filesystem::path& library) {
 /// If another build of ONNX Runtime has loaded that, the provider calls the wrong one and crashes.
 void check_bridge(const std::string& provider) {
   const auto folder = runtime_info().path.parent_path();
-  if (!platform::stamp(folder / format("libonnxruntime_providers_{}.so", provider))) return;
-  const auto bridge = platform::Library::loaded("libonnxruntime_providers_shared.so");
+  if (!platform::stamp(provider_library(provider))) return;
+  const auto bridge = platform::Library::loaded(to_utf8(provider_library("shared").filename()));
   std::error_code ignored;
   if (!bridge || std::filesystem::equivalent(bridge->path().parent_path(), folder, ignored)) return;
   fail(ErrorCode::unavailable,
        "The provider {} of the ONNX Runtime in {} cannot be used beside the one in {}, which this "
        "process has loaded. Use one for both.",
-       provider, folder.string(), bridge->path().parent_path().string());
+       provider, to_utf8(folder), to_utf8(bridge->path().parent_path()));
 }
 
 /// "auto" takes a GPU, else an NPU, else the CPU.
@@ -143,30 +145,31 @@ NamedTarget::NamedTarget(const Options& options) : settings_(options.provider_op
   hardware_ = vendor.empty() ? chosen.place : format("{} {}", vendor, chosen.place);
 }
 
-void NamedTarget::append(OrtSessionOptions* to) const {
+void NamedTarget::append(OrtSessionOptions* to, Settings more) const {
+  more.insert(settings_.begin(), settings_.end());
   apply(ErrorCode::unavailable, format("the provider {}, or its options", quote(name_)),
-        [&] { return try_append(to); });
+        [&] { return try_append(to, more); });
 }
 
-OrtStatus* NamedTarget::try_append(OrtSessionOptions* to) const {
+OrtStatus* NamedTarget::try_append(OrtSessionOptions* to, const Settings& settings) const {
   const OrtApi& c = api();
-  const SettingLists lists(settings_);
+  const SettingLists lists(settings);
   if (device_ != nullptr) {
     return c.SessionOptionsAppendExecutionProvider_V2(
-        to, environment(), &device_, 1, lists.keys.data(), lists.values.data(), settings_.size());
+        to, environment(), &device_, 1, lists.keys.data(), lists.values.data(), settings.size());
   }
   if (name_ == "DnnlExecutionProvider") {
     return append_with<OrtDnnlProviderOptions>(
         c.CreateDnnlProviderOptions, c.UpdateDnnlProviderOptions,
-        c.SessionOptionsAppendExecutionProvider_Dnnl, to, settings_);
+        c.SessionOptionsAppendExecutionProvider_Dnnl, to, settings);
   }
   if (name_ == "CANNExecutionProvider") {
     return append_with<OrtCANNProviderOptions>(
         c.CreateCANNProviderOptions, c.UpdateCANNProviderOptions,
-        c.SessionOptionsAppendExecutionProvider_CANN, to, settings_);
+        c.SessionOptionsAppendExecutionProvider_CANN, to, settings);
   }
   return c.SessionOptionsAppendExecutionProvider(to, name_.c_str(), lists.keys.data(),
-                                                 lists.values.data(), settings_.size());
+                                                 lists.values.data(), settings.size());
 }
 
 }  // namespace ortlane::ort

@@ -18,10 +18,11 @@ class NamedTarget {
   /// Such as "Intel npu:0". Empty for a built-in provider, which is told in its own options.
   const std::string& hardware() const { return hardware_; }
 
-  void append(OrtSessionOptions* to) const;
+  /// `more` go before the options' own `provider_options`.
+  void append(OrtSessionOptions* to, Settings more = {}) const;
 
  private:
-  OrtStatus* try_append(OrtSessionOptions* to) const;
+  OrtStatus* try_append(OrtSessionOptions* to, const Settings& settings) const;
 
   Settings settings_;
   std::string name_;

@@ -49,12 +49,13 @@ const Input* feed_handed_back(const Port& output, const Request& request) {
 
 class OrtBackedSession final : public Session {
  public:
-  OrtBackedSession(Owned<OrtSession> session, Device* device, std::optional<StreamHandle> stream,
-                   Borrowed borrowed)
+  OrtBackedSession(Owned<OrtSession> session, const SessionSite& site, Borrowed borrowed)
       : borrowed_(std::move(borrowed)),
         session_(std::move(session)),
-        device_(device),
-        stream_(stream),
+        device_(site.device),
+        stream_(site.stream),
+        provider_memory_(site.provider_memory),
+        forbids_graphs_(site.forbids_graphs),
         signature_(read_signature(session_.get())) {
     if (stream_) release_thread_context();
   }
@@ -108,13 +109,17 @@ class OrtBackedSession final : public Session {
 
  private:
   Location location_of(const Fetch& fetch) const {
-    return fetch.on_device ? device_->location() : Location::cpu();
+    if (!fetch.on_device) return Location::cpu();
+    return provider_memory_ ? *provider_memory_ : device_->location();
   }
 
   /// ONNX Runtime reads the terminate flag before each node, also in the body of a loop.
   void call_until_stopped(const Request& request, Arguments& results) {
-    if (!request.wait_limit.stop.stop_possible()) return call(request, nullptr, results);
+    if (!request.wait_limit.stop.stop_possible() && !forbids_graphs_) {
+      return call(request, nullptr, results);
+    }
     const auto options = make<OrtRunOptions>(api().CreateRunOptions);
+    if (forbids_graphs_) check(api().AddRunConfigEntry(options.get(), "gpu_graph_id", "-1"));
     const std::stop_callback terminate(request.wait_limit.stop, [&] {
       api().ReleaseStatus(api().RunOptionsSetTerminate(options.get()));
     });
@@ -178,6 +183,8 @@ class OrtBackedSession final : public Session {
                                            memory_info(location_of(request.fetches[index]))));
     }
     check(api().RunWithBinding(session_.get(), options, binding.get()));
+    // DirectML returns before its work is done, and keeps what that used until it is waited for.
+    if (provider_memory_) check(api().SynchronizeBoundOutputs(binding.get()));
     OrtValue** bound = nullptr;
     const auto count =
         get<std::size_t>(api().GetBoundOutputValues, binding.get(), default_allocator(), &bound);
@@ -191,15 +198,16 @@ class OrtBackedSession final : public Session {
   Owned<OrtSession> session_;
   Device* device_;
   std::optional<StreamHandle> stream_;
+  std::optional<Location> provider_memory_;
+  bool forbids_graphs_;
   Signature signature_;
 };
 
 }  // namespace
 
-std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
-                                       std::optional<StreamHandle> stream, Borrowed borrowed) {
-  return std::make_unique<OrtBackedSession>(std::move(session), device, stream,
-                                            std::move(borrowed));
+std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, const SessionSite& site,
+                                       Borrowed borrowed) {
+  return std::make_unique<OrtBackedSession>(std::move(session), site, std::move(borrowed));
 }
 
 }  // namespace ortlane::ort

@@ -55,8 +55,17 @@ struct Borrowed {
   std::vector<SharedWeight> weights;
 };
 
-/// Takes over a session that runs on `device`, or on the CPU if that is null.
-std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, Device* device,
-                                       std::optional<StreamHandle> stream, Borrowed borrowed);
+/// Where a session runs. By default that is the CPU.
+struct SessionSite {
+  Device* device = nullptr;
+  std::optional<StreamHandle> stream{};
+  /// Of a provider that owns its device memory: where results that stay on the device are.
+  std::optional<Location> provider_memory{};
+  /// A provider's option may have switched its own graphs on, whose replays ignore the request.
+  bool forbids_graphs = false;
+};
+
+std::unique_ptr<Session> adopt_session(Owned<OrtSession> session, const SessionSite& site,
+                                       Borrowed borrowed);
 
 }  // namespace ortlane::ort

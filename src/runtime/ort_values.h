@@ -14,6 +14,8 @@ namespace ortlane::ort {
 
 /// How ONNX Runtime names the memory at `location`. It lives until the process ends.
 const OrtMemoryInfo* memory_info(Location location);
+/// Tells `memory_info` the name of a `ProviderDevice`'s memory.
+void name_memory(Location location, const OrtMemoryInfo* info);
 
 /// While this lives, a new session with `session.use_env_allocators` takes allocators that follow
 /// `MemoryScope`, and keeps them. They are withdrawn afterwards because the environment may be

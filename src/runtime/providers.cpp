@@ -22,8 +22,11 @@ namespace ortlane {
 
 ProviderKind provider_kind(const Options& options) {
   const std::string name = short_provider_name(options.provider);
-  if (name == "auto") return ProviderKind::automatic;
+  if (name == "auto") {
+    return options.device.starts_with("dml") ? ProviderKind::directml : ProviderKind::automatic;
+  }
   if (!options.provider_library.empty()) return ProviderKind::named;
+  if (name == "dml" || name == "directml") return ProviderKind::directml;
   if (name == "cpu") return ProviderKind::cpu;
   if (name == "cuda") return ProviderKind::cuda;
   return name == "tensorrt" ? ProviderKind::tensorrt : ProviderKind::named;
@@ -35,6 +38,34 @@ std::string short_provider_name(std::string_view name) {
   // Not always at the end: OpenVINO's plugin has "OpenVINOExecutionProvider.AUTO".
   if (const auto at = lower.find(kSuffix); at != std::string::npos) lower.erase(at, kSuffix.size());
   return lower;
+}
+
+std::string fingerprint_of(const Options& options, const ort::Settings& settings) {
+  std::string text = format("{} {} {}\n", ORTLANE_VERSION, runtime_info().version,
+                            static_cast<int>(options.optimization));
+  const auto add = [&](std::string_view kind, const auto& key, const auto& value) {
+    text += format("{} {}:{} {}\n", kind, key.size(), key, value);
+  };
+  for (const auto& [key, value] : settings) add("provider", key, value);
+  for (const auto& [key, value] : options.session_config) add("config", key, value);
+  for (const auto& [key, value] : options.dimensions) add("dimension", key, value);
+  auto libraries = options.custom_ops;
+  libraries.push_back(runtime_info().path);  // Two builds can have one version.
+  for (const auto& library : libraries) {
+    add("library", to_utf8(library),
+        platform::stamp(library).value_or(platform::FileStamp{}).changed_ns);
+  }
+  return text;
+}
+
+int device_index(std::string_view device, std::string_view kind) {
+  if (device == "auto" || device == kind) return 0;
+  if (device.starts_with(format("{}:", kind))) {
+    const auto index = parse_number<int>(device.substr(kind.size() + 1));
+    if (index && *index >= 0) return *index;
+  }
+  fail(kInvalid, R"(device must be "auto", "cpu", "{0}" or "{0}:N", not {1}.)", kind,
+       quote(device));
 }
 
 void review_placement(const Placement& placement, const std::string& provider,
@@ -68,8 +99,9 @@ using ort::api;
 using ort::check;
 
 std::unique_ptr<Session> make_session(const SessionSpec& spec, OrtSessionOptions* options,
-                                      Device* device, std::optional<StreamHandle> stream = {},
+                                      const ort::SessionSite& site,
                                       std::unique_ptr<const ort::CustomOps> nodes = {}) {
+  Device* device = site.device;
   if (!nodes) nodes = std::make_unique<ort::CustomOps>(spec, device);
   check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
@@ -77,8 +109,8 @@ std::unique_ptr<Session> make_session(const SessionSpec& spec, OrtSessionOptions
   nodes->add_to(options);
   ort::Borrowed borrowed{std::move(nodes), ort::apply_spec(spec, options)};
   const ort::OfferedAllocators allocators(device);
-  auto session = ort::adopt_session(ort::create_session(spec.source, options), device, stream,
-                                    std::move(borrowed));
+  auto session =
+      ort::adopt_session(ort::create_session(spec.source, options), site, std::move(borrowed));
   platform::watch_exit();
   return session;
 }
@@ -94,24 +126,6 @@ Options without_optimizers(Options options, std::vector<std::string> names) {
   if (!listed.empty()) names.push_back(listed);
   listed = join(names, ";");
   return options;
-}
-
-std::string fingerprint_of(const Options& options, const ort::Settings& settings) {
-  std::string text = format("{} {} {}\n", ORTLANE_VERSION, runtime_info().version,
-                            static_cast<int>(options.optimization));
-  const auto add = [&](std::string_view kind, const auto& key, const auto& value) {
-    text += format("{} {}:{} {}\n", kind, key.size(), key, value);
-  };
-  for (const auto& [key, value] : settings) add("provider", key, value);
-  for (const auto& [key, value] : options.session_config) add("config", key, value);
-  for (const auto& [key, value] : options.dimensions) add("dimension", key, value);
-  auto libraries = options.custom_ops;
-  libraries.push_back(runtime_info().path);  // Two builds can have one version.
-  for (const auto& library : libraries) {
-    add("library", library.native(),
-        platform::stamp(library).value_or(platform::FileStamp{}).changed_ns);
-  }
-  return text;
 }
 
 class CpuProvider final : public Provider {
@@ -131,7 +145,7 @@ class CpuProvider final : public Provider {
 
   std::unique_ptr<Session> open(const SessionSpec& spec,
                                 std::optional<StreamHandle> /*stream*/) const override {
-    return make_session(spec, ort::session_options(options_).get(), nullptr);
+    return make_session(spec, ort::session_options(options_).get(), {});
   }
 
  private:
@@ -203,7 +217,7 @@ class CudaProvider final : public Provider {
       ort::append_tensorrt(options.get(), ahead, stream);
     }
     ort::append_cuda(options.get(), settings_, stream);
-    return make_session(spec, options.get(), &device_, stream, std::move(nodes));
+    return make_session(spec, options.get(), {&device_, stream}, std::move(nodes));
   }
 
  private:
@@ -244,7 +258,7 @@ class NamedProvider final : public Provider {
                                 std::optional<StreamHandle> /*stream*/) const override {
     const auto options = ort::session_options(options_);
     target_.append(options.get());
-    return make_session(spec, options.get(), nullptr);
+    return make_session(spec, options.get(), {.forbids_graphs = true});
   }
 
  private:

@@ -11,6 +11,7 @@
 #include "core/non_copyable.h"
 #include "core/request.h"
 #include "device/kernel.h"
+#include "device/provider_device.h"
 #include "ortlane/report.h"
 #include "runtime/model_source.h"
 
@@ -70,6 +71,9 @@ struct SessionSpec {
   std::vector<std::string> disabled_optimizers{};
   /// The options of TensorRT, which then goes ahead of CUDA. Only its provider takes any.
   std::map<std::string, std::string> tensorrt{};
+  /// On a `ProviderDevice`: the session captures the provider's own graph, with these named
+  /// dimensions fixed.
+  std::optional<std::map<std::string, std::int64_t>> graph_dimensions{};
 };
 
 /// One way of running models: an execution provider of ONNX Runtime, with its device and options.
@@ -77,8 +81,10 @@ class Provider : NonCopyable {
  public:
   virtual ~Provider() = default;
 
-  /// Null for the CPU, and for another provider that takes host tensors.
+  /// Null for all but CUDA and TensorRT.
   virtual Device* device() const = 0;
+  /// Null for all but DirectML and WebGPU. A provider with neither device takes host tensors.
+  virtual ProviderDevice* provider_device() const { return nullptr; }
   /// Fills in the provider, the precision, and notices about options.
   virtual void describe(Report& report) const = 0;
 

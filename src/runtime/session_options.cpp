@@ -1,5 +1,6 @@
 #include "runtime/session_options.h"
 
+#include "core/text.h"
 #include "onnx/file_kinds.h"
 #include "runtime/ort_values.h"
 #include "runtime/providers.h"
@@ -34,7 +35,7 @@ Owned<OrtSessionOptions> session_options(const Options& options) {
     });
   }
   for (const auto& library : options.custom_ops) {
-    apply(ErrorCode::unavailable, "the custom_ops library " + quote(library.string()),
+    apply(ErrorCode::unavailable, "the custom_ops library " + quote(library),
           [&] { return api().RegisterCustomOpsLibrary_V2(made, library.c_str()); });
   }
   return owner;
@@ -124,7 +125,7 @@ Owned<OrtSession> create_session(const ModelSource& source, OrtSessionOptions* o
     if (!source.base_dir().empty()) {
       check(api().AddSessionConfigEntry(options,
                                         "session.model_external_initializers_file_folder_path",
-                                        source.base_dir().c_str()));
+                                        to_utf8(source.base_dir()).c_str()));
     }
     // The source may be gone before the session is.
     check(api().AddSessionConfigEntry(options, "session.use_ort_model_bytes_directly", "0"));

@@ -46,7 +46,8 @@ SequenceManager::SequenceManager(const StageGraph& stage_graph, const DeviceCont
 Tensor SequenceManager::allocate_state(DType dtype, Shape shape) const {
   auto lease = std::make_shared<Arena::Lease>(state_arena_, tensor_bytes(dtype, shape));
   void* data = lease->data();
-  return Tensor::wrap(data, dtype, std::move(shape), stage_graph_.location(), std::move(lease));
+  const Location location = copier_.device() != nullptr ? copier_.location() : Location::cpu();
+  return Tensor::wrap(data, dtype, std::move(shape), location, std::move(lease));
 }
 
 StateTensors SequenceManager::set_state(const Request& given, StateTensors tensors) {
@@ -61,9 +62,10 @@ StateTensors SequenceManager::set_state(const Request& given, StateTensors tenso
       continue;
     }
     const TensorView& tensor = input->tensor();
-    const Tensor kept = ports_->lives_on_device(feed)
+    const bool on_device = ports_->lives_on_device(feed);
+    const Tensor kept = on_device && copier_.device() != nullptr
                             ? allocate_state(tensor.dtype(), tensor.shape())
-                            : Tensor::empty(tensor.dtype(), tensor.shape());
+                            : copier_.allocate(tensor.dtype(), tensor.shape(), on_device);
     copies.hold(kept);
     copies.copy(tensor, kept);
     tensors.values[feed] = kept;

@@ -22,7 +22,7 @@ std::vector<std::vector<Value>> unstack_rows(const RowLayout& layout, const Requ
                                              const std::vector<Value>& stacked, std::size_t count,
                                              bool differ_only_in_rows) {
   std::vector rows(count, stacked);
-  const TensorCopier on_host(nullptr);
+  const TensorCopier on_host;
   TensorCopier::CopyBatch copies(on_host, request);
   for (std::size_t fetch = 0; fetch < stacked.size(); ++fetch) {
     const std::size_t port = request.fetches[fetch].port;

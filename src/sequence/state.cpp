@@ -37,8 +37,7 @@ RowLayout rows_on_first_axis(const Signature& signature) {
 
 }  // namespace
 
-StatePorts::StatePorts(const StageGraph& stage_graph, Signature signature,
-                       const std::map<std::string, std::string>& state,
+StatePorts::StatePorts(const StageGraph& stage_graph, Signature signature, const Options& options,
                        const std::optional<RowLayout>& rows)
     : signature_(std::move(signature)),
       without_state_(signature_),
@@ -46,15 +45,19 @@ StatePorts::StatePorts(const StageGraph& stage_graph, Signature signature,
       location_(stage_graph.location()),
       rows_(rows.value_or(rows_on_first_axis(signature_))),
       rows_are_known_(rows.has_value()) {
-  for (const auto& [input, output] : state) links_.push_back(find_link(signature_, input, output));
+  for (const auto& [input, output] : options.state)
+    links_.push_back(find_link(signature_, input, output));
   for (std::size_t feed = 0; feed < signature_.inputs.size(); ++feed) {
     without_state_.inputs[feed].optional |= is_state(feed);
     all_optional_.inputs[feed].optional = true;
   }
   any_rows_ = with_open_rows(all_optional_, rows_);
+  // Batched steps gather their state with kernels of ours, which cannot run on a provider's device.
+  const bool gathers_on_host = location_.has_handles() && options.max_batch > 0;
   for (std::size_t feed = 0; feed < signature_.feed_count(); ++feed) {
-    lives_on_device_.push_back(is_numeric_tensor(signature_.feed(feed)) &&
-                               stage_graph.is_read_only_on(stage_graph.device(), {.port = feed}));
+    lives_on_device_.push_back(
+        !gathers_on_host && is_numeric_tensor(signature_.feed(feed)) &&
+        stage_graph.is_read_only_beside(stage_graph.main_part(), {.port = feed}));
   }
 }
 

@@ -25,8 +25,8 @@ class StatePorts {
  public:
   /// Throws for links that name no port, or ports that do not fit. `signature` is the model's as
   /// callers see it. Without a layout, every port of one dimension or more has its rows on axis 0.
-  StatePorts(const StageGraph& stage_graph, Signature signature,
-             const std::map<std::string, std::string>& state, const std::optional<RowLayout>& rows);
+  StatePorts(const StageGraph& stage_graph, Signature signature, const Options& options,
+             const std::optional<RowLayout>& rows);
 
   /// The model's own, in which the state is required.
   const Signature& signature() const { return signature_; }

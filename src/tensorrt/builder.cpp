@@ -9,15 +9,18 @@
 #include "platform/file.h"
 #include "platform/output_files.h"
 #include "runtime/session_pool.h"
+#include "tensorrt/graph_facts.h"
 
 namespace ortlane::tensorrt {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// What we put there is dated this, in whole seconds so that any file system keeps it exactly.
-const auto kLongAgo =
-    std::chrono::file_clock::from_sys(std::chrono::sys_seconds(std::chrono::years(30)));
+/// What we put there is dated this, a day ago, in whole hours so that any file system keeps it
+/// exactly.
+const auto kLongAgo = fs::file_time_type(
+    std::chrono::floor<std::chrono::hours>(fs::file_time_type::clock::now().time_since_epoch()) -
+    std::chrono::hours(24));
 
 }  // namespace
 
@@ -36,18 +39,21 @@ class EngineFolder {
 
   void put(const FileSet& files) {
     for (const auto& [name, content] : files) {
-      if (!(std::ofstream(path() / name, std::ios::binary) << content << std::flush)) {
+      if (!(std::ofstream(path() / path_from_utf8(name), std::ios::binary)
+            << content << std::flush)) {
         fail(ErrorCode::runtime,
-             "TensorRT's engine cannot be written to {}. Make room there, or {}.", path().string(),
-             in_memory_ ? "load the model from a file" : "set TMPDIR");
+             "TensorRT's engine cannot be written to {}. Make room there, or {}.", to_utf8(path()),
+             in_memory_             ? "load the model from a file"
+             : platform::kIsWindows ? "set TMP"
+                                    : "set TMPDIR");
       }
-      fs::last_write_time(path() / name, kLongAgo);
+      fs::last_write_time(path() / path_from_utf8(name), kLongAgo);
     }
   }
 
   FileSet read(Kind kind) const {
     FileSet files;
-    for (const auto& file : list(kind)) files[file.filename()] = platform::read_file(file);
+    for (const auto& file : list(kind)) files[to_utf8(file.filename())] = platform::read_file(file);
     return files;
   }
 
@@ -91,13 +97,10 @@ bool says(const Error& failure, std::string_view words) {
 }
 
 /// A part without ranges is built at its first call, and again whenever its shapes grow.
-void check_all_built(const Session& session, const FileSet& files) {
-  std::set<std::size_t> parts;
-  for (const PlacedNode& node : session.placement().nodes) {
-    if (node.provider == kProviderName) parts.insert(node.part);
-  }
+void check_all_built(const Session& session, const Network& network, const FileSet& files) {
   const auto is_engine = [](const auto& file) { return file.first.ends_with(".engine"); };
-  if (std::ranges::count_if(files, is_engine) >= std::ssize(parts)) return;
+  const std::size_t needed = count_engines(session.placement().nodes, network.outer_names);
+  if (std::cmp_greater_equal(std::ranges::count_if(files, is_engine), needed)) return;
   fail(ErrorCode::unsupported,
        "TensorRT would build a part of this model while serving, because values decide its "
        "shapes. {}",
@@ -106,19 +109,19 @@ void check_all_built(const Session& session, const FileSet& files) {
 
 }  // namespace
 
-std::unique_ptr<Session> Builder::open_in(const EngineFolder& folder, const NamedRanges& ranges,
+std::unique_ptr<Session> Builder::open_in(const EngineFolder& folder, const BuiltEngine& engine,
                                           std::optional<StreamHandle> stream) const {
-  SessionSpec spec = network_.spec;
-  spec.tensorrt = with_folder(with_ranges(network_.settings, ranges), folder.path());
+  SessionSpec spec = engine.names_axes ? with_named_axes(network_) : network_.spec;
+  spec.tensorrt = with_folder(with_ranges(network_.settings, engine.ranges), folder.path());
   return open_session(*provider_, spec, budget_, stream);
 }
 
-/// Each failure that it mends removes files or adds ranges, so there is an end to them.
+/// Each failure that it mends removes files, or adds names or ranges, so there is an end to them.
 std::unique_ptr<Session> Builder::open_somehow(EngineFolder& folder, const Profile& profile,
-                                               NamedRanges& ranges) const {
+                                               BuiltEngine& engine) const {
   for (std::set<Kind> removed;;) {
     try {
-      return open_in(folder, ranges);
+      return open_in(folder, engine);
     } catch (const Error& failure) {
       const auto drops = [&](Kind kind, std::string_view words) {
         return says(failure, words) && removed.insert(kind).second && folder.remove(kind);
@@ -126,9 +129,16 @@ std::unique_ptr<Session> Builder::open_somehow(EngineFolder& folder, const Profi
       if (drops(Kind::engines, kEngineRejected) || drops(Kind::timings, kTimingsRejected)) {
         continue;
       }
+      if (says(failure, kAxesWanted)) {
+        if (!std::exchange(engine.names_axes, true)) continue;
+        fail(ErrorCode::unsupported,
+             "TensorRT takes this model in parts, and the shape of a tensor between them cannot be "
+             "inferred. Declare it in the model, or use the provider cuda. {}",
+             failure.what());
+      }
       const auto tensors = tensors_without_range(failure.what());
       if (tensors.empty()) throw;
-      add_ranges(tensors, profile, ranges);
+      add_ranges(tensors, profile, engine.ranges);
     }
   }
 }
@@ -181,10 +191,10 @@ std::pair<BuiltEngine, EngineSession> Builder::build(const EngineBuildSpec& buil
   EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
   folder.put(find_files(cache, timing_key));
-  auto session = open_somehow(folder, build_spec.profile, engine.ranges);
+  auto session = open_somehow(folder, build_spec.profile, engine);
   const bool built = engine.files.empty() || folder.was_written(Kind::engines);
   if (built) engine.files = folder.read(Kind::engines);
-  check_all_built(*session, engine.files);
+  check_all_built(*session, network_, engine.files);
 
   if (stores && folder.was_written(Kind::timings)) {
     store_files(cache, timing_key, folder.read(Kind::timings));
@@ -202,7 +212,7 @@ bool Builder::reopens(const BuiltEngine& engine) const {
   if (engine.cache == "hit") return true;
   EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
-  open_in(folder, engine.ranges);
+  open_in(folder, engine);
   return !folder.was_written(Kind::engines);
 }
 
@@ -210,7 +220,7 @@ EngineSession Builder::open(const BuiltEngine& engine, StreamHandle stream) cons
   auto reservation = reserve_for(engine);
   EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
-  return {std::move(reservation), open_in(folder, engine.ranges, stream)};
+  return {std::move(reservation), open_in(folder, engine, stream)};
 }
 
 }  // namespace ortlane::tensorrt

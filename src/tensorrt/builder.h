@@ -15,6 +15,7 @@ class EngineFolder;
 /// All that it takes to open a session without a build.
 struct BuiltEngine {
   NamedRanges ranges;
+  bool names_axes = false;  ///< The provider has asked for `with_named_axes`.
   FileSet files{};
   std::string cache{};  ///< As in `EngineReport`.
 };
@@ -45,10 +46,10 @@ class Builder {
   EngineSession open(const BuiltEngine& engine, StreamHandle stream) const;
 
  private:
-  std::unique_ptr<Session> open_in(const EngineFolder& folder, const NamedRanges& ranges,
+  std::unique_ptr<Session> open_in(const EngineFolder& folder, const BuiltEngine& engine,
                                    std::optional<StreamHandle> stream = {}) const;
   std::unique_ptr<Session> open_somehow(EngineFolder& folder, const Profile& profile,
-                                        NamedRanges& ranges) const;
+                                        BuiltEngine& engine) const;
   void add_ranges(const std::vector<std::string>& tensors, const Profile& profile,
                   NamedRanges& ranges) const;
   std::unique_ptr<MemoryReservation> reserve_for(const BuiltEngine& engine) const;

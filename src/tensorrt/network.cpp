@@ -15,6 +15,7 @@
 #include "platform/file.h"
 #include "runtime/loader.h"
 #include "runtime/session_pool.h"
+#include "tensorrt/graph_facts.h"
 #include "weights/read_weights.h"
 #include "weights/sources.h"
 
@@ -43,7 +44,7 @@ std::vector<std::filesystem::path> files_named(const Options& options, Settings 
   std::istringstream list(settings["trt_extra_plugin_lib_paths"] + ";" +
                           settings["trt_int8_calibration_table_name"]);
   for (std::string name; std::getline(list, name, ';');) {
-    if (platform::stamp(name)) files.emplace_back(name);
+    if (platform::stamp(path_from_utf8(name))) files.push_back(path_from_utf8(name));
   }
   return files;
 }
@@ -148,6 +149,18 @@ bool is_a_shape(const Port& port) {
 
 }  // namespace
 
+ParsedModel parse_for_tensorrt(const ModelSource& source, const Options& options) try {
+  ParsedModel parsed = parse_model(source);
+  fix_constants(parsed.structure, options.constants);
+  return parsed;
+} catch (const WeightError&) {
+  throw;
+} catch (const Error& failure) {
+  if (failure.code() != ErrorCode::invalid_model) throw;
+  fail(ErrorCode::invalid_model, "{} is damaged, cut short or not ONNX: {}.", source.name(),
+       failure.what());
+}
+
 Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
                      const std::shared_ptr<MemoryBudget>& budget, const Options& options,
                      Report& report) try {
@@ -155,13 +168,21 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
     fail(ErrorCode::unsupported, "{} is an .ort file, and TensorRT needs the .onnx file.",
          source.name());
   }
+  if (platform::kIsWindows && source.is_memory_only()) {
+    fail(
+        ErrorCode::unsupported,
+        "TensorRT writes its engines, which hold the weights, to a folder, and Windows has none in "
+        "memory. Load the model from a file.");
+  }
+  ParsedModel parsed = parse_for_tensorrt(source, options);
+  Structure& structure = parsed.structure;
+  const auto graph = onnx::try_import_graph(structure);
+  const bool only_tensorrt = graph && needs_tensorrt(*graph);
   Options eager = options;
   eager.graphs = Graphs::off;
   const std::shared_ptr<Stage> cuda_stage =
-      ortlane::load_stage(std::move(provider), source, budget, eager, report);
-  ParsedModel parsed = parse_model(source);
-  Structure& structure = parsed.structure;
-  fix_constants(structure, options.constants);
+      only_tensorrt ? ports_stage(source, structure, options, provider->device())
+                    : ortlane::load_stage(std::move(provider), source, budget, eager, report);
   if (onnx::seed_random_nodes(structure, options.seed)) {
     fail(ErrorCode::unsupported,
          "{} draws random numbers, and seed cannot reach TensorRT's generators. Leave provider or "
@@ -175,18 +196,31 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
     const std::string name = profile_name(cuda_stage->signature(), entry.first);
     if (name != own) rename_input(structure, own, name);
   }
-  Network network{.cuda_stage = cuda_stage,
-                  .spec = {.source = without_files(source, structure),
-                           .given = read_to_host(structure.weights, budget, options).tensors},
-                  .used_names = std::move(structure.used_names),
-                  .settings = common_settings(options),
-                  .build_specs = {},
-                  .is_memory_only = source.is_memory_only()};
+  structure = onnx::with_edited_graph(structure, name_input_axes);
+  Network network{
+      .cuda_stage = cuda_stage,
+      .needs_tensorrt = only_tensorrt,
+      .spec = {.source = without_files(source, structure),
+               .given = read_to_host(structure.weights, budget, options).tensors},
+      .used_names = std::move(structure.used_names),
+      .outer_names = graph ? names_outside_subgraphs(*graph) : std::set<std::string>(),
+      .settings = common_settings(options, structure.skeleton.size() + structure.weight_bytes()),
+      .build_specs = {},
+      .is_memory_only = source.is_memory_only()};
   source.files().check_unchanged();
   network.build_specs = make_recipes(network, std::move(profiles), options);
   return network;
 } catch (const WeightError& fault) {
   fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
+}
+
+SessionSpec with_named_axes(const Network& network) {
+  const ModelSource& source = network.spec.source;
+  const Structure structure{std::string(source.bytes())};
+  SessionSpec spec = network.spec;
+  spec.source = source.rewritten(
+      structure.skeleton + declare_inner_axes(onnx::import_graph(structure)), source.base_dir());
+  return spec;
 }
 
 std::vector<std::string> tensors_without_range(std::string_view error) {
@@ -224,8 +258,11 @@ NamedRanges measure_ranges(const std::vector<std::string>& tensors, const Profil
   ignore_errors([&] { on_zeros = measure(&ShapeRange::max, Fill::zeros); });
   NamedRanges ranges;
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    if (on_zeros[index] == max[index])
-      ranges[tensors[index]] = {min[index], opt[index], max[index]};
+    if (on_zeros[index] != max[index]) continue;
+    // Some releases of ONNX Runtime swap the last two for a tensor that is a shape.
+    const bool may_be_swapped =
+        is_a_shape(signature.outputs[find_output(signature, tensors[index])]);
+    ranges[tensors[index]] = {min[index], may_be_swapped ? max[index] : opt[index], max[index]};
   }
   return ranges;
 }

@@ -8,6 +8,7 @@
 
 #include "device/memory_budget.h"
 #include "tensorrt/profiles.h"
+#include "weights/sources.h"
 
 namespace ortlane::tensorrt {
 
@@ -26,13 +27,19 @@ struct Network {
   /// The model on the provider that is behind TensorRT, without graphs. It gives the ports, and
   /// serves the trial of batching, whose shapes no engine need take.
   std::shared_ptr<Stage> cuda_stage;
+  /// It has plugins or a precompiled engine, so `cuda_stage` has only the ports.
+  bool needs_tensorrt = false;
   /// As written, since TensorRT does its own fusing, with the weights on the host.
   SessionSpec spec;
   std::set<std::string, std::less<>> used_names;
+  std::set<std::string> outer_names;  ///< From `names_outside_subgraphs`.
   Settings settings;
   std::vector<EngineBuildSpec> build_specs;
   bool is_memory_only = false;  ///< As `ModelSource` has it. An engine holds the weights.
 };
+
+/// The model with its constants. Throws `invalid_model`.
+ParsedModel parse_for_tensorrt(const ModelSource& source, const Options& options);
 
 Network read_network(std::shared_ptr<const Provider> provider, const ModelSource& source,
                      const std::shared_ptr<MemoryBudget>& budget, const Options& options,
@@ -40,6 +47,9 @@ Network read_network(std::shared_ptr<const Provider> provider, const ModelSource
 
 // Where TensorRT declines a node, its parts of the model have inputs in the middle of the graph,
 // and the provider wants ranges for those too.
+
+/// The spec with a name for each axis of the inner tensors, which the provider may insist on.
+SessionSpec with_named_axes(const Network& network);
 
 /// The tensors that the provider's error asks ranges for. Empty for any other error.
 std::vector<std::string> tensors_without_range(std::string_view error);

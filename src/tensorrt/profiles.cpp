@@ -235,7 +235,7 @@ void check_options(const Options& options) {
   }
 }
 
-Settings common_settings(const Options& options) {
+Settings common_settings(const Options& options, std::size_t model_bytes) {
   Settings settings = options.provider_options;
   std::erase_if(settings, [](const auto& entry) { return !is_tensorrt_option(entry.first); });
   const bool half = options.precision == Precision::fp16;
@@ -250,10 +250,14 @@ Settings common_settings(const Options& options) {
   settings["trt_timing_cache_enable"] = "1";
   // Else files are named after the graph, whose name may be none that a file can have.
   settings["trt_engine_cache_prefix"] = "ortlane";
+  // The provider otherwise puts the weights into one protobuf, and does not notice its limit of
+  // 2 GiB. The option needs TensorRT 10.13.
+  constexpr std::size_t kMostForProtobuf = std::size_t{2000} << 20U;
+  if (model_bytes > kMostForProtobuf) settings.try_emplace("trt_load_user_initializer", "1");
   // A relative one would be looked for among the engines.
   if (const auto table = settings.find("trt_int8_calibration_table_name");
       table != settings.end() && !table->second.empty()) {
-    table->second = std::filesystem::absolute(table->second);
+    table->second = to_utf8(std::filesystem::absolute(path_from_utf8(table->second)));
   }
   return settings;
 }
@@ -267,8 +271,8 @@ Settings with_ranges(Settings settings, const NamedRanges& ranges) {
 }
 
 Settings with_folder(Settings settings, const std::filesystem::path& folder) {
-  settings["trt_engine_cache_path"] = folder;
-  settings["trt_timing_cache_path"] = folder;
+  settings["trt_engine_cache_path"] = to_utf8(folder);
+  settings["trt_timing_cache_path"] = to_utf8(folder);
   return settings;
 }
 

@@ -48,6 +48,7 @@ inline constexpr const char* kProviderName = "TensorrtExecutionProvider";
 inline constexpr std::string_view kEngineRejected = "could not deserialize engine from cache";
 inline constexpr std::string_view kTimingsRejected = "could not create timing cache";
 inline constexpr std::string_view kRangesWanted = "has no associated shape profiles provided: ";
+inline constexpr std::string_view kAxesWanted = " has no shape specified. ";
 
 using Settings = std::map<std::string, std::string>;
 /// By the tensors' names. For a tensor that TensorRT takes as a shape, these are its values.
@@ -57,8 +58,8 @@ using NamedRanges = std::map<std::string, ShapeRange>;
 /// set.
 void check_options(const Options& options);
 
-/// Those of every engine of a model, with the user's own.
-Settings common_settings(const Options& options);
+/// Those of every engine of a model of this size, with the user's own.
+Settings common_settings(const Options& options, std::size_t model_bytes = 0);
 
 Settings with_ranges(Settings settings, const NamedRanges& ranges);
 

@@ -5,9 +5,12 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "exec/stages.h"
+#include "onnx/file_kinds.h"
+#include "onnx/graph_io.h"
 #include "platform/process.h"
 #include "runtime/providers.h"
 #include "tensorrt/builder.h"
+#include "tensorrt/graph_facts.h"
 #include "tensorrt/network.h"
 #include "weights/chunks.h"
 
@@ -17,7 +20,8 @@ namespace {
 class EngineStage final : public Stage {
  public:
   EngineStage(Builder builder, const Options& options, Report& report)
-      : cuda_stage_(builder.network().cuda_stage) {
+      : cuda_stage_(builder.network().cuda_stage),
+        needs_tensorrt_(builder.network().needs_tensorrt) {
     const auto& build_specs = builder.network().build_specs;
     for (const EngineBuildSpec& build_spec : build_specs) {
       const auto tell = [&] {
@@ -46,7 +50,9 @@ class EngineStage final : public Stage {
   StageInfo info() const override { return cuda_stage_->info(); }
 
   std::vector<Value> run(const Request& request) override {
-    if (request.planning == Planning::trial || is_empty(request)) return cuda_stage_->run(request);
+    if (!needs_tensorrt_ && (request.planning == Planning::trial || is_empty(request))) {
+      return cuda_stage_->run(request);
+    }
     return eager_[route(request)].session->run(request);
   }
 
@@ -119,6 +125,7 @@ class EngineStage final : public Stage {
   }
 
   std::shared_ptr<Stage> cuda_stage_;
+  bool needs_tensorrt_;
   CaptureRules rules_;
   /// It and the engines' files are kept only where there can be graphs, for their sessions.
   std::optional<Builder> builder_;
@@ -159,6 +166,15 @@ std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
   Network network = read_network(provider, source, budget, options, report);
   return std::make_unique<EngineStage>(
       Builder(std::move(provider), std::move(budget), std::move(network)), options, report);
+}
+
+std::optional<Signature> signature_if_tensorrt_only(const ModelSource& source,
+                                                    const Options& options) {
+  if (is_ort_format(source.start(8))) return std::nullopt;
+  const Structure structure = parse_for_tensorrt(source, options).structure;
+  const auto graph = onnx::try_import_graph(structure);
+  if (!graph || !needs_tensorrt(*graph)) return std::nullopt;
+  return ports_stage(source, structure, options, nullptr)->signature();
 }
 
 std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Options& options) {

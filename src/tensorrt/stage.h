@@ -29,6 +29,10 @@ struct ProfilePreview {
   std::map<std::string, std::string> provider_options;
 };
 
+/// The ports of a model that has plugins or a precompiled engine, which no other provider opens.
+std::optional<Signature> signature_if_tensorrt_only(const ModelSource& source,
+                                                    const Options& options);
+
 /// The engines that a load with these options would build. It needs neither a GPU nor TensorRT.
 std::vector<ProfilePreview> preview_profiles(const ModelSource& source, const Options& options);
 

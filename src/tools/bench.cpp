@@ -89,7 +89,7 @@ std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
 
 Bench::Bench(Model model, std::filesystem::path file, Options options)
     : file_(std::move(file)), options_(std::move(options)), model_(std::move(model)) {
-  if (!model_.device().on_host()) device_ = &cuda::open_device(model_.device().index);
+  device_ = cuda::device_at(model_.device());
   plain_ = plain_baseline(ModelSource::from_file(file_, options_.base_dir),
                           loading_options(options_), device_, &published_);
 }

@@ -16,9 +16,7 @@ namespace {
 constexpr std::size_t kSamplesForEachShape = 4;
 
 Device* real_device(const CheckSubject& subject) {
-  const Location location = subject.model.device();
-  if (location.on_host() || subject.simulated_device != nullptr) return nullptr;
-  return &cuda::open_device(location.index);
+  return subject.simulated_device != nullptr ? nullptr : cuda::device_at(subject.model.device());
 }
 
 /// Plain ONNX Runtime, in full float32 if ortlane's model has been converted to float16.
@@ -183,7 +181,7 @@ class Checker {
 
   void check_replays() {
     if (!may_replay()) {
-      return skip("replay", device() == nullptr ? "the CPU has no graphs" : "graphs is off");
+      return skip("replay", model_.device().on_host() ? "the CPU has no graphs" : "graphs is off");
     }
     check("replay", model_, [&](const CompareFn& compare) {
       call_sequentially(model_, samples_, compare);  // Shapes get their plans here.
@@ -211,7 +209,8 @@ class Checker {
              "an input is no tensor", by(call_through_slots));
     check_if(std::ranges::any_of(model_.outputs(), is_numeric_tensor), "into",
              "no output is a tensor of numbers", by(call_into_buffers));
-    check_if(device() != nullptr, "device tensors", "the model is on the CPU",
+    check_if(device() != nullptr, "device tensors",
+             model_.device().on_host() ? "the model is on the CPU" : "the model is not on CUDA",
              [&](const CompareFn& compare) {
                call_with_device_tensors(model_, *device(), samples_, compare);
                return std::string();
@@ -279,7 +278,7 @@ class Checker {
   Device* device() const {
     return subject_.simulated_device != nullptr ? subject_.simulated_device : real_device(subject_);
   }
-  bool may_replay() const { return device() != nullptr && options_.graphs != Graphs::off; }
+  bool may_replay() const { return !model_.device().on_host() && options_.graphs != Graphs::off; }
 
   const CheckSubject& subject_;
   const Model& model_;

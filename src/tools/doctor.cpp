@@ -9,6 +9,7 @@
 #include "onnx/proto.h"
 #include "onnx/structure.h"
 #include "ortlane/model.h"
+#include "platform/system.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
 
@@ -26,7 +27,9 @@ std::string try_model(const std::string& device, Graphs graphs) {
     if (y[0] != -x[0] || y[1] != -x[1])
       fail(ErrorCode::runtime, "A small model gave a wrong answer.");
   }
-  return graphs == Graphs::require ? "a small model runs, as a CUDA graph" : "a small model runs";
+  return graphs == Graphs::require
+             ? format("a small model runs on {}, as a graph", model.report().device_name)
+             : "a small model runs";
 }
 
 /// Adds a finding with the text that `look` returns or throws. Returns whether `look` succeeded.
@@ -47,7 +50,7 @@ std::string look_for_libraries(Diagnosis& diagnosis, int driver_version) {
   const CudaLibraries found = load_cuda_libraries();
   for (const auto& [name, required, path] : found.libraries) {
     const char* absent = required ? "not found" : "not found; only some operators need it";
-    diagnosis.findings.push_back({name, !path.empty(), path.empty() ? absent : path.string()});
+    diagnosis.findings.push_back({name, !path.empty(), path.empty() ? absent : to_utf8(path)});
   }
   check_cuda_libraries(found, driver_version);
   return format("built for CUDA {}, and has its libraries", found.cuda_major);
@@ -75,7 +78,7 @@ std::string negation_model() {
 Diagnosis diagnose() {
   Diagnosis diagnosis;
   const bool has_runtime = examine(diagnosis, "ONNX Runtime", [] {
-    return format("{}, {}", runtime_info().version, runtime_info().path.string());
+    return format("{}, {}", runtime_info().version, to_utf8(runtime_info().path));
   });
   diagnosis.cpu_works =
       has_runtime && examine(diagnosis, "cpu", [] { return try_model("cpu", Graphs::off); });
@@ -92,12 +95,15 @@ Diagnosis diagnose() {
   if (has_provider) {
     examine(diagnosis, "NVRTC", [&] {
       return format("{}, for preprocess and state",
-                    cuda::Nvrtc::find(driver_version).path().string());
+                    to_utf8(cuda::Nvrtc::find(driver_version).path()));
     });
   }
   diagnosis.cuda_works = has_driver && has_provider && examine(diagnosis, "cuda:0", [] {
                            return try_model("cuda:0", Graphs::require);
                          });
+  diagnosis.directml_works =
+      platform::kIsWindows && has_runtime &&
+      examine(diagnosis, "DirectML", [] { return try_model("dml:0", Graphs::require); });
   if (has_runtime) examine(diagnosis, "TensorRT (optional)", load_tensorrt);
   return diagnosis;
 }

@@ -15,6 +15,7 @@ struct Diagnosis {
   std::vector<Finding> findings;
   bool cpu_works = false;
   bool cuda_works = false;
+  bool directml_works = false;
 };
 
 /// The bytes of a model that computes y = -x for two floats.

@@ -20,18 +20,19 @@ constexpr std::int64_t kTrialMaxBatch = 8;
 Options for_own_provider(Options options, std::vector<std::string>& notes) {
   const Options usual;
   const ProviderKind kind = provider_kind(options);
-  if (kind == ProviderKind::tensorrt || kind == ProviderKind::named) {
+  const bool is_other = kind == ProviderKind::directml || kind == ProviderKind::named;
+  if (kind == ProviderKind::tensorrt || is_other) {
     notes.push_back(
         format("The nodes are shown as CUDA's provider has them. {} takes those that it can when "
                "the model loads.",
-               quote(options.provider)));
+               quote(kind == ProviderKind::directml ? "dml" : options.provider)));
     options.provider_options.clear();
     options.rewrites = {{"all", false}};
   }
   if (kind == ProviderKind::tensorrt && options.precision == Precision::fp16) {
     options.precision = usual.precision;
   }
-  const bool on_host = kind == ProviderKind::cpu || kind == ProviderKind::named;
+  const bool on_host = kind == ProviderKind::cpu || is_other;
   options.device = on_host ? "cpu" : listed_devices(options.device).front();
   options.provider = usual.provider;
   options.provider_library.clear();
@@ -130,12 +131,23 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
 Inspection inspect_model(const std::filesystem::path& file, const Options& options) {
   const auto source = ModelSource::from_file(file, options.base_dir);
   check_model_options(options);
-  std::vector<std::string> notes;
-  const Options own = for_own_provider(options, notes);
-  Inspection found = inspect_graph(source, *choose_provider(own).provider, own);
-  found.notes.insert(found.notes.begin(), notes.begin(), notes.end());
-  found.batching = try_batching(file, own, found.notes);
   const ProviderKind kind = provider_kind(options);
+  Inspection found;
+  if (auto signature = kind == ProviderKind::tensorrt
+                           ? tensorrt::signature_if_tensorrt_only(source, options)
+                           : std::nullopt) {
+    const std::string reason = "has nodes that only TensorRT can open";
+    found.signature = std::move(*signature);
+    found.graph_obstacles.push_back(
+        {"the model", reason, "The report of a load says whether it gets graphs."});
+    found.batching.obstacle = format("The model {}, so only a load can tell.", reason);
+  } else {
+    std::vector<std::string> notes;
+    const Options own = for_own_provider(options, notes);
+    found = inspect_graph(source, *choose_provider(own).provider, own);
+    found.notes.insert(found.notes.begin(), notes.begin(), notes.end());
+    found.batching = try_batching(file, own, found.notes);
+  }
   try {
     if (kind == ProviderKind::tensorrt)
       found.profiles = tensorrt::preview_profiles(source, options);
@@ -143,7 +155,7 @@ Inspection inspect_model(const std::filesystem::path& file, const Options& optio
     if (refusal.code() != kInvalid && refusal.code() != ErrorCode::unsupported) throw;
     found.notes.emplace_back(refusal.what());
   }
-  if (kind == ProviderKind::named) {
+  if (kind == ProviderKind::named && !is_bound_provider(options)) {
     found.graph_obstacles.push_back({"the provider " + quote(options.provider),
                                      "always runs eagerly", "Use CUDA or TensorRT."});
   }

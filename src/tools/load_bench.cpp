@@ -144,7 +144,7 @@ std::vector<std::filesystem::path> external_data_of(const std::filesystem::path&
   std::vector<std::filesystem::path> files;
   ignore_errors([&] {
     for (const auto& location : external_locations(DataFile(model)))
-      files.push_back(folder / location);
+      files.push_back(folder / path_from_utf8(location));
   });
   return files;
 }

@@ -8,6 +8,7 @@
 #include "ortlane/runtime.h"
 #include "platform/library.h"
 #include "platform/process.h"
+#include "runtime/cuda_libraries.h"
 #include "runtime/loader.h"
 #include "tune/candidates.h"
 #include "tune/serialization.h"
@@ -65,7 +66,7 @@ bool chooses_kernels(const Settings& settings) {
 
 /// Asking cuDNN for its version aborts the process if one of its libraries is missing.
 std::string cudnn_identity() {
-  const auto library = platform::Library::loaded("libcudnn.so.9");
+  const auto library = platform::Library::loaded(cudnn_name());
   const auto stamp = library ? platform::stamp(library->path()) : std::nullopt;
   return stamp ? format("{} {}", stamp->size, stamp->modified_ns) : "";
 }
@@ -107,8 +108,7 @@ TuningCacheEntry::TuningCacheEntry(const ModelSource& source, const Provider& pr
 std::optional<TuningReport> TuningCacheEntry::read() const try {
   const auto entry = cache_.find(key_);
   if (!entry) return std::nullopt;
-  const std::string bytes = platform::read_file(entry->file.own_path());
-  const auto stored = from_cbor<StoredTuning>(std::string_view(bytes).substr(entry->offset));
+  const auto stored = from_cbor<StoredTuning>(entry->file.read_from(entry->offset));
   // A write through a mapping may leave the stamp as it was.
   const bool stamps_suffice = !chooses_kernels(stored.report.settings);
   const auto matches = [&](const auto& file, const FileFingerprint& fingerprint) {

@@ -151,7 +151,8 @@ class Lister {
   }
 
   void add_lanes() {
-    const bool on_gpu = subject_.report.device != "cpu";
+    const bool on_gpu = subject_.report.device.starts_with("cuda");
+    if (!on_gpu && subject_.report.device != "cpu") return;  // DirectML and WebGPU have one lane.
     if (options_.max_batch > 0) {
       for (const int lanes : {on_gpu ? 2 : 1, on_gpu ? 8 : 4}) {
         add({{"lanes", std::to_string(lanes)}});

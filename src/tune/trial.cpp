@@ -75,7 +75,7 @@ std::vector<Sample> with_expected_outputs(const Model& model, const ModelSource&
   if (model.report().provider == "cuda") {
     stock.provider_options.try_emplace("cudnn_conv_algo_search", "HEURISTIC");
   }
-  Device* device = model.device().on_host() ? nullptr : &cuda::open_device(model.device().index);
+  Device* device = cuda::device_at(model.device());
   Signature published;
   const RunFunction plain = plain_baseline(source, stock, device, &published);
   std::vector<Sample> kept;

@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "device/cuda/cufile.h"
+#include "platform/library_names.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
 #include "weights/chunks.h"
@@ -134,10 +135,12 @@ void read_with_cufile(Device& device, const cuda::CuFile& api, const NextChunk& 
 }
 
 cuda::CuFile start_cufile(Device& device) {
-  const auto path = load_nvidia_library("libcufile.so.0");
+  if (platform::kIsWindows) fail(ErrorCode::unavailable, "cuFile needs Linux");
+  const std::string name = platform::library_name(platform::KnownLibrary::cufile);
+  const auto path = load_nvidia_library(name);
   const auto library = path.empty() ? std::nullopt : platform::Library::open(path);
   if (!library || std::endian::native != std::endian::little) {
-    fail(ErrorCode::unavailable, "libcufile.so.0 is missing (pip install nvidia-cufile)");
+    fail(ErrorCode::unavailable, "{} is missing (pip install nvidia-cufile)", name);
   }
   const DeviceGuard current(device);
   return cuda::CuFile(*library);

@@ -7,6 +7,7 @@
 #include "onnx/file_kinds.h"
 #include "onnx/graph_io.h"
 #include "onnx/seeds.h"
+#include "platform/folders.h"
 #include "runtime/session_pool.h"
 #include "weights/chunks.h"
 #include "weights/read_weights.h"
@@ -20,7 +21,7 @@ ModelSource for_plain_loader(const ModelSource& source, const Options& options) 
   auto folder = source.base_dir().empty() ? source.file().parent_path() : source.base_dir();
   if (constants.empty() && !options.seed && !folder.empty()) return source;
   // Without one, ONNX Runtime would look for external data in the working folder.
-  if (folder.empty()) folder = "/dev/null";
+  if (folder.empty()) folder = platform::childless_path();
   Structure whole{.skeleton = source.start(SIZE_MAX)};
   try {
     fix_constants(whole, constants);
@@ -166,6 +167,7 @@ class Opener {
 
   OpenedModel place(const ParsedModel& parsed, const Rewritten& rewritten,
                     const Options& wanted) const try {
+    if (provider_.provider_device() != nullptr) return on_provider_device(parsed);
     return provider_.device() != nullptr ? on_device(parsed, rewritten, wanted) : on_host(parsed);
   } catch (const WeightError&) {
     throw;
@@ -178,14 +180,34 @@ class Opener {
 
   OpenedModel on_host(const ParsedModel& parsed) const {
     const Structure& structure = parsed.structure;
-    const auto in_a_file = [](const Weight& weight) { return !weight.file->path().empty(); };
-    if (options_.map_weights && std::ranges::all_of(structure.weights, in_a_file)) {
+    if (options_.map_weights && can_read_files(structure)) {
       return {.session = open({reading_files(source_, structure)}),
               .weights = {structure.weight_bytes(), "mapping", "unused"}};
     }
     auto reservation = std::make_unique<MemoryReservation>(budget_, structure.weight_bytes());
     return {.session = open_with_copies(source_, structure, provider_, budget_, options_),
             .reservation = std::move(reservation),
+            .weights = {structure.weight_bytes(), "plain reads", "unused"}};
+  }
+
+  /// The host keeps the weights for the sessions of graphs, if there can be any.
+  OpenedModel on_provider_device(const ParsedModel& parsed) const {
+    const Structure& structure = parsed.structure;
+    const std::size_t room = room_for_weights(*provider_.provider_device(), *budget_);
+    if (options_.graphs == Graphs::off || structure.weight_bytes() > room / 2) {
+      OpenedModel opened = on_host(parsed);
+      opened.not_capturable_reason =
+          format("a graph needs another copy of the weights, which would take the model past {}",
+                 describe_bytes(room));
+      return opened;
+    }
+    auto reservation = std::make_unique<MemoryReservation>(budget_, structure.weight_bytes());
+    const auto host_budget = std::make_shared<MemoryBudget>(nullptr, 0);
+    const SessionSpec spec{.source = without_files(source_, structure),
+                           .given = read_to_host(structure.weights, host_budget, options_).tensors};
+    return {.session = open(spec),
+            .reservation = std::move(reservation),
+            .spec = spec,
             .weights = {structure.weight_bytes(), "plain reads", "unused"}};
   }
 
@@ -293,6 +315,12 @@ std::unique_ptr<Session> open_as_written(const ModelSource& source, const Provid
   const ModelSource whole = for_plain_loader(source, options);
   report_progress(options, {"opening"});
   return open_session(provider, {whole}, budget);
+}
+
+std::size_t room_for_weights(const ProviderDevice& device, const MemoryBudget& budget) {
+  constexpr std::size_t kOnUnknownGpu = std::size_t{2} << 30U;
+  if (budget.limit() > 0) return budget.limit();
+  return device.total_bytes() > 0 ? device.total_bytes() / 2 : kOnUnknownGpu;
 }
 
 OpenedModel open_model(const ModelSource& source, const Provider& provider,

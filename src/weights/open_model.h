@@ -29,7 +29,7 @@ struct OpenedModel {
   std::unique_ptr<Session> session;
   /// On the CPU: for the weights, whose memory is ONNX Runtime's own.
   std::unique_ptr<MemoryReservation> reservation{};
-  /// On a device: for further sessions, which share this one's weights and read no file.
+  /// On a GPU: for further sessions, which read no file. On a `Device` they share the weights.
   std::optional<SessionSpec> spec{};
   /// For the compiler: the graph of `spec` without kernels of ours, and all its weights.
   std::optional<compiler::Source> compiler_source{};
@@ -40,6 +40,9 @@ struct OpenedModel {
   Rewritten rewritten{};
   WeightsReport weights{.bytes = 0, .route = "ONNX Runtime", .cache = "unused"};
 };
+
+/// What a model's sessions on a `ProviderDevice`, each with a copy of the weights, may take in all.
+std::size_t room_for_weights(const ProviderDevice& device, const MemoryBudget& budget);
 
 /// Checks a model's weights, loads them to where the provider computes, and opens a session on
 /// them. A model that cannot be taken apart goes to ONNX Runtime as it is, with a notice in

@@ -1,7 +1,6 @@
 #include "weights/optimized.h"
 
 #include <algorithm>
-#include <fstream>
 #include <sstream>
 
 #include "cache/cache.h"
@@ -57,8 +56,6 @@ void withhold_unchanged(OptimizerResult& result, const Structure& original) {
 OptimizerResult optimize_with(const WeightIndices& given, SessionSpec spec,
                               const Structure& structure, const Provider& provider,
                               const std::shared_ptr<MemoryBudget>& budget) {
-  auto saved = platform::File::in_memory();
-  spec.save_optimized_to = saved.own_path();
   std::vector<Weight> copies = weights_at(structure, given);
   spec.given = read_to_host(copies, budget, {}).tensors;
   // The copies are hashed, since the files may change again.
@@ -78,7 +75,10 @@ OptimizerResult optimize_with(const WeightIndices& given, SessionSpec spec,
     spec.shared.push_back({weight.name, Tensor::wrap(stand_in->data(), weight.dtype, weight.shape,
                                                      budget->device().location(), stand_in)});
   }
-  open_session(provider, spec, budget);
+  auto saved = platform::File::written_by([&](const std::filesystem::path& path) {
+    spec.save_optimized_to = path;
+    open_session(provider, spec, budget);
+  });
   OptimizerResult result{read_withholding(std::move(saved), 0), std::move(hashes)};
   withhold_unchanged(result, structure);
   return result;
@@ -104,7 +104,7 @@ OptimizerResult run_optimizer(const SessionSpec& spec, const Structure& structur
 /// only keep models of one graph from replacing each other's entry.
 std::string key_for(const SessionSpec& spec, const ParsedModel& parsed, const Provider& provider) {
   std::vector<std::string> paths;
-  for (const auto& file : parsed.files) paths.push_back(file->path().string());
+  for (const auto& file : parsed.files) paths.push_back(to_utf8(file->path()));
   return cache_key({{"optimized graph 2", spec.source.bytes(), join(paths), provider.fingerprint(),
                      join(spec.disabled_optimizers)}});
 }
@@ -125,10 +125,7 @@ std::optional<Structure> find_optimized(const Cache& cache, const std::string& k
                                         const Structure& structure) {
   auto entry = cache.find(key);
   if (!entry) return std::nullopt;
-  std::ifstream content(entry->file.own_path(), std::ios::binary);
-  std::string heading;
-  std::getline(content.seekg(static_cast<std::streamoff>(entry->offset)), heading);
-  heading += '\n';
+  const std::string heading = entry->take_line();
   std::istringstream words(heading);
   std::string hash;
   words >> hash;
@@ -139,7 +136,7 @@ std::optional<Structure> find_optimized(const Cache& cache, const std::string& k
   if (heading != heading_of(hashes_by_index(given, weights_at(structure, given)))) {
     return std::nullopt;
   }
-  return read_withholding(std::move(entry->file), entry->offset + heading.size());
+  return read_withholding(std::move(entry->file), entry->offset);
 }
 
 bool store_optimized(const Cache& cache, const std::string& key,

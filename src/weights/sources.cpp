@@ -6,6 +6,7 @@
 #include "core/shapes.h"
 #include "io/numbers.h"
 #include "onnx/graph_io.h"
+#include "platform/folders.h"
 
 namespace ortlane {
 namespace {
@@ -81,20 +82,30 @@ ParsedModel parse_model(const ModelSource& source, Subgraphs subgraphs) {
   return parsed;
 }
 
+bool can_read_files(const Structure& structure) {
+  return std::ranges::all_of(structure.weights, [&](const Weight& weight) {
+    const std::filesystem::path& file = weight.file->path();
+    return !file.empty() && file.root_path() == structure.weights.front().file->path().root_path();
+  });
+}
+
 ModelSource reading_files(const ModelSource& source, const Structure& structure) {
+  if (structure.weights.empty()) return without_files(source, structure);
   // ONNX Runtime refuses absolute locations and links, and `ModelFiles` has done the checking.
-  return source.rewritten(structure.assemble([](const Weight& weight) {
-    return external_data(weight.file->path().relative_path().string(), weight.offset, weight.bytes);
-  }),
-                          "/");
+  const auto from_root = [](const Weight& weight) {
+    return external_data(to_utf8(weight.file->path().relative_path()), weight.offset, weight.bytes);
+  };
+  return source.rewritten(structure.assemble(from_root),
+                          structure.weights.front().file->path().root_path());
 }
 
 ModelSource without_files(const ModelSource& source, const Structure& structure) {
   // ONNX Runtime wants the file to exist, though it does not open it. If it ever does, it fails.
-  return source.rewritten(structure.assemble([](const Weight& weight) {
-    return external_data("null", 0, weight.bytes);
-  }),
-                          "/dev");
+  const std::filesystem::path file = platform::unreadable_file();
+  const auto nowhere = [name = to_utf8(file.filename())](const Weight& weight) {
+    return external_data(name, 0, weight.bytes);
+  };
+  return source.rewritten(structure.assemble(nowhere), file.parent_path());
 }
 
 }  // namespace ortlane

@@ -48,6 +48,9 @@ auto from_one_version(const ModelSource& source, const Open& open) try {
   fail(ErrorCode::invalid_model, "{} cannot be loaded. {}", source.name(), fault.what());
 }
 
+/// Whether every weight is in a file of the user's, and on Windows all on one drive.
+bool can_read_files(const Structure& structure);
+
 /// The model for `map_weights`: ONNX Runtime maps its weights where they are, in named files.
 ModelSource reading_files(const ModelSource& source, const Structure& structure);
 

@@ -1,7 +1,6 @@
 #include "weights/withheld.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <numeric>
 
@@ -31,8 +30,8 @@ const std::shared_ptr<const DataFile>& nowhere() {
 std::optional<std::size_t> weight_named_in(std::string_view message, std::size_t count) {
   const auto start = message.find(kOffsetPrefix);
   if (start == std::string_view::npos) return std::nullopt;
-  std::uint64_t offset = 0;
-  std::from_chars(message.begin() + start, message.end(), offset);
+  message.remove_prefix(start);
+  const std::uint64_t offset = take_number<std::uint64_t>(message).value_or(0);
   return offset - kFirstOffset < count ? std::optional(offset - kFirstOffset) : std::nullopt;
 }
 

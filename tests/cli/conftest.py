@@ -31,6 +31,12 @@ class Command:
         assert status in (None, done.returncode), f"{done.returncode}: {done.stdout}{done.stderr}"
         return done
 
+    def library(self, name: str) -> Path:
+        """A library that is built for the tests."""
+        return self.path.parents[1] / (
+            f"lib/{name}.dll" if os.name == "nt" else f"lib/lib{name}.so"
+        )
+
     def json(self, *words, **options) -> dict:
         """What `--json` prints, which must be strict JSON."""
         return json.loads(self(*words, "--json", **options).stdout, parse_constant=pytest.fail)

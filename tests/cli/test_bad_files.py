@@ -1,6 +1,7 @@
 """A file that is damaged, or claims too much, is refused quickly and with the cause."""
 
 import io
+import os
 import struct
 import zipfile
 from pathlib import Path
@@ -137,4 +138,4 @@ def test_a_file_beyond_the_limit_is_not_read(ortlane):
 
 
 def test_an_endless_device_is_not_read(ortlane):
-    assert "not a file" in ortlane.refusal("/dev/zero", timeout=20)
+    assert "not a file" in ortlane.refusal("NUL" if os.name == "nt" else "/dev/zero", timeout=20)

@@ -1,6 +1,6 @@
 """The limits of docs/limits.md, in a process that has far less memory than its files claim."""
 
-import resource
+import os
 import zipfile
 from pathlib import Path
 
@@ -17,12 +17,16 @@ CAP_BYTES = 256 << 20
 @pytest.fixture
 def capped(ortlane):
     def cap():
+        import resource
+
         resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
 
     def run(*words, status=1):
         # Each thread's stack counts towards the cap.
         flags = ("--device", "cpu", "--threads", 1)
-        return ortlane("run", *words, *flags, status=status, preexec_fn=cap).stderr
+        # On Windows the process has no cap, so only the messages are tested.
+        before = None if os.name == "nt" else cap
+        return ortlane("run", *words, *flags, status=status, preexec_fn=before).stderr
 
     return run
 
@@ -50,11 +54,13 @@ def test_a_claim_is_refused_before_memory_is_taken_for_it(capped, file, content,
     assert cause in capped(identity_model(), "-i", file)
 
 
+@pytest.mark.linux
 def test_a_large_file_of_another_kind_is_refused_by_its_start(capped):
     assert "not a .npy" in capped(identity_model(), "-i", sparse("x.mp4", b"film", 2**34))
     assert "GGUF" in capped(sparse("model.onnx", b"GGUF", 2**37))
 
 
+@pytest.mark.linux
 def test_an_archive_that_really_is_huge_is_refused_whole_and_runs_in_batches(capped):
     rows, row = 80, bytes(CAP_BYTES // 64)
     with (

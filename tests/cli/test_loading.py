@@ -1,7 +1,6 @@
 """The progress bar, and `bench --load`. No test here asserts a speed."""
 
 import os
-import pty
 
 import numpy as np
 import onnx
@@ -18,9 +17,10 @@ def model(ortlane):
     return "model.onnx"
 
 
+@pytest.mark.linux
 def test_a_bar_shows_on_a_terminal_only(ortlane, model):
     assert ortlane("run", model, "-i", "x.npy").stderr == ""
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     ortlane("run", model, "-i", "x.npy", stderr=terminal)
     shown = os.read(screen, 4096).decode()
     assert f"reading [{'#' * 30}] 3.9 KiB of 3.9 KiB" in shown

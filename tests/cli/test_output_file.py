@@ -1,7 +1,6 @@
 """`-o` writes what NumPy reads, and never loses a file that was there."""
 
 import os
-import resource
 import signal
 import zipfile
 from pathlib import Path
@@ -56,7 +55,7 @@ def test_a_part_never_replaces_another_output(ortlane):
 
 @pytest.mark.parametrize("target", ["x.npz", "./x.npz", "link.npz", "model.onnx"])
 def test_an_input_or_the_model_is_never_overwritten(ortlane, run, target):
-    Path("link.npz").symlink_to("x.npz")
+    (os.link if os.name == "nt" else os.symlink)("x.npz", "link.npz")
     before = Path(target).read_bytes()
     assert "would overwrite" in ortlane.error(*run, "-o", target, status=2)
     assert Path(target).read_bytes() == before
@@ -94,6 +93,7 @@ def test_an_unwritable_file_is_refused_before_the_model_loads(ortlane, target, c
     assert cause in ortlane.error("run", "gone.onnx", "-o", target)
 
 
+@pytest.mark.linux
 def test_a_replaced_file_keeps_its_link_and_permissions(ortlane, run):
     Path("real.npz").touch(mode=0o600)
     Path("link.npz").symlink_to("real.npz")
@@ -105,6 +105,7 @@ def test_a_replaced_file_keeps_its_link_and_permissions(ortlane, run):
 
 def limit_file_size(action):
     """A write past the limit kills the process or, where the signal is ignored, fails."""
+    import resource
 
     def limit():
         signal.signal(signal.SIGXFSZ, action)
@@ -114,6 +115,7 @@ def limit_file_size(action):
     return limit
 
 
+@pytest.mark.linux
 def test_a_failed_write_leaves_the_folder_as_it_was(ortlane, run):
     Path("y.npz").write_text("earlier")
     before = sorted(os.listdir())
@@ -123,6 +125,7 @@ def test_a_failed_write_leaves_the_folder_as_it_was(ortlane, run):
     assert sorted(os.listdir()) == before
 
 
+@pytest.mark.linux
 def test_a_kill_during_a_write_leaves_the_earlier_file(ortlane, run):
     Path("y.npz").write_text("earlier")
     ortlane(*run, "-o", "y.npz", preexec_fn=limit_file_size(signal.SIG_DFL), status=-signal.SIGXFSZ)

@@ -105,6 +105,7 @@ def test_an_argument_with_two_readings_is_not_guessed(ortlane):
     assert_array_equal(ortlane.echo("x=./a.npy", np.float32), BIAS)
 
 
+@pytest.mark.linux
 def test_an_input_may_be_a_pipe(ortlane):
     assert ortlane.results(identity_model(), "-i", "/dev/stdin", input="[1, 2]")["y"].sum() == 3
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import pty
 import signal
 import subprocess
 from pathlib import Path
@@ -101,14 +100,16 @@ def test_damage_near_the_end_of_an_input_leaves_the_old_output(ortlane):
     assert sorted(os.listdir()) == ["in.npz", "model.onnx", "out.npz"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_run_shows_its_progress_and_leaves_no_output(ortlane, number):
+@pytest.mark.linux
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_an_interrupted_run_shows_its_progress_and_leaves_no_output(ortlane, name):
+    number = signal.Signals[name]
     model = from_text(
         "(uint8[N,1024] x) => (uint8[N] y) <int64 first = {0}> { y = Gather<axis=1>(x, first) }"
     )
     # A file of holes, past the limit for one that is read whole. No run gets through it in time.
     np.lib.format.open_memmap("x.npy", "w+", np.uint8, (65 << 20, 1024))
-    terminal, its_end = pty.openpty()
+    terminal, its_end = os.openpty()
     words = [ortlane.path, "run", model, "-i", "x.npy", *BATCHES, "-o", "out.npz"]
     # A shell's background job starts with SIGINT ignored, and the command would keep it so.
     heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -127,17 +128,18 @@ def test_an_interrupted_run_shows_its_progress_and_leaves_no_output(ortlane, num
             run.kill()
             os.close(terminal)
     os.remove("x.npy")
-    left = [name for name in os.listdir() if number != signal.SIGKILL or ".tmp" not in name]
+    left = [file for file in os.listdir() if name != "SIGKILL" or ".tmp" not in file]
     assert left == ["model.onnx"]
 
 
+@pytest.mark.linux
 def test_one_interrupt_ends_a_batch_that_never_would(ortlane):
     # The load tries the model on small numbers, for which the loop ends.
     model = from_text("""(float[N,3] x) => (float[N,3] y) <bool go = {1}, float large = {100}> {
         y = Loop("", go, x) <body = b (int64 i, bool on, float[] v) => (bool more, float[] w) {
             top = ReduceMax<keepdims=0>(x)  more = Greater(top, large)  w = Neg(v) }> }""")
     np.save("x.npy", np.full((100, 3), 1000, np.float32))
-    terminal, its_end = pty.openpty()
+    terminal, its_end = os.openpty()
     rows = ["--assume-independent-rows", "true", "--batch-axis", "x=0", "--batch-axis", "y=0"]
     words = [ortlane.path, "run", model, "-i", "x.npy", *BATCHES, *rows, "-o", "out.npz"]
     heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

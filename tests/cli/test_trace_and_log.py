@@ -39,6 +39,6 @@ def test_the_log_goes_to_standard_error_only_when_asked_for(ortlane, run):
 
 
 def test_a_profiler_hears_of_ranges(ortlane, run):
-    profiler = ortlane.path.parents[1] / "lib/libnvtx_profiler.so"
+    profiler = ortlane.library("nvtx_profiler")
     done = ortlane(*run, env={"NVTX_INJECTION64_PATH": str(profiler)})
     assert "domain ortlane\nbegin run\nend\n" in done.stdout

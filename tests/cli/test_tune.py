@@ -1,5 +1,4 @@
 import os
-import pty
 import subprocess
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ def words(ortlane):
         text = f"""<ir_version: 10, opset_import: ["" : 21, "test" : 1]>
             g (float[n] x) => (float[n] y) {{ y = test.Triple<when_fixed="{when_fixed}">(x) }}"""
         onnx.save(onnx.parser.parse_model(text), "model.onnx")
-        library = ortlane.path.parents[1] / "lib/libtriple_op.so"
+        library = ortlane.library("triple_op")
         flags = "--device cpu --threads 1 --rewrites all=false --cache-dir cache"
         return ["model.onnx", "--custom-ops", str(library), *flags.split()]
 
@@ -44,11 +43,13 @@ def test_the_winner_is_reported_and_later_commands_use_it(ortlane, words):
 
 def test_a_crash_is_a_line_of_the_table(ortlane, words):
     done = ortlane("tune", *words("crash"), "--shape", "x=4")
-    assert "dimensions=n=4: Its process ended with signal 6" in done.stdout
+    cause = "status 3" if os.name == "nt" else "signal 6"
+    assert f"dimensions=n=4: Its process ended with {cause}" in done.stdout
     assert "nothing beat the defaults on x [4]" in done.stdout
     assert done.stderr == ""
 
 
+@pytest.mark.linux
 def test_a_terminal_shows_progress_and_a_killed_command_leaves_no_trial(ortlane, words):
     def state_and_parent(process):
         try:
@@ -60,7 +61,7 @@ def test_a_terminal_shows_progress_and_a_killed_command_leaves_no_trial(ortlane,
         processes = Path("/proc").glob("[0-9]*")
         return [each for each in processes if state_and_parent(each)[1] == str(command.pid)]
 
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     line = [ortlane.path, "tune", *words("hang"), "--shape", "x=4", "--budget", "3600"]
     with subprocess.Popen(line, env=ortlane.env, stderr=terminal) as command:
         os.close(terminal)

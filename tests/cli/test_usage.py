@@ -83,6 +83,7 @@ def test_json_may_come_before_the_command(ortlane):
     assert done.stdout.startswith('{"version":1,"device"')
 
 
+@pytest.mark.linux
 def test_a_result_that_cannot_be_printed_is_a_failure(ortlane):
     Path("x.json").write_text("1")
     with open("/dev/full", "w") as full:

@@ -8,7 +8,7 @@ namespace ortlane::testing {
 namespace {
 
 std::string shared_model(const std::string& name) {
-  return built_file("vectors/" + name + ".onnx");
+  return to_utf8(built_file("vectors/" + name + ".onnx"));
 }
 
 TEST_P(Contract, ACPipelineOutlivesItsModelsAndDownloadsOnlyItsLastOutput) {

@@ -1,10 +1,13 @@
 // Whatever happens to a model's files, a load gives one version of the model or an error.
 
+#ifndef _WIN32
 #include <sys/inotify.h>
+#endif
 
 #include <array>
 #include <csignal>
 
+#include "core/text.h"
 #include "platform/file.h"
 #include "platform/memory.h"
 #include "support/fixture.h"
@@ -119,6 +122,7 @@ TEST_P(ChangingFiles, AnEditThroughAMappingDuringALoadIsAnError) {
 }
 
 TEST_P(ChangingFiles, ALinkThatIsPointedElsewhereDuringALoadIsAnError) {
+  SKIP_ON_WINDOWS("symbolic links");
   write_file(folder / "first.onnx", embedded_model(false));
   write_file(folder / "second.onnx", embedded_model(true));
   const auto point_at = [&](const char* name) {
@@ -157,6 +161,8 @@ TEST_P(ChangingFiles, TheReferenceAndOnnxRuntimesOwnLoadKeepNoFile) {
   }
 }
 
+#ifndef _WIN32
+
 TEST_P(ChangingFiles, AModelGivenAsBytesMakesNoFile) {
   const Tensor w = floats({2300, 2048});
   const std::string large =
@@ -174,7 +180,7 @@ TEST_P(ChangingFiles, AModelGivenAsBytesMakesNoFile) {
   setenv("TMPDIR", (folder / "watched").c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   for (const ModelSource& source :
        {ModelSource::from_bytes(large), ModelSource::from_bytes(graph_alone, folder / "model"),
-        ModelSource::from_file(nameless.own_path())}) {
+        ModelSource::from_file(format("/proc/self/fd/{}", nameless.native_handle()))}) {
     const Model model = load(source, {.cache_dir = folder / "watched"});
     EXPECT_EQ(model.report().weights.cache, on_gpu() ? "not stored" : "unused");
   }
@@ -190,14 +196,16 @@ TEST(MappingDeathTest, OnlyItsOwnBusErrorsAreCaught) {
   file.append(std::string(100'000, 'x'));
   const platform::Mapping mapping(file, 100'000);
   const auto* other = static_cast<const volatile char*>(
-      mmap(nullptr, 100'000, PROT_READ, MAP_PRIVATE, file.descriptor(), 0));
-  fs::resize_file(file.own_path(), 0);
+      mmap(nullptr, 100'000, PROT_READ, MAP_PRIVATE, static_cast<int>(file.native_handle()), 0));
+  file.resize(0);
   const std::byte past_the_end = *static_cast<const volatile std::byte*>(mapping.data() + 90'000);
   EXPECT_EQ(past_the_end, std::byte{0});
   EXPECT_TRUE(mapping.has_failed());
   EXPECT_DEATH(std::exit(0 * other[90'000]), "");  // NOLINT(concurrency-mt-unsafe)
   EXPECT_DEATH(static_cast<void>(std::raise(SIGBUS)), "");
 }
+
+#endif
 
 }  // namespace
 }  // namespace ortlane::testing

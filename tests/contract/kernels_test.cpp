@@ -5,6 +5,7 @@
 #include "device/cuda/nvrtc.h"
 #include "kernels/kernel_stage.h"
 #include "kernels/preprocess.h"
+#include "platform/library_names.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
 #include "support/callers_stream.h"
@@ -294,7 +295,7 @@ TEST_P(OnGpu, AGatherInAGraphFollowsTheAddressesOfEachReplay) {
 }
 
 TEST(Nvrtc, CompilesEveryKernel) {
-  if (load_nvidia_library("libnvrtc.so.13").empty()) {
+  if (load_nvidia_library(platform::library_name(platform::KnownLibrary::nvrtc, 13)).empty()) {
     if (platform::environment("CI")) FAIL() << "NVRTC is missing. See requirements-dev.txt.";
     GTEST_SKIP() << "It needs NVRTC.";
   }
@@ -332,7 +333,8 @@ TEST(Nvrtc, CompilesEveryKernel) {
 }
 
 TEST(Nvrtc, WhenMissingNamesTheCommandThatInstallsIt) {
-  if (platform::Library::loaded("libnvrtc.so.12")) GTEST_SKIP() << "It is not missing.";
+  if (platform::Library::loaded(platform::library_name(platform::KnownLibrary::nvrtc, 12)))
+    GTEST_SKIP() << "It is not missing.";
   EXPECT_TRUE(fails(ErrorCode::unavailable, {"pip install \"nvidia-cuda-nvrtc-cu12\""},
                     [] { cuda::Nvrtc::find(12080); }));
 }

@@ -9,6 +9,7 @@
 #include "support/fixture.h"
 #include "support/sim_tensorrt.h"
 #include "tensorrt/stage.h"
+#include "tools/inspect.h"
 
 namespace ortlane::testing {
 namespace {
@@ -213,6 +214,7 @@ TEST_P(TensorRt, ARestartBuildsNothingEvenFromBytes) {
   const Subject again = build();
   EXPECT_EQ(engines(again.model), "1-4 hit, 5-8 hit");
   EXPECT_TRUE(again.matches(rows(7)));
+  SKIP_ON_WINDOWS("a folder in memory");
   const std::string bytes = platform::read_file(file());
   EXPECT_EQ(engines(build(ModelSource::from_bytes(bytes), {.max_batch = 16})),
             "1-4 hit, 5-16 not stored");
@@ -222,6 +224,12 @@ TEST_P(SimulatedTensorRt, AnEngineOfBytesReachesNoDisk) {
   write_scaling();
   const std::string bytes = platform::read_file(file());
   const auto source = ModelSource::from_bytes(bytes);
+  if (platform::kIsWindows) {
+    EXPECT_TRUE(
+        fails(ErrorCode::unsupported, {"from a file"}, [&] { build(source, {.max_batch = 4}); }));
+    EXPECT_EQ(world_.builds, 0);
+    return;
+  }
   const Subject subject{build(source, {.max_batch = 4}),
                         plain_baseline(source, {.threads = 1}, nullptr)};
   for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches(rows(3)));
@@ -336,6 +344,88 @@ TEST_P(SimulatedTensorRt, AModelThatWouldBeBuiltWhileServingIsRefused) {
   write_scaling({1, kWidth});
   world_.builds_late = true;
   EXPECT_TRUE(fails(ErrorCode::unsupported, {"while serving", "constants"}, [&] { build({}); }));
+}
+
+TEST_P(SimulatedTensorRt, EachOfSeveralPartsMustBeBuiltAtTheLoad) {
+  write(shaped_input("x", DType::float32, {1, kWidth}) + weight() + node("Mul", {"x", "w"}, "a") +
+        node("Abs", {"a"}, "b") + node("Neg", {"b"}, "y") + output("y"));
+  world_.declined_operator = "Abs";
+  world_.builds_late = true;
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"while serving"}, [&] { build({}); }));
+  world_.builds_late = false;
+  EXPECT_TRUE(build({}).matches(rows(1)));
+}
+
+TEST_P(TensorRt, TheNodesInsideABranchNeedNoEnginesOfTheirOwn) {
+  const auto branch = [](const char* name, const std::string& op) {
+    return graph_attribute(
+        name, node(op, {"x"}, op + "1") + node("Relu", {op + "1"}, op + "2") + output(op + "2"));
+  };
+  write(shaped_input("x", DType::float32, {1, kWidth}) + shaped_input("flag", DType::boolean, {1}) +
+        node("If", {"flag"}, "y", branch("then_branch", "Neg") + branch("else_branch", "Abs")) +
+        output("y"));
+  const Subject subject = build({});
+  for (const bool flag : {false, true}) {
+    EXPECT_TRUE(subject.matches({{"x", floats({1, kWidth})}, {"flag", TensorView(&flag, {1})}}));
+  }
+  world_.builds_late = true;
+  if (!simulated()) return;
+  EXPECT_TRUE(
+      fails(ErrorCode::unsupported, {"while serving"}, [&] { build({.builder_level = 1}); }));
+}
+
+TEST_P(SimulatedTensorRt, APluginOrAPrecompiledEngineLoadsAndCanBeInspected) {
+  const auto write_node = [&](const char* domain, const char* op, const std::string& attributes) {
+    const auto graph = shaped_input("x", DType::float32, {-1, kWidth}) +
+                       node(op, {"x"}, "y", bytes_field(proto::kNodeDomain, domain) + attributes) +
+                       output("y");
+    const auto opset =
+        bytes_field(proto::kOpsetDomain, domain) + integer_field(proto::kOpsetVersion, 1);
+    write_file(file(), model_proto(graph) + bytes_field(proto::kModelOpset, opset));
+  };
+  const Options options{.provider = "tensorrt", .ranges = {{"d0", {1, 4, 4}}}};
+  for (const auto& [domain, op] :
+       {std::pair("trt.plugins", "Negate_TRT"), {"com.microsoft", "EPContext"}}) {
+    write_node(domain, op, {});
+    const Model model = build(ModelSource::from_file(file()), options);
+    ASSERT_EQ(model.inputs().size(), 1U);
+    for (int call = 0; call < 4; ++call) {
+      const Tensor x = floats({3, kWidth});
+      EXPECT_EQ(model.run({{"x", x}})["y"].values<float>().back(), -x.values<float>().back()) << op;
+    }
+    const Inspection found = inspect_model(file(), options);
+    EXPECT_EQ(found.signature.outputs.at(0).name, "y");
+    EXPECT_EQ(found.profiles.size(), 1U);
+  }
+  write_node("com.microsoft", "EPContext", integer_attribute("embed_mode", 0));
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"a file of its own"},
+                    [&] { build(ModelSource::from_file(file()), options); }));
+}
+
+TEST_P(SimulatedTensorRt, TheAxesOfATensorBetweenPartsGetNamesWhenTheProviderAsks) {
+  write(shaped_input("x", DType::float32, {-1, kWidth}) + node("Abs", {"x"}, "inner") +
+        node("Neg", {"inner"}, "y") + output("y"));
+  world_.declined_operator = "Abs";
+  world_.inner_input = "inner";
+  world_.wants_named_axes = true;
+  EXPECT_TRUE(build().matches(rows(3)));
+  world_.inner_input = "unknown";
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"cannot be inferred", "unknown"}, [&] { build(); }));
+}
+
+TEST_P(SimulatedTensorRt, AShapeBetweenPartsHasARangeThatSurvivesASwapOfItsEnds) {
+  write(shaped_input("x", DType::float32, {-1, kWidth}) + node("Shape", {"x"}, "inner") +
+        node("Reshape", {"x", "inner"}, "y") + output("y"));
+  world_.declined_operator = "Shape";
+  world_.inner_input = "inner";
+  world_.inner_is_a_shape = true;
+  EXPECT_TRUE(build({.ranges = {{"d0", {1, 2, 8}}}}).matches(rows(5)));
+}
+
+TEST(TensorRtOptions, WeightsThatNoProtobufHoldsAreHandedOverApart) {
+  const char* const key = "trt_load_user_initializer";
+  EXPECT_FALSE(tensorrt::common_settings({}, std::size_t{1} << 30U).contains(key));
+  EXPECT_EQ(tensorrt::common_settings({}, std::size_t{2} << 30U).at(key), "1");
 }
 
 TEST_P(SimulatedTensorRt, APartWhoseShapeDependsOnDataIsRefused) {

@@ -1,6 +1,8 @@
 // Tuning finds what is faster, survives what is broken, and never changes an answer.
 
+#ifndef _WIN32
 #include <sys/wait.h>
+#endif
 
 #include <atomic>
 #include <thread>
@@ -32,7 +34,7 @@ class Tuning : public Contract {
                .threads = 1,
                .cache_dir = folder / "cache",
                .rewrites = {{"all", false}},
-               .custom_ops = {built_file("lib/libtriple_op.so")}};
+               .custom_ops = {fixture_library("triple_op")}};
     write_model("fast");
   }
 
@@ -73,7 +75,9 @@ class Tuning : public Contract {
     EXPECT_EQ(report.settings, TunedSettings());
     EXPECT_EQ(report.trials.at(1).seconds, 0);
     EXPECT_TRUE(answers_rightly(tuned, 16));
+#ifndef _WIN32
     EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "A process was left behind.";
+#endif
     return report.trials.at(1).failure;
   }
 

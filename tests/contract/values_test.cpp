@@ -180,7 +180,7 @@ TEST_P(Contract, AnInitializerIsOverriddenForOneCallOnly) {
 }
 
 TEST_P(Contract, CustomOperatorsRun) {
-  const Model model = open("custom", {.custom_ops = {built_file("lib/libtriple_op.so")}}).model;
+  const Model model = open("custom", {.custom_ops = {fixture_library("triple_op")}}).model;
   for (const float value : {1.0F, 2.0F, 3.0F, 4.0F}) {
     EXPECT_TRUE(
         same(model.run({{"x", tensor_of<float>({value})}})["y"], tensor_of<float>({-3 * value})));

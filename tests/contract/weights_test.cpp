@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "platform/file.h"
 #include "platform/process.h"
 #include "support/fixture.h"
@@ -214,6 +215,7 @@ TEST_P(Weights, ALargeOneIsStagedInPieces) {
 }
 
 TEST_P(Weights, TheHuggingFaceCachesLinksAreFollowed) {
+  SKIP_ON_WINDOWS("symbolic links");
   const Tensor w = floats({kLength});
   for (const std::string layout : {"flat", "nested", "hard"}) {
     const fs::path model_blob = folder / layout / (layout == "nested" ? "blobs/ab/1" : "blobs/1");
@@ -235,9 +237,14 @@ TEST_P(Weights, TheHuggingFaceCachesLinksAreFollowed) {
 TEST_P(Weights, AFileOutsideTheModelsFolderIsRefused) {
   write_file(folder / "marker", bytes_of(floats({kLength})));
   fs::create_directories(folder / "model");
-  fs::create_symlink("../marker", folder / "model/link");
-  for (const std::string& location :
-       {std::string("../marker"), (folder / "marker").string(), std::string("link")}) {
+  std::vector<std::string> locations{"../marker", (folder / "marker").generic_string()};
+  if (platform::kIsWindows) {
+    locations.insert(locations.end(), {"C:marker", "/marker", "absent/../../marker"});
+  } else {
+    fs::create_symlink("../marker", folder / "model/link");
+    locations.emplace_back("link");
+  }
+  for (const std::string& location : locations) {
     const auto data = external({{"location", location}});
     EXPECT_TRUE(refused(adding(data), {"\"w\"", location, "outside the model's folder"}));
     EXPECT_TRUE(refused(adding(data, {2}), {"outside"}));
@@ -255,8 +262,15 @@ TEST_P(Weights, AFileOutsideTheModelsFolderIsRefused) {
 TEST_P(Weights, NoSpellingOfALocationGetsPastTheCheck) {
   write_file(folder / "marker", bytes_of(floats({kLength})));
   fs::create_directories(folder / "model");
-  fs::create_symlink("../marker", folder / "model/link");
-  EXPECT_TRUE(refused(adding(external({{"location", "absent/../link"}})), {"\"w\""}));
+  if (platform::kIsWindows) {
+    for (const char* location : {R"(..\marker)", R"(\marker)", R"(\\?\C:\marker)", R"(\\.\NUL)"}) {
+      EXPECT_TRUE(refused(adding(external({{"location", location}})), {"outside"})) << location;
+    }
+    EXPECT_TRUE(refused(adding(external({{"location", "NUL"}})), {"\"w\""}));
+  } else {
+    fs::create_symlink("../marker", folder / "model/link");
+    EXPECT_TRUE(refused(adding(external({{"location", "absent/../link"}})), {"\"w\""}));
+  }
 
   // Protobuf skips a value that its enumeration lacks, which leaves this tensor external.
   const auto from_root = external({{"location", (folder / "marker").relative_path().string()}});
@@ -266,11 +280,23 @@ TEST_P(Weights, NoSpellingOfALocationGetsPastTheCheck) {
   }
 }
 
+TEST_P(Weights, ALocationMayHaveTheSystemsSeparatorAndAnyLetters) {
+  const Tensor w = floats({kLength});
+  const fs::path location = fs::path(u8"重み") / u8"données";
+  write_file(folder / "model" / location, bytes_of(w));
+  write_file(folder / "model/m.onnx", adding(external({{"location", to_utf8(location)}})));
+  for (const bool mapped : {false, true}) {
+    EXPECT_TRUE(adds(load_file("model/m.onnx", {.map_weights = mapped}), {w}));
+  }
+}
+
 TEST_P(Weights, AFileWithoutANameLoads) {
+  SKIP_ON_WINDOWS("/proc");
   const Tensor w = floats({kLength});
   const auto file = platform::File::in_memory();
-  std::ofstream(file.own_path(), std::ios::binary) << adding(embedded(w));
-  EXPECT_TRUE(adds(load(ModelSource::from_file(file.own_path())), {w}));
+  file.append(adding(embedded(w)));
+  EXPECT_TRUE(
+      adds(load(ModelSource::from_file(format("/proc/self/fd/{}", file.native_handle()))), {w}));
 }
 
 TEST_P(Weights, ALargeModelAsBytesIsSharedToo) {

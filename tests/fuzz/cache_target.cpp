@@ -18,7 +18,7 @@ class LoneEntry {
  public:
   explicit LoneEntry(std::string_view content) : cache_({.cache_dir = folder_.path()}) {
     const auto file = platform::File::in_memory();
-    std::ofstream(file.own_path(), std::ios::binary) << content;
+    file.append(content);
     require(cache_.store(kEntryKey, file), "An entry can be stored.");
   }
 

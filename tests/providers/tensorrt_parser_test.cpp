@@ -84,12 +84,17 @@ TEST_F(RealProvider, RefusesWhatItDoesNotKnow) {
   EXPECT_TRUE(has(open({{"trt_sparsity_enable", "perhaps"}}), "trt_sparsity_enable"));
 }
 
+TEST_F(RealProvider, KnowsTheOptionForOverTwoGigabytes) {
+  open(tensorrt::common_settings({}, std::size_t{3} << 30U));
+  EXPECT_TRUE(has(logged, "trt_load_user_initializer: 1"));
+}
+
 TEST_F(RealProvider, HasTheWordsThatWeLookForInItsErrors) {
   const auto folder =
       std::filesystem::path(*platform::environment("ORTLANE_RUNTIME")).parent_path();
   const std::string library = platform::read_file(folder / "libonnxruntime_providers_tensorrt.so");
-  for (const auto words :
-       {tensorrt::kEngineRejected, tensorrt::kTimingsRejected, tensorrt::kRangesWanted}) {
+  for (const auto words : {tensorrt::kEngineRejected, tensorrt::kTimingsRejected,
+                           tensorrt::kRangesWanted, tensorrt::kAxesWanted}) {
     EXPECT_NE(library.find(words), std::string::npos) << words;
   }
 }

@@ -9,6 +9,7 @@
 #include "api/load.h"
 #include "core/compare.h"
 #include "core/text.h"
+#include "platform/library_names.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
 
@@ -47,8 +48,12 @@ std::filesystem::path built_file(const std::string& relative) {
   return platform::executable_path().parent_path().parent_path() / relative;
 }
 
+std::filesystem::path fixture_library(std::string_view name) {
+  return built_file("lib/" + platform::library_file(name));
+}
+
 std::filesystem::path model_file(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
+  if (std::filesystem::path(name).has_parent_path()) return name;
   return built_file("test-models/" + name + (name.find('.') == std::string::npos ? ".onnx" : ""));
 }
 

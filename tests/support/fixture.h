@@ -9,8 +9,13 @@
 #include "core/samples.h"
 #include "core/text.h"
 #include "ortlane/ortlane.hpp"
+#include "platform/system.h"
 #include "runtime/baselines.h"
 #include "support/sim_provider.h"
+
+/// `needs` is what Windows lacks.
+#define SKIP_ON_WINDOWS(needs) \
+  if (::ortlane::platform::kIsWindows) GTEST_SKIP() << "It needs " needs "."
 
 namespace ortlane::testing {
 
@@ -24,6 +29,8 @@ std::string target_name(const ::testing::TestParamInfo<Target>& info);
 
 /// A file that the build puts beside the tests, such as "test-models/affine.onnx".
 std::filesystem::path built_file(const std::string& relative);
+/// One of the libraries in tests/fixtures.
+std::filesystem::path fixture_library(std::string_view name);
 std::filesystem::path model_file(const std::string& name);
 
 /// Other values at every call, so that a stale answer cannot pass.

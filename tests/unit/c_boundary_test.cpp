@@ -24,7 +24,8 @@ Owned<ortlane_options> on_cpu(const TextSettings& settings = {}) {
 }
 
 Owned<ortlane_model> c_load(const std::string& name, const TextSettings& settings = {}) {
-  return make<ortlane_model>(ortlane_model_load, model_file(name).c_str(), on_cpu(settings).get());
+  return make<ortlane_model>(ortlane_model_load, to_utf8(model_file(name)).c_str(),
+                             on_cpu(settings).get());
 }
 
 std::span<const ortlane_port> ports(const Owned<ortlane_model>& model, ortlane_port_role role) {
@@ -39,19 +40,20 @@ TEST(CApi, PathsAreUtf8ForTheModelItsDataAndTheCache) {
   std::filesystem::create_directory(folder);
   std::filesystem::copy(model_file("external"), folder / "모델 🚀.onnx");
   std::filesystem::copy(model_file("external.data"), folder);
-  const TextSettings settings{{"cache_dir", folder / "缓存 🗄"}, {"base_dir", folder}};
+  const TextSettings settings{{"cache_dir", to_utf8(folder / "缓存 🗄")},
+                              {"base_dir", to_utf8(folder)}};
   const std::string bytes = platform::read_file(model_file("external"));
 
   const Tensor x = floats({2, 64});
   const auto wanted = c_run(c_load("external"), view_of("x", x));
-  for (const auto& model : {c_load(folder / "모델 🚀.onnx", settings),
+  for (const auto& model : {c_load(to_utf8(folder / "모델 🚀.onnx"), settings),
                             make<ortlane_model>(ortlane_model_load_bytes, bytes.data(),
                                                 bytes.size(), on_cpu(settings).get())}) {
     EXPECT_TRUE(
         same(seen(c_run(model, view_of("x", x))->items[0].info), seen(wanted->items[0].info)));
   }
-  EXPECT_TRUE(
-      fails(ErrorCode::invalid_model, {"ない 🙃"}, [&] { c_load(folder / "ない 🙃.onnx"); }));
+  EXPECT_TRUE(fails(ErrorCode::invalid_model, {"ない 🙃"},
+                    [&] { c_load(to_utf8(folder / "ない 🙃.onnx")); }));
 }
 
 TEST(CApi, ProgressCanCancelALoad) {
@@ -63,7 +65,7 @@ TEST(CApi, ProgressCanCancelALoad) {
   };
   check(ortlane_options_set_progress(options.get(), cancel, &heard));
   const auto load = [&] {
-    make<ortlane_model>(ortlane_model_load, model_file("external").c_str(), options.get());
+    make<ortlane_model>(ortlane_model_load, to_utf8(model_file("external")).c_str(), options.get());
   };
   EXPECT_TRUE(fails(ErrorCode::cancelled, {}, load));
   EXPECT_TRUE(heard == "optimizing" || heard == "reading" || heard == "opening") << heard;

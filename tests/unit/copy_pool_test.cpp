@@ -1,7 +1,9 @@
 #include "threads/copy_pool.h"
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <cstring>
 #include <deque>
@@ -97,6 +99,7 @@ TEST_F(CopyPoolTest, CopiesGoOnWhileAndAfterThePoolStops) {
   EXPECT_EQ(pool->awake_helpers(), 0);
 }
 
+#ifndef _WIN32
 TEST_F(CopyPoolTest, AForkedChildCopiesAlone) {
   ASSERT_TRUE(gets_help());
   const pid_t child = fork();
@@ -110,6 +113,7 @@ TEST_F(CopyPoolTest, AForkedChildCopiesAlone) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
 }
+#endif
 
 }  // namespace
 }  // namespace ortlane::testing

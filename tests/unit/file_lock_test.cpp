@@ -1,3 +1,6 @@
+// The same within one process is in platform_test.cpp.
+#ifndef _WIN32
+
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,3 +40,5 @@ TEST(FileLock, AnotherProcessHoldsItsByteUntilItIsKilled) {
 
 }  // namespace
 }  // namespace ortlane::testing
+
+#endif

@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from . import _system  # noqa: F401
+
+# isort: split
 from . import _core
 from ._core import CancelToken, DeviceTensor
 from ._error import Error, ErrorCode

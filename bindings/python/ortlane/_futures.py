@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import selectors
+import socket
 import threading
 import time
 from concurrent.futures import Future, InvalidStateError
@@ -86,7 +87,8 @@ class _Courier:
 
     def __init__(self) -> None:
         self.process = os.getpid()
-        self._mailbox = _core.open_mailbox()
+        reading, writing = socket.socketpair()
+        self._mailbox = _core.open_mailbox(reading.detach(), writing.detach())
         self._tickets = itertools.count()
         self._futures: dict[int, RequestFuture] = {}
         threading.Thread(target=self._deliver, name="ortlane-futures", daemon=True).start()

@@ -83,8 +83,8 @@ class Model(Runnable):
 
         Args:
             source: A path, or the file's bytes.
-            device: Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a
-                replica on each.
+            device: Where the model runs: auto, cpu, cuda, cuda:N, dml or dml:N; a list of devices
+                puts a replica on each.
             provider: The execution provider: auto for the device's own, tensorrt, or another of
                 ONNX Runtime's.
             provider_library: A plugin that has the provider.
@@ -214,7 +214,7 @@ class Model(Runnable):
 
     @property
     def device(self) -> str:
-        """Where the model runs: "cpu" or "cuda:N"."""
+        """Where the model runs: "cpu", "cuda:N", "dml:N" or "webgpu:N"."""
         return self._native.device()
 
     def slot(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Slot:

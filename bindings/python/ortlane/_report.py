@@ -141,7 +141,7 @@ class ReplicaReport:
     """One copy of a model that was loaded on a list of devices.
 
     Attributes:
-        device: "cpu" or "cuda:N".
+        device: Such as "cpu", "cuda:0" or "dml:0".
         requests: The requests that were sent to it.
     """
 
@@ -154,7 +154,7 @@ class Report:
     """What a model runs on, and which paths it takes.
 
     Attributes:
-        device: "cpu" or "cuda:N".
+        device: Such as "cpu", "cuda:0" or "dml:0".
         device_name: What the device calls itself.
         device_reason: Why "auto" chose the device.
         provider: Such as "cuda" or "tensorrt".

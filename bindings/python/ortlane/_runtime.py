@@ -11,6 +11,7 @@ import os
 from pathlib import Path
 
 from . import _core
+from ._system import library_file
 
 
 def share_runtime_with_providers() -> None:
@@ -20,8 +21,9 @@ def share_runtime_with_providers() -> None:
         return
     folder = Path(spec.origin).resolve().parent / "capi"
     chosen = Path(os.environ.get("ORTLANE_RUNTIME") or folder).resolve()
-    providers = {file.stem for file in folder.glob("libonnxruntime_providers_*.so")}
-    if folder in (chosen, chosen.parent) and providers - {"libonnxruntime_providers_shared"}:
+    providers = {file.name for file in folder.glob(library_file("onnxruntime_providers_*"))}
+    providers.discard(library_file("onnxruntime_providers_shared"))
+    if providers and folder in (chosen, chosen.parent):
         share_runtime()
 
 

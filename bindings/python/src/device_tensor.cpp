@@ -32,6 +32,10 @@ nb::object to_dlpack(const DeviceTensor& self, std::optional<std::intptr_t> stre
   if (device == dlpack_device(Location::cpu()) && copy != false) {
     return export_capsule(download(self), {.versioned = versioned, .copied = true});
   }
+  if (self.tensor().location().has_handles()) {
+    throw nb::buffer_error(
+        "No other library can read a tensor on DirectML or WebGPU. Call numpy().");
+  }
   if (device && device != dlpack_device(self.tensor().location())) {
     throw nb::buffer_error("A DeviceTensor is exported on its own device, or copied to the CPU.");
   }
@@ -69,9 +73,9 @@ void DeviceTensor::keep(const CallersStream& stream) {
 }
 
 void bind_device_tensor(nb::module_& module) {
-  nb::class_<DeviceTensor> type(
-      module, "DeviceTensor",
-      "A result on the GPU. Pass it to a model, or to `from_dlpack` of PyTorch, CuPy or JAX.");
+  nb::class_<DeviceTensor> type(module, "DeviceTensor",
+                                "A result on the GPU. Pass it to a model or, on CUDA, to "
+                                "`from_dlpack` of PyTorch, CuPy or JAX.");
   type.attr("__module__") = "ortlane";
   type.def_prop_ro("shape", shape_of)
       .def_prop_ro("dtype",

@@ -141,6 +141,7 @@ nb::object import_tensor(const DLTensor& given, bool writable, nb::object capsul
 }  // namespace
 
 std::pair<int, int> dlpack_device(Location location) {
+  if (location.has_handles()) return {kDLExtDev, location.index};
   return {location.on_host() ? kDLCPU : kDLCUDA, location.index};
 }
 

@@ -21,8 +21,8 @@ nb::list list_of_text(const std::set<std::string>& texts) {
 }
 
 nb::object outline_of(nb::handle path, const nb::bytes& content, nb::handle base_dir) {
-  const std::string file = from_str(path, "A path");
-  const std::string folder = from_str(base_dir, "A folder");
+  const auto file = path_from_str(path, "A path");
+  const auto folder = path_from_str(base_dir, "A folder");
   const std::string_view bytes(content.c_str(), content.size());
   const auto outline = without_gil([&] { return detail::read_outline(file, bytes, folder); });
   if (!outline) return nb::none();

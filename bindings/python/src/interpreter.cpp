@@ -1,7 +1,5 @@
 #include "interpreter.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -32,7 +30,10 @@ void release_dropped() {
 }  // namespace
 
 void watch_interpreter() {
-  pthread_atfork(nullptr, nullptr, [] { threads_inside = 0; });
+  if (const auto os = nb::module_::import_("os"); nb::hasattr(os, "register_at_fork")) {
+    os.attr("register_at_fork")(nb::arg("after_in_child") =
+                                    nb::cpp_function([] { threads_inside = 0; }));
+  }
   // Or `exit` would destroy ONNX Runtime under a daemon thread's run.
   Py_AtExit([] {
     while (threads_inside > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));

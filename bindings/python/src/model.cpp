@@ -96,10 +96,7 @@ PyModel load_watched(const nb::list& settings, nb::handle progress, const Load& 
 }
 
 PyModel load(nb::handle path, const nb::list& settings, nb::handle progress) {
-  const std::string file = from_str(path, "A path");
-  if (file.find('\0') != std::string::npos) {
-    throw Error(ErrorCode::invalid_argument, "A path cannot hold a zero byte.");
-  }
+  const auto file = path_from_str(path, "A path");
   return load_watched(settings, progress,
                       [&](const Options& options) { return Model::load(file, options); });
 }

@@ -49,7 +49,7 @@ void bind(nb::module_& module) {
   module.attr("version") = to_str(version());
   module.def("option_names", option_names);
   module.def("add_package_folder",
-             [](nb::handle folder) { add_package_folder(from_str(folder, "A folder")); });
+             [](nb::handle folder) { add_package_folder(path_from_str(folder, "A folder")); });
   module.def("all_dense_arrays", all_dense_arrays, nb::arg("inputs").none());
   module.def("is_dense_array", is_dense_array);
   module.def("is_shareable", is_shareable);

@@ -1,43 +1,40 @@
 #include "requests.h"
 
 #include <nanobind/stl/vector.h>
-#include <sys/eventfd.h>
 
-#include <cerrno>
 #include <chrono>
 #include <mutex>
-#include <system_error>
 #include <vector>
+
+#include "sockets.h"
 
 namespace ortlane::python {
 namespace {
 
 /// Carries the numbers of finished requests from the library's threads to a Python thread. That
-/// waits on a descriptor, in Python, so that under gevent it blocks only its own greenlet.
+/// waits on a socket, in Python, so that under gevent it blocks only its own greenlet.
 class Mailbox {
  public:
-  Mailbox() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
-  }
+  /// The ends of a connected pair, which holds one byte while there are tickets.
+  Mailbox(Socket reading, Socket writing) : reading_(reading), writing_(writing) {}
 
-  /// Readable while there are tickets.
-  int fileno() const { return descriptor_; }
+  Socket fileno() const { return reading_; }
 
   void post(std::uint64_t ticket) {
     const std::lock_guard lock(mutex_);
     tickets_.push_back(ticket);
-    if (tickets_.size() == 1) eventfd_write(descriptor_, 1);
+    if (tickets_.size() == 1) send(writing_, "!", 1, 0);
   }
 
   std::vector<std::uint64_t> take_all() {
     const std::lock_guard lock(mutex_);
-    eventfd_t count = 0;
-    eventfd_read(descriptor_, &count);
+    if (char byte = 0; !tickets_.empty()) recv(reading_, &byte, 1, 0);
     return std::exchange(tickets_, {});
   }
 
  private:
-  int descriptor_;
+  Socket reading_;
+  Socket writing_;
   std::mutex mutex_;
   std::vector<std::uint64_t> tickets_;
 };
@@ -55,7 +52,9 @@ void bind_requests(nb::module_& module) {
       .def("fileno", &Mailbox::fileno)
       .def("take_all", &Mailbox::take_all);
   // Never destroyed: a thread waits on it until the process ends, and workers post during exit.
-  module.def("open_mailbox", [] { return new Mailbox; }, nb::rv_policy::reference);
+  module.def(
+      "open_mailbox", [](Socket reading, Socket writing) { return new Mailbox(reading, writing); },
+      nb::rv_policy::reference);
 
   nb::class_<Request>(module, "Request")
       .def("wait_for", wait_for)

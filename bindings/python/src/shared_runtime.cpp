@@ -1,6 +1,8 @@
 // Python's `onnxruntime` module exports no C API, but hands it to any library of custom operators.
 // ortlane/_runtime.py registers this module as one, to get it.
 
+#include <nanobind/nanobind.h>
+
 #include "ortlane/error.h"
 #include "ortlane/runtime.h"
 
@@ -8,8 +10,8 @@ struct OrtSessionOptions;
 struct OrtStatus;
 
 // NOLINTNEXTLINE(readability-identifier-naming): ONNX Runtime looks it up by this name.
-extern "C" ORTLANE_API OrtStatus* RegisterCustomOps(OrtSessionOptions* /*options*/,
-                                                    const OrtApiBase* base) {
+extern "C" NB_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* /*options*/,
+                                                  const OrtApiBase* base) {
   try {
     ortlane::use_runtime(base);
   } catch (const ortlane::Error&) {  // NOLINT(bugprone-empty-catch)

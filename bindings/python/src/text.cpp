@@ -28,4 +28,12 @@ std::string from_str(nb::handle text, std::string_view what) {
   return from_str(text.attr("encode")("utf-8", "surrogateescape"), what);
 }
 
+std::filesystem::path path_from_str(nb::handle text, std::string_view what) {
+  const std::string bytes = from_str(text, what);
+  if (bytes.find('\0') != std::string::npos) {
+    throw Error(ErrorCode::invalid_argument, std::string(what) + " cannot hold a zero byte.");
+  }
+  return std::u8string(bytes.begin(), bytes.end());
+}
+
 }  // namespace ortlane::python

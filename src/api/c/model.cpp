@@ -77,7 +77,7 @@ ortlane_error* ortlane_model_load(const char* path, const ortlane_options* optio
                                   ortlane_model** out) {
   return produce(out, [&] {
     const Options how = to_options(options);
-    return new ortlane_model(Model::load(text(path, "path"), how), how);
+    return new ortlane_model(Model::load(path_from_utf8(text(path, "path")), how), how);
   });
 }
 

@@ -19,8 +19,8 @@ const char* ortlane_version() { return ORTLANE_VERSION; }
 ortlane_error* ortlane_runtime_describe(const ortlane_runtime_info** out) {
   return produce(out, [] {
     const RuntimeInfo& info = runtime_info();
-    static const ortlane_runtime_info described{info.version.c_str(), info.path.c_str(),
-                                                info.has_cuda};
+    static const std::string path = to_utf8(info.path);
+    static const ortlane_runtime_info described{info.version.c_str(), path.c_str(), info.has_cuda};
     return &described;
   });
 }
@@ -28,7 +28,7 @@ ortlane_error* ortlane_runtime_describe(const ortlane_runtime_info** out) {
 ortlane_error* ortlane_use_runtime_library(const char* path) {
   return guard([&] {
     std::string why;
-    const auto library = platform::Library::open(text(path, "path"), &why);
+    const auto library = platform::Library::open(path_from_utf8(text(path, "path")), &why);
     if (!library) fail(ErrorCode::unavailable, "ONNX Runtime did not load: {}", printable(why));
     auto* entry = library->function<const OrtApiBase*()>("OrtGetApiBase");
     if (entry == nullptr) {
@@ -43,7 +43,7 @@ ortlane_error* ortlane_use_runtime(const void* api_base) {
 }
 
 ortlane_error* ortlane_add_package_folder(const char* folder) {
-  return guard([&] { add_package_folder(text(folder, "folder")); });
+  return guard([&] { add_package_folder(path_from_utf8(text(folder, "folder"))); });
 }
 
 namespace {

@@ -46,16 +46,17 @@ Shape c::to_shape(const std::int64_t* shape, std::size_t rank) {
 
 Location c::to_location(ortlane_location location) {
   if (location.kind == ORTLANE_CPU) return Location::cpu();
-  if (location.kind != ORTLANE_CUDA || location.index < 0) {
+  if (location.kind < ORTLANE_CUDA || location.kind > ORTLANE_WEBGPU || location.index < 0) {
     fail(ErrorCode::invalid_argument,
-         "A location must be ORTLANE_CPU, or ORTLANE_CUDA with a GPU's index, not {{{}, {}}}.",
+         "A location must be ORTLANE_CPU, or ORTLANE_CUDA or the like with a GPU's index, not "
+         "{{{}, {}}}.",
          location.kind, location.index);
   }
-  return Location::cuda(location.index);
+  return {static_cast<Location::Kind>(location.kind), location.index};
 }
 
 ortlane_location c::from_location(Location location) {
-  return {location.on_host() ? ORTLANE_CPU : ORTLANE_CUDA, location.index};
+  return {static_cast<std::int32_t>(location.kind), location.index};
 }
 
 DType c::writable(DType dtype) {

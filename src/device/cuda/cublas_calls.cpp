@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "device/cuda/library_calls.h"
+#include "platform/library_names.h"
 
 namespace ortlane::cuda {
 namespace {
@@ -23,7 +24,8 @@ struct HeuristicResult {
 };
 
 platform::Library find_cublas() {
-  for (const char* name : {"libcublasLt.so.13", "libcublasLt.so.12"}) {
+  for (const int major : {13, 12}) {
+    const std::string name = platform::library_name(platform::KnownLibrary::cublas_lt, major);
     if (const auto library = platform::Library::loaded(name)) return *library;
   }
   fail(ErrorCode::unavailable, "cuBLASLt is not loaded");

@@ -10,6 +10,7 @@
 #include "device/cuda/cuda_graph.h"
 #include "device/cuda/driver.h"
 #include "platform/library.h"
+#include "platform/library_names.h"
 #include "platform/lifetime.h"
 #include "platform/memory.h"
 
@@ -46,8 +47,9 @@ std::string name_of(int index) {
 /// A failed capture leaves an error in this thread's CUDA runtime state, which ONNX Runtime's
 /// next kernel would take for its own.
 void clear_runtime_error() {
-  for (const char* name : {"libcudart.so.13", "libcudart.so.12"}) {
-    const auto library = platform::Library::loaded(name);
+  for (const int major : {13, 12}) {
+    const auto library = platform::Library::loaded(
+        platform::library_name(platform::KnownLibrary::cuda_runtime, major));
     if (auto* clear = library ? library->function<int()>("cudaGetLastError") : nullptr) clear();
   }
 }

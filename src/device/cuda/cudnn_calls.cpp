@@ -5,6 +5,7 @@
 
 #include "core/errors.h"
 #include "device/cuda/library_calls.h"
+#include "platform/library_names.h"
 #include "platform/lifetime.h"
 
 namespace ortlane::cuda {
@@ -56,7 +57,8 @@ struct Cudnn {
     const std::lock_guard lock(making);
     std::unique_ptr<Cudnn>& own = (*all)[&device];
     if (own) return *own;
-    const auto found = platform::Library::loaded("libcudnn.so.9");
+    const auto found =
+        platform::Library::loaded(platform::library_name(platform::KnownLibrary::cudnn, 9));
     if (!found) fail(ErrorCode::unavailable, "cuDNN is not loaded");
     void* made = nullptr;
     call_library(*found, "cudnnCreate", &made);

@@ -29,7 +29,7 @@ template <class Function>
 Function* find(const platform::Library& library, const char* name) {
   auto* function = library.function<Function>(name);
   if (function == nullptr) {
-    fail(ErrorCode::unavailable, "{} has no {}", library.path().string(), name);
+    fail(ErrorCode::unavailable, "{} has no {}", to_utf8(library.path()), name);
   }
   return function;
 }
@@ -64,7 +64,7 @@ CuFile::CuFile(const platform::Library& library)
 }
 
 CuFile::Handle::Handle(const CuFile& api, const platform::File& file) : api_(api) {
-  Description description{.descriptor = file.descriptor()};
+  Description description{.descriptor = static_cast<int>(file.native_handle())};
   if (const int error = api.register_(&handle_, &description).error; error != 0) {
     fail(ErrorCode::unavailable, "cuFile does not take the file: error {} (see gdscheck -p)",
          error);

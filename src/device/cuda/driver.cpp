@@ -2,8 +2,10 @@
 
 #include "core/text.h"
 #include "platform/library.h"
+#include "platform/library_names.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
+#include "platform/system.h"
 
 namespace ortlane::cuda {
 namespace {
@@ -23,18 +25,18 @@ void find(const platform::Library& library, const char* name, Function*& functio
   function = library.function<Function>(name);
   if (function == nullptr) {
     fail(ErrorCode::unavailable, "The NVIDIA driver in {} has no {}. Install version 525 or newer.",
-         library.path().string(), name);
+         to_utf8(library.path()), name);
   }
 }
 
 Driver load() {
   std::string why;
-  const auto library = platform::Library::open("libcuda.so.1", &why);
+  const auto library = platform::Library::open(
+      path_from_utf8(platform::library_name(platform::KnownLibrary::cuda_driver)), &why);
   if (!library) {
-    fail(ErrorCode::unavailable,
-         "There is no NVIDIA driver: {}. Install the driver; in a container, also pass it the GPU "
-         "(docker run --gpus all).",
-         why);
+    fail(ErrorCode::unavailable, "There is no NVIDIA driver: {}. Install the driver{}.", why,
+         platform::kIsWindows ? ""
+                              : "; in a container, also pass it the GPU (docker run --gpus all)");
   }
   Driver api;
   // The second macro sees each name after cuda.h has given it its version, as in cuMemAlloc_v2.

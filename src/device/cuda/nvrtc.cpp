@@ -7,6 +7,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "platform/library_names.h"
 
 // nvrtc.h is not among the build's dependencies, so each call passes exactly the types it declares.
 
@@ -22,7 +23,7 @@ template <class... Arguments>
 int Nvrtc::try_call(const char* name, Arguments... arguments) const {
   auto* function = library_.function<int(Arguments...)>(name);
   if (function == nullptr) {
-    fail(ErrorCode::unavailable, "{} has no {}. Reinstall it.", path().string(), name);
+    fail(ErrorCode::unavailable, "{} has no {}. Reinstall it.", to_utf8(path()), name);
   }
   return function(arguments...);
 }
@@ -30,23 +31,25 @@ int Nvrtc::try_call(const char* name, Arguments... arguments) const {
 template <class... Arguments>
 void Nvrtc::call(const char* name, Arguments... arguments) const {
   if (const int result = try_call(name, arguments...); result != 0) {
-    fail(ErrorCode::runtime, "{} of {} failed with error {}.", name, path().string(), result);
+    fail(ErrorCode::runtime, "{} of {} failed with error {}.", name, to_utf8(path()), result);
   }
 }
 
 Nvrtc Nvrtc::find(int driver_version) {
   const int newest = std::clamp(driver_version / 1000, kOldestMajor, kNewestMajor);
   for (int major = newest; major >= kOldestMajor; --major) {
-    if (const auto library = platform::Library::loaded(format("libnvrtc.so.{}", major))) {
+    const std::string name = platform::library_name(platform::KnownLibrary::nvrtc, major);
+    if (const auto library = platform::Library::loaded(name)) {
       const Nvrtc nvrtc(*library);
       nvrtc.load_builtins();
       return nvrtc;
     }
   }
   fail(ErrorCode::unavailable,
-       "On a GPU, ortlane's own kernels need libnvrtc.so.{}, which was not found. Install it: "
+       "On a GPU, ortlane's own kernels need {}, which was not found. Install it: "
        "`pip install \"{}\"`.",
-       newest, newest == kOldestMajor ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc==13.*");
+       platform::library_name(platform::KnownLibrary::nvrtc, newest),
+       newest == kOldestMajor ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc==13.*");
 }
 
 std::string Nvrtc::version() const {
@@ -58,7 +61,12 @@ std::string Nvrtc::version() const {
 
 /// NVRTC opens them by name, and pip's folder is on no search path.
 void Nvrtc::load_builtins() const {
-  platform::Library::open((path().parent_path() / ("libnvrtc-builtins.so." + version())).string());
+  int major = 0;
+  int minor = 0;
+  call("nvrtcVersion", &major, &minor);
+  const std::string name =
+      platform::library_name(platform::KnownLibrary::nvrtc_builtins, major, minor);
+  platform::Library::open(path().parent_path() / path_from_utf8(name));
 }
 
 std::vector<int> Nvrtc::architectures() const {
@@ -75,7 +83,7 @@ int Nvrtc::nearest_architecture(int architecture) const {
   if (newer == known.begin()) {
     fail(ErrorCode::unavailable,
          "{} cannot compile for this GPU (sm_{}). Use ONNX Runtime and NVRTC for CUDA 12.",
-         path().string(), architecture);
+         to_utf8(path()), architecture);
   }
   return *std::prev(newer);
 }
@@ -108,7 +116,7 @@ std::string Nvrtc::compile(const Kernel& kernel, int architecture) const {
   const std::unique_ptr<void*, decltype(destroy)> owner(&program, destroy);
   if (try_call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) !=
       0) {
-    fail(ErrorCode::unavailable, "{} could not compile the kernel {}:\n{}", path().string(),
+    fail(ErrorCode::unavailable, "{} could not compile the kernel {}:\n{}", to_utf8(path()),
          kernel.name, read(program, "ProgramLog").c_str());
   }
   return read(program, known ? "CUBIN" : "PTX");

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/dtypes.h"
+#include "ir/checked.h"
 #include "ir/rules/rules.h"
 
 namespace ortlane::ir {
@@ -12,9 +13,8 @@ namespace {
 using Integer = std::optional<std::int64_t>;
 
 Integer fold_constants(std::string_view op, std::int64_t a, std::int64_t b, bool is_float) {
-  std::int64_t result = 0;
-  if (op == "Add") return __builtin_add_overflow(a, b, &result) ? Integer() : result;
-  if (op == "Sub") return __builtin_sub_overflow(a, b, &result) ? Integer() : result;
+  if (op == "Add") return checked_add(a, b);
+  if (op == "Sub") return checked_subtract(a, b);
   if (op == "Div" && !is_float && b > 0) return a / b;
   if (op == "Mod" && a >= 0 && b > 0) return a % b;
   if (op == "Min") return std::min(a, b);

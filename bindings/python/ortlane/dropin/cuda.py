@@ -4,6 +4,8 @@ import ctypes
 import functools
 import time
 
+from .._system import CUDA_DRIVER
+
 # CUDA refuses the wait while any thread captures a graph, which takes moments.
 _CAPTURING = 900
 _PATIENCE_SECONDS = 10
@@ -28,7 +30,7 @@ def wait_for_device(index: int) -> None:
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL(CUDA_DRIVER)
 
 
 def _check(status: int) -> None:

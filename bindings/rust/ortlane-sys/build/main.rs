@@ -19,13 +19,30 @@ fn main() {
 }
 
 fn link() -> Result<()> {
-    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
-        return Err("ortlane runs on Linux only.".into());
+    println!("cargo::rerun-if-env-changed=ORTLANE_LIB_DIR");
+    match env::var("CARGO_CFG_TARGET_OS")?.as_str() {
+        "linux" => link_on_linux(),
+        "windows" => link_on_windows(),
+        _ => Err("ortlane runs on Linux and Windows only.".into()),
     }
+}
+
+/// `ortlane.dll` must be beside the program, or on the PATH.
+fn link_on_windows() -> Result<()> {
+    let folder = env::var("ORTLANE_LIB_DIR").ok().filter(|folder| Path::new(folder).is_absolute());
+    let folder = folder.ok_or(
+        "On Windows, install ortlane with CMake, and set ORTLANE_LIB_DIR to the absolute path of \
+         the folder that holds ortlane.lib.",
+    )?;
+    println!("cargo::rustc-link-search=native={folder}");
+    println!("cargo::rustc-link-lib=dylib=ortlane");
+    Ok(())
+}
+
+fn link_on_linux() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo has not set OUT_DIR.")?);
     let soname = format!("libortlane.so.{VERSION}");
 
-    println!("cargo::rerun-if-env-changed=ORTLANE_LIB_DIR");
     if let Some(folder) = env::var_os("ORTLANE_LIB_DIR").filter(|folder| !folder.is_empty()) {
         let folder = Path::new(&folder);
         // A relative path would start from this crate's folder, not from the caller's.
@@ -58,7 +75,10 @@ fn link_shared(folder: &Path, soname: &str, out: &Path) -> Result<()> {
     }
     fs::create_dir(&links)?;
     for name in ["libortlane.so", soname] {
+        #[cfg(unix)]
         std::os::unix::fs::symlink(folder.join(soname), links.join(name))?;
+        #[cfg(not(unix))]
+        fs::copy(folder.join(soname), links.join(name))?;
     }
     println!("cargo::rustc-link-search=native={}", links.display());
     println!("cargo::rustc-link-lib=dylib=ortlane");

@@ -156,6 +156,8 @@ impl Default for ortlane_string {
 }
 pub const ORTLANE_CPU: i32 = 0;
 pub const ORTLANE_CUDA: i32 = 1;
+pub const ORTLANE_DML: i32 = 2;
+pub const ORTLANE_WEBGPU: i32 = 3;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct ortlane_location {

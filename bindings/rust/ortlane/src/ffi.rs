@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::fmt;
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
 use ortlane_sys as sys;
@@ -108,7 +107,7 @@ pub(crate) unsafe fn string(text: *const c_char) -> String {
 
 pub(crate) fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {
     let text = text.as_ref();
-    CString::new(text.as_bytes())
+    CString::new(text.as_encoded_bytes())
         .map_err(|_| Error::invalid(format!("A name, path or option cannot hold a NUL: {text:?}.")))
 }
 

@@ -9,7 +9,8 @@ use crate::device::Device;
 use crate::options::Options;
 
 impl Options {
-    /// Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a replica on each.
+    /// Where the model runs: auto, cpu, cuda, cuda:N, dml or dml:N; a list of devices puts a
+    /// replica on each.
     pub fn device(self, device: Device) -> Self {
         self.field("device", device)
     }

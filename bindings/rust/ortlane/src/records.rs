@@ -221,7 +221,7 @@ impl FromJson for EngineReport {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReplicaReport {
-    /// "cpu" or "cuda:N".
+    /// Such as "cpu", "cuda:0" or "dml:0".
     pub device: String,
     /// The requests that were sent to it.
     pub requests: u64,
@@ -240,7 +240,7 @@ impl FromJson for ReplicaReport {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
-    /// "cpu" or "cuda:N".
+    /// Such as "cpu", "cuda:0" or "dml:0".
     pub device: String,
     /// What the device calls itself.
     pub device_name: String,

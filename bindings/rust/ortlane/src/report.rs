@@ -46,9 +46,9 @@ stats! {
     failed_requests,
     /// Runs that answered requests: replays and eager runs together.
     batches,
-    /// Runs of a CUDA graph.
+    /// Runs of a captured graph.
     graph_replays,
-    /// Runs without a CUDA graph.
+    /// Runs without a captured graph.
     eager_runs,
     /// Bytes of inputs that went to the GPU.
     bytes_uploaded,

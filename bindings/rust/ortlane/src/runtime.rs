@@ -1,5 +1,4 @@
 use std::ffi::{CStr, OsStr, c_void};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ortlane_sys as sys;
@@ -33,13 +32,14 @@ pub fn runtime() -> Result<Runtime> {
         let raw = &*ffi::get(|out| sys::ortlane_runtime_describe(out))?;
         Ok(Runtime {
             version: ffi::string(raw.version),
-            path: OsStr::from_bytes(CStr::from_ptr(raw.path).to_bytes()).into(),
+            // Any bytes are a path on Linux, and on Windows the library gives UTF-8.
+            path: OsStr::from_encoded_bytes_unchecked(CStr::from_ptr(raw.path).to_bytes()).into(),
             has_cuda: raw.has_cuda,
         })
     }
 }
 
-/// Uses the `libonnxruntime.so` at `path`. Fails if another copy is in use already.
+/// Uses ONNX Runtime's library at `path`. Fails if another copy is in use already.
 pub fn use_runtime_library(path: impl AsRef<Path>) -> Result<()> {
     let path = ffi::c_string(path.as_ref())?;
     // SAFETY: The path ends in NUL.

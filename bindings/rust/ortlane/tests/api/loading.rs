@@ -1,6 +1,5 @@
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -87,10 +86,14 @@ fn typed_options_take_effect() {
 fn any_path_works_for_the_model_its_data_and_the_cache() {
     let x = inputs!["x" => (&[1f32; 64], [1, 64])];
     let wanted = load("test-models/external").run(&x).unwrap();
-    for name in ["模型 モデル 🙂".as_bytes(), b"not \xff UTF-8"] {
+    for name in [
+        OsStr::new("模型 モデル 🙂"),
+        #[cfg(unix)]
+        std::os::unix::ffi::OsStrExt::from_bytes(b"not \xff UTF-8"),
+    ] {
         let scratch = std::env::temp_dir().join(format!("ortlane-rust-{}", std::process::id()));
-        let folder = scratch.join(OsStr::from_bytes(name));
-        let path = folder.join(OsStr::from_bytes(name)).with_extension("onnx");
+        let folder = scratch.join(name);
+        let path = folder.join(name).with_extension("onnx");
         fs::create_dir_all(&folder).unwrap();
         fs::copy(built("test-models/external.onnx"), &path).unwrap();
         fs::copy(built("test-models/external.data"), folder.join("external.data")).unwrap();

@@ -10,11 +10,23 @@ import java.net.URLConnection;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
 
 /** libortlane, from the jar. A failure to load it is an exception, and may be tried again. */
 final class Library {
+  static final boolean WINDOWS = System.getProperty("os.name").startsWith("Windows");
+
   private static final String OVERRIDE = "ortlane.library";
-  private static final String WORKER = "ortlane-worker"; // Tuning looks for it beside the library.
+  private static final String LIBRARY = System.mapLibraryName("ortlane");
+
+  /** Tuning looks for it beside the library. */
+  private static final String WORKER = WINDOWS ? "ortlane-worker.exe" : "ortlane-worker";
+
+  /** Only a build by MinGW has these. Windows would not look for them beside the library. */
+  private static final List<String> MINGW_RUNTIME =
+      List.of("libwinpthread-1.dll", "libgcc_s_seh-1.dll", "libstdc++-6.dll");
+
   private static SymbolLookup symbols;
 
   private Library() {}
@@ -59,21 +71,24 @@ final class Library {
   }
 
   private static SymbolLookup openOwn() {
-    String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
-    URL resource = Library.class.getResource("native/" + platform + "/libortlane.so");
-    URL worker = Library.class.getResource("native/" + platform + "/" + WORKER);
-    if (resource == null || worker == null) {
+    String system = WINDOWS ? "Windows" : System.getProperty("os.name");
+    String platform = system + "-" + System.getProperty("os.arch");
+    List<URL> resources =
+        Stream.concat(Stream.of(LIBRARY, WORKER), MINGW_RUNTIME.stream())
+            .map(name -> Library.class.getResource("native/" + platform + "/" + name))
+            .toList();
+    if (resources.get(0) == null || resources.get(1) == null) {
       throw unavailable(
           "This jar has no library for "
               + platform
-              + ". ortlane runs on 64-bit Linux: build the"
-              + " jar there.",
+              + ". ortlane runs on 64-bit Linux and Windows: build the jar there.",
           null);
     }
-    Path folder = extract(List.of(resource, worker));
+    Path folder = extract(resources.stream().filter(Objects::nonNull).toList());
     // If this fails, only tuning does, and its error says that the program could not be started.
     folder.resolve(WORKER).toFile().setExecutable(true);
-    return open(folder.resolve("libortlane.so"));
+    MINGW_RUNTIME.stream().map(folder::resolve).filter(Files::exists).forEach(Library::open);
+    return open(folder.resolve(LIBRARY));
   }
 
   @SuppressWarnings("restricted")
@@ -83,9 +98,9 @@ final class Library {
     } catch (IllegalArgumentException failure) {
       throw unavailable(
           file
-              + " could not be loaded. It needs a folder that is not mounted noexec, and a glibc"
-              + " and libstdc++ as new as it was built with. Set java.io.tmpdir to another folder,"
-              + " or "
+              + " could not be loaded. It needs a folder from which programs may run (not noexec),"
+              + " and C and C++ libraries as new as it was built with. Set java.io.tmpdir to"
+              + " another folder, or "
               + OVERRIDE
               + " to another copy.",
           failure);

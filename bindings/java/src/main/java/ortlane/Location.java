@@ -1,5 +1,6 @@
 package ortlane;
 
+import java.util.Locale;
 import java.util.Objects;
 
 /** Where a tensor's memory is, or where a model computes. */
@@ -8,7 +9,11 @@ public record Location(Kind kind, int index) {
 
   public enum Kind {
     CPU,
-    CUDA
+    CUDA,
+    /** DirectML. A tensor there has a handle of the provider's, and no address. */
+    DML,
+    /** As {@link #DML}. */
+    WEBGPU
   }
 
   public Location {
@@ -25,16 +30,18 @@ public record Location(Kind kind, int index) {
 
   /** From the bits of an {@code ortlane_location}, which fill one register. */
   static Location unpack(long bits) {
-    return (int) bits == Kind.CPU.ordinal() ? CPU : cuda((int) (bits >> 32));
+    return (int) bits == Kind.CPU.ordinal()
+        ? CPU
+        : new Location(Kind.values()[(int) bits], (int) (bits >> 32));
   }
 
   long pack() {
     return (long) index << 32 | kind.ordinal();
   }
 
-  /** "cpu" or "cuda:N". */
+  /** "cpu", "cuda:N", "dml:N" or "webgpu:N". */
   @Override
   public String toString() {
-    return onHost() ? "cpu" : "cuda:" + index;
+    return onHost() ? "cpu" : kind.name().toLowerCase(Locale.ROOT) + ":" + index;
   }
 }

@@ -119,7 +119,8 @@ public final class Options {
 
     // BEGIN generated options: edit schema/, then run `make generate`.
     /**
-     * Where the model runs: auto, cpu, cuda or cuda:N; a list of devices puts a replica on each.
+     * Where the model runs: auto, cpu, cuda, cuda:N, dml or dml:N; a list of devices puts a replica
+     * on each.
      */
     public Builder device(String device) {
       return set("device", device);

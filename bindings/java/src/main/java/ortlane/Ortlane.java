@@ -41,7 +41,7 @@ public final class Ortlane {
     }
   }
 
-  /** Uses this libonnxruntime.so, beside which its providers lie. Call it before any load. */
+  /** Uses this copy of ONNX Runtime, beside which its providers lie. Call it before any load. */
   public static void useRuntime(Path library) {
     CHOOSING.lock();
     try {

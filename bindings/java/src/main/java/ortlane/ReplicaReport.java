@@ -5,7 +5,7 @@ package ortlane;
 /**
  * One copy of a model that was loaded on a list of devices.
  *
- * @param device "cpu" or "cuda:N"
+ * @param device Such as "cpu", "cuda:0" or "dml:0"
  * @param requests The requests that were sent to it
  */
 public record ReplicaReport(

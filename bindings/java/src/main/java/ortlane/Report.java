@@ -17,7 +17,7 @@ public record Report(String text, String json) {
   }
 
   // BEGIN generated fields: edit schema/, then run `make generate`.
-  /** "cpu" or "cuda:N". */
+  /** Such as "cpu", "cuda:0" or "dml:0". */
   public String device() {
     return Json.parse(json).get("device").asString();
   }

@@ -8,16 +8,12 @@ import java.util.stream.Stream;
 
 /** The ONNX Runtime in Microsoft's {@code onnxruntime} or {@code onnxruntime_gpu} jar. */
 final class RuntimeJar {
-  private static final String RUNTIME = "libonnxruntime.so";
-  private static final String CUDA = "libonnxruntime_providers_cuda.so";
+  private static final String RUNTIME = System.mapLibraryName("onnxruntime");
+  private static final String CUDA = provider("cuda");
 
   /** The runtime looks for its providers beside itself. */
   private static final List<String> FILES =
-      List.of(
-          RUNTIME,
-          CUDA,
-          "libonnxruntime_providers_shared.so",
-          "libonnxruntime_providers_tensorrt.so");
+      List.of(RUNTIME, CUDA, provider("shared"), provider("tensorrt"));
 
   private RuntimeJar() {}
 
@@ -41,9 +37,14 @@ final class RuntimeJar {
     return Optional.empty();
   }
 
+  private static String provider(String name) {
+    return System.mapLibraryName("onnxruntime_providers_" + name);
+  }
+
   private static Stream<URL> copies(ClassLoader loader, String name) {
     String processor = System.getProperty("os.arch").replace("amd64", "x64");
-    String resource = "ai/onnxruntime/native/linux-" + processor + "/" + name;
+    String system = Library.WINDOWS ? "win-" : "linux-";
+    String resource = "ai/onnxruntime/native/" + system + processor + "/" + name;
     return loader == null ? Stream.empty() : loader.resources(resource);
   }
 

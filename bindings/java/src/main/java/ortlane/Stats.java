@@ -46,12 +46,12 @@ public record Stats(Map<String, Long> items, Map<String, Histogram> histograms) 
     return items.get("batches");
   }
 
-  /** Runs of a CUDA graph. */
+  /** Runs of a captured graph. */
   public long graphReplays() {
     return items.get("graph_replays");
   }
 
-  /** Runs without a CUDA graph. */
+  /** Runs without a captured graph. */
   public long eagerRuns() {
     return items.get("eager_runs");
   }

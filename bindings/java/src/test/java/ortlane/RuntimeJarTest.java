@@ -9,18 +9,19 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.List;
+import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 /** On jars laid out as Microsoft's are. src/test/consumer runs a real one. */
 class RuntimeJarTest {
   private static final List<String> GPU_FILES =
-      List.of(
-          "libonnxruntime.so",
-          "libonnxruntime_providers_cuda.so",
-          "libonnxruntime_providers_shared.so");
+      Stream.of("onnxruntime", "onnxruntime_providers_cuda", "onnxruntime_providers_shared")
+          .map(System::mapLibraryName)
+          .toList();
 
   @TempDir Path folder;
 
@@ -29,7 +30,7 @@ class RuntimeJarTest {
     Path jar = folder.resolve(name + " 🙂.jar");
     try (var zip = new ZipOutputStream(Files.newOutputStream(jar))) {
       for (String file : files) {
-        for (String platform : List.of("linux-x64", "linux-aarch64")) {
+        for (String platform : List.of("linux-x64", "linux-aarch64", "win-x64")) {
           zip.putNextEntry(new ZipEntry("ai/onnxruntime/native/" + platform + "/" + file));
           zip.write(name.getBytes());
         }
@@ -46,6 +47,7 @@ class RuntimeJarTest {
       for (String file : GPU_FILES) {
         assertEquals("gpu", Files.readString(runtime.resolveSibling(file)));
       }
+      if (OS.WINDOWS.isCurrentOs()) return;
       assertEquals(
           PosixFilePermissions.fromString("rwx------"),
           Files.getPosixFilePermissions(runtime.getParent()));

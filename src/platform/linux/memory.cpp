@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "platform/lifetime.h"
+#include "platform/linux/descriptors.h"
 
 namespace ortlane::platform {
 
@@ -117,7 +118,7 @@ AcceptBusErrors::~AcceptBusErrors() {
 
 Mapping::Mapping(const File& file, std::size_t bytes)
     : data_(static_cast<std::byte*>(
-          mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.descriptor(), 0))),
+          mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor_of(file), 0))),
       bytes_(bytes) {
   if (data_ == MAP_FAILED) throw std::system_error(errno, std::generic_category());
   watch_ = start_watching(data_, bytes_);  // NOLINT(*-prefer-member-initializer)

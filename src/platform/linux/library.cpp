@@ -24,7 +24,7 @@ T read_at(std::ifstream& file, std::uint64_t offset) {
 
 }  // namespace
 
-std::optional<Library> Library::open(const std::string& name, std::string* why) {
+std::optional<Library> Library::open(const std::filesystem::path& name, std::string* why) {
   if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return Library(handle);
   const char* message = dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc
   if (why != nullptr && message != nullptr) *why = message;

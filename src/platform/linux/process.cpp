@@ -55,6 +55,10 @@ std::vector<std::string> own_command_line() {
   return words;
 }
 
+std::vector<std::string> program_arguments(int count, char** words) {
+  return {words + std::min(count, 1), words + count};
+}
+
 int core_count() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::max(1, CPU_COUNT(&cores)) : 1;
@@ -68,6 +72,9 @@ void lower_thread_priority() {
 int thread_id() { return gettid(); }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+Utf8Console::Utf8Console() = default;
+Utf8Console::~Utf8Console() = default;
 
 std::string processor_kind() {
   std::string kind;
