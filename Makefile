@@ -57,7 +57,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-quick test-build test-providers test-runtimes examples bench bench-zoo bench-bindings lint-quick lint format generate pin-names \
+.PHONY: build demo test test-quick test-build test-providers test-webgpu test-runtimes examples bench bench-zoo bench-bindings lint-quick lint format generate pin-names \
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -86,6 +86,13 @@ test-providers: test-build build/providers/gpu build/providers/openvino
 	ORTLANE_RUNTIME=$$(ls $(CURDIR)/build/providers/gpu/*/capi/libonnxruntime.so.*) \
 	  LD_LIBRARY_PATH=build/providers/stubs build/release/bin/tensorrt_parser_tests
 	PYTHONPATH=$(PYTHONPATH):build/providers/openvino .venv/bin/pytest -q tests/python/test_providers.py
+
+# On Mesa's software Vulkan, so it needs no GPU.
+test-webgpu: test-build build/providers/webgpu build/providers/vulkan/.complete build/models/minilm.txt
+	PYTHONPATH=$(PYTHONPATH):build/providers/webgpu LD_LIBRARY_PATH=$(CURDIR)/build/providers/vulkan/lib \
+	  VK_ICD_FILENAMES=$(CURDIR)/build/providers/vulkan/share/vulkan/icd.d/lvp_icd.x86_64.json \
+	  ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1 ORTLANE_TEST_PROVIDER=webgpu \
+	  .venv/bin/pytest -q tests/python/test_bound_providers.py $(PYTEST_FLAGS)
 
 test-runtimes: test-build build/models/minilm.txt build/models/chess.onnx
 	scripts/test-runtimes.sh build/release build/runtimes $(RUNTIMES)
@@ -121,7 +128,7 @@ lint-quick: .venv/.dev
 	.venv/bin/python .ci/check_layers.py
 	.venv/bin/python scripts/codegen/codegen.py --check
 
-lint: lint-quick test-build
+lint: lint-quick test-build lint-windows
 	.venv/bin/python .ci/tidy.py build/release
 	$(call each_language,lint)
 
@@ -187,6 +194,13 @@ build/providers/gpu: | .venv/.build
 build/providers/openvino: | .venv/.build
 	$(PIP) --no-deps --target $@ onnxruntime-openvino==1.24.1
 
+build/providers/webgpu: | .venv/.build
+	$(PIP) --no-deps --target $@ onnxruntime-ep-webgpu==0.4.0
+
+build/providers/vulkan/.complete: | .venv/.build
+	.venv/bin/python scripts/fetch_deps.py --programs $(@D) mesa-lavapipe libvulkan-loader
+	touch $@
+
 build/models/ocr.onnx: bench/models.py | .venv/.dev
 	.venv/bin/python bench/models.py fetch build/models
 
@@ -199,4 +213,4 @@ build/models/chess.onnx: bench/models.py bench/net.py bench/speech.py | .venv/.d
 build/models/bert.onnx: bench/net.py bench/transformer_nets.py | .venv/.dev
 	.venv/bin/python bench/models.py large build/models
 
-include tests/fuzz/fuzz.mk $(wildcard bindings/*/*.mk)
+include tests/fuzz/fuzz.mk $(wildcard bindings/*/*.mk) tests/windows/windows.mk
