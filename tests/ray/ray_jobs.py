@@ -29,14 +29,15 @@ def die_once(marker):
 
 class Mortal(Predictor):
     def __init__(self, folder):
-        super().__init__(folder / "model.onnx", device="cpu", outputs=["y"])
+        super().__init__(folder / "model.onnx", outputs=["y"])
         self.marker = folder / "killed_in_data"
 
     def __call__(self, batch):
         columns = super().__call__(batch)
         if 10 * BATCH_ROWS in batch["row"]:
             die_once(self.marker)
-        return {**columns, "worker": np.full(len(batch["row"]), os.getpid())}
+        facts = {"worker": os.getpid(), "chosen": bool(self.model.report().device_reason)}
+        return columns | {name: np.full(len(batch["row"]), fact) for name, fact in facts.items()}
 
 
 def data_job(folder, x):

@@ -63,6 +63,11 @@ def test_every_row_arrives_once_and_right_though_a_worker_is_killed(jobs, job):
     assert rows[160]["worker"] != killed, "The row at which it died must come from another."
 
 
+def test_a_worker_that_ray_has_given_no_gpu_does_not_look_for_one(jobs):
+    assert not any(row["chosen"] for row in jobs.data)
+    assert Predictor(MODEL).model.report().device_reason, "Outside Ray the device is chosen."
+
+
 def test_served_requests_share_batches(jobs):
     busiest = max(jobs.serve, key=lambda row: row["batched_rows"])
     assert busiest["batches"] < busiest["batched_rows"]
