@@ -14,6 +14,13 @@ inline bool wants_compiling(const Options& options) {
   return options.compile && options.optimization >= Optimization::extended;
 }
 
+/// Why a model that has no compiler under these options has none.
+inline const char* reason_not_to_compile(const Options& options) {
+  if (!options.compile) return "compile is off";
+  return wants_compiling(options) ? "only models on the provider \"cuda\" are compiled"
+                                  : "optimization is below \"extended\"";
+}
+
 /// What the compiled plans of one model share.
 struct ModelCompiler {
   compiler::Compiler compiler;
@@ -74,6 +81,7 @@ class Compilation : NonCopyable {
   ~Compilation();
 
   bool is_done() const { return is_done_; }
+  std::shared_future<void> ended() const { return ended_; }
   /// Waits, and then frees what only compiling needed, which may wait on the whole device. Throws
   /// whatever has ended the compilation.
   const std::shared_ptr<Stage>& finish();

@@ -329,6 +329,11 @@ std::shared_ptr<Compilation> PlanCache::latest_compilation() const {
   return found != by_key_.end() ? found->second->tier.compilation : nullptr;
 }
 
+std::shared_future<void> PlanCache::running_compilation() const {
+  const auto latest = latest_compilation();
+  return latest && !latest->is_done() ? latest->ended() : std::shared_future<void>();
+}
+
 std::size_t PlanCache::size() const {
   const std::lock_guard lock(mutex_);
   return plans_.size();

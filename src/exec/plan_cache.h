@@ -151,6 +151,8 @@ class PlanCache {
                 std::shared_ptr<const CapturedGraph> graph = nullptr);
   /// The latest that has begun, if its plan is still there.
   std::shared_ptr<Compilation> latest_compilation() const;
+  /// The end of the compilation that is running. Not valid if none is.
+  std::shared_future<void> running_compilation() const;
 
   std::size_t size() const;
   std::uint64_t evicted() const;

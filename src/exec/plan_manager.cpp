@@ -58,10 +58,7 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
       context_(context),
       telemetry_(telemetry),
       mode_(mode_on(context.device, options.graphs)),
-      not_compiled_reason_(!options.compile ? "compile is off"
-                           : !wants_compiling(options)
-                               ? "optimization is below \"extended\""
-                               : "only models on the provider \"cuda\" are compiled"),
+      not_compiled_reason_(reason_not_to_compile(options)),
       lanes_(lanes_of(stage, options)),
       plans_(*context.budget, limits_for(stage, context, options)) {
   const std::string not_capturable_reason =
@@ -143,7 +140,6 @@ void PlanManager::take_tier_step(const std::string& key, const Request& request)
     plans_.set_tier(key, begin_compiling(request));
   } catch (const std::exception& failure) {
     context_.device.check_health();
-    check_not_stopped(request.wait_limit.stop);
     write_log(LogLevel::info, "The plan for {} is not compiled: {}.", describe_feeds(request),
               failure.what());
     plans_.set_tier(key, {.not_compiled_reason = failure.what()});
@@ -157,6 +153,7 @@ PlanCache::Tier PlanManager::begin_compiling(const Request& request) {
   std::vector<std::shared_ptr<CompiledStage>> models;
   std::shared_ptr<Stage> specialized = stage_.specialize(models);
   Request trial = request;
+  trial.wait_limit = {};  // Its deadline would otherwise cost the plan its compilation.
   for (Fetch& fetch : trial.fetches) fetch = {.port = fetch.port};
   run_eagerly(*specialized, context_, trial);
   return {std::make_shared<Compilation>(std::move(specialized), std::move(models))};
@@ -179,11 +176,19 @@ void PlanManager::change_to_compiled(const std::string& key, const Request& requ
 }
 
 bool PlanManager::warm_up(const std::string& key, const Request& request) {
-  const std::lock_guard planning(planning_);
-  const bool is_new =
-      std::ranges::none_of(plans_.graphs_of(key), [](const auto& graph) { return !!graph; });
-  if (is_new && !add_graph(key, request, Urgency::now)) return false;
-  while (!plans_.tier_of(key).value().is_final()) take_tier_step(key, request);
+  std::unique_lock planning(planning_);
+  if (!plans_.tier_of(key) && !add_graph(key, request, Urgency::now)) return false;
+  while (!plans_.tier_of(key).value().is_final()) {
+    const std::shared_future<void> running = plans_.running_compilation();
+    if (!running.valid()) {
+      take_tier_step(key, request);
+      continue;
+    }
+    planning.unlock();  // Other shapes get their plans meanwhile.
+    running.wait();
+    planning.lock();
+    if (!plans_.tier_of(key)) return true;  // It has been evicted or retired.
+  }
   try {
     while (!plans_.is_complete(key) && plans_.has_room_for_graph() &&
            add_graph(key, request, Urgency::now)) {
@@ -309,6 +314,8 @@ void PlanManager::trim_lanes() {
 void PlanManager::trim(TrimOptions options) {
   const std::lock_guard planning(planning_);
   if (options.plans) plans_.evict_all();
+  if (const auto latest = plans_.latest_compilation(); latest && latest->is_done())
+    ignore_errors([&] { latest->finish(); });
   trim_lanes();
   if (captured_.get() > 0) context_.device.trim_graph_memory();
 }
