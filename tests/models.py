@@ -375,9 +375,57 @@ def state_models():
     }
 
 
+def compiler_models():
+    def layer(x, y):
+        """Several of ONNX Runtime's kernels, so that compiled ones are clearly faster."""
+        return f"""{y}0 = MatMul({x}, w)  {y}1 = Add({y}0, b)  {y}2 = Sin({y}1)
+          {y}3 = Mul({y}2, {x})  {y}4 = Cos({y}3)  {y} = Sub({y}4, {y}2) """
+
+    def weights(width=8):
+        return dict(w=normal(width, width, scale=width**-0.5), b=normal(width))
+
+    both = layer("x", "h") + layer("h", "y")
+    return {
+        "layers": model(f"g (float[N,8] x) => (float[N,8] y) {{ {both} }}", **weights()),
+        "wide_layer": model(
+            f"g (float[N,256] x) => (float[N,256] y) {{ {layer('x', 'y')} }}", **weights(256)
+        ),
+        "recurrent_layer": model(
+            "g (float[N,8] x, float[N,8] s) => (float[N,8] y, float[N,8] s_out)"
+            f"{{ t = Add(x, s) {layer('t', 's_out')} y = Mul(s_out, x) }}",
+            **weights(),
+        ),
+        "scaled_layer": model(
+            "g (float[N,8] x, int64[2] shape, float[8] gain) => (float[N,8] h, float[A,B] y)"
+            f"{{ {layer('x', 'h')} k = Mul(h, gain) y = Reshape(k, shape) }}",
+            **weights(),
+            gain=normal(8),
+        ),
+        "picture": model(
+            "g (float[N,3,H,W] x) => (float[N,8,1,1] y)"
+            "{ c = Conv<pads=[1,1,1,1]>(x, w, b) r = Sin(c) y = GlobalAveragePool(r) }",
+            **dict(w=normal(8, 3, 3, 3, scale=0.1), b=normal(8)),
+        ),
+        # CumSum and ReverseSequence are not compiled, and the latter has no rule for its shape.
+        "partly_compiled": model(
+            f"""g (float[N,8] x, int64 host_axis, int64[2] shape, int64[N] lengths, float[8] gain)
+              => (float[N,8] sums, float[N,8] h, float[A,B] y, float[N,8] z, float[?,?] turned) {{
+              [before] sums = CumSum(x, host_axis)  {layer("sums", "h")}
+              [between] more = CumSum(h, one)  {layer("more", "k")}
+              scaled = Mul(k, gain)  y = Reshape(scaled, shape)
+              [after] z = CumSum(k, one)
+              [shapeless] r = ReverseSequence<batch_axis=0, time_axis=1>(k, lengths)
+              [reader] turned = Neg(r) }}""",
+            **weights(),
+            gain=normal(8),
+            one=1,
+        ),
+    }
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    every = models() | batching_models() | pipeline_models() | state_models()
+    every = models() | batching_models() | pipeline_models() | state_models() | compiler_models()
     for name, made in every.items():
         onnx.save(made, folder / f"{name}.onnx")
 

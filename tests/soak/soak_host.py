@@ -84,7 +84,9 @@ class Host:
         return self._steady or service.lasting
 
     def _open(self, service: Service, random: Random) -> Instance:
-        model = service.load(self._folder, "cuda" if self._neighbour else "cpu", self._graphs)
+        device = "cuda" if self._neighbour else "cpu"
+        # A compilation may come at any time, and a steady host's memory must not move.
+        model = service.load(self._folder, device, self._graphs, compiles=not self._steady)
         instance = Instance(service, model, self._oracles[service.name])
         self._prepare(instance, random)
         return instance

@@ -54,7 +54,7 @@ class SimBackend final : public compiler::Backend {
 
   std::unique_ptr<compiler::Code> build(const compiler::Program& program,
                                         const compiler::BuildContext& context) const override {
-    if (device_.before_build) device_.before_build();
+    if (device_.before_build) device_.before_build(context.stop);
     auto code = std::make_unique<SimCode>(device_, program);
     const Stream stream(device_);
     for (std::size_t at = 0; at < program.kernels.size(); ++at) {

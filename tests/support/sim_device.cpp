@@ -356,6 +356,7 @@ void SimDevice::synchronize_stream(StreamHandle stream) {
 }
 
 void SimDevice::begin_capture(StreamHandle stream) {
+  if (before_capture) before_capture();
   const auto lock = begin_call();
   auto& capture = queue_of(stream)->capture;
   EXPECT_FALSE(capture) << "An earlier capture was never ended.";

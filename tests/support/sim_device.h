@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <random>
+#include <stop_token>
 #include <vector>
 
 #include "device/kernel.h"
@@ -38,7 +39,9 @@ class SimDevice final : public Device, private AddressMap {
   /// Whether the models loaded from now on are compiled, for the interpreter.
   bool compiles = false;
   /// Called by each compilation, on its thread, once the program is known.
-  std::function<void()> before_build;
+  std::function<void(const std::stop_token&)> before_build;
+  /// Called as each capture begins, on its thread.
+  std::function<void()> before_capture;
   /// Added to the first float that each compiled program gives.
   std::atomic<float> compiled_error = 0;
   /// What timed events see of one run of a session, and of one compiled program.
@@ -161,5 +164,11 @@ class SimDevice final : public Device, private AddressMap {
   bool isolates_captures_ = true;
   std::atomic<int> graph_memory_trims_ = 0;
 };
+
+/// The models that are loaded from now on are compiled, and their compiled graphs are the faster.
+inline void switch_on_compiling(SimDevice& device) {
+  device.compiles = true;
+  device.session_time = std::chrono::seconds(1);
+}
 
 }  // namespace ortlane::testing

@@ -142,7 +142,7 @@ def test_a_trace_shows_copies_while_other_requests_compute(tmp_path):
         feed = {"h0": np.full((size, size), value, np.float32), "w": np.eye(size, dtype=np.float32)}
         assert (model.run(feed)["h16"] == value).all()
 
-    with ortlane.Model(build(deep), device="cuda", trace=trace) as model:
+    with ortlane.Model(build(deep), device="cuda", compile=False, trace=trace) as model:
         model.warm_up({"h0": (size, size), "w": (size, size)})
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(call, range(120)))
