@@ -16,7 +16,7 @@ NOISE = "noise (float[n, 3] x) => (float[n, 3] y) { y = RandomNormalLike(x) }"
 
 
 def test_a_session_on_the_cpu_reports_and_counts(as_shipped, path, stock):
-    session = ortlane.InferenceSession(path, ortlane_options={"graphs": "warmed"})
+    session = ortlane.InferenceSession(path, ortlane_options={"graphs": "warmed", "compile": False})
     assert_passed_through(session, "no faster on the CPU")
     assert session.report().device == "cpu"
     assert isinstance(session.get_inputs()[0], onnxruntime.NodeArg)

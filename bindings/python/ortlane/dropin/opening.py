@@ -25,7 +25,14 @@ _HOST_PROVIDERS = (CPU,)
 # These change what a call gives, so that a plain session cannot stand in.
 _OWN_OPTIONS = ("preprocess", "state", "constants")
 # These only steer or limit what ortlane does on a GPU. Any other option asks for a `Model`.
-_STEERING_OPTIONS = ("graphs", "memory_limit", "direct_storage", "cache_dir", "cache_limit")
+_STEERING_OPTIONS = (
+    "graphs",
+    "compile",
+    "memory_limit",
+    "direct_storage",
+    "cache_dir",
+    "cache_limit",
+)
 
 
 class _AnyName:

@@ -27,6 +27,7 @@ class LoadingTest {
             .builderLevel(5)
             .range("length", 1, 32, 64)
             .rewrite("all", true)
+            .compile(false)
             .useTuning(false)
             .verify(1e-5)
             .trace(Path.of("trace.json"))
