@@ -79,30 +79,51 @@ void replace_compiled_nodes(ir::Graph& graph, const Lowered& lowered, const Bind
   ir::sort_and_dce(graph);
 }
 
-}  // namespace
-
-CompiledModel Compiler::compile(const Binding& binding, const std::stop_token& stop) try {
-  static std::atomic<int> compilations = 0;
-  const std::string name = std::to_string(++compilations);
-  ir::Graph graph = onnx::import_graph(source_.structure);
+/// Does all that needs no device, and fills in the model's ports and its nodes of ONNX Runtime.
+Lowered lower_and_transform(const ir::Graph& graph, const Source& source, const Binding& binding,
+                            const Target& target, CompiledModel& model,
+                            const AfterPass& after_pass = {}) {
   require(graph.main.nodes.size() <= kMaxNodes, "the model has more than 20,000 nodes");
-  Lowered lowered = lower(graph, source_, binding, backend_->target());
-
-  CompiledModel model;
+  Lowered lowered = lower(graph, source, binding, target);
   for (const auto& [id, value] : lowered.ports)
     model.ports[id] = {graph[value].name, lowered.program[id].shape};
   for (const auto& [node, reason] : lowered.runtime_nodes) {
     model.runtime_nodes.push_back({ir::describe(graph, *node), reason});
   }
+  run_transforms(lowered.program, after_pass);
+  if (std::ranges::all_of(lowered.program.kernels, &Kernel::is_runtime_node)) {
+    throw Unsupported(model.runtime_nodes.empty() ? "it computes nothing"
+                                                  : model.runtime_nodes.front().text());
+  }
+  return lowered;
+}
+
+}  // namespace
+
+Preview preview(const Source& source, const Binding& binding, const Target& target) try {
+  const ir::Graph graph = onnx::import_graph(source.structure);
+  CompiledModel model;
+  const Program program = lower_and_transform(graph, source, binding, target, model).program;
+  const auto kernels = std::ranges::count_if(program.kernels, [&](const Kernel& kernel) {
+    return !kernel.is_runtime_node() && !program.writes_constant(kernel);
+  });
+  return {static_cast<int>(kernels), std::move(model.runtime_nodes)};
+} catch (const Unsupported& reason) {
+  fail(ErrorCode::unsupported, "{}", reason.what());
+}
+
+CompiledModel Compiler::compile(const Binding& binding, const std::stop_token& stop) try {
+  static std::atomic<int> compilations = 0;
+  const std::string name = std::to_string(++compilations);
+  ir::Graph graph = onnx::import_graph(source_.structure);
+  CompiledModel model;
   int passes = 0;
-  run_transforms(lowered.program, [&](std::string_view pass, const Program& program) {
+  const auto after_pass = [&](std::string_view pass, const Program& program) {
     check_not_stopped(stop);
     dump(format("{}-pass{}-{}.txt", name, passes++, pass), [&] { return print(program); });
-  });
-  if (std::ranges::all_of(lowered.program.kernels, &Kernel::is_runtime_node)) {
-    fail(ErrorCode::unsupported, "{}",
-         model.runtime_nodes.empty() ? "it computes nothing" : model.runtime_nodes.front().text());
-  }
+  };
+  Lowered lowered =
+      lower_and_transform(graph, source_, binding, backend_->target(), model, after_pass);
   model.executable = std::make_shared<Executable>(std::move(lowered.program), *backend_, constants_,
                                                   BuildContext{{}, budget_, &cache_, stop, name});
   if (lowered.runtime_nodes.empty()) return model;

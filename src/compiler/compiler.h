@@ -20,6 +20,16 @@ struct CompiledModel {
   std::vector<Subprogram> subprograms{};
 };
 
+/// What a compilation would give.
+struct Preview {
+  int kernels = 0;
+  std::vector<ir::Diagnostic> runtime_nodes{};
+};
+
+/// Generates no code, and reads no weight that lies on a device. Throws `unsupported` with the
+/// reason.
+Preview preview(const Source& source, const Binding& binding, const Target& target);
+
 class Compiler : NonCopyable {
  public:
   Compiler(Source source, std::shared_ptr<const Backend> backend,

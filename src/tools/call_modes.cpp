@@ -333,8 +333,14 @@ std::string step_sequences(const Model& model, const Options& options, Examples&
                                             batches ? layout.with_rows(shapes, 1) : shapes));
   }
   const std::size_t steps = references.front().steps.size();
-  if (options.graphs == Graphs::warmed) model.warm_up(references.front().steps.front().inputs);
+  const auto warm_up = [&] { model.warm_up(references.front().steps.front().inputs); };
+  if (options.graphs == Graphs::warmed) warm_up();
+  const std::uint64_t replays = model.stats().graph_replays;
   step_separately(model, options.state, references, compare);
+  if (model.stats().graph_replays > replays) {  // Again, on the highest tier.
+    ignore_errors(warm_up);  // It fails for state that has no shape but the one it is given.
+    step_separately(model, options.state, references, compare);
+  }
 
   const auto has_rows = [&](const auto& link) { return layout.axis_of(link.first).has_value(); };
   const bool together = batches && std::ranges::all_of(options.state, has_rows);
