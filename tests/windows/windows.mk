@@ -32,7 +32,7 @@ test-windows: $(WINDOWS_PARTS)
 
 test-windows-cpp: windows-build build/models/minilm.txt
 	$(WINDOWS_ENV) $(WINE) $(WINDOWS)/release/bin/ortlane_tests.exe --gtest_brief=1 --gtest_filter='-*/cuda'
-	$(WINDOWS_ENV) $(WINE) $(WINDOWS)/release/bin/c_vectors.exe $(WINDOWS)/release/vectors
+	$(WINDOWS_ENV) $(WINE) $(WINDOWS)/release/bin/c_vectors.exe $(WINDOWS)/release/vectors manifest.txt cpu
 
 test-windows-command: windows-build
 	$(WINDOWS_ENV) $(WINE_PYTEST) tests/cli tests/windows/test_windows.py
@@ -93,4 +93,5 @@ $(WINDOWS)/jdk/.complete: | .venv/.build
 $(WINDOWS)/rust/.complete: | .venv/.build
 	$(FETCH) $(@D) 'rust ==1.95.0' 'rust-std-x86_64-unknown-linux-gnu ==1.95.0' \
 	  'rust-std-x86_64-pc-windows-msvc ==1.95.0'
+	ln -sf ../../Library/lib/rustlib/x86_64-pc-windows-msvc $(@D)/lib/rustlib/
 	touch $@

@@ -83,7 +83,7 @@ impl Buffer {
     pub fn to_host(&self) -> Result<Tensor> {
         match self.device() {
             Device::Cpu => Tensor::from_bytes(self.dtype(), self.bytes()?, self.shape()),
-            Device::Cuda(_) => self.download().map(Tensor::new),
+            _ => self.download().map(Tensor::new),
         }
     }
 }
