@@ -88,12 +88,16 @@ struct PlanReport {
   std::uint64_t replays = 0;
   /// Whether the plan has a session of its own.
   bool sealed = false;
-  /// "captured" while it replays the kernels of ONNX Runtime, and then "compiled".
+  /// "captured" while it replays the kernels of ONNX Runtime, or "eager" if it cannot, and then
+  /// "compiled".
   std::string tier;
   /// The compiled kernels of each graph.
   int kernels = 0;
   /// Why a captured plan will stay so. Empty while it may yet be compiled.
   std::string not_compiled_reason;
+  /// For a model that amplifies rounding, the relative error allowed to the compiled plan.
+  /// Otherwise 0.
+  double tolerance = 0;
   /// What a compiled plan leaves to ONNX Runtime.
   std::vector<RuntimeNode> runtime_nodes;
 };

@@ -186,6 +186,8 @@ void ResultCollector::copy_out(RowRange own, const BatchResultSlice& slice) {
   check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
   if (request_.plans_used != nullptr) {
     std::ranges::copy(slice.plans_used->retire, std::back_inserter(request_.plans_used->retire));
+    request_.plans_used->tolerance =
+        std::max(request_.plans_used->tolerance, slice.plans_used->tolerance);
     request_.plans_used->shared_a_batch |= slice.plans_used->shared_a_batch;
   }
   TensorCopier::CopyBatch copies(config_.copier, request_);

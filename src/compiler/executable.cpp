@@ -1,6 +1,8 @@
 #include "compiler/executable.h"
 
 #include <algorithm>
+#include <cmath>
+#include <random>
 
 namespace ortlane::compiler {
 namespace {
@@ -13,7 +15,7 @@ bool lies_on_device(const TensorInfo& tensor) {
 
 Executable::Executable(Program program, const Backend& backend, ConstantStore& constants,
                        BuildContext context)
-    : program_(std::move(program)) {
+    : program_(std::move(program)), budget_(context.budget) {
   place_tensors(drop_kernels_of_stored_constants(constants), context);
   code_ = backend.build(program_, context);
   for (const auto& [id, memory] : constants_) constants[program_[id].name] = memory;
@@ -42,12 +44,17 @@ std::set<TensorId> Executable::drop_kernels_of_stored_constants(const ConstantSt
   return missing;
 }
 
+std::set<TensorId> Executable::tensors_read_by_runs() const {
+  std::set<TensorId> read;
+  for (const Kernel& kernel : program_.kernels) {
+    if (!program_.writes_constant(kernel)) read.merge(kernel.reads());
+  }
+  return read;
+}
+
 /// The constants that runs read get one block. All else lies in the memory for trials.
 void Executable::place_tensors(const std::set<TensorId>& missing, BuildContext& context) {
-  std::set<TensorId> read_by_runs;
-  for (const Kernel& kernel : program_.kernels) {
-    if (!program_.writes_constant(kernel)) read_by_runs.merge(kernel.reads());
-  }
+  const std::set<TensorId> read_by_runs = tensors_read_by_runs();
   const auto is_kept = [&](TensorId id) {
     return missing.contains(id) && read_by_runs.contains(id);
   };
@@ -118,6 +125,50 @@ void Executable::enqueue(const Region& region, std::span<void* const> ports, voi
     for (const TensorId id : *ids) addresses.tensors[id] = static_cast<std::byte*>(*port++);
   }
   code_->enqueue(region.first, region.end, addresses, stream);
+}
+
+void Executable::with_perturbed_constants(double relative, unsigned seed,
+                                          const std::function<void()>& action) {
+  // Biases and scales. Changing those makes every later rounding fall differently.
+  constexpr std::int64_t kMaxElements = 16384;
+  std::map<TensorId, std::size_t> offsets;
+  std::size_t bytes = 0;
+  for (const TensorId id : tensors_read_by_runs()) {
+    const TensorInfo& tensor = program_[id];
+    if (tensor.role != Role::constant || !is_float(tensor.dtype) || tensor.size() > kMaxElements)
+      continue;
+    offsets[id] = std::exchange(bytes, bytes + round_up(tensor.bytes()));
+  }
+  const auto block = std::make_shared<Block>(budget_, MemoryKind::device, bytes + kAlignment);
+  const Stream stream(budget_->device());
+  std::vector<std::byte> values(bytes);
+  auto others = constants_;
+  for (const auto& [id, offset] : offsets) {
+    const void* from = constants_.contains(id) ? constants_[id].get() : program_[id].data.data();
+    stream.copy(Copy::download, &values[offset], from, program_[id].bytes());
+    others[id] = {block, block->data() + offset};
+  }
+  stream.synchronize();
+  std::mt19937 random(seed);
+  for (const auto& [id, offset] : offsets) {
+    const DType dtype = program_[id].dtype;
+    const double step = dtype == DType::float32   ? relative
+                        : dtype == DType::float16 ? 0x1p-11
+                                                  : 0x1p-8;
+    for (std::int64_t at = 0; at < program_[id].size(); ++at) {
+      const double value = read_element(dtype, &values[offset], at).real;
+      // A whole number may be a flag or a count.
+      if (value == std::trunc(value)) continue;
+      write_element(dtype, &values[offset], at,
+                    {static_cast<float>(value * (random() % 2 == 0 ? 1 + step : 1 - step))});
+    }
+  }
+  stream.copy(Copy::upload, block->data(), values.data(), bytes);
+  stream.synchronize();
+  const auto exchange = [this](decltype(others)* with) { constants_.swap(*with); };
+  exchange(&others);
+  const std::unique_ptr<decltype(others), decltype(exchange)> restore(&others, exchange);
+  action();
 }
 
 void Executable::release_unused() {

@@ -34,6 +34,10 @@ class Executable : NonCopyable {
   /// `ports` has the address of each input of the region, and then of each output.
   void enqueue(const Region& region, std::span<void* const> ports, void* workspace,
                StreamHandle stream) const;
+  /// Calls `action` while runs read copies of the small float constants, in which each fraction is
+  /// off by one rounding: by `relative` in float32. No other thread may run the program meanwhile.
+  void with_perturbed_constants(double relative, unsigned seed,
+                                const std::function<void()>& action);
   /// Frees what only building needed, which may wait on the whole device.
   void release_unused();
 
@@ -41,8 +45,10 @@ class Executable : NonCopyable {
   std::set<TensorId> drop_kernels_of_stored_constants(const ConstantStore& constants);
   void place_tensors(const std::set<TensorId>& missing, BuildContext& context);
   void find_regions();
+  std::set<TensorId> tensors_read_by_runs() const;
 
   Program program_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::map<TensorId, std::shared_ptr<std::byte>> constants_;
   std::unique_ptr<Block> trial_memory_;
   std::unique_ptr<Code> code_;

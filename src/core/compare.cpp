@@ -118,13 +118,26 @@ Tolerance Tolerance::for_precision(std::string_view precision) {
   return tolerance;
 }
 
+Tolerance Tolerance::for_report(const Report& report) {
+  Tolerance tolerance = for_precision(report.precision);
+  for (const PlanReport& plan : report.plans) tolerance = tolerance.at_least(plan.tolerance);
+  return tolerance;
+}
+
+Tolerance Tolerance::at_least(double limit) const {
+  Tolerance wider = *this;
+  wider.least_ = std::max(least_, limit);
+  return wider;
+}
+
 double Tolerance::limit(DType dtype) const {
   constexpr double kFloat16 = 1e-2;
+  const double least = std::max(least_, rounds_like_float16_ ? kFloat16 : 0);
   switch (dtype) {
-    case DType::float64: return rounds_like_float16_ ? kFloat16 : 1e-9;
-    case DType::float32: return rounds_like_float16_ ? kFloat16 : 2e-3;
-    case DType::float16: return kFloat16;
-    case DType::bfloat16: return 5e-2;
+    case DType::float64: return std::max(least, 1e-9);
+    case DType::float32: return std::max(least, 2e-3);
+    case DType::float16: return std::max(least, kFloat16);
+    case DType::bfloat16: return std::max(least, 5e-2);
     default: return 0;
   }
 }

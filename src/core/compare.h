@@ -3,6 +3,7 @@
 #include <compare>
 #include <string_view>
 
+#include "ortlane/report.h"
 #include "ortlane/value.h"
 
 namespace ortlane {
@@ -37,6 +38,13 @@ class Tolerance {
   /// 0.5% between two of its convolution searches.
   static Tolerance for_precision(std::string_view precision);
 
+  /// For the report's precision, and no tighter than any of its plans' tolerances.
+  static Tolerance for_report(const Report& report);
+  /// With no float held to less than `limit`.
+  Tolerance at_least(double limit) const;
+  /// The relative size of one rounding, in a model's least exact arithmetic on float32.
+  double rounding_error() const { return rounds_like_float16_ ? 0x1p-11 : 0x1p-23; }
+
   /// 0 for a type that is no float.
   double limit(DType dtype) const;
   /// Whether every tensor in `got` is within the limit of its type.
@@ -46,6 +54,7 @@ class Tolerance {
 
  private:
   bool rounds_like_float16_ = false;
+  double least_ = 0;
 };
 
 inline bool agree(const Value& got, const Value& wanted) {

@@ -11,7 +11,7 @@ namespace ortlane {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(RuntimeNode, subject, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(PlanReport, inputs, graphs, graph_nodes, replays,
                                                   sealed, tier, kernels, not_compiled_reason,
-                                                  runtime_nodes)
+                                                  tolerance, runtime_nodes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Fallback, subject, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(WeightsReport, bytes, route, cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(BucketReport, rows, batches)
@@ -154,6 +154,9 @@ std::string Report::text() const {
         plan.not_compiled_reason.empty() ? "" : ", and not compiled: " + plan.not_compiled_reason;
     line("tier", plan.tier == "compiled" ? format("compiled, into {} kernel(s)", plan.kernels)
                                          : plan.tier + why);
+    if (plan.tolerance > 0)
+      line("rounding",
+           format("the model amplifies it, so this plan may differ by {:.1e}", plan.tolerance));
     for (const auto& [subject, reason] : plan.runtime_nodes)
       line("left", format("{} {}", subject, reason));
   }

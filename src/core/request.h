@@ -69,6 +69,7 @@ enum class Planning {
 struct PlansUsed {
   /// Each drops one plan, and gives `reason` in the report.
   std::vector<std::function<void(const std::string& reason)>> retire;
+  double tolerance = 0;  ///< The largest of those plans' own.
   bool shared_a_batch = false;
 };
 

@@ -9,6 +9,13 @@
 namespace ortlane {
 namespace {
 
+// Some models amplify rounding until no two implementations agree within a type's tolerance. Such a
+// model's plan may differ by this many times what one rounding of its own constants changes.
+constexpr double kNoiseAllowance = 3;
+// More than this could hide a wrong kernel.
+constexpr double kMaxTolerance = 0.4;
+constexpr unsigned kNoiseTrials = 3;
+
 /// A program that rounds to 16 bits is no more exact than that, whatever its outputs' type is.
 Tolerance tolerance_for(const compiler::Program& program, Tolerance stated) {
   const bool rounds = std::ranges::any_of(program.tensors, [](const compiler::TensorInfo& tensor) {
@@ -116,8 +123,20 @@ void CompiledStage::compare(Session& session, const Request& like, const std::ve
   }
   for (Fetch& fetch : request.fetches) fetch = {.port = fetch.port};
   const std::vector<Value> wanted = original_.run(request);
-  const std::vector<Value> got = session.run(for_ports(session.signature(), signature(), request));
-  const Tolerance tolerance = tolerance_for(model_->executable->program(), shared_.tolerance);
+  const auto run = [&] {
+    return session.run(for_ports(session.signature(), signature(), request));
+  };
+  const std::vector<Value> got = run();
+  const Tolerance stated = tolerance_for(model_->executable->program(), shared_.tolerance);
+  for (std::size_t at = 0; at < wanted.size(); ++at) {
+    // Also well inside the limit, since `verify` will meet other inputs.
+    const double limit = stated.limit(wanted[at].tensor().dtype());
+    if (limit == 0 || relative_error(got[at], wanted[at]) * kNoiseAllowance <= limit) continue;
+    const double allowed = kNoiseAllowance * measure_noise(run, got, stated);
+    if (allowed > limit && allowed <= kMaxTolerance) tolerance_ = std::max(tolerance_, allowed);
+    break;
+  }
+  const Tolerance tolerance = stated.at_least(tolerance_);
   for (std::size_t at = 0; at < wanted.size(); ++at) {
     if (tolerance.accepts(got[at], wanted[at])) continue;
     fail(ErrorCode::unsupported,
@@ -125,6 +144,28 @@ void CompiledStage::compare(Session& session, const Request& like, const std::ve
          quote(signature().outputs[request.fetches[at].port].name),
          relative_error(got[at], wanted[at]));
   }
+}
+
+/// How far the float outputs move when the program's constants are rounded differently.
+double CompiledStage::measure_noise(const std::function<std::vector<Value>()>& run,
+                                    const std::vector<Value>& usual, Tolerance stated) const {
+  const auto distance = [&] {
+    const std::vector<Value> other = run();
+    double largest = 0;
+    for (std::size_t at = 0; at < usual.size(); ++at) {
+      if (holds_floats(usual[at].tensor().dtype()))
+        largest = std::max(largest, relative_error(other[at], usual[at]));
+    }
+    return largest;
+  };
+  // What moves with no change at all is a fault, and not noise.
+  if (distance() > 0) return 0;
+  double noise = 0;
+  for (unsigned trial = 0; trial < kNoiseTrials; ++trial) {
+    model_->executable->with_perturbed_constants(stated.rounding_error(), trial,
+                                                 [&] { noise = std::max(noise, distance()); });
+  }
+  return noise;
 }
 
 /// A pool for one task, since a pool's thread is stopped before the process exits.
@@ -187,9 +228,16 @@ const std::shared_ptr<Stage>& Compilation::finish() {
   return stage_;
 }
 
+double Compilation::tolerance() const {
+  double largest = 0;
+  for (const auto& part : parts_) largest = std::max(largest, part->tolerance());
+  return largest;
+}
+
 void Compilation::describe(PlanReport& report) const {
   report.tier = "compiled";
   report.sealed = false;
+  report.tolerance = tolerance();
   for (const auto& part : parts_) {
     if (part->compiled() == nullptr) continue;
     report.kernels += part->compiled()->executable->kernel_count();

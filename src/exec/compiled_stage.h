@@ -50,6 +50,8 @@ class CompiledStage final : public Stage {
   void compile(const std::stop_token& stop);
   /// Null until then.
   const compiler::CompiledModel* compiled() const { return model_ ? &*model_ : nullptr; }
+  /// As in `PlanReport`, once the check has passed.
+  double tolerance() const { return tolerance_; }
 
  private:
   class CheckedSession;
@@ -58,12 +60,16 @@ class CompiledStage final : public Stage {
   void compare(Session& session, const Request& like, const std::vector<Tensor>& feeds,
                std::string_view kind);
 
+  double measure_noise(const std::function<std::vector<Value>()>& run,
+                       const std::vector<Value>& usual, Tolerance stated) const;
+
   Stage& original_;
   ModelCompiler& shared_;
   CaptureRules rules_;
   std::optional<compiler::Binding> binding_;
   std::optional<compiler::CompiledModel> model_;
   std::vector<Tensor> generated_;  ///< For the check: a tensor for each feed of the binding.
+  double tolerance_ = 0;
   bool is_checked_ = false;
 };
 
@@ -87,6 +93,7 @@ class Compilation : NonCopyable {
   const std::shared_ptr<Stage>& finish();
   /// Only after `finish`.
   void describe(PlanReport& report) const;
+  double tolerance() const;
 
  private:
   class Worker;

@@ -189,6 +189,8 @@ class DeviceExecutor final : public Runner {
       if (request.plans_used != nullptr) {
         request.plans_used->retire.emplace_back(
             [this, key](const std::string& reason) { plan_manager_.retire(key, reason); });
+        request.plans_used->tolerance =
+            std::max(request.plans_used->tolerance, lease.graph()->tolerance);
       }
       return values;
     }

@@ -62,6 +62,7 @@ struct CapturedGraph : NonCopyable {
   std::byte* output_buffer = nullptr;
   std::shared_ptr<const GraphReservation> reservation;  ///< Before the graph, which must go first.
   std::unique_ptr<GraphExec> graph;
+  double tolerance = 0;  ///< As in `PlanReport`.
   mutable Counter requests;
 };
 

@@ -168,6 +168,7 @@ void PlanManager::change_to_compiled(const std::string& key, const Request& requ
       graphs.begin());
   auto captured = capture_graph(capture_session_for(compiled, {}), *lanes_.at(lane), context_,
                                 compiled->capture_rules(), request, graphs[lane].get());
+  captured->tolerance = tier.compilation->tolerance();
   graphs.clear();
   tier.is_compiled = true;
   plans_.set_tier(key, std::move(tier), lane, std::move(captured));
@@ -237,6 +238,7 @@ void PlanManager::try_add_graph(const std::string& key, const Request& request) 
   const auto compiled = tier.is_compiled ? tier.compilation->finish() : nullptr;
   auto captured = capture_graph(capture_session_for(compiled, graphs), *lanes_[lane], context_,
                                 (compiled ? *compiled : stage_).capture_rules(), request);
+  if (compiled) captured->tolerance = tier.compilation->tolerance();
   const std::size_t used = std::max(context_.budget->used(), used_before) - used_before;
   const std::string inputs = describe_feeds(request);
   const auto took = Clock::now() - start;

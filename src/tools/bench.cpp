@@ -137,7 +137,7 @@ std::vector<Sample> Bench::for_baselines(std::span<const Sample> samples) const 
 
 CallCase Bench::ours(std::span<const Sample> samples) const {
   return {"ortlane", [model = model_](const Inputs& inputs) { return model.run(inputs); }, samples,
-          Tolerance::for_precision(model_.report().precision)};
+          Tolerance::for_report(model_.report())};
 }
 
 CallCase Bench::plain(std::span<const Sample> samples) const { return {"plain", plain_, samples}; }

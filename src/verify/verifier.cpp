@@ -56,12 +56,13 @@ double OutputComparator::error_of(const PortValue& got, const PortValue& wanted)
   return size > 0 && size < usual ? error * size / usual : error;
 }
 
-std::optional<std::string> OutputComparator::difference(
-    const std::vector<PortValue>& got, const std::vector<PortValue>& wanted) const {
+std::optional<std::string> OutputComparator::difference(const std::vector<PortValue>& got,
+                                                        const std::vector<PortValue>& wanted,
+                                                        double least_tolerance) const {
   for (std::size_t index = 0; index < wanted.size(); ++index) {
     const Port& port = signature_.outputs[wanted[index].port];
     const double error = error_of(got[index], wanted[index]);
-    if (error <= tolerance_.limit(port.dtype)) continue;
+    if (error <= tolerance_.at_least(least_tolerance).limit(port.dtype)) continue;
     const std::string where = format("output {}", quote(port.name));
     return std::isfinite(error) ? format("{}, by a relative error of {:.2g}", where, error) : where;
   }
@@ -140,7 +141,7 @@ std::optional<std::vector<PortValue>> Verifier::correct(const VerifySample& samp
   try {
     given = on_host(got, sample.watched.stream);
     right = ask(reference_fn, plain_);
-    difference = comparator_.difference(given, right);
+    difference = comparator_.difference(given, right, sample.plans_used.tolerance);
     if (difference && comparator_.difference(ask(reference_fn, plain_), right)) {
       note("A request was not verified: plain ONNX Runtime gives it another answer each time.");
       return std::nullopt;

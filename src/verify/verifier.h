@@ -30,9 +30,11 @@ class OutputComparator {
   OutputComparator(const Signature& signature, Tolerance tolerance)
       : signature_(signature), tolerance_(tolerance) {}
 
-  /// The first difference, in words. Both lists have the same ports.
+  /// The first difference, in words. Both lists have the same ports. No float is held to less than
+  /// `least_tolerance`.
   std::optional<std::string> difference(const std::vector<PortValue>& got,
-                                        const std::vector<PortValue>& wanted) const;
+                                        const std::vector<PortValue>& wanted,
+                                        double least_tolerance = 0) const;
   /// Notes how large right answers are. One that happens to be near zero, such as a lone score, is
   /// then held to the usual size, since it has been rounded as much as the others.
   void learn(const std::vector<PortValue>& right);

@@ -29,9 +29,12 @@ class PlanReport:
         graph_nodes: The nodes of each graph.
         replays: The replays of all its graphs.
         sealed: Whether the plan has a session of its own.
-        tier: "captured" while it replays the kernels of ONNX Runtime, and then "compiled".
+        tier: "captured" while it replays the kernels of ONNX Runtime, or "eager" if it cannot, and
+            then "compiled".
         kernels: The compiled kernels of each graph.
         not_compiled_reason: Why a captured plan will stay so. Empty while it may yet be compiled.
+        tolerance: For a model that amplifies rounding, the relative error allowed to the compiled
+            plan. Otherwise 0.
         runtime_nodes: What a compiled plan leaves to ONNX Runtime.
     """
 
@@ -43,6 +46,7 @@ class PlanReport:
     tier: str
     kernels: int
     not_compiled_reason: str
+    tolerance: float
     runtime_nodes: list[RuntimeNode]
 
 
@@ -217,6 +221,7 @@ def read_plan_report(fields: dict[str, Any]) -> PlanReport:
         tier=fields["tier"],
         kernels=fields["kernels"],
         not_compiled_reason=fields["not_compiled_reason"],
+        tolerance=fields["tolerance"],
         runtime_nodes=[read_runtime_node(each) for each in fields["runtime_nodes"]],
     )
 

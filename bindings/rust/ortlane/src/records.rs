@@ -27,7 +27,7 @@ impl FromJson for RuntimeNode {
 }
 
 /// What is prepared for one set of input shapes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PlanReport {
     /// Such as `x [1,3,224,224]`.
@@ -40,12 +40,16 @@ pub struct PlanReport {
     pub replays: u64,
     /// Whether the plan has a session of its own.
     pub sealed: bool,
-    /// "captured" while it replays the kernels of ONNX Runtime, and then "compiled".
+    /// "captured" while it replays the kernels of ONNX Runtime, or "eager" if it cannot, and then
+    /// "compiled".
     pub tier: String,
     /// The compiled kernels of each graph.
     pub kernels: usize,
     /// Why a captured plan will stay so. Empty while it may yet be compiled.
     pub not_compiled_reason: String,
+    /// For a model that amplifies rounding, the relative error allowed to the compiled plan.
+    /// Otherwise 0.
+    pub tolerance: f64,
     /// What a compiled plan leaves to ONNX Runtime.
     pub runtime_nodes: Vec<RuntimeNode>,
 }
@@ -61,6 +65,7 @@ impl FromJson for PlanReport {
             tier: FromJson::from_json(&json["tier"])?,
             kernels: FromJson::from_json(&json["kernels"])?,
             not_compiled_reason: FromJson::from_json(&json["not_compiled_reason"])?,
+            tolerance: FromJson::from_json(&json["tolerance"])?,
             runtime_nodes: FromJson::from_json(&json["runtime_nodes"])?,
         })
     }

@@ -12,9 +12,12 @@ import java.util.List;
  * @param graphNodes The nodes of each graph
  * @param replays The replays of all its graphs
  * @param sealed Whether the plan has a session of its own
- * @param tier "captured" while it replays the kernels of ONNX Runtime, and then "compiled"
+ * @param tier "captured" while it replays the kernels of ONNX Runtime, or "eager" if it cannot, and
+ *     then "compiled"
  * @param kernels The compiled kernels of each graph
  * @param notCompiledReason Why a captured plan will stay so. Empty while it may yet be compiled
+ * @param tolerance For a model that amplifies rounding, the relative error allowed to the compiled
+ *     plan. Otherwise 0
  * @param runtimeNodes What a compiled plan leaves to ONNX Runtime
  */
 public record PlanReport(
@@ -26,6 +29,7 @@ public record PlanReport(
     String tier,
     int kernels,
     String notCompiledReason,
+    double tolerance,
     List<RuntimeNode> runtimeNodes) {
   static PlanReport from(Json json) {
     return new PlanReport(
@@ -37,6 +41,7 @@ public record PlanReport(
         json.get("tier").asString(),
         json.get("kernels").asInt(),
         json.get("not_compiled_reason").asString(),
+        json.get("tolerance").asDouble(),
         json.get("runtime_nodes").asList(RuntimeNode::from));
   }
 }
