@@ -50,11 +50,14 @@ class CompiledStage::CheckedSession final : public Session {
 
 CompiledStage::CompiledStage(Stage& original, ModelCompiler& shared)
     : original_(original), shared_(shared), rules_(original.capture_rules()) {
+  for (std::size_t feed = 0; feed < rules_.feeds.size(); ++feed)
+    rules_.feeds[feed] = rules_.role_in_plans(feed);
   rules_.sealed = true;
 }
 
 std::vector<Value> CompiledStage::run(const Request& request) {
   compiler::Binding& binding = binding_.emplace();
+  binding.must_be_whole = rules_.needs_compiling;
   for (std::size_t index = 0; index < request.feeds.size(); ++index) {
     if (request.feeds[index] == nullptr) continue;
     const TensorView& tensor = request.feeds[index]->tensor();

@@ -82,26 +82,29 @@ class GraphCapture {
     }
   }
 
-  /// The two take turns on one lane, so that other requests disturb them alike.
-  void race(const CapturedGraph& rival) {
+  /// The two take turns, so that other requests disturb them alike.
+  void race(const Rival& rival) {
     constexpr std::chrono::milliseconds kLongEnough(20);
     StreamHandle stream = captured_.lane.stream().handle();
     Event start(context_.device, Event::Timing::timed);
     Event end(context_.device, Event::Timing::timed);
-    const auto time = [&](const CapturedGraph& graph) {
+    const auto time = [&](const Rival& run) {
       start.record(stream);
-      launch_graph(graph, context_, session_.signature(), real_.request());
+      run(real_.request());
       end.record(stream);
       end.synchronize();
       return std::chrono::duration<double, std::micro>(end.since(start));
     };
-    auto ours = time(captured_);
+    const Rival replay = [&](const Request& request) {
+      launch_graph(captured_, context_, session_.signature(), request);
+    };
+    auto ours = time(replay);
     auto theirs = time(rival);
     // A tie goes to the compiled graph, which needs less memory.
     const auto is_slower = [&] { return ours > theirs * 1.02 + std::chrono::microseconds(1); };
     for (int round = 1; is_slower() && (round < 3 || (round < 50 && ours * round < kLongEnough));
          ++round) {
-      ours = std::min(ours, time(captured_));
+      ours = std::min(ours, time(replay));
       theirs = std::min(theirs, time(rival));
     }
     if (is_slower()) {
@@ -279,14 +282,14 @@ class GraphCapture {
 std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
                                              Lane& lane, DeviceContext& context,
                                              const CaptureRules& rules, const Request& request,
-                                             const CapturedGraph* rival) {
+                                             const Rival& rival) {
   auto captured = std::make_shared<CapturedGraph>(lane);
   captured->capture_session = std::move(capture_session);
   GraphCapture recording(*captured, context, rules, request);
   const auto make = [&] {
     const DeviceGuard current(context.device);
     recording.make();
-    if (rival != nullptr) recording.race(*rival);
+    if (rival) recording.race(rival);
   };
   if (rules.bound_to_thread) {
     captured->capture_session->thread.run(make);

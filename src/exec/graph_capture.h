@@ -83,12 +83,15 @@ class CaptureFailure : public Error {
   Kind kind_;
 };
 
+using Rival = std::function<void(const Request&)>;
+
 /// Captures `request`'s graph for `lane`, and checks it against an eager run. The lane may go on
 /// serving meanwhile. Throws `CaptureFailure`, or the request's own error. One thread at a time may
-/// use a capture session. A graph that is slower than `rival`, one for the same lane, is refused.
+/// use a capture session. A graph that is slower than `rival`, another way to run a request, is
+/// refused.
 std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
                                              Lane& lane, DeviceContext& context,
                                              const CaptureRules& rules, const Request& request,
-                                             const CapturedGraph* rival = nullptr);
+                                             const Rival& rival = {});
 
 }  // namespace ortlane

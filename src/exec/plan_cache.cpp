@@ -30,7 +30,7 @@ std::string find_request_blocker(const Stage& stage, const Request& request) {
     if (!is_numeric_tensor(port)) {
       return format("input {} is a {}, which lives on the host", quote(port.name), port.type);
     }
-    if (stage.capture_rules().feeds[index] != FeedRole::by_value) continue;
+    if (stage.capture_rules().role_in_plans(index) != FeedRole::by_value) continue;
     if (is_on_device(feed)) {
       return format("input {} is read on the host, but is given on the device", quote(port.name));
     }
@@ -65,7 +65,7 @@ std::string plan_key(const Stage& stage, const Request& request) {
     append(key, index);
     append(key, tensor.shape().size());
     append(key, tensor.shape().data(), tensor.shape().size() * sizeof(std::int64_t));
-    if (stage.capture_rules().feeds[index] == FeedRole::by_value) {
+    if (stage.capture_rules().role_in_plans(index) == FeedRole::by_value) {
       append(key, tensor.data(), tensor.size_bytes());
     }
   }
@@ -216,6 +216,7 @@ PlanCache::Choice PlanCache::choose(const std::string& key, ForcedLane* forced) 
   // The lowest lane wins a tie, so that a lone caller needs only one.
   const auto load = [](const auto& graph) { return graph ? graph->lane.load.load() : INT_MAX; };
   const auto& best = *std::ranges::min_element(plan.graphs, {}, load);
+  if (!best) return {LaneLease(), false, wants_next_tier(plan)};
   const bool wants_graph = load(best) > 0 && !is_complete(plan) &&
                            ++plan.crowded >= kCrowdedBeforeGraph << (2 * plan.failures) &&
                            has_room_for_graph();
@@ -356,7 +357,8 @@ std::vector<PlanReport> PlanCache::describe(bool sealed) const {
     PlanReport& report = reports.emplace_back();
     report.inputs = plan.inputs;
     report.sealed = sealed;
-    report.tier = "captured";
+    report.tier =
+        std::ranges::count(plan.graphs, nullptr) < std::ssize(plan.graphs) ? "captured" : "eager";
     report.not_compiled_reason = plan.tier.not_compiled_reason;
     if (plan.tier.is_compiled) plan.tier.compilation->describe(report);
     report.replays = plan.earlier_replays;

@@ -5,6 +5,7 @@
 
 #include "core/log.h"
 #include "exec/executor.h"
+#include "exec/graph_launch.h"
 
 namespace ortlane {
 namespace {
@@ -64,7 +65,7 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
   const std::string not_capturable_reason =
       mode_ == Graphs::off ? "graphs is off" : stage.capture_rules().not_capturable_reason;
   if (not_capturable_reason.empty()) return;
-  given_up_ = true;
+  given_up_ = !stage.capture_rules().needs_compiling;
   fall_back("model", not_capturable_reason);
 }
 
@@ -143,6 +144,11 @@ void PlanManager::take_tier_step(const std::string& key, const Request& request)
     write_log(LogLevel::info, "The plan for {} is not compiled: {}.", describe_feeds(request),
               failure.what());
     plans_.set_tier(key, {.not_compiled_reason = failure.what()});
+    if (stage_.capture_rules().needs_compiling) {
+      plans_.retire(key);
+      fallbacks_.note(describe_feeds(request), format("it was not compiled: {}", failure.what()));
+      given_up_ = captured_.get() == 0;
+    }
     trim_lanes();
   }
 }
@@ -163,11 +169,17 @@ void PlanManager::change_to_compiled(const std::string& key, const Request& requ
                                      PlanCache::Tier tier) {
   const std::shared_ptr<Stage> compiled = tier.compilation->finish();
   auto graphs = plans_.graphs_of(key);
-  const auto lane = static_cast<std::size_t>(
-      std::ranges::find_if(graphs, std::identity(), [](const auto& graph) { return !!graph; }) -
-      graphs.begin());
-  auto captured = capture_graph(capture_session_for(compiled, {}), *lanes_.at(lane), context_,
-                                compiled->capture_rules(), request, graphs[lane].get());
+  // On the lane of the graph that it is to beat, so that both meet the same load.
+  const auto old = std::ranges::find_if(graphs, [](const auto& graph) { return !!graph; });
+  const std::size_t lane = old != graphs.end() ? old - graphs.begin() : choose_lane(graphs);
+  const Rival rival = [&](const Request& own) {
+    if (old == graphs.end()) run_eagerly(stage_, context_, own);
+    if (old != graphs.end()) launch_graph(**old, context_, stage_.signature(), own);
+  };
+  auto captured = capture_graph(capture_session_for(compiled, {}), *lanes_[lane], context_,
+                                compiled->capture_rules(), request, rival);
+  if (old == graphs.end()) captured_.add();
+  fallbacks_.withdraw("model");
   captured->tolerance = tier.compilation->tolerance();
   graphs.clear();
   tier.is_compiled = true;
@@ -180,15 +192,15 @@ bool PlanManager::warm_up(const std::string& key, const Request& request) {
   std::unique_lock planning(planning_);
   if (!plans_.tier_of(key) && !add_graph(key, request, Urgency::now)) return false;
   while (!plans_.tier_of(key).value().is_final()) {
-    const std::shared_future<void> running = plans_.running_compilation();
-    if (!running.valid()) {
+    if (const std::shared_future<void> running = plans_.running_compilation(); running.valid()) {
+      planning.unlock();  // Other shapes get their plans meanwhile.
+      running.wait();
+      planning.lock();
+    } else {
       take_tier_step(key, request);
-      continue;
     }
-    planning.unlock();  // Other shapes get their plans meanwhile.
-    running.wait();
-    planning.lock();
-    if (!plans_.tier_of(key)) return true;  // It has been evicted or retired.
+    // The plan may be gone. One that had no graph to start from has then failed.
+    if (!plans_.tier_of(key)) return !stage_.capture_rules().needs_compiling;
   }
   try {
     while (!plans_.is_complete(key) && plans_.has_room_for_graph() &&
@@ -230,6 +242,9 @@ void PlanManager::try_add_graph(const std::string& key, const Request& request) 
   while (missing == graphs.size() && plans_.evict_if_full()) {
     context_.trim();
     trim_lanes();
+  }
+  if (stage_.capture_rules().needs_compiling && missing == graphs.size()) {
+    return plans_.add(key, describe_feeds(request), 0, nullptr, {});
   }
   const auto start = Clock::now();
   const std::size_t used_before = context_.budget->used();

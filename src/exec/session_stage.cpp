@@ -7,6 +7,7 @@
 #include "exec/fallback_session.h"
 #include "exec/provider_graph.h"
 #include "ir/op_info.h"
+#include "onnx/graph_io.h"
 #include "runtime/loader.h"
 #include "runtime/session_pool.h"
 #include "weights/open_model.h"
@@ -46,14 +47,15 @@ class SessionStage final : public Stage {
       : provider_(std::move(provider)),
         budget_(std::move(budget)),
         rules_(find_rules(opened, *provider_, options.graphs)),
-        spec_(rules_.not_capturable_reason.empty() ? std::move(opened.spec) : std::nullopt),
+        spec_(std::move(opened.spec)),
         used_names_(std::move(opened.used_names)),
         graph_(std::move(opened.graph)),
         reservation_(std::move(opened.reservation)),
         session_(std::move(opened.session)) {
-    if (spec_ && opened.compiler_source && wants_compiling(options)) {
+    if (opened.compiler_source && wants_compiling(options) && options.graphs != Graphs::off) {
       prepare_compiler(std::move(*opened.compiler_source), options);
     }
+    if (!rules_.not_capturable_reason.empty() && !rules_.needs_compiling) spec_.reset();
     if (!opened.fallback) return;
     fallback_.emplace(std::move(*opened.fallback), [this](const SessionSpec& spec) {
       return open_for_eager_runs(*provider_, spec, budget_, Need::optional);
@@ -94,6 +96,16 @@ class SessionStage final : public Stage {
   void prepare_compiler(compiler::Source source, const Options& options) {
     auto backend = provider_->compiler_backend();
     if (!backend) return;
+    const std::vector<PlacedNode> nodes = session_->placement().nodes;
+    for (const PlacedNode& node : nodes) {
+      if (node.on_host) source.nodes_on_host.insert(node.name);
+    }
+    if (!rules_.not_capturable_reason.empty()) {
+      const auto graph = onnx::try_import_graph(source.structure);
+      rules_.needs_compiling = graph && compiler::has_only_known_operators(*graph) &&
+                               !std::ranges::all_of(nodes, &PlacedNode::on_host);
+      if (!rules_.needs_compiling) return;
+    }
     SessionSpec plain{.source = spec_->source, .already_optimized = true};
     for (const auto& [name, tensor] : source.weights) plain.shared.push_back({name, tensor});
     const auto open = [this, plain](const compiler::CompiledModel& model, StreamHandle stream) {

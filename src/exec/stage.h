@@ -42,6 +42,13 @@ struct CaptureRules {
   /// An operator writes to some feeds even if no output is bound to them.
   bool writes_to_feeds = false;
 
+  /// Nodes on the CPU rule out a capture, but a plan may get a graph by being compiled whole.
+  bool needs_compiling = false;
+
+  FeedRole role_in_plans(std::size_t feed) const {
+    return needs_compiling ? FeedRole::device : feeds[feed];
+  }
+
   /// Whether the caller's buffer for `fetch` is such a feed's own memory.
   bool updates_in_place(const Request& request, const Fetch& fetch) const {
     return fetch.into != nullptr && std::ranges::any_of(in_place, [&](const auto& ports) {

@@ -124,6 +124,14 @@ class GraphLowering {
     return values_[id] = read_constant(*graph_[id].initializer);
   }
 
+  /// The CPU's kernels refuse an index out of range and a division by zero. A compiled one cannot.
+  bool may_fail_on_host(const NodeContext& ctx) const {
+    if (!source_.nodes_on_host.contains(ctx.node.name)) return false;
+    if (ctx.node.op.find("Embed") != std::string::npos) return true;
+    return ctx.node.is("Div Gather GatherElements Mod") && !is_float(ctx[1].dtype) &&
+           !result_.program.is_constant(ctx[1].id);
+  }
+
   void lower_node(const ir::Node& stated) {
     std::optional<ir::Node> plain;
     if (stated.op.starts_with(kChannelsLastDomain)) {
@@ -138,6 +146,7 @@ class GraphLowering {
     NodeContext ctx{builder_, node, graph_.opset};
     ctx.read_constant = [&](const ir::Constant& constant) { return read_constant(constant); };
     for (const ir::ValueId id : node.inputs) ctx.inputs.push_back(operand(id));
+    require(!may_fail_on_host(ctx), "checks its data on the CPU, where it may fail the request");
     builder_.begin(node.op.substr(node.op.rfind('.') + 1));
     if (plain) ctx.inputs.at(0) = with_axis_moved(builder_, ctx[0], ctx[0].rank() - 1, 1);
     found->second(ctx);
@@ -228,6 +237,12 @@ class GraphLowering {
 };
 
 }  // namespace
+
+bool has_only_known_operators(const ir::Graph& graph) {
+  return std::ranges::all_of(graph.main.nodes, [](const ir::Node& node) {
+    return lowering_index().contains(node.op) && !ir::draws_random_numbers(node);
+  });
+}
 
 Lowered lower(const ir::Graph& graph, const Source& source, const Binding& binding,
               const Target& target) {

@@ -15,6 +15,7 @@ namespace ortlane::compiler {
 struct Source {
   Structure structure;
   std::map<std::string, Tensor> weights;  ///< One for each of the structure's, by name.
+  std::set<std::string> nodes_on_host{};  ///< The names of those that ONNX Runtime runs on the CPU.
 };
 
 /// What a program is compiled for.
@@ -29,6 +30,7 @@ struct Binding {
 
   std::vector<Feed> feeds;
   std::vector<std::string> fetches;
+  bool must_be_whole = false;  ///< No node may be left to ONNX Runtime.
 };
 
 struct RuntimeNode {
@@ -45,6 +47,9 @@ struct Lowered {
   /// The short values that were computed here, and that nodes of ONNX Runtime read.
   std::map<ir::ValueId, Tensor> folded{};
 };
+
+/// Whether every node has an operator with a lowering, and none draws random numbers.
+bool has_only_known_operators(const ir::Graph& graph);
 
 /// `graph` was imported from `source`, and the result points into it. It has a kernel for each
 /// loop.
