@@ -151,36 +151,78 @@ void lower_packed_attention(NodeContext& ctx) {
   ctx.give(attend_with_padding(ctx, heads, ctx.optional(3), ctx.optional(5)));
 }
 
-void lower_rotary_embedding(NodeContext& ctx) {
-  const bool is_standard = ctx.node.is("RotaryEmbedding");
-  const Operand& cosines = ctx[is_standard ? 1 : 2];
-  const Operand& sines = ctx[is_standard ? 2 : 3];
-  const Operand positions = ctx.optional(is_standard ? 3 : 1);
-  require(ctx.node.integer("is_packed_batching", 0) == 0, "has packed inputs");
-  const std::int64_t stated = ctx.node.integer("rotary_embedding_dim", 0);
-  const std::int64_t half = stated > 0 ? stated / 2 : cosines.shape.back();
-  std::int64_t heads = ctx.node.integer("num_heads", 0);
-  if (heads == 0) heads = ctx[0].shape.back() / (2 * half);
-  const Operand x = split_heads(ctx.builder, ctx[0], heads);
-  const bool is_interleaved = ctx.node.integer("interleaved", 0) != 0;
-  const Operand y = ctx->map(x.dtype, x.shape, [&](const Indices& at) {
+/// Rotates the first `2 * half` elements of each head. `angle` looks up a table for one pair.
+Operand rotated(
+    Builder& builder, const Operand& x, std::int64_t half, bool is_interleaved,
+    const std::function<Expr(bool wants_sine, const Indices& at, const Index& pair)>& angle) {
+  return builder.map(x.dtype, x.shape, [&](const Indices& at) {
     const Index pair = (is_interleaved ? at[3] / 2 : at[3]) % half;
     const Index second = (is_interleaved ? at[3] : at[3] / half) % 2;
-    const auto angle = [&](const Operand& table) {
-      if (!positions) return ctx->at(table, {at[0], at[2], pair});
-      // A single position is that of the first token.
-      const Expr position = positions.size() == 1 ? ctx->at(positions, {}) + integer(at[2])
-                                                  : ctx->at(positions, {at[0], at[2]});
-      return gathered(ctx.builder, table, {0, pair}, 0, position);
-    };
-    const Expr own = ctx->at(x, at);
+    const Expr own = builder.at(x, at);
     const Index partner = at[3] + (second * -2 + 1) * (is_interleaved ? 1 : half);
-    const Expr turned = ctx->at(x, with(at, 3, partner)) * angle(sines);
-    const Expr kept = own * angle(cosines);
+    const Expr turned = builder.at(x, with(at, 3, partner)) * angle(true, at, pair);
+    const Expr kept = own * angle(false, at, pair);
     return select(in_range(at[3], 2 * half),
                   select(in_range(second, 1), kept - turned, kept + turned), own);
   });
+}
+
+void lower_rotary_embedding(NodeContext& ctx) {
+  const bool is_standard = ctx.node.is("RotaryEmbedding");
+  const std::size_t cosines = is_standard ? 1 : 2;
+  const Operand positions = ctx.optional(is_standard ? 3 : 1);
+  require(ctx.node.integer("is_packed_batching", 0) == 0, "has packed inputs");
+  const std::int64_t stated = ctx.node.integer("rotary_embedding_dim", 0);
+  const std::int64_t half = stated > 0 ? stated / 2 : ctx[cosines].shape.back();
+  std::int64_t heads = ctx.node.integer("num_heads", 0);
+  if (heads == 0) heads = ctx[0].shape.back() / (2 * half);
+  const auto angle = [&](bool wants_sine, const Indices& at, const Index& pair) {
+    const Operand& table = ctx[wants_sine ? cosines + 1 : cosines];
+    if (!positions) return ctx->at(table, {at[0], at[2], pair});
+    // A single position is that of the first token.
+    const Expr position = positions.size() == 1 ? ctx->at(positions, {}) + integer(at[2])
+                                                : ctx->at(positions, {at[0], at[2]});
+    return gathered(ctx.builder, table, {0, pair}, 0, position);
+  };
+  const Operand y = rotated(ctx.builder, split_heads(ctx.builder, ctx[0], heads), half,
+                            ctx.node.integer("interleaved", 0) != 0, angle);
   ctx.give(ctx[0].rank() == 3 ? merge_heads(ctx.builder, y) : y);
+}
+
+/// Only for a prompt, with no cache to read. Input 5 has each sequence's length, less one.
+void lower_group_query_attention(NodeContext& ctx) {
+  const ir::Node& node = ctx.node;
+  require(!ctx.has(3) || ctx[3].size() == 0, "reads a cache");
+  require(ctx.inputs.size() <= 9 && node.integer("smooth_softmax", 0) <= 0,
+          "has a form that is not compiled");
+  const std::int64_t query_heads = node.integer("num_heads", 0);
+  const std::int64_t key_heads = node.integer("kv_num_heads", 0);
+  const std::int64_t size = ctx[0].shape.at(2) / (query_heads + (ctx.has(1) ? 0 : 2 * key_heads));
+  require(ctx.known(6).at(0).integer == ctx[0].shape[1], "reads a cache");
+  const auto heads_of = [&](std::size_t input, std::int64_t first, std::int64_t count) {
+    const Operand own = ctx.has(1)
+                            ? ctx[input]
+                            : columns_of(ctx.builder, ctx[0], first * size, count * size, {}, 0);
+    Operand split = split_heads(ctx.builder, own, count);
+    if (input == 2 || node.integer("do_rotary", 0) == 0) return split;
+    return rotated(ctx.builder, split, ctx[7].shape.back(),
+                   node.integer("rotary_interleaved", 0) != 0,
+                   [&](bool wants_sine, const Indices& at, const Index& pair) {
+                     return ctx->at(ctx[wants_sine ? 8 : 7], {at[2], pair});
+                   });
+  };
+  const Heads heads{heads_of(0, 0, query_heads), heads_of(1, query_heads, key_heads),
+                    heads_of(2, query_heads + key_heads, key_heads)};
+  const Operand lasts = ctx->reshape(ctx[5], {ctx[5].size()});
+  const float cap = node.number("softcap", 0);
+  const std::int64_t window = node.integer("local_window_size", -1);
+  const Operand y = heads.attend(ctx, [&](const Expr& score, const Indices& at) {
+    Expr is_seen = in_range(at[2] - at[3], window >= 0 ? window : heads.key.shape[2]);
+    is_seen = is_seen & compute(Op::less_equal, {integer(at[3]), ctx->at(lasts, {at[0]})});
+    return select(is_seen, cap > 0 ? compute(Op::tanh, {score / cap}) * cap : score,
+                  -std::numeric_limits<float>::infinity());
+  });
+  ctx.outputs = {merge_heads(ctx.builder, y), heads.key, heads.value};
 }
 
 void lower_embed_layer_norm(NodeContext& ctx) {
@@ -209,6 +251,7 @@ void lower_embed_layer_norm(NodeContext& ctx) {
 constexpr Lowering kAttentionLowerings[] = {
     {"Attention", lower_standard_attention},
     {"ms.Attention", lower_packed_attention},
+    {"ms.GroupQueryAttention", lower_group_query_attention},
     {"ms.MultiHeadAttention", lower_multi_head_attention},
     {"RotaryEmbedding ms.RotaryEmbedding", lower_rotary_embedding},
     {"ms.EmbedLayerNormalization", lower_embed_layer_norm},

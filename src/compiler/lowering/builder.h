@@ -32,6 +32,12 @@ struct Operand {
   std::int64_t size() const { return element_count(shape); }
 };
 
+/// The inputs of a DequantizeLinear. `zero_point` may be left out.
+struct Quantized {
+  Operand values, scale, zero_point;
+  std::size_t axis = 0;  ///< Along which a scale of several elements runs.
+};
+
 class Builder : NonCopyable {
  public:
   using Body = std::function<Expr(const Indices& at)>;
@@ -48,6 +54,9 @@ class Builder : NonCopyable {
   Loop& last_loop() { return program_.kernels.back().loops.front(); }
   /// The tensor that `reshape` made this one from, or else this one.
   const Operand& before_reshape(const Operand& tensor) const;
+
+  /// By the tensor that each was dequantised to.
+  std::map<TensorId, Quantized>& quantized() { return quantized_; }
 
   Operand port(DType dtype, const Shape& shape);
   /// With no `name`, `data` is on the host and is named after its content.
@@ -84,6 +93,7 @@ class Builder : NonCopyable {
   std::string name_;
   std::map<TensorId, std::vector<Scalar>> elements_;
   std::map<TensorId, Operand> reshaped_from_;
+  std::map<TensorId, Quantized> quantized_;
 };
 
 /// One node, as its lowering sees it.

@@ -151,6 +151,10 @@ void lower_dequantize(NodeContext& ctx) {
         return (ctx->at(ctx[0], at) - quantization_parameter(ctx, 2, at)) *
                quantization_parameter(ctx, 1, at);
       }));
+  if (bit_width(ctx[0].dtype) != 8 || ctx.node.integer("block_size", 0) != 0) return;
+  const std::size_t axis =
+      ctx[1].size() > 1 ? axis_of(ctx.node.integer("axis", 1), ctx[0].rank()) : 0;
+  ctx->quantized()[ctx.outputs[0].id] = {ctx[0], ctx[1], ctx.optional(2), axis};
 }
 
 constexpr Lowering kElementwiseLowerings[] = {

@@ -8,29 +8,20 @@
 namespace ortlane::compiler {
 namespace {
 
+// With more products of two bytes, a sum could overflow 32 bits.
+constexpr std::int64_t kMaxIntegerDepth = 32768;
+
 /// An operand of a Gemm or a FusedMatMul, after the transposes that the node states for it.
-Operand as_stated(NodeContext& ctx, std::size_t input) {
+Operand as_stated(NodeContext& ctx, std::size_t input, const Operand& x) {
   const std::string name = input == 0 ? "A" : "B";
-  Shape order(ctx[input].rank());
-  if (order.size() < 2) return ctx[input];
+  Shape order(x.rank());
+  if (order.size() < 2) return x;
   std::iota(order.begin(), order.end(), 0);
   if (ctx.node.integer("transBatch" + name, 0) != 0) {
     std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
   }
   if (ctx.node.integer("trans" + name, 0) != 0) std::swap(order.back(), order[order.size() - 2]);
-  return ctx->transpose(ctx[input], order);
-}
-
-void lower_matmul(NodeContext& ctx) {
-  require(is_float(ctx[0].dtype), "multiplies wide integers");
-  const float beta = ctx.node.number("beta", 1);
-  const auto finish = [&](const Expr& sum, const Indices& at) {
-    const Expr scaled = sum * ctx.node.number("alpha", 1);
-    return ctx.has(2) && beta != 0 ? scaled + ctx->at(ctx[2], at) * beta : scaled;
-  };
-  const Operand y =
-      matrix_product(ctx.builder, as_stated(ctx, 0), as_stated(ctx, 1), ctx[0].dtype, finish);
-  ctx.give(with_fused_activation(ctx, y, {}));
+  return ctx->transpose(x, order);
 }
 
 /// The exact int32 product of two 8-bit matrices less their zero points, which may be left out.
@@ -39,7 +30,7 @@ Operand integer_product(Builder& builder, const Operand& a, const Operand& a_zer
                         const Operand& b_zero) {
   require(a.rank() >= 2 && b.rank() >= 2, "multiplies a vector of integers");
   require(!a_zero || a_zero.size() == 1, "has a zero point for each row");
-  require(a.shape.back() <= 32768, "has sums that could overflow");
+  require(a.shape.back() <= kMaxIntegerDepth, "has sums that could overflow");
   const auto sums = [&](const Operand& x, std::size_t axis) {
     return builder.reduce(
         Reduction::sum, DType::int32, with(x.shape, axis, 1), {x.shape[axis]},
@@ -57,6 +48,44 @@ Operand integer_product(Builder& builder, const Operand& a, const Operand& a_zer
     return sum - builder.at(columns, at) * left -
            (builder.at(rows, at) - left * integer(a.shape.back())) * right;
   });
+}
+
+/// The inputs' 8-bit forms, if both are dequantised with scales that can be applied to the sums.
+std::optional<std::array<Quantized, 2>> quantized_inputs(NodeContext& ctx) {
+  const auto a = ctx->quantized().find(ctx[0].id);
+  const auto b = ctx->quantized().find(ctx[1].id);
+  if (a == ctx->quantized().end() || b == ctx->quantized().end() ||
+      ctx->target().architecture < 80 || ctx[0].rank() < 2 || ctx[1].rank() < 2 ||
+      std::ranges::max(ctx[0].shape) > kMaxIntegerDepth) {
+    return std::nullopt;
+  }
+  const std::size_t columns = ctx[1].rank() - (ctx.node.integer("transB", 0) != 0 ? 2 : 1);
+  const bool fits =
+      a->second.scale.size() == 1 && (b->second.scale.size() == 1 || b->second.axis == columns);
+  return fits ? std::optional(std::array{a->second, b->second}) : std::nullopt;
+}
+
+void lower_matmul(NodeContext& ctx) {
+  require(is_float(ctx[0].dtype), "multiplies wide integers");
+  const float beta = ctx.node.number("beta", 1);
+  const auto finish = [&](const Expr& sum, const Indices& at) {
+    const Expr scaled = sum * ctx.node.number("alpha", 1);
+    return ctx.has(2) && beta != 0 ? scaled + ctx->at(ctx[2], at) * beta : scaled;
+  };
+  Operand y;
+  if (const auto quantized = quantized_inputs(ctx)) {
+    const Quantized& a = quantized->front();
+    const Quantized& b = quantized->back();
+    const Operand sums = integer_product(ctx.builder, as_stated(ctx, 0, a.values), a.zero_point,
+                                         as_stated(ctx, 1, b.values), b.zero_point);
+    y = ctx->map(ctx[0].dtype, sums.shape, [&](const Indices& at) {
+      return finish(ctx->at(sums, at) * (ctx->at(a.scale, at) * ctx->at(b.scale, at)), at);
+    });
+  } else {
+    y = matrix_product(ctx.builder, as_stated(ctx, 0, ctx[0]), as_stated(ctx, 1, ctx[1]),
+                       ctx[0].dtype, finish);
+  }
+  ctx.give(with_fused_activation(ctx, y, {}));
 }
 
 void lower_integer_matmul(NodeContext& ctx) {
