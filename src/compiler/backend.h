@@ -37,7 +37,7 @@ struct BuildContext {
   std::stop_token stop{};
   std::string name{};  ///< Starts the names of dumped files.
   /// How many tilings of each matmul are timed.
-  std::size_t tilings = 6;
+  std::size_t tilings = 4;
 };
 
 class Backend : NonCopyable {

@@ -90,6 +90,8 @@ Lowered lower_and_transform(const ir::Graph& graph, const Source& source, const 
   for (const auto& [node, reason] : lowered.runtime_nodes) {
     model.runtime_nodes.push_back({ir::describe(graph, *node), reason});
   }
+  if (binding.must_be_whole && !model.runtime_nodes.empty())
+    throw Unsupported(model.runtime_nodes.front().text());
   run_transforms(lowered.program, after_pass);
   if (std::ranges::all_of(lowered.program.kernels, &Kernel::is_runtime_node)) {
     throw Unsupported(model.runtime_nodes.empty() ? "it computes nothing"

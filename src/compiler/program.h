@@ -18,6 +18,8 @@ struct Target {
   int multiprocessors = 132;
   std::int64_t shared_bytes = 227 << 10;  ///< The most that a block can have.
   bool allows_tf32 = true;
+  /// Of weights that are copied into a faster form although a kernel could read the originals.
+  std::int64_t max_packed_bytes = 160 << 20;
 
   bool uses_tf32() const { return allows_tf32 && architecture >= 80; }
 };
@@ -85,6 +87,8 @@ struct Loop {
 
   /// The types in which a matmul multiplies its two operands. An attention has the first for all.
   std::array<DType, 2> operand_types{};
+
+  bool has_rounded_weights = false;  ///< The second operand has been rounded to TF32.
 
   // What lowering knows of some loops, for the passes.
   std::optional<cuda::ConvGeometry> convolution{};
@@ -167,9 +171,10 @@ bool is_tiled_matmul(const Loop& loop);
 inline std::int64_t chunk_size(const Loop& loop) {
   return static_cast<std::int64_t>(128 / bit_width(loop.operand_types[0]));
 }
-/// Whether each 16 bytes along a matmul's depth are contiguous and aligned in this operand's
-/// tensor.
+/// Whether each 16 bytes along a matmul's depth are contiguous and aligned in an operand's tensor.
 bool is_copyable(const Loop& loop, std::size_t operand);
+/// The same along the columns of the second operand, if tensor cores can take it in that form.
+bool is_copyable_by_columns(const Target& target, const Loop& loop);
 
 /// The load that covers the most of a loop's iterations, and so should decide their order. Of a
 /// loop that reduces, only its operands count.

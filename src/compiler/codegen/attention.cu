@@ -33,7 +33,8 @@ struct Attention {
   template <int kCount>
   static INLINE Words<kCount> rounded(Words<kCount> words) {
     if constexpr (kIsTf32) {
-      UNROLL for (unsigned& word : words.word) word = to_tf32(word);
+#pragma unroll
+      for (unsigned& word : words.word) word = to_tf32(word);
     }
     return words;
   }
@@ -49,9 +50,11 @@ struct Attention {
   /// Turns the dot products into weights, and rescales what has been summed so far.
   INLINE void weigh(float (&dots)[kKeyTiles][4], State& state, int fragment,
                     unsigned first_key) const {
-    UNROLL for (int half = 0; half < 2; ++half) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
       float largest = state.largest[half];
-      UNROLL for (int e = 0; e < 2 * kKeyTiles; ++e) {
+#pragma unroll
+      for (int e = 0; e < 2 * kKeyTiles; ++e) {
         const unsigned key = first_key + e / 2 * 8 + member * 2 + e % 2;
         float& dot = dots[e / 2][half * 2 + e % 2];
         dot = problem.score(batch, valid_query(query_of(fragment, half)), valid_key(key), dot);
@@ -64,8 +67,10 @@ struct Attention {
       const float factor = __expf(state.largest[half] - shift);
       state.largest[half] = largest;
       state.total[half] *= factor;
-      UNROLL for (auto& sums : state.sums) sums[half * 2] *= factor, sums[half * 2 + 1] *= factor;
-      UNROLL for (int e = 0; e < 2 * kKeyTiles; ++e) {
+#pragma unroll
+      for (auto& sums : state.sums) sums[half * 2] *= factor, sums[half * 2 + 1] *= factor;
+#pragma unroll
+      for (int e = 0; e < 2 * kKeyTiles; ++e) {
         float& dot = dots[e / 2][half * 2 + e % 2];
         state.total[half] += dot = __expf(dot - shift);
       }
@@ -78,19 +83,22 @@ struct Attention {
     const auto pair = [](float low, float high) {
       return P::kMath == Math::float16 ? to_float16(low, high) : to_bfloat16(low, high);
     };
-    UNROLL for (int tile = 0; tile < kKeyTiles; tile += kIsTf32 ? 1 : 2) {
+#pragma unroll
+    for (int tile = 0; tile < kKeyTiles; tile += kIsTf32 ? 1 : 2) {
       const float (&w)[4] = weights[tile];
       if constexpr (kIsTf32) {
         const Words<4> a = rounded(Words<4>{__float_as_uint(w[0]), __float_as_uint(w[2]),
                                             __float_as_uint(w[1]), __float_as_uint(w[3])});
-        UNROLL for (int i = 0; i < P::kValueWidth; ++i) {
+#pragma unroll
+        for (int i = 0; i < P::kValueWidth; ++i) {
           mma<P::kMath>(state.sums[i], a.word, values[tile][0].word[i], values[tile][1].word[i]);
         }
       } else {
         const float (&next)[4] = weights[tile + 1];
         const unsigned a[4] = {pair(w[0], w[1]), pair(w[2], w[3]), pair(next[0], next[1]),
                                pair(next[2], next[3])};
-        UNROLL for (int i = 0; i < P::kValueWidth; ++i) {
+#pragma unroll
+        for (int i = 0; i < P::kValueWidth; ++i) {
           const auto column = [&](const Values(&two)[2]) {
             return __byte_perm(two[0].word[i / 2], two[1].word[i / 2],
                                i % 2 == 0 ? 0x5410 : 0x7632);
@@ -103,31 +111,40 @@ struct Attention {
 
   INLINE void attend(State (&states)[P::kFragments]) const {
     Words<4> queries[P::kFragments][2][P::kDepthSteps];
-    UNROLL for (int i = 0; i < 2 * P::kFragments; ++i)
-        UNROLL for (int step = 0; step < P::kDepthSteps; ++step) {
-      queries[i / 2][i % 2][step] =
-          rounded(problem.query(batch, valid_query(query_of(i / 2, i % 2)), step * 4 + member));
-    }
-    NO_UNROLL for (unsigned first = warp_k * P::kKeysAtOnce; first < P::kKeys;
-                   first += P::kWarpsK * P::kKeysAtOnce) {
+#pragma unroll
+    for (int i = 0; i < 2 * P::kFragments; ++i)
+#pragma unroll
+      for (int step = 0; step < P::kDepthSteps; ++step) {
+        queries[i / 2][i % 2][step] =
+            rounded(problem.query(batch, valid_query(query_of(i / 2, i % 2)), step * 4 + member));
+      }
+#pragma unroll 1
+    for (unsigned first = warp_k * P::kKeysAtOnce; first < P::kKeys;
+         first += P::kWarpsK * P::kKeysAtOnce) {
       float dots[P::kFragments][kKeyTiles][4] = {};
       decltype(problem.value(0, 0, 0)) values[kKeyTiles][2];
-      UNROLL for (int i = 0; i < 2 * kKeyTiles; ++i) {
+#pragma unroll
+      for (int i = 0; i < 2 * kKeyTiles; ++i) {
         values[i / 2][i % 2] =
             rounded(problem.value(batch, valid_key(first + i / 2 * 8 + member * 2 + i % 2), quad));
       }
       Words<4> keys[kKeyTiles][P::kDepthSteps];
-      UNROLL for (int tile = 0; tile < kKeyTiles; ++tile)
-          UNROLL for (int step = 0; step < P::kDepthSteps; ++step) {
-        keys[tile][step] =
-            rounded(problem.key(batch, valid_key(first + tile * 8 + quad), step * 4 + member));
-      }
-      UNROLL for (int i = 0; i < P::kFragments; ++i) {
-        UNROLL for (int half = 0; half < 2 * P::kDepthSteps; ++half) {
+#pragma unroll
+      for (int tile = 0; tile < kKeyTiles; ++tile)
+#pragma unroll
+        for (int step = 0; step < P::kDepthSteps; ++step) {
+          keys[tile][step] =
+              rounded(problem.key(batch, valid_key(first + tile * 8 + quad), step * 4 + member));
+        }
+#pragma unroll
+      for (int i = 0; i < P::kFragments; ++i) {
+#pragma unroll
+        for (int half = 0; half < 2 * P::kDepthSteps; ++half) {
           const unsigned* top = queries[i][0][half / 2].word + half % 2 * 2;
           const unsigned* bottom = queries[i][1][half / 2].word + half % 2 * 2;
           const unsigned a[4] = {top[0], bottom[0], top[1], bottom[1]};
-          UNROLL for (int tile = 0; tile < kKeyTiles; ++tile) {
+#pragma unroll
+          for (int tile = 0; tile < kKeyTiles; ++tile) {
             const unsigned* b = keys[tile][half / 2].word + half % 2 * 2;
             mma<P::kMath>(dots[i][tile], a, b[0], b[1]);
           }
@@ -143,24 +160,29 @@ struct Attention {
     using States = State[P::kFragments];
     States* const others = reinterpret_cast<States*>(dynamic_shared);
     if (warp_k > 0) {
-      UNROLL for (int i = 0; i < P::kFragments; ++i) others[threadIdx.x - 32 * P::kWarpsQ][i] =
-          states[i];
+#pragma unroll
+      for (int i = 0; i < P::kFragments; ++i) others[threadIdx.x - 32 * P::kWarpsQ][i] = states[i];
     }
     __syncthreads();
     if (warp_k > 0) return;
-    NO_UNROLL for (int part = 0; part < P::kWarpsK - 1; ++part)
-        UNROLL for (int i = 0; i < P::kFragments; ++i) {
-      State& own = states[i];
-      const State other = others[part * 32 * P::kWarpsQ + threadIdx.x][i];
-      UNROLL for (int half = 0; half < 2; ++half) {
-        const float largest = fmaxf(own.largest[half], other.largest[half]);
-        const float mine = __expf(own.largest[half] - shift_for(largest));
-        const float theirs = __expf(other.largest[half] - shift_for(largest));
-        own.largest[half] = largest;
-        own.total[half] = fmaf(own.total[half], mine, other.total[half] * theirs);
-        UNROLL for (int e = 0; e < 2 * P::kValueWidth; ++e) {
-          float& sum = own.sums[e / 2][half * 2 + e % 2];
-          sum = fmaf(sum, mine, other.sums[e / 2][half * 2 + e % 2] * theirs);
+#pragma unroll 1
+    for (int part = 0; part < P::kWarpsK - 1; ++part) {
+#pragma unroll
+      for (int i = 0; i < P::kFragments; ++i) {
+        State& own = states[i];
+        const State other = others[part * 32 * P::kWarpsQ + threadIdx.x][i];
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const float largest = fmaxf(own.largest[half], other.largest[half]);
+          const float mine = __expf(own.largest[half] - shift_for(largest));
+          const float theirs = __expf(other.largest[half] - shift_for(largest));
+          own.largest[half] = largest;
+          own.total[half] = fmaf(own.total[half], mine, other.total[half] * theirs);
+#pragma unroll
+          for (int e = 0; e < 2 * P::kValueWidth; ++e) {
+            float& sum = own.sums[e / 2][half * 2 + e % 2];
+            sum = fmaf(sum, mine, other.sums[e / 2][half * 2 + e % 2] * theirs);
+          }
         }
       }
     }
@@ -169,11 +191,13 @@ struct Attention {
   INLINE void run() const {
     wait_for_inputs(problem.is_independent);
     State states[P::kFragments] = {};
-    UNROLL for (State& state : states) state.largest[0] = state.largest[1] = minus_infinity();
+#pragma unroll
+    for (State& state : states) state.largest[0] = state.largest[1] = minus_infinity();
     attend(states);
     if constexpr (P::kWarpsK > 1) merge(states);
     if (warp_k > 0) return;
-    UNROLL for (int i = 0; i < 2 * P::kFragments; ++i) {
+#pragma unroll
+    for (int i = 0; i < 2 * P::kFragments; ++i) {
       const State& state = states[i / 2];
       float total = state.total[i % 2];
       total += __shfl_xor_sync(~0U, total, 1);
@@ -181,7 +205,8 @@ struct Attention {
       // A row that hides every key has a total of zero, and so gives NaN, as its softmax would.
       const float factor = 1 / total;
       float row[2 * P::kValueWidth];
-      UNROLL for (int e = 0; e < 2 * P::kValueWidth; ++e) {
+#pragma unroll
+      for (int e = 0; e < 2 * P::kValueWidth; ++e) {
         row[e] = state.sums[e % P::kValueWidth][i % 2 * 2 + e / P::kValueWidth] * factor;
         if (P::kNanRowsGiveZero && !(total > 0)) row[e] = 0;
       }

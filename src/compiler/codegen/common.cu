@@ -1,8 +1,6 @@
 // What every generated kernel starts with. It includes no header, which keeps NVRTC quick.
 
 #define INLINE __forceinline__
-#define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
 
 using Integer = long long;
 

@@ -9,7 +9,7 @@ namespace ortlane::compiler {
 namespace {
 
 // Below this many products the libraries have not won, and loading their kernels takes long.
-constexpr std::int64_t kLeastLibraryWork = std::int64_t{1} << 29;
+constexpr std::int64_t kLeastLibraryWork = std::int64_t{1} << 30;
 constexpr int kLibraryChoices = 3;
 
 Expr without_rounding(const Expr& value) {
@@ -32,17 +32,21 @@ class LibraryMatcher {
     const auto a = as_view(loop_.operands[0]);
     const auto b = as_view(loop_.operands[1]);
     if (!is_float(op_.dtype) || !axes_.batch.empty() || !a || !b || op_.columns % 8 != 0 ||
-        element_count(loop_.extents) < kLeastLibraryWork || !is_copyable(loop_, 0) ||
-        loop_.operands[1] !=
-            element(b->load->tensor, place_of(axes_.columns) * op_.depth + place_of(axes_.depth))) {
+        element_count(loop_.extents) < kLeastLibraryWork || !is_copyable(loop_, 0)) {
       return {};
     }
+    const auto b_is = [&](const Index& place) {
+      return loop_.operands[1] == element(b->load->tensor, place);
+    };
+    op_.is_by_columns = b_is(place_of(axes_.depth) * op_.columns + place_of(axes_.columns));
+    if (!op_.is_by_columns && !b_is(place_of(axes_.columns) * op_.depth + place_of(axes_.depth)))
+      return {};
     operands_.a = a->load->tensor;
     operands_.b = b->load->tensor;
     const bool is_plain =
         loop_.operands[0] ==
         element(operands_.a, place_of(axes_.rows) * op_.depth + place_of(axes_.depth));
-    if (!is_plain && !match_convolution()) return {};
+    if (!is_plain && (op_.is_by_columns || !match_convolution())) return {};
     Candidate candidate;
     if (!match_epilogue()) {
       op_.has_bias = op_.has_residual = op_.has_relu = false;

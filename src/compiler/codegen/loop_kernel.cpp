@@ -259,7 +259,7 @@ class LoopWriter {
       const std::string place = writer_.write(element.index);
       const std::string total = writer_.new_name('s');
       writer_.line(format("auto {} = {}[0][{}];", total, table, place));
-      writer_.open(format("UNROLL for (int part = 1; part < {}; ++part)", parts));
+      writer_.open(format("for (int part = 1; part < {}; ++part)", parts));
       add(space, total, format("{}[part][{}]", table, place));
       writer_.close();
       const Item result = item_at(format("{} + ({}) / {}", results.first, place, lanes), items,

@@ -11,8 +11,8 @@ namespace {
 
 struct MatmulSizes {
   std::int64_t batch, rows, columns, chunks;
-  bool has_weights;  ///< B is a constant.
-  bool is_window;    ///< Neighbouring rows of A overlap.
+  bool has_weights;    ///< B is a constant.
+  bool is_by_columns;  ///< The chunks of B run along its columns.
   bool copies_a;
 };
 
@@ -23,14 +23,15 @@ struct Tiling {
   bool uses_wgmma = false;
   std::int64_t split = 1;  ///< Blocks that share a tile, as a cluster.
   std::int64_t stages = 0;
-  bool reuses_a = false;  ///< A is copied through L1.
+  bool separates_sums =
+      false;  ///< From the stages in shared memory, which saves a cluster a barrier.
 
   std::int64_t threads() const { return 32 * warps_m * warps_n * warps_k; }
   std::int64_t stage_bytes() const { return (rows + columns) * chunks * 16; }
   std::int64_t sums_bytes() const { return warps_k * rows * (columns + 8) * 4; }
   std::int64_t shared_bytes() const {
-    return split > 1 ? stages * stage_bytes() + sums_bytes()
-                     : std::max(stages * stage_bytes(), sums_bytes());
+    return separates_sums ? stages * stage_bytes() + sums_bytes()
+                          : std::max(stages * stage_bytes(), sums_bytes());
   }
   std::int64_t depth_tiles(const MatmulSizes& sizes) const {
     return ceil_div(sizes.chunks, chunks * split);
@@ -39,62 +40,61 @@ struct Tiling {
     return sizes.batch * ceil_div(sizes.rows, rows) * ceil_div(sizes.columns, columns) * split;
   }
   std::string label() const {
-    return format("{} {}x{}x{} warps {}x{}x{} split {} stages {}{}", uses_wgmma ? "wgmma" : "mma",
-                  rows, columns, chunks, warps_m, warps_n, warps_k, split, stages,
-                  reuses_a ? " L1" : "");
+    return format("{} {}x{}x{} warps {}x{}x{} split {} stages {}", uses_wgmma ? "wgmma" : "mma",
+                  rows, columns, chunks, warps_m, warps_n, warps_k, split, stages);
   }
 };
 
 // Small tiles fill the GPU with a small product, and then give their warps a share of the depth.
+// clang-format off
 constexpr Tiling kTilings[] = {
-    {16, 16, 1, 1, 8, 32},        {32, 16, 1, 1, 8, 32},        {16, 32, 1, 1, 8, 32},
-    {32, 32, 1, 1, 8, 32},        {16, 16, 1, 1, 4, 8},         {32, 16, 2, 1, 4, 8},
-    {32, 32, 2, 2, 2, 8},         {32, 32, 2, 1, 4, 16},        {64, 16, 4, 1, 2, 8},
-    {64, 32, 2, 1, 4, 16},        {32, 64, 1, 2, 4, 16},        {64, 32, 4, 2, 1, 8},
-    {32, 64, 2, 4, 1, 8},         {64, 48, 4, 1, 2, 8},         {64, 64, 2, 2, 2, 16},
-    {64, 64, 4, 2, 1, 8},         {64, 80, 4, 1, 2, 8},         {128, 16, 8, 1, 1, 8},
-    {128, 32, 4, 2, 1, 8},        {128, 64, 4, 2, 1, 8},        {128, 128, 4, 2, 1, 8},
+    {16, 16, 1, 1, 8, 32}, {16, 32, 1, 1, 8, 32}, {32, 16, 1, 1, 8, 32}, {32, 32, 1, 1, 8, 32},
+    {16, 16, 1, 1, 4, 8},  {32, 32, 2, 2, 2, 8},  {32, 32, 2, 1, 4, 16}, {32, 64, 1, 2, 4, 16},
+    {32, 64, 2, 4, 1, 8},  {64, 16, 4, 1, 2, 8},  {64, 32, 2, 1, 4, 16}, {64, 32, 4, 2, 1, 8},
+    {64, 64, 2, 2, 2, 8},  {64, 64, 4, 2, 1, 8},  {128, 16, 8, 1, 1, 8}, {128, 32, 4, 1, 2, 8},
+    {128, 64, 4, 2, 1, 8}, {128, 128, 2, 4, 1, 8},
     {64, 32, 4, 1, 2, 16, true},  {64, 64, 4, 1, 2, 16, true},  {64, 64, 4, 1, 1, 8, true},
     {64, 96, 4, 1, 2, 16, true},  {64, 128, 4, 2, 1, 8, true},  {128, 32, 8, 1, 1, 8, true},
     {128, 48, 8, 1, 1, 8, true},  {128, 64, 8, 1, 1, 8, true},  {128, 80, 8, 1, 1, 8, true},
     {128, 96, 8, 1, 1, 8, true},  {128, 128, 8, 1, 1, 8, true}, {128, 192, 8, 1, 1, 8, true},
-    {128, 256, 8, 1, 1, 8, true}, {256, 64, 8, 1, 1, 8, true},  {256, 128, 8, 1, 1, 8, true},
+    {128, 256, 8, 1, 1, 8, true},
 };
+// clang-format on
 
-/// A rough time in nanoseconds, which only decides what is worth timing.
+/// A time in nanoseconds, which only decides what is worth timing. Its constants are fitted to 400
+/// layers on an H200, where the best of its first four tilings is within 1% of the best of 28.
 double estimate(const Target& target, const MatmulSizes& sizes, const Tiling& tiling,
                 bool uses_fma) {
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   const std::int64_t resident =
       std::clamp<std::int64_t>(target.shared_bytes / tiling.shared_bytes(), 1, 4);
-  const std::int64_t blocks = ceil_div(tiling.blocks(sizes), target.multiprocessors);
+  // A cluster must lie within one group of multiprocessors, which leaves some of those idle.
+  const std::int64_t processors = target.multiprocessors * (tiling.split >= 4 ? 10 : 11) / 11;
+  const std::int64_t blocks = ceil_div(tiling.blocks(sizes), processors);
   const double tiles = real(tiling.depth_tiles(sizes));
-  const double copying = tiles * real(tiling.stage_bytes()) / 60;
-  // Fragments come from shared memory once for each warp that needs them.
-  const double fragments =
-      tiling.uses_wgmma
-          ? 0
-          : tiles *
-                real((tiling.rows * tiling.warps_n + tiling.columns * tiling.warps_m) *
-                     tiling.chunks) /
-                12;
-  const double rate = uses_fma ? 40 : tiling.uses_wgmma ? 400 : 250;
+  const double copying = tiles * real(tiling.stage_bytes()) / 230;
+  // Without wgmma, fragments come from shared memory once for each warp that needs them.
+  const std::int64_t fragment_rows = tiling.rows * tiling.warps_n + tiling.columns * tiling.warps_m;
+  const double fragments = tiling.uses_wgmma ? 0 : tiles * real(fragment_rows * tiling.chunks) / 45;
+  const double rate = uses_fma ? 40 : tiling.uses_wgmma ? 310 : 240;
   const double multiplying = tiles * real(tiling.rows * tiling.columns * tiling.chunks) / rate;
-  const double finishing = real(tiling.sums_bytes()) / 60;
-  const double latency =
-      900 + tiles * 70 + (tiling.split > 1 ? 700 : 0) + (sizes.copies_a ? 0 : tiles * 500);
-  return real(blocks) * (std::max({copying, fragments, multiplying}) + finishing) +
+  const double finishing = real(tiling.sums_bytes()) / (tiling.split > 1 ? 22 : 47);
+  const double latency = 1350 + tiles * (sizes.copies_a ? 95 : 600) +
+                         (tiles / real(tiling.stages) - 1) * 150 + (tiling.split > 1 ? 420 : 0) +
+                         (resident == 1 ? 60 : 0);
+  return real(blocks) * (copying + fragments + multiplying + finishing) +
          real(ceil_div(blocks, resident)) * latency;
 }
 
 std::vector<Tiling> feasible_tilings(const Target& target, const MatmulSizes& sizes,
                                      const Loop& loop) {
   const DType dtype = loop.operand_types[0];
-  const bool has_wgmma = target.architecture == 90 && is_float(dtype) &&
-                         (dtype != DType::float32 || (target.uses_tf32() && sizes.has_weights));
+  const bool has_wgmma = target.architecture == 90 && is_float(dtype) && !sizes.is_by_columns &&
+                         (dtype != DType::float32 || loop.has_rounded_weights);
   std::vector<Tiling> tilings;
   for (Tiling tiling : kTilings) {
     if (tiling.uses_wgmma && !has_wgmma) continue;
+    if (sizes.is_by_columns && tiling.columns < 8 * chunk_size(loop)) continue;
     for (; tiling.split <= (target.architecture >= 90 ? 8 : 1); tiling.split *= 2) {
       if (tiling.split > 1 &&
           (tiling.blocks(sizes) > 2 * target.multiprocessors ||
@@ -103,12 +103,12 @@ std::vector<Tiling> feasible_tilings(const Target& target, const MatmulSizes& si
       }
       // With half of the shared memory, a second block fits, of this kernel or of the next.
       for (const std::int64_t room : {target.shared_bytes / 2 - 1024, target.shared_bytes}) {
-        const std::int64_t for_stages = room - (tiling.split > 1 ? tiling.sums_bytes() : 0);
         const std::int64_t most = tiling.blocks(sizes) > 4 * target.multiprocessors ? 4 : 8;
-        tiling.stages =
-            std::min({for_stages / tiling.stage_bytes(), tiling.depth_tiles(sizes), most});
+        tiling.stages = std::min({room / tiling.stage_bytes(), tiling.depth_tiles(sizes), most});
         const std::int64_t least =
             std::min<std::int64_t>(tiling.depth_tiles(sizes), target.architecture >= 80 ? 3 : 2);
+        tiling.separates_sums =
+            tiling.split > 1 && tiling.stages * tiling.stage_bytes() + tiling.sums_bytes() <= room;
         if (tiling.stages < least || tiling.shared_bytes() > room) continue;
         tilings.push_back(tiling);
         break;
@@ -119,20 +119,25 @@ std::vector<Tiling> feasible_tilings(const Target& target, const MatmulSizes& si
 }
 
 std::string operand_function(KernelWriter& writer, const Loop& loop, std::size_t operand,
-                             std::int64_t chunks) {
+                             bool is_by_columns) {
   const MatmulAxes axes(loop);
-  const std::vector<int>& own = operand == 0 ? axes.rows : axes.columns;
+  const std::vector<int>& own = is_by_columns  ? axes.depth
+                                : operand == 0 ? axes.rows
+                                               : axes.columns;
+  const std::vector<int>& along = is_by_columns ? axes.columns : axes.depth;
+  const std::int64_t chunks = size_of(loop, along) / chunk_size(loop);
   const std::string heading = format("{}(int batch, int row, int chunk)", operand == 0 ? 'a' : 'b');
   const auto element = [&](std::int64_t lane) {
     Indices variables;
     bind_variables(variables, loop, axes.batch,
                    writer.variable("batch", size_of(loop, axes.batch)));
     bind_variables(variables, loop, own, writer.variable("row", size_of(loop, own)));
-    bind_variables(variables, loop, axes.depth,
+    bind_variables(variables, loop, along,
                    writer.variable("chunk", chunks) * chunk_size(loop) + lane);
     return Rewriter(variables)(loop.operands[operand]);
   };
-  const auto view = is_copyable(loop, operand) ? as_view(element(0)) : std::nullopt;
+  const auto view =
+      is_by_columns || is_copyable(loop, operand) ? as_view(element(0)) : std::nullopt;
   if (!view)
     return packing_function(writer, heading, loop.operand_types.at(operand), chunk_size(loop),
                             element);
@@ -188,15 +193,17 @@ GeneratedKernel generate_matmul(const Program& program, const Loop& loop, const 
       "kTilesM = {}, kTilesN = {}, kDepthTiles = {}, kWarpsM = {}, kWarpsN = {}, kWarpsK = {}, "
       "kSplit = {},\n"
       "kStages = {}, kVector = {};\n"
-      "static constexpr bool kUsesWgmma = {}, kHasWeights = {}, kReusesA = {}, kHasLightEpilogue = "
+      "static constexpr bool kUsesWgmma = {}, kHasWeights = {}, kByColumns = {}, kRoundsB = {}, "
+      "kSeparatesSums = "
+      "{}, kHasLightEpilogue = "
       "{};\n",
       sizes.rows, sizes.columns, sizes.chunks, tiling.rows, tiling.columns, tiling.chunks,
       ceil_div(sizes.rows, tiling.rows), ceil_div(sizes.columns, tiling.columns),
       tiling.depth_tiles(sizes), tiling.warps_m, tiling.warps_n, tiling.warps_k, tiling.split,
-      tiling.stages, vector, tiling.uses_wgmma, sizes.has_weights, tiling.reuses_a,
-      operations <= 12);
-  members += operand_function(writer, loop, 0, sizes.chunks);
-  members += operand_function(writer, loop, 1, sizes.chunks);
+      tiling.stages, vector, tiling.uses_wgmma, sizes.has_weights, sizes.is_by_columns,
+      !loop.has_rounded_weights, tiling.separates_sums, operations <= 12);
+  members += operand_function(writer, loop, 0, false);
+  members += operand_function(writer, loop, 1, sizes.is_by_columns);
   members += epilogue_function(writer, loop, sizes.columns / vector, vector);
   if (tiling.uses_wgmma)
     members += wgmma_function(loop.operand_types[0], tiling.columns / tiling.warps_n);
@@ -212,7 +219,6 @@ GeneratedKernel generate_matmul(const Program& program, const Loop& loop, const 
 std::vector<Candidate> matmul_candidates(const Program& program, const Loop& loop,
                                          std::size_t count) {
   const MatmulAxes axes(loop);
-  const auto source = as_view(loop.operands[0]);
   const std::int64_t depth = size_of(loop, axes.depth);
   const MatmulSizes sizes{
       size_of(loop, axes.batch),
@@ -220,16 +226,13 @@ std::vector<Candidate> matmul_candidates(const Program& program, const Loop& loo
       size_of(loop, axes.columns),
       depth / chunk_size(loop),
       program.is_constant(loop.operands[1]) && !program.is_constant(loop.stores.front().tensor),
-      source && size_of(loop, axes.rows) * depth > 2 * program[source->load->tensor].size(),
+      !is_copyable(loop, 1) && is_copyable_by_columns(program.target, loop),
       is_copyable(loop, 0)};
   const bool uses_fma = loop.operand_types[0] == DType::float32 && !program.target.uses_tf32();
   std::vector<Tiling> tilings = feasible_tilings(program.target, sizes, loop);
   std::ranges::stable_sort(tilings, {}, [&](const Tiling& each) {
     return estimate(program.target, sizes, each, uses_fma);
   });
-  if (sizes.is_window && sizes.copies_a && program.target.architecture >= 80) {
-    tilings.insert(tilings.begin() + 1, tilings.front())->reuses_a = true;
-  }
   tilings.resize(std::min(tilings.size(), count));
   std::vector<Candidate> candidates;
   for (const Tiling& tiling : tilings) {

@@ -17,7 +17,8 @@ INLINE void mma(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsigned b1)
   if constexpr (kMath == Math::tf32) MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
 #else
   static_assert(kMath == Math::float16);
-  UNROLL for (int half = 0; half < 2; ++half) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
     asm volatile(
         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
         "{%0,%1,%2,%3};"

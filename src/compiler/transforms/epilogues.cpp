@@ -44,7 +44,8 @@ std::optional<Inverse> invert(const Loop& map, const Index& read, const Index& p
   return inverse;
 }
 
-bool append_epilogue(Loop& anchor, Loop map, const std::vector<int>& store_counts) {
+bool append_epilogue(const Program& program, Loop& anchor, Loop map,
+                     const std::vector<int>& store_counts) {
   const auto store_of = [&](const Expr& leaf) {
     const auto found = std::ranges::find(anchor.stores, leaf->tensor, &Store::tensor);
     return found != anchor.stores.end() ? &*found : nullptr;
@@ -56,6 +57,8 @@ bool append_epilogue(Loop& anchor, Loop map, const std::vector<int>& store_count
     return false;
   if (source.value->depth + map.stores.front().value->depth > kMaxEpilogueDepth) return false;
   Index read = (*chosen)->indices.front();
+  // A concatenation or a padding has iterations past the end of its input, and the anchor has none.
+  if (read.max() >= program[source.tensor].size()) return false;
   split_variables(map, read);
   const auto inverse = invert(map, read, source.indices.front());
   if (!inverse) return false;
@@ -121,19 +124,22 @@ void fuse_epilogues(Program& program) {
   const std::vector<int> store_counts = count_stores(program);
   merge_into_producers(program, [&](Kernel& into, const Kernel& next) {
     return next.loops.front().kind == LoopKind::map &&
-           append_epilogue(into.loops.front(), next.loops.front(), store_counts);
+           append_epilogue(program, into.loops.front(), next.loops.front(), store_counts);
   });
 }
 
 void merge_sibling_matmuls(Program& program) {
   std::vector<Kernel> kept;
+  std::int64_t merged_bytes = 0;  // Merged weights have to be packed.
   for (Kernel& kernel : program.kernels) {
     bool is_merged = false;
     for (auto other = kept.rbegin();
          !is_merged && other != kept.rend() && other->level == kernel.level; ++other) {
-      is_merged = has_plain_columns(program, kernel) && has_plain_columns(program, *other) &&
+      is_merged = merged_bytes < program.target.max_packed_bytes / 2 &&
+                  has_plain_columns(program, kernel) && has_plain_columns(program, *other) &&
                   append_columns(other->loops.front(), kernel.loops.front());
     }
+    if (is_merged) merged_bytes += weight_bytes(kernel.loops.front());
     if (!is_merged) kept.push_back(std::move(kernel));
   }
   program.kernels = std::move(kept);

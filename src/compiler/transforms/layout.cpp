@@ -186,7 +186,7 @@ class LayoutChooser {
     }
     if (!is_tiled_matmul(loop)) return with_flat_loads(loop);
     make_copyable(loop, 0);
-    make_copyable(loop, 1);
+    if (!is_copyable_by_columns(program_.target, with_flat_loads(loop))) make_copyable(loop, 1);
     loop = with_flat_loads(loop);
     pad_depth(loop);
     return loop;
@@ -210,96 +210,8 @@ class LayoutChooser {
   std::map<std::pair<TensorId, std::size_t>, TensorId> copies_;
 };
 
-/// Into how many parts a reduction's outermost reduced variable should go, to fill the GPU.
-std::int64_t parts_for(const Program& program, const Loop& loop) {
-  constexpr std::int64_t kCoalescedBytes = 64;
-  constexpr std::int64_t kBytesPerBlock = 24 << 10;
-  const auto principal = principal_load(loop);
-  if (loop.kind != LoopKind::reduce || !principal) return 1;
-  const std::int64_t bytes = program[(*principal)->tensor].element_bytes();
-  const bool along_rows =
-      (*principal)->indices[0].stride_of(static_cast<int>(loop.extents.size()) - 1) == 1;
-  const std::int64_t results_per_block = along_rows ? 1 : kCoalescedBytes / bytes;
-  const std::int64_t blocks = ceil_div(element_count(loop.parallel_extents()), results_per_block);
-  const std::int64_t block_bytes = element_count(loop.extents) * bytes / blocks;
-  std::int64_t parts =
-      std::min(block_bytes / kBytesPerBlock, 4 * program.target.multiprocessors / blocks);
-  while (parts > 1 && loop.extents[loop.parallel] % parts != 0) --parts;
-  return parts >= 4 ? parts : 1;
-}
-
 }  // namespace
 
 void choose_layouts(Program& program) { LayoutChooser(program).run(); }
-
-void split_reductions(Program& program) {
-  for (Kernel& kernel : std::exchange(program.kernels, {})) {
-    Loop& loop = kernel.loops.front();
-    if (const std::int64_t parts = parts_for(program, loop); parts > 1) {
-      const Shape results = loop.parallel_extents();
-      const std::int64_t count = element_count(results);
-      const DType dtype = is_float(loop.operands[0]->dtype) ? DType::float32 : DType::int64;
-      const TensorId partial =
-          program.add({dtype,
-                       {parts * count},
-                       program.writes_constant(kernel) ? Role::constant : Role::temporary});
-
-      // The part becomes the first parallel variable.
-      Loop first = loop;
-      first.extents.insert(first.extents.begin(), parts);
-      first.extents[++first.parallel] /= parts;
-      Indices variables = variables_for(first.extents);
-      const Index part = variables.front();
-      variables.erase(variables.begin());
-      variables[loop.parallel] = variables[loop.parallel] + part * first.extents[first.parallel];
-      first.rewrite(Rewriter(variables));
-      first.stores = {{partial, {part * count + flatten(variables, results)}, accumulator(dtype)}};
-      program.kernels.push_back({{std::move(first)}});
-
-      loop.extents = results;
-      loop.extents.push_back(parts);
-      variables = variables_for(loop.extents);
-      loop.operands = {
-          load(partial, dtype, {variables.back() * count + flatten(variables, results)})};
-    }
-    program.kernels.push_back(std::move(kernel));
-  }
-}
-
-void pack_weights(Program& program) {
-  std::vector<Kernel> packing;
-  for (Kernel& kernel : program.kernels) {
-    for (Loop& loop : kernel.loops) {
-      if (loop.kind != LoopKind::matmul || program.writes_constant(kernel) ||
-          !program.is_constant(loop.operands[1])) {
-        continue;
-      }
-      const DType dtype = loop.operand_types[1];
-      const bool rounds = dtype == DType::float32 && program.target.uses_tf32() &&
-                          kernel.loops.size() == 1 && is_tiled_matmul(loop);
-      if (!rounds && is_copyable(loop, 1)) continue;
-      const MatmulAxes axes(loop);
-      const Indices own = variables_for(loop.extents);
-      Indices variables;
-      Shape shape;
-      Index place;
-      for (const std::vector<int>& ids : {axes.batch, axes.columns, axes.depth}) {
-        shape.push_back(size_of(loop, ids));
-        bind_variables(variables, loop, ids, variables_for(shape).back());
-        for (const int id : ids) place = place * loop.extents[id] + own[id];
-      }
-      const Expr value = Rewriter(variables)(loop.operands[1]);
-      const TensorId packed = program.add({dtype, {element_count(shape)}, Role::constant});
-      Loop pack =
-          map_loop(packed, shape, rounds ? compute(Op::round_tf32, {value}) : value, "Pack");
-      pack.stores.front().indices = {flatten(variables_for(shape), shape)};
-      packing.push_back({{std::move(pack)}});
-      loop.operands[1] = load(packed, dtype, {place});
-    }
-  }
-  const auto first_run = std::ranges::find_if_not(
-      program.kernels, [&](const Kernel& kernel) { return program.writes_constant(kernel); });
-  program.kernels.insert(first_run, packing.begin(), packing.end());
-}
 
 }  // namespace ortlane::compiler

@@ -35,6 +35,9 @@ void split_variables(Loop& loop, Index& index, std::size_t first = 0);
 void merge_into_producers(Program& program,
                           const std::function<bool(Kernel& into, const Kernel& next)>& merge);
 
+/// Of the second operand.
+std::int64_t weight_bytes(const Loop& matmul);
+
 /// For each tensor, how many stores write it.
 std::vector<int> count_stores(const Program& program);
 

@@ -55,14 +55,15 @@ class CublasCall final : public LibraryCall {
                     rows);
     };
     a_ = layout(op.depth, op.rows);
-    b_ = layout(op.depth, op.columns);
+    b_ = op.is_by_columns ? layout(op.columns, op.depth) : layout(op.depth, op.columns);
     result_ = layout(op.columns, op.rows);
     description_ =
         create("cublasLtMatmulDesc",
                is_float32 && op.allows_tf32 ? kCompute32FFastTf32 : kCompute32F, kRealFloat32);
     const std::uint32_t epilogue =
         (op.has_bias ? kEpilogueBias : 0) | (op.has_relu ? kEpilogueRelu : 0);
-    set("cublasLtMatmulDescSetAttribute", description_, kDescTransA, std::int32_t{1});
+    set("cublasLtMatmulDescSetAttribute", description_, kDescTransA,
+        std::int32_t{op.is_by_columns ? 0 : 1});
     set("cublasLtMatmulDescSetAttribute", description_, kDescEpilogue,
         std::max(epilogue, kEpilogueDefault));
 

@@ -29,6 +29,7 @@ struct LibraryOp {
   std::int64_t columns = 0;
   std::int64_t depth = 0;
   std::optional<ConvGeometry> convolution{};
+  bool is_by_columns = false;  ///< B is not transposed: it has a row for each step of the depth.
   bool has_bias = false;
   bool has_residual = false;
   bool has_relu = false;
