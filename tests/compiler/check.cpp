@@ -1,10 +1,14 @@
 // Checks the compiler on cases that test_compiler.py and others write. Each case is a folder with
 // model.onnx, inputs.npz and expected.npz, and gets a line of JSON.
 //
-//   compiler_check [--fp32] [--nvrtc=75,90|all] [--gpu] [--time] [--tilings=N] FOLDER...
+//   compiler_check [--fp32] [--in-place] [--nvrtc=75,90|all] [--gpu] [--time] [--tilings=N]
+//   FOLDER...
 //
-// With no flag, the interpreter runs the program. `--nvrtc` compiles each candidate of each kernel
-// instead, `--gpu` also runs each against the interpreter, and `--time` only tunes the program.
+// `--in-place` leaves weights where they lie, as in a large model.
+//
+// With no further flag, the interpreter runs the program. `--nvrtc` compiles each candidate of each
+// kernel instead, `--gpu` also runs each against the interpreter, and `--time` only tunes the
+// program.
 
 #include <cstring>
 #include <iostream>
@@ -40,6 +44,7 @@ constexpr std::byte kPoison{0xFF};
 struct Settings {
   bool allows_tf32 = true;
   std::string architectures;
+  bool packs_weights = true;
   bool runs_on_gpu = false;
   bool only_times = false;
   std::size_t tilings = BuildContext().tilings;
@@ -79,6 +84,7 @@ class Case {
         load_nvidia_library(name);
       target = cuda_backend(*device_, settings_.allows_tf32)->target();
     }
+    if (!settings_.packs_weights) target.max_packed_bytes = 0;
     const Lowered lowered = compile(target);
     Json result{{"kernels", Json::array()}, {"left", Json::array()}};
     for (const Kernel& kernel : lowered.program.kernels) {
@@ -292,6 +298,7 @@ int main(int count, char** words) {
   for (const std::string& word : std::vector<std::string>(words + 1, words + count)) {
     const std::string value = word.substr(word.find('=') + 1);
     if (word == "--fp32") settings.allows_tf32 = false;
+    if (word == "--in-place") settings.packs_weights = false;
     if (word == "--gpu") settings.runs_on_gpu = true;
     if (word == "--time") settings.only_times = true;
     if (word.starts_with("--nvrtc=")) settings.architectures = value;

@@ -179,7 +179,7 @@ def grouped_convolutions(g):
     return g.conv(g.Relu(x), 48, 18, 3, 3, group=6)
 
 
-@case(kernels=3)
+@case(kernels=4)
 def inverted_residual(g):
     x = g.HardSwish(g.conv(g.input(2, 16, 35, 33), 16, 48, 3, 3))
     x = g.Clip(g.conv(x, 48, 48, 5, 5, group=48, strides=[2, 2]), 0.0, 6.0)
@@ -336,7 +336,7 @@ def product_of_many_tiles(g):
 
 @case(kernels=2)
 def products_that_libraries_take(g):
-    values = g.normal(2100, 512)
+    values = g.normal(4100, 512)
     values[7, 9] = np.nan
     x = g.given(values)
     return g.Tanh(g.linear(g.Relu(g.Add(g.linear(x, 512, 512), x)), 512, 512))
@@ -344,7 +344,7 @@ def products_that_libraries_take(g):
 
 @case(kernels=4)
 def convolutions_that_libraries_take(g):
-    values = g.normal(4, 64, 62, 60)
+    values = g.normal(8, 64, 62, 60)
     values[1, 2, 3, 4] = np.nan
     x = g.Relu(g.conv(g.given(values), 64, 64, 3, 3))
     return g.silu(g.conv(g.Relu(g.Add(g.conv(x, 64, 64, 3, 3), x)), 64, 256, 3, 3, strides=[2, 2]))
@@ -452,6 +452,15 @@ def packed_attention_operator(g):
     return g.Attention(*operands, num_heads=2, domain="com.microsoft")
 
 
+@case(kernels=5, dtypes=["float32"])
+def group_query_attention_with_a_window(g):
+    angles = g.random.uniform(0, 6, (40, 8)).astype(g.dtype)
+    lengths = g.given(np.int32([22, 22])), np.int32([23])
+    operands = g.input(2, 23, 128), "", "", "", "", *lengths, np.cos(angles), np.sin(angles)
+    attributes = dict(num_heads=4, kv_num_heads=2, local_window_size=5, do_rotary=1)
+    return g.GroupQueryAttention(*operands, outputs=3, domain="com.microsoft", **attributes)
+
+
 @case(kernels=2, dtypes=["float32"])
 def dynamically_quantised_product(g):
     values, scale, zero = g.DynamicQuantizeLinear(g.input(2, 19, 80), outputs=3)
@@ -466,6 +475,16 @@ def integer_product_with_two_zero_points(g):
     values = g.given(g.random.integers(0, 256, (333, 500), np.uint8))
     return g.MatMulInteger(
         values, g.random.integers(0, 256, (500, 121), np.uint8), np.uint8(7), np.uint8(130)
+    )
+
+
+@case(kernels=1, dtypes=["float32"])
+def product_between_quantise_and_dequantise(g):
+    values = g.given(g.random.integers(0, 256, (3, 29, 48), np.uint8))
+    x = g.DequantizeLinear(values, 0.02, np.uint8(120))
+    weights = g.random.integers(-128, 128, (48, 40), np.int8)
+    return g.MatMul(
+        x, g.DequantizeLinear(weights, g.normal(40, scale=0.01), np.zeros(40, np.int8), axis=1)
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import ortlane
 import pytest
 from compiler_cases import CASES, write_case
+from random_cases import write_random_case
 
 BUILD = Path(os.environ.get("ORTLANE_BUILD", Path(__file__).parents[2] / "build/release"))
 # The interpreter rounds after each node, and ONNX Runtime's CPU provider only after most.
@@ -21,12 +22,19 @@ FAMILIES = [
     "dynamically_quantised_product_float32",
     "layer_norm_of_a_sum_float16",
 ]
+WITH_MATRICES = [name for name in CASES if name.startswith(("feed_", "product", "matrix_"))]
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
     return {name: write_case(name, folder) for name in CASES}
+
+
+@pytest.fixture(scope="module")
+def random_folders(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("random")
+    return [write_random_case(seed, folder) for seed in range(500)]
 
 
 def check(folders, *flags):
@@ -48,18 +56,23 @@ def interpreted(folders):
 
 
 @pytest.fixture(scope="module")
-def on_gpu(folders):
+def gpu(folders):
     try:
         ortlane.Model(next(iter(folders.values())) / "model.onnx", device="cuda").close()
     except ortlane.Error as error:
         if error.code != "unavailable" or os.environ.get("ORTLANE_REQUIRE_GPU"):
             raise
         pytest.skip("It needs a GPU.")
+
+
+@pytest.fixture(scope="module")
+def on_gpu(gpu, folders):
     tilings = os.environ.get("ORTLANE_TILINGS", "4")
     without_tf32 = [folder for name, folder in folders.items() if name.endswith("_float32")]
     return (
         check(list(folders.values()), "--gpu", f"--tilings={tilings}"),
         check(without_tf32, "--gpu", "--fp32", "--tilings=1"),
+        check([folders[name] for name in WITH_MATRICES], "--gpu", "--in-place"),
     )
 
 
@@ -76,11 +89,26 @@ def test_the_graph_becomes_few_kernels(interpreted, name):
     assert 0 < len(interpreted[name]["kernels"]) <= CASES[name].kernels
 
 
+def test_random_graphs_keep_their_answers(random_folders):
+    for name, result in check(random_folders).items():
+        assert result["faults"] == [], name
+        assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]], name
+
+
 def test_without_tf32_attention_is_spelled_out(folders):
     name = "long_attention_with_a_position_bias_float32"
     result = check([folders[name]], "--fp32")[name]
     assert "Attention" not in result["kernels"]
     assert max(result["errors"].values()) <= LIMITS["float32"]
+
+
+def test_weights_may_stay_where_they_lie(folders):
+    names = [name for name in WITH_MATRICES if "libraries" not in name]
+    for name, result in check([folders[name] for name in names], "--in-place").items():
+        assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]]
+    flags = "--in-place", "--nvrtc=75,90", "--tilings=1"
+    results = check([folders["feed_forward_float16"], folders["feed_forward_float32"]], *flags)
+    assert [result["faults"] for result in results.values()] == [[], []]
 
 
 def test_each_family_compiles_for_each_architecture(folders):
@@ -105,3 +133,8 @@ def test_each_candidate_on_a_gpu_agrees_with_the_interpreter(on_gpu, name):
         if name in results:
             assert results[name]["faults"] == []
             assert results[name]["candidates"]
+
+
+def test_random_graphs_on_a_gpu_agree_with_the_interpreter(gpu, random_folders):
+    results = check(random_folders[:100], "--gpu", "--tilings=2")
+    assert {name: each["faults"] for name, each in results.items() if each["faults"]} == {}
