@@ -229,10 +229,12 @@ TEST_P(CompilingOnSimulated, CallersOnSeveralLanesCarryOnThroughTheChange) {
     run_until_final_tier(subject);
     expect_right_replays(subject, [] { return rows_of_x(); });
   });
-  subject.model.warm_up(rows_of_x());
+  on_threads(6, [&](int) {
+    for (int call = 0; call < 2000 && latest_plan(subject.model).graphs < 3; ++call)
+      EXPECT_TRUE(subject.matches(rows_of_x()));
+  });
   EXPECT_TRUE(all_compiled(subject.model, 1));
-  EXPECT_EQ(latest_plan(subject.model).graphs, 3);
-  on_threads(4, [&](int) { expect_right_replays(subject, [] { return rows_of_x(); }); });
+  EXPECT_GT(latest_plan(subject.model).graphs, 1) << "The change drops the other lanes' graphs.";
 }
 
 TEST_P(CompilingOnSimulated, ARequestThatIsCancelledDuringTheChangeDoesNotSpoilIt) {

@@ -44,7 +44,7 @@ TEST_P(OnGpu, ShapesSeenOnceGetNoPlanAndHoldNoMemory) {
 }
 
 TEST_P(OnGpu, ConcurrentCallersGainLanes) {
-  const Subject subject = open("affine", {.lanes = 3});
+  const Subject subject = open("affine", uncompiled({.lanes = 3}));
   const auto lanes_in_use = [&] {
     const auto plans = subject.model.report().plans;
     return plans.empty() ? 0 : plans[0].graphs;
@@ -180,7 +180,7 @@ TEST_P(OnGpu, AnInputReadOnTheHostIsPartOfThePlan) {
 }
 
 TEST_P(OnGpu, AGraphSurvivesEagerRunsThatReusePinnedMemory) {
-  const Subject subject = open("ragged", {.graphs = Graphs::warmed, .lanes = 2});
+  const Subject subject = open("ragged", uncompiled({.graphs = Graphs::warmed, .lanes = 2}));
   subject.model.warm_up_shapes({{"x", {1, 820}}});
   for (int round = 0; round < 100; ++round) {
     if (round % 25 == 0) subject.model.warm_up_shapes({{"x", {200 + round, 820}}});
@@ -191,7 +191,7 @@ TEST_P(OnGpu, AGraphSurvivesEagerRunsThatReusePinnedMemory) {
 }
 
 TEST_P(OnGpu, ConvolutionGraphsSurviveOtherShapes) {
-  const Subject subject = open("convolutions");
+  const Subject subject = open("convolutions", uncompiled());
   const int height = GetParam() == Target::cuda ? 128 : 6;
   const auto calls_at = [&](int width) {
     std::vector<std::pair<Inputs, Outputs>> calls;
@@ -216,7 +216,7 @@ TEST_P(OnGpu, ConvolutionGraphsSurviveOtherShapes) {
 }
 
 TEST_P(OnGpu, StatelessOperatorsShareOneSessionAcrossShapes) {
-  const Subject subject = open("stateless", {.lanes = 2});
+  const Subject subject = open("stateless", uncompiled({.lanes = 2}));
   const std::vector<Shape> sizes{{1, 5}, {2, 17}, {16, 200}, {1, 1}, {3, 64}, {4, 300}};
   const auto inputs = [](const Shape& size) {
     return Inputs{{"x", floats({size[0], size[1], 32})}, {"ids", integers(size, 9)}};
@@ -247,7 +247,7 @@ TEST(StatelessOperators, AreAllInTheModelThatTestsThem) {
 }
 
 TEST_P(OnGpu, CapturesAndOtherModelsDoNotDisturbEachOther) {
-  const Subject capturing = open("affine", {.lanes = 1});
+  const Subject capturing = open("affine", uncompiled({.lanes = 1}));
   const Inputs inputs{{"x", floats({2, 64})}};
   const Outputs wanted = open("embedded").plain(inputs);
   std::atomic<bool> done = false;

@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
 
 TEST_P(Contract, TrimGivesBackAPeakAndKeepsGraphs) {
-  const Subject subject = open("affine");
+  const Subject subject = open("affine", uncompiled());
   for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches({{"x", floats({1, 1000})}}));
   const auto before = subject.model.stats().device_bytes;
   EXPECT_TRUE(subject.matches({{"x", floats({1, 8'000'000})}}));
@@ -46,7 +46,7 @@ TEST_P(Contract, TrimIsSafeWhileOthersRun) {
 }
 
 TEST_P(Contract, OutOfMemoryFailsOneCallAndChangesNothing) {
-  const Subject subject = open("expand", {.memory_limit = 32 * kMiB});
+  const Subject subject = open("expand", uncompiled({.memory_limit = 32 * kMiB}));
   const auto expanded_to = [](std::int64_t size) {
     return Inputs{{"x", floats({1})}, {"shape", tensor_of<std::int64_t>({size})}};
   };
@@ -73,7 +73,7 @@ TEST_P(Contract, RequestsThatFitAloneSucceedTogether) {
 }
 
 TEST_P(OnGpu, PlansGiveWayToARequestThatNeedsTheirMemory) {
-  const Subject subject = open("affine", {.lanes = 1, .memory_limit = 64 * kMiB});
+  const Subject subject = open("affine", uncompiled({.lanes = 1, .memory_limit = 64 * kMiB}));
   subject.model.warm_up_shapes({{"x", {1, 1'500'000}}});
   ASSERT_EQ(subject.model.stats().plans, 1U);
   // Without Expand's help the simulated device needs memory for the output alone.
@@ -83,7 +83,7 @@ TEST_P(OnGpu, PlansGiveWayToARequestThatNeedsTheirMemory) {
 }
 
 TEST_P(OnGpu, MemoryFollowsTheLanesNotTheThreads) {
-  const Subject subject = open("affine", {.lanes = 2});
+  const Subject subject = open("affine", uncompiled({.lanes = 2}));
   // The oracle stays on one thread: under compute-sanitizer each further one costs it seconds.
   std::vector<std::pair<Inputs, Outputs>> calls;
   for (int call = 0; call < 600; ++call) {

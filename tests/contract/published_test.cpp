@@ -56,7 +56,7 @@ void rotate_widths(const Subject& subject) {
 }
 
 TEST_P(OnCuda, OcrGraphsSurviveOtherWidths) {
-  rotate_widths(open(published("ocr"), {.rewrites = {{"all", false}}}));
+  rotate_widths(open(published("ocr"), uncompiled({.rewrites = {{"all", false}}})));
 }
 
 // Without TF32, whose rounding would hide a small mistake in a kernel.

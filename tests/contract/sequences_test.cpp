@@ -51,10 +51,12 @@ class Sequences : public Contract {
   }
 
   /// State goes by one of two ways, depending on `max_batch`.
-  void both_ways(const std::string& name, const std::function<void(const Subject&)>& test) const {
+  void both_ways(const std::string& name, const std::function<void(const Subject&)>& test,
+                 Options options = {}) const {
     for (const std::int64_t max_batch : {0, 4}) {
       SCOPED_TRACE(max_batch);
-      test(with_state(name, {.max_batch = max_batch}));
+      options.max_batch = max_batch;
+      test(with_state(name, options));
     }
   }
 };
@@ -338,20 +340,23 @@ TEST_P(Sequences, AnInputThatIsHeldIsUploadedOnce) {
 }
 
 TEST_P(Sequences, ClosedSequencesGiveTheirMemoryBack) {
-  both_ways("accumulate", [&](const Subject& subject) {
-    const auto cycle = [&](int count) {
-      for (int index = 0; index < count; ++index) {
-        const Sequence sequence = subject.model.sequence();
-        sequence.run(x());
-        EXPECT_EQ(subject.model.stats().sequences, 1U);
-        if (index % 2 == 0) sequence.close();
-      }
-      return subject.model.stats().device_bytes;
-    };
-    const std::uint64_t settled = cycle(10);
-    EXPECT_EQ(cycle(200), settled);
-    EXPECT_EQ(subject.model.stats().sequences, 0U);
-  });
+  both_ways(
+      "accumulate",
+      [&](const Subject& subject) {
+        const auto cycle = [&](int count) {
+          for (int index = 0; index < count; ++index) {
+            const Sequence sequence = subject.model.sequence();
+            sequence.run(x());
+            EXPECT_EQ(subject.model.stats().sequences, 1U);
+            if (index % 2 == 0) sequence.close();
+          }
+          return subject.model.stats().device_bytes;
+        };
+        const std::uint64_t settled = cycle(10);
+        EXPECT_EQ(cycle(200), settled);
+        EXPECT_EQ(subject.model.stats().sequences, 0U);
+      },
+      uncompiled());
 }
 
 TEST_P(Sequences, ThreadsMayStepOverlappingSetsOfSequences) {

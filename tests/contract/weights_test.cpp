@@ -447,7 +447,7 @@ TEST_P(Weights, AllPlansAndLanesShareOneCopy) {
       model_proto(node("Transpose", {"w"}, "t") + node("MatMul", {"x", "t"}, "m") +
                   node("Sin", {"m"}, "y") + initializer("w", kFloat, w.shape(), embedded(w)) +
                   input("x") + output("y")));
-  const Model model = load_file("model.onnx", {.lanes = 2});
+  const Model model = load_file("model.onnx", uncompiled({.lanes = 2}));
   for (const int rows : {1, 2, 4, 8}) model.warm_up_shapes({{"x", {rows, w.shape()[1]}}});
   EXPECT_EQ(model.stats().graphs_captured, 8U);
   EXPECT_TRUE(model.report().plans.at(0).sealed);

@@ -63,6 +63,12 @@ AssertionResult explains(const Model& model, std::string_view words);
 
 void on_threads(int count, const std::function<void(int)>& work);
 
+/// For a test of ONNX Runtime's captured graphs, or of counts that a compilation would move.
+inline Options uncompiled(Options options = {}) {
+  options.compile = false;
+  return options;
+}
+
 /// A model beside its oracle: plain ONNX Runtime on the same provider.
 struct Subject {
   Model model;
