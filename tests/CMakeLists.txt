@@ -46,9 +46,9 @@ add_custom_command(OUTPUT "${row_models}/other/plain.ort"
 add_custom_target(row_models DEPENDS "${row_models}/other/plain.ort")
 add_dependencies(ortlane_tests row_models)
 
-add_custom_command(OUTPUT "${test_models}/nodes/attends_float16.onnx" DEPENDS node_models.py models.py
+add_custom_command(OUTPUT "${test_models}/nodes/residual_norm_float16.onnx" DEPENDS node_models.py models.py
   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/node_models.py" "${test_models}/nodes")
-add_custom_target(node_models DEPENDS "${test_models}/nodes/attends_float16.onnx")
+add_custom_target(node_models DEPENDS "${test_models}/nodes/residual_norm_float16.onnx")
 add_dependencies(ortlane_tests node_models)
 
 # They join the tests of tensor files, since a unit of their own would double their time to compile.

@@ -146,28 +146,10 @@ def windows(kind):
     )
 
 
-def attends(kind):
-    """Two layers with two heads of 32, of which the first has a mask."""
-    nodes, weights = "", dict(heads=[0, 0, 2, 32], whole=[0, 0, 64], root=np.float32(32**0.5))
-    for layer, (x, y) in enumerate([("x", "h"), ("h", "y")]):
-        for part, order in dict(q="0,2,1,3", k="0,2,3,1", v="0,2,1,3").items():
-            name = f"{part}{layer}"
-            weights |= {f"w{name}": normal(64, 64, scale=0.2), f"b{name}": normal(64, scale=0.2)}
-            nodes += f"""p{name} = MatMul({x}, w{name})  s{name} = Add(p{name}, b{name})
-              r{name} = Reshape(s{name}, heads)  {name} = Transpose<perm=[{order}]>(r{name}) """
-        masked = "Add(d#, mask)" if layer == 0 else "Identity(d#)"
-        nodes += f"""s# = MatMul(q#, k#)  d# = Div(s#, root)  m# = {masked}  p# = Softmax(m#)
-          o# = MatMul(p#, v#)  t# = Transpose<perm=[0,2,1,3]>(o#)  {y} = Reshape(t#, whole)
-        """.replace("#", str(layer))
-    return typed(
-        kind, f"g (T[B,S,64] x, T[?,?,?,?] mask) => (T[?,S,64] y) {{ {nodes} }}", **weights
-    )
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     chains = (links, broadcasts, outer_product, biases, old_gemm, halved_length)
-    for make in (*chains, windows, wide_stride, residual_norm, attends):
+    for make in (*chains, windows, wide_stride, residual_norm):
         for kind in TYPES:
             onnx.save(make(kind), folder / f"{make.__name__}_{np.dtype(TYPES[kind])}.onnx")

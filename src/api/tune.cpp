@@ -7,8 +7,6 @@
 #include "core/errors.h"
 #include "core/samples.h"
 #include "core/text.h"
-#include "exec/stages.h"
-#include "onnx/seeds.h"
 #include "ortlane/runtime.h"
 #include "platform/child_process.h"
 #include "platform/folders.h"
@@ -40,16 +38,6 @@ TuningReport cached_tuning(const ModelSource& source, const std::vector<Provider
         tune::TuningCacheEntry(source, *choices.front().provider, options).read().value_or(found);
   });
   return found;
-}
-
-void add_fixed_session(ReplicaSpec& loaded, const ModelSource& source, ProviderChoice choice,
-                       const Options& options) {
-  Report static_report;
-  auto& stage = loaded.stage_graph.parts.back();
-  stage = with_fixed_shapes(
-      stage, load_stage(std::move(choice.provider), source, loaded.budget, options, static_report));
-  // More rewrites apply once the sizes are fixed.
-  loaded.static_report.rewrites = std::move(static_report.rewrites);
 }
 
 Options own_copy_of(Options options, const ModelSource& source) {
@@ -95,11 +83,11 @@ Inputs with_zero_state(Inputs examples, const Signature& signature, const Option
   return examples;
 }
 
-std::vector<tune::Candidate> candidates_for(ModelImpl& impl, const Options& options,
-                                            const Inputs& example) {
-  const StageGraph stage_graph = impl.pipeline_members().front().stage_graph;
-  return tune::list_candidates({options, impl.report(), stage_graph.parts.back()->info().graph,
-                                impl.signature(), example, platform::core_count()});
+std::vector<tune::Candidate> candidates_for(ModelImpl& impl, const Options& options) {
+  const std::shared_ptr<Stage> model = impl.pipeline_members().front().stage_graph.parts.back();
+  std::vector<std::shared_ptr<CompiledStage>> compiled;
+  return tune::list_candidates({options, impl.report(), model->info().graph, impl.signature(),
+                                platform::core_count(), model->specialize(compiled) != nullptr});
 }
 
 /// This program may have found a library that `program` needs too, such as libstdc++, through a
@@ -161,18 +149,11 @@ std::string apply_tuning(ModelImpl& impl, const ModelSource& source, const Optio
 
 std::shared_ptr<ModelImpl> load_tuned(const ModelSource& source, const Options& options,
                                       const TuningReport& tuning, const ChooseProviders& choose) {
-  const tune::TunedOptions tuned = tune::with_settings(options, tuning.settings);
+  const Options tuned = tune::with_settings(options, tuning.settings);
   const platform::ForkGuard no_fork(platform::ForkGuard::Length::long_lasting);
-  auto for_fixed = tuned.fixed ? choose(*tuned.fixed) : std::vector<ProviderChoice>();
-  return load_impl(source, choose(tuned.general), tuned.general,
-                   [&](std::vector<ReplicaSpec>& all) {
-                     for (ReplicaSpec& loaded : all) loaded.static_report.tuning = tuning;
-                     for (std::size_t index = 0; index < for_fixed.size(); ++index) {
-                       Options own = *tuned.fixed;
-                       own.seed = onnx::seed_for_session(options.seed, all.size() + index);
-                       add_fixed_session(all.at(index), source, std::move(for_fixed[index]), own);
-                     }
-                   });
+  return load_impl(source, choose(tuned), tuned, [&](std::vector<ReplicaSpec>& all) {
+    for (ReplicaSpec& loaded : all) loaded.static_report.tuning = tuning;
+  });
 }
 
 Model load_tunable(const ModelSource& source, const Options& options) {
@@ -210,7 +191,7 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   const Signature& signature = impl().signature();
   const Inputs example = with_zero_state(examples, signature, load_args.options);
   const std::string inputs = describe_feeds(check_request(signature, device(), example, {}));
-  const auto candidates = candidates_for(impl(), load_args.options, example);
+  const auto candidates = candidates_for(impl(), load_args.options);
   const ModelSource& source = load_args.source.value();
   check_same_files(source);
 
@@ -218,8 +199,9 @@ TuningReport Model::tune(const Inputs& examples, const TuneOptions& options) con
   // A provider that is named has words of its own for its devices.
   tried.device = provider_kind(tried) == ProviderKind::named ? listed_devices(tried.device).front()
                                                              : to_string(device());
-  auto [tuning, stopped, out_of_time] = tune::search(
-      {source.file(), tried, tune::samples_like(example)}, candidates, options, run_in_worker);
+  auto [tuning, stopped, out_of_time] =
+      tune::search({source.file(), tune::for_trials(tried), tune::samples_like(example)},
+                   candidates, options, run_in_worker);
   tuning.inputs = inputs;
   // A stopped search must not be stored as if nothing beat the defaults.
   if (stopped && tuning.settings.empty()) return tuning;

@@ -5,7 +5,6 @@
 
 #include "core/log.h"
 #include "core/shapes.h"
-#include "passes/pipeline.h"
 
 namespace ortlane {
 namespace {
@@ -61,14 +60,11 @@ void ConvDispatchPolicy::note(const Call& call, ConvPath way, Duration took) {
   }
 }
 
-std::shared_ptr<Session> FallbackSession::session() {
-  const std::lock_guard lock(opening_);
-  if (!session_) session_ = open_(fallback_.spec);
-  return session_;
-}
-
 std::shared_ptr<Session> FallbackSession::session_if_possible() try {
-  return ++asked_ >= next_try_ ? session() : nullptr;
+  if (++asked_ < next_try_) return nullptr;
+  const std::lock_guard lock(opening_);
+  if (!session_) session_ = open_();
+  return session_;
 } catch (const Error& failure) {
   next_try_ = failure.code() == ErrorCode::out_of_memory ? 4 * asked_ : UINT64_MAX;
   write_log(LogLevel::warning, "The model's fallback session could not be opened: {}",
@@ -85,12 +81,10 @@ void FallbackSession::trim(TrimOptions options) {
 
 void FallbackSession::open_ahead(const Signature& signature) {
   const auto is_open = [](const Port& port) { return !fixed_shape(port); };
-  if (fallback_.needs_no_planning && std::ranges::any_of(signature.inputs, is_open)) {
-    session_if_possible();
-  }
+  if (std::ranges::any_of(signature.inputs, is_open)) session_if_possible();
 }
 
-std::vector<Value> FallbackSession::run_by_shape(Session& usual, const Request& request) {
+std::vector<Value> FallbackSession::run(Session& usual, const Request& request) {
   const ConvDispatchPolicy::Call call = call_of(request);
   const ConvDispatchPolicy::ConvPath way = shapes_.choose(call);
   const auto fallback =
@@ -100,13 +94,6 @@ std::vector<Value> FallbackSession::run_by_shape(Session& usual, const Request& 
   auto values = (fallback ? *fallback : usual).run(request);
   shapes_.note(call, way, Clock::now() - start);
   return values;
-}
-
-std::vector<Value> FallbackSession::run(Session& usual, const Request& request) try {
-  return fallback_.needs_no_planning ? run_by_shape(usual, request) : usual.run(request);
-} catch (const Error& failure) {
-  if (!fallback_.takes_any_rows || !is_attention_refusal(failure)) throw;
-  return session()->run(request);
 }
 
 }  // namespace ortlane

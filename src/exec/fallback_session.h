@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "weights/optimized.h"
+#include "runtime/session.h"
 
 namespace ortlane {
 
@@ -55,10 +55,9 @@ class ConvDispatchPolicy {
 /// convolutions and is opened when it is first needed. Any thread may call.
 class FallbackSession {
  public:
-  using Open = std::function<std::unique_ptr<Session>(const SessionSpec&)>;
+  using Open = std::function<std::unique_ptr<Session>()>;
 
-  FallbackSession(FallbackSpec fallback, Open open)
-      : fallback_(std::move(fallback)), open_(std::move(open)) {}
+  explicit FallbackSession(Open open) : open_(std::move(open)) {}
 
   /// For a model whose new shapes must not wait on the whole device once it is loaded.
   void open_ahead(const Signature& signature);
@@ -67,13 +66,9 @@ class FallbackSession {
   void trim(TrimOptions options);
 
  private:
-  /// Throws if it cannot be opened.
-  std::shared_ptr<Session> session();
   /// Null if it cannot be opened.
   std::shared_ptr<Session> session_if_possible();
-  std::vector<Value> run_by_shape(Session& usual, const Request& request);
 
-  FallbackSpec fallback_;
   Open open_;
   ConvDispatchPolicy shapes_;
   std::mutex opening_;

@@ -8,7 +8,6 @@
 #include "core/text.h"
 #include "device/device.h"
 #include "exec/graph_launch.h"
-#include "passes/pipeline.h"
 
 namespace ortlane {
 namespace {
@@ -138,11 +137,8 @@ class GraphCapture {
   std::vector<Value> run(const Request& request) {
     try {
       return MemoryScope(workspace_->scratch).run([&] { return session_.run(request); });
-    } catch (const std::exception& failure) {
+    } catch (const std::exception&) {
       ignore_errors([&] { captured_.capture_session->stream.synchronize(); });
-      if (is_attention_refusal(failure)) {
-        throw CaptureFailure(Kind::unfit, "fused attention takes no input of this size");
-      }
       throw;
     }
   }

@@ -72,7 +72,6 @@ class CaptureFailure : public Error {
   enum class Kind {
     invalidated,  ///< It may succeed another time.
     refused,      ///< It never will for this plan, and hardly for another.
-    unfit,        ///< It never will for inputs of this size, which says nothing of others.
   };
 
   CaptureFailure(Kind kind, const std::string& reason)

@@ -306,7 +306,7 @@ void PlanManager::note_failure(const std::string& key, const Request& request,
   const auto* capture = dynamic_cast<const CaptureFailure*>(&failure);
   using enum CaptureFailure::Kind;
   const auto kind = capture != nullptr ? capture->kind() : invalidated;
-  plans_.note_failure(key, kind == refused || kind == unfit);
+  plans_.note_failure(key, kind == refused);
   trim_lanes();
   // A plan that only failed to gain a lane still serves its requests.
   if (std::ranges::any_of(plans_.graphs_of(key), [](const auto& graph) { return !!graph; })) return;

@@ -57,7 +57,7 @@ class SessionStage final : public Stage {
     }
     if (!rules_.not_capturable_reason.empty() && !rules_.needs_compiling) spec_.reset();
     if (!opened.fallback) return;
-    fallback_.emplace(std::move(*opened.fallback), [this](const SessionSpec& spec) {
+    fallback_.emplace([this, spec = std::move(*opened.fallback)] {
       return open_for_eager_runs(*provider_, spec, budget_, Need::optional);
     });
     if (options.graphs == Graphs::warmed || options.graphs == Graphs::off) {

@@ -33,9 +33,4 @@ std::shared_ptr<Stage> composite_stage(const StageGraph& stage_graph);
 /// Why a composite stage that contains `stage` cannot be captured, or empty.
 std::string find_composite_blocker(const Stage& stage);
 
-/// One model, loaded twice. It has the ports of `general`, and gives `fixed` the requests that fit
-/// its fixed dimensions. Throws `unsupported` if the two could not be captured alike.
-std::unique_ptr<Stage> with_fixed_shapes(std::shared_ptr<Stage> general,
-                                         std::shared_ptr<Stage> fixed);
-
 }  // namespace ortlane

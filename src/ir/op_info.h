@@ -85,18 +85,14 @@ inline constexpr const char* kCustomOpDomain = "com.microsoft.experimental";
 /// The attribute that gives the index of the node's kernel among those of its session.
 inline constexpr const char* kCustomOpIndex = "index";
 
-/// Its inputs and its one output all have this type, which is float32 or float16. The output of an
-/// operator that only checks is its input, in the same memory.
-constexpr const char* custom_op_name(DType dtype, bool only_checks) {
-  if (dtype == DType::float16) return only_checks ? "OrtlaneCheck16" : "OrtlaneKernel16";
-  return only_checks ? "OrtlaneCheck32" : "OrtlaneKernel32";
+/// Its inputs and its one output all have this type, which is float32 or float16.
+constexpr const char* custom_op_name(DType dtype) {
+  return dtype == DType::float16 ? "OrtlaneKernel16" : "OrtlaneKernel32";
 }
 
 /// The operator of a `Subprogram`. It takes and gives any number of tensors, of any types.
 inline constexpr const char* kSubprogramOp = "OrtlaneKernels";
 
-constexpr bool is_our_custom_op(std::string_view name) {
-  return name.starts_with("OrtlaneKernel") || name.starts_with("OrtlaneCheck");
-}
+constexpr bool is_our_custom_op(std::string_view name) { return name.starts_with("OrtlaneKernel"); }
 
 }  // namespace ortlane::ir

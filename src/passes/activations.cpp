@@ -1,40 +1,9 @@
-#include <algorithm>
-#include <array>
 #include <cmath>
-#include <numbers>
 
 #include "passes/passes.h"
 
 namespace ortlane::passes {
 namespace {
-
-/// Whether `value` is 1 + erf(x / sqrt(2)).
-bool is_gate_of(const ModelEditor& graph, ValueId value, ValueId x) {
-  const auto sum = with_number(graph, graph.producer(value, "Add"));
-  if (!sum || graph[sum->constant].number != 1) return false;
-  const Node* erf = graph.producer(sum->value, "Erf");
-  double scale = 1;
-  if (erf == nullptr || unscaled(graph, erf->input(0), scale) != x) return false;
-  return is_nearly(scale, 1 / std::numbers::sqrt2, graph[x].dtype);
-}
-
-/// x, if the node gives the exact Gelu of x. Exporters multiply its three factors in any order.
-ValueId gelu_argument(const ModelEditor& graph, const Node& last) {
-  if (last.is("Gelu com.microsoft.Gelu")) {
-    return last.text("approximate") == "tanh" ? ValueId{} : last.input(0);
-  }
-  for (std::size_t side = 0; last.is("Mul") && side < 2; ++side) {
-    const Node* inner = graph.producer(last.input(side), "Mul");
-    if (inner == nullptr) continue;
-    std::array factors{inner->input(0), inner->input(1), last.input(1 - side)};
-    std::ranges::sort(factors);
-    do {
-      const auto& [half, gate, x] = factors;
-      if (graph[half].number == 0.5 && is_gate_of(graph, gate, x)) return x;
-    } while (std::ranges::next_permutation(factors).found);
-  }
-  return {};
-}
 
 /// x, if `value` is clip(x + 3, 0, 6) and has no other use. Else none.
 ValueId ramp_of(const ModelEditor& graph, ValueId value) {
@@ -75,17 +44,6 @@ bool replace_hard_sigmoid(ModelEditor& graph, const Node& last) {
 }
 
 }  // namespace
-
-/// Gelu(x + bias) becomes BiasGelu. ONNX Runtime misses it once the dimensions are fixed, since it
-/// has then merged the bias into a Gemm, which on CUDA spends a kernel on it.
-int fuse_bias_gelu(ModelEditor& graph) {
-  return graph.rewrite_nodes([&](const Node& node) {
-    const auto sum = with_row_constant(graph, graph.producer(gelu_argument(graph, node), "Add"));
-    if (!sum || !is_fusable(graph[sum->constant].dtype)) return false;
-    graph.define({node.output()}, "com.microsoft.BiasGelu", {sum->value, sum->constant});
-    return true;
-  });
-}
 
 /// clip(x + 3, 0, 6) / 6 becomes HardSigmoid: one kernel for three. That is how MobileNets are
 /// exported, often with the division after the product that makes it a hard swish.

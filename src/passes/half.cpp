@@ -23,6 +23,7 @@ enum class HalfSafety {
 constexpr float kLargestHalf = 65504;
 constexpr float kSmallestNormalHalf = 0x1p-14F;
 
+constexpr std::size_t kAttentionBias = 5;  // The mask of com.microsoft.Attention.
 constexpr std::size_t kSkipSum = 3;  // The output of SkipLayerNormalization that is not normalised.
 
 bool is_square(const Node& node) { return node.is("Mul") && node.input(0) == node.input(1); }

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "passes/passes.h"
 
 namespace ortlane::passes {
@@ -10,7 +8,8 @@ ValueId averaged(const ModelEditor& graph, ValueId value) {
   const Node* mean = graph.producer(value, "ReduceMean");
   if (mean == nullptr || mean->integer("keepdims", 1) == 0) return {};
   const auto axes = graph.integers_of(*mean, "axes", 1);
-  const bool last = axes && axes->size() == 1 && is_last_axis(graph, axes->front(), mean->input(0));
+  const std::int64_t last_axis = static_cast<std::int64_t>(graph[mean->input(0)].rank()) - 1;
+  const bool last = axes == Integers{-1} || axes == Integers{last_axis};
   return last ? mean->input(0) : ValueId{};
 }
 
@@ -49,60 +48,12 @@ bool replace_layer_norm(ModelEditor& graph, const Node& last) {
   return true;
 }
 
-constexpr float kDefaultEpsilon = 1e-5F;
-
-bool normalizes_rows(const ModelEditor& graph, const Node& norm, const Node& sum) {
-  ValueId like = sum.input(0);
-  return norm.is("LayerNormalization") && norm.input(0) == sum.output() &&
-         norm.outputs.size() == 1 && is_last_axis(graph, norm.integer("axis", -1), like) &&
-         norm.number("epsilon", kDefaultEpsilon) >= 0 &&
-         is_row_constant(graph, norm.input(1), like) &&
-         graph[norm.input(1)].dtype == graph[like].dtype &&
-         (!norm.input(2) || is_row_constant(graph, norm.input(2), like));
-}
-
-bool replace_skip_layer_norm(ModelEditor& graph, const Node& sum) {
-  const ValueInfo& first = graph[sum.input(0)];
-  // The kernel broadcasts in few ways. In float16, older ones also overflow in their statistics.
-  // It finds the variance in one pass, which suits a transformer's tokens and not raw features far
-  // from zero. So, as in ONNX Runtime's own fusion, the sum must have three axes.
-  if (!sum.is("Add") || first.dtype != DType::float32 || first.rank() != 3 ||
-      first.shape != graph[sum.input(1)].shape) {
-    return false;
-  }
-  const auto& uses = graph.uses(sum.output());
-  const auto found = std::ranges::find_if(
-      uses, [&](const Node* reader) { return normalizes_rows(graph, *reader, sum); });
-  if (found == uses.end()) return false;
-  const Node& norm = **found;
-
-  ValueIds inputs{sum.input(0), sum.input(1), norm.input(1), norm.input(2)};
-  for (std::size_t side = 0; side < 2; ++side) {
-    const auto biased = with_row_constant(graph, graph.producer(sum.input(side), "Add"));
-    if (!biased || !graph.has_single_use(sum.input(side))) continue;
-    inputs = {biased->value, sum.input(1 - side), norm.input(1), norm.input(2), biased->constant};
-  }
-  ValueIds outputs{norm.output()};
-  if (!graph.has_single_use(sum.output())) outputs.insert(outputs.end(), {{}, {}, sum.output()});
-  graph.define(outputs, "com.microsoft.SkipLayerNormalization", inputs,
-               {float_attribute("epsilon", norm.number("epsilon", kDefaultEpsilon))});
-  return true;
-}
-
 }  // namespace
 
 /// (x - mean) / sqrt(variance + epsilon) * scale + bias becomes LayerNormalization. ONNX Runtime
 /// does that too, but after our other passes need it, and not once it has moved a Transpose inside.
 int fuse_layer_norm(ModelEditor& graph) {
   return graph.rewrite_nodes([&](const Node& node) { return replace_layer_norm(graph, node); });
-}
-
-/// LayerNormalization(x + bias + skip) becomes SkipLayerNormalization: one kernel for three. ONNX
-/// Runtime misses it where it cannot see that the shapes are equal, where the bias is the first
-/// operand, and where the sum is also the next residual.
-int fuse_skip_layer_norm(ModelEditor& graph) {
-  return graph.rewrite_nodes(
-      [&](const Node& node) { return replace_skip_layer_norm(graph, node); });
 }
 
 }  // namespace ortlane::passes

@@ -25,8 +25,7 @@ class ModelEditor : public Editor {
   /// The largest magnitude in a float32 initializer, which this may have to read. Else 0.
   float abs_max(ValueId id) const;
 
-  /// Adds a custom operator that runs `kernel` to define `output`, and is named after `like`. A
-  /// kernel that computes nothing only checks the inputs, and gives the first one back.
+  /// Adds a custom operator that runs `kernel` to define `output`, and is named after `like`.
   void add_kernel(const Node& like, ValueIds inputs, ValueId output, DType dtype, KernelOp kernel);
   const std::vector<KernelOp>& kernels() const { return kernels_; }
 
@@ -39,21 +38,12 @@ class ModelEditor : public Editor {
 // Each pass returns how many places it has changed.
 
 int fuse_layer_norm(ModelEditor& graph);
-int fuse_attention(ModelEditor& graph);
-int fuse_skip_layer_norm(ModelEditor& graph);
-int fuse_bias_gelu(ModelEditor& graph);
 int fuse_hard_sigmoid(ModelEditor& graph);
-int use_global_pool(ModelEditor& graph);
 int reshape_unit_transposes(ModelEditor& graph);
 /// Returns how many matrix multiplications and convolutions are in float16 afterwards.
 int convert_to_half(ModelEditor& graph);
 int fuse_elementwise(ModelEditor& graph);
-int guard_attention(ModelEditor& graph);
-int decompose_attention(ModelEditor& graph);
 int use_direct_convolutions(ModelEditor& graph);
-
-/// The input at which com.microsoft.Attention takes its mask.
-constexpr std::size_t kAttentionBias = 5;
 
 /// Whether the fused operators take this type on every provider.
 bool is_fusable(DType dtype);
@@ -61,23 +51,16 @@ bool is_fusable(DType dtype);
 /// Whether two numbers differ only by the rounding of a constant of that type.
 bool is_nearly(double number, double wanted, DType dtype);
 
-/// Whether `value` is a constant list, as long as the last axis of `of`.
-bool is_row_constant(const Editor& graph, ValueId value, ValueId of);
-
 /// A value, and the constant that is added to it or multiplies it.
 struct WithConstant {
   ValueId value;
   ValueId constant;
 };
 
-/// The operands of an Add or Mul, in either order, if one is a row constant for the other.
+/// The operands of an Add or Mul, in either order, if one is a constant list as long as the last
+/// axis of the other.
 std::optional<WithConstant> with_row_constant(const Editor& graph, const Node* node);
 /// The operands of a binary node, in either order, if one is a known number.
 std::optional<WithConstant> with_number(const Editor& graph, const Node* node);
-
-/// `value` before it was multiplied or divided by numbers. Their product goes into `scale`.
-ValueId unscaled(const Editor& graph, ValueId value, double& scale);
-
-bool is_last_axis(const Editor& graph, std::int64_t axis, ValueId value);
 
 }  // namespace ortlane::passes

@@ -11,7 +11,7 @@ namespace ortlane {
 namespace {
 
 /// What switches a pass on.
-enum class Trigger { rewrite_of_its_name, precision, fused_attention };
+enum class Trigger { rewrite_of_its_name, precision };
 
 struct Pass {
   std::string_view name;
@@ -22,24 +22,19 @@ struct Pass {
 
 constexpr std::string_view kHalfPass = "fp16";
 
-// Every pass, in the order in which they run. Attention comes before the residual sums, whose
-// shapes it settles, and before its Transposes can become Reshapes.
+// Every pass, in the order in which they run.
 constexpr Pass kPasses[] = {
     {"layer_norm", passes::fuse_layer_norm},
-    {"attention", passes::fuse_attention},
-    {"skip_layer_norm", passes::fuse_skip_layer_norm},
-    {"bias_gelu", passes::fuse_bias_gelu},
     {"hard_sigmoid", passes::fuse_hard_sigmoid},
-    {"global_pool", passes::use_global_pool},
     {"unit_transpose", passes::reshape_unit_transposes},
     {kHalfPass, passes::convert_to_half, PassPhase::source, Trigger::precision},
     {kElementwise, passes::fuse_elementwise, PassPhase::main},
-    {"guard_attention", passes::guard_attention, PassPhase::main, Trigger::fused_attention},
-    {kDecomposeAttention, passes::decompose_attention, PassPhase::fallback,
-     Trigger::fused_attention},
     {kColdShapes, passes::use_direct_convolutions, PassPhase::fallback},
 };
 
+// `rewrites` takes these names to no effect, since the compiler does their work.
+constexpr std::string_view kCompiledRewrites[] = {"attention", "bias_gelu", "global_pool",
+                                                  "skip_layer_norm"};
 constexpr std::string_view kAllPasses = "all";
 // Before this opset, broadcasting and Expand differ, and CUDA lacks kernels.
 constexpr std::int64_t kOldestOpset = 8;
@@ -67,18 +62,9 @@ bool is_switched_on(std::string_view rewrite, const Options& options) {
   return rewrite == "layer_norm" && options.precision == Precision::fp16;
 }
 
-Options with_gpu_rewrites(Options options, const Structure& structure) {
-  // A model without weights goes to ONNX Runtime whole, so attention would lack its guard.
-  if (structure.weight_bytes() == 0) options.rewrites["attention"] = false;
-  const bool is_decided = options.rewrites.contains(std::string(kAllPasses));
-  if (is_decided || options.optimization < Optimization::extended) return options;
-  // Not global_pool, whose one kernel is often no quicker than two, nor bias_gelu, whose work is
-  // left to elementwise, nor skip_layer_norm, which is wrong for rows that lie far from zero, nor
-  // attention, which is slower for long sequences and for many short ones.
-  for (const char* name :
-       {"layer_norm", "hard_sigmoid", "unit_transpose", kElementwise, kColdShapes}) {
-    options.rewrites.try_emplace(name, true);
-  }
+Options with_gpu_rewrites(Options options) {
+  if (options.optimization >= Optimization::extended)
+    options.rewrites.try_emplace(std::string(kAllPasses), true);
   return options;
 }
 
@@ -88,18 +74,17 @@ void check_rewrites(const Options& options) {
     if (pass.trigger == Trigger::rewrite_of_its_name) names.emplace_back(pass.name);
   }
   for (const auto& [name, on] : options.rewrites) {
-    if (std::ranges::count(names, name) > 0) continue;
+    if (std::ranges::count(names, name) + std::ranges::count(kCompiledRewrites, name) > 0) continue;
     fail(kInvalid, "rewrites has no {}. Its names are {}.", quote(name), join(names));
   }
 }
 
 PassResults run_passes(PassPhase phase, const Structure& structure, const Options& options,
-                       const std::map<std::string, int>& earlier, const FindAbsMax& find_abs_max) {
+                       const FindAbsMax& find_abs_max) {
   const auto runs = [&](const Pass& pass) {
     if (pass.phase != phase) return false;
-    if (pass.trigger == Trigger::rewrite_of_its_name) return is_switched_on(pass.name, options);
-    if (pass.trigger == Trigger::precision) return needs_conversion(options);
-    return earlier.contains("attention") && earlier.at("attention") > 0;
+    return pass.trigger == Trigger::precision ? needs_conversion(options)
+                                              : is_switched_on(pass.name, options);
   };
   if (std::ranges::none_of(kPasses, runs)) return {};
   passes::ModelEditor editor(structure, options.dimensions, find_abs_max);
@@ -119,15 +104,13 @@ PassResults run_passes(PassPhase phase, const Structure& structure, const Option
 
 Rewritten rewrite_model(Structure& structure, const Options& options,
                         const FindAbsMax& find_abs_max) {
-  PassResults results = run_passes(PassPhase::source, structure, options, {}, find_abs_max);
+  PassResults results = run_passes(PassPhase::source, structure, options, find_abs_max);
   const auto& changed_by = results.changed_by;
   Rewritten rewritten{!changed_by.empty(), changed_by.contains(kHalfPass), results.counts};
-  // Either pass can bring a residual sum within reach of ONNX Runtime's own fusion, which has the
-  // same kernel as skip_layer_norm.
-  if ((changed_by.contains("layer_norm") || changed_by.contains("attention")) &&
-      !is_switched_on("skip_layer_norm", options)) {
+  // The pass can bring a residual sum within reach of ONNX Runtime's own fusion, whose kernel finds
+  // the variance in one pass, and so is wrong for rows that lie far from zero.
+  if (changed_by.contains("layer_norm"))
     rewritten.disabled_optimizers.emplace_back("SkipLayerNormFusion");
-  }
   if (results.structure) structure = std::move(*results.structure);
   return rewritten;
 }

@@ -25,11 +25,9 @@ struct Rewritten {
 // The names of the passes that put kernels of ours in the optimised graph, and so need a GPU.
 inline constexpr const char* kElementwise = "elementwise";
 inline constexpr const char* kColdShapes = "cold_shapes";
-// The name of the pass that undoes "attention". No option names it.
-inline constexpr const char* kDecomposeAttention = "decompose_attention";
 
 /// `options`, with the rewrites switched on that a GPU gets unless they say otherwise.
-Options with_gpu_rewrites(Options options, const Structure& structure);
+Options with_gpu_rewrites(Options options);
 bool is_switched_on(std::string_view rewrite, const Options& options);
 
 /// Throws `invalid_argument` if `options.rewrites` has a name that no pass has.
@@ -39,7 +37,7 @@ void check_rewrites(const Options& options);
 enum class PassPhase {
   source,    ///< The model as it is written, before ONNX Runtime optimises it.
   main,      ///< The optimised graph, for the sessions that serve most calls.
-  fallback,  ///< The optimised graph, for the session that serves the calls which suit those badly.
+  fallback,  ///< The optimised graph, for the session that serves new shapes.
 };
 
 struct PassResults {
@@ -49,10 +47,8 @@ struct PassResults {
   std::set<std::string_view> changed_by{};  ///< The names of passes.
 };
 
-/// Runs the passes of one phase that are switched on. With none, it reads nothing. `earlier` has
-/// the counts of the source phase.
+/// Runs the passes of one phase that are switched on. With none, it reads nothing.
 PassResults run_passes(PassPhase phase, const Structure& structure, const Options& options,
-                       const std::map<std::string, int>& earlier = {},
                        const FindAbsMax& find_abs_max = read_abs_max);
 
 /// Runs the source phase, and replaces `structure` if that changes it.
@@ -61,8 +57,5 @@ Rewritten rewrite_model(Structure& structure, const Options& options,
 
 /// Fills in the counts and the precision, and says what was asked for in vain.
 void report_rewrites(const Rewritten& rewritten, const Options& options, Report& report);
-
-/// Whether a run failed because the guard of a fused attention refused its shapes.
-bool is_attention_refusal(const std::exception& failure);
 
 }  // namespace ortlane

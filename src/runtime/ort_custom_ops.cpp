@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <map>
 
 #include "ir/op_info.h"
@@ -55,27 +54,18 @@ void CustomOps::Node::compute(OrtKernelContext* context) const {
   auto* output =
       get<OrtValue*>(api().KernelContext_GetOutput, context, 0, shape.data(), shape.size());
   void* result = get<void*>(api().GetTensorMutableData, output);
-  if (computation.compute) {
-    return computation.compute(feeds, result, [&](const void* arguments, Grid grid) {
-      if (grid.items() == 0) return;
-      if (device == nullptr) return computation.kernel.host_fn(arguments, grid, nullptr);
-      device->launch(kernel, arguments, grid, stream);
-    });
-  }
-  // ONNX Runtime does not promise to give the output its input's memory.
-  const TensorView& input = feeds.at(0);
-  if (result == input.data() || input.size() == 0) return;
-  if (device == nullptr) std::memcpy(result, input.data(), input.size_bytes());
-  if (device != nullptr) {
-    device->copy(Copy::on_device, result, input.data(), input.size_bytes(), stream);
-  }
+  computation.compute(feeds, result, [&](const void* arguments, Grid grid) {
+    if (grid.items() == 0) return;
+    if (device == nullptr) return computation.kernel.host_fn(arguments, grid, nullptr);
+    device->launch(kernel, arguments, grid, stream);
+  });
 }
 
-CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
+CustomOps::Operator::Operator(CustomOps& nodes, DType type)
     : OrtCustomOp{},
       owner(&nodes),
       dtype(type),
-      name(type == DType::undefined ? ir::kSubprogramOp : ir::custom_op_name(type, only_checks)) {
+      name(type == DType::undefined ? ir::kSubprogramOp : ir::custom_op_name(type)) {
   static constexpr auto self = [](const OrtCustomOp* base) -> const Operator& {
     return *static_cast<const Operator*>(base);
   };
@@ -109,20 +99,12 @@ CustomOps::Operator::Operator(CustomOps& nodes, DType type, bool only_checks)
     GetVariadicInputHomogeneity =
         GetVariadicOutputHomogeneity = [](const OrtCustomOp*) { return 0; };
   }
-  if (!only_checks) return;
-  GetAliasMap = [](int** inputs, int** outputs) {
-    static int first = 0;
-    *inputs = *outputs = &first;
-    return std::size_t{1};
-  };
-  ReleaseAliasMap = [](int*, int*) {};
 }
 
 CustomOps::CustomOps(const SessionSpec& spec, Device* device)
     : device_(device),
-      operators_{Operator(*this, DType::float32, false), Operator(*this, DType::float16, false),
-                 Operator(*this, DType::float32, true), Operator(*this, DType::float16, true),
-                 Operator(*this, DType::undefined, false)},
+      operators_{Operator(*this, DType::float32), Operator(*this, DType::float16),
+                 Operator(*this, DType::undefined)},
       domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, ir::kCustomOpDomain)) {
   for (const KernelOp& each : spec.custom_kernels) nodes_.push_back({each, device, nullptr});
   for (const Subprogram& each : spec.subprograms) nodes_.push_back({{}, device, nullptr, each});

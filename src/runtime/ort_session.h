@@ -34,7 +34,7 @@ class CustomOps : NonCopyable {
 
   struct Operator : OrtCustomOp {
     /// With `DType::undefined`, it is the operator of the subprograms.
-    Operator(CustomOps& nodes, DType type, bool only_checks);
+    Operator(CustomOps& nodes, DType type);
 
     CustomOps* owner;
     DType dtype;
@@ -45,7 +45,7 @@ class CustomOps : NonCopyable {
 
   Device* device_;
   std::vector<Node> nodes_;
-  std::array<Operator, 5> operators_;
+  std::array<Operator, 3> operators_;
   Owned<OrtCustomOpDomain> domain_;
 };
 

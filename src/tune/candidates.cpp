@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/shapes.h"
 #include "core/text.h"
 
 namespace ortlane::tune {
@@ -14,8 +15,6 @@ std::string key_of(const Settings::value_type& setting) {
   return name + ' ' + text.substr(0, text.find('=') + 1);
 }
 
-// Fixed dimensions take a second copy of the weights, and save only the time of small kernels.
-constexpr std::uint64_t kMostWeightsToCopy = std::uint64_t{1} << 30U;
 constexpr int kCallersForLanes = 16;
 constexpr std::int64_t kMostCallers = 256;
 
@@ -37,61 +36,13 @@ Operators operators_of(const ir::Graph* graph) {
   return found;
 }
 
-/// Other providers compile the graph in their own way.
-bool can_change_graph(const Subject& subject) {
-  return subject.graph != nullptr && subject.options.optimization != Optimization::none &&
-         (subject.report.provider == "cuda" || subject.report.provider == "cpu");
-}
-
-struct OpenDimensions {
-  Settings fixed;         ///< Those that can be, at the example's sizes.
-  bool all_fixed = true;  ///< With them, the example's shapes are the only ones.
-};
-
-OpenDimensions open_dimensions(const Subject& subject) {
-  const Options& options = subject.options;
-  // Batches and padding change the shapes on their way to the session.
-  const bool can_fix = can_change_graph(subject) && options.max_batch == 0 && options.pad.empty() &&
-                       subject.report.weights.bytes <= kMostWeightsToCopy;
-  OpenDimensions open;
-  std::map<std::string, std::set<std::int64_t>> sizes;
-  for (const Input& input : subject.example) {
-    if (input.kind() != Value::Kind::tensor) continue;
-    const Port& port = subject.signature.feed(find_feed(subject.signature, input.name()));
-    open.all_fixed &= port.shape.has_value();
-    for (std::size_t axis = 0; port.shape && axis < port.shape->size(); ++axis) {
-      const Dimension& dimension = (*port.shape)[axis];
-      if (dimension.size < 0) sizes[dimension.name].insert(input.tensor().shape().at(axis));
-    }
-  }
-  for (const auto& [name, found] : sizes) {
-    // Models reuse one name for different sizes, and an empty dimension is one that will grow.
-    if (can_fix && !name.empty() && name.find('=') == std::string::npos && found.size() == 1 &&
-        !found.contains(0) && !options.dimensions.contains(name)) {
-      open.fixed.emplace_back("dimensions", format("{}={}", name, *found.begin()));
-    } else {
-      open.all_fixed = false;
-    }
-  }
-  return open;
-}
-
 class Lister {
  public:
-  explicit Lister(const Subject& subject)
-      : subject_(subject), options_(subject.options), open_(open_dimensions(subject)) {}
+  explicit Lister(const Subject& subject) : subject_(subject), options_(subject.options) {}
 
   std::vector<Candidate> list() && {
-    if (!open_.fixed.empty()) add(open_.fixed);
-    if (can_change_graph(subject_) && !options_.rewrites.contains("all")) {
-      Settings rewrites{{"rewrites", "all=true"}};
-      // It is wrong for some values, which the example need not have.
-      if (!options_.rewrites.contains("skip_layer_norm")) {
-        rewrites.emplace_back("rewrites", "skip_layer_norm=false");
-      }
-      add(std::move(rewrites));
-    }
-    if (subject_.report.provider == "cuda") add_kernels();
+    if (subject_.report.provider == "cuda" && !subject_.is_compiled) add_kernels();
+    if (subject_.report.provider == "cpu") add_rewrites();
     if (subject_.report.provider == "cpu" && options_.threads == 0) add_threads();
     if (options_.buckets.empty()) add_buckets();
     if (options_.lanes == 0) add_lanes();
@@ -103,21 +54,32 @@ class Lister {
     candidates_.push_back({std::move(settings), usual_callers(options_)});
   }
 
-  /// With the fixed dimensions, so that other shapes keep the kernels that they had.
+  /// On CUDA they are the default, and other providers get none.
+  void add_rewrites() {
+    if (subject_.graph != nullptr && options_.optimization != Optimization::none &&
+        !options_.rewrites.contains("all")) {
+      add({{"rewrites", "all=true"}});
+    }
+  }
+
   void add_provider_option(const std::string& key, std::string_view value) {
     if (options_.provider_options.contains(key)) return;
-    add(merged(open_.fixed, {{"provider_options", format("{}={}", key, value)}}));
+    add({{"provider_options", format("{}={}", key, value)}});
   }
 
   void add_kernels() {
     const Operators operators = operators_of(subject_.graph);
-    if (operators.convolution) add_provider_option("prefer_nhwc", "1");
+    const bool has_one_shape = std::ranges::all_of(
+        subject_.signature.inputs, [](const Port& port) { return fixed_shape(port).has_value(); });
+    // Under it cuDNN plans for each new shape, which the fallback session would have spared.
+    if (operators.convolution && (has_one_shape || options_.max_batch > 0))
+      add_provider_option("prefer_nhwc", "1");
     // Memory-efficient attention, cuDNN's, and the unfused kernels.
     for (const char* kernel : {"2", "8", "16"}) {
       if (operators.attention) add_provider_option("sdpa_kernel", kernel);
     }
     // It would cost each further shape seconds.
-    if (operators.convolution && open_.all_fixed) {
+    if (operators.convolution && has_one_shape) {
       add_provider_option("cudnn_conv_algo_search", "EXHAUSTIVE");
     }
   }
@@ -166,7 +128,6 @@ class Lister {
 
   const Subject& subject_;
   const Options& options_;
-  OpenDimensions open_;
   std::vector<Candidate> candidates_;
 };
 
@@ -184,19 +145,14 @@ Settings merged(Settings base, const Settings& more) {
   return base;
 }
 
-TunedOptions with_settings(const Options& options, const Settings& settings) {
-  TunedOptions tuned{options};
-  if (std::ranges::count(settings, "dimensions", &Settings::value_type::first) > 0) {
-    tuned.fixed = options;
-  }
-  for (const auto& [name, text] : settings) {
-    if (tuned.fixed) tuned.fixed->set(name, text);
-    // Trials have the example's shapes, so they never check the general session's answers.
-    const bool only_fixed =
-        tuned.fixed && (name == "dimensions" || name == "provider_options" || name == "rewrites");
-    if (!only_fixed) tuned.general.set(name, text);
-  }
-  return tuned;
+Options with_settings(Options options, const Settings& settings) {
+  for (const auto& [name, text] : settings) options.set(name, text);
+  return options;
+}
+
+Options for_trials(Options options) {
+  if (options.max_batch > 0 || !options.pad.empty()) options.compile = false;
+  return options;
 }
 
 Options without_usage_options(Options options) {

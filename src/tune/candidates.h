@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "core/request.h"
@@ -16,18 +15,14 @@ using Settings = TunedSettings;
 /// The settings of both. Where both set the same thing, `more` wins.
 Settings merged(Settings base, const Settings& more);
 
-/// A model's options once it is tuned.
-struct TunedOptions {
-  Options general;
-  /// For a second session, which serves only the shapes that fit its fixed dimensions. The
-  /// provider's options and the rewrites were timed on those shapes, so they apply to it alone.
-  std::optional<Options> fixed{};
-};
-
-TunedOptions with_settings(const Options& options, const Settings& settings);
+Options with_settings(Options options, const Settings& settings);
 
 /// Resets the options that concern how a program uses a model and not its speed, such as `trace`.
 Options without_usage_options(Options options);
+
+/// Trials compile a model that has one plan. One with a plan for each bucket is timed uncompiled
+/// with every candidate, since compiling all its plans could take many times the budget.
+Options for_trials(Options options);
 
 /// A change that may make a model faster.
 struct Candidate {
@@ -42,8 +37,8 @@ struct Subject {
   const Report& report;
   const ir::Graph* graph;  ///< Null if it cannot be read.
   const Signature& signature;
-  const Inputs& example;
   int cores;
+  bool is_compiled = false;  ///< Its plans will replace ONNX Runtime's kernels.
 };
 
 /// One caller, or under `max_batch` as many as leave batches nearly empty, half full and full.

@@ -25,7 +25,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredTuning, files, report)
 
 namespace {
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
 // A tree type with its own serializer, so that the conversions below apply to no other JSON.
 template <class T, class = void>

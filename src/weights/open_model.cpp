@@ -139,7 +139,7 @@ class Opener {
     fix_constants(parsed.structure, options_.constants);
     auto graph = onnx::try_import_graph(parsed.structure);
     const bool on_gpu = provider_.device() != nullptr;
-    Options wanted = on_gpu ? with_gpu_rewrites(options_, parsed.structure) : options_;
+    Options wanted = on_gpu ? with_gpu_rewrites(options_) : options_;
     // Timing chooses between the fallback session and the main one, and each has its own
     // random state, so seeded results would vary.
     if (onnx::seed_random_nodes(parsed.structure, options_.seed)) {
@@ -223,14 +223,14 @@ class Opener {
         optimize(source_, parsed, provider_, budget_, options_, rewritten.disabled_optimizers);
     OpenedModel opened;
     try {
-      opened = load_weights_and_open(structure, {}, rewritten, wanted);
+      opened = load_weights_and_open(structure, {}, wanted);
     } catch (const Error& failure) {
       // ONNX Runtime rejects a GPU weight that a kernel wants on the host. Few models have any, so
       // only now is it worth another session to find out.
       if (failure.ort_status() == 0 || failure.code() == ErrorCode::out_of_memory) throw;
       const auto on_host = wanted_on_host(structure);
       if (on_host.empty()) throw;
-      opened = load_weights_and_open(structure, on_host, rewritten, wanted);
+      opened = load_weights_and_open(structure, on_host, wanted);
     }
     opened.weights.cache = cache;
     return opened;
@@ -238,7 +238,7 @@ class Opener {
 
   OpenedModel load_weights_and_open(const Structure& structure,
                                     const std::set<std::string>& on_host,
-                                    const Rewritten& rewritten, const Options& wanted) const {
+                                    const Options& wanted) const {
     std::vector<Weight> for_device;
     std::vector<Weight> for_host;
     for (const Weight& weight : structure.weights) {
@@ -248,7 +248,7 @@ class Opener {
     if (!for_host.empty()) spec.shared = read_to_host(for_host, budget_, options_).tensors;
     const auto loaded = read_to_device(for_device, budget_, options_);
     spec.shared.insert(spec.shared.end(), loaded.tensors.begin(), loaded.tensors.end());
-    OpenedModel opened = with_custom_kernels(structure, spec, rewritten, wanted);
+    OpenedModel opened = with_custom_kernels(structure, spec, wanted);
     opened.weights = {structure.weight_bytes(), loaded.route, {}};
     opened.compiler_source = {structure, {}};
     for (Weight& weight : opened.compiler_source->structure.weights) weight.file.reset();
@@ -258,9 +258,9 @@ class Opener {
 
   /// The model does without our kernels if it must, as where NVRTC is missing.
   OpenedModel with_custom_kernels(const Structure& structure, const SessionSpec& plain,
-                                  const Rewritten& rewritten, Options wanted) const {
+                                  Options wanted) const {
     const auto open_variants = [&]() -> OpenedModel {
-      const Variants variants = make_variants(structure, plain, wanted, rewritten.counts);
+      const Variants variants = make_variants(structure, plain, wanted);
       return {.session = open_shareable(variants.main),
               .spec = variants.main,
               .fallback = variants.fallback,

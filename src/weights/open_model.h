@@ -34,7 +34,7 @@ struct OpenedModel {
   /// For the compiler: the graph of `spec` without kernels of ours, and all its weights.
   std::optional<compiler::Source> compiler_source{};
   std::string not_capturable_reason{};
-  std::optional<FallbackSpec> fallback{};
+  std::optional<SessionSpec> fallback{};
   std::set<std::string, std::less<>> used_names{};
   std::shared_ptr<const ir::Graph> graph{};  ///< As written, before any rewrite.
   Rewritten rewritten{};

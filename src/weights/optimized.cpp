@@ -190,16 +190,13 @@ SessionSpec with_graph(SessionSpec plain, const Structure& structure) {
   return plain;
 }
 
-Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,
-                       const std::map<std::string, int>& rewritten) {
-  PassResults main = run_passes(PassPhase::main, structure, options, rewritten);
-  PassResults fallback = run_passes(PassPhase::fallback, structure, options, rewritten);
+Variants make_variants(const Structure& structure, const SessionSpec& plain,
+                       const Options& options) {
+  PassResults main = run_passes(PassPhase::main, structure, options);
+  PassResults fallback = run_passes(PassPhase::fallback, structure, options);
   Variants made{.main = main.structure ? spec_of(main, plain) : plain, .counts = main.counts};
   made.counts.merge(fallback.counts);
-  if (fallback.structure) {
-    made.fallback = {spec_of(fallback, plain), fallback.changed_by.contains(kColdShapes),
-                     fallback.changed_by.contains(kDecomposeAttention)};
-  }
+  if (fallback.structure) made.fallback = spec_of(fallback, plain);
   return made;
 }
 

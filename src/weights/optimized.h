@@ -27,23 +27,15 @@ OptimizedModel optimize(const ModelSource& source, const ParsedModel& parsed,
 /// `plain`, for an edited form of its graph that has all or some of its weights.
 SessionSpec with_graph(SessionSpec plain, const Structure& structure);
 
-/// A second form of a model, on the same weights, for the calls that suit the first one badly.
-struct FallbackSpec {
-  SessionSpec spec;
-  bool needs_no_planning = false;  ///< Its convolutions are ours.
-  bool takes_any_rows = false;     ///< Its attention is spelled out again.
-};
-
 /// What kernels of ours make of an optimised graph.
 struct Variants {
   SessionSpec main;
-  std::optional<FallbackSpec> fallback{};
-  std::map<std::string, int> counts{};  ///< Of the rewrites that ran.
+  std::optional<SessionSpec> fallback{};  ///< Its convolutions are ours, and need no planning.
+  std::map<std::string, int> counts{};    ///< Of the rewrites that ran.
 };
 
-/// `plain` is the `SessionSpec` of `structure`, and `rewritten` has the counts of the earlier
-/// rewrites.
-Variants make_variants(const Structure& structure, const SessionSpec& plain, const Options& options,
-                       const std::map<std::string, int>& rewritten);
+/// `plain` is the `SessionSpec` of `structure`.
+Variants make_variants(const Structure& structure, const SessionSpec& plain,
+                       const Options& options);
 
 }  // namespace ortlane

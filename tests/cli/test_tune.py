@@ -10,14 +10,16 @@ import pytest
 
 @pytest.fixture
 def words(ortlane):
-    """A model whose only candidate is to fix its size, and its flags: see triple_op.cpp."""
+    """A model whose only candidate is to rewrite a Transpose, and its flags: see triple_op.cpp."""
 
-    def write(when_fixed):
+    def write(when_rewritten):
         text = f"""<ir_version: 10, opset_import: ["" : 21, "test" : 1]>
-            g (float[n] x) => (float[n] y) {{ y = test.Triple<when_fixed="{when_fixed}">(x) }}"""
+            g (float[n] x) => (float[n] y) <int64[2] axes = {{1, 2}}> {{
+              column = Unsqueeze(x, axes)  turned = Transpose<perm=[0,2,1]>(column)
+              y = test.Triple<when_rewritten="{when_rewritten}">(turned, column) }}"""
         onnx.save(onnx.parser.parse_model(text), "model.onnx")
         library = ortlane.library("triple_op")
-        flags = "--device cpu --threads 1 --rewrites all=false --cache-dir cache"
+        flags = "--device cpu --threads 1 --cache-dir cache"
         return ["model.onnx", "--custom-ops", str(library), *flags.split()]
 
     return write
@@ -35,7 +37,7 @@ def test_the_winner_is_reported_and_later_commands_use_it(ortlane, words):
     model = words("fast")
     np.save("x.npy", np.arange(4, dtype=np.float32))
     tuning = ortlane.json("tune", *model, "-i", "x.npy")
-    assert tuning["settings"] == [{"name": "dimensions", "text": "n=4"}]
+    assert tuning["settings"] == [{"name": "rewrites", "text": "all=true"}]
     bench = ["bench", *model, "--shape", "x=4", "--seconds", "0.01"]
     assert ortlane.json(*bench)["report"]["tuning"] == tuning
     assert ortlane.json(*bench, "--use-tuning=false")["report"]["tuning"]["inputs"] == ""
@@ -44,7 +46,7 @@ def test_the_winner_is_reported_and_later_commands_use_it(ortlane, words):
 def test_a_crash_is_a_line_of_the_table(ortlane, words):
     done = ortlane("tune", *words("crash"), "--shape", "x=4")
     cause = "status 3" if os.name == "nt" else "signal 6"
-    assert f"dimensions=n=4: Its process ended with {cause}" in done.stdout
+    assert f"rewrites=all=true: Its process ended with {cause}" in done.stdout
     assert "nothing beat the defaults on x [4]" in done.stdout
     assert done.stderr == ""
 
@@ -67,7 +69,7 @@ def test_a_terminal_shows_progress_and_a_killed_command_leaves_no_trial(ortlane,
         os.close(terminal)
         try:
             shown = b""
-            while shown.count(b"2 of 2: dimensions=n=4") < 3:
+            while shown.count(b"2 of 2: rewrites=all=true") < 3:
                 shown += os.read(screen, 1000)
             (trial,) = eventually(trials)
         finally:
@@ -90,5 +92,5 @@ def test_wrong_usage(ortlane, flags, message):
 
 def test_a_result_that_cannot_be_stored_is_an_error(ortlane, words):
     Path("cache").touch()
-    message = ortlane.error("tune", *words("fast"), "--dimensions", "n=4")
+    message = ortlane.error("tune", *words("fast"), "--shape", "x=4", "--rewrites", "all=false")
     assert "could not be stored" in message

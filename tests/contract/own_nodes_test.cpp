@@ -1,7 +1,6 @@
 // Kernels of ours inside a session give plain ONNX Runtime's answers.
 
 #include <cmath>
-#include <limits>
 
 #include "analysis/capture_rules.h"
 #include "device/memory_scope.h"
@@ -29,7 +28,7 @@ class OwnNodes : public Contract {
 
   Subject open_typed(const std::string& model, DType dtype, Options options = {}) const {
     options.precision = Precision::fp32;
-    if (model == "attends") options.rewrites["attention"] = true;
+    options.compile = false;  // A compiled plan has none of these kernels.
     return open(name_of(model, dtype), options);
   }
 
@@ -46,8 +45,7 @@ class OwnNodes : public Contract {
   RunFunction spare_of(const std::string& model, DType dtype) const {
     const Options options{.device = GetParam() == Target::cuda ? "cuda" : "cpu",
                           .precision = Precision::fp32,
-                          .cache_limit = 0,
-                          .rewrites = {{"attention", true}}};
+                          .cache_limit = 0};
     const std::shared_ptr<Provider> provider =
         GetParam() == Target::cuda ? cuda_provider(options, 0) : sim_provider(sim(), options, {});
     const auto budget = std::make_shared<MemoryBudget>(&device(), 0);
@@ -56,9 +54,9 @@ class OwnNodes : public Contract {
     const OpenedModel opened = open_model(ModelSource::from_file(model_file(name_of(model, dtype))),
                                           *provider, budget, options, report);
     const std::shared_ptr<Session> session =
-        open_session(*provider, opened.fallback.value().spec, budget);
+        open_session(*provider, opened.fallback.value(), budget);
     for (const PlacedNode& node : session->placement().nodes) {
-      EXPECT_TRUE(node.op != "Conv" && node.op != "Attention") << describe(node);
+      EXPECT_NE(node.op, "Conv") << describe(node);
     }
     return [this, session, budget](const Inputs& inputs) {
       const DeviceGuard running(device());
@@ -216,7 +214,6 @@ TEST_P(OwnNodes, EachCanBeSwitchedOff) {
     return open_typed("biases", kFloat, options).model.report().rewrites;
   };
   EXPECT_EQ(counts({}).at("cold_shapes"), 2);
-  EXPECT_FALSE(counts({}).contains("attention"));
   EXPECT_FALSE(counts({.rewrites = {{"elementwise", false}}}).contains("elementwise"));
   EXPECT_FALSE(counts({.rewrites = {{"cold_shapes", false}}}).contains("cold_shapes"));
   EXPECT_TRUE(counts({.rewrites = {{"all", false}}}).empty());
@@ -252,7 +249,6 @@ TEST_P(OwnNodes, ANormalisedSumMayLieFarFromZero) {
   const Model exact = Model::load(name_of("residual_norm", kFloat),
                                   {.device = "cpu", .optimization = Optimization::none});
   EXPECT_EQ(subject.model.report().rewrites.at("layer_norm"), 1);
-  EXPECT_FALSE(subject.model.report().rewrites.contains("skip_layer_norm"));
   for (const float mean : {0.0F, 30.0F, 300.0F, 1000.0F, 1000.0F}) {
     const Tensor x = floats({2, 5, 64});
     for (float& value : x.values<float>()) value += mean;
@@ -273,91 +269,6 @@ TEST_P(OwnNodes, NewShapesFromManyThreadsMatch) {
         EXPECT_TRUE(subject.matches(calls[call]));
       }
     });
-  }
-}
-
-TEST_P(OwnNodes, AttentionThatIsSpelledOutAgainMatches) {
-  for (const DType dtype : types()) {
-    const Inputs inputs = inputs_of(dtype, {{"x", {3, 5, 64}}, {"mask", {3, 1, 1, 5}}});
-    EXPECT_TRUE(
-        same(spare_of("attends", dtype)(inputs), open_typed("attends", dtype).plain(inputs)));
-  }
-}
-
-TEST_P(OwnNodes, FusedAttentionTakesAnyNumberOfRows) {
-  const Subject subject = open_typed("attends", kFloat);
-  EXPECT_EQ(subject.model.report().rewrites.at("attention"), 2);
-  for (const Shape& size : {Shape{0, 2}, Shape{2, 0}}) {
-    const Shape tokens{size[0], size[1], 64};
-    const Inputs none = inputs_of(kFloat, {{"x", tokens}, {"mask", {size[0], 1, 1, size[1]}}});
-    subject.model.warm_up(none);
-    for (int call = 0; call < 4; ++call) EXPECT_EQ(subject.model.run(none)["y"].shape(), tokens);
-  }
-  for (const std::int64_t rows : {65'536, 2}) {
-    if (GetParam() != Target::cuda && rows > 2) continue;
-    EXPECT_TRUE(
-        subject.matches(inputs_of(kFloat, {{"x", {rows, 2, 64}}, {"mask", {rows, 1, 1, 2}}})));
-  }
-}
-
-// Left padding with a causal mask makes rows that hide every key, with two different values.
-TEST_P(OwnNodes, FusedAttentionKeepsRowsThatHideEveryKey) {
-  const Subject subject = open_typed("attends", kFloat);
-  constexpr float kLowest = std::numeric_limits<float>::lowest();
-  for (const std::int64_t length : {8, 13, 160}) {
-    for (const float hidden : {-1e4F, -1e9F, kLowest, -INFINITY}) {
-      const Tensor mask = zero_tensor(kFloat, {2, 1, length, length});
-      for (std::int64_t at = 0; at < 2 * length * length; ++at) {
-        const std::int64_t key = at % length;
-        const bool is_later = key > at / length % length;
-        const bool is_padding = at < length * length && key < length / 2;
-        mask.values<float>()[at] = (is_later ? hidden : 0) + (is_padding ? hidden : 0);
-      }
-      Inputs inputs = inputs_of(kFloat, {{"x", {2, length, 64}}});
-      inputs.emplace_back("mask", mask);
-      EXPECT_TRUE(subject.matches(inputs)) << length << " " << hidden;
-    }
-  }
-  expect_replays(subject.model);
-}
-
-TEST_P(OwnNodes, FusedAttentionTakesAMaskThatWidensTheBatch) {
-  const Subject subject = open_typed("attends", kFloat);
-  for (int call = 0; call < 5; ++call) {
-    EXPECT_TRUE(subject.matches(inputs_of(kFloat, {{"x", {1, 8, 64}}, {"mask", {3, 1, 1, 8}}})));
-  }
-}
-
-TEST_P(OwnNodes, EmptyBatchesDoNotCostOtherShapesTheirGraphs) {
-  if (GetParam() == Target::host) GTEST_SKIP() << "It has no graphs.";
-  const Subject subject = open_typed("attends", kFloat, {.lanes = 1});
-  for (const std::int64_t rows : {0, 1}) {
-    for (const std::int64_t length : {2, 3, 4}) {
-      subject.model.warm_up(
-          inputs_of(kFloat, {{"x", {rows, length, 64}}, {"mask", {rows, 1, 1, length}}}));
-    }
-  }
-  EXPECT_EQ(subject.model.stats().plans, 3U) << subject.model.report().text();
-}
-
-TEST_P(OwnNodes, FusedAttentionSharesOneSessionAcrossShapes) {
-  const std::vector<Shape> sizes{{1, 5}, {2, 32}, {16, 128}, {1, 1}, {3, 64}, {1, 300}};
-  const std::size_t count = GetParam() == Target::cuda ? sizes.size() : 2;
-  for (const DType dtype : types()) {
-    const Subject subject = open_typed("attends", dtype, {.lanes = 2});
-    const auto inputs = [&](const Shape& size) {
-      return inputs_of(dtype, {{"x", {size[0], size[1], 64}}, {"mask", {size[0], 1, 1, size[1]}}});
-    };
-    for (std::size_t known = 1; known <= count; ++known) {
-      // On a thread that ends, since cuDNN's plans for attention are thread-local.
-      on_threads(1, [&](int) { subject.model.warm_up(inputs(sizes[known - 1])); });
-      for (const Shape& size : std::span(sizes).first(known)) {
-        EXPECT_TRUE(subject.matches(inputs(size))) << describe(size);
-      }
-    }
-    EXPECT_EQ(subject.model.stats().eager_runs, 0U) << subject.model.report().text();
-    EXPECT_EQ(subject.model.report().plans.at(0).sealed,
-              !graphs_survive_other_shapes({}, runtime_info().version));
   }
 }
 

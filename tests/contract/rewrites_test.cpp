@@ -24,8 +24,7 @@ Inputs masked_tokens(const Shape& shape, std::size_t hidden) {
 }
 
 // What float16 costs each model against plain ONNX Runtime in float32. On an H200 the largest
-// errors are 5.5e-3, 1.5e-2 and 4.1e-4.
-constexpr double kMinilmInHalf = 8e-3;
+// errors are 1.5e-2 and 4.1e-4.
 constexpr double kOcrInHalf = 2.2e-2;
 constexpr double kOneLayerInHalf = 1e-3;
 
@@ -46,7 +45,7 @@ TEST_P(OnGpu, FusedMinilmIsCapturedAndBatched) {
   }
   expect_replays(subject.model);
   const Report report = subject.model.report();
-  EXPECT_EQ(report.rewrites.at("attention"), 6);
+  EXPECT_EQ(report.rewrites.at("layer_norm"), 13);
   EXPECT_EQ(report.batching.max_batch, 2) << report.text();
   EXPECT_EQ(report.weights.cache, "stored");
 }
@@ -58,31 +57,6 @@ TEST_P(OnSimulated, AUnitTransposeIsRewrittenUnaskedAndReplays) {
   }
   EXPECT_EQ(subject.model.report().rewrites.at("unit_transpose"), 1);
   expect_replays(subject.model);
-}
-
-// CUDA has other attention kernels for long sequences, and for lengths that are aligned.
-TEST_P(OnCuda, FusedMinilmMatchesAtAnyLength) {
-  const Subject subject = open(published("minilm"), {.rewrites = kAllRewrites});
-  // TF32 keeps float16's ten bits, and has its tolerance: a row with one token left is off by
-  // 2.2e-3. `exact` holds the rewrites to float32's.
-  const double tf32 = Tolerance().limit(DType::float16);
-  const Subject exact =
-      open(published("minilm"), {.precision = Precision::fp32, .rewrites = kAllRewrites});
-  const Model half = load(ModelSource::from_file(published("minilm")),
-                          {.precision = Precision::fp16, .rewrites = kAllRewrites});
-  for (const std::int64_t length : {1, 7, 32, 100, 256, 511, 512}) {
-    for (const std::int64_t hidden : {length * 0, length / 4, length * 3 / 4, length - 1}) {
-      const Inputs inputs = masked_tokens({2, length}, hidden);
-      const Outputs wanted = subject.plain(inputs);
-      EXPECT_TRUE(within(tf32, subject.model.run(inputs), wanted)) << length << " " << hidden;
-      EXPECT_TRUE(exact.matches(inputs)) << length << " " << hidden;
-      EXPECT_TRUE(within(kMinilmInHalf, half.run(inputs), wanted)) << length;
-    }
-    EXPECT_TRUE(subject.matches(masked_tokens({2, length}, length))) << length;
-  }
-  expect_replays(subject.model);
-  expect_replays(exact.model);
-  expect_replays(half);
 }
 
 TEST_P(OnCuda, RewrittenConvolutionalModelsAreCaptured) {
@@ -135,17 +109,13 @@ INSTANTIATE_TEST_SUITE_P(, Rewriting, ::testing::Values(Target::simulated, Targe
 TEST_P(Rewriting, EachFormHasItsOwnEntryInTheCache) {
   for (const char* cache : {"stored", "hit"}) {
     for (const Precision precision : {Precision::automatic, Precision::fp16}) {
-      for (const bool fused : {false, true}) {
-        const Model model = load(ModelSource::from_file(file),
-                                 {.precision = precision, .rewrites = {{"bias_gelu", fused}}});
-        const Report report = run_and_report(model);
-        const bool half = precision == Precision::fp16;
-        EXPECT_EQ(report.weights.cache, cache);
-        EXPECT_EQ(report.weights.bytes, half ? kWeightBytes / 2 : kWeightBytes);
-        EXPECT_EQ(report.precision == "fp16", half);
-        EXPECT_EQ(report.rewrites.contains("bias_gelu"), fused);
-        expect_replays(model);
-      }
+      const Model model = load(ModelSource::from_file(file), {.precision = precision});
+      const Report report = run_and_report(model);
+      const bool half = precision == Precision::fp16;
+      EXPECT_EQ(report.weights.cache, cache);
+      EXPECT_EQ(report.weights.bytes, half ? kWeightBytes / 2 : kWeightBytes);
+      EXPECT_EQ(report.precision == "fp16", half);
+      expect_replays(model);
     }
   }
 }
@@ -160,7 +130,6 @@ TEST_P(Rewriting, BytesOfAnySizeAreConverted) {
     const Report report = run_and_report(model);
     EXPECT_EQ(report.weights.bytes, kWeightBytes / 2);
     EXPECT_EQ(report.precision, "fp16");
-    EXPECT_EQ(report.rewrites.at("bias_gelu"), 1);
     expect_replays(model);
   }
 }

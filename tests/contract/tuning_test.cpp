@@ -22,29 +22,34 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const TunedSettings kFixed{{"dimensions", "d0=16"}};
+const TunedSettings kRewritten{{"rewrites", "all=true"}};
 
-/// Of y = 3x + b, whose only candidate is to fix the size of x. See fixtures/triple_op.cpp.
+/// Of y = 3x + b, whose only candidate is to rewrite a Transpose. See fixtures/triple_op.cpp.
 class Tuning : public Contract {
  protected:
   void SetUp() override {
     Contract::SetUp();
-    options = {.device = GetParam() == Target::cuda ? "cuda" : "cpu",
+    options = {.device = "cpu",
                .lanes = 1,
                .threads = 1,
                .cache_dir = folder / "cache",
-               .rewrites = {{"all", false}},
                .custom_ops = {fixture_library("triple_op")}};
     write_model("fast");
   }
 
-  void write_model(const std::string& when_fixed) const {
+  void write_model(const std::string& when_rewritten) const {
     const std::string triple =
         bytes_field(7, "test") +
-        bytes_field(
-            5, bytes_field(1, "when_fixed") + bytes_field(4, when_fixed) + integer_field(20, 3));
+        bytes_field(5, bytes_field(1, "when_rewritten") + bytes_field(4, when_rewritten) +
+                           integer_field(20, 3));
+    const std::string order =
+        bytes_field(5, bytes_field(1, "perm") + integer_field(8, 0) + integer_field(8, 2) +
+                           integer_field(8, 1) + integer_field(20, 7));
     const std::string graph =
-        node("Triple", {"x"}, "t", triple) + node("Add", {"t", "b"}, "y") +
+        initializer("axes", DType::int64, {2}, embedded(tensor_of(Shape{1, 2}))) +
+        node("Unsqueeze", {"x", "axes"}, "column") +
+        node("Transpose", {"column"}, "turned", order) +
+        node("Triple", {"turned", "column"}, "t", triple) + node("Add", {"t", "b"}, "y") +
         initializer("b", DType::float32, {1000, 1}, external({{"location", "data"}})) +
         shaped_input("x", DType::float32, {-1}) + output("y");
     write_file(file,
@@ -68,8 +73,8 @@ class Tuning : public Contract {
   }
 
   /// Why the candidate does not count. The model must be none the worse for it.
-  std::string failure_when(const std::string& when_fixed, const TuneOptions& how = {}) const {
-    write_model(when_fixed);
+  std::string failure_when(const std::string& when_rewritten, const TuneOptions& how = {}) const {
+    write_model(when_rewritten);
     const Model tuned = model();
     const TuningReport report = tuned.tune({{"x", tensor_of(std::vector(16, 1.0F))}}, how);
     EXPECT_EQ(report.settings, TunedSettings());
@@ -85,7 +90,7 @@ class Tuning : public Contract {
   fs::path file = folder / "model.onnx";
   Options options;
 };
-INSTANTIATE_TEST_SUITE_P(, Tuning, ::testing::Values(Target::host, Target::cuda), target_name);
+INSTANTIATE_TEST_SUITE_P(, Tuning, ::testing::Values(Target::host), target_name);
 
 TEST_P(Tuning, TheWinnerServesThisModelAndLaterLoads) {
   const Model tuned = model();
@@ -93,13 +98,13 @@ TEST_P(Tuning, TheWinnerServesThisModelAndLaterLoads) {
   EXPECT_TRUE(answers_rightly(tuned, 16));
   const TuningReport report = tuned.tune_shapes({{"x", {16}}});
   EXPECT_EQ(report.inputs, "x [16]");
-  EXPECT_EQ(report.settings, kFixed);
+  EXPECT_EQ(report.settings, kRewritten);
   EXPECT_GT(report.speedup, 1);
   EXPECT_EQ(tuned.stats().batches, 1U);
   EXPECT_EQ(slot.run()["y"].shape(), (Shape{1000, 16}));
   for (const Model& each : {tuned, model()}) {
-    EXPECT_EQ(each.report().tuning.settings, kFixed);
-    EXPECT_NE(each.report().text().find("dimensions=d0=16"), std::string::npos);
+    EXPECT_EQ(each.report().tuning.settings, kRewritten);
+    EXPECT_NE(each.report().text().find("rewrites=all=true"), std::string::npos);
     EXPECT_EQ(describe(each.inputs().at(0)), "float32 [d0]");
     for (const std::int64_t size : {16, 5, 16}) EXPECT_TRUE(answers_rightly(each, size));
   }
@@ -128,7 +133,7 @@ TEST_P(Tuning, ASearchThatIsStoppedWithoutAWinnerLeavesNothing) {
 }
 
 TEST_P(Tuning, ASearchThatRunsOutOfTimeKeepsAnEarlierWinner) {
-  record(kFixed);
+  record(kRewritten);
   constexpr std::chrono::seconds kBudget(4);
   // Slow defaults make the next trial's delay no hang.
   const auto dawdle = [start = Clock::now(), kBudget](const TuneProgress& progress) {
@@ -138,23 +143,15 @@ TEST_P(Tuning, ASearchThatRunsOutOfTimeKeepsAnEarlierWinner) {
   EXPECT_TRUE(fails(ErrorCode::timeout, {"more time"}, [&] {
     model().tune({{"x", tensor_of(std::vector(16, 1.0F))}}, {kBudget, dawdle});
   }));
-  EXPECT_EQ(model().report().tuning.settings, kFixed);
-}
-
-TEST_P(Tuning, OnlyTheTunedShapeGetsTheFixedSession) {
-  write_model("wrong");
-  record(kFixed);
-  const Model tuned = model();
-  EXPECT_TRUE(answers_rightly(tuned, 17));
-  EXPECT_FALSE(answers_rightly(tuned, 16));
+  EXPECT_EQ(model().report().tuning.settings, kRewritten);
 }
 
 TEST_P(Tuning, AnEntryIsForOneModelAndItsOptions) {
-  record(kFixed);
+  record(kRewritten);
   const auto is_tuned = [&](const std::function<void(Options&)>& change) {
     Options changed = options;
     change(changed);
-    return Model::load(file, changed).report().tuning.settings == kFixed;
+    return Model::load(file, changed).report().tuning.settings == kRewritten;
   };
   EXPECT_TRUE(is_tuned([](Options& own) { own.max_queue = 7; }));
   EXPECT_FALSE(is_tuned([](Options& own) { own.use_tuning = false; }));
@@ -167,16 +164,15 @@ TEST_P(Tuning, AnEntryIsForOneModelAndItsOptions) {
   const auto from_bytes = [&] {
     return Model::load_bytes(std::as_bytes(std::span(bytes)), options);
   };
-  EXPECT_EQ(from_bytes().report().tuning.settings, kFixed);
+  EXPECT_EQ(from_bytes().report().tuning.settings, kRewritten);
   write_file(folder / "copy" / "data", bytes_of(floats({1000, 1})));
   EXPECT_EQ(from_bytes().report().tuning.inputs, "");
 }
 
 TEST_P(Tuning, KernelsThatWereChosenForOtherWeightsAreNotUsed) {
   const MappedWriter writer(folder / "data");
-  const TunedSettings rewritten{{"rewrites", "all=true"}};
-  record(rewritten);
-  EXPECT_EQ(model().report().tuning.settings, rewritten);
+  record(kRewritten);
+  EXPECT_EQ(model().report().tuning.settings, kRewritten);
   writer.write(0, bytes_of(floats({10})));
   EXPECT_EQ(model().report().tuning.inputs, "");
 }
@@ -189,10 +185,10 @@ TEST_P(Tuning, ItNeverSwitchesAModelToOtherExternalData) {
 }
 
 TEST_P(Tuning, AnEntryThatIsDamagedOrFailsIsIgnored) {
-  record(kFixed);
+  record(kRewritten);
   const fs::path entry = *fs::directory_iterator(folder / "cache");
   std::string content = platform::read_file(entry);
-  write_file(entry, content.replace(content.find("d0=16"), 5, "d0=17"));
+  write_file(entry, content.replace(content.find("x [16]"), 6, "x [17]"));
   EXPECT_EQ(model().report().tuning.inputs, "");
 
   record({{"lanes", "1000"}});
@@ -208,7 +204,7 @@ TEST_P(Tuning, BatchesAreTimedWithManyCallers) {
                         .max_batch = 4,
                         .buckets = {2, 4},
                         .cache_dir = options.cache_dir,
-                        .rewrites = options.rewrites};
+                        .rewrites = {{"all", false}}};
   const auto one_candidate = [](const TuneProgress& progress) { return progress.done < 2; };
   const TuningReport report = Model::load(model_file("affine"), batched)
                                   .tune_shapes({{"x", {1, 4}}}, {.progress = one_candidate});
@@ -254,20 +250,14 @@ class Tuned : public Contract {
 INSTANTIATE_TEST_SUITE_P(, Tuned, ::testing::Values(Target::host, Target::simulated, Target::cuda),
                          target_name);
 
-TEST_P(Tuned, FixedAndOtherShapesBothGetGraphs) {
-  const TunedSettings fixed{{"dimensions", "N=2"}, {"dimensions", "H=8"}, {"dimensions", "W=8"}};
-  // The plans of the first are sealed, and those of the second share their sessions.
-  for (const auto& [name, shapes] : std::map<std::string, std::vector<Shape>>{
-           {"convolutions", {{2, 16, 8, 8}, {2, 16, 8, 6}}}, {"affine", {{2, 4}, {3, 4}}}}) {
-    const Subject subject{Model(impl(name, fixed, {.lanes = 2})), open(name).plain};
-    for (const Shape& shape : shapes) subject.model.warm_up_shapes({{"x", shape}});
-    for (int call = 0; call < 6; ++call) {
-      EXPECT_TRUE(subject.matches({{"x", floats(shapes[call % 2])}})) << name;
-    }
-    if (on_gpu()) {
-      EXPECT_EQ(subject.model.stats().graph_replays, 6U) << subject.model.report().text();
-    }
-  }
+TEST_P(OnCuda, TuningTimesTheLanesOfACompiledModel) {
+  const TemporaryFolder cache;
+  const auto one_candidate = [](const TuneProgress& progress) { return progress.done < 2; };
+  const TuningReport report =
+      Model::load(model_file("picture"), {.device = "cuda", .cache_dir = cache / "cache"})
+          .tune_shapes({{"x", {1, 3, 8, 8}}}, {.progress = one_candidate});
+  EXPECT_TRUE(report.trials.at(1).settings.starts_with("lanes="));
+  EXPECT_GT(report.trials.at(1).seconds, 0) << report.trials.at(1).failure;
 }
 
 TEST_P(Tuned, AModelTakesOverOnlyBetweenRequests) {

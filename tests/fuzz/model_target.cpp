@@ -61,7 +61,7 @@ void fix_last_input(Structure structure, const ir::Graph& graph) try {
 /// A load does this to the graph that ONNX Runtime has optimised.
 void use_own_kernels(const Structure& structure) {
   for (const PassPhase phase : {PassPhase::main, PassPhase::fallback}) {
-    run_passes(phase, structure, {.rewrites = {{"all", true}}}, {{"attention", 1}});
+    run_passes(phase, structure, {.rewrites = {{"all", true}}});
   }
 }
 

@@ -123,7 +123,7 @@ def tuning_record(*settings):
         "trials": [{"settings": "defaults", "seconds": 1, "failure": ""}],
     }
     stored = {"files": [{"stamp": "1 2 3 4 5", "hash": "hash"}], "report": report}
-    return cbor({"version": 2, "value": stored})
+    return cbor({"version": 3, "value": stored})
 
 
 def cache_entries():

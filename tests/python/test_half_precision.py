@@ -89,22 +89,16 @@ def test_a_model_with_nothing_to_convert_says_so():
     assert "runs as it was written" in report.notices[0]
 
 
-@pytest.mark.parametrize("fused", [False, True])
-def test_minilm_is_only_rounded(fused, random):
+def test_minilm_is_only_rounded(random):
     file = published("minilm")
-    ours = ortlane.Model(
-        file, device="cpu", precision="fp16", rewrites=ALL if fused else {}, threads=1
-    )
+    ours = ortlane.Model(file, device="cpu", precision="fp16", threads=1)
     stock = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     assert ours.report().precision == "fp16"
     assert ours.report().rewrites["layer_norm"] == 13
     for mask in masks(random, 2, 12):
         inputs = tokens(random, mask)
         (got,), (wanted,) = ours.run(inputs).values(), stock.run(None, inputs)
-        # The fused kernel need not weigh evenly the keys of a row that hides them all.
-        rows = mask.any(axis=1) | (not fused)
-        assert np.isfinite(got).all()
-        assert_close({"y": got[rows]}, {"y": wanted[rows]}, TOLERANCE)
+        assert_close({"y": got}, {"y": wanted}, TOLERANCE)
 
 
 def widened(file):

@@ -224,16 +224,16 @@ TEST(Ir, TheVerifierNamesWhatIsWrong) {
 /// it.
 TEST(Passes, GiveTheExpectedGraphs) {
   const auto files = onnx_files(built_file("test-models/rows/passes"));
-  EXPECT_GE(files.size(), 12U);
+  EXPECT_GE(files.size(), 6U);
   for (const auto& file : files) {
     const std::string pass = file.stem().string();
     Structure structure = parse_model(ModelSource::from_file(file)).structure;
     Options options{.rewrites = {{"all", false}}};
     if (pass == "fp16") options.precision = Precision::fp16;
-    options.rewrites[pass.ends_with("attention") ? "attention" : pass] = true;
-    const auto counts = rewrite_model(structure, options).counts;
+    options.rewrites[pass] = true;
+    rewrite_model(structure, options);
     for (const PassPhase phase : {PassPhase::main, PassPhase::fallback}) {
-      PassResults results = run_passes(phase, structure, options, counts);
+      PassResults results = run_passes(phase, structure, options);
       if (!results.changed_by.contains(pass)) continue;
       structure = std::move(*results.structure);
       break;

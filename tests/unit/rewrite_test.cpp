@@ -4,19 +4,12 @@
 
 #include "core/text.h"
 #include "onnx/graph_io.h"
+#include "support/fixture.h"
 #include "support/model_writer.h"
-#include "support/published.h"
 #include "weights/sources.h"
 
 namespace ortlane::testing {
 namespace {
-
-std::map<std::string, int> count_operators(const Structure& structure) {
-  std::map<std::string, int> counts;
-  const auto graph = onnx::try_import_graph(structure);
-  for (const ir::Node& each : graph->main.nodes) ++counts[each.op];
-  return counts;
-}
 
 /// Each message has a field that ONNX does not know.
 std::string model_with_unknown_fields() {
@@ -45,7 +38,8 @@ TEST(Rewrite, FusionsReadNoWeight) {
   const std::string model = model_with_unknown_fields();
   Structure structure = parse_model(ModelSource::from_bytes(model)).structure;
   structure.weights.at(0).offset = model.size();
-  EXPECT_EQ(rewrite_model(structure, {.rewrites = {{"all", true}}}).counts.at("bias_gelu"), 1);
+  EXPECT_TRUE(
+      rewrite_model(structure, {.rewrites = {{"all", true}}}).counts.contains("layer_norm"));
   EXPECT_THROW(rewrite_model(structure, {.precision = Precision::fp16}), WeightError);
 }
 
@@ -54,23 +48,11 @@ TEST(Rewrite, LeavesAModelAloneForTensorRtOrWhereNothingMatches) {
   const Structure written = parse_model(ModelSource::from_bytes(model)).structure;
   for (const Options& options :
        {Options{.provider = "tensorrt", .precision = Precision::fp16, .rewrites = {{"all", true}}},
-        Options{.rewrites = {{"all", true}, {"bias_gelu", false}}}}) {
+        Options{.rewrites = {{"all", true}}}}) {
     Structure structure = written;
     EXPECT_FALSE(rewrite_model(structure, options).changed);
     EXPECT_EQ(structure.skeleton, written.skeleton);
   }
-}
-
-TEST(Rewrite, FusedMinilmInHalfCastsOnlyAtItsEnds) {
-  Structure structure = parse_model(ModelSource::from_file(published("minilm"))).structure;
-  rewrite_model(structure, {.precision = Precision::fp16, .rewrites = {{"all", true}}});
-  const auto counts = count_operators(structure);
-  EXPECT_EQ(counts.at("MatMul"), 18);
-  EXPECT_EQ(counts.at("Expand"), 1) << "The layers share their mask.";
-  EXPECT_FALSE(counts.contains("Transpose") || counts.contains("Reshape"));
-  // Each layer has 12 weights, whose casts are folded. The rest are the integer mask, the additive
-  // one and the embeddings, then the two terms of the last sum, whose 3 weights are not cast.
-  EXPECT_EQ(counts.at("Cast"), 6 * 12 - 3 + 5);
 }
 
 /// The operators that become float16, in a graph that leads from one product `a` to another of `b`.

@@ -12,12 +12,13 @@ using namespace std::chrono_literals;
 using tune::Settings;
 using Names = std::vector<std::string>;
 
-/// A model that takes `x` [2,3,8], in whose place the tests put what they need.
+/// A model that takes `x`, in whose place the tests put what they need.
 struct Listing {
   Options options;
   Report report;
   ir::Graph graph;
-  std::vector<Dimension> declared{{-1, "n"}, {3, ""}, {-1, "width"}};
+  std::vector<Dimension> declared{{2, ""}, {8, ""}};
+  bool is_compiled = false;
 
   Listing(const std::string& provider, const Names& operators) {
     report.provider = provider;
@@ -31,8 +32,8 @@ struct Listing {
     x.name = "x";
     x.shape = declared;
     Names names;
-    for (const auto& candidate : tune::list_candidates(
-             {options, report, &graph, signature, {{"x", floats({2, 3, 8})}}, 8})) {
+    for (const auto& candidate :
+         tune::list_candidates({options, report, &graph, signature, 8, is_compiled})) {
       names.push_back(describe_settings(candidate.settings));
     }
     return names;
@@ -40,17 +41,20 @@ struct Listing {
 };
 
 TEST(TuningCandidates, FollowTheModelAndTheDevice) {
-  const std::string fixed = "dimensions=n=2, dimensions=width=8";
   EXPECT_EQ(Listing("cpu", {"Conv"}).candidates(),
-            (Names{fixed, "rewrites=all=true, rewrites=skip_layer_norm=false", "threads=1",
-                   "threads=2", "threads=4", "threads=8"}));
-  EXPECT_EQ(Listing("cuda", {"MatMul", "Conv", "Softmax"}).candidates(),
-            (Names{fixed, "rewrites=all=true, rewrites=skip_layer_norm=false",
-                   fixed + ", provider_options=prefer_nhwc=1",
-                   fixed + ", provider_options=cudnn_conv_algo_search=EXHAUSTIVE", "lanes=2",
-                   "lanes=4", "lanes=16"}));
+            (Names{"rewrites=all=true", "threads=1", "threads=2", "threads=4", "threads=8"}));
+  EXPECT_EQ(
+      Listing("cuda", {"MatMul", "Conv", "Softmax"}).candidates(),
+      (Names{"provider_options=prefer_nhwc=1", "provider_options=cudnn_conv_algo_search=EXHAUSTIVE",
+             "lanes=2", "lanes=4", "lanes=16"}));
   const Names attention = Listing("cuda", {"Softmax", "MatMul"}).candidates();
-  EXPECT_EQ(attention.at(2), fixed + ", provider_options=sdpa_kernel=2");
+  EXPECT_EQ(attention.at(0), "provider_options=sdpa_kernel=2");
+}
+
+TEST(TuningCandidates, ChooseNoKernelsOfOnnxRuntimeForACompiledModel) {
+  Listing listing("cuda", {"Conv", "Softmax", "MatMul"});
+  listing.is_compiled = true;
+  EXPECT_EQ(listing.candidates(), (Names{"lanes=2", "lanes=4", "lanes=16"}));
 }
 
 TEST(TuningCandidates, LeaveWhatTheUserHasSet) {
@@ -58,19 +62,16 @@ TEST(TuningCandidates, LeaveWhatTheUserHasSet) {
   listing.options = {.provider_options = {{"prefer_nhwc", "0"},
                                           {"sdpa_kernel", "1"},
                                           {"cudnn_conv_algo_search", "DEFAULT"}},
-                     .lanes = 3,
-                     .dimensions = {{"n", 2}, {"width", 8}},
-                     .rewrites = {{"all", false}}};
+                     .lanes = 3};
   EXPECT_EQ(listing.candidates(), Names());
 }
 
-TEST(TuningCandidates, FixNoDimensionThatHasTwoSizesOrIsBatched) {
+TEST(TuningCandidates, SlowNoOtherShapeOfAModelWithConvolutions) {
   Listing listing("cuda", {"Conv"});
-  listing.options = {.lanes = 1, .rewrites = {{"all", true}}};
-  listing.declared[0].name = "width";
-  EXPECT_EQ(listing.candidates(), Names{"provider_options=prefer_nhwc=1"});
+  listing.options = {.lanes = 1};
+  listing.declared[0] = {-1, "n"};
+  EXPECT_EQ(listing.candidates(), Names());
 
-  listing.declared[0].name = "n";
   listing.options.max_batch = 8;
   listing.report.batching.buckets = {{1}, {2}, {4}, {6}, {8}};
   EXPECT_EQ(listing.candidates(), (Names{"provider_options=prefer_nhwc=1",
@@ -79,7 +80,7 @@ TEST(TuningCandidates, FixNoDimensionThatHasTwoSizesOrIsBatched) {
 
 TEST(TuningCandidates, RepeatThePresentBucketsOnlyIfTuningChoseThem) {
   Listing listing("cuda", {"MatMul"});
-  listing.options = {.lanes = 1, .max_batch = 4, .rewrites = {{"all", true}}};
+  listing.options = {.lanes = 1, .max_batch = 4};
   listing.report.batching.buckets = {{1}, {2}, {4}};
   EXPECT_EQ(listing.candidates(), Names{"buckets=1,2,3,4"});
 
@@ -87,13 +88,10 @@ TEST(TuningCandidates, RepeatThePresentBucketsOnlyIfTuningChoseThem) {
   EXPECT_EQ(listing.candidates(), (Names{"buckets=1,2,3,4", "buckets=1,2,4"}));
 }
 
-TEST(TunedOptions, KeepTheKernelsOfOtherShapes) {
-  const auto [general, fixed] = tune::with_settings(
-      {}, {{"dimensions", "n=2"}, {"provider_options", "prefer_nhwc=1"}, {"lanes", "2"}});
-  EXPECT_TRUE(general.dimensions.empty() && general.provider_options.empty());
-  EXPECT_EQ(general.lanes, 2);
-  EXPECT_EQ(fixed.value().dimensions.at("n"), 2);
-  EXPECT_EQ(fixed.value().provider_options.at("prefer_nhwc"), "1");
+TEST(TuningTrials, CompileOnlyAModelWithOnePlan) {
+  EXPECT_TRUE(tune::for_trials({}).compile);
+  EXPECT_FALSE(tune::for_trials({.max_batch = 4}).compile);
+  EXPECT_FALSE(tune::for_trials({.pad = {{"length", {8, 16}}}}).compile);
 }
 
 TEST(TuningMessages, CarryEveryOption) {

@@ -9,7 +9,7 @@ use crate::support::{AFFINE, assert_invalid, floats, load, load_with, options, r
 #[test]
 fn trials_run_and_a_later_load_is_tuned() {
     let cache = env::temp_dir().join(format!("ortlane-tuning-{}", process::id()));
-    let options = options().cache_dir(&cache).threads(1).lanes(1).rewrite("all", false);
+    let options = options().cache_dir(&cache).threads(1).max_batch(1).rewrite("all", false);
     let model = load_with(AFFINE, &options);
     let mut tried = Vec::new();
     let watched = TuneOptions::new().progress(|now| {
@@ -21,7 +21,7 @@ fn trials_run_and_a_later_load_is_tuned() {
     fs::remove_dir_all(cache).unwrap();
 
     tried.dedup();
-    assert_eq!(tried.len(), 2);
+    assert_eq!(tried.len(), 3);
     for (trial, candidate) in tuning.trials.iter().zip(tried) {
         assert!(trial.settings == candidate && trial.seconds > 0.0, "{trial:?}");
     }

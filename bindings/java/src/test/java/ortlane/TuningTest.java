@@ -15,14 +15,14 @@ class TuningTest {
   @TempDir Path cache;
 
   private Model affineModel() {
-    return load(file("affine"), options().cacheDir(cache).rewrite("all", false).lanes(1));
+    return load(file("affine"), options().cacheDir(cache).rewrite("all", false).maxBatch(1));
   }
 
   @Test
   void trialsRunFromTheJarsLibraryAndALaterLoadIsTuned() {
     try (Model model = affineModel()) {
       Tuning tuning = model.tune(row(1));
-      assertTrue(tuning.text().matches("(?s).*\\d  dimensions=.*"), tuning.text());
+      assertTrue(tuning.text().matches("(?s).*\\d  lanes=.*"), tuning.text());
       assertTrue(model.report().json().contains(tuning.json()));
       assertEquals("defaults", tuning.report().trials().getFirst().settings());
       assertEquals(tuning.report(), model.report().tuning());

@@ -1,5 +1,3 @@
-// Passes that replace one operator with a cheaper one.
-
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -31,26 +29,6 @@ std::optional<Integers> same_as_reshape(const SymShape& dims, const Integers& or
 }
 
 }  // namespace
-
-/// The mean over an image, as in squeeze-and-excitation, becomes GlobalAveragePool. On CUDA that is
-/// one kernel, where ReduceMean sums in one and divides in another.
-int use_global_pool(ModelEditor& graph) {
-  constexpr std::int64_t kRank = 4;
-  return graph.rewrite_nodes([&](const Node& mean) {
-    const ValueInfo& image = graph[mean.input(0)];
-    if (!mean.is("ReduceMean") || image.rank() != kRank || !is_fusable(image.dtype)) return false;
-    Integers axes = graph.integers_of(mean, "axes", 1).value_or(Integers());
-    for (auto& axis : axes) axis += axis < 0 ? kRank : 0;
-    if (!std::ranges::is_permutation(axes, Integers{2, 3})) return false;
-    if (mean.integer("keepdims", 1) != 0) {
-      graph.define({mean.output()}, "GlobalAveragePool", {mean.input(0)});
-    } else {
-      graph.define({mean.output()}, "Flatten",
-                   {graph.compute("GlobalAveragePool", {mean.input(0)})});
-    }
-    return true;
-  });
-}
 
 /// A Transpose that moves only axes of size 1, as when a decoder cuts one token into heads, leaves
 /// every element in its place. ONNX Runtime copies the tensor for it, and not for a Reshape.
