@@ -2,7 +2,7 @@
 set(src "${PROJECT_SOURCE_DIR}/src")
 set(patterns analysis/batch_checker cache/* passes/custom_ops/* io/* ir/* ir/rules/* onnx/* passes/*
   core/dtype core/error core/options core/samples core/setting core/shapes core/tensor core/text core/value
-  device/* platform/*
+  device/* platform/* platform/linux/*
   runtime/providers tune/candidates tune/serialization weights/sources)
 list(TRANSFORM patterns REPLACE ".+" "${src}/\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ../*_target.cpp ../*_targets.cpp ../mutator.cpp ${patterns})
