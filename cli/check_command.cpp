@@ -40,19 +40,19 @@ std::string_view path_verdict(const CheckResult& result, const CheckedPath& path
 }
 
 std::string path_table(const CheckResult& result) {
-  const auto line = [](const auto& name, const auto& calls, const auto& replays, const auto& eager,
-                       const auto& error, const auto& verdict) {
-    return format("{:<18} {:>6} {:>8} {:>6} {:>8}  {}\n", name, calls, replays, eager, error,
-                  verdict);
+  const auto line = [](const auto& name, const auto& tier, const auto& calls, const auto& replays,
+                       const auto& eager, const auto& error, const auto& verdict) {
+    return format("{:<18} {:<8} {:>6} {:>8} {:>6} {:>8}  {}\n", name, tier, calls, replays, eager,
+                  error, verdict);
   };
-  std::string text = line("path", "calls", "replays", "eager", "error", "answers");
+  std::string text = line("path", "tier", "calls", "replays", "eager", "error", "answers");
   for (const CheckedPath& path : result.paths) {
     const std::string& said = path.failure.empty() ? path.detail : path.failure;
     const std::string verdict =
         format("{}{}{}", path_verdict(result, path), said.empty() ? "" : ": ", printable(said));
-    text += path.ran ? line(path.name, path.calls, path.replays, path.eager_runs,
+    text += path.ran ? line(path.name, path.tier, path.calls, path.replays, path.eager_runs,
                             error_text(largest_error(path)), verdict)
-                     : line(path.name, "", "", "", "", verdict);
+                     : line(path.name, "", "", "", "", "", verdict);
   }
   return text;
 }
@@ -139,6 +139,7 @@ Json check_json(const CheckResult& result) {
                      {"agrees", wrong || path.compared_anything() ? Json(!wrong) : Json()},
                      {"detail", path.detail},
                      {"failure", path.failure.empty() ? Json() : Json(path.failure)},
+                     {"tier", path.ran ? Json(path.tier) : Json()},
                      {"calls", path.calls},
                      {"graph_replays", path.replays},
                      {"eager_runs", path.eager_runs},

@@ -63,6 +63,7 @@ struct CheckArguments {
 struct InspectArguments {
   std::filesystem::path model;
   Options options;
+  std::vector<Shapes> shapes;
   bool json = false;
 };
 

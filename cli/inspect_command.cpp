@@ -126,6 +126,19 @@ void write_obstacles(Page& page, const std::vector<ir::Diagnostic>& obstacles) {
   }
 }
 
+void write_tier(Page& page, const TierPreview& found) {
+  std::vector<std::string> inputs;
+  for (const auto& [name, shape] : found.shapes) inputs.push_back(name + ' ' + describe(shape));
+  const std::string tier = format("{}{}{}", found.tier.empty() ? "unknown" : found.tier,
+                                  inputs.empty() ? "" : " for ", join(inputs));
+  if (found.tier != "compiled") return page.line("tier", format("{}: {}", tier, found.reason));
+  page.line("tier",
+            format("{}, into {} kernel{}", tier, found.kernels, found.kernels == 1 ? "" : "s"));
+  const auto& left = found.runtime_nodes;
+  page.line("", left.empty() ? "no node is left to ONNX Runtime" : "left to ONNX Runtime:");
+  for (const ir::Diagnostic& node : left) page.line("", format("- {}.", node.text()));
+}
+
 void write_batching(Page& page, const BatchingFacts& batching) {
   if (!batching.obstacle.empty()) return page.line("batching", batching.obstacle);
   std::map<int, std::vector<std::string>> by_axis;
@@ -151,6 +164,7 @@ std::string inspection_text(const Inspection& found) {
   }
   page.gap();
   write_obstacles(page, found.graph_obstacles);
+  write_tier(page, found.tier);
   write_batching(page, found.batching);
   if (!found.profiles.empty()) page.gap();
   for (const auto& profile : found.profiles) {
@@ -187,6 +201,17 @@ Json obstacles_json(const std::vector<ir::Diagnostic>& obstacles) {
   return list;
 }
 
+Json tier_json(const TierPreview& found) {
+  Json left = Json::array();
+  for (const ir::Diagnostic& node : found.runtime_nodes)
+    left.push_back({{"subject", node.subject}, {"reason", node.reason}});
+  return {{"tier", found.tier.empty() ? Json() : Json(found.tier)},
+          {"reason", found.reason.empty() ? Json() : Json(found.reason)},
+          {"shapes", found.shapes},
+          {"kernels", found.kernels},
+          {"runtime_nodes", left}};
+}
+
 Json inspection_json(const Inspection& found) {
   Json json{{"version", 1},
             {"opset", found.opset ? Json(*found.opset) : Json()},
@@ -212,6 +237,7 @@ Json inspection_json(const Inspection& found) {
   const auto& [obstacle, axes] = found.batching;
   json["graph"] = {{"possible", found.graph_obstacles.empty()},
                    {"obstacles", obstacles_json(found.graph_obstacles)}};
+  json["plan"] = tier_json(found.tier);
   json["batching"] = {{"possible", obstacle.empty()},
                       {"obstacle", obstacle.empty() ? Json() : Json(obstacle)},
                       {"axes", axes}};
@@ -230,8 +256,10 @@ Json inspection_json(const Inspection& found) {
 }  // namespace
 
 int inspect_command(const InspectArguments& arguments) {
+  if (arguments.shapes.size() > 1) throw UsageError("inspect takes one set of shapes.");
+  const Shapes shapes = arguments.shapes.empty() ? Shapes() : arguments.shapes.front();
   const Inspection found =
-      with_usage_errors([&] { return inspect_model(arguments.model, arguments.options); });
+      with_usage_errors([&] { return inspect_model(arguments.model, arguments.options, shapes); });
   if (arguments.json) {
     print_json(inspection_json(found));
   } else {

@@ -106,9 +106,12 @@ CLI::App& add_check(CLI::App& app, CheckArguments& to) {
 }
 
 CLI::App& add_inspect(CLI::App& app, InspectArguments& to) {
-  auto& command =
-      add_command(app, "inspect", "Show ports, weights, and what prevents a graph or batching");
+  auto& command = add_command(app, "inspect",
+                              "Show ports, weights, and how far graphs, compiling and batching go");
   command.add_option("MODEL", to.model, "An .onnx or .ort file")->type_name("")->required();
+  add_value(command, "--shape", "NAME=SIZES",
+            "What to compile for (default: sizes that the model runs)",
+            [&](const std::string& text) { add_shape(to.shapes, text); });
   add_model_options(command, to.options);
   return command;
 }

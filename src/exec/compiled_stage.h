@@ -9,18 +9,6 @@
 
 namespace ortlane {
 
-/// A lower level of optimisation asks for the graph's nodes as they are.
-inline bool wants_compiling(const Options& options) {
-  return options.compile && options.optimization >= Optimization::extended;
-}
-
-/// Why a model that has no compiler under these options has none.
-inline const char* reason_not_to_compile(const Options& options) {
-  if (!options.compile) return "compile is off";
-  return wants_compiling(options) ? "only models on the provider \"cuda\" are compiled"
-                                  : "optimization is below \"extended\"";
-}
-
 /// What the compiled plans of one model share.
 struct ModelCompiler {
   compiler::Compiler compiler;

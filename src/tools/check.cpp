@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/compiler.h"
 #include "core/compare.h"
 #include "core/text.h"
 #include "core/tuning_report.h"
@@ -9,6 +10,7 @@
 #include "runtime/providers.h"
 #include "tools/call_modes.h"
 #include "tools/split_options.h"
+#include "tune/candidates.h"
 
 namespace ortlane {
 namespace {
@@ -72,6 +74,12 @@ bool holds_nothing(const Value& value) {
     case Value::Kind::none: break;
   }
   return true;
+}
+
+std::uint64_t compiled_replays(const Report& report) {
+  std::uint64_t replays = 0;
+  for (const PlanReport& plan : report.plans) replays += plan.tier == "compiled" ? plan.replays : 0;
+  return replays;
 }
 
 class Checker {
@@ -183,19 +191,36 @@ class Checker {
     if (!may_replay()) {
       return skip("replay", model_.device().on_host() ? "the CPU has no graphs" : "graphs is off");
     }
-    check("replay", model_, [&](const CompareFn& compare) {
-      call_sequentially(model_, samples_, compare);  // Shapes get their plans here.
-      for (const Sample& sample : Samples(samples_).first(result_.shapes.size())) {
-        model_.warm_up(sample.inputs);
-      }
-      const int lanes = model_.report().lanes;
-      return format("on {} of {} lanes", call_on_each_lane(model_, lanes, samples_, compare),
-                    lanes);
-    });
+    check_lanes("replay", model_);
     CheckedPath& path = result_.paths.back();
-    if (path.replays > 0 || result_.is_wrong(path)) return;
-    const auto fallbacks = model_.report().fallbacks;
-    path = {.name = path.name, .detail = fallbacks.empty() ? "no graph" : fallbacks.front().reason};
+    const Report report = model_.report();
+    if (path.replays == 0 && !result_.is_wrong(path)) {
+      path = {.name = path.name,
+              .detail = report.fallbacks.empty() ? "no graph" : report.fallbacks.front().reason};
+    }
+    for (const PlanReport& plan : report.plans) {
+      const std::string& reason = plan.not_compiled_reason;
+      if (reason.empty() || reason == reason_not_to_compile(options_)) continue;
+      result_.notes.push_back(format("The plan for {} is not compiled: {}.", plan.inputs, reason));
+    }
+    // Captured graphs, or else eager runs, serve each shape until it is compiled.
+    if (path.tier != "compiled") return;
+    Options uncompiled = options_;
+    uncompiled.compile = uncompiled.use_tuning = false;
+    uncompiled.trace.clear();
+    check_lanes("before compiling",
+                subject_.load(tune::with_settings(uncompiled, report.tuning.settings)));
+  }
+
+  void check_lanes(const std::string& name, const Model& model) {
+    check(name, model, [&](const CompareFn& compare) {
+      call_sequentially(model, samples_, compare);  // Shapes get their plans here.
+      for (const Sample& sample : Samples(samples_).first(result_.shapes.size())) {
+        model.warm_up(sample.inputs);
+      }
+      const int lanes = model.report().lanes;
+      return format("on {} of {} lanes", call_on_each_lane(model, lanes, samples_, compare), lanes);
+    });
   }
 
   void check_call_modes() {
@@ -255,6 +280,7 @@ class Checker {
     CheckedPath path{.name = name, .ran = true};
     path.errors.resize(result_.outputs.size());
     const Stats before = model.stats();
+    const std::uint64_t compiled_before = compiled_replays(model.report());
     try {
       path.detail = calls([&](const Outputs& got, const Outputs& wanted) {
         for (const auto& [output, value] : got) {
@@ -272,6 +298,8 @@ class Checker {
     path.calls = after.requests - before.requests;
     path.replays = after.graph_replays - before.graph_replays;
     path.eager_runs = after.eager_runs - before.eager_runs;
+    path.tier = path.replays > 0 ? "captured" : "eager";
+    if (compiled_replays(model.report()) > compiled_before) path.tier = "compiled";
     result_.paths.push_back(std::move(path));
   }
 

@@ -26,6 +26,7 @@ struct CheckedPath {
   bool ran = false;
   std::string detail{};   ///< What the path did, or why it did not run.
   std::string failure{};  ///< The error that ended the path.
+  std::string tier{};     ///< The highest that served a call: "eager", "captured" or "compiled".
   std::uint64_t calls = 0;
   std::uint64_t replays = 0;
   std::uint64_t eager_runs = 0;

@@ -4,6 +4,7 @@
 
 #include "api/check_options.h"
 #include "api/load.h"
+#include "compiler/compiler.h"
 #include "core/text.h"
 #include "ortlane/model.h"
 #include "runtime/providers.h"
@@ -86,6 +87,33 @@ BatchingFacts try_batching(const std::filesystem::path& file, Options options,
   }
 }
 
+TierPreview find_tier(const std::filesystem::path& file, const Options& options,
+                      const Shapes& shapes, const Inspection& found) {
+  if (options.graphs == Graphs::off) return {"eager", "graphs is off"};
+  const auto& obstacles = found.graph_obstacles;
+  const ProviderKind kind = provider_kind(options);
+  const bool has_own_provider =
+      kind == ProviderKind::automatic || kind == ProviderKind::cpu || kind == ProviderKind::cuda;
+  const bool compiles = has_own_provider && wants_compiling(options);
+  // Compiling removes round trips to the host, and no other obstacle.
+  const bool has_other_obstacle =
+      !found.sites || obstacles.size() > found.sites->round_trips.size();
+  if (!obstacles.empty() && (has_other_obstacle || !compiles))
+    return {"eager", obstacles.front().text()};
+  if (!compiles) return {"captured", reason_not_to_compile(options)};
+  std::vector<std::string> known_notes;
+  const Options own = for_own_provider(options, known_notes);
+  Inputs example;
+  try {
+    example = find_example(file, own, shapes);
+  } catch (const Error& failure) {
+    if (!shapes.empty()) throw;
+    return {{}, failure.what()};
+  }
+  return preview_compiling(ModelSource::from_file(file, options.base_dir),
+                           *choose_provider(own).provider, own, example, obstacles.empty());
+}
+
 }  // namespace
 
 Inspection inspect_graph(const ModelSource& source, const Provider& provider,
@@ -128,7 +156,8 @@ Inspection inspect_graph(const ModelSource& source, const Provider& provider,
   return found;
 }
 
-Inspection inspect_model(const std::filesystem::path& file, const Options& options) {
+Inspection inspect_model(const std::filesystem::path& file, const Options& options,
+                         const Shapes& shapes) {
   const auto source = ModelSource::from_file(file, options.base_dir);
   check_model_options(options);
   const ProviderKind kind = provider_kind(options);
@@ -159,6 +188,7 @@ Inspection inspect_model(const std::filesystem::path& file, const Options& optio
     found.graph_obstacles.push_back({"the provider " + quote(options.provider),
                                      "always runs eagerly", "Use CUDA or TensorRT."});
   }
+  found.tier = find_tier(file, options, shapes, found);
   return found;
 }
 

@@ -10,6 +10,7 @@
 #include "onnx/stored_tensor.h"
 #include "runtime/session.h"
 #include "tensorrt/stage.h"
+#include "tools/tier_preview.h"
 
 namespace ortlane {
 
@@ -18,7 +19,7 @@ struct BatchingFacts {
   std::map<std::string, int> axes;  ///< Of the ports that have rows.
 };
 
-/// What can be said of a model without running a request.
+/// What can be said of a model without capturing or compiling it.
 struct Inspection {
   Signature signature;
   std::optional<std::int64_t> opset;
@@ -26,15 +27,18 @@ struct Inspection {
   std::string gpu;              ///< Where the nodes were placed. Empty if that is predicted.
   std::optional<NodeSites> sites;
   std::vector<ir::Diagnostic> graph_obstacles;
+  TierPreview tier;
   BatchingFacts batching;
   std::vector<tensorrt::ProfilePreview> profiles;
   std::vector<std::string> notes;
 };
 
-/// Works without a GPU, and builds no TensorRT engine.
-Inspection inspect_model(const std::filesystem::path& file, const Options& options);
+/// Works without a GPU, and builds no kernel or TensorRT engine. `shapes` are for the tier.
+Inspection inspect_model(const std::filesystem::path& file, const Options& options,
+                         const Shapes& shapes = {});
 
-/// The part of that which follows from a session on `provider`: all but batching and profiles.
+/// The part of that which follows from a session on `provider`: all but the tier, batching and
+/// profiles.
 Inspection inspect_graph(const ModelSource& source, const Provider& provider,
                          const Options& options);
 

@@ -81,6 +81,41 @@ def test_the_remedy_for_a_branch_works(ortlane):
     assert ortlane.json("inspect", "model.onnx", "--constants", "flag=true")["graph"]["possible"]
 
 
+def test_previews_the_compiled_plan_for_guessed_or_given_shapes(ortlane):
+    plan = {"tier": "compiled", "reason": None, "kernels": 1, "runtime_nodes": []}
+    assert ortlane.json("inspect", layer(), *CPU)["plan"] == {**plan, "shapes": {"x": [1, 64]}}
+    text = ortlane("inspect", "model.onnx", "--shape", "x=32x64", *CPU).stdout
+    assert "compiled for x [32,64], into 1 kernel" in text
+    assert "[2,3]" in ortlane.error("inspect", "model.onnx", "--shape", "x=2x3", *CPU, status=2)
+
+
+def test_names_each_node_that_is_left_to_onnx_runtime(ortlane):
+    model = from_text("""(float[N,8] x) => (float[N,8] y) <int64 axis = {1}> {
+        a = Sin(x) b = Neg(a) [summer] c = CumSum(b, axis) y = Tanh(c) }""")
+    plan = ortlane.json("inspect", model, *CPU)["plan"]
+    [left] = plan["runtime_nodes"]
+    assert (plan["tier"], plan["kernels"]) == ("compiled", 2)
+    assert left["subject"] == 'the CumSum node "summer"'
+    assert f"{left['subject']} {left['reason']}" in ortlane("inspect", model, *CPU).stdout
+
+
+@pytest.mark.parametrize(
+    ("nodes", "flags", "tier", "reason"),
+    [
+        ("y = Neg(x)", "--compile=false", "captured", "compile is off"),
+        ("y = Neg(x)", "--graphs off", "eager", "graphs is off"),
+        ("y = RandomNormalLike(x)", "", "eager", "random"),
+        ("y = Hardmax(x)", "", "captured", "Hardmax"),
+        ("s = Constant<value_ints=[7]>() y = Reshape(x, s)", "", None, "Give other shapes"),
+    ],
+)
+def test_says_why_a_plan_would_not_be_compiled(ortlane, nodes, flags, tier, reason):
+    model = from_text(f"(float[N] x) => (float[M] y) {{ {nodes} }}")
+    plan = ortlane.json("inspect", model, *flags.split(), *CPU)["plan"]
+    assert plan["tier"] == tier
+    assert reason in plan["reason"]
+
+
 def test_names_the_node_that_prevents_batching(ortlane):
     model = from_text("(float[N,8] x) => (float[N,8] y) { [mixer] y = Softmax<axis=0>(x) }")
     batching = ortlane.json("inspect", model, *CPU)["batching"]

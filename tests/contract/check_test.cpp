@@ -98,6 +98,39 @@ TEST_P(CheckOnSimulated, CatchesStaleState) {
   EXPECT_EQ(wrong_paths(check("only_state", options)), Names{"state"});
 }
 
+TEST_P(Check, RunsEachTierAndNamesIt) {
+  if (GetParam() == Target::simulated) switch_on_compiling(sim());
+  const CheckResult result = check("recurrent_layer", {.lanes = 2, .state = {{"s", "s_out"}}},
+                                   {.shapes = {{{"x", {1, 8}}}}});
+  EXPECT_EQ(wrong_paths(result), Names());
+  EXPECT_EQ(path_of(result, "eager").tier, "eager");
+  if (!on_gpu()) return;
+  for (const char* name : {"replay", "submit", "into", "state"})
+    EXPECT_EQ(path_of(result, name).tier, "compiled") << name;
+  EXPECT_EQ(path_of(result, "before compiling").tier, "captured");
+  for (const char* name : {"replay", "before compiling"})
+    EXPECT_EQ(path_of(result, name).detail, "on 2 of 2 lanes") << name;
+}
+
+TEST_P(CheckOnSimulated, CatchesAStaleBufferOnEachLaneOfEachTier) {
+  // In order: the first lane's captured graph, two compiled ones, and the other model's two.
+  for (const auto& [graph, path] : {std::pair{2, "replay"}, {4, "before compiling"}}) {
+    switch_on_compiling(sim());
+    sim().stall_graph(graph);
+    const CheckResult result = check("layers", {.lanes = 2}, {.shapes = {{{"x", {2, 8}}}}});
+    EXPECT_EQ(wrong_paths(result).at(0), path);
+  }
+}
+
+TEST_P(CheckOnSimulated, SaysWhyAPlanIsNotCompiled) {
+  switch_on_compiling(sim());
+  sim().compiled_error = 1;
+  const CheckResult result = check("layers", {.lanes = 1}, {.shapes = {{{"x", {2, 8}}}}});
+  EXPECT_TRUE(result.agrees());
+  EXPECT_EQ(path_of(result, "replay").tier, "captured");
+  EXPECT_NE(result.notes.at(0).find("x [2,8] is not compiled"), std::string::npos);
+}
+
 TEST_P(CheckOnSimulated, SaysWhyNothingWasReplayed) {
   const CheckResult result = check("nonzero", {});
   EXPECT_EQ(wrong_paths(result), Names());

@@ -6,6 +6,7 @@
 
 #include "runtime/providers.h"
 #include "support/fixture.h"
+#include "tools/tier_preview.h"
 
 namespace ortlane::testing {
 namespace {
@@ -36,6 +37,25 @@ TEST_P(Inspect, FindsAnObstacleExactlyWhereTheModelStaysEager) {
     const Model model = load(ModelSource::from_file(model_file(name)));
     EXPECT_EQ(inspect(name).graph_obstacles.empty(), model.report().fallbacks.empty()) << name;
   }
+}
+
+TEST_P(Inspect, PreviewsTheKernelsAndNodesOfTheCompiledPlan) {
+  if (GetParam() == Target::simulated) switch_on_compiling(sim());
+  const Options options{.lanes = 1, .cache_limit = 0};
+  const auto source = ModelSource::from_file(model_file("partly_compiled"));
+  const auto provider =
+      GetParam() == Target::cuda ? cuda_provider(options, 0) : sim_provider(sim(), options);
+  const Inputs example{{"x", floats({2, 8})},
+                       {"host_axis", scalar<std::int64_t>(1)},
+                       {"shape", tensor_of(Shape{4, 4})},
+                       {"lengths", integers({2}, 8)}};
+  const TierPreview preview = preview_compiling(source, *provider, options, example, true);
+  const Model model = load(source, options);
+  model.warm_up(example);
+  const PlanReport plan = model.report().plans.at(0);
+  EXPECT_EQ(preview.tier, "compiled");
+  EXPECT_EQ(preview.kernels, plan.kernels) << model.report().text();
+  EXPECT_EQ(preview.runtime_nodes.size(), plan.runtime_nodes.size());
 }
 
 }  // namespace
