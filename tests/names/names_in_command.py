@@ -13,6 +13,7 @@ import onnx
 HEAD = '<ir_version: 9, opset_import: ["": 18]> g '
 MODELS = {
     "scale.onnx": "(float[n,2] x) => (float[n,2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }",
+    "sums.onnx": "(float[n] x) => (float[n] y) <int64 a = {0}> { s = CumSum(x, a) y = Neg(s) }",
     "search.onnx": "(float[n,2] x) => (int64[2,m] y) { y = NonZero(x) }",
 }
 CPU = ["--device", "cpu"]
@@ -25,11 +26,21 @@ RUNS = [
     ("check", ["scale.onnx", *SHAPE]),
     ("inspect", ["scale.onnx", "--max-batch", "2", *CPU]),
     ("inspect", ["search.onnx", *CPU]),
+    ("inspect", ["sums.onnx", *CPU]),
     ("tune", ["scale.onnx", "--budget", "30s", "--threads", "1", "--lanes", "1", *SHAPE]),
     ("doctor", []),
 ]
 # The keys of these objects are names from the model, or are listed in options.txt.
-KEYED_BY_NAME = {"axes", "bytes_by_dtype", "cpu", "errors", "gpu", "histograms", "shapes[]"}
+KEYED_BY_NAME = {
+    "axes",
+    "bytes_by_dtype",
+    "cpu",
+    "errors",
+    "gpu",
+    "histograms",
+    "shapes",
+    "shapes[]",
+}
 # What these hold depends on timings, or on the rewrites that are on by default.
 VARYING = {"rewrites", "settings"}
 

@@ -23,6 +23,7 @@ fn the_library_understands_the_spelling_of_each_type() {
         .builder_level(5)
         .range("L", 1..=64, 32)
         .rewrite("all", true)
+        .compile(false)
         .use_tuning(false)
         .verify(0.01)
         .trace("trace.json")

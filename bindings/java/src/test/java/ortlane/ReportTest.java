@@ -45,7 +45,8 @@ class ReportTest {
         {"new": {"a": [null, {}]},
          "plans": [{"inputs": "x [1,4]", "graphs": 2, "graph_nodes": 3, "replays": 5000000000,
                     "sealed": true, "tier": "compiled", "kernels": 4, "not_compiled_reason": "",
-                    "runtime_nodes": [{"subject": "a node", "reason": "is odd"}], "new": 1}],
+                    "runtime_nodes": [{"subject": "a node", "reason": "is odd"}],
+                    "tolerance": 0.5, "new": 1}],
          "engines": [{"min_rows": 1, "max_rows": 64, "cache": "hit"}],
          "replicas": [{"device": "cuda:1", "requests": 7}],
          "tuning": {"inputs": "x", "settings": [{"name": "lanes", "text": "2"}], "speedup": 1.5,
@@ -53,7 +54,7 @@ class ReportTest {
         """;
     Report report = new Report("", json);
     var left = List.of(new RuntimeNode("a node", "is odd"));
-    var plan = new PlanReport("x [1,4]", 2, 3, 5_000_000_000L, true, "compiled", 4, "", left);
+    var plan = new PlanReport("x [1,4]", 2, 3, 5_000_000_000L, true, "compiled", 4, "", 0.5, left);
     assertEquals(List.of(plan), report.plans());
     assertEquals(List.of(new EngineReport(1, 64, "hit")), report.engines());
     assertEquals(List.of(new ReplicaReport("cuda:1", 7)), report.replicas());
