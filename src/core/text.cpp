@@ -6,6 +6,9 @@
 #include <utf8.h>
 
 #include <array>
+#include <system_error>
+
+#include "ortlane/error.h"
 
 namespace ortlane {
 namespace {
@@ -58,8 +61,11 @@ std::string to_utf8(const std::filesystem::path& path) {
   return {text.begin(), text.end()};
 }
 
-std::filesystem::path path_from_utf8(std::string_view text) {
+std::filesystem::path path_from_utf8(std::string_view text) try {
   return std::u8string(text.begin(), text.end());
+} catch (const std::system_error&) {
+  // Only Windows converts a path.
+  throw Error(ErrorCode::invalid_argument, fmt::format("The path {} is not UTF-8.", quote(text)));
 }
 
 std::string describe(const Shape& shape) { return '[' + join_sizes(shape, ",") + ']'; }

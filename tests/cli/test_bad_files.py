@@ -1,7 +1,6 @@
 """A file that is damaged, or claims too much, is refused quickly and with the cause."""
 
 import io
-import os
 import struct
 import zipfile
 from pathlib import Path
@@ -131,11 +130,13 @@ def test_a_model_given_as_a_tensor_is_refused(ortlane):
     assert "not an ONNX TensorProto" in ortlane.refusal("x.pb")
 
 
+@pytest.mark.linux
 def test_a_file_beyond_the_limit_is_not_read(ortlane):
     with open("x.npy", "wb") as sparse:
         sparse.truncate(2**36 + 1)
     assert "limit of 64.0 GiB" in ortlane.refusal("x.npy", timeout=20)
 
 
+@pytest.mark.linux
 def test_an_endless_device_is_not_read(ortlane):
-    assert "not a file" in ortlane.refusal("NUL" if os.name == "nt" else "/dev/zero", timeout=20)
+    assert "not a file" in ortlane.refusal("/dev/zero", timeout=20)

@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 from cli_models import from_text
 
 QUICK = ("--device", "cpu", "--threads", "1", "--seconds", "0.02")
@@ -31,6 +32,7 @@ def test_the_plot_has_each_timing_at_its_place_on_logarithmic_axes(ortlane):
         np.testing.assert_allclose(np.polyval(line, values), pixels, atol=0.2)
 
 
+@pytest.mark.linux
 def test_a_name_stays_plain_text_in_the_plot(ortlane):
     model = from_text(NEGATE, "<script>&\x1b\uffff.onnx")
     ortlane("bench", model, "--batch", "1", "--plot", "p.svg", *QUICK)

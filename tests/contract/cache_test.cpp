@@ -72,6 +72,7 @@ TEST_P(Caching, MissesWhenTheWeightsOrTheOptionsChange) {
 }
 
 TEST_P(Caching, JudgesByContentAndNotByTimes) {
+  SKIP_ON_WINDOWS("ONNX Runtime to read a file that is open for writing");
   const MappedWriter writer(folder / "data");
   for (int training = 0; training < 3; ++training) {
     writer.write(0, bytes_of(floats({1000})));

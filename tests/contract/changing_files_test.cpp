@@ -90,6 +90,7 @@ INSTANTIATE_TEST_SUITE_P(, ChangingFiles,
                          target_name);
 
 TEST_P(ChangingFiles, TruncationAtAnyStepOfALoadIsAnError) {
+  SKIP_ON_WINDOWS("to truncate a file that is mapped");
   for (const bool is_external : {false, true}) {
     change_at_each_step(
         [&] {

@@ -111,7 +111,8 @@ TEST_P(Tuning, TheWinnerServesThisModelAndLaterLoads) {
 }
 
 TEST_P(Tuning, ACrashIsRecorded) {
-  EXPECT_NE(failure_when("crash").find("signal 6"), std::string::npos);
+  const char* cause = platform::kIsWindows ? "status 3" : "signal 6";
+  EXPECT_NE(failure_when("crash").find(cause), std::string::npos);
 }
 
 TEST_P(Tuning, AHangIsKilled) {

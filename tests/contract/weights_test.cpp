@@ -272,6 +272,7 @@ TEST_P(Weights, NoSpellingOfALocationGetsPastTheCheck) {
     EXPECT_TRUE(refused(adding(external({{"location", "absent/../link"}})), {"\"w\""}));
   }
 
+  SKIP_ON_WINDOWS("ONNX Runtime to survive a missing file whose path is outside the code page");
   // Protobuf skips a value that its enumeration lacks, which leaves this tensor external.
   const auto from_root = external({{"location", (folder / "marker").relative_path().string()}});
   write_file(folder / "model/bad.onnx", adding(from_root + integer_field(14, 2)));
@@ -329,13 +330,13 @@ TEST_P(Weights, ABadRangeNamesTheTensorTheFileAndBothSizes) {
     entries["location"] = "data";
     return external(entries);
   };
-  EXPECT_TRUE(refused(adding(in_data({})), {"\"w\"", "model/data", "4000 bytes", "only 3999"}));
-  EXPECT_TRUE(refused(adding(in_data({{"length", "12"}})),
-                      {"\"w\"", "model/data", "has 12", "needs 4000"}));
+  EXPECT_TRUE(refused(adding(in_data({})), {"\"w\"", "data\"", "4000 bytes", "only 3999"}));
+  EXPECT_TRUE(
+      refused(adding(in_data({{"length", "12"}})), {"\"w\"", "data\"", "has 12", "needs 4000"}));
   EXPECT_TRUE(
       refused(adding(in_data({{"offset", "9223372036854775807"}})), {"\"w\"", "only 3999"}));
   for (const char* offset : {"-1", "12x", "99999999999999999999"}) {
-    EXPECT_TRUE(refused(adding(in_data({{"offset", offset}})), {"\"w\"", offset, "model/data"}));
+    EXPECT_TRUE(refused(adding(in_data({{"offset", offset}})), {"\"w\"", offset, "data\""}));
   }
   EXPECT_TRUE(refused(adding(in_data({}), {1LL << 40, 1LL << 40}), {"\"w\"", "too many elements"}));
   EXPECT_TRUE(
@@ -427,6 +428,7 @@ TEST_P(Weights, ProgressIsReportedAndCanCancel) {
 }
 
 TEST_P(Weights, AFileThatChangesUnderTheLoadIsNoticed) {
+  SKIP_ON_WINDOWS("to truncate a file that is mapped");
   write_file(folder / "model.onnx", adding(external({{"location", "data"}})));
   write_file(folder / "data", bytes_of(floats({kLength})));
   EXPECT_TRUE(fails(ErrorCode::invalid_model, {"changed while it was being read"}, [&] {

@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "cache/cache.h"
+#include "core/text.h"
 #include "fuzz/take_apart.h"
 #include "fuzz/targets.h"
 #include "platform/output_files.h"
@@ -50,9 +51,12 @@ bool damaged_entry(std::string_view flips) {
 bool file_set(std::string_view content) {
   const FileSet files = find_files(LoneEntry(content).cache(), kEntryKey);
   const std::filesystem::path folder = "/folder";
-  for (const auto& [name, bytes] : files) {
-    const std::filesystem::path opened = (folder / name).c_str();
-    require(opened.lexically_normal().parent_path() == folder && opened.filename() == name,
+  for (const auto& file : files) {
+    std::string name = file.first;
+    // A path on Windows must be UTF-8, and no byte beyond ASCII separates folders.
+    std::ranges::replace_if(name, [](unsigned char byte) { return byte > 127; }, '_');
+    const std::filesystem::path opened = (folder / path_from_utf8(name)).c_str();
+    require(opened.lexically_normal().parent_path() == folder && to_utf8(opened.filename()) == name,
             "A file stays in its folder, under its name.");
   }
   return !files.empty();

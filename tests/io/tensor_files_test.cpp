@@ -6,7 +6,6 @@
 #include <complex>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <functional>
 #include <iterator>
 #include <random>
@@ -15,6 +14,7 @@
 #include "io/formats.h"
 #include "io/numbers.h"
 #include "onnx/wire.h"
+#include "platform/file.h"
 
 namespace ortlane::io {
 namespace {
@@ -38,9 +38,9 @@ std::string as_npy(const Tensor& tensor) {
 std::string as_npz(const std::vector<NamedTensor>& tensors) {
   const std::filesystem::path path = testing::TempDir() + format("{}.npz", std::random_device()());
   write_npz(path, tensors);
-  std::ifstream file(path, std::ios::binary);
+  std::string content = platform::read_file(path);
   std::filesystem::remove(path);
-  return {std::istreambuf_iterator<char>(file), {}};
+  return content;
 }
 
 TEST(TensorFiles, ComplexPartsAreSwappedEachOnItsOwn) {

@@ -1,4 +1,3 @@
-import os
 import signal
 
 import ortlane
@@ -35,7 +34,7 @@ def test_warm_up_tunes_once_and_later_loads_find_the_result(load, random, monkey
 def test_ctrl_c_or_the_callback_ends_the_search(load):
     model = load()
     with pytest.raises(KeyboardInterrupt):
-        model.tune({"x": (3, 4)}, progress=lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        model.tune({"x": (3, 4)}, progress=lambda *_: signal.raise_signal(signal.SIGINT))
     heard = []
     tuning = model.tune({"x": (3, 4)}, progress=lambda *now: heard.append(now) or False)
     assert heard == [("defaults", 0, 2)]

@@ -35,15 +35,27 @@ TEST(Platform, AWriterOfAFileInMemoryMayFailOrWriteNothing) {
 TEST(Platform, AFileIsReplacedWholeWhileItsReaderKeepsTheOldContent) {
   const TemporaryFolder folder;
   write_file(folder / "file", "old");
-  const auto reader = platform::File::open(folder / "file");
+  // Wine cannot replace a file that is open.
+  const auto reader =
+      platform::kIsWindows ? std::nullopt : std::optional(platform::File::open(folder / "file"));
   platform::AtomicFile(folder / "file").write("never committed");
   platform::AtomicFile next(folder / "file");
   next.write("new");
   EXPECT_EQ(platform::read_file(folder / "file"), "old");
   next.commit();
   EXPECT_EQ(platform::read_file(folder / "file"), "new");
-  EXPECT_EQ(reader.read_from(0), "old");
+  if (reader) {
+    EXPECT_EQ(reader->read_from(0), "old");
+  }
   EXPECT_EQ(platform::entries_starting(folder / "", "").size(), 1U);
+}
+
+TEST(Platform, APathThatIsNotUtf8IsKeptOrRefused) {
+  if (platform::kIsWindows) {
+    EXPECT_TRUE(fails(ErrorCode::invalid_argument, {"not UTF-8"}, [] { path_from_utf8("\xff"); }));
+  } else {
+    EXPECT_EQ(to_utf8(path_from_utf8("\xff")), "\xff");
+  }
 }
 
 TEST(Platform, OneByteOfAFileHasOneHolderOfItsLock) {

@@ -99,9 +99,10 @@ TEST(TuningMessages, CarryEveryOption) {
   options = {.batch_axis = {{"x", std::nullopt}, {"y", 1}},
              .preprocess = {{"x", Image{.mean = {0.5}}}},
              .constants = {{"k", floats({2})}}};
+  const auto name = path_from_utf8(platform::kIsWindows ? "é.onnx" : "\xff.onnx");
   const auto request = tune::from_cbor<tune::WorkerRequest>(
-      tune::to_cbor(tune::WorkerRequest{"", {}, {"\xff.onnx", options, {}}}));
-  EXPECT_EQ(request.trial.model, "\xff.onnx");
+      tune::to_cbor(tune::WorkerRequest{"", {}, {name, options, {}}}));
+  EXPECT_EQ(request.trial.model, name);
   const Options& back = request.trial.options;
   EXPECT_EQ(tune::to_cbor(back), tune::to_cbor(options));
   EXPECT_EQ(back.batch_axis, options.batch_axis);

@@ -94,6 +94,10 @@ File File::open(const std::filesystem::path& path) {
 }
 
 File File::create(const std::filesystem::path& path) {
+  // Windows would say only that access is denied.
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    throw std::system_error(make_error_code(std::errc::is_a_directory));
+  }
   return must_be_open(open_handle(path, GENERIC_WRITE, CREATE_ALWAYS, FILE_ATTRIBUTE_NORMAL));
 }
 

@@ -1,5 +1,7 @@
 package ortlane;
 
+import java.io.File;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.lang.foreign.Arena;
@@ -9,6 +11,7 @@ import java.net.URL;
 import java.net.URLConnection;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.Stream;
@@ -26,6 +29,9 @@ final class Library {
   /** Only a build by MinGW has these. Windows would not look for them beside the library. */
   private static final List<String> MINGW_RUNTIME =
       List.of("libwinpthread-1.dll", "libgcc_s_seh-1.dll", "libstdc++-6.dll");
+
+  private static final String MARKER = "ortlane-in-use";
+  private static final List<FileOutputStream> MARKERS = new ArrayList<>();
 
   private static SymbolLookup symbols;
 
@@ -50,6 +56,7 @@ final class Library {
     try {
       Path folder = Files.createTempDirectory("ortlane").toAbsolutePath();
       folder.toFile().deleteOnExit();
+      if (WINDOWS) removeFoldersOfEndedProcesses(folder);
       for (URL resource : resources) {
         String path = resource.getPath();
         Path file = folder.resolve(path.substring(path.lastIndexOf('/') + 1));
@@ -67,6 +74,23 @@ final class Library {
               + failure
               + ". Point java.io.tmpdir at a folder that can be written.",
           failure);
+    }
+  }
+
+  /**
+   * Windows cannot delete a loaded library, so a process leaves its folders, and the next removes
+   * them. Nor can it delete an open file, which is how a folder shows that its process still runs.
+   */
+  private static synchronized void removeFoldersOfEndedProcesses(Path own) throws IOException {
+    MARKERS.add(new FileOutputStream(own.resolve(MARKER).toFile()));
+    try (var folders = Files.newDirectoryStream(own.getParent(), "ortlane*")) {
+      for (Path folder : folders) {
+        if (Files.isSymbolicLink(folder) || !folder.resolve(MARKER).toFile().delete()) continue;
+        for (File file : Objects.requireNonNullElse(folder.toFile().listFiles(), new File[0])) {
+          file.delete();
+        }
+        folder.toFile().delete();
+      }
     }
   }
 

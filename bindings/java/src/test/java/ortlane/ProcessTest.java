@@ -5,9 +5,11 @@ import static org.junit.jupiter.api.Assertions.*;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
-import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -41,6 +43,13 @@ class ProcessTest {
     assertEndsCleanly(scenario, "return", 0);
   }
 
+  @Test
+  @EnabledOnOs(OS.WINDOWS)
+  void theNextProcessRemovesTheLibrariesThatOneLeaves() throws Exception {
+    assertEndsCleanly("progress", "return", 0);
+    assertEndsCleanly("progress", "return", 0);
+  }
+
   private void assertEndsCleanly(String scenario, String ending, int delayMillis) throws Exception {
     Path log = folder.resolve("log");
     Process jvm =
@@ -48,6 +57,8 @@ class ProcessTest {
                 Path.of(System.getProperty("java.home"), "bin", "java").toString(),
                 "--enable-native-access=ALL-UNNAMED",
                 "-XX:TieredStopAtLevel=1",
+                "-Xlog:os+thread=off", // This and the next hide the JVM's warnings about Wine.
+                "-XX:-PrintWarnings",
                 "-XX:ErrorFile=" + folder.resolve("crash"),
                 "-Djava.io.tmpdir=" + temporary,
                 "-Dortlane.build=" + Fixture.BUILD,
@@ -69,7 +80,7 @@ class ProcessTest {
     assertEquals("", Files.readString(log));
     assertEquals(0, jvm.exitValue());
     try (Stream<Path> left = Files.list(temporary)) {
-      assertEquals(List.of(), left.toList());
+      assertEquals(Library.WINDOWS ? 1 : 0, left.count());
     }
   }
 }

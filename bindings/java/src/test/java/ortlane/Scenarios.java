@@ -50,6 +50,7 @@ final class Scenarios {
 
   /** Gives a thread that is still in ONNX Runtime time to trip over its destroyed objects. */
   private static void lingerAtExit() {
+    if (Library.WINDOWS) return; // It ends the other threads before it destroys any object.
     SymbolLookup libc = Linker.nativeLinker().defaultLookup();
     long microseconds = 300_000;
     Downcall.invoke(
