@@ -9,8 +9,10 @@ from python_support import AFFINE, assert_affine, build, fails, rows
 def load(tmp_path):
     file = tmp_path / "affine.onnx"
     file.write_bytes(build(AFFINE))
-    options = {"threads": 1, "rewrites": {"all": False}, "cache_dir": tmp_path / "cache"}
-    return lambda source=file: ortlane.Model(source, device="cpu", **options)
+    options = {"threads": 1, "max_batch": 4, "rewrites": {"all": False}}
+    return lambda source=file: ortlane.Model(
+        source, device="cpu", cache_dir=tmp_path / "cache", **options
+    )
 
 
 def test_warm_up_tunes_once_and_later_loads_find_the_result(load, random, monkeypatch):
@@ -19,7 +21,7 @@ def test_warm_up_tunes_once_and_later_loads_find_the_result(load, random, monkey
     model.warm_up({"x": rows(random)}, tune=True)
     tuning = model.report().tuning
     assert tuning.inputs == "x [3,4]"
-    assert [trial.settings for trial in tuning.trials] == ["defaults", "dimensions=n=3"]
+    assert [trial.settings for trial in tuning.trials] == ["defaults", "lanes=1", "lanes=4"]
     assert all(trial.seconds > 0 for trial in tuning.trials), tuning
 
     monkeypatch.setattr(ortlane.Model, "tune", lambda *_: pytest.fail("It searched again."))
@@ -37,7 +39,7 @@ def test_ctrl_c_or_the_callback_ends_the_search(load):
         model.tune({"x": (3, 4)}, progress=lambda *_: signal.raise_signal(signal.SIGINT))
     heard = []
     tuning = model.tune({"x": (3, 4)}, progress=lambda *now: heard.append(now) or False)
-    assert heard == [("defaults", 0, 2)]
+    assert heard == [("defaults", 0, 3)]
     assert tuning.trials == []
     assert load().report().tuning.inputs == ""
 
