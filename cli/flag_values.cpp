@@ -55,7 +55,7 @@ std::vector<std::string> with_switch_values(std::span<const std::string> words) 
     const auto named = [&](const OptionInfo& option) {
       return is_switch(option) && flag_of(option.name) == words[at];
     };
-    const std::string_view next = at + 1 < words.size() ? words[at + 1] : "";
+    const std::string next = at + 1 < words.size() ? words[at + 1] : "";
     return std::ranges::any_of(option_list(), named) && next != "true" && next != "false" &&
            next != "1" && next != "0";
   };

@@ -167,8 +167,9 @@ Index Index::operator+(const Index& other) const {
     const auto place = std::ranges::lower_bound(sum.terms_, hash_of(term), {}, hash_of);
     if (place == sum.terms_.end() || hash_of(*place) != hash_of(term)) {
       sum.terms_.insert(place, term);
-    } else if ((place->coefficient += term.coefficient) == 0) {
-      sum.terms_.erase(place);
+    } else {
+      place->coefficient += term.coefficient;
+      if (place->coefficient == 0) sum.terms_.erase(place);
     }
   }
   // This undoes `unflatten`: x / 8 * 8 + x % 8 is x.

@@ -37,7 +37,7 @@ bool stderr_is_terminal();
 class Utf8Console : NonCopyable {
  public:
   Utf8Console();
-  ~Utf8Console();
+  ~Utf8Console();  // NOLINT(performance-trivially-destructible): on Windows it has work to do.
 
  private:
   [[maybe_unused]] unsigned previous_code_page_ = 0;

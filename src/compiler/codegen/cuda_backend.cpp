@@ -38,8 +38,8 @@ class CudaBuild {
     addresses.scratch = make_scratch();
     compute_constants(addresses);
     if (!is_cached) {
-      const std::string times = choose_fastest(*code_, program_, addresses, device_, context_.stop);
-      dump(context_.name + "-times.txt", [&] { return times; });
+      std::string times = choose_fastest(*code_, program_, addresses, device_, context_.stop);
+      dump(context_.name + "-times.txt", [&] { return std::move(times); });
       store_in_cache();
     }
     platform::watch_exit();  // NVRTC and the libraries have made their statics by now.

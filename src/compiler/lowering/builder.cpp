@@ -66,7 +66,7 @@ Operand Builder::port(DType dtype, const Shape& shape) {
   return added;
 }
 
-Operand Builder::constant(Tensor data, std::string name) {
+Operand Builder::constant(const Tensor& data, std::string name) {
   const bool on_host = data.location().on_host();
   if (name.empty()) {
     name = cache_key(

@@ -60,7 +60,7 @@ class Builder : NonCopyable {
 
   Operand port(DType dtype, const Shape& shape);
   /// With no `name`, `data` is on the host and is named after its content.
-  Operand constant(Tensor data, std::string name = {});
+  Operand constant(const Tensor& data, std::string name = {});
   Operand literal(DType dtype, const Shape& shape, const std::vector<Scalar>& values);
   Operand integers(const Shape& shape, const std::vector<std::int64_t>& values);
   /// Null unless the tensor is short and follows from constants and shapes alone.

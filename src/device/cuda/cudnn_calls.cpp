@@ -82,7 +82,7 @@ class Descriptor {
 
   template <class T>
   const Descriptor& set(Attribute attribute, const std::vector<T>& values) const {
-    return set_elements(attribute, values.data(), std::ssize(values));
+    return set_elements(attribute, static_cast<const void*>(values.data()), std::ssize(values));
   }
   template <class T>
   const Descriptor& set(Attribute attribute, T value) const {
