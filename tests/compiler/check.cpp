@@ -203,8 +203,8 @@ class Case {
           code.load(*device_, made);
           family.implementations.push_back(std::move(made));
         } catch (const Error& failure) {
-          // A library need not have a second algorithm.
-          if (!candidate.library || candidate.library->choice == 0)
+          // A library need not have a second algorithm, nor a first one without TF32.
+          if (!candidate.library || (candidate.library->choice == 0 && settings_.allows_tf32))
             faults_.push_back(candidate.label + ": " + failure.what());
         }
       }

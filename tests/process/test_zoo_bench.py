@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import onnx.parser
 import pytest
+from programs import RUNTIME
 
 BENCH = Path(__file__).parents[2] / "bench"
 DEVICE = "cuda" if os.environ.get("ORTLANE_REQUIRE_GPU") else "cpu"
@@ -69,7 +70,8 @@ def zoo_bench(folder, nodes_by_model):
         onnx.save(onnx.parser.parse_model(text), folder / f"{name}.onnx")
     flags = ["--device", DEVICE, "--seconds", "0.02", "--out", folder / "out.json"]
     command = [sys.executable, BENCH / "zoo_bench.py", folder, *flags, "--only", *nodes_by_model]
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    environment = os.environ | {"ORTLANE_RUNTIME": str(RUNTIME)}
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=200, env=environment)
     return finished, json.loads((folder / "out.json").read_text())
 
 
