@@ -74,7 +74,8 @@ def _conv(given: Attributes, x: Array, weight: Array, bias: Array | None = None)
     groups, outs = given.get("group", 1), len(weight)
     columns = np.stack(_padded_taps(given, x, weight.shape[2:], 0), axis=2)
     grouped = columns.reshape(len(x), groups, weight[0].size, -1)
-    y = (weight.reshape(groups, outs // groups, -1) @ grouped).reshape(-1, outs, *columns.shape[3:])
+    products: Array = weight.reshape(groups, outs // groups, -1) @ grouped
+    y = products.reshape(-1, outs, *columns.shape[3:])
     return y if bias is None else y + _along(1, bias, y)
 
 
