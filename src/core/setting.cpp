@@ -143,15 +143,12 @@ bool Setting::flag() const {
 }
 
 std::size_t Setting::bytes() const {
-  return static_cast<std::size_t>(quantity(*this, "a size such as 4096, 500MB or 1.5GiB",
-                                           {{"", 1},
-                                            {"B", 1},
-                                            {"KB", 1e3},
-                                            {"MB", 1e6},
-                                            {"GB", 1e9},
-                                            {"KiB", 0x1p10},
-                                            {"MiB", 0x1p20},
-                                            {"GiB", 0x1p30}}));
+  // A lone letter is a power of two, as in Docker's and Java's limits.
+  const std::initializer_list<std::pair<std::string_view, double>> units{
+      {"", 1},         {"B", 1},        {"KB", 1e3},     {"MB", 1e6},   {"GB", 1e9},
+      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"K", 0x1p10}, {"M", 0x1p20},
+      {"G", 0x1p30},   {"k", 0x1p10},   {"m", 0x1p20},   {"g", 0x1p30}};
+  return static_cast<std::size_t>(quantity(*this, "a size such as 4096, 500MB or 1.5GiB", units));
 }
 
 std::chrono::nanoseconds Setting::duration() const {
