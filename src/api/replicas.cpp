@@ -6,6 +6,7 @@
 
 #include "batching/proof/find_layout.h"
 #include "core/text.h"
+#include "sequence/state_patterns.h"
 
 namespace ortlane {
 
@@ -110,7 +111,9 @@ void Replica::describe(Report& report) const {
 }
 
 Replicas::Replicas(std::vector<ReplicaSpec> loaded, const Options& options) {
-  for (ReplicaSpec& one : loaded) all_.emplace_back(std::move(one), options);
+  Options expanded = options;
+  expanded.state = expand_state_patterns(options.state, loaded.front().stage_graph.signature());
+  for (ReplicaSpec& one : loaded) all_.emplace_back(std::move(one), expanded);
 }
 
 std::optional<Location> Replicas::device_affinity(const Inputs& inputs,

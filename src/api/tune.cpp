@@ -15,6 +15,7 @@
 #include "platform/process.h"
 #include "runtime/loader.h"
 #include "runtime/providers.h"
+#include "sequence/state_patterns.h"
 #include "tune/cache_entry.h"
 #include "tune/candidates.h"
 #include "tune/search.h"
@@ -72,10 +73,11 @@ void check_same_files(const ModelSource& source) try {
 
 /// Trials make plain calls, which need the state that a sequence's step leaves out.
 Inputs with_zero_state(Inputs examples, const Signature& signature, const Options& options) {
+  const auto state = expand_state_patterns(options.state, signature);
   Signature missing;
   for (const Port& port : signature.inputs) {
     const bool given = std::ranges::count(examples, port.name, &Input::name) > 0;
-    if (!given && options.state.contains(port.name)) missing.inputs.push_back(port);
+    if (!given && state.contains(port.name)) missing.inputs.push_back(port);
   }
   for (const auto& [port, shape] : resolve_shapes(missing, {})) {
     examples.emplace_back(port->name, zero_tensor(port->dtype, shape));
