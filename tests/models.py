@@ -353,6 +353,20 @@ def state_models():
             "g (float[B,T] x, float[B,P] past) => (float[B,All] present)"
             "{ present = Concat<axis=1>(past, x) }"
         ),
+        "merged_decoder": model(
+            """g (float[B,1] x, float[B,E] encoded, float[B,P] past_own, float[B,K] past_cross,
+                bool[1] use_cache_branch)
+              => (float[B,1] y, float[B,All] present_own, float[B,K] present_cross) {
+              y, present_own, present_cross = If(use_cache_branch) <
+                then_branch = later () => (float[B,1] y1, float[B,All] own1, float[?,?] cross1) {
+                  own1 = Concat<axis=1>(past_own, x)  cross1 = Identity(placeholder)
+                  all1 = Concat<axis=1>(own1, past_cross)  y1 = ReduceMean(all1, second) },
+                else_branch = first () => (float[B,1] y0, float[B,All] own0, float[?,?] cross0) {
+                  own0 = Identity(x)  cross0 = Neg(encoded)
+                  all0 = Concat<axis=1>(own0, cross0)  y0 = ReduceMean(all0, second) }> }""",
+            second=[1],
+            placeholder=np.zeros((0, 1), np.float32),
+        ),
         "masked_cache": model(
             """g (float[B,T] x, float[B,All] mask, float[B,P] past, float[B,1] s)
               => (float[B,1] y, float[B,All] present, float[B,1] s_out, float[2] fixed) {
