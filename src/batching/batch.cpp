@@ -25,6 +25,8 @@ std::vector<std::int64_t> default_sizes(std::int64_t max_batch) {
 
 class Key {
  public:
+  Key() { text_.reserve(kUsualBytes); }
+
   void add(std::int64_t number) { add_bytes(&number, sizeof number); }
 
   void add(const Shape& shape) {
@@ -52,6 +54,8 @@ class Key {
   std::string take() { return std::move(text_); }
 
  private:
+  static constexpr std::size_t kUsualBytes = 256;
+
   void add_bytes(const void* data, std::size_t bytes) {
     if (bytes > 0) text_.append(static_cast<const char*>(data), bytes);
   }
@@ -153,7 +157,11 @@ std::optional<std::int64_t> BatchConfig::rows_of(const Request& request) const {
 
 BatchItem::BatchItem(const BatchConfig& config, const Request& of, std::int64_t count,
                      Padding::Sizes padded)
-    : request(of), rows(count), sizes(std::move(padded)), shared(of.feeds.size()) {
+    : request(of), rows(count), sizes(std::move(padded)) {
+  const auto copy_of = [&](std::size_t feed) -> std::optional<Input>& {
+    shared.resize(request.feeds.size());
+    return shared[feed];
+  };
   Key text;
   TensorCopier::CopyBatch copies(config.copier, request);
   for (std::size_t index = 0; index < request.feeds.size(); ++index) {
@@ -161,7 +169,7 @@ BatchItem::BatchItem(const BatchConfig& config, const Request& of, std::int64_t 
     text.add(feed == nullptr ? 0 : 1 + static_cast<int>(is_on_device(feed)));
     if (feed == nullptr) continue;
     if (feed->kind() != Value::Kind::tensor) {
-      text.add_content(shared[index].emplace(feed->name(), deep_copy(feed->value())));
+      text.add_content(copy_of(index).emplace(feed->name(), deep_copy(feed->value())));
       continue;
     }
     const TensorView& given = feed->tensor();
@@ -174,7 +182,7 @@ BatchItem::BatchItem(const BatchConfig& config, const Request& of, std::int64_t 
       continue;
     }
     const Tensor copy = config.copier.allocate(given.dtype(), std::move(shape), is_on_device(feed));
-    shared[index].emplace(feed->name(), copy);
+    copy_of(index).emplace(feed->name(), copy);
     config.padding.write(index, given, {}, copy, {}, 0, copies);
     text.add_content(*shared[index]);
   }
@@ -224,6 +232,7 @@ Batch::Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capa
       planning_(like.request.planning),
       forced_lane_(like.request.forced_lane),
       sizes_(config.padding.empty() ? 0 : capacity) {
+  feeds_.resize(like.request.feeds.size());
   for (Fetch& fetch : fetches_) fetch.into = nullptr;
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const Input* feed = like.request.feeds[index];

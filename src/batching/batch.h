@@ -58,7 +58,7 @@ struct BatchItem {
   const Request& request;
   std::int64_t rows;
   Padding::Sizes sizes;
-  /// For each feed that is given and has no rows, a padded copy.
+  /// For each feed that is given and has no rows, a padded copy. Empty if there is no such feed.
   std::vector<std::optional<Input>> shared;
   /// Equal for exactly the requests that can share a batch.
   std::string key;

@@ -20,16 +20,30 @@ namespace ortlane {
 /// lock. Batches start in the order in which they were opened, once they are full or due, so no
 /// shape starves. `Buffers` holds a batch's rows, and a `Caller` says whose they are. Joining,
 /// starting and withdrawing search indices, so they stay fast in a long queue.
+///
+/// A thread may submit calls faster than batches of a few rows can answer them, and it pays for
+/// each batch that it opens. So while another batch runs, a batch that is still growing is *held*,
+/// even beside an idle lane. Only a long run of calls counts as such a stream: a few callers that
+/// each wait for an answer are served best by a lane each.
 template <class Buffers, class Caller>
 class BatchQueue {
  public:
   using Time = Clock::time_point;
 
+  /// Submitted calls are a stream if this many have come without a pause. With fewer, callers
+  /// that are limited by their answers' latency would be held too.
+  static constexpr std::size_t kCallsInAStream = 128;
+  /// About what it takes to wake a worker and launch a batch.
+  static constexpr std::chrono::microseconds kPause{50};
+  /// Ten times that cost, so a longer hold would gain little.
+  static constexpr std::chrono::microseconds kLongestHold{500};
+
   struct Member {
     Caller caller;
     std::int64_t first = 0;  ///< Among the caller's rows.
     std::int64_t rows = 0;
-    std::int64_t at = 0;  ///< The first row in the batch's buffers.
+    std::int64_t at = 0;     ///< The first row in the batch's buffers.
+    bool submitted = false;  ///< Its caller does not wait for it, and so may add more rows.
     bool left = false;  ///< It keeps its place until the batch starts, so that others keep theirs.
   };
 
@@ -43,6 +57,8 @@ class BatchQueue {
         0;  ///< Rows of the buffers that are taken, with those of members that have left.
     std::size_t left = 0;
     Time due{};
+    Time held_until{};  ///< Each call of a stream moves it on, up to `hold_limit`.
+    Time hold_limit{};
   };
 
   /// Where a member waits. Valid until it leaves, or its batch starts.
@@ -52,7 +68,7 @@ class BatchQueue {
   };
 
   BatchQueue(std::int64_t max_rows, std::chrono::nanoseconds max_delay, std::size_t lanes)
-      : max_rows_(max_rows), max_delay_(max_delay), idle_lanes_(lanes) {}
+      : max_rows_(max_rows), max_delay_(max_delay), lanes_(lanes), idle_lanes_(lanes) {}
 
   /// Takes a lane for a request that has nobody to wait behind and nothing to wait for.
   bool take_lane_for(std::int64_t rows) {
@@ -76,16 +92,24 @@ class BatchQueue {
           batch,
           {.key = key, .number = opened_++, .buffers = make_buffers(), .capacity = capacity});
       batch->due = now + max_delay_;
-    } else {
-      unindex(batch);
+      batch->hold_limit = max_delay_.count() > 0 ? now : now + kLongestHold;
+      index(batch);
     }
+    member.at = take_rows(*batch, member.rows);
     // Waiting for more rows must not use up a member's whole timeout.
-    if (deadline) batch->due = std::min(batch->due, now + (*deadline - now) / 2);
-    member.at = std::exchange(batch->used, batch->used + member.rows);
+    if (deadline) start_by(*batch, now + (*deadline - now) / 2);
+    if (batch->used == batch->capacity) start_by(*batch, now);
+    if (batch->due <= now) make_ready(batch);
+
+    if (!member.submitted) batch->hold_limit = std::min(batch->hold_limit, now);
+    const bool streams = member.submitted && continues_a_stream(now);
+    batch->held_until = streams ? std::min(now + kPause, batch->hold_limit) : Time();
     batch->members.push_back(std::move(member));
-    index(batch, now);
     return {batch, batch->members.size() - 1};
   }
+
+  /// A submitting thread was waking a worker until `time`. However long that took, it was no pause.
+  void note_submitting_until(Time time) { last_submitted_ = std::max(last_submitted_, time); }
 
   /// Whether a batch waits and a lane is idle. The batch may not be due yet.
   bool has_work() const { return idle_lanes_ > 0 && !forming_.empty(); }
@@ -93,12 +117,13 @@ class BatchQueue {
   /// Takes a lane, even if none is idle, and the oldest batch that is ready at `now`.
   std::optional<PendingBatch> start(Time now) {
     while (!by_due_.empty() && by_due_.begin()->first.first <= now) {
-      const Position due = by_due_.begin()->second;
-      ready_.emplace(due->number, due);
-      by_due_.erase(by_due_.begin());
+      make_ready(by_due_.begin()->second);
     }
-    if (ready_.empty()) return std::nullopt;
-    const Position batch = ready_.begin()->second;
+    // It passes over only those that have grown within `kPause`, which are few.
+    const auto oldest = std::ranges::find_if(
+        ready_, [&](const auto& entry) { return start_time(*entry.second) <= now; });
+    if (oldest == ready_.end()) return std::nullopt;
+    const Position batch = oldest->second;
     unindex(batch);
     std::list<PendingBatch> taken;
     taken.splice(taken.end(), forming_, batch);
@@ -110,8 +135,13 @@ class BatchQueue {
   /// When time alone will let a batch start.
   Time next_due() const {
     if (!has_work()) return Time::max();
-    return std::min(by_due_.empty() ? Time::max() : by_due_.begin()->second->due,
-                    ready_.empty() ? Time::max() : ready_.begin()->second->due);
+    Time next = by_due_.empty() ? Time::max() : by_due_.begin()->second->due;
+    for (const auto& [number, batch] : ready_) {
+      const Time start = start_time(*batch);
+      next = std::min(next, start);
+      if (start == batch->due || start <= last_submitted_) break;  // That time has come.
+    }
+    return next;
   }
 
   /// Takes out one member, whatever the queue's length. Its rows in the buffers stay unused.
@@ -152,13 +182,48 @@ class BatchQueue {
     return oldest;
   }
 
-  void index(Position batch, Time now) {
-    by_key_[batch->key].emplace(std::pair(batch->capacity - batch->used, batch->number), batch);
-    if (batch->used == batch->capacity || batch->due <= now) {
-      ready_.emplace(batch->number, batch);
-    } else {
-      by_due_.emplace(std::pair(batch->due, batch->number), batch);
+  /// Counts a submitted call.
+  bool continues_a_stream(Time now) {
+    if (now > std::exchange(last_submitted_, now) + kPause) submitted_since_pause_ = 0;
+    return ++submitted_since_pause_ >= kCallsInAStream;
+  }
+
+  /// A batch is never held while the device has nothing else to do.
+  Time start_time(const PendingBatch& batch) const {
+    return idle_lanes_ < lanes_ ? std::max(batch.due, batch.held_until) : batch.due;
+  }
+
+  /// Gives an entry a new key, if `index` has it. That allocates nothing.
+  template <class Index>
+  static void rekey(Index& index, const Index::key_type& from, const Index::key_type& to) {
+    if (auto entry = index.extract(from)) {
+      entry.key() = to;
+      index.insert(std::move(entry));
     }
+  }
+
+  /// Returns the first of the rows.
+  std::int64_t take_rows(PendingBatch& batch, std::int64_t rows) {
+    const std::int64_t room = batch.capacity - batch.used;
+    rekey(by_key_.at(batch.key), {room, batch.number}, {room - rows, batch.number});
+    return std::exchange(batch.used, batch.used + rows);
+  }
+
+  void start_by(PendingBatch& batch, Time time) {
+    batch.hold_limit = std::min(batch.hold_limit, time);
+    if (time >= batch.due) return;
+    rekey(by_due_, {batch.due, batch.number}, {time, batch.number});
+    batch.due = time;
+  }
+
+  void make_ready(Position batch) {
+    ready_.try_emplace(batch->number, batch);
+    by_due_.erase({batch->due, batch->number});
+  }
+
+  void index(Position batch) {
+    by_key_[batch->key].emplace(std::pair(batch->capacity, batch->number), batch);
+    by_due_.emplace(std::pair(batch->due, batch->number), batch);
   }
 
   void unindex(Position batch) {
@@ -182,12 +247,15 @@ class BatchQueue {
 
   std::int64_t max_rows_;
   std::chrono::nanoseconds max_delay_;
+  std::ptrdiff_t lanes_;
   std::ptrdiff_t idle_lanes_;
+  Time last_submitted_{};
+  std::size_t submitted_since_pause_ = 0;
   std::uint64_t opened_ = 0;
   std::list<PendingBatch> forming_;
   std::unordered_map<std::string, ByRoom> by_key_;
   // Each batch is in one of these two.
-  std::map<std::uint64_t, Position> ready_;  ///< Full, or known to be due.
+  std::map<std::uint64_t, Position> ready_;  ///< Known to be due, which a full one is.
   std::map<std::pair<Time, std::uint64_t>, Position> by_due_;
 };
 

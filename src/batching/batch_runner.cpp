@@ -33,9 +33,9 @@ void OutputAssembler::put(std::size_t fetch, const TensorView& made, Shape trimm
     }
   } else if (wanted.into != nullptr) {
     check_destination(port, *wanted.into, made.dtype(), whole);
-    values_[fetch] = *wanted.into;
+    values()[fetch] = *wanted.into;
   } else {
-    values_[fetch] = copier_.allocate(made.dtype(), std::move(whole), wanted.on_device);
+    values()[fetch] = copier_.allocate(made.dtype(), std::move(whole), wanted.on_device);
   }
   copies.copy(made, from, values_[fetch].tensor(), to, trimmed);
 }
@@ -46,7 +46,7 @@ std::vector<Value> OutputAssembler::take() {
       values_[fetch].tensor().use_on(*request_.stream);
     }
   }
-  return std::move(values_);
+  return std::move(values());
 }
 
 namespace {

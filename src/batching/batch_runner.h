@@ -22,10 +22,7 @@ class OutputAssembler {
  public:
   /// All three must outlive it.
   OutputAssembler(const TensorCopier& copier, const Signature& signature, const Request& request)
-      : copier_(copier),
-        signature_(signature),
-        request_(request),
-        values_(request.fetches.size()) {}
+      : copier_(copier), signature_(signature), request_(request) {}
 
   /// Rows from `from` go to rows from `to` of a result that has `total` of them.
   struct Rows {
@@ -40,13 +37,21 @@ class OutputAssembler {
   void put(std::size_t fetch, const TensorView& made, Shape trimmed, std::optional<Rows> rows,
            TensorCopier::CopyBatch& copies);
   /// For a value that is no tensor, or that needs no copy.
-  void put(std::size_t fetch, Value value) { values_[fetch] = std::move(value); }
-  bool has(std::size_t fetch) const { return values_[fetch].kind() != Value::Kind::none; }
+  void put(std::size_t fetch, Value value) { values()[fetch] = std::move(value); }
+  bool has(std::size_t fetch) const {
+    return fetch < values_.size() && values_[fetch].kind() != Value::Kind::none;
+  }
 
   /// Call it when every `CopyBatch` has finished.
   std::vector<Value> take();
 
  private:
+  /// Allocated at the first use, and so by the thread that will free them.
+  std::vector<Value>& values() {
+    values_.resize(request_.fetches.size());
+    return values_;
+  }
+
   const TensorCopier& copier_;
   const Signature& signature_;
   const Request& request_;
@@ -77,8 +82,9 @@ class BatchRunner {
   std::vector<Value> run_whole(const Request& request, std::int64_t rows);
 
   /// The first rows of a request are about to run in a batch.
-  void note_wait(std::optional<Clock::time_point> since) {
-    telemetry_.note_wait(since, Clock::now());
+  void note_start(const WaitLimit& wait_limit, Clock::time_point now) {
+    wait_limit.note_start();
+    telemetry_.note_wait(wait_limit.since, now);
   }
 
   void count(Stats& stats) const;

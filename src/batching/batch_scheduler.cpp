@@ -35,22 +35,26 @@ struct BatchScheduler::BatchBuffer : ortlane::NonCopyable {
 };
 
 /// One request, which is a member of one batch, or of several if it is too large for one.
-struct BatchScheduler::Call {
-  Call(const BatchConfig& config, const BatchItem& item, std::unique_ptr<Job> submitted)
-      : since(item.request.wait_limit.since),
-        deadline(item.request.wait_limit.deadline),
-        stop(item.request.wait_limit.stop),
-        future_state(submitted ? submitted->future_state().get() : nullptr),
-        collector(config, item),
-        job(std::move(submitted)) {
-    places.reserve(1 + item.rows / config.buckets.largest());
+struct BatchScheduler::Call final : CancellableQueue {
+  Call(BatchScheduler& owner, const BatchItem& item, std::unique_ptr<Job> own_job)
+      : scheduler(own_job ? owner.weak_from_this() : std::weak_ptr<WorkerPool>()),
+        wait_limit(item.request.wait_limit),
+        submitted(own_job != nullptr),
+        collector(owner.config_, item),
+        job(std::move(own_job)) {
+    places.reserve(1 + item.rows / owner.config_.buckets.largest());
+  }
+
+  bool withdraw(const FutureState& /*future_state*/) override {
+    const auto owner = std::static_pointer_cast<BatchScheduler>(scheduler.lock());
+    return owner && owner->cancel(*this, WaitOutcome::interrupted);
   }
 
   /// Takes the results of some of the request's rows. The thread must hold no lock.
   void accept(RowRange own, BatchResultSlice slice, DeferredCallbacks& callbacks) {
     std::unique_lock lock(mutex);
     --pending;
-    if (future_state == nullptr || reading) {
+    if (!submitted || reading) {
       arrived.emplace_back(own, std::move(slice));
       lock.unlock();
       return changed.notify_one();
@@ -93,10 +97,9 @@ struct BatchScheduler::Call {
     ++pending;
   }
 
-  const std::optional<Clock::time_point> since;
-  const std::optional<Clock::time_point> deadline;
-  const std::stop_token stop;
-  const FutureState* const future_state;  ///< Null for a caller that waits.
+  const std::weak_ptr<WorkerPool> scheduler;  ///< Only of a submitted call.
+  const WaitLimit wait_limit;
+  const bool submitted;
   // The scheduler's mutex guards `state` and `places`.
   CallState state = CallState::waiting;  ///< Once one member has started, or left, so do all.
   std::vector<Queue::Place> places;      ///< Of its members, while it is waiting.
@@ -128,9 +131,9 @@ std::unique_ptr<BatchScheduler, BatchScheduler::Release> BatchScheduler::take_la
 }
 
 void BatchScheduler::release_lane() noexcept {
-  const Lock held = lock();
+  Lock held = lock();
   queue_.release_lane();
-  if (queue_.has_work()) ignore_errors([&] { wake_worker(1); });
+  if (queue_.has_work()) unlock_and_wake(held);
 }
 
 std::int64_t BatchScheduler::capacity_for(const BatchItem& item, std::int64_t rows) const {
@@ -142,34 +145,35 @@ std::int64_t BatchScheduler::capacity_for(const BatchItem& item, std::int64_t ro
 
 std::shared_ptr<BatchScheduler::BatchBuffer> BatchScheduler::enter_queue(
     const std::shared_ptr<Call>& call, const BatchItem& item, Queue::Member& member) {
-  const Lock held = lock();
+  const auto& deadline = call->wait_limit.deadline;
+  Lock held = lock();
   if (call->state == CallState::gone) return nullptr;
   if (stopped() && call->state != CallState::started) throw_closed();
-  check_not_stopped(call->stop);
+  check_not_stopped(call->wait_limit.stop);
   if (!has_worker_) wake_worker(1);
   has_worker_ = true;
+  queue_.note_submitting_until(woke_worker_);
+  const auto expected_event = next_event();
   const std::int64_t capacity = capacity_for(item, member.rows);
-  const auto place = queue_.join(item.key, member, Clock::now(), call->deadline, capacity, [&] {
+  const auto place = queue_.join(item.key, member, Clock::now(), deadline, capacity, [&] {
     return std::make_shared<BatchBuffer>(config_, item, capacity, buffer_bytes_);
   });
   call->places.push_back(place);
-  if (call->future_state && call->state == CallState::waiting) {
-    ignore_errors([&] { cancellable_.emplace(call->future_state, call.get()); });
+  member.at = place.batch->members.back().at;
+  auto buffers = place.batch->buffers;
+  ++buffers->writers;
+  if (call->submitted && deadline) earliest_deadline_ = std::min(earliest_deadline_, *deadline);
+  if (next_event() < expected_event) {
+    unlock_and_wake(held);
+    if (call->submitted) woke_worker_ = Clock::now();
   }
-  const auto& batch = *place.batch;
-  member.at = batch.members.back().at;
-  ++batch.buffers->writers;
-  const bool news = member.at == 0 || batch.used == batch.capacity || call->deadline;
-  const bool expires_first =
-      call->future_state && call->deadline.value_or(kNever) < earliest_deadline_;
-  if (expires_first) earliest_deadline_ = *call->deadline;
-  if ((news && queue_.has_work()) || expires_first) wake_worker(1);
-  return batch.buffers;
+  return buffers;
 }
 
 void BatchScheduler::join(const std::shared_ptr<Call>& call, const BatchItem& item,
                           std::int64_t first, DeferredCallbacks& callbacks) {
   Queue::Member member{call, first, std::min(item.rows - first, config_.buckets.largest())};
+  member.submitted = call->submitted;
   call->expect_share();
   std::shared_ptr<BatchBuffer> buffers;
   try {
@@ -205,17 +209,14 @@ void BatchScheduler::await_shares(Call& call, const WaitLimit& wait_limit, std::
     for (const auto& [own, slice] : arrived) call.collector.receive(own, slice);
     if (outcome != WaitOutcome::ready) {
       patient = true;
-      Lock held = lock();
-      Members members = withdraw(call);
-      held.unlock();
-      fail_all(std::move(members), error_of(outcome));
+      cancel(call, outcome);
     }
     guard.lock();
   }
 }
 
 std::vector<Value> BatchScheduler::run(const BatchItem& item) {
-  const auto call = std::make_shared<Call>(config_, item, nullptr);
+  const auto call = std::make_shared<Call>(*this, item, nullptr);
   // A large request takes little memory, unless a result may overwrite rows that are still unread.
   const bool buffers = std::ranges::any_of(item.request.fetches, &Fetch::into);
   DeferredCallbacks callbacks;
@@ -231,9 +232,9 @@ std::vector<Value> BatchScheduler::run(const BatchItem& item) {
 
 void BatchScheduler::submit(const BatchItem& item, std::unique_ptr<Job> job,
                             DeferredCallbacks& callbacks) {
-  job->future_state()->waits_in(std::shared_ptr<CancellableQueue>(shared_from_this(), this));
-  const auto call = std::make_shared<Call>(config_, item, std::move(job));
+  const auto call = std::make_shared<Call>(*this, item, std::move(job));
   call->start_reading();
+  call->job->future_state()->waits_in(call);
   std::int64_t first = 0;
   do {
     join(call, item, first, callbacks);
@@ -242,24 +243,22 @@ void BatchScheduler::submit(const BatchItem& item, std::unique_ptr<Job> job,
   call->finish_reading(callbacks);
 }
 
-void BatchScheduler::stop_waiting(Call& call, CallState now) {
-  if (call.future_state) cancellable_.erase(call.future_state);
-  call.state = now;
-}
-
-BatchScheduler::Members BatchScheduler::withdraw(Call& call) {
-  if (call.state != CallState::waiting) return {};
+bool BatchScheduler::cancel(Call& call, WaitOutcome outcome) {
+  Lock held = lock();
+  if (call.state != CallState::waiting || call.places.empty()) return false;
   Members members;
   members.reserve(call.places.size());
-  stop_waiting(call, CallState::gone);
+  call.state = CallState::gone;
   for (const auto& place : call.places) members.push_back(queue_.withdraw(place));
-  return members;
+  held.unlock();
+  fail_all(std::move(members), error_of(outcome));
+  return true;
 }
 
 template <class Leaves>
 BatchScheduler::Members BatchScheduler::withdraw_if(const Leaves& leaves) {
   return queue_.withdraw_if([&](const std::shared_ptr<Call>& call) {
-    if (call->state == CallState::waiting && leaves(*call)) stop_waiting(*call, CallState::gone);
+    if (call->state == CallState::waiting && leaves(*call)) call->state = CallState::gone;
     return call->state == CallState::gone;
   });
 }
@@ -268,16 +267,6 @@ void BatchScheduler::fail_all(Members members, const std::exception_ptr& error) 
   DeferredCallbacks callbacks;
   for (const auto& member : members) member.caller->accept({}, {.failure = error}, callbacks);
   members.clear();
-}
-
-bool BatchScheduler::withdraw(const FutureState& future_state) {
-  Lock held = lock();
-  const auto found = cancellable_.find(&future_state);
-  if (found == cancellable_.end()) return false;
-  Members members = withdraw(*found->second);
-  held.unlock();
-  fail_all(std::move(members), error_of(WaitOutcome::interrupted));
-  return true;
 }
 
 void BatchScheduler::reject_pending(Lock& lock) {
@@ -295,11 +284,11 @@ bool BatchScheduler::serve(Lock& lock, DrainMode mode) {
   if (now >= earliest_deadline_) {
     earliest_deadline_ = kNever;
     Members expired = withdraw_if([&](const Call& call) {
-      const auto deadline = call.deadline.value_or(kNever);
+      const auto deadline = call.wait_limit.deadline.value_or(kNever);
       if (deadline > now) earliest_deadline_ = std::min(earliest_deadline_, deadline);
       return deadline <= now;
     });
-    lock.unlock();
+    unlock_and_wake(lock);
     fail_all(std::move(expired), error_of(WaitOutcome::timed_out));
     lock.lock();
     return true;
@@ -307,9 +296,8 @@ bool BatchScheduler::serve(Lock& lock, DrainMode mode) {
   if (mode == DrainMode::when_due && !queue_.has_work()) return false;
   auto batch = queue_.start(mode == DrainMode::at_once ? kNever : now);
   if (!batch) return false;
-  for (const auto& member : batch->members) stop_waiting(*member.caller, CallState::started);
-  if (next_event() != kNever) ignore_errors([&] { wake_worker(1); });
-  lock.unlock();
+  for (const auto& member : batch->members) member.caller->state = CallState::started;
+  unlock_and_wake(lock);
   run_batch(*std::move(batch));
   lock.lock();
   return true;
@@ -325,14 +313,18 @@ void BatchScheduler::run_batch(Queue::PendingBatch batch) {
   Members members;
   std::vector<RowRange> ranges;
   std::vector<std::stop_token> stops;
+  members.reserve(batch.members.size());
+  ranges.reserve(batch.members.size());
+  stops.reserve(batch.members.size());
+  const auto now = Clock::now();
   for (auto& member : std::exchange(batch.members, {})) {
     if (const auto failure = member.caller->why_unwritten()) {
       member.caller->accept({}, {.failure = failure}, callbacks);
       continue;
     }
-    if (member.first == 0) runner_.note_wait(member.caller->since);
+    if (member.first == 0) runner_.note_start(member.caller->wait_limit, now);
     ranges.push_back({member.at, member.rows});
-    stops.push_back(member.caller->stop);
+    stops.push_back(member.caller->wait_limit.stop);
     members.push_back(std::move(member));
   }
   auto slices = runner_.run(buffers.batch, ranges, stops);

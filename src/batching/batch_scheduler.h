@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "batching/batch_queue.h"
@@ -14,7 +13,7 @@ namespace ortlane {
 
 /// Where requests wait for a lane, in batches. Callers write their own rows, and those that wait
 /// copy out their own results, so that the copying is spread over their threads.
-class BatchScheduler final : public WorkerPool, public CancellableQueue {
+class BatchScheduler final : public WorkerPool {
  public:
   /// `runner` and `config` must outlive the last request.
   BatchScheduler(BatchRunner& runner, const BatchConfig& config, std::chrono::nanoseconds max_delay,
@@ -29,7 +28,6 @@ class BatchScheduler final : public WorkerPool, public CancellableQueue {
   std::vector<Value> run(const BatchItem& item);
   /// Reads the item's inputs before it returns.
   void submit(const BatchItem& item, std::unique_ptr<Job> job, DeferredCallbacks& callbacks);
-  bool withdraw(const FutureState& future_state) override;
 
  private:
   struct Call;
@@ -45,13 +43,13 @@ class BatchScheduler final : public WorkerPool, public CancellableQueue {
   std::shared_ptr<BatchBuffer> enter_queue(const std::shared_ptr<Call>& call, const BatchItem& item,
                                            Queue::Member& member);
   void await_shares(Call& call, const WaitLimit& wait_limit, std::size_t may_remain);
+  /// Fails the call with the error of `outcome`, and returns true, unless it has started or ended.
+  bool cancel(Call& call, WaitOutcome outcome);
   void release_lane() noexcept;
   void run_batch(Queue::PendingBatch batch);
 
-  // Call these three under the lock. A call that has started is never taken out.
   enum class CallState { waiting, started, gone };
-  void stop_waiting(Call& call, CallState now);
-  Members withdraw(Call& call);
+  /// Call it under the lock. A call that has started is never taken out.
   template <class Leaves>
   Members withdraw_if(const Leaves& leaves);
   static void fail_all(Members members, const std::exception_ptr& error);
@@ -65,8 +63,9 @@ class BatchScheduler final : public WorkerPool, public CancellableQueue {
   std::size_t lanes_;
   std::atomic<std::size_t> buffer_bytes_ = 0;
   Queue queue_;
-  std::unordered_map<const FutureState*, Call*> cancellable_;  ///< Submitted, and waiting.
   Clock::time_point earliest_deadline_ = Clock::time_point::max();
+  /// When a submitting thread last came back from waking a worker.
+  std::atomic<Clock::time_point> woke_worker_{};
   bool has_worker_ = false;
 };
 

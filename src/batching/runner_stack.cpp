@@ -162,7 +162,7 @@ class Batcher final : public RunnerWrapper {
     }
     const BatchItem item(config_, request, rows, std::move(sizes));
     ResultCollector collector(config_, item);
-    if (request.planning != Planning::trial) runner_.note_wait(request.wait_limit.since);
+    if (request.planning != Planning::trial) runner_.note_start(request.wait_limit, Clock::now());
     std::int64_t first = 0;
     do {
       const RowRange own{first, std::min(rows - first, buckets.largest())};
@@ -183,6 +183,29 @@ class Batcher final : public RunnerWrapper {
   std::shared_ptr<BatchScheduler> queue_;
 };
 
+namespace {
+
+std::unique_ptr<Batcher> make_batcher(std::unique_ptr<Runner> runner, const Signature& signature,
+                                      const RowLayout& rows, const Padding& padding,
+                                      const TensorCopier& copier, const Options& options) {
+  BatchConfig config{.signature = with_open_rows(signature, rows),
+                     .layout = rows,
+                     .padding = padding,
+                     .buckets = Buckets(options, rows.fixed_rows, copier.device() != nullptr),
+                     .copier = copier,
+                     .tracks_plans = options.verify > 0};
+  const std::size_t lanes = copier.device() != nullptr ? lanes_for(options) : runner->concurrency();
+  return std::make_unique<Batcher>(std::move(runner), std::move(config), options, lanes);
+}
+
+}  // namespace
+
+std::unique_ptr<Runner> batched_runner(std::unique_ptr<Runner> runner, const Signature& signature,
+                                       const RowLayout& rows, const TensorCopier& copier,
+                                       const Options& options) {
+  return make_batcher(std::move(runner), signature, rows, {}, copier, options);
+}
+
 RunnerStack::RunnerStack(std::unique_ptr<Runner> runner, const Signature& signature,
                          const BatchLayout& batch_layout, const TensorCopier& copier,
                          const Options& options)
@@ -190,14 +213,8 @@ RunnerStack::RunnerStack(std::unique_ptr<Runner> runner, const Signature& signat
       runner_(std::move(runner)) {
   const std::size_t concurrency = runner_->concurrency();
   if (const auto& rows = batch_layout.rows) {
-    BatchConfig config{.signature = signature_,
-                       .layout = *rows,
-                       .padding = batch_layout.padding,
-                       .buckets = Buckets(options, rows->fixed_rows, copier.device() != nullptr),
-                       .copier = copier,
-                       .tracks_plans = options.verify > 0};
-    const std::size_t lanes = copier.device() != nullptr ? lanes_for(options) : concurrency;
-    auto batcher = std::make_unique<Batcher>(std::move(runner_), std::move(config), options, lanes);
+    auto batcher =
+        make_batcher(std::move(runner_), signature, *rows, batch_layout.padding, copier, options);
     batcher_ = batcher.get();
     runner_ = std::move(batcher);
   } else if (!batch_layout.padding.empty()) {

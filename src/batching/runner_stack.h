@@ -21,6 +21,11 @@ struct BatchLayout {
   Padding padding{};
 };
 
+/// Merges the concurrent calls of `runner`, whose ports callers know as `signature`, into batches.
+std::unique_ptr<Runner> batched_runner(std::unique_ptr<Runner> runner, const Signature& signature,
+                                       const RowLayout& rows, const TensorCopier& copier,
+                                       const Options& options);
+
 /// A stack of runners, and the queues in front of it.
 class RunnerStack : NonCopyable {
  public:

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "core/request_counts.h"
 #include "ortlane/options.h"
 #include "ortlane/port.h"
 #include "ortlane/value.h"
@@ -46,8 +47,13 @@ struct WaitLimit {
   const std::function<bool()>* interrupted = nullptr;
   /// When the caller made it. Empty for the library's own, such as a batch, whose members waited.
   std::optional<Clock::time_point> since{};
-  std::stop_token stop{};  ///< Ends a wait, and also a run.
+  std::stop_token stop{};             ///< Ends a wait, and also a run.
+  CountedRequest* counted = nullptr;  ///< Of a caller's request, for the statistics.
 
+  /// The request has its turn.
+  void note_start() const {
+    if (counted != nullptr) counted->start();
+  }
   /// For the further work of a request that has started, which only `stop` can end.
   WaitLimit once_started() const { return {.stop = stop}; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 #include <new>
 
 #include "core/storage.h"
@@ -41,10 +42,10 @@ std::size_t packed_bytes(DType dtype, std::size_t count) {
 }
 
 // For any vector unit.
-constexpr std::align_val_t kTensorAlignment{64};
+constexpr std::size_t kTensorAlignment = 64;
 
 struct FreeMemory {
-  void operator()(void* memory) const { ::operator delete(memory, kTensorAlignment); }
+  void operator()(void* memory) const { ::operator delete(memory); }
 };
 
 }  // namespace
@@ -124,14 +125,17 @@ Tensor Tensor::empty(DType dtype, Shape shape) {
     return {TensorView(strings->owner().data(), dtype, std::move(shape)), strings};
   }
   const std::size_t bytes = tensor_bytes(dtype, shape);
-  // Never null, which other libraries' tensors dislike.
-  std::unique_ptr<void, FreeMemory> memory(
-      ::operator new((bytes / 64 + 1) * 64, kTensorAlignment, std::nothrow));
+  // Never null, which other libraries' tensors dislike. An aligned `new` takes several times as
+  // long, since it bypasses the allocator's cache for the thread.
+  const std::size_t padded = (bytes / kTensorAlignment + 1) * kTensorAlignment;
+  std::size_t space = padded + kTensorAlignment - 1;
+  std::unique_ptr<void, FreeMemory> memory(::operator new(space, std::nothrow));
   if (!memory) {
     fail(ErrorCode::out_of_memory, "The host has no room for a {} {} tensor of {}.",
          to_string(dtype), describe(shape), describe_bytes(bytes));
   }
-  TensorView view(memory.get(), dtype, std::move(shape));
+  void* data = memory.get();
+  TensorView view(std::align(kTensorAlignment, padded, data, space), dtype, std::move(shape));
   return {std::move(view), std::make_shared<OwnedStorage<decltype(memory)>>(std::move(memory))};
 }
 

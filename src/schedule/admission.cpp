@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "core/waiting.h"
+#include "threads/spinning.h"
 
 namespace ortlane {
 
@@ -9,7 +10,7 @@ void throw_closed() { fail(ErrorCode::closed, "The model is closed. Load it agai
 
 AdmissionControl::Ticket AdmissionControl::enter(WhenFull when_full, const WaitLimit& wait_limit) {
   if (when_full == WhenFull::overflow) return enter_past_queue();
-  std::unique_lock lock(mutex_);
+  auto lock = lock_with_spinning(mutex_);
   const auto decided = [&] { return closed_ || inside_ < capacity_; };
   if (!decided() && when_full == WhenFull::fail) {
     fail(ErrorCode::queue_full,
@@ -34,10 +35,15 @@ AdmissionControl::Ticket AdmissionControl::enter_past_queue() {
 }
 
 void AdmissionControl::leave() noexcept {
-  const std::lock_guard lock(mutex_);
-  --inside_;
+  const auto lock = lock_with_spinning(mutex_);
+  if (--inside_ == 0) emptied_ = Clock::now();
   room_.notify_one();
   if (closed_ && inside_ == 0) empty_.notify_all();
+}
+
+std::optional<Clock::time_point> AdmissionControl::idle_since() {
+  const std::lock_guard lock(mutex_);
+  return inside_ == 0 ? std::optional(emptied_) : std::nullopt;
 }
 
 bool AdmissionControl::if_empty(const std::function<void()>& action) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "core/request.h"
 
@@ -31,6 +32,11 @@ class AdmissionControl {
   /// Throws `closed`.
   bool if_empty(const std::function<void()>& action);
 
+  RequestCounts& request_counts() { return request_counts_; }
+  const RequestCounts& request_counts() const { return request_counts_; }
+  /// When the last ticket was given back. Nothing while somebody is inside.
+  std::optional<Clock::time_point> idle_since();
+
   /// Turns away whoever waits or comes later.
   void close();
   void wait_until_empty();
@@ -45,7 +51,9 @@ class AdmissionControl {
   std::condition_variable room_;
   std::condition_variable empty_;
   std::size_t inside_ = 0;
+  Clock::time_point emptied_ = Clock::now();
   bool closed_ = false;
+  RequestCounts request_counts_;
 };
 
 }  // namespace ortlane

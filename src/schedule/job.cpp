@@ -19,6 +19,11 @@ void FutureState::withdraw_on(const std::stop_token& stop) {
   });
 }
 
+void FutureState::destroy(std::unique_ptr<Job> job) {
+  job_memory_.reset(dynamic_cast<void*>(job.get()));
+  std::destroy_at(job.release());
+}
+
 void FutureState::settle(Outcome outcome) {
   {
     const std::lock_guard lock(mutex_);
@@ -105,7 +110,7 @@ std::exception_ptr error_of(WaitOutcome outcome) noexcept {
 }
 
 void DeferredCallbacks::settle(std::unique_ptr<Job> job, Result result) {
-  const auto future_state = job->future_state();
+  auto future_state = job->future_state();
   if (auto follow_up = job->follow_up()) follow_ups_.push_back(std::move(follow_up));
   FutureState::Outcome outcome;
   try {
@@ -113,9 +118,9 @@ void DeferredCallbacks::settle(std::unique_ptr<Job> job, Result result) {
   } catch (const std::exception&) {
     outcome = current_error();
   }
-  job.reset();
+  future_state->destroy(std::move(job));
   future_state->settle(std::move(outcome));
-  settled_.push_back(future_state);
+  settled_.push_back(std::move(future_state));
 }
 
 DeferredCallbacks::~DeferredCallbacks() {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <exception>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,6 +20,7 @@
 namespace ortlane {
 
 class FutureState;
+class Job;
 
 /// Somewhere that submitted requests wait.
 class CancellableQueue : NonCopyable {
@@ -42,6 +43,9 @@ class FutureState : public std::enable_shared_from_this<FutureState> {
   /// Has a stop do what `Future::cancel` does. Call it once, when the request is in its first
   /// queue. A queue that it enters later must look at the token under its own lock.
   void withdraw_on(const std::stop_token& stop);
+  /// Destroys the request's job, but frees its memory only with this object. That is usually on the
+  /// thread that allocated it, whose allocator a worker would otherwise contend for.
+  void destroy(std::unique_ptr<Job> job);
   /// Makes the future done. Call it once, and then `notify`.
   void settle(Outcome outcome);
   /// Runs the callbacks, which may close or destroy the model.
@@ -49,6 +53,10 @@ class FutureState : public std::enable_shared_from_this<FutureState> {
 
  private:
   friend class Future;
+  struct FreeJobMemory {
+    void operator()(void* memory) const { ::operator delete(memory); }
+  };
+
   /// Throws rather than wait for a thread that this process does not have.
   std::unique_lock<std::mutex> lock_in_own_process();
 
@@ -59,6 +67,7 @@ class FutureState : public std::enable_shared_from_this<FutureState> {
   std::weak_ptr<CancellableQueue> queue_;
   bool done_ = false;
   Outcome outcome_;
+  std::unique_ptr<void, FreeJobMemory> job_memory_;
   std::vector<std::function<void(const Future&)>> callbacks_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
@@ -102,7 +111,7 @@ class DeferredCallbacks : NonCopyable {
   void settle(std::unique_ptr<Job> job, Result result);
 
  private:
-  std::deque<std::function<void(DeferredCallbacks&)>> follow_ups_;
+  std::list<std::function<void(DeferredCallbacks&)>> follow_ups_;
   std::vector<std::shared_ptr<FutureState>> settled_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "threads/spinning.h"
 
 namespace ortlane {
 
@@ -32,7 +33,7 @@ void Strand::Guard::leave() noexcept {
 void Strand::submit(std::unique_ptr<Job> job, Start start, DeferredCallbacks& callbacks) {
   job->future_state()->waits_in(weak_from_this());
   {
-    const std::lock_guard lock(*mutex_);
+    const auto lock = lock_with_spinning(*mutex_);
     Ticket& ticket =
         tickets_.emplace_back(Ticket{.holder = job->future_state().get(), .start = start});
     if (tickets_.size() > 1) ticket.job = std::move(job);
@@ -46,7 +47,7 @@ std::function<void(DeferredCallbacks&)> Strand::ending(const Job& job) {
 }
 
 void Strand::leave(const void* holder, DeferredCallbacks& callbacks) {
-  std::unique_lock lock(*mutex_);
+  auto lock = lock_with_spinning(*mutex_);
   const bool had_turn = tickets_.front().holder == holder;
   tickets_.erase(std::ranges::find(tickets_, holder, &Ticket::holder));
   if (!had_turn || tickets_.empty()) return;

@@ -44,13 +44,26 @@ void WorkerPool::start_worker() {
   ++idle_;
 }
 
-void WorkerPool::wake_worker(std::size_t backlog) {
+void WorkerPool::ensure_idle_workers(std::size_t count) {
   try {
-    if (!stopped_ && idle_ < backlog && workers_.size() < max_workers_) start_worker();
+    if (!stopped_ && idle_ < count && workers_.size() < max_workers_) start_worker();
   } catch (const std::system_error&) {
     if (workers_.empty()) throw;
   }
+}
+
+void WorkerPool::wake_worker(std::size_t backlog) {
+  ensure_idle_workers(backlog);
   changed_.notify_one();
+}
+
+void WorkerPool::unlock_and_wake(Lock& lock) noexcept {
+  const auto next = next_event();
+  // A timer that has expired may be late by the system's slack, so work that is due has a wake-up.
+  const bool wakes = next < timer_ || next <= Clock::now();
+  if (wakes) ignore_errors([&] { ensure_idle_workers(1); });
+  lock.unlock();
+  if (wakes) changed_.notify_one();
 }
 
 void WorkerPool::work() {
@@ -61,8 +74,10 @@ void WorkerPool::work() {
     const bool served = serve(held, DrainMode::when_due);
     ++idle_;
     if (served) continue;
-    if (const auto next = next_event(); next != Clock::time_point::max()) {
+    if (const auto next = next_event(); next < timer_) {
+      timer_ = next;
       changed_.wait_until(held, next);
+      if (timer_ == next) timer_ = Clock::time_point::max();
     } else {
       changed_.wait(held);
     }

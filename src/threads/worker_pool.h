@@ -14,6 +14,7 @@
 
 #include "core/non_copyable.h"
 #include "platform/lifetime.h"
+#include "threads/spinning.h"
 
 namespace ortlane {
 
@@ -37,17 +38,21 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool>, NonCopyable 
 
   explicit WorkerPool(std::size_t max_workers) : max_workers_(max_workers) {}
 
-  Lock lock() { return Lock(mutex_); }
+  Lock lock() { return lock_with_spinning(mutex_); }
   // The methods below are called under that lock.
   bool stopped() const { return stopped_; }
   /// Wakes a worker, and starts one if fewer than `backlog` are idle. Throws if there is none and
   /// none can start.
   void wake_worker(std::size_t backlog);
+  /// Unlocks, and wakes a worker for `next_event`, unless one will wake by then anyway. A worker
+  /// that was woken under the lock would only go to sleep on that.
+  void unlock_and_wake(Lock& lock) noexcept;
 
   /// Does one piece of work, for which it unlocks. Returns false, without unlocking, if there is
   /// none. After the work's `DeferredCallbacks` the model may be gone.
   virtual bool serve(Lock& lock, DrainMode mode) = 0;
-  /// When there will be work although nobody calls for it.
+  /// When there will be work although nobody calls for it. Only one idle worker waits for that, so
+  /// whatever moves it forward, and a `serve` that may take long, must call `unlock_and_wake`.
   virtual Clock::time_point next_event() const { return Clock::time_point::max(); }
   /// Fails what has not started as `closed`, and unlocks.
   virtual void reject_pending(Lock& lock) = 0;
@@ -55,6 +60,7 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool>, NonCopyable 
  private:
   static void stop_all();
   void start_worker();
+  void ensure_idle_workers(std::size_t count);
   void work();
 
   platform::Origin origin_;
@@ -63,6 +69,8 @@ class WorkerPool : public std::enable_shared_from_this<WorkerPool>, NonCopyable 
   std::condition_variable changed_;
   std::vector<std::thread> workers_;
   std::size_t idle_ = 0;
+  /// The earliest time at which an idle worker is known to wake by itself.
+  Clock::time_point timer_ = Clock::time_point::max();
   bool stopped_ = false;
 };
 

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <map>
 #include <random>
 
@@ -56,6 +57,79 @@ TEST(BatchQueue, MaxDelayDoesNotUseUpATimeout) {
   Queue queue(4, 1s, 1);
   add_call(queue, "a", 1, 1, kStart, kStart + 10ms);
   EXPECT_LT(queue.next_due(), kStart + 10ms);
+}
+
+Queue::Place submit_call(Queue& queue, const std::string& key, Queue::Time now,
+                         std::optional<Queue::Time> deadline = {}) {
+  return queue.join(key, {.caller = 0, .rows = 1, .submitted = true}, now, deadline, queue.capacity,
+                    [] { return 0; });
+}
+
+/// One of its two lanes runs a stream's calls, and one more call waits.
+void start_stream(Queue& queue) {
+  for (std::size_t call = 0; call < Queue::kCallsInAStream; ++call) submit_call(queue, "a", kStart);
+  ASSERT_TRUE(queue.start(kStart)) << "It was held although nothing runs.";
+  submit_call(queue, "a", kStart);
+  ASSERT_FALSE(queue.start(kStart));
+}
+
+TEST(BatchQueue, AGrowingBatchIsHeldUntilAPauseOrItsLimit) {
+  Queue queue(1000, 0s, 2);
+  start_stream(queue);
+  EXPECT_EQ(queue.next_due(), kStart + Queue::kPause);
+  for (auto now = kStart; now < kStart + Queue::kLongestHold; now += Queue::kPause / 2) {
+    submit_call(queue, "a", now);
+    EXPECT_FALSE(queue.start(now));
+  }
+  EXPECT_EQ(queue.next_due(), kStart + Queue::kLongestHold);
+  EXPECT_TRUE(queue.start(kStart + Queue::kLongestHold));
+}
+
+TEST(BatchQueue, AHeldBatchStartsOnceItIsFullOrTheDeviceIsIdleOrACallerBlocksOnIt) {
+  const std::vector<std::function<void(Queue&)>> events{
+      [](Queue& queue) {
+        while (submit_call(queue, "a", kStart).batch->used < queue.capacity) {
+        }
+      },
+      [](Queue& queue) { queue.release_lane(); },
+      [](Queue& queue) {
+        add_call(queue, "a", 1, 1, kStart);
+        submit_call(queue, "a", kStart);
+      },
+      [](Queue& queue) { submit_call(queue, "a", kStart, kStart); }};
+  for (const auto& event : events) {
+    Queue queue(1000, 0s, 2);
+    start_stream(queue);
+    event(queue);
+    EXPECT_EQ(queue.next_due(), kStart);
+    EXPECT_TRUE(queue.start(kStart));
+  }
+}
+
+TEST(BatchQueue, AHeldBatchDelaysNoOther) {
+  Queue queue(1000, 0s, 2);
+  start_stream(queue);
+  add_call(queue, "b", 1, 1, kStart);
+  EXPECT_EQ(queue.next_due(), kStart);
+  EXPECT_EQ(queue.start(kStart).value().key, "b");
+}
+
+TEST(BatchQueue, APauseEndsAStreamUnlessItWasSpentWakingAWorker) {
+  for (const bool waking : {false, true}) {
+    Queue queue(1000, 0s, 2);
+    start_stream(queue);
+    const auto later = kStart + 2 * Queue::kPause;
+    if (waking) queue.note_submitting_until(later);
+    submit_call(queue, "a", later);
+    EXPECT_EQ(queue.start(later).has_value(), !waking);
+  }
+}
+
+TEST(BatchQueue, AHoldNeverExtendsMaxDelay) {
+  Queue queue(1000, 1us, 2);
+  ASSERT_TRUE(queue.take_lane_for(1000));
+  for (std::size_t call = 0; call < Queue::kCallsInAStream; ++call) submit_call(queue, "a", kStart);
+  EXPECT_TRUE(queue.start(kStart + 1us));
 }
 
 TEST(BatchQueue, ARareShapeIsNotOvertakenByAStreamOfOthers) {
