@@ -60,6 +60,7 @@ class Dealer {
 /// A model's engines must cover what the pipeline will give it.
 void add_ranges(const Model& model, const Options& whole, Options& own) {
   own.max_batch = whole.max_batch;
+  own.when_unbatchable = WhenUnbatchable::run_alone;  // The pipeline decides.
   own.buckets = whole.buckets;
   own.assume_independent_rows = whole.assume_independent_rows;
   own.ranges.clear();

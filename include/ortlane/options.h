@@ -53,6 +53,14 @@ enum class WhenFull {
   overflow,
 };
 
+/// What max_batch does for a model that cannot be batched.
+enum class WhenUnbatchable {
+  /// Fails the load.
+  fail,
+  /// Runs each call alone, and says why in the report's notices.
+  run_alone,
+};
+
 /// ONNX Runtime's graph optimisation level.
 enum class Optimization {
   /// Leaves the graph as it is.
@@ -119,6 +127,8 @@ struct ORTLANE_API Options {
   int threads = 0;
   /// Bytes of device memory to use at most; 0 is all.
   std::size_t memory_limit = 0;
+  /// Gives plans and scratch memory back after this long without a request; 0 is never.
+  std::chrono::nanoseconds idle_release{0};
   /// Requests that may be waiting or running at once.
   std::size_t max_queue = 1024;
   /// What a request does at a full queue.
@@ -133,6 +143,8 @@ struct ORTLANE_API Options {
   std::map<std::string, std::optional<int>> batch_axis{};
   /// Batches even a model whose rows seem to affect each other.
   bool assume_independent_rows = false;
+  /// What max_batch does for a model that cannot be batched.
+  WhenUnbatchable when_unbatchable = WhenUnbatchable::fail;
   /// The sizes that a named dimension is padded up to.
   std::map<std::string, std::vector<std::int64_t>> pad{};
   /// What an input is padded with, if not zeros.

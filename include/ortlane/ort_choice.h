@@ -45,6 +45,8 @@ class Choice {
   Choice(const Ort::Session& plain, OptionsProbe& probe, const ModelSource& source,
          const std::optional<Options>& wanted)
       : plain_(plain), probe_(probe), options_(wanted.value_or(Options{})) {
+    // The load of a session must not fail where ONNX Runtime's own succeeds.
+    options_.when_unbatchable = WhenUnbatchable::run_alone;
     for (const auto& part : plain.GetEpGraphAssignmentInfo()) providers_.insert(part.GetEpName());
     providers_.erase("CPUExecutionProvider");
     on_cuda_ = providers_ == std::set<std::string>{"CUDAExecutionProvider"};

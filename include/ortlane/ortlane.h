@@ -559,7 +559,8 @@ ortlane_error* ortlane_slot_inputs(const ortlane_slot* slot, const ortlane_outpu
 
 enum { ORTLANE_ALL_ROWS = -1 };
 
-/* Uses only `rows` on each input's batch axis, or else an open first one. */
+/* Uses only `rows` on each input's batch axis, or else an open first one. A buffer in `into` may
+ * then have more rows, and its first ones are the result. */
 ortlane_error* ortlane_slot_run(const ortlane_slot* slot, int64_t rows,
                                 const ortlane_run_options* options, ortlane_outputs** out);
 /* The buffers must stay unchanged until the future is done. The slot may be freed before. */

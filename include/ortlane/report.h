@@ -60,6 +60,10 @@ struct ORTLANE_API Stats {
   std::uint64_t verified_requests = 0;
   /// Verified requests whose answers differed.
   std::uint64_t differing_requests = 0;
+  /// Requests that are waiting now for their turn.
+  std::uint64_t waiting_requests = 0;
+  /// Requests that have had their turn, and have not ended.
+  std::uint64_t running_requests = 0;
   // END generated stats
   std::vector<Histogram> histograms{};
 

@@ -28,6 +28,7 @@ class ORTLANE_API Slot {
   const Tensor& input(std::string_view name) const;
 
   /// With `rows`, uses only that many on each input's batch axis, or else an open first one.
+  /// A buffer in `options.into` may then have more rows, and its first ones are the result.
   Outputs run(std::optional<std::int64_t> rows = {}, const RunOptions& options = {}) const;
   /// The buffers must stay unchanged until the future is done.
   Future submit(std::optional<std::int64_t> rows = {}, const RunOptions& options = {}) const;

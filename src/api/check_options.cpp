@@ -19,6 +19,7 @@ constexpr int kMaxThreads = 4096;
 constexpr std::size_t kMaxReplicas = 64;
 constexpr std::int64_t kMaxBatch = 1 << 20;
 constexpr std::chrono::hours kMaxDelay(1);
+constexpr std::chrono::years kMaxIdleRelease(1);
 
 /// Options by name, and whether each is set.
 using Given = std::initializer_list<std::pair<std::string_view, bool>>;
@@ -86,6 +87,10 @@ void check_running(const Options& options) {
   if (options.max_queue == 0) fail(kInvalid, "max_queue must be 1 or more.");
   if (std::isnan(options.verify) || options.verify < 0 || options.verify > 1) {
     fail(kInvalid, "verify must be from 0 to 1, the share of requests, not {}.", options.verify);
+  }
+  if (options.idle_release.count() < 0 || options.idle_release > kMaxIdleRelease) {
+    fail(kInvalid, "idle_release must be from 0 to a year, not {} seconds.",
+         std::chrono::duration<double>(options.idle_release).count());
   }
   check_batching(options);
 }

@@ -66,25 +66,39 @@ void Model::close() const { impl().close(); }
 
 namespace {
 
-/// The batch axis under `max_batch`, and otherwise the first if it is open.
 std::optional<int> axis_of_rows(const ModelImpl& impl, const Input& input) {
-  const std::size_t feed = find_feed(impl.signature(), input.name());
-  const auto& declared = impl.signature().feed(feed).shape;
-  std::optional<int> axis;
-  if (const auto& rows = impl.rows()) {
-    axis = rows->feeds[feed];
-  } else if (!declared || declared->empty() || declared->front().size < 0) {
-    axis = 0;
-  }
+  const auto axis = impl.slot_feed_axis(find_feed(impl.signature(), input.name()));
   return axis && std::cmp_less(*axis, input.tensor().shape().size()) ? axis : std::nullopt;
+}
+
+/// A view of the rows, which must be side by side.
+Tensor front_of(const Tensor& buffer, int axis, std::int64_t rows) {
+  Shape shape = buffer.shape();
+  shape[axis] = rows;
+  return {{buffer.data(), buffer.dtype(), std::move(shape), buffer.location()}, buffer.storage()};
 }
 
 /// Rows on a later axis are not side by side, and are copied.
 Tensor first_rows(const Tensor& buffer, int axis, std::int64_t rows) {
-  if (axis > 0) return take_rows(buffer, axis, 0, rows);
-  Shape shape = buffer.shape();
-  shape[0] = rows;
-  return {{buffer.data(), buffer.dtype(), std::move(shape)}, buffer.storage()};
+  return axis > 0 ? take_rows(buffer, axis, 0, rows) : front_of(buffer, axis, rows);
+}
+
+/// Cuts each buffer that has more than `rows` to its front. The run refuses any other wrong shape.
+RunOptions with_front_rows(ModelImpl& impl, RunOptions options, std::int64_t rows) {
+  const auto& outputs = impl.signature().outputs;
+  for (auto& [name, buffer] : options.into) {
+    const auto port = std::ranges::find(outputs, name, &Port::name);
+    const Shape& shape = buffer.shape();
+    if (port == outputs.end() || buffer.location().has_handles()) continue;
+    // Only the rows of the first axis that is longer than 1 are side by side.
+    const auto longer = std::ranges::find_if(shape, [](std::int64_t size) { return size != 1; });
+    const auto axis = impl.slot_output_axes()[port - outputs.begin()];
+    if (axis && *axis < std::ssize(shape) && *axis <= longer - shape.begin() &&
+        shape[*axis] > rows) {
+      buffer = front_of(buffer, *axis, rows);
+    }
+  }
+  return options;
 }
 
 }  // namespace
@@ -129,12 +143,14 @@ Inputs Slot::first(std::optional<std::int64_t> rows) const {
 
 Outputs Slot::run(std::optional<std::int64_t> rows, const RunOptions& options) const {
   const Inputs inputs = first(rows);
-  return impl_->run(inputs, options);
+  if (!rows || options.into.empty()) return impl_->run(inputs, options);
+  return impl_->run(inputs, with_front_rows(*impl_, options, *rows));
 }
 
 Future Slot::submit(std::optional<std::int64_t> rows, const RunOptions& options) const {
   const Inputs inputs = first(rows);
-  return impl_->submit(inputs, options, Submission::Reading::in_place);
+  return impl_->submit(inputs, rows ? with_front_rows(*impl_, options, *rows) : options,
+                       Submission::Reading::in_place);
 }
 
 }  // namespace ortlane

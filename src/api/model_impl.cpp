@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "batching/proof/find_layout.h"
 #include "core/errors.h"
 #include "core/text.h"
 
@@ -40,7 +41,12 @@ ModelImpl::ModelImpl(std::vector<ReplicaSpec> loaded, const Options& options)
       when_full_(options.when_full),
       graphs_(options.graphs),
       schedules_(options.max_batch > 0 || !options.pad.empty() || !options.state.empty()),
-      admission_(options.max_queue) {}
+      admission_(options.max_queue) {
+  if (options.idle_release.count() == 0) return;
+  idle_timer_ = std::make_shared<IdleTimer>(admission_, options.idle_release,
+                                            [this] { release_idle_memory(); });
+  idle_timer_->start();
+}
 
 /// Submitted requests still finish. This thread helps, because it may be the only worker, and looks
 /// again from time to time, because the end of one step of a sequence queues the next.
@@ -68,7 +74,7 @@ Outputs ModelImpl::run(const Inputs& inputs, const RunOptions& options, ForcedLa
     const auto affinity = replicas_.device_affinity(inputs, options);
     Request request = check_request(signature_, affinity.value_or(location()), inputs, options);
     request.forced_lane = forced_lane;
-    const auto ticket = enter(options, request);
+    const Admitted admitted(*this, options, request);
     Replica& replica = replicas_.least_loaded(affinity);
     const auto in_flight = replicas_.in_flight(replica);
     return name_outputs(signature_, request, replica.runner().run(request));
@@ -95,6 +101,27 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     future_state->withdraw_on(options.stop);
     return Future(future_state);
   });
+}
+
+std::optional<int> ModelImpl::slot_feed_axis(std::size_t feed) const {
+  if (rows_) return rows_->feeds[feed];
+  const auto& declared = signature_.feed(feed).shape;
+  const bool is_open = !declared || declared->empty() || declared->front().size < 0;
+  return is_open ? std::optional(0) : std::nullopt;
+}
+
+const std::vector<std::optional<int>>& ModelImpl::slot_output_axes() {
+  if (rows_) return rows_->outputs;
+  check_process();
+  std::call_once(found_slot_output_axes_, [&] {
+    const auto ticket = admission_.enter_past_queue();
+    std::vector<std::optional<int>> feeds(signature_.feed_count());
+    for (std::size_t feed = 0; feed < signature_.inputs.size(); ++feed) {
+      feeds[feed] = slot_feed_axis(feed);
+    }
+    slot_output_axes_ = find_output_axes(replicas_.first().runners().stage_graph, feeds);
+  });
+  return slot_output_axes_;
 }
 
 const Signature& ModelImpl::signature_to_warm(const std::map<std::string, Shape>& shapes) const {
@@ -176,6 +203,8 @@ Stats ModelImpl::stats_locked() const {
   replicas_.count(stats);
   stats.requests = requests_.get();
   stats.failed_requests = failures_.get();
+  stats.waiting_requests = admission_.request_counts().waiting;
+  stats.running_requests = admission_.request_counts().running;
   stats.batches = stats.graph_replays + stats.eager_runs;
   replicas_.count_memory(stats);
   return stats;
@@ -203,11 +232,24 @@ void ModelImpl::trim(TrimOptions options) {
   for (const Replica& replica : replicas_) replica.trim(options);
 }
 
+void ModelImpl::release_idle_memory() {
+  const std::lock_guard lock(mutex_);
+  for (const Replica& replica : replicas_) {
+    // A plan that only a warm-up can make would never come back.
+    const Device* device = replica.runners().stage_graph.device();
+    const bool only_warms =
+        graphs_ == Graphs::warmed ||
+        (graphs_ == Graphs::automatic && device != nullptr && !device->isolates_captures());
+    replica.trim({.plans = !only_warms});
+  }
+}
+
 std::vector<std::shared_ptr<WorkerPool>> ModelImpl::pools() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<WorkerPool>> pools;
   for (const Replica& replica : replicas_) replica.list_pools(pools);
   pools.push_back(fork_join_);
+  if (idle_timer_) pools.push_back(idle_timer_);
   return pools;
 }
 

@@ -9,6 +9,7 @@
 #include "core/non_copyable.h"
 #include "ortlane/model.h"
 #include "platform/lifetime.h"
+#include "schedule/idle_timer.h"
 #include "threads/worker_pool.h"
 
 namespace ortlane {
@@ -27,6 +28,10 @@ class ModelImpl : NonCopyable {
   const std::vector<Port>& unlisted_outputs() const { return unlisted_outputs_; }
   /// Absent without `max_batch`.
   const std::optional<RowLayout>& rows() const { return rows_; }
+  /// For each output, the axis whose size is that of the rows which a slot's call asks for, if any.
+  const std::vector<std::optional<int>>& slot_output_axes();
+  /// The same for a feed: the batch axis under `max_batch`, and otherwise the first if it is open.
+  std::optional<int> slot_feed_axis(std::size_t feed) const;
   Location location() const { return replicas_.first().location; }
 
   Outputs run(const Inputs& inputs, const RunOptions& options, ForcedLane* forced_lane = nullptr);
@@ -78,9 +83,21 @@ class ModelImpl : NonCopyable {
       rethrow_as_error();
     }
   }
-  AdmissionControl::Ticket enter(const RunOptions& options, const Request& request) {
-    return admission_.enter(options.when_full.value_or(when_full_), request.wait_limit);
-  }
+  /// Counts a blocking call's request, and holds its place in the queue.
+  class Admitted {
+   public:
+    Admitted(ModelImpl& model, const RunOptions& options, Request& request)
+        : counted_(model.admission_.request_counts()),
+          ticket_(model.admission_.enter(options.when_full.value_or(model.when_full_),
+                                         request.wait_limit)) {
+      request.wait_limit.counted = &counted_;
+    }
+
+   private:
+    mutable CountedRequest counted_;
+    AdmissionControl::Ticket ticket_;
+  };
+  void release_idle_memory();
   std::vector<std::shared_ptr<WorkerPool>> pools() const;
   Stats stats_locked() const;
 
@@ -101,6 +118,9 @@ class ModelImpl : NonCopyable {
   Counter requests_;
   Counter failures_;
   AdmissionControl admission_;
+  std::once_flag found_slot_output_axes_;
+  std::vector<std::optional<int>> slot_output_axes_;
+  std::shared_ptr<IdleTimer> idle_timer_;  ///< Null without the option `idle_release`.
 };
 
 }  // namespace ortlane

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "batching/partial_batching.h"
 #include "batching/proof/find_layout.h"
 #include "core/text.h"
 #include "sequence/state_patterns.h"
@@ -40,7 +41,19 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
   auto executor = contexts.runner_for(graph, chosen);
   auto& rows = layout.rows;
   auto& notices = static_report.notices;
-  if (options.max_batch > 0) rows = find_row_layout(graph, *executor, options, notices);
+  try {
+    if (options.max_batch > 0) rows = find_row_layout(graph, *executor, options, notices);
+  } catch (const Error& refusal) {
+    if (refusal.code() != ErrorCode::unsupported) throw;
+    executor->trim({});  // The next executor would take the trial's scratch memory for weights.
+    executor = partly_batched_runner(graph, contexts, chosen, notices);
+    if (!executor) {
+      if (options.when_unbatchable == WhenUnbatchable::fail) throw;
+      notices.push_back(unbatched_notice(refusal));
+      chosen.max_batch = 0;
+      executor = contexts.runner_for(graph, chosen);
+    }
+  }
   if (!options.pad.empty()) {
     layout.padding =
         Padding(executor->signature(),
@@ -52,7 +65,7 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
   if (reference)
     verifier = std::make_unique<Verifier>(*reference, *stack, contexts, layout, chosen);
   if (options.state.empty()) return;
-  state_ports = std::make_shared<StatePorts>(graph, stack->signature(), options,
+  state_ports = std::make_shared<StatePorts>(graph, stack->signature(), chosen,
                                              rows ? rows : guess_row_layout(graph, options));
   sequences = std::make_unique<SequenceManager>(graph, contexts, *stack, layout, state_ports,
                                                 std::move(chosen), verifier.get());

@@ -85,8 +85,8 @@ class OpenSequence : NonCopyable {
     return impl.counted([&] {
       check_has_state(impl);
       auto strand = strand_of(impl, all);
-      const Request call = all.front()->ports().check_step(inputs, options, all.size());
-      const auto ticket = impl.enter(options, call);
+      Request call = all.front()->ports().check_step(inputs, options, all.size());
+      const ModelImpl::Admitted admitted(impl, options, call);
       const Strand::Guard turn(std::move(strand), call.wait_limit, callbacks);
       return name_outputs(impl.signature_, call, step_all(impl, all, call));
     });
@@ -95,8 +95,8 @@ class OpenSequence : NonCopyable {
   Outputs run(const Inputs& inputs, const RunOptions& options) const {
     DeferredCallbacks callbacks;
     return impl_->counted([&] {
-      const Request call = ports().check_step(inputs, options);
-      const auto ticket = impl_->enter(options, call);
+      Request call = ports().check_step(inputs, options);
+      const ModelImpl::Admitted admitted(*impl_, options, call);
       const auto in_flight = impl_->replicas_.in_flight(home_);
       const Strand::Guard turn({sequence_state_->strand.get()}, call.wait_limit, callbacks);
       const auto step = sequence_manager().prepare(call, tensors_of(*sequence_state_));

@@ -16,6 +16,7 @@ Outputs name_outputs(const Signature& signature, const Request& request,
 }
 
 void Submission::enter(AdmissionControl& admission, WhenFull when_full) {
+  call_.wait_limit.counted = &counted_.emplace(admission.request_counts());
   ticket_ = admission.enter(options_.when_full.value_or(when_full), call_.wait_limit);
   // It belongs to the calling thread.
   call_.wait_limit.interrupted = nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "api/replicas.h"
 #include "core/counters.h"
@@ -49,6 +50,7 @@ class Submission : public Job {
  private:
   /// First, so that it is destroyed last: without it the model may be freed.
   AdmissionControl::Ticket ticket_;
+  std::optional<CountedRequest> counted_;
   Replicas::InFlightGuard in_flight_;
   const Signature& signature_;
   Counter& failures_;

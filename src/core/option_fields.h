@@ -76,6 +76,10 @@ inline constexpr std::tuple kOptionFields{
     OptionField(
         {"memory_limit", "SIZE", "Bytes of device memory to use at most; 0 is all. Example: 2GiB"},
         &Options::memory_limit, OptionScope::both, &Setting::bytes),
+    OptionField({"idle_release", "TIME",
+                 "Gives plans and scratch memory back after this long without a request; 0 is "
+                 "never. Example: 300s"},
+                &Options::idle_release, OptionScope::both, &Setting::duration),
     OptionField({"max_queue", "N", "Requests that may be waiting or running at once"},
                 &Options::max_queue, OptionScope::schedule, &Setting::count),
     OptionField({"when_full", "ACTION", "What a request does at a full queue: wait or fail"},
@@ -96,6 +100,11 @@ inline constexpr std::tuple kOptionFields{
     OptionField({"assume_independent_rows", "BOOL",
                  "Batches even a model whose rows seem to affect each other"},
                 &Options::assume_independent_rows, OptionScope::schedule, &Setting::flag),
+    OptionField(
+        {"when_unbatchable", "ACTION",
+         "What max_batch does for a model that cannot be batched: fail or run_alone"},
+        &Options::when_unbatchable, OptionScope::schedule,
+        [](const Setting& from) { return from.choice<WhenUnbatchable>({"fail", "run_alone"}); }),
     OptionField(
         {"pad", "DIMENSION=N,...", "The sizes that a named dimension is padded up to", true},
         &Options::pad, OptionScope::schedule, &Setting::sizes),

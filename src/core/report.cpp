@@ -102,6 +102,8 @@ std::vector<std::pair<std::string_view, std::uint64_t>> Stats::items() const {
       {"sequences", sequences},
       {"verified_requests", verified_requests},
       {"differing_requests", differing_requests},
+      {"waiting_requests", waiting_requests},
+      {"running_requests", running_requests},
       // END generated stats
   };
 }

@@ -57,7 +57,7 @@ std::unique_ptr<Runner> DeviceContexts::runner_for(const StageGraph& stage_graph
     segments.push_back(
         {executor_for(part, options), copier(part->device(), part->provider_device())});
   }
-  return segmented_runner(joined, std::move(segments), copier());
+  return segmented_runner(joined, std::move(segments), copier_for(stage_graph));
 }
 
 void DeviceContexts::count(Stats& stats) const {

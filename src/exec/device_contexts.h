@@ -18,6 +18,10 @@ class DeviceContexts {
   /// The budget of the main device.
   const std::shared_ptr<MemoryBudget>& budget() const { return contexts_.at(main_).budget; }
   TensorCopier copier() const { return copier(main_, main_provider_); }
+  /// That of the main device of some of the stages.
+  TensorCopier copier_for(const StageGraph& stage_graph) const {
+    return copier(stage_graph.device(), stage_graph.main_part().provider_device());
+  }
 
   /// The runner of a stage graph on these devices, with no batching.
   std::unique_ptr<Runner> runner_for(const StageGraph& stage_graph, const Options& options) const;

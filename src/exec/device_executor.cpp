@@ -118,6 +118,7 @@ class DeviceExecutor final : public Runner {
     }
     auto since = request.wait_limit.since;
     auto values = with_permit(request, [&] {
+      request.wait_limit.note_start();
       telemetry_.note_wait(std::exchange(since, std::nullopt), Clock::now());
       return replay_or_run(request);
     });

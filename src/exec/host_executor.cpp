@@ -37,6 +37,7 @@ class HostExecutor final : public Runner {
     auto since = request.wait_limit.since;
     return with_permit(request, [&] {
       const auto start = Clock::now();
+      request.wait_limit.note_start();
       telemetry_.note_wait(std::exchange(since, std::nullopt), start);
       const Span span(telemetry_, "run", request);
       auto values = compute(request);

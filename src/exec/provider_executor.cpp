@@ -187,6 +187,7 @@ class ProviderExecutor final : public Runner {
     const FairSemaphore::Permit permit(semaphore_, 1, request.wait_limit);
     const std::lock_guard alone(device_);
     if (request.planning == Planning::trial) return run_eagerly(request);
+    request.wait_limit.note_start();
     telemetry_.note_wait(request.wait_limit.since, Clock::now());
     const auto plan = plans_.find(key, request, false);
     check_not_stopped(request.wait_limit.stop);

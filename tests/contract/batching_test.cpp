@@ -5,6 +5,7 @@
 #include <array>
 #include <future>
 #include <random>
+#include <thread>
 
 #include "support/callers_stream.h"
 #include "support/fixture.h"
@@ -149,6 +150,81 @@ TEST_P(Batching, RowsThatDependOnEachOtherAreRefusedUnlessAssumed) {
   const Subject assumed =
       open("softmax_over_rows", {.max_batch = 8, .assume_independent_rows = true});
   EXPECT_TRUE(assumed.matches(rows(8)));
+}
+
+TEST_P(Batching, AModelThatCannotBeBatchedMayRunEachCallAlone) {
+  const Subject subject =
+      open("softmax_over_rows",
+           {.max_batch = 4, .max_delay = 1h, .when_unbatchable = WhenUnbatchable::run_alone});
+  for (int round = 0; round < 4; ++round) expect_all_match(subject, {rows(2), rows(2), rows(9)});
+  const Report report = subject.model.report();
+  EXPECT_EQ(report.batching.max_batch, 0);
+  EXPECT_EQ(report.lanes, open("softmax_over_rows").model.report().lanes);
+  EXPECT_NE(report.text().find("mixer"), std::string::npos);
+  expect_replays(subject.model);
+}
+
+TEST_P(Batching, ALongStreamOfSubmittedCallsIsAnsweredToItsEnd) {
+  const Subject subject = open("dense", uncompiled({.max_batch = 64}));
+  std::vector<Inputs> calls(700);
+  std::ranges::generate(calls, [] { return rows(1); });
+  expect_all_match(subject, calls);
+}
+
+TEST_P(Batching, ASlotWritesItsRowsToTheFrontOfALargerBuffer) {
+  for (const std::int64_t max_batch : {0, 4}) {
+    const Subject subject = open("dense", {.max_batch = max_batch});
+    const Slot slot = subject.model.slot({{"x", {8, 8}}});
+    for (const std::int64_t count : {3, 3, 3, 3, 1, 8, 0, 5}) {
+      const Inputs inputs = rows(count);
+      std::ranges::copy(inputs[0].tensor().values<float>(),
+                        slot.input("x").values<float>().begin());
+      for (const bool submitted : {false, true}) {
+        const Tensor y = subject.model.buffer(kFloat, {8, 8});
+        std::ranges::fill(y.values<float>(), 7.0F);
+        const RunOptions options{.into = {{"y", y}}};
+        const Outputs got =
+            submitted ? slot.submit(count, options).get() : slot.run(count, options);
+        EXPECT_TRUE(same(got, subject.plain(inputs)));
+        EXPECT_EQ(got["y"].data(), y.data());
+        EXPECT_EQ(std::ranges::count(y.values<float>(), 7.0F), 8 * (8 - count));
+      }
+    }
+    EXPECT_TRUE(fails(ErrorCode::invalid_argument, {"[3,8]", "[2,8]"},
+                      [&] { slot.run(3, {.into = {{"y", floats({2, 8})}}}); }));
+  }
+}
+
+TEST_P(OnGpu, ASlotWritesItsRowsToTheFrontOfADeviceBuffer) {
+  CallersStream stream(device());
+  const Subject subject = open("dense");
+  const Slot slot = subject.model.slot({{"x", {4, 8}}});
+  const Tensor x = floats({3, 8});
+  std::ranges::copy(x.values<float>(), slot.input("x").values<float>().begin());
+  const Tensor y = stream.buffer_like(floats({4, 8}));
+  slot.run(3, {.into = {{"y", y}}, .stream = stream.handle()});
+  const Tensor landed = stream.read(y);
+  stream.synchronize();
+  EXPECT_TRUE(same(Tensor::wrap(landed.data(), kFloat, {3, 8}), subject.plain({{"x", x}})["y"]));
+}
+
+TEST_P(Batching, StatsCountTheRequestsThatWaitAndRun) {
+  const Model model = open("dense", {.max_batch = 3, .max_delay = 1h}).model;
+  const auto counts = [&] {
+    const Stats stats = model.stats();
+    return std::pair<int, int>(stats.waiting_requests, stats.running_requests);
+  };
+  const Future cancelled = model.submit(rows(2));
+  EXPECT_EQ(counts(), std::pair(1, 0));
+  cancelled.cancel();
+  EXPECT_EQ(counts(), std::pair(0, 0));
+  // Its first three rows run at once, and its last waits for the next call.
+  const Future large = model.submit(rows(4));
+  while (model.stats().batches == 0) std::this_thread::yield();
+  EXPECT_EQ(counts(), std::pair(0, 1));
+  model.run(rows(2));
+  large.get();
+  EXPECT_EQ(counts(), std::pair(0, 0));
 }
 
 TEST_P(Batching, ABadRequestFailsAlone) {

@@ -181,8 +181,57 @@ TEST_P(Pipelines, ItIsBatchedAsAWholeAndOutlivesItsModels) {
   }
   EXPECT_EQ(subject.model.stats().batches, 4U);
   expect_replays(subject.model);
-  EXPECT_TRUE(fails(ErrorCode::unsupported, {"mixer"},
-                    [&] { chain({"y_to_x", "softmax_over_rows"}, {.max_batch = 4}); }));
+}
+
+TEST_P(Pipelines, AModelThatCannotBeBatchedRunsForEachCallBetweenTheOthers) {
+  const Subject subject =
+      chain({"plus_one", "times_two", "join", "y_to_x", "softmax_over_rows", "y_to_x", "dense"},
+            {.max_batch = 4, .max_delay = 1h});
+  subject.model.warm_up(x(3));
+  for (int round = 0; round < 4; ++round) {
+    const Inputs first = x(3);
+    const Future future = subject.model.submit(first);
+    EXPECT_TRUE(subject.matches(x(1)));
+    EXPECT_TRUE(same(future.get(), subject.plain(first)));
+  }
+  const Report report = subject.model.report();
+  EXPECT_EQ(report.stats.batches, 4U * (1 + 2 + 1));
+  EXPECT_EQ(report.batching.buckets.back().batches, 4U * 2);
+  EXPECT_TRUE(report.batching.axes.empty());
+  ASSERT_EQ(report.notices.size(), 1U);
+  EXPECT_TRUE(report.notices[0].starts_with("In model 4: Each call runs alone."));
+  expect_replays(subject.model);
+
+  const Inputs full = x(4);
+  EXPECT_TRUE(same(subject.model.run(full, {.outputs = {"a"}}), open("plus_one").plain(full)));
+}
+
+TEST_P(Pipelines, WithNoModelThatCanBeBatchedItFollowsWhenUnbatchable) {
+  const std::vector subjects{open("softmax_over_rows"), open("softmax_over_rows")};
+  Options options{.max_batch = 4, .wires = {{"1.x", "0.y"}}};
+  EXPECT_TRUE(fails(ErrorCode::unsupported, {"mixer"}, [&] { chain_of(subjects, options); }));
+  options.when_unbatchable = WhenUnbatchable::run_alone;
+  const Inputs inputs = x(5);
+  EXPECT_TRUE(same(chain_of(subjects, options).model.run(inputs),
+                   subjects[1].plain({{"x", subjects[0].plain(inputs)["y"]}})));
+}
+
+TEST_P(Pipelines, APartlyBatchedPipelineMayCrossDevicesAndHaveState) {
+  const Subject inner = chain({"dense", "y_to_x", "softmax_over_rows", "y_to_x"});
+  const Subject accumulate = open("accumulate");
+  const Pipeline outer({open("dense").model, Model::load(model_file("y_to_x"), {.device = "cpu"}),
+                        open("softmax_over_rows").model, open("y_to_x").model, accumulate.model},
+                       {.max_batch = 4, .state = {{"s", "s_out"}}});
+  const Sequence sequence = outer.sequence();
+  Tensor state = zero_tensor(DType::float32, {3, 8});
+  for (int step = 0; step < 5; ++step) {
+    const Inputs inputs = x(3);
+    const Outputs wanted = accumulate.plain({{"x", inner.plain(inputs)["x"]}, {"s", state}});
+    EXPECT_TRUE(same(sequence.run(inputs), only(wanted, {"y"})));
+    state = wanted["s_out"];
+  }
+  const std::uint64_t groups = on_gpu() ? 3 : 2;
+  EXPECT_EQ(outer.stats().batched_rows, groups * 5 * 3);
 }
 
 TEST_P(Pipelines, APipelineMayBeAStageAndHaveState) {

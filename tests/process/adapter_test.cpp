@@ -97,6 +97,12 @@ TEST(Adapter, ThrowsOrtsOwnException) {
   }
 }
 
+TEST(Adapter, AModelThatCannotBeBatchedStaysOnOrtlane) {
+  const InferenceSession session(env(), model("softmax_over_rows"), Ort::SessionOptions(),
+                                 {.max_batch = 4});
+  EXPECT_NE(session.model().report().text().find("Each call runs alone"), std::string::npos);
+}
+
 TEST(Adapter, TakesOrtlanesOptionsAndSaysWhatNeedsOrts) {
   const InferenceSession session(env(), model("affine"), {.max_batch = 4});
   EXPECT_EQ(session.model().report().batching.max_batch, 4);

@@ -31,6 +31,29 @@ def test_threads_share_a_batch(random: np.random.Generator, delay: Any) -> None:
     assert (model.stats()["batched_rows"], model.stats()["padding_rows"]) == (8, 0)
 
 
+def test_a_detectors_backbone_is_batched_although_its_nms_is_not(random):
+    backbone = build(
+        "(float[n, 6, 4] x) => (float[n, 6, 4] boxes, float[n, 1, 6] scores)"
+        "<int64[1] last = {2}> { boxes = Abs(x)  s = ReduceMax(x, last)"
+        "  scores = Transpose<perm = [0, 2, 1]>(s) }"
+    )
+    nms = build(
+        "(float[n, 6, 4] boxes, float[n, 1, 6] scores) => (int64[k, 3] kept)"
+        "<int64[1] most = {3}> { kept = NonMaxSuppression(boxes, scores, most) }"
+    )
+    models = [on_cpu(backbone), on_cpu(nms)]
+    detector = ortlane.Pipeline(models, max_batch=12, max_delay=PATIENCE_SECONDS, idle_release=60)
+    frames = [random.normal(size=(1, 6, 4)).astype("f") for _ in range(12)]
+    for future, x in [(detector.submit({"x": x}), x) for x in frames]:
+        assert_same(future.result(), oracle(nms, oracle(backbone, {"x": x})))
+    report = detector.report()
+    assert report.batching.buckets == {12: 1}
+    assert "NonMaxSuppression" in report.notices[0]
+    with pytest.raises(ortlane.Error, match="NonMaxSuppression"):
+        on_cpu(nms, max_batch=12)
+    assert on_cpu(nms, max_batch=12, when_unbatchable="run_alone").report().batching.max_batch == 0
+
+
 def test_tasks_share_a_batch(random: np.random.Generator) -> None:
     model = on_cpu(build(AFFINE), max_batch=6, max_delay=PATIENCE_SECONDS)
     inputs = [rows(random, count) for count in (1, 3, 2)]

@@ -2,6 +2,7 @@ import gc
 
 import numpy as np
 import ortlane
+import pytest
 from python_support import AFFINE, assert_affine, build, fails, identity, on_cpu, rows
 
 
@@ -17,6 +18,27 @@ def test_a_slot_is_filled_again_and_again(
         assert_affine(slot.run(), slot.inputs["x"])
         with fails("invalid_argument", "rows"):
             slot.run(rows=9)
+
+
+@pytest.mark.parametrize("max_batch", [0, 4])
+def test_some_rows_go_to_the_front_of_a_full_size_buffer(random, max_batch):
+    model = on_cpu(build(AFFINE), max_batch=max_batch)
+    with model.slot({"x": (8, 4)}) as slot:
+        x = slot.inputs["x"][:3] = rows(random, 3)
+        wanted = model.run({"x": x})["y"]
+        y = np.full((8, *wanted.shape[1:]), 7, wanted.dtype)
+        assert slot.run(3, into={"y": y})["y"] is y
+    np.testing.assert_array_equal(y[:3], wanted)
+    assert (y[3:] == 7).all()
+
+
+def test_a_buffer_whose_first_axis_has_no_rows_is_filled_whole(random):
+    turned = "(float[?, 4] x) => (float[?, ?] y) { y = Transpose(x) }"
+    with on_cpu(build(turned)).slot({"x": (4, 4)}) as slot:
+        x = slot.inputs["x"][:3] = rows(random, 3)
+        np.testing.assert_array_equal(slot.run(3, into={"y": np.empty((4, 3), "f")})["y"], x.T)
+        with fails("invalid_argument", "buffer"):
+            slot.run(3, into={"y": np.empty((4, 4), "f")})
 
 
 def test_views_and_requests_outlive_the_slot_and_the_model(random: np.random.Generator) -> None:

@@ -60,6 +60,15 @@ def test_prometheus_scrapes_each_model_as_it_is_now(affine):
     assert samples["ortlane_batch_size_rows_sum", "batched"] == 4
 
 
+def test_prometheus_shows_the_requests_that_wait_and_run():
+    with on_cpu(build(AFFINE), max_batch=8, max_delay=3600) as model:
+        collector = Collector({"net": model})
+        model.submit(rows(1))
+        assert scrape(collector)["ortlane_waiting_requests", "net"] == 1
+        assert scrape(collector)["ortlane_running_requests", "net"] == 0
+    assert scrape(collector)["ortlane_waiting_requests", "net"] == 0
+
+
 def test_a_graphs_name_stays_plain_text_in_a_label():
     odd = build(AFFINE).replace(b"\x12\x04test", b'\x12\x04"\n\x1b\xff')
     assert ("ortlane_requests_total", r'"\x0a\x1b\xff') in scrape(Collector(on_cpu(odd)))

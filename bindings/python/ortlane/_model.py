@@ -49,6 +49,7 @@ class Model(Runnable):
         lanes: int = 0,
         threads: int = 0,
         memory_limit: int | str = 0,
+        idle_release: float | timedelta = 0,
         max_queue: int = 1024,
         when_full: Literal["wait", "fail"] = "wait",
         max_batch: int = 0,
@@ -56,6 +57,7 @@ class Model(Runnable):
         buckets: Sequence[int] | None = None,
         batch_axis: Mapping[str, int | None] | None = None,
         assume_independent_rows: bool = False,
+        when_unbatchable: Literal["fail", "run_alone"] = "fail",
         pad: Mapping[str, Sequence[int]] | None = None,
         pad_values: Mapping[str, float] | None = None,
         assume_exact_padding: bool = False,
@@ -102,6 +104,8 @@ class Model(Runnable):
             threads: Threads for each operator on the CPU; 0 chooses.
             memory_limit: Bytes of device memory to use at most; 0 is all. A number, or such as
                 "2GiB".
+            idle_release: Gives plans and scratch memory back after this long without a request; 0
+                is never. Seconds, or a `timedelta`.
             max_queue: Requests that may be waiting or running at once.
             when_full: What a request does at a full queue. "wait": Blocks until there is room.
                 "fail": Fails at once, to shed load.
@@ -111,6 +115,8 @@ class Model(Runnable):
             batch_axis: The axis of a port's rows, or none if it has no rows; other ports' axes are
                 found.
             assume_independent_rows: Batches even a model whose rows seem to affect each other.
+            when_unbatchable: What max_batch does for a model that cannot be batched. "fail": Fails
+                the load. "run_alone": Runs each call alone, and says why in the report's notices.
             pad: The sizes that a named dimension is padded up to.
             pad_values: What an input is padded with, if not zeros.
             assume_exact_padding: Pads every call, even where that is not shown to keep the answers.
@@ -158,6 +164,7 @@ class Model(Runnable):
             lanes=lanes,
             threads=threads,
             memory_limit=memory_limit,
+            idle_release=idle_release,
             max_queue=max_queue,
             when_full=when_full,
             max_batch=max_batch,
@@ -165,6 +172,7 @@ class Model(Runnable):
             buckets=buckets,
             batch_axis=batch_axis,
             assume_independent_rows=assume_independent_rows,
+            when_unbatchable=when_unbatchable,
             pad=pad,
             pad_values=pad_values,
             assume_exact_padding=assume_exact_padding,

@@ -44,7 +44,11 @@ class Slot:
         when_full: WhenFull | None = None,
         cancel: _core.CancelToken | None = None,
     ) -> Results:
-        """As `Model.run`, on the first `rows` of each input whose first dimension is open."""
+        """As `Model.run`, on the first `rows` of each input whose first dimension is open.
+
+        A buffer in `into` may have more rows. Its first `rows` are written, and the result is the
+        whole buffer.
+        """
         model, slot = self._open_parts()
         call = Call(model, outputs, into, keep_on_device, stream, timeout, when_full, cancel)
         try:

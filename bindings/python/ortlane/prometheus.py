@@ -21,7 +21,17 @@ from ._model import Model
 __all__ = ["Collector"]
 
 # The other counts only rise.
-_GAUGES = frozenset({"plans", "device_bytes", "peak_device_bytes", "pinned_bytes", "sequences"})
+_GAUGES = frozenset(
+    {
+        "plans",
+        "device_bytes",
+        "peak_device_bytes",
+        "pinned_bytes",
+        "sequences",
+        "waiting_requests",
+        "running_requests",
+    }
+)
 
 
 class Collector(registry.Collector):

@@ -1,6 +1,7 @@
 #include "batching/proof/find_layout.h"
 
 #include <algorithm>
+#include <set>
 
 #include "batching/proof/proof.h"
 #include "core/text.h"
@@ -166,6 +167,32 @@ RowLayout find_row_layout(const StageGraph& stage_graph, Runner& runner, const O
     notices.push_back(format("Output {} has no axis for rows, so calls for it run alone.", name));
   }
   return layout;
+}
+
+proof::Axes find_output_axes(const StageGraph& stage_graph, proof::Axes feed_axes) {
+  const Signature& signature = stage_graph.signature();
+  std::set<std::string> names;
+  for (std::size_t feed = 0; feed < feed_axes.size(); ++feed) {
+    const auto& shape = signature.feed(feed).shape;
+    auto& axis = feed_axes[feed];
+    if (!axis || !shape) continue;
+    if (*axis >= std::ssize(*shape)) {
+      axis.reset();
+    } else if (const std::string& name = (*shape)[*axis].name; !name.empty()) {
+      names.insert(name);
+    }
+  }
+  const proof::BatchTrace trace = proof::trace_stage_graph(stage_graph, feed_axes);
+  proof::Axes axes;
+  for (const Port& port : signature.outputs) {
+    const ValueInfo& info = trace.outputs[axes.size()];
+    auto& axis = axes.emplace_back(info.plain_row_axis());
+    if (axis || !info.batch.diagnostic || !port.shape) continue;
+    const auto named = std::ranges::find_if(
+        *port.shape, [&](const Dimension& dimension) { return names.contains(dimension.name); });
+    if (named != port.shape->end()) axis = static_cast<int>(named - port.shape->begin());
+  }
+  return axes;
 }
 
 std::optional<RowLayout> guess_row_layout(const StageGraph& stage_graph, const Options& options) {

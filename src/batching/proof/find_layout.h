@@ -21,6 +21,11 @@ RowLayout find_row_layout(const StageGraph& stage_graph, Runner& runner, const O
 /// Empty if no input can have rows.
 std::optional<RowLayout> guess_row_layout(const StageGraph& stage_graph, const Options& options);
 
+/// For each output, the axis whose size is that of the feeds on `feed_axes`, if any. It follows the
+/// graphs, and where those do not tell, the names that the ports declare. Rows may still mix.
+std::vector<std::optional<int>> find_output_axes(const StageGraph& stage_graph,
+                                                 std::vector<std::optional<int>> feed_axes);
+
 /// Finds the axes of each dimension in `options.pad`, and shows from the graphs for which calls
 /// padding them changes no answer. Throws `unsupported`, naming the node or output, if it cannot
 /// and `options.assume_exact_padding` is not set. Throws `invalid_argument` for a dimension that no

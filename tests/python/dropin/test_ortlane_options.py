@@ -25,10 +25,25 @@ def test_threads_of_a_patched_program_share_a_batch(path, stock, providers):
         assert_same(result, stock.run(None, feed))
 
 
-def test_a_model_that_cannot_be_batched_is_left_to_onnxruntime():
-    mixing = build("mix (float[n, 4] x) => (float[n, 4] y) { y = Softmax<axis = 0>(x) }")
+MIXING = "mix (float[n, 4] x) => (float[n, 4] y) { y = Softmax<axis = 0>(x) }"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_cannot_be_batched_runs_each_call_alone(providers):
+    options = {"max_batch": 4}
+    session = ortlane.InferenceSession(build(MIXING), providers=providers, ortlane_options=options)
+    feed = {"x": np.arange(24, dtype="f").reshape(6, 4) / 9}
+    wanted = onnxruntime.InferenceSession(build(MIXING)).run(None, feed)
+    assert_same(session.run(None, feed), wanted)
+    report = session.report()
+    assert report.batching.max_batch == 0
+    assert any("Each call runs alone" in each and "Softmax" in each for each in report.notices)
+
+
+def test_a_model_that_must_be_batched_and_cannot_is_left_to_onnxruntime():
+    options = {"max_batch": 4, "when_unbatchable": "fail"}
     with pytest.warns(FallbackWarning, match="Softmax"):
-        session = ortlane.InferenceSession(mixing, ortlane_options={"max_batch": 4})
+        session = ortlane.InferenceSession(build(MIXING), ortlane_options=options)
     assert session.report().batching.max_batch == 0
 
 

@@ -29,6 +29,8 @@ _STEERING_OPTIONS = (
     "graphs",
     "compile",
     "memory_limit",
+    "idle_release",
+    "when_unbatchable",
     "direct_storage",
     "cache_dir",
     "cache_limit",
@@ -146,7 +148,12 @@ class _Opener:
         if self._session._read_config_from_model:
             raise NeedsStockError("the options are to be read from the model")
         translated = session_options.translate(given, outline, isinstance(source, bytes))
-        options = {**translated.options, **choice.options, **overrides}
+        options = {
+            "when_unbatchable": "run_alone",
+            **translated.options,
+            **choice.options,
+            **overrides,
+        }
         if options.get("seed") is None and outline is not None and outline.random_node:
             options["seed"] = probes.draw_seed()
         files = Files(outline.files if outline else [str(source)] * isinstance(source, Path))

@@ -63,6 +63,16 @@ choice! {
 }
 
 choice! {
+    /// What max_batch does for a model that cannot be batched.
+    WhenUnbatchable {
+        /// Fails the load.
+        Fail = "fail",
+        /// Runs each call alone, and says why in the report's notices.
+        RunAlone = "run_alone",
+    }
+}
+
+choice! {
     /// ONNX Runtime's graph optimisation level.
     Optimization {
         /// Leaves the graph as it is.

@@ -51,7 +51,8 @@ pub(crate) fn finish(destinations: Destinations<'_>) -> Written {
     destinations.into_iter().map(|(name, destination)| (name, destination.finish())).collect()
 }
 
-/// What an output can be written into. It must have exactly the output's type and shape.
+/// What an output can be written into. It must have exactly the output's type and shape, but for
+/// the spare rows that [`Slot::run_with`](crate::Slot::run_with) allows.
 ///
 /// | Value | Meaning |
 /// |---|---|

@@ -65,6 +65,11 @@ impl Options {
         self.field("memory_limit", bytes)
     }
 
+    /// Gives plans and scratch memory back after this long without a request; 0 is never.
+    pub fn idle_release(self, time: Duration) -> Self {
+        self.field("idle_release", format_args!("{}ns", time.as_nanos()))
+    }
+
     /// Requests that may be waiting or running at once.
     pub fn max_queue(self, value: usize) -> Self {
         self.field("max_queue", value)
@@ -98,6 +103,11 @@ impl Options {
     /// Batches even a model whose rows seem to affect each other.
     pub fn assume_independent_rows(self, value: bool) -> Self {
         self.field("assume_independent_rows", value)
+    }
+
+    /// What max_batch does for a model that cannot be batched.
+    pub fn when_unbatchable(self, value: WhenUnbatchable) -> Self {
+        self.field("when_unbatchable", value)
     }
 
     /// The sizes that a named dimension is padded up to.

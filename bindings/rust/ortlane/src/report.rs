@@ -78,6 +78,10 @@ stats! {
     verified_requests,
     /// Verified requests whose answers differed.
     differing_requests,
+    /// Requests that are waiting now for their turn.
+    waiting_requests,
+    /// Requests that have had their turn, and have not ended.
+    running_requests,
     // END generated stats
 }
 

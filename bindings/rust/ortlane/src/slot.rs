@@ -126,7 +126,8 @@ impl Slot {
         self.run_with(rows, RunOptions::new())
     }
 
-    /// [`run`](Self::run), with options.
+    /// [`run`](Self::run), with options. With `rows`, an output's destination may have more rows,
+    /// of which the first are written.
     pub fn run_with(
         &self,
         rows: impl Into<Option<usize>>,

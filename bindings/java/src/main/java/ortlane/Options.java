@@ -40,6 +40,14 @@ public final class Options {
     OFF
   }
 
+  /** What max_batch does for a model that cannot be batched. */
+  public enum WhenUnbatchable {
+    /** Fails the load. */
+    FAIL,
+    /** Runs each call alone, and says why in the report's notices. */
+    RUN_ALONE
+  }
+
   /** ONNX Runtime's graph optimisation level. */
   public enum Optimization {
     /** Leaves the graph as it is. */
@@ -178,6 +186,11 @@ public final class Options {
       return set("memory_limit", bytes);
     }
 
+    /** Gives plans and scratch memory back after this long without a request; 0 is never. */
+    public Builder idleRelease(Duration time) {
+      return set("idle_release", TimeUnit.NANOSECONDS.convert(time) + "ns");
+    }
+
     /** Requests that may be waiting or running at once. */
     public Builder maxQueue(int value) {
       return set("max_queue", value);
@@ -211,6 +224,11 @@ public final class Options {
     /** Batches even a model whose rows seem to affect each other. */
     public Builder assumeIndependentRows(boolean value) {
       return set("assume_independent_rows", value);
+    }
+
+    /** What max_batch does for a model that cannot be batched. */
+    public Builder whenUnbatchable(WhenUnbatchable value) {
+      return set("when_unbatchable", value);
     }
 
     /** The sizes that a named dimension is padded up to. */

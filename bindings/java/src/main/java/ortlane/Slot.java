@@ -38,7 +38,10 @@ public final class Slot implements AutoCloseable {
     return run(rows, RunOptions.DEFAULT);
   }
 
-  /** Uses only {@code rows} on each input's batch axis, or else an open first one. */
+  /**
+   * Uses only {@code rows} on each input's batch axis, or else an open first one. A buffer for
+   * {@code into} may have more rows, of which the first are written.
+   */
   public Outputs run(long rows, RunOptions options) {
     return requests.run(call -> new long[] {rows}, options);
   }

@@ -125,5 +125,15 @@ public record Stats(Map<String, Long> items, Map<String, Histogram> histograms) 
   public long differingRequests() {
     return items.get("differing_requests");
   }
+
+  /** Requests that are waiting now for their turn. */
+  public long waitingRequests() {
+    return items.get("waiting_requests");
+  }
+
+  /** Requests that have had their turn, and have not ended. */
+  public long runningRequests() {
+    return items.get("running_requests");
+  }
   // END generated stats
 }
