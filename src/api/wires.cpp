@@ -1,5 +1,6 @@
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "api/load.h"
@@ -7,6 +8,9 @@
 
 namespace ortlane {
 namespace {
+
+/// The right side of a wire that starts with this names an input of the pipeline itself.
+constexpr std::string_view kFromCaller = "caller.";
 
 /// A port of one of the models.
 struct End {
@@ -33,7 +37,30 @@ struct Unfed {
   Port port;
   End first;
   bool initializer = false;
+  bool wired = false;  ///< A wire has named it, so `first` shares it on purpose.
 };
+
+bool holds_indices(const Port& port) {
+  const bool is_scalar = port.shape && port.shape->empty();
+  return (port.dtype == DType::int32 || port.dtype == DType::int64) && !is_scalar &&
+         !port.name.ends_with("mask");
+}
+
+/// Why two inputs that have one name and fit each other may still mean different things, as the
+/// token ids of an encoder and of its decoder do. Empty if nothing suggests that.
+std::string_view reason_to_differ(const Port& one, const Port& other) {
+  if (holds_indices(one)) return "they hold integers, such as each model's own token ids";
+  if (!one.shape || !other.shape || one.shape->size() != other.shape->size()) return {};
+  // The first axis is the batch, whatever an exporter has called it.
+  for (std::size_t axis = 1; axis < one.shape->size(); ++axis) {
+    const std::string& name = (*one.shape)[axis].name;
+    const std::string& other_name = (*other.shape)[axis].name;
+    if (!name.empty() && !other_name.empty() && name != other_name) {
+      return "their dimensions have different names";
+    }
+  }
+  return {};
+}
 
 /// Keeps what either of two ports that fit each other declares.
 void narrow(Port& port, const Port& other) {
@@ -96,10 +123,23 @@ class Wirer {
     }
   }
 
-  PortRef source_for(const End& input, bool initializer) {
+  const std::pair<const std::string, std::string>* wire_to(const End& input) const {
     auto wire = wires_.find(input.full_name());
     if (wire == wires_.end()) wire = wires_.find(input.port->name);
-    if (wire != wires_.end()) {
+    return wire == wires_.end() ? nullptr : &*wire;
+  }
+
+  /// The NAME of a wire from "caller.NAME" to `input`.
+  std::optional<std::string> renamed(const End& input) const {
+    const auto* wire = wire_to(input);
+    if (wire == nullptr || !wire->second.starts_with(kFromCaller) || wire->second == kFromCaller) {
+      return std::nullopt;
+    }
+    return wire->second.substr(kFromCaller.size());
+  }
+
+  PortRef source_for(const End& input, bool initializer) {
+    if (const auto* wire = wire_to(input)) {
       const std::string& from = wire->second;
       const auto named = [&](const End& end) { return end.port_values(from); };
       const auto offer = std::ranges::find_if(offers_.rbegin(), offers_.rend(), named, &Offer::end);
@@ -110,7 +150,11 @@ class Wirer {
       }
       if (other != inputs_.end() && std::ranges::none_of(outputs_, named)) {
         used_.insert(wire->first);
-        return from_caller(other->port->name, input, false);
+        return from_caller(renamed(*other).value_or(other->port->name), input, false, true);
+      }
+      if (const auto name = renamed(input)) {
+        used_.insert(wire->first);
+        return from_caller(*name, input, false, true);
       }
     }
     const auto offer =
@@ -118,7 +162,7 @@ class Wirer {
           return earlier.listed && earlier.end.port->name == input.port->name;
         });
     if (offer != offers_.rend() && !initializer) return read(*offer, input);
-    return from_caller(input.port->name, input, initializer);
+    return from_caller(input.port->name, input, initializer, false);
   }
 
   static PortRef read(Offer& offer, const End& input) {
@@ -130,21 +174,34 @@ class Wirer {
     return offer.source;
   }
 
-  /// Until `list_inputs`, the source counts among `unfed_`.
-  PortRef from_caller(const std::string& name, const End& input, bool initializer) {
+  /// The pipeline's input `name`, for `input`. Until `list_inputs`, it counts among `unfed_`.
+  PortRef from_caller(const std::string& name, const End& input, bool initializer, bool wired) {
     // Weights of different models may share a name, and nothing else.
     const auto known = std::ranges::find_if(unfed_, [&](const Unfed& other) {
       return !initializer && !other.initializer && other.port.name == name;
     });
     const PortRef source{.port = static_cast<std::size_t>(known - unfed_.begin())};
     if (known == unfed_.end()) {
-      unfed_.emplace_back(Unfed{*input.port, input, initializer}).port.name = name;
-    } else if (can_feed(known->port, *input.port)) {
-      narrow(known->port, *input.port);
-    } else {
-      fail(kInvalid, "Input {}, and input {}, would be one input of the pipeline, but differ.",
-           known->first.describe(), input.describe());
+      unfed_.emplace_back(Unfed{*input.port, input, initializer, wired}).port.name = name;
+      return source;
     }
+    const End& first = known->first;
+    const std::string apart =
+        format("To keep them apart, add the wire {} from {}.", quote(input.full_name()),
+               quote(format("{}{}_{}", kFromCaller, name, input.model)));
+    if (!can_feed(known->port, *input.port)) {
+      fail(kInvalid, "Input {}, and input {}, would be one input of the pipeline, but differ. {}",
+           first.describe(), input.describe(), apart);
+    }
+    const std::string_view reason = reason_to_differ(*first.port, *input.port);
+    if (!wired && !known->wired && !reason.empty()) {
+      fail(kInvalid,
+           "Input {}, and input {}, have one name but may need different values: {}. {} To feed "
+           "both the same value, add the wire {} from {}.",
+           first.describe(), input.describe(), reason, apart, quote(input.full_name()),
+           quote(first.full_name()));
+    }
+    narrow(known->port, *input.port);
     return source;
   }
 
@@ -155,8 +212,10 @@ class Wirer {
            list_names(inputs_, &End::full_name));
     }
     if (std::ranges::none_of(outputs_, [&](const End& end) { return end.port_values(from); })) {
-      fail(kInvalid, "{}, but no model has that output. The outputs are {}.", wire,
-           list_names(outputs_, &End::full_name));
+      fail(kInvalid,
+           "{}, but no model has that output. The outputs are {}. For a new input of the pipeline, "
+           "write \"caller.NAME\".",
+           wire, list_names(outputs_, &End::full_name));
     }
     fail(kInvalid,
          "{}, but that output does not come before that input. Change the order of the models, or "
