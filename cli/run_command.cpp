@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "core/state_patterns.h"
 #include "core/text.h"
 #include "input_files.h"
 #include "io/formats.h"
@@ -12,6 +13,7 @@
 #include "steps.h"
 #include "streaming.h"
 #include "summary.h"
+#include "tools/baseline.h"
 
 namespace ortlane {
 namespace {
@@ -46,9 +48,9 @@ void print_result(const RunArguments& arguments, const Report& report, const Sum
         '\n');
 }
 
-Summary run_whole(const Model& model, const RunArguments& arguments, const Inputs& inputs,
+Summary run_whole(const Model& model, const RunArguments& arguments,
+                  const std::map<std::string, std::string>& state, const Inputs& inputs,
                   std::vector<std::string>& notes) {
-  const auto& state = arguments.options.state;
   const RunOptions wanted{.outputs = arguments.outputs};
   const Outputs outputs =
       state.empty() ? model.run(inputs, wanted) : run_steps(model, state, inputs, wanted, notes);
@@ -68,7 +70,7 @@ int run_command(const RunArguments& arguments) {
   }
 
   const Model model = load_with_flags(arguments.models, arguments.options);
-  const auto& state = arguments.options.state;
+  const auto state = expand_state_patterns(arguments.options.state, signature_of(model));
   std::vector<InputFile> files;
   for (const auto& argument : arguments.inputs) {
     InputFile& file = files.emplace_back(parse_input_file(model, argument));
@@ -85,8 +87,8 @@ int run_command(const RunArguments& arguments) {
   for (const auto& note : notes) print_note(note);
 
   const std::size_t printed = notes.size();
-  const Summary outputs =
-      stream ? run_stream(model, arguments, *stream) : run_whole(model, arguments, inputs, notes);
+  const Summary outputs = stream ? run_stream(model, arguments, *stream)
+                                 : run_whole(model, arguments, state, inputs, notes);
   const Report report = model.report();
   notes.insert(notes.end(), report.notices.begin(), report.notices.end());
   for (const auto& note : std::span(notes).subspan(printed)) print_note(note);

@@ -4,6 +4,7 @@
 
 #include "batching/batch.h"
 #include "core/dtypes.h"
+#include "core/merged_decoder.h"
 #include "core/text.h"
 
 namespace ortlane {
@@ -44,7 +45,8 @@ StatePorts::StatePorts(const StageGraph& stage_graph, Signature signature, const
       all_optional_(signature_),
       location_(stage_graph.location()),
       rows_(rows.value_or(rows_on_first_axis(signature_))),
-      rows_are_known_(rows.has_value()) {
+      rows_are_known_(rows.has_value()),
+      is_merged_decoder_(ortlane::is_merged_decoder(signature_)) {
   for (const auto& [input, output] : options.state)
     links_.push_back(find_link(signature_, input, output));
   for (std::size_t feed = 0; feed < signature_.inputs.size(); ++feed) {

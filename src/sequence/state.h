@@ -37,6 +37,7 @@ class StatePorts {
   /// Whether `rows` is from the graph, not assumed.
   bool rows_are_known() const { return rows_are_known_; }
 
+  bool is_merged_decoder() const { return is_merged_decoder_; }
   bool is_state(std::size_t feed) const;
   /// Whether a sequence keeps this feed on the GPU: it is numeric, and nothing reads it on the
   /// host.
@@ -58,6 +59,7 @@ class StatePorts {
   std::vector<StateLink> links_;
   RowLayout rows_;
   bool rows_are_known_;
+  bool is_merged_decoder_;
   std::vector<bool> lives_on_device_;
 };
 

@@ -179,8 +179,11 @@ std::vector<Shape> StateShapes::shapes_for(const Request& request) {
   const std::lock_guard lock(mutex_);
   for (std::size_t index = 0; index < starts_.size(); ++index) {
     const std::size_t feed = ports_.links()[index].feed;
-    if (starts_[index].known || request.feeds[feed] != nullptr ||
-        open_axes(ports_.signature().feed(feed)).empty()) {
+    const auto axes = open_axes(ports_.signature().feed(feed));
+    if (starts_[index].known || request.feeds[feed] != nullptr || axes.empty()) continue;
+    // A trial would show nothing, since the first step of such a model reads no cache.
+    if (ports_.is_merged_decoder() && axes.back() > 0) {
+      starts_[index] = {.known = true, .empty_axis = axes.back()};
       continue;
     }
     Inputs inputs;

@@ -178,6 +178,7 @@ class PlainStep final : public Step {
     tensors_.growing = false;
     for (std::size_t index = 0; index < shapes_.size(); ++index) {
       const Value& next = values[state_fetches_[index]];
+      if (ports_.is_merged_decoder() && next.tensor().size() == 0) continue;
       tensors_.growing |= next.tensor().shape() != shapes_[index];
       tensors_.values[ports_.links()[index].feed] = next;
     }

@@ -8,7 +8,9 @@
 #include "api/model_impl.h"
 #include "core/benchmark.h"
 #include "core/errors.h"
+#include "core/merged_decoder.h"
 #include "core/shapes.h"
+#include "core/state_patterns.h"
 #include "core/storage.h"
 #include "core/text.h"
 
@@ -85,12 +87,28 @@ struct SequenceCase {
   std::vector<Sample> steps;  ///< Their inputs leave out the state.
 };
 
+/// A merged decoder's placeholders are replaced by the state that they stand for.
+Sample with_next_state(Sample step, const Links& links, const Signature& signature) {
+  if (!is_merged_decoder(signature)) return step;
+  std::vector<Output> outputs(step.expected.begin(), step.expected.end());
+  for (const Input& input : step.inputs) {
+    if (!links.contains(input.name())) continue;
+    const auto next = std::ranges::find(outputs, links.at(input.name()), &Output::name);
+    if (next->value.tensor().size() == 0) next->value = input.value();
+  }
+  return {std::move(step.inputs), Outputs(std::move(outputs))};
+}
+
 SequenceCase make_sequence_case(const Links& links, Examples& examples, const Shapes& shapes) {
   const auto is_state = [&](const Input& input) { return links.contains(input.name()); };
   SequenceCase reference;
   Sample first = examples.next_sample(shapes);
   std::ranges::copy_if(first.inputs, std::back_inserter(reference.start), is_state);
-  reference.steps.push_back(std::move(first));
+  const auto add = [&](Sample step) {
+    reference.steps.push_back(
+        with_next_state(std::move(step), links, examples.baseline().published()));
+  };
+  add(std::move(first));
   try {
     while (reference.steps.size() < kSteps) {
       Inputs inputs = examples.next_sample(shapes).inputs;
@@ -98,7 +116,7 @@ SequenceCase make_sequence_case(const Links& links, Examples& examples, const Sh
         if (!is_state(input)) continue;
         input = {input.name(), reference.steps.back().expected.value(links.at(input.name()))};
       }
-      reference.steps.push_back({inputs, examples.baseline().answer(inputs)});
+      add({inputs, examples.baseline().answer(inputs)});
     }
   } catch (const Error& failure) {
     // State that grows may need other inputs to grow with it, in ways that only the user knows.
@@ -327,26 +345,27 @@ std::string step_sequences(const Model& model, const Options& options, Examples&
   const BatchShapes& layout = examples.layout();
   const Shapes& shapes = examples.shapes().front();
   const bool batches = options.max_batch > 0;
+  const Links links = expand_state_patterns(options.state, signature_of(model));
   std::vector<SequenceCase> references;
   for (int count = 0; count < kSequences; ++count) {
-    references.push_back(make_sequence_case(options.state, examples,
-                                            batches ? layout.with_rows(shapes, 1) : shapes));
+    references.push_back(
+        make_sequence_case(links, examples, batches ? layout.with_rows(shapes, 1) : shapes));
   }
   const std::size_t steps = references.front().steps.size();
   const auto warm_up = [&] { model.warm_up(references.front().steps.front().inputs); };
   if (options.graphs == Graphs::warmed) warm_up();
   const std::uint64_t replays = model.stats().graph_replays;
-  step_separately(model, options.state, references, compare);
+  step_separately(model, links, references, compare);
   if (model.stats().graph_replays > replays) {  // Again, on the highest tier.
     ignore_errors(warm_up);  // It fails for state that has no shape but the one it is given.
-    step_separately(model, options.state, references, compare);
+    step_separately(model, links, references, compare);
   }
 
   const auto has_rows = [&](const auto& link) { return layout.axis_of(link.first).has_value(); };
-  const bool together = batches && std::ranges::all_of(options.state, has_rows);
+  const bool together = batches && std::ranges::all_of(links, has_rows);
   if (together) {
-    step_together(model, options.state, layout,
-                  make_sequence_case(options.state, examples, layout.with_rows(shapes, kSequences)),
+    step_together(model, links, layout,
+                  make_sequence_case(links, examples, layout.with_rows(shapes, kSequences)),
                   compare);
   }
   return format("{} sequences of {}{}", kSequences,

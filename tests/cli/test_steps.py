@@ -89,3 +89,12 @@ def test_a_chain_has_state_too(ortlane):
 def test_a_wrong_series_is_named(ortlane, x, k, message):
     np.savez("in.npz", x=floats(*x), k=floats(*k))
     assert message in ortlane.error("run", from_text(RECURRENT), "-i", "in.npz", *FLAGS)
+
+
+def test_state_may_be_a_pattern(ortlane):
+    model, x, k = from_text(RECURRENT), floats(3, 1, 4), floats(4)
+    np.savez("in.npz", x=x, k=k, h=floats(1, 4))
+    words = (model, "-i", "in.npz", "--device", "cpu", "--state")
+    np.testing.assert_equal(ortlane.results(*words, "*=*n"), ortlane.results(*words, "h=hn"))
+    paths = ortlane.json("check", model, "--device", "cpu", "--state", "*=*n")["paths"]
+    assert [path["agrees"] for path in paths if path["name"] == "state"] == [True]

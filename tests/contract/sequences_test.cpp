@@ -282,6 +282,29 @@ TEST_P(Sequences, ACacheStartsEmptyAndGrowsWithoutPlans) {
   }
 }
 
+TEST_P(Sequences, AMergedDecoderKeepsTheEncodersKeysOnTheDevice) {
+  const Subject subject = open("merged_decoder", {.state = {{"past_*", "present_*"}}});
+  const Tensor encoded = floats({1, 4096});
+  const Sequence sequence = subject.model.sequence({{"encoded", encoded}});
+  Tensor own = floats({1, 0});
+  Tensor cross = floats({1, 0});
+  for (int step = 0; step < 5; ++step) {
+    const bool later = step > 0;
+    Inputs inputs{{"x", floats({1, 1})}, {"use_cache_branch", TensorView(&later, {1})}};
+    const Tensor got = sequence.run(inputs)["y"];
+    inputs.insert(inputs.end(), {{"encoded", encoded}, {"past_own", own}, {"past_cross", cross}});
+    const Outputs wanted = subject.plain(inputs);
+    EXPECT_TRUE(same(got, wanted["y"]));
+    own = wanted["present_own"];
+    if (!later) cross = wanted["present_cross"];
+  }
+  if (on_gpu()) {
+    EXPECT_LT(subject.model.stats().bytes_uploaded, 2 * encoded.size_bytes());
+    EXPECT_LT(subject.model.stats().bytes_downloaded, encoded.size_bytes());
+  }
+  EXPECT_TRUE(same(sequence.state().at(0).value().tensor(), cross));
+}
+
 TEST_P(Sequences, OnlyTheCacheStartsEmptyWhateverTheFirstStepWas) {
   const Options options{.state = {{"past", "present"}, {"s", "s_out"}}};
   for (const std::int64_t first_tokens : {0, 1, 3}) {

@@ -1,4 +1,4 @@
-#include "sequence/state_patterns.h"
+#include "core/state_patterns.h"
 
 #include <algorithm>
 #include <optional>
