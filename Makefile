@@ -9,6 +9,7 @@ ZOO ?= all
 # The oldest release that ortlane takes, and the newest.
 RUNTIMES ?= 1.24.4 1.32.0
 JOBS ?= $(shell nproc)
+EXPORTS := distilgpt2 SmolLM2-135M-Instruct t5-small whisper-tiny
 
 # The two runtimes overwrite each other. fastembed, which a test runs, insists on the CPU's.
 ifeq ($(shell nvidia-smi -L 2>/dev/null | grep -c ^GPU),0)
@@ -57,7 +58,7 @@ LANGUAGES ?= $(basename $(notdir $(wildcard bindings/*/*.mk)))
 each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(LANGUAGES:%=$(1)-%))
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
-.PHONY: build demo test test-quick test-build test-providers test-webgpu test-runtimes examples bench bench-zoo bench-bindings lint-quick lint format generate pin-names \
+.PHONY: build demo test test-quick test-build test-providers test-webgpu test-runtimes test-exports examples bench bench-zoo bench-bindings lint-quick lint format generate pin-names \
   sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
@@ -96,6 +97,10 @@ test-webgpu: test-build build/providers/webgpu build/providers/vulkan/.complete 
 
 test-runtimes: test-build build/models/minilm.txt build/models/chess.onnx
 	scripts/test-runtimes.sh build/release build/runtimes $(RUNTIMES)
+
+# Decoders as optimum exports them, which takes PyTorch and 3 GB of models.
+test-exports: test-build $(EXPORTS:%=build/exports/%)
+	ORTLANE_EXPORTS=build/exports .venv/bin/pytest -q tests/process/test_generation.py $(PYTEST_FLAGS)
 
 examples: test-build
 	.venv/bin/pytest -q -s tests/process/test_first_examples.py
@@ -187,6 +192,14 @@ build/zoo-venv/.ready: bench/requirements-zoo.txt bench/requirements-optimum.txt
 	$(PYTHON) -m venv build/zoo-venv
 	build/zoo-venv/bin/python -m pip install --quiet --disable-pip-version-check $(^:%=-r %)
 	touch $@
+
+build/exports/distilgpt2: EXPORT := distilbert/distilgpt2 --task text-generation-with-past
+build/exports/SmolLM2-135M-Instruct: EXPORT := HuggingFaceTB/SmolLM2-135M-Instruct --task text-generation-with-past
+build/exports/t5-small: EXPORT := google-t5/t5-small --task text2text-generation-with-past
+build/exports/whisper-tiny: EXPORT := openai/whisper-tiny --task automatic-speech-recognition-with-past
+$(EXPORTS:%=build/exports/%): | build/zoo-venv/.ready
+	build/zoo-venv/bin/optimum-cli export onnx --model $(EXPORT) $@.partial
+	mv $@.partial $@
 
 build/providers/gpu: | .venv/.build
 	$(PIP) --no-deps --target $@ onnxruntime-gpu==1.31.1
