@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "console.h"
 #include "core/text.h"
+#include "input_files.h"
 #include "io/tensor_file.h"
 #include "loading.h"
 #include "overwriting.h"
@@ -27,19 +28,26 @@ Model load(const BenchArguments& arguments) {
         "fed as any other input.");
   }
   if (options.max_batch == 0) options.batch_axis.clear();  // Only --batch uses it then.
-  return load_with_flags({arguments.model}, options);
+  return load_with_flags(arguments.models, options);
 }
 
-std::vector<Rotation> cases(const BenchArguments& arguments, const BatchShapes& layout) {
-  const Rotation given = arguments.shapes.empty() ? Rotation(1) : arguments.shapes;
-  std::vector<std::int64_t> batches = arguments.batches;
-  if (batches.empty()) {
-    if (arguments.options.max_batch == 0 || !arguments.shapes.empty()) return {given};
-    batches = {1};
+Inputs read_given(const BenchArguments& arguments, const Model& model,
+                  std::vector<std::string>& notes) {
+  for (const auto& argument : arguments.inputs) {
+    if (!arguments.plot) break;
+    OutputFile{"--plot", *arguments.plot}.refuse_to_overwrite(
+        parse_input_file(model, argument).path, "an input");
   }
+  return read_input_files(model, arguments.inputs, notes);
+}
+
+std::vector<Rotation> cases(const BenchArguments& arguments, const Examples& examples) {
+  if (arguments.batches.empty()) return {examples.shapes()};
   std::vector<Rotation> all;
-  for (const std::int64_t rows : batches) {
-    for (Shapes& shapes : all.emplace_back(given)) shapes = layout.with_rows(shapes, rows);
+  for (const std::int64_t rows : arguments.batches) {
+    for (Shapes& shapes : all.emplace_back(examples.shapes())) {
+      shapes = examples.layout().with_rows(shapes, rows);
+    }
   }
   return all;
 }
@@ -62,10 +70,30 @@ struct BenchOutcome {
   }
 };
 
+/// Names the inputs of which the user has left a size open.
+void note_guesses(const BenchArguments& arguments, const InputSpec& spec, const Model& model,
+                  const BatchShapes& layout, const Shapes& chosen, BenchOutcome& found) {
+  std::vector<std::string> guessed;
+  for (const Port& port : model.inputs()) {
+    const bool stated = (!spec.shapes.empty() && spec.shapes.front().contains(port.name)) ||
+                        std::ranges::count(spec.given, port.name, &Input::name) > 0;
+    if (stated || !port.shape || !chosen.contains(port.name)) continue;
+    for (std::size_t axis = 0; axis < port.shape->size(); ++axis) {
+      const bool set_by_batch = !arguments.batches.empty() && layout.axis_of(port.name) == axis;
+      if ((*port.shape)[axis].size >= 0 || set_by_batch) continue;
+      guessed.push_back(format("{} {}", quote(port.name), describe(chosen.at(port.name))));
+      break;
+    }
+  }
+  if (guessed.empty()) return;
+  found.note(format("These shapes are guessed: {}. Set them with --shape or -i.", join(guessed)));
+}
+
 /// `bench` is a copy, since an expert may fix its dimensions to this case's.
 void measure(const BenchArguments& arguments, Bench bench, const Rotation& rotation,
-             const BatchShapes& layout, bool is_last, BenchOutcome& found) {
-  const auto samples = bench.samples(rotation, arguments.max_integer);
+             Examples& examples, bool is_last, BenchOutcome& found) {
+  const BatchShapes& layout = examples.layout();
+  const auto samples = examples.next_samples(rotation, samples_for_each(rotation));
   const auto for_baselines = bench.for_baselines(samples);
   const bool expert_applies = rotation.size() == 1 && std::ranges::count(arguments.callers, 1) > 0;
   const auto expert = expert_applies ? bench.expert(for_baselines) : std::nullopt;
@@ -104,8 +132,9 @@ std::unique_ptr<platform::AtomicFile> open_plot(const BenchArguments& arguments)
     throw UsageError(
         format("--plot must name a .svg file, not {}.", quote(arguments.plot->string())));
   }
-  OutputFile{"--plot", *arguments.plot}.refuse_to_overwrite_model(arguments.model,
-                                                                  arguments.options);
+  for (const auto& model : arguments.models) {
+    OutputFile{"--plot", *arguments.plot}.refuse_to_overwrite_model(model, arguments.options);
+  }
   return std::make_unique<platform::AtomicFile>(*arguments.plot);
 }
 
@@ -113,21 +142,29 @@ std::unique_ptr<platform::AtomicFile> open_plot(const BenchArguments& arguments)
 
 int bench_command(const BenchArguments& arguments) {
   const auto plot = open_plot(arguments);
-  const Bench bench(load(arguments), arguments.model, arguments.options);
-  const BatchShapes layout(bench.model(), arguments.options.batch_axis);
+  const Bench bench(arguments.models, load(arguments), arguments.options);
   BenchOutcome found;
-  const auto all = cases(arguments, layout);
+  const InputSpec spec{.shapes = arguments.shapes,
+                       .given = read_given(arguments, bench.model(), found.notes),
+                       .max_integer = arguments.max_integer,
+                       .varies_rows = false};
+  const Baseline baseline = bench.baseline();
+  Examples examples(bench.model(), arguments.options, baseline, spec);
+  const auto all = cases(arguments, examples);
+  note_guesses(arguments, spec, bench.model(), examples.layout(), all.front().front(), found);
   for (const Rotation& rotation : all)
-    measure(arguments, bench, rotation, layout, &rotation == &all.back(), found);
+    measure(arguments, bench, rotation, examples, &rotation == &all.back(), found);
   const bool wrong = std::ranges::any_of(found.all_results, &CaseResults::wrong);
   const std::string limit =
       wrong ? "Some answers are wrong, so the speed means nothing: \"ortlane check\" with the same "
               "options shows which path differs."
             : describe_bottleneck(found.data, arguments.options);
   if (plot) {
-    plot->write(
-        plot_as_svg(found.all_results, format("{} on {} ({})", to_utf8(arguments.model.filename()),
-                                              found.report.device, found.report.device_name)));
+    std::vector<std::string> names;
+    for (const auto& model : arguments.models) names.push_back(to_utf8(model.filename()));
+    plot->write(plot_as_svg(
+        found.all_results,
+        format("{} on {} ({})", join(names), found.report.device, found.report.device_name)));
     plot->commit();
   }
 

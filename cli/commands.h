@@ -35,8 +35,9 @@ struct RunArguments {
 };
 
 struct BenchArguments {
-  std::filesystem::path model;
+  std::vector<std::filesystem::path> models;  ///< Several make a pipeline.
   Options options;
+  std::vector<std::string> inputs;    ///< As for `check`.
   std::vector<Shapes> shapes;         ///< Calls rotate through these. Empty without `--shape`.
   std::vector<std::int64_t> batches;  ///< Rows in a call, a case for each. Empty keeps the shapes.
   std::vector<int> callers{1};

@@ -68,7 +68,7 @@ std::vector<std::string> with_switch_values(std::span<const std::string> words) 
 
 void set_option(Options& options, std::string_view option, std::string_view text) {
   try {
-    options.set(option, text);
+    options.set(option, option == "device" ? lower_case(std::string(text)) : text);
   } catch (const Error& error) {
     throw UsageError(format("{}: {}", flag_of(option), error.what()));
   }

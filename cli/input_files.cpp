@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "core/text.h"
+#include "io/image.h"
 #include "io/numbers.h"
 #include "io/tensor_file.h"
 
@@ -66,7 +67,15 @@ std::vector<io::OpenTensor> open_file(const Model& model, const InputFile& file,
 
 bool file_exists(const std::filesystem::path& path) {
   std::error_code error;
-  return std::filesystem::exists(path, error);
+  return path == io::kStandardInput || std::filesystem::exists(path, error);
+}
+
+io::OpenTensor fit_image(const Model& model, const io::OpenTensor& image,
+                         const InputFile& file) try {
+  const Tensor pixels = io::pixels_for(*find_port(model, image.name), image.read_all());
+  return {image.name, pixels.shape(), [pixels] { return Tensor(pixels); }};
+} catch (const Error& error) {
+  fail(error.code(), "Cannot feed the image {}. {}", quote(file.path), error.what());
 }
 
 }  // namespace
@@ -107,10 +116,14 @@ InputFile parse_input_file(const Model& model, const std::string& argument) {
 
 GivenTensors open_inputs(const Model& model, const std::vector<InputFile>& files,
                          io::Reading reading, std::vector<std::string>& notes) {
+  if (std::ranges::count(files, std::filesystem::path(io::kStandardInput), &InputFile::path) > 1) {
+    throw UsageError("-i names standard input twice. Send one .npz with every tensor, as -i -.");
+  }
   GivenTensors given;
   for (const auto& file : files) {
     for (const auto& tensor : open_file(model, file, reading, notes)) {
-      if (!given.emplace(tensor.name, tensor).second) {
+      if (!given.emplace(tensor.name, tensor.is_image ? fit_image(model, tensor, file) : tensor)
+               .second) {
         fail(kInvalid, "Input {} is given twice, the second time by {}.", quote(tensor.name),
              quote(file.path));
       }

@@ -35,7 +35,7 @@ std::string answer_trial(const BenchArguments& arguments) {
   options.cache_dir = path_from_utf8(*arguments.trial);
   Json answer;
   try {
-    LoadResult trial = time_load(arguments.model, options,
+    LoadResult trial = time_load(arguments.models.front(), options,
                                  arguments.shapes.empty() ? Shapes() : arguments.shapes.front(),
                                  arguments.trial == "plain");
     if (!std::isfinite(trial.result_norm)) trial.result_norm = -1;  // JSON has no NaN.
@@ -105,6 +105,9 @@ void print_table(const Json& rows) {
 }  // namespace
 
 int load_bench_command(const BenchArguments& arguments) {
+  if (arguments.models.size() > 1 || !arguments.inputs.empty()) {
+    throw UsageError("--load times one model on generated inputs. Name one, and leave -i out.");
+  }
   if (!arguments.batches.empty())
     throw UsageError("--load makes one call, so it takes --shape and not --batch.");
   if (!arguments.options.preprocess.empty() || !arguments.options.constants.empty()) {
@@ -113,7 +116,7 @@ int load_bench_command(const BenchArguments& arguments) {
         "which plain ONNX Runtime lacks.");
   }
   if (arguments.trial) platform::answer_parent([&](auto) { return answer_trial(arguments); });
-  const auto files = files_of(arguments.model, arguments.options);
+  const auto files = files_of(arguments.models.front(), arguments.options);
   const auto cases = measure(files, arguments.repeats);
   const auto disk = disk_speed(files);
   const auto pcie = upload_speed(arguments.options);

@@ -48,7 +48,9 @@ CLI::App& add_run(CLI::App& app, RunArguments& to) {
   command.add_option("MODEL", to.models, "An .onnx or .ort file. Each feeds those after it")
       ->type_name("")
       ->required();
-  add_value(command, "-i,--input", "[NAME=]FILE", "A .npy, .npz, .pb or .json file (repeatable)",
+  add_value(command, "-i,--input", "[NAME=]FILE",
+            "A .npy, .npz, .safetensors, .pb, .json, PNG or JPEG file, or - for standard input "
+            "(repeatable)",
             [&](const std::string& text) { to.inputs.push_back(text); });
   add_value(command, "-o,--output-file", "FILE", "Save the results as .npz, not print a summary",
             [&](const std::string& text) {
@@ -63,11 +65,17 @@ CLI::App& add_run(CLI::App& app, RunArguments& to) {
 }
 
 CLI::App& add_bench(CLI::App& app, BenchArguments& to) {
-  auto& command = add_command(app, "bench", "Time a model beside plain ONNX Runtime");
-  command.add_option("MODEL", to.model, "An .onnx or .ort file")->type_name("")->required();
+  auto& command = add_command(app, "bench", "Time a model, or a chain, beside plain ONNX Runtime");
+  command.add_option("MODEL", to.models, "An .onnx or .ort file. Each feeds those after it")
+      ->type_name("")
+      ->required();
+  add_value(command, "-i,--input", "[NAME=]FILE",
+            "Values to vary, as for run (repeatable). Other inputs are generated",
+            [&](const std::string& text) { to.inputs.push_back(text); });
   add_value(command, "--shape", "NAME=SIZES",
             "Such as x=1x3x224x224, or x= for a scalar (repeatable). Naming an input again starts "
-            "another set of shapes, and calls rotate through the sets",
+            "another set of shapes, and calls rotate through the sets (default: sizes that the "
+            "model runs)",
             [&](const std::string& text) { add_shape(to.shapes, text); });
   add_value(command, "--batch", "N,...",
             "Rows in each call, a case for each (default: the shapes')",
@@ -97,7 +105,7 @@ CLI::App& add_check(CLI::App& app, CheckArguments& to) {
   add_value(command, "-i,--input", "[NAME=]FILE",
             "Values to vary, as for run (repeatable). Other inputs are generated",
             [&](const std::string& text) { to.inputs.push_back(text); });
-  add_value(command, "--shape", "NAME=SIZES", "As for bench (default: sizes that the model runs)",
+  add_value(command, "--shape", "NAME=SIZES", "As for bench",
             [&](const std::string& text) { add_shape(to.shapes, text); });
   add_value(command, "--max-integer", "N", "The largest generated integer input (default 1)",
             [&](const std::string& text) { to.max_integer = parse_max_integer(text); });

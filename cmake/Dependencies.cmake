@@ -3,11 +3,12 @@
 
 set(ORTLANE_DEPS_DIR "${PROJECT_BINARY_DIR}/deps" CACHE PATH "Where fetched dependencies are kept")
 
-# ortlane_dependency(NAME SPEC spec HEADER file [SUFFIX folder] [LIBRARIES name...]
-#                    [NEEDS text-in-header])
-# NEEDS turns down a system copy that is too old to have it.
+# ortlane_dependency(NAME SPEC spec [WITH spec...] HEADER file [SUFFIX folder]
+#                    [LIBRARIES name... [STATIC]] [NEEDS text-in-header])
+# WITH names the packages that are fetched along with it. STATIC links a fetched copy statically,
+# except on Windows. NEEDS turns down a system copy that is too old to have it.
 function(ortlane_dependency name)
-  cmake_parse_arguments(arg "" "SPEC;HEADER;SUFFIX;NEEDS" "LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg "STATIC" "SPEC;HEADER;SUFFIX;NEEDS" "LIBRARIES;WITH" ${ARGN})
   string(MAKE_C_IDENTIFIER "${arg_SPEC}" pinned)
   set(prefix "${ORTLANE_DEPS_DIR}/${pinned}")
   # Headers are the same for every system.
@@ -30,7 +31,7 @@ function(ortlane_dependency name)
       find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
       execute_process(
         COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/fetch_deps.py"
-                --platform ${platform} "${prefix}" "${arg_SPEC}"
+                --platform ${platform} "${prefix}" "${arg_SPEC}" ${arg_WITH}
         COMMAND_ERROR_IS_FATAL ANY)
       file(TOUCH "${prefix}/.complete")
     endif()
@@ -44,6 +45,9 @@ function(ortlane_dependency name)
   add_library(ortlane_deps::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(ortlane_deps::${name} SYSTEM INTERFACE "${headers}")
   foreach(library IN LISTS arg_LIBRARIES)
+    if(arg_STATIC AND EXISTS "${prefix}/lib/lib${library}.a")
+      set(path_of_${library} "${prefix}/lib/lib${library}.a")
+    endif()
     find_library(path_of_${library} ${library} HINTS "${prefix}/lib" "${prefix}/Library/lib"
                  NO_CACHE REQUIRED)
     target_link_libraries(ortlane_deps::${name} INTERFACE "${path_of_${library}}")
@@ -65,3 +69,12 @@ ortlane_dependency(json SPEC "nlohmann_json ==3.12.0" HEADER nlohmann/json.hpp
                    NEEDS "version 3.1[2-9]")
 ortlane_dependency(utf8 SPEC "utfcpp ==4.0.6" HEADER utf8/cpp17.h SUFFIX utf8cpp)
 ortlane_dependency(xxhash SPEC "xxhash ==0.8.3" HEADER xxhash.h NEEDS "XXH3_128bits_digest")
+# Images, for the command too. Older releases of libpng have known faults in reading damaged files.
+set(png_libraries png16 z)
+if(WIN32)
+  set(png_libraries libpng16 zlib)
+endif()
+ortlane_dependency(png SPEC "libpng ==1.6.58" WITH "zlib ==1.3.2" "libzlib ==1.3.2" HEADER png.h
+                   LIBRARIES ${png_libraries} STATIC NEEDS "define PNG_LIBPNG_VER_RELEASE +(5[89]|[6-9][0-9])")
+ortlane_dependency(jpeg SPEC "libjpeg-turbo ==3.1.2" HEADER turbojpeg.h LIBRARIES turbojpeg STATIC
+                   NEEDS "tj3Init")

@@ -19,6 +19,7 @@ struct NamedTensor {
   Tensor tensor;
   /// The file holds decimal text, so the tensor's type is only the best fit for it.
   bool from_text = false;
+  bool is_image = false;  ///< It is the result of `read_image`, which `pixels_for` fits to a port.
 };
 
 /// A tensor of a file, whose elements may still be unread. Use `read_all` or `read_rows`, not both.
@@ -29,6 +30,7 @@ struct OpenTensor {
   /// The next entries along the first axis. Null unless the file has them one after another.
   std::function<Tensor(std::int64_t rows)> read_rows{};
   bool from_text = false;  ///< As in `NamedTensor`.
+  bool is_image = false;   ///< As in `NamedTensor`.
 };
 
 /// The same tensor, whose reads are made by `guard(read)`, which can reword their failures.
@@ -49,6 +51,9 @@ inline constexpr std::size_t kMaxRank = 64;
 /// Limits a file that is read whole, and the total that such an archive unpacks to.
 inline constexpr std::uint64_t kMaxFileBytes = std::uint64_t{64} << 30U;
 inline constexpr std::size_t kMaxNpyHeaderBytes = std::size_t{64} << 10U;
+/// That of the format's own library.
+inline constexpr std::size_t kMaxSafetensorsHeaderBytes = 100'000'000;
+inline constexpr std::int64_t kMaxImagePixels = std::int64_t{1} << 27U;
 
 /// Throws for a file that cannot be read. `open_tensor_file` puts the file's name in front.
 template <class... Args>
@@ -66,7 +71,7 @@ inline void add_dimension(Shape& shape, std::int64_t size) {
   shape.push_back(size);
 }
 
-// The formats .npy, .json and .pb. npz.h has the archives of .npy files.
+// The formats .npy, .json, .pb, .safetensors and .npz. image.h has PNG and JPEG.
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
@@ -95,6 +100,8 @@ std::vector<NamedTensor> read_json(std::string_view bytes);
 
 /// One serialised `onnx.TensorProto`, as in the test data of published models.
 NamedTensor read_tensor_proto(std::string_view message);
+
+std::vector<NamedTensor> read_safetensors(std::string_view bytes);
 
 std::vector<NamedTensor> read_npz(std::string_view bytes);
 

@@ -3,11 +3,13 @@
 #include <array>
 #include <cerrno>
 #include <fstream>
+#include <iostream>
 #include <memory>
 #include <set>
 #include <system_error>
 
 #include "core/errors.h"
+#include "io/image.h"
 #include "onnx/file_kinds.h"
 #include "platform/file.h"
 
@@ -18,6 +20,10 @@ using Parser = std::vector<NamedTensor> (*)(std::string_view bytes);
 
 bool is_archive(std::string_view start) {
   return start.starts_with("PK\3\4") || start.starts_with("PK\5\6");
+}
+
+void refuse_foreign_archive(std::string_view start) {
+  if (const auto kind = name_foreign_archive(start); !kind.empty()) refuse("It is {}.", kind);
 }
 
 bool starts_as_json(std::string_view start) {
@@ -33,13 +39,25 @@ Parser parser_for(std::string_view start, std::string_view extension) {
   if (start.starts_with(kNpyMagic)) {
     return [](std::string_view bytes) { return std::vector<NamedTensor>{{{}, read_npy(bytes)}}; };
   }
-  if (is_archive(start)) return read_npz;
+  if (is_archive(start)) {
+    refuse_foreign_archive(start);
+    return read_npz;
+  }
+  if (is_image(start)) {
+    return [](std::string_view bytes) {
+      return std::vector<NamedTensor>{{.name = {}, .tensor = read_image(bytes), .is_image = true}};
+    };
+  }
   if (is_lfs_pointer(start)) refuse("It is a Git LFS pointer, not the data. Run \"git lfs pull\".");
   if (extension == ".pb") {
     return [](std::string_view bytes) { return std::vector{read_tensor_proto(bytes)}; };
   }
+  if (is_safetensors(start)) return read_safetensors;
   if (extension == ".json" || starts_as_json(start)) return read_json;
-  refuse("It is not a .npy, .npz, .pb or .json file: it starts with {}.",
+  if (const auto kind = name_unreadable_input(start, extension); !kind.empty()) {
+    refuse("It is {}.", kind);
+  }
+  refuse("It is not a .npy, .npz, .safetensors, .pb, .json, PNG or JPEG file: it starts with {}.",
          quote(start.substr(0, 24)));
 }
 
@@ -57,9 +75,9 @@ std::uint64_t checked_size(const std::filesystem::path& path) {
   return size;
 }
 
-std::vector<NamedTensor> read_whole(const std::filesystem::path& path) {
-  const std::uint64_t size = checked_size(path);
-  std::ifstream file(path, std::ios::binary);
+/// `size` is 0 if it is not known.
+std::vector<NamedTensor> read_stream(std::istream& file, std::uint64_t size,
+                                     std::string_view extension) {
   std::string bytes;
   std::array<char, 65536> block{};
   const auto read_block = [&] {
@@ -70,26 +88,34 @@ std::vector<NamedTensor> read_whole(const std::filesystem::path& path) {
   };
   read_block();
   // Choose the parser first, so that gigabytes of an unknown format are not read in vain.
-  const Parser parse = parser_for(bytes, extension_of(path));
+  const Parser parse = parser_for(bytes, extension);
   bytes.reserve(size);
   while (file) read_block();
   return parse(bytes);
+}
+
+std::vector<NamedTensor> read_whole(const std::filesystem::path& path) {
+  if (path == kStandardInput) return read_stream(std::cin, 0, {});
+  const std::uint64_t size = checked_size(path);
+  std::ifstream file(path, std::ios::binary);
+  return read_stream(file, size, extension_of(path));
 }
 
 /// Returns nothing unless the file is .npy or .npz.
 std::optional<std::vector<OpenTensor>> read_headers(const std::filesystem::path& path) {
   const auto file = std::make_shared<platform::File>(platform::File::open(path));
   const auto size = static_cast<std::uint64_t>(file->stamp().size);
-  std::string start(kNpyMagic.size(), '\0');
-  file->read(0, start.data(), start.size());
+  std::string start(kFileKindBytes, '\0');
+  start.resize(file->read(0, start.data(), start.size()));
   if (is_archive(start)) {
+    refuse_foreign_archive(start);
     return open_npz(size, [file](std::uint64_t offset, void* to, std::size_t count) {
       std::size_t got = 0;  // No exception may pass through miniz, which reports a short read.
       ignore_errors([&] { got = file->read(offset, to, count); });
       return got;
     });
   }
-  if (start != kNpyMagic) return std::nullopt;
+  if (!start.starts_with(kNpyMagic)) return std::nullopt;
   const auto read = [file, offset = std::make_shared<std::uint64_t>()](void* to,
                                                                        std::size_t count) {
     if (file->read(*offset, to, count) != count) refuse("It has shrunk since it was opened.");
@@ -160,7 +186,7 @@ std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Read
   const FileNameInErrors with_name{path};
   std::vector<OpenTensor> tensors;
   std::error_code missing;
-  if (reading == Reading::on_demand && is_regular_file(path, missing)) {
+  if (reading == Reading::on_demand && path != kStandardInput && is_regular_file(path, missing)) {
     if (auto found = with_name([&] { return read_headers(path); })) {
       for (auto& tensor : with_name([&] { return with_distinct_names(std::move(*found)); })) {
         tensors.push_back(guarded(std::move(tensor), with_name));
@@ -173,7 +199,8 @@ std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Read
     tensors.push_back({.name = named.name,
                        .shape = named.tensor.shape(),
                        .read_all = [tensor = named.tensor] { return tensor; },
-                       .from_text = named.from_text});
+                       .from_text = named.from_text,
+                       .is_image = named.is_image});
   }
   return tensors;
 }

@@ -18,7 +18,11 @@ enum class Reading {
   on_demand,  ///< Reads only the headers of a .npy or .npz file for now, unless it is a pipe.
 };
 
-/// Reads a .npy, .npz, .pb or .json file, or a pipe. No two of the tensors have the same name.
+/// The path that stands for standard input.
+inline constexpr std::string_view kStandardInput = "-";
+
+/// Reads a .npy, .npz, .safetensors, .pb, .json, PNG or JPEG file, or a pipe. No two of the tensors
+/// have the same name.
 std::vector<OpenTensor> open_tensor_file(const std::filesystem::path& path, Reading reading);
 
 /// Such as ".npz", in lower case.

@@ -7,6 +7,7 @@
 #include "device/cuda/cuda_device.h"
 #include "kernels/preprocess.h"
 #include "tools/baseline.h"
+#include "tools/plain_pipeline.h"
 #include "tools/split_options.h"
 
 namespace ortlane {
@@ -55,6 +56,7 @@ void make_calls(const CallCase& calls, std::atomic<std::size_t>& next, std::size
 std::map<std::string, std::int64_t> named_sizes(const Signature& signature, const Inputs& example) {
   std::map<std::string, std::int64_t> sizes;
   for (const Input& input : example) {
+    if (input.kind() != Value::Kind::tensor) continue;
     const Port& port = signature.feed(find_feed(signature, input.name()));
     for (std::size_t axis = 0; port.shape && axis < port.shape->size(); ++axis) {
       const std::string& name = (*port.shape)[axis].name;
@@ -63,6 +65,17 @@ std::map<std::string, std::int64_t> named_sizes(const Signature& signature, cons
     }
   }
   return sizes;
+}
+
+/// The baseline of a pipeline gets constants and preprocessed values as inputs of the whole.
+void check_is_fed_by_caller(const Signature& published, const std::string& name) {
+  for (std::size_t feed = 0; feed < published.feed_count(); ++feed) {
+    if (published.feed(feed).name == name) return;
+  }
+  fail(ErrorCode::unsupported,
+       "To time a pipeline, constants and preprocess must name its own inputs, which are {}, not "
+       "{}.",
+       list_names(published.inputs, &Port::name), quote(name));
 }
 
 }  // namespace
@@ -87,15 +100,21 @@ std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
                                 .round_time = once ? Seconds::max() : settings.time / kRounds});
 }
 
-Bench::Bench(Model model, std::filesystem::path file, Options options)
-    : file_(std::move(file)), options_(std::move(options)), model_(std::move(model)) {
+Bench::Bench(std::vector<std::filesystem::path> files, Model model, Options options)
+    : files_(std::move(files)), options_(std::move(options)), model_(std::move(model)) {
   device_ = cuda::device_at(model_.device());
-  plain_ = plain_baseline(ModelSource::from_file(file_, options_.base_dir),
-                          loading_options(options_), device_, &published_);
+  if (files_.size() == 1) {
+    plain_ = plain_baseline(ModelSource::from_file(files_.front(), options_.base_dir),
+                            loading_options(options_), device_, &published_);
+    return;
+  }
+  plain_ = plain_pipeline(files_, options_, device_, published_);
+  for (const auto& entry : options_.constants) check_is_fed_by_caller(published_, entry.first);
+  for (const auto& entry : options_.preprocess) check_is_fed_by_caller(published_, entry.first);
 }
 
-Outputs Bench::plain_answer(const Inputs& ours) const {
-  const Inputs inputs = baseline_inputs(published_, options_, ours);
+Inputs Bench::inputs_for_baselines(const Inputs& ours) const {
+  Inputs inputs = baseline_inputs(published_, options_, ours);
   try {
     check_request(published_, Location::cpu(), inputs, {});
   } catch (const Error& failure) {
@@ -103,14 +122,13 @@ Outputs Bench::plain_answer(const Inputs& ours) const {
          "Plain ONNX Runtime cannot make this call, so there is nothing to time it against. {}",
          failure.what());
   }
-  return plain_(inputs);
+  return inputs;
 }
 
 std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64_t max_integer,
                                    std::size_t count) const {
   const Signature signature = signature_of(model_);
-  if (count == 0)
-    count = shapes.size() > 1 ? 3 : 7;  // Odd, so that callers do not repeat one sample.
+  if (count == 0) count = samples_for_each(shapes);
   std::vector<Sample> made(shapes.size() * count);
   const InputPolicy policy = input_policy(signature, published_, max_integer);
   std::uint64_t seed = 1;
@@ -121,7 +139,7 @@ std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64
       sample.inputs = generate_inputs(signature, shapes[shape], seed, policy);
       seed += sample.inputs.size();
       check_request(signature, model_.device(), sample.inputs, {});
-      sample.expected = plain_answer(sample.inputs);
+      sample.expected = plain_(inputs_for_baselines(sample.inputs));
     }
   }
   return made;
@@ -130,7 +148,7 @@ std::vector<Sample> Bench::samples(const std::vector<Shapes>& shapes, std::int64
 std::vector<Sample> Bench::for_baselines(std::span<const Sample> samples) const {
   std::vector<Sample> made;
   for (const auto& [inputs, expected] : samples) {
-    made.push_back({baseline_inputs(published_, options_, inputs), expected});
+    made.push_back({inputs_for_baselines(inputs), expected});
   }
   return made;
 }
@@ -144,20 +162,25 @@ CallCase Bench::plain(std::span<const Sample> samples) const { return {"plain", 
 
 std::optional<CallCase> Bench::expert(std::span<const Sample> samples) {
   if (device_ == nullptr) return std::nullopt;
+  if (files_.size() > 1) {
+    notes_.emplace_back("There is no expert rival for a pipeline.");
+    return std::nullopt;
+  }
+  const std::filesystem::path& file = files_.front();
   const Sample& example = samples.front();
   // A capture that ONNX Runtime fails to finish breaks every later session in the process.
   const Options loading = loading_options(options_);
   Options probing = as_published(loading);
   probing.graphs = Graphs::require;
   try {
-    Model::load(file_, probing).run(example.inputs);
+    Model::load(file, probing).run(example.inputs);
   } catch (const Error& failure) {
     if (failure.code() != ErrorCode::unsupported) throw;
     notes_.emplace_back("There is no expert rival, because the model cannot be captured.");
     return std::nullopt;
   }
   const auto open = [&](const Options& options) {
-    const auto source = ModelSource::from_file(file_, options.base_dir);
+    const auto source = ModelSource::from_file(file, options.base_dir);
     return CallCase{"expert",
                     expert_baseline(source, options, *device_, example.inputs, example.expected),
                     samples};
@@ -178,7 +201,7 @@ std::optional<CallCase> Bench::expert(std::span<const Sample> samples) {
     Options ours = options_;
     ours.dimensions = fixed.dimensions;
     ours.batch_axis.clear();  // Without max_batch it only shaped the timed inputs.
-    model_ = Model::load(file_, ours);
+    model_ = Model::load(file, ours);
     notes_.emplace_back("The expert needs fixed dimensions, so ortlane has them too.");
     return expert_case;
   } catch (const Error& failure) {

@@ -10,6 +10,7 @@
 #include "core/samples.h"
 #include "ortlane/model.h"
 #include "runtime/baselines.h"
+#include "tools/baseline.h"
 
 namespace ortlane {
 
@@ -33,11 +34,20 @@ struct CallSettings {
 std::vector<BenchResult> benchmark_calls(const std::vector<CallCase>& cases,
                                          const CallSettings& settings);
 
-/// One model, loaded by ortlane and by stock ONNX Runtime on the same device.
+/// How many samples to make for each entry of `shapes`. It is odd, so that callers do not repeat
+/// one sample.
+inline std::size_t samples_for_each(const std::vector<Shapes>& shapes) {
+  return shapes.size() > 1 ? 3 : 7;
+}
+
+/// A model or a pipeline, loaded by ortlane and by stock ONNX Runtime on the same device.
 class Bench {
  public:
   /// `model` is `file`, loaded with `options`.
-  Bench(Model model, std::filesystem::path file, Options options);
+  Bench(Model model, const std::filesystem::path& file, Options options)
+      : Bench(std::vector{file}, std::move(model), std::move(options)) {}
+  /// The same for one file or more, of which `model` is then the pipeline.
+  Bench(std::vector<std::filesystem::path> files, Model model, Options options);
 
   const Model& model() const { return model_; }
   /// Null for the CPU.
@@ -45,6 +55,8 @@ class Bench {
   /// Why a baseline is missing, or was set up differently.
   const std::vector<std::string>& notes() const { return notes_; }
 
+  /// Plain ONNX Runtime's answers to our calls.
+  Baseline baseline() const { return {plain_, published_, model_, options_}; }
   /// `count` generated samples for each entry of `shapes`, with the shapes in rotation and plain
   /// ONNX Runtime's outputs. A `count` of 0 picks a default.
   std::vector<Sample> samples(const std::vector<Shapes>& shapes, std::int64_t max_integer = 1,
@@ -55,19 +67,19 @@ class Bench {
 
   CallCase ours(std::span<const Sample> samples) const;
   CallCase plain(std::span<const Sample> samples) const;
-  /// The baseline that uses ONNX Runtime's own CUDA graph: only on a GPU, and for samples of one
-  /// shape. If it needs fixed dimensions, ortlane's model is loaded again with the same ones,
-  /// unless that model batches or pads. So call this before `ours`.
+  /// The baseline that uses ONNX Runtime's own CUDA graph: only on a GPU, for one model, and for
+  /// samples of one shape. If it needs fixed dimensions, ortlane's model is loaded again with the
+  /// same ones, unless that model batches or pads. So call this before `ours`.
   std::optional<CallCase> expert(std::span<const Sample> samples);
 
  private:
-  Outputs plain_answer(const Inputs& ours) const;
+  Inputs inputs_for_baselines(const Inputs& ours) const;
 
-  std::filesystem::path file_;
+  std::vector<std::filesystem::path> files_;
   Options options_;
   Model model_;
   Device* device_ = nullptr;
-  Signature published_;  ///< The signature of the model's file.
+  Signature published_;  ///< The signature of the files, without options.
   RunFunction plain_;
   std::vector<std::string> notes_;
 };

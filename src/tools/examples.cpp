@@ -63,6 +63,7 @@ BatchShapes::BatchShapes(const Model& model,
     : ports_(model.inputs()) {
   const BatchingReport batching = model.report().batching;
   for (const Port& port : ports_) {
+    if (port.kind != Value::Kind::tensor) continue;
     std::optional<int> axis;
     if (batching.max_batch == 0) {
       axis = stated.contains(port.name) ? stated.at(port.name) : likely_axis(port, ports_);
@@ -158,6 +159,7 @@ void Examples::choose_shapes(const Shapes& stated) {
       tried.push_back(shapes);
       const auto rejected = rejection(shapes);
       if (!rejected) shapes_.push_back(shapes);
+      if (!rejected && !spec_.varies_rows) return;
       if (!first_rejection) first_rejection = rejected;
     }
     if (shapes_.size() > before) return;

@@ -37,6 +37,7 @@ struct InputSpec {
   std::vector<Shapes> shapes{};  ///< Calls rotate through these.
   Inputs given{};                ///< Values, not views. The other inputs are generated.
   std::int64_t max_integer = 1;
+  bool varies_rows = true;  ///< Whether an open batch size is given two values, or one.
 };
 
 /// Makes samples for a model, each with new values and the baseline's outputs.

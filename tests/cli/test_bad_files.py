@@ -42,7 +42,7 @@ HUGE = npy(shape=f"({2**33},)", data=b"")
 BAD_FILES = [
     ("x.npy", b"", "empty"),
     ("x.npy", b"<!DOCTYPE html>", 'starts with "<!DOCTYPE html>"'),
-    ("x.csv", b"1,2\n", "not a .npy, .npz, .pb or .json file"),
+    ("x.txt", b"1,2\n", "not a .npy, .npz, .safetensors, .pb, .json, PNG or JPEG file"),
     ("x.pb", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ("x.npy", saved(np.save, np.array([{}])), "pickled"),
     ("x.npy", saved(np.save, np.zeros(2, "f4,i4")), "structured"),
@@ -59,7 +59,7 @@ BAD_FILES = [
     ("x.npy", npy("'<U0'", f"({2**40},)", b""), '"<U0"'),
     ("x.npy", npy("'<U1'", data=b"a\0\0\0\xff\xff\xff\xff"), "[1] is not valid Unicode"),
     ("x.npz", saved(np.savez, x=np.array([{}])), 'Entry "x.npy": It holds pickled'),
-    ("x.pt", archive({"model/data.pkl": b"\x80\2" * 9}), '"model/data.pkl": It is not in the .npy'),
+    ("x.zip", archive({"notes.txt": b"text" * 9}), '"notes.txt": It is not in the .npy'),
     ("x.npz", archive({"x.npy": npy()}, zipfile.ZIP_BZIP2), "otherwise than by deflate"),
     ("x.npz", archive({"x.npy": npy()}, compress_size=20), "Its data is damaged or cut short"),
     ("x.npz", archive({"x.npy": npy()}, CRC=1), "checksum"),

@@ -29,8 +29,40 @@ def test_shapes_rotate_and_scalars_can_be_named(ortlane):
     assert "[3,5]" in ortlane.error("bench", from_text(SCALE), *shapes[:-1], "x=3x5", *QUICK)
 
 
-def test_an_open_dimension_needs_a_shape(ortlane):
-    assert 'Input "x" is float32 [N,4]' in ortlane.error("bench", from_text(SCALE), *QUICK)
+def test_open_sizes_are_guessed_among_those_that_the_model_runs(ortlane):
+    model = from_text("""(float[N,L] x) => (float[N,L] y) <float[3] w = {1,2,3}>
+        { y = Add(x, w) }""")
+    found = ortlane.json("bench", model, *QUICK)
+    assert [(row["batch"], row["answers"]) for row in found["timings"]] == [(1, "right")] * 2
+    assert 'guessed: "x" [1,3]' in found["notes"][0]
+    assert not ortlane.json("bench", from_text(SCALE), "--batch", "2", *QUICK)["notes"]
+
+
+def test_given_inputs_are_timed(ortlane):
+    model = from_text("""(float[N,4] x, int64[2] shape) => (float[A,B] y)
+        { y = Reshape(x, shape) }""")
+    assert "real values" in ortlane.error("bench", model, "--shape", "x=6x4", *QUICK)
+    np.savez("in.npz", x=np.arange(24, dtype="f").reshape(6, 4), shape=[-1, 2])
+    for flags, rows in {(): 6, ("--batch", "9"): 9}.items():
+        found = ortlane.json("bench", model, "-i", "in.npz", *flags, *QUICK)
+        assert [(row["batch"], row["answers"]) for row in found["timings"]] == [(rows, "right")] * 2
+        assert not found["notes"]
+
+
+def test_a_pipeline_is_timed_beside_a_chain_of_plain_sessions(ortlane):
+    second = (
+        "(float[N,4] a, float[N,4] x, float k) => (float[N,4] z) { d = Sub(a, x) z = Mul(d, k) }"
+    )
+    files = from_text(SCALE, "a.onnx"), from_text(second, "b.onnx")
+    words = ("bench", *files, "--wires", "1.a=0.y", "--wires", "1.x=caller.other", *QUICK)
+    for flags in [(), ("--constants", "k=3", "--max-batch", "4", "--callers", "2")]:
+        rows = ortlane.json(*words, *flags)["timings"]
+        assert [(row["name"], row["answers"]) for row in rows] == [
+            ("plain", "right"),
+            ("ortlane", "right"),
+        ]
+    assert "its own inputs" in ortlane.error(*words, "--constants", "1.k=3")
+    assert "one model" in ortlane.error(*words, "--load", status=2)
 
 
 def test_answers_that_vary_are_not_called_right(ortlane):

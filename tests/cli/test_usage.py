@@ -33,7 +33,7 @@ def test_a_flag_reaches_the_library(ortlane):
         ("", "Name a command"),
         ("walk", "walk"),
         ("run", "MODEL"),
-        ("bench m.onnx extra", "extra"),
+        ("check m.onnx extra", "extra"),
         ("run m.onnx --fast", "--fast"),
         ("run m.onnx --device gpu0", "gpu0"),
         ("run m.onnx --lanes many", "--lanes"),

@@ -2,7 +2,9 @@
 # A finding is saved in build/fuzz/findings. What a run learns is kept in build/fuzz/corpus.
 
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS := $(addprefix fuzz-,model npy npz pb json cache)
+FUZZ_TARGETS := $(addprefix fuzz-,model npy npz pb json safetensors image cache)
+# The largest image that is read takes 512 MiB.
+FUZZ_MALLOC_MB = $(if $(filter image,$*),600,256)
 
 .PHONY: fuzz fuzz-build $(FUZZ_TARGETS)
 
@@ -12,7 +14,7 @@ $(FUZZ_TARGETS): fuzz-%: fuzz-build
 	mkdir -p build/fuzz/corpus/$* build/fuzz/findings
 	ORTLANE_FUZZ_TARGET=$* PATH="$(CURDIR)/build/clang/bin:$$PATH" UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(FIXED_ADDRESSES) build/fuzz/bin/ortlane_fuzzer build/fuzz/corpus/$* build/fuzz/seeds/$* \
-	  -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=30 -malloc_limit_mb=256 -verbosity=0 \
+	  -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=30 -malloc_limit_mb=$(FUZZ_MALLOC_MB) -verbosity=0 \
 	  -print_final_stats=1 -artifact_prefix=build/fuzz/findings/$*-
 
 fuzz-build: .venv/.dev build/clang/.complete

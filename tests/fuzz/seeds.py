@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "rows"))
 
@@ -103,6 +104,27 @@ def json_texts():
     return [text.encode(code) for text in texts for code in ("utf-8", "utf-8-sig", "utf-16")]
 
 
+def safetensors_files():
+    header = {
+        "__metadata__": {"format": "np"},
+        "x": {"dtype": "F32", "shape": [2, 1], "data_offsets": [0, 8]},
+        "flags": {"dtype": "BOOL", "shape": [120], "data_offsets": [8, 128]},
+    }
+    text = json.dumps(header).encode()
+    return [len(text).to_bytes(8, "little") + text + bytes(range(128))]
+
+
+def images():
+    exif = Image.Exif()
+    exif[0x112] = 6
+    picture = Image.radial_gradient("L").resize((12, 8))
+    kinds = [("PNG", "P"), ("PNG", "LA"), ("JPEG", "RGB"), ("JPEG", "CMYK")]
+    return [
+        saved(picture.convert(mode).save, kind, exif=exif, progressive=mode == "RGB")
+        for kind, mode in kinds
+    ]
+
+
 def cbor(value):
     """Only for short texts, lists and maps, and for small integers."""
     if isinstance(value, int):
@@ -154,6 +176,8 @@ def main(folder):
         ],
         "pb": tensor_protos(),
         "json": json_texts(),
+        "safetensors": safetensors_files(),
+        "image": images(),
         "cache": cache_entries(),
     }
     shutil.rmtree(folder, ignore_errors=True)

@@ -15,6 +15,8 @@ bool npy(std::string_view bytes);
 bool npz(std::string_view bytes);
 bool pb(std::string_view bytes);
 bool json(std::string_view bytes);
+bool safetensors(std::string_view bytes);
+bool image(std::string_view bytes);
 /// The first byte chooses the kind of entry.
 bool cache(std::string_view bytes);
 
@@ -25,8 +27,14 @@ struct Target {
 };
 
 inline constexpr std::array kTargets{
-    Target{"model", model, true}, Target{"npy", npy, false},   Target{"npz", npz, false},
-    Target{"pb", pb, true},       Target{"json", json, false}, Target{"cache", cache, false},
+    Target{"model", model, true},
+    Target{"npy", npy, false},
+    Target{"npz", npz, false},
+    Target{"pb", pb, true},
+    Target{"json", json, false},
+    Target{"cache", cache, false},
+    Target{"safetensors", safetensors, false},
+    Target{"image", image, false},
 };
 
 inline void require(bool holds, const char* promise) {

@@ -1,6 +1,7 @@
 #include "core/text.h"
 #include "fuzz/targets.h"
 #include "io/formats.h"
+#include "io/image.h"
 #include "io/numbers.h"
 
 namespace ortlane::fuzz {
@@ -73,5 +74,11 @@ bool pb(std::string_view bytes) {
 }
 
 bool json(std::string_view bytes) { return read_and_use(bytes, io::read_json); }
+
+bool safetensors(std::string_view bytes) { return read_and_use(bytes, io::read_safetensors); }
+
+bool image(std::string_view bytes) {
+  return succeeds([&] { io::read_image(bytes); });
+}
 
 }  // namespace ortlane::fuzz

@@ -70,7 +70,7 @@ bool stderr_is_terminal() {
 }
 
 Utf8Console::Utf8Console() : previous_code_page_(GetConsoleOutputCP()) {
-  for (std::FILE* stream : {stdout, stderr}) {
+  for (std::FILE* stream : {stdin, stdout, stderr}) {
     static_cast<void>(_setmode(_fileno(stream), _O_BINARY));
   }
   SetConsoleOutputCP(CP_UTF8);

@@ -19,5 +19,5 @@ cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compilers)
 target_link_options(ortlane_fuzzer PRIVATE ${sanitizers} "LINKER:--gc-sections,-rpath,${compilers}/../lib")
 target_link_libraries(ortlane_fuzzer PRIVATE
   ortlane_deps::fmt ortlane_deps::json ortlane_deps::miniz ortlane_deps::onnxruntime
-  ortlane_deps::utf8 ortlane_deps::xxhash)
+  ortlane_deps::jpeg ortlane_deps::png ortlane_deps::utf8 ortlane_deps::xxhash)
 ortlane_unite(ortlane_fuzzer APART "${src}/core/text.cpp")
