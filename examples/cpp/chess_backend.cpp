@@ -21,6 +21,7 @@ namespace {
 
 using ortlane::Float16;
 
+constexpr ortlane::DType kHalf = ortlane::DType::float16;
 constexpr int kPlanes = 112;
 constexpr int kMoves = 1858;
 constexpr int kThreads = 4;
@@ -40,12 +41,15 @@ ortlane::Model load_network(const char* path) {
   return model;
 }
 
-/// One search thread's batch. Positions are written straight into its slot.
+/// One search thread's batch. Positions are written straight into its slot, and results to the
+/// front of buffers that have room for the largest batch.
 class KernelOp {
  public:
   explicit KernelOp(const ortlane::Model& network)
       : slot_(network.slot({{"planes.masks", {kSearchBatch, kPlanes}},
-                            {"planes.values", {kSearchBatch, kPlanes}}})) {}
+                            {"planes.values", {kSearchBatch, kPlanes}}})),
+        options_{.into = {{"policy", network.buffer(kHalf, {kSearchBatch, kMoves})},
+                          {"wdl", network.buffer(kHalf, {kSearchBatch, 3})}}} {}
 
   void add(const Position& position) {
     const auto masks = slot_.input("planes.masks").values<std::uint64_t>();
@@ -58,7 +62,7 @@ class KernelOp {
   }
 
   /// Evaluates what has been added since the last time.
-  void compute() { results_ = slot_.run(std::exchange(rows_, 0)); }
+  void compute() { results_ = slot_.run(std::exchange(rows_, 0), options_); }
 
   float policy(int row, int move) const { return read("policy", row * kMoves + move); }
   /// The chance of a win, less that of a loss.
@@ -70,6 +74,7 @@ class KernelOp {
   }
 
   ortlane::Slot slot_;
+  ortlane::RunOptions options_;
   int rows_ = 0;
   ortlane::Outputs results_;
 };

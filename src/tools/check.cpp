@@ -243,7 +243,8 @@ class Checker {
   }
 
   void check_options() {
-    check_if(options_.max_batch > 0, "batching", "max_batch is not set",
+    check_if(!model_.report().batching.axes.empty(), "batching",
+             options_.max_batch > 0 ? "the model cannot be batched" : "max_batch is not set",
              [&](const CompareFn& compare) { return call_in_batches(model_, examples_, compare); });
     check_if(!options_.pad.empty(), "padding", "pad is not set", [&](const CompareFn& compare) {
       return call_padded(model_, options_.pad, examples_, compare);

@@ -75,6 +75,7 @@ void add_port_obstacles(const Signature& signature, std::vector<ir::Diagnostic>&
 BatchingFacts try_batching(const std::filesystem::path& file, Options options,
                            std::vector<std::string>& notes) {
   if (options.max_batch == 0) options.max_batch = kTrialMaxBatch;
+  options.when_unbatchable = WhenUnbatchable::fail;
   try {
     const Report report = Model::load(file, options).report();
     for (const std::string& notice : report.notices) {

@@ -121,6 +121,9 @@ def test_names_the_node_that_prevents_batching(ortlane):
     batching = ortlane.json("inspect", model, *CPU)["batching"]
     assert not batching["possible"]
     assert 'the Softmax node "mixer"' in batching["obstacle"]
+    alone = ("--max-batch", "4", "--when-unbatchable", "run_alone", *CPU)
+    assert ortlane.json("inspect", model, *alone)["batching"] == batching
+    assert "not run: the model cannot be batched" in ortlane("check", model, *alone).stdout
 
 
 def test_names_stay_plain_text_and_strings_prevent_a_graph(ortlane):
