@@ -67,7 +67,7 @@ def show(summary: dict[str, Any]) -> None:
     for tier, reasons in summary["reasons"].items():
         for reason, count in list(reasons.items())[:LISTED]:
             print(f"{tier.replace('_', ' ')} {count:5}  {reason[:120]}")
-    for outcome in "rounding", "differed", "crashed":
+    for outcome in "rounding", "plains_fault", "differed", "crashed":
         for name, detail in list(summary[outcome].items())[:LISTED]:
             print(f"{outcome} {name}: {detail[:200]}")
     if summary["stock_passes"]:

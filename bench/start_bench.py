@@ -2,7 +2,7 @@
 
 Each start is in a new process, which has already run a tiny convolution, so that CUDA and its
 libraries are loaded. A model starts with `compile=False` and an empty cache, then with the defaults
-and an empty cache, and then with the cache that this left.
+and an empty cache, and then with the cache that this left. Each figure is the median of several starts.
 """
 
 import argparse
@@ -32,6 +32,7 @@ from timing import (
 )
 
 CASES = SMALL_CASES | FURTHER_CASES
+WAYS = "compile=False", "empty cache", "warm"
 # The most seconds to full speed on 16 cores, with an empty cache and with a warm one.
 TARGETS = {"resnet": (10, 1)}
 # How much longer than without the compiler counts as no longer, since single calls vary.
@@ -93,6 +94,26 @@ def start_anew(name: str, cache: str, compiles: bool, arguments: argparse.Namesp
         return process.submit(measure, name, cache, compiles, arguments).result()
 
 
+def median_start(starts: tuple[Start, ...]) -> Start:
+    """Has no time to full speed, and the wrong tier or answers, if any of the starts has."""
+    reached = [each.full_speed_seconds for each in starts if each.full_speed_seconds is not None]
+    return Start(
+        statistics.median(each.first_answer_seconds for each in starts),
+        statistics.median(reached) if len(reached) == len(starts) else None,
+        statistics.median(each.slowest_later_call_ms for each in starts),
+        statistics.median(each.median_call_us for each in starts),
+        statistics.median(each.steady_call_us for each in starts),
+        "; ".join(sorted({each.tier for each in starts})),
+        all(each.right for each in starts),
+    )
+
+
+def start_each_way(name: str, arguments: argparse.Namespace) -> list[Start]:
+    """In the order of `WAYS`."""
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        return [start_anew(name, cache, cache == other, arguments) for cache in (one, other, other)]
+
+
 def print_start(name: str, label: str, start: Start) -> None:
     print_row(
         name,
@@ -127,6 +148,7 @@ def main() -> int:
     add = parser.add_argument
     add("models", type=Path, help="the folder that models.py has filled")
     add("--only", nargs="+", choices=CASES, default=list(CASES))
+    add("--rounds", type=int, default=3, help="how often each start is repeated")
     add("--timeout", type=float, default=40, help="seconds to wait for full speed")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only checks the answers")
     arguments = parser.parse_args()
@@ -134,11 +156,10 @@ def main() -> int:
     print_heading("Model", "Start", "First answer s", "Full speed s", *calls, "Tier")
     verdicts, right = [], True
     for name in arguments.only:
-        starts = []
-        with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-            for label, cache in ("compile=False", one), ("empty cache", other), ("warm", other):
-                starts.append(start_anew(name, cache, cache == other, arguments))
-                print_start(name, label, starts[-1])
+        rounds = [start_each_way(name, arguments) for _ in range(arguments.rounds)]
+        starts = list(map(median_start, zip(*rounds, strict=True)))
+        for label, start in zip(WAYS, starts, strict=True):
+            print_start(name, label, start)
         right &= all(start.right for start in starts)
         for target, met in targets_of(name, *starts).items():
             verdicts.append(f"{name}: {target}: {'met' if met else 'MISSED'}")

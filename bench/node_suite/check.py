@@ -70,6 +70,9 @@ class Checker:
                 if wrong and is_compiled and case.multiplies_matrices:
                     rounding = wrong
                     wrong = _first_difference(case, answers, calls, _TENSOR_CORE_NOISE)
+                plains_fault = ""
+                if wrong and is_compiled and self._cpu_agrees(case, answers, calls):
+                    wrong, rounding, plains_fault = "", "", wrong
                 if stock_passes and not (wrong or case.unseeded or is_compiled):
                     wrong = _from_published(case, answers[0])
             except Exception as failure:
@@ -80,7 +83,7 @@ class Checker:
                 if _first_difference(case, again, calls):
                     wrong += " (plain ONNX Runtime also differs from itself)"
                 return result("differed", f"{who}: {wrong}")
-            agreed.append(result(tier, _brief(reason), rounding=rounding))
+            agreed.append(result(tier, _brief(reason), rounding=rounding, plains_fault=plains_fault))
         return agreed[0]
 
     def _ask_stock(self, case: Case) -> tuple[Case, list[_Call]]:
@@ -103,6 +106,15 @@ class Checker:
             except Exception as failure:
                 self._check_health(failure)  # Otherwise CUDA's kernel is the stricter one.
         return case, calls
+
+    def _cpu_agrees(self, case: Case, answers: list[Any], calls: list[_Call]) -> bool:
+        """Whether the answers are the CPU provider's, which shows a fault in plain's CUDA kernel."""
+        judge = self._open_judge(case)
+        if judge is None:
+            return False
+        on_cpu = [_Call(call.feed, judge.run(None, call.feed)) for call in calls]
+        noise = _TENSOR_CORE_NOISE if case.multiplies_matrices else 0
+        return not _first_difference(case, answers, on_cpu, noise)
 
     def _open_judge(self, case: Case) -> Any:
         try:

@@ -28,6 +28,8 @@ class Result:
     """At a crash: "stock", "Model" or "InferenceSession"."""
     rounding: str = ""
     """A difference that is beyond the type's tolerance, but within the noise of tensor cores."""
+    plains_fault: str = ""
+    """A difference from plain on CUDA, where the answers are those of plain on the CPU."""
 
 
 def summarize(results: list[Result], total: int) -> dict[str, Any]:
@@ -47,6 +49,7 @@ def summarize(results: list[Result], total: int) -> dict[str, Any]:
             for outcome in _TIERS_WITH_REASONS
         },
         "rounding": {result.name: result.rounding for result in results if result.rounding},
+        "plains_fault": {each.name: each.plains_fault for each in results if each.plains_fault},
         "differed": {result.name: result.detail for result in having("differed")},
         "crashed": {
             result.name: f"in {result.running}: {result.detail}" for result in having("crashed")

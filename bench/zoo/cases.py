@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 # Inputs that have one meaningful value in every model that takes them.
 FIXED_VALUES = {"attention_mask": 1, "encoder_attention_mask": 1, "token_type_ids": 0}
@@ -24,6 +25,9 @@ class Case:
     values: Mapping[str, object] = field(default_factory=dict)
     integer_range: tuple[int, int] = (1000, 9000)
     float_range: tuple[float, float] = (-2, 2)
+    # Its image shows text. In noise a detector finds nothing, so that its output would be near
+    # zero but for a few pixels, and an error would be that of one value.
+    reads_text: bool = False
     # Its answers differ from call to call, so they cannot be checked.
     draws_noise: bool = False
     target_to_plain: float = 0
@@ -64,7 +68,7 @@ _CONVOLUTIONAL = {
     "yolov8n": _PICTURE,
     "yolov8n_fp16": _PICTURE,
     "unet": Case(),
-    "ocr_det": Case(shapes={"x": (1, 3, 640, 640)}),
+    "ocr_det": Case(shapes={"x": (1, 3, 640, 640)}, reads_text=True),
     "ocr_rec": Case(shapes={"x": (1, 3, 48, 320)}),
 }
 _ENCODERS = {
@@ -132,6 +136,15 @@ def chosen_models(words: list[str]) -> list[str]:
     return list(dict.fromkeys(name for word in words for name in CHOICES[word]))
 
 
+def _draw_text(height: int, width: int, random: np.random.Generator) -> NDArray[Any]:
+    """Lines of random words, black on white, with values from -1 to 1."""
+    page = Image.new("L", (width, height), 255)
+    for top in range(8, height - 32, 40):
+        letters = "".join(random.choice(list("abcdefghijklmnopqrstuvwxyz     "), width // 12))
+        ImageDraw.Draw(page).text((8, top), letters, font_size=20)
+    return np.asarray(page) / 127.5 - 1
+
+
 def _make_input(case: Case, port: onnx.ValueInfoProto, random: np.random.Generator) -> NDArray[Any]:
     tensor = port.type.tensor_type
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
@@ -142,6 +155,8 @@ def _make_input(case: Case, port: onnx.ValueInfoProto, random: np.random.Generat
     values = {**FIXED_VALUES, **case.values}
     if port.name in values:
         return np.full(shape, values[port.name], dtype)
+    if case.reads_text:
+        return np.full(shape, _draw_text(shape[2], shape[3], random), dtype)
     if dtype.kind == "i":
         return random.integers(*case.integer_range, shape).astype(dtype)
     return random.uniform(*case.float_range, shape).astype(dtype)
