@@ -2,7 +2,8 @@
 
 Each start is in a new process, which has already run a tiny convolution, so that CUDA and its
 libraries are loaded. A model starts with `compile=False` and an empty cache, then with the defaults
-and an empty cache, and then with the cache that this left. Each figure is the median of several starts.
+and an empty cache, and then with the cache that this left.
+Each figure is the median of several starts.
 """
 
 import argparse

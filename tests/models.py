@@ -401,6 +401,13 @@ def compiler_models():
     both = layer("x", "h") + layer("h", "y")
     return {
         "layers": model(f"g (float[N,8] x) => (float[N,8] y) {{ {both} }}", **weights()),
+        "branch_on_length": model(
+            """g (float[1,L] x) => (float[1,L] y) { length = Size(x)  long = Greater(length, most)
+              y = If(long) <then_branch = a () => (float[1,L] ya) { ya = Neg(x) },
+                            else_branch = b () => (float[1,L] yb) { yb = Tanh(x) }> }""",
+            most=np.int64(20),
+        ),
+        "tiled": model("g (float[1,L] x) => (float[1,M] y) { y = Tile(x, twice) }", twice=[1, 2]),
         "wide_layer": model(
             f"g (float[N,256] x) => (float[N,256] y) {{ {layer('x', 'y')} }}", **weights(256)
         ),

@@ -70,9 +70,9 @@ class Checker:
                 if wrong and is_compiled and case.multiplies_matrices:
                     rounding = wrong
                     wrong = _first_difference(case, answers, calls, _TENSOR_CORE_NOISE)
-                plains_fault = ""
+                fault = ""
                 if wrong and is_compiled and self._cpu_agrees(case, answers, calls):
-                    wrong, rounding, plains_fault = "", "", wrong
+                    wrong, rounding, fault = "", "", wrong
                 if stock_passes and not (wrong or case.unseeded or is_compiled):
                     wrong = _from_published(case, answers[0])
             except Exception as failure:
@@ -83,7 +83,7 @@ class Checker:
                 if _first_difference(case, again, calls):
                     wrong += " (plain ONNX Runtime also differs from itself)"
                 return result("differed", f"{who}: {wrong}")
-            agreed.append(result(tier, _brief(reason), rounding=rounding, plains_fault=plains_fault))
+            agreed.append(result(tier, _brief(reason), rounding=rounding, plains_fault=fault))
         return agreed[0]
 
     def _ask_stock(self, case: Case) -> tuple[Case, list[_Call]]:
@@ -108,7 +108,7 @@ class Checker:
         return case, calls
 
     def _cpu_agrees(self, case: Case, answers: list[Any], calls: list[_Call]) -> bool:
-        """Whether the answers are the CPU provider's, which shows a fault in plain's CUDA kernel."""
+        """Whether the answers are the CPU provider's, so that plain's CUDA kernel is wrong."""
         judge = self._open_judge(case)
         if judge is None:
             return False

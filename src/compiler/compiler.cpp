@@ -51,9 +51,10 @@ void replace_compiled_nodes(ir::Graph& graph, const Lowered& lowered, const Bind
       for (const std::int64_t size : shape)
         graph.main.annotations.back().shape->push_back({size, {}});
     };
-    for (const TensorId id : region.inputs) node.inputs.push_back(lowered.ports.at(id));
+    for (const TensorId id : region.inputs) node.inputs.push_back(lowered.ports.at(id).id);
     for (const TensorId id : region.outputs) {
-      add_output(lowered.ports.at(id), executable->program()[id].dtype, model.ports.at(id).second);
+      const PortValue& port = lowered.ports.at(id);
+      add_output(port.id, executable->program()[id].dtype, fixed(port.shape));
     }
     if (is_first) {
       // ONNX Runtime would download a feed that no node reads.
@@ -85,13 +86,10 @@ Lowered lower_and_transform(const ir::Graph& graph, const Source& source, const 
                             const AfterPass& after_pass = {}) {
   require(graph.main.nodes.size() <= kMaxNodes, "the model has more than 20,000 nodes");
   Lowered lowered = lower(graph, source, binding, target);
-  for (const auto& [id, value] : lowered.ports)
-    model.ports[id] = {graph[value].name, lowered.program[id].shape};
+  model.ports = lowered.ports;
   for (const auto& [node, reason] : lowered.runtime_nodes) {
     model.runtime_nodes.push_back({ir::describe(graph, *node), reason});
   }
-  if (binding.must_be_whole && !model.runtime_nodes.empty())
-    throw Unsupported(model.runtime_nodes.front().text());
   run_transforms(lowered.program, after_pass);
   if (std::ranges::all_of(lowered.program.kernels, &Kernel::is_runtime_node)) {
     throw Unsupported(model.runtime_nodes.empty() ? "it computes nothing"

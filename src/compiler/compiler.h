@@ -2,6 +2,8 @@
 
 // The compiler, as the rest of ortlane uses it. docs/compiler.md describes its parts.
 
+#include <algorithm>
+
 #include "compiler/executable.h"
 #include "compiler/lowering/lower.h"
 #include "device/kernel.h"
@@ -27,13 +29,19 @@ namespace ortlane::compiler {
 /// A model for one set of feeds and fetches.
 struct CompiledModel {
   std::shared_ptr<Executable> executable;
-  /// The name and the shape of the value that each of the program's ports holds.
-  std::map<TensorId, std::pair<std::string, Shape>> ports{};
+  std::map<TensorId, PortValue> ports{};
   std::vector<ir::Diagnostic> runtime_nodes{};
   /// If any nodes are left to ONNX Runtime: a model of them, and of a custom operator for each of
   /// `subprograms`. Otherwise the executable has one region, which needs no session.
   std::optional<Structure> remainder{};
   std::vector<Subprogram> subprograms{};
+
+  /// Null for a feed that is a constant here, or of a type that is not compiled.
+  const std::pair<const TensorId, PortValue>* find_port(std::string_view name) const {
+    const auto found = std::ranges::find(
+        ports, name, [](const auto& port) -> const std::string& { return port.second.name; });
+    return found != ports.end() ? &*found : nullptr;
+  }
 };
 
 /// What a compilation would give.

@@ -80,7 +80,7 @@ void Executable::place_tensors(const std::set<TensorId>& missing, BuildContext& 
     std::byte* address =
         constants_.contains(id) ? constants_[id].get() : trial_memory_->data() + offsets[id];
     if (lies_on_device(tensor)) address = static_cast<std::byte*>(tensor.data.data());
-    if (missing.contains(id))
+    if (missing.contains(id) || tensor.role == Role::port)
       stream.copy(Copy::upload, address, tensor.data.data(), tensor.data.size_bytes());
     context.addresses.tensors.push_back(address);
   }

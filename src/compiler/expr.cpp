@@ -128,6 +128,41 @@ std::optional<Expr> without_identity(Op op, const Expr& a, const Expr& b) {
   return is_and && a == b ? std::optional(a) : std::nullopt;
 }
 
+/// An integer that is a constant or index arithmetic on run-time sizes.
+std::optional<Index> as_size(const Expr& value) {
+  if (value->op == Op::constant && !is_float(value->dtype)) return value->constant.integer;
+  if (value->op == Op::index && value->variables == kSizesBit &&
+      !value->indices[0].depends_on_data())
+    return value->indices[0];
+  return std::nullopt;
+}
+
+/// Keeps arithmetic on run-time sizes in the form of an index, and compares them by their bounds.
+std::optional<Expr> computed_on_sizes(Op op, const Index& a, const Index& b) {
+  // Exporters write "to the end" as the largest integer, with which a difference would overflow.
+  const auto is_small = [](const Index& each) {
+    return each.min() >= INT32_MIN && each.max() <= INT32_MAX;
+  };
+  const bool are_small = is_small(a) && is_small(b);
+  const bool is_below = are_small ? (a - b).max() < 0 : a.max() < b.min();
+  const bool is_above = are_small ? (a - b).min() > 0 : a.min() > b.max();
+  const bool is_at_most = is_below || (are_small && (a - b).max() == 0);
+  const bool is_at_least = is_above || (are_small && (a - b).min() == 0);
+  if (op == Op::less && (is_below || is_at_least)) return boolean(is_below);
+  if (op == Op::less_equal && (is_at_most || is_above)) return boolean(is_at_most);
+  if (op == Op::equal && (is_below || is_above || a == b)) return boolean(a == b);
+  if ((op == Op::minimum || op == Op::maximum) && (is_at_most || is_at_least))
+    return integer(is_at_most == (op == Op::minimum) ? a : b);
+  if (!are_small) return std::nullopt;
+  if (op == Op::add) return integer(a + b);
+  if (op == Op::subtract) return integer(a - b);
+  if (op == Op::negate) return integer(a * -1);
+  if (op == Op::multiply && is_small(a * b)) return integer(a * b);
+  if (a.min() < 0 || b.constant().value_or(0) <= 0) return std::nullopt;
+  if (op == Op::divide) return integer(a / b.offset());
+  return op == Op::remainder ? std::optional(integer(a % b.offset())) : std::nullopt;
+}
+
 class Visitor {
  public:
   explicit Visitor(const std::function<void(const Expr&)>& action) : action_(action) {}
@@ -144,6 +179,7 @@ class Visitor {
     for (const auto& [atom, coefficient] : index.terms()) {
       if (atom->data) (*this)(*atom->data);
       if (atom->depends_on_data) (*this)(atom->base);
+      for (const auto& factor : atom->factors) (*this)(Index::of({factor, 1}));
     }
   }
 
@@ -262,6 +298,12 @@ Expr in_range(const Index& index, std::int64_t extent) {
                .constant = {0, ceil_div(extent - rest, step)}});
 }
 
+Expr in_range(const Index& index, const Index& extent) {
+  const Index room = extent - 1 - index;
+  if (extent.constant()) return in_range(index, extent.offset());
+  return in_range(index, extent.max()) & in_range(room, room.max() + 1);
+}
+
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
   if (is_float(if_true->dtype) != is_float(if_false->dtype)) {
     return select(condition, as_float(if_true), as_float(if_false));
@@ -281,6 +323,9 @@ Expr cast(const Expr& value, DType dtype) {
     return constant(dtype, converted(value->constant, value->dtype, dtype));
   }
   if (fits(value, dtype)) return value;
+  if (const auto size = as_size(value); size && dtype == DType::int32) {
+    if (size->min() >= INT32_MIN && size->max() <= INT32_MAX) return value;
+  }
   return Expr({.op = Op::cast, .dtype = dtype, .operands = {value}});
 }
 
@@ -296,6 +341,9 @@ Expr compute(Op op, std::vector<Expr> operands) {
     std::vector<Scalar> values;
     for (const Expr& operand : operands) values.push_back(operand->constant);
     return constant(dtype, apply(op, operands.front()->dtype, dtype, values));
+  }
+  if (const auto a = as_size(operands.front()), b = as_size(operands.back()); a && b) {
+    if (const auto size = computed_on_sizes(op, *a, *b)) return *size;
   }
   if (operands.size() == 2) {
     if (const auto same = without_identity(op, operands[0], operands[1])) return *same;
@@ -350,6 +398,11 @@ Index Rewriter::operator()(const Index& index) {
     Index part;
     if (atom->kind == Atom::Kind::variable) {
       part = variables_.empty() ? Index::of({atom, 1}) : variables_.at(atom->id);
+    } else if (atom->kind == Atom::Kind::size) {
+      part = Index::of({atom, 1});
+    } else if (atom->kind == Atom::Kind::product) {
+      part = 1;
+      for (const auto& factor : atom->factors) part = part * (*this)(Index::of({factor, 1}));
     } else if (atom->kind == Atom::Kind::data) {
       part = Index::of((*this)(*atom->data), atom->max + 1);
     } else {

@@ -91,6 +91,8 @@ Expr load(TensorId tensor, DType dtype, Indices indices);
 Expr accumulator(DType dtype);
 /// Whether `index` is from 0 up to `extent`.
 Expr in_range(const Index& index, std::int64_t extent);
+/// The same for an extent that may be known only at run time.
+Expr in_range(const Index& index, const Index& extent);
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 Expr cast(const Expr& value, DType dtype);
 /// Any operation from `round_tf32` on. If one operand is a float, the others are converted.

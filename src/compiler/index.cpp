@@ -26,6 +26,21 @@ Index digit(const Index& base, std::int64_t divisor, std::int64_t modulus) {
                    .hash = mix(mix(base.hash(), divisor), modulus)});
 }
 
+Index product_of(const std::shared_ptr<const Atom>& a, const std::shared_ptr<const Atom>& b) {
+  Atom product{.kind = Atom::Kind::product,
+               .min = a->min * b->min,
+               .max = a->max * b->max,
+               .variables = a->variables | b->variables,
+               .depends_on_data = a->depends_on_data || b->depends_on_data};
+  for (const auto& atom : {a, b}) {
+    if (atom->factors.empty()) product.factors.push_back(atom);
+    product.factors.insert(product.factors.end(), atom->factors.begin(), atom->factors.end());
+  }
+  std::ranges::sort(product.factors, {}, &Atom::hash);
+  for (const auto& factor : product.factors) product.hash = mix(product.hash, factor->hash);
+  return index_of(std::move(product));
+}
+
 /// An index as `high * factor + low`, where the least value of `low` is from 0 up to `factor`.
 struct Split {
   Index high;
@@ -94,6 +109,15 @@ Index Index::variable(int id, std::int64_t extent) {
                    .hash = mix(mix(1, id), extent)});
 }
 
+Index Index::size(int id, std::int64_t least, std::int64_t capacity) {
+  return index_of({.kind = Atom::Kind::size,
+                   .id = id,
+                   .min = least,
+                   .max = capacity,
+                   .variables = kSizesBit,
+                   .hash = mix(mix(3, id), capacity)});
+}
+
 Index Index::of(const Expr& value, std::int64_t extent) {
   if (value->op == Op::constant) return value->constant.integer;
   if (value->op == Op::index) return value->indices.front();
@@ -147,7 +171,10 @@ std::int64_t Index::stride_of(int id) const {
   std::int64_t least = 0;
   for (const auto& [atom, coefficient] : terms_) {
     if ((atom->variables & variable_bit(id)) == 0) continue;
-    if (least == 0 || std::abs(coefficient) < least) least = std::abs(coefficient);
+    std::int64_t stride = std::abs(coefficient);
+    for (const auto& factor : atom->factors)
+      stride *= factor->variables == kSizesBit ? factor->max : 1;
+    if (least == 0 || stride < least) least = stride;
   }
   return least;
 }
@@ -193,6 +220,16 @@ Index Index::operator*(std::int64_t factor) const {
   Index product = *this;
   product.offset_ *= factor;
   for (Term& term : product.terms_) term.coefficient *= factor;
+  return product;
+}
+
+Index Index::operator*(const Index& other) const {
+  Index product = *this * other.offset_;
+  for (const auto& [theirs, factor] : other.terms_) {
+    product = product + Index::of({theirs, factor * offset_});
+    for (const auto& [own, coefficient] : terms_)
+      product = product + product_of(own, theirs) * (coefficient * factor);
+  }
   return product;
 }
 

@@ -15,7 +15,10 @@ struct Atom;
 /// Bit `i` stands for loop variable `i`. The last bit stands for all further ones.
 using VariableSet = std::uint64_t;
 
-constexpr VariableSet variable_bit(int id) { return VariableSet{1} << (id < 63 ? id : 63); }
+/// Stands for all run-time sizes.
+constexpr VariableSet kSizesBit = VariableSet{1} << 62U;
+
+constexpr VariableSet variable_bit(int id) { return VariableSet{1} << (id < 62 ? id : 63); }
 
 std::uint64_t mix(std::uint64_t hash, std::uint64_t value);
 
@@ -31,6 +34,8 @@ class Index {
   Index(std::int64_t constant = 0) : offset_(constant) {}  // NOLINT: implicit
   /// A loop variable that runs from 0 up to `extent`.
   static Index variable(int id, std::int64_t extent);
+  /// A size that is known only at run time. `least` is not negative.
+  static Index size(int id, std::int64_t least, std::int64_t capacity);
   /// An integer that the kernel computes, and that lies between 0 and `extent`.
   static Index of(const Expr& value, std::int64_t extent);
   static Index of(Term term);
@@ -53,6 +58,7 @@ class Index {
   Index operator+(const Index& other) const;
   Index operator-(const Index& other) const { return *this + other * -1; }
   Index operator*(std::int64_t factor) const;
+  Index operator*(const Index& other) const;
   /// Rounds down. `divisor` is positive.
   Index operator/(std::int64_t divisor) const;
   /// Never negative. `modulus` is positive.
@@ -65,16 +71,18 @@ class Index {
 
 using Indices = std::vector<Index>;
 
+/// It is never negative.
 struct Atom {
-  enum class Kind { variable, digit, data };
+  enum class Kind { variable, digit, data, size, product };
 
   Kind kind = Kind::variable;
-  int id = 0;  ///< Of a variable.
+  int id = 0;  ///< Of a variable, or of a run-time size.
   /// A digit is `base / divisor % modulus`, where `base` is not negative. A modulus of 0 is none.
   Index base{};
   std::int64_t divisor = 1;
   std::int64_t modulus = 0;
   std::shared_ptr<const Expr> data{};
+  std::vector<std::shared_ptr<const Atom>> factors{};  ///< Of a product, sorted by their hashes.
 
   std::int64_t min = 0;
   std::int64_t max = 0;
@@ -95,5 +103,6 @@ constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) {
   return a / b - (a % b < 0 ? 1 : 0);
 }
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return floor_div(a + b - 1, b); }
+inline Index ceil_div(const Index& a, std::int64_t b) { return (a + (b - 1)) / b; }
 
 }  // namespace ortlane::compiler

@@ -20,7 +20,11 @@ class LoopPrinter {
                       describe(loop.reduced_extents()));
     }
     text_ += loop.nan_rows_give_zero ? ", zero for NaN\n" : "\n";
-    visit(loop.expressions(), [&](const Expr& value) { define(value); });
+    std::vector<Expr> all = loop.expressions();
+    all.push_back(loop.is_needed);
+    visit(all, [&](const Expr& value) { define(value); });
+    if (!is_constant(loop.is_needed, 1)) text_ += format("  needed if {}\n", name(loop.is_needed));
+    if (loop.keys) text_ += format("  keys {}\n", name(*loop.keys));
     for (const Expr& operand : loop.operands) text_ += format("  operand {}\n", name(operand));
     for (const auto& [tensor, indices, value, guard] : loop.stores) {
       // A constant's name is made from this text.
@@ -43,6 +47,10 @@ class LoopPrinter {
   std::string name(const Atom& atom) const {
     if (atom.kind == Atom::Kind::variable) return format("i{}", atom.id);
     if (atom.kind == Atom::Kind::data) return name(*atom.data);
+    if (atom.kind == Atom::Kind::size) return format("n{}", atom.id);
+    std::vector<std::string> factors;
+    for (const auto& factor : atom.factors) factors.push_back(name(*factor));
+    if (atom.kind == Atom::Kind::product) return join(factors, "*");
     return format("(({}){}{})", name(atom.base),
                   atom.divisor > 1 ? format("/{}", atom.divisor) : "",
                   atom.modulus > 0 ? format("%{}", atom.modulus) : "");

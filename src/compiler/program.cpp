@@ -44,6 +44,7 @@ std::vector<Expr> Loop::expressions() const {
 
 void Loop::rewrite(Rewriter rewriter) {
   for (Expr& operand : operands) operand = rewriter(operand);
+  is_needed = rewriter(is_needed);
   for (Store& store : stores) {
     store = {store.tensor, rewriter(store.indices), rewriter(store.value), rewriter(store.guard)};
   }
@@ -53,6 +54,12 @@ std::set<TensorId> Kernel::reads() const {
   std::set<TensorId> tensors;
   for (const Loop& loop : loops) {
     for (const Expr& each : loop.loads()) tensors.insert(each->tensor);
+    VariableSet used = loop.is_needed->variables | loop.keys.value_or(0).variables();
+    for (const Expr& each : loop.expressions()) used |= each->variables;
+    for (const Store& store : loop.stores) {
+      for (const Index& index : store.indices) used |= index.variables();
+    }
+    if ((used & kSizesBit) != 0) tensors.insert(kSizesTensor);
   }
   return tensors;
 }
@@ -71,7 +78,8 @@ TensorId Program::add(TensorInfo tensor) {
 }
 
 bool Program::is_constant(const Expr& value) const {
-  return std::ranges::all_of(loads_in({&value, 1}),
+  return (value->variables & kSizesBit) == 0 &&
+         std::ranges::all_of(loads_in({&value, 1}),
                              [&](const Expr& each) { return is_constant(each->tensor); });
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
-// What the compiler makes of a graph for one set of shapes: loops over tensors, in kernels.
+// What the compiler makes of a graph for one set of shapes, or a range of them: loops over tensors,
+// in kernels.
 
 #include <array>
 #include <set>
 #include <string>
 
-#include "compiler/expr.h"
+#include "compiler/sizes.h"
 #include "device/cuda/library_calls.h"
 #include "ortlane/tensor.h"
 
@@ -32,12 +33,15 @@ enum class Role {
 
 struct TensorInfo {
   DType dtype = DType::undefined;
-  /// From the layout pass on, every tensor has one axis, and is indexed by its place in memory.
+  /// The capacities. From the layout pass on, every tensor has one axis, and is indexed by its
+  /// place in memory.
   Shape shape{};
   Role role = Role::temporary;
   /// Of a constant, it stands for the content, so that plans can share the tensor.
   std::string name{};
-  Tensor data{};  ///< Of a constant that no loop computes. It is on the host or on the device.
+  /// Of a constant that no loop computes, on the host or on the device. `kSizesTensor` has the
+  /// values with which kernels are timed.
+  Tensor data{};
   /// It is written to memory in row-major order, although inlining its loop would be possible.
   bool is_pinned = false;
   /// Only the kernel that writes it reads it, so it need not reach global memory.
@@ -90,7 +94,13 @@ struct Loop {
 
   bool has_rounded_weights = false;  ///< The second operand has been rounded to TF32.
 
+  /// Where this is false the loop need not store, since no result of the program depends on it.
+  Expr is_needed = boolean(true);
+  /// Of an attention: how many keys there are, if that varies.
+  std::optional<Index> keys{};
+
   // What lowering knows of some loops, for the passes.
+  Sizes sizes{};  ///< The extents at run time, if any of them varies.
   std::optional<cuda::ConvGeometry> convolution{};
   /// Of a concatenation: its axis, and each part in order.
   std::optional<std::pair<std::size_t, std::vector<TensorId>>> concatenation{};
@@ -129,12 +139,13 @@ struct Program {
   /// Each follows those whose results it reads. Those that write constants run once, at the start.
   std::vector<Kernel> kernels{};
   std::size_t workspace_bytes = 0;
+  RuntimeSizes sizes{};
 
   TensorId add(TensorInfo tensor);
   TensorInfo& operator[](TensorId id) { return tensors.at(id); }
   const TensorInfo& operator[](TensorId id) const { return tensors.at(id); }
   bool is_constant(TensorId id) const { return (*this)[id].role == Role::constant; }
-  /// Whether it reads nothing but constants.
+  /// Whether it reads nothing but constants, and no run-time size.
   bool is_constant(const Expr& value) const;
   bool writes_constant(const Kernel& kernel) const;
 };

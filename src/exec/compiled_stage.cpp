@@ -68,25 +68,56 @@ std::vector<Value> CompiledStage::run(const Request& request) {
   }
   for (const Fetch& fetch : request.fetches)
     binding.fetches.push_back(signature().outputs[fetch.port].name);
+  if (range_) range_->apply_to(binding);
   return original_.run(request);
+}
+
+void CompiledStage::widen_to(SizeRanges::Range range) {
+  range_ = std::move(range);
+  rules_.ranged = this;
+}
+
+std::optional<Shape> CompiledStage::values_for(const Request& request) const {
+  if (!range_) return Shape();
+  const std::optional<Shape> given = range_->values_for(all_sizes(request));
+  return given ? model_->executable->program().sizes.complete(*given) : std::nullopt;
+}
+
+/// The example's run-time sizes, and the least and the greatest that the program is right for.
+std::vector<Shape> CompiledStage::sizes_to_check() const {
+  const Shape example = binding_->sizes.example();
+  std::vector<Shape> all{example};
+  if (!range_) return all;
+  for (Shape values : {range_->pattern.least(), range_->capacities}) {
+    while (!model_->executable->program().sizes.complete(values)) {
+      for (std::size_t id = 0; id < values.size(); ++id)
+        values[id] += std::clamp<std::int64_t>(example[id] - values[id], -1, 1);
+    }
+    if (values != example) all.push_back(values);
+  }
+  return all;
 }
 
 void CompiledStage::compile(const std::stop_token& stop) {
   if (!binding_) return;
   model_ = shared_.compiler.compile(*binding_, stop);
   rules_.bound_to_thread &= model_->remainder.has_value();
-  for (const compiler::Binding::Feed& feed : binding_->feeds) {
-    generated_.push_back(feed.value.dtype() != DType::undefined
-                             ? feed.value
-                             : generate_input(feed.name, feed.dtype, feed.shape, generated_.size(),
-                                              {.realistic_masks = true}));
+  for (const Shape& values : sizes_to_check()) {
+    std::vector<Tensor>& inputs = generated_.emplace_back();
+    for (const compiler::Binding::Feed& feed : binding_->feeds) {
+      const Shape shape = range_ ? compiler::evaluate(feed.varying, values) : feed.shape;
+      inputs.push_back(feed.value.dtype() != DType::undefined
+                           ? feed.value
+                           : generate_input(feed.name, feed.dtype, shape, inputs.size(),
+                                            {.realistic_masks = true}));
+    }
   }
 }
 
 std::unique_ptr<Session> CompiledStage::open_on(StreamHandle stream) {
   if (!model_) return original_.open_on(stream);
-  auto session = model_->remainder ? shared_.open_remainder(*model_, stream)
-                                   : open_program(*model_, signature(), *device(), stream);
+  auto session =
+      model_->remainder ? shared_.open_remainder(*model_, stream) : open_program(*this, stream);
   return std::make_unique<CheckedSession>(*this, std::move(session), stream);
 }
 
@@ -102,18 +133,27 @@ void CompiledStage::check(Session& session, const Request& request, StreamHandle
   }
   device()->synchronize_stream(stream);
   compare(session, request, real, "the request's");
+  for (std::vector<Tensor>& generated : generated_)
+    compare_on_generated(session, request, real, std::move(generated));
+  generated_.clear();
+  is_checked_ = true;
+}
+
+void CompiledStage::compare_on_generated(Session& session, const Request& like,
+                                         const std::vector<Tensor>& real,
+                                         std::vector<Tensor> generated) {
   try {
-    compare(session, request, generated_, "generated");
+    compare(session, like, generated, "generated");
   } catch (const Error& failure) {
     if (failure.ort_status() == 0) throw;
     // The model rejects the generated integers, perhaps as indices.
     for (std::size_t at = 0; at < real.size(); ++at) {
-      if (!holds_floats(real[at].dtype())) generated_[at] = real[at];
+      if (holds_floats(real[at].dtype())) continue;
+      const Shape shape = generated[at].shape();
+      generated[at] = shape == real[at].shape() ? real[at] : zero_tensor(real[at].dtype(), shape);
     }
-    compare(session, request, generated_, "generated");
+    compare(session, like, generated, "generated");
   }
-  generated_.clear();
-  is_checked_ = true;
 }
 
 void CompiledStage::compare(Session& session, const Request& like, const std::vector<Tensor>& feeds,
@@ -219,6 +259,12 @@ Compilation::~Compilation() {
   if (origin_.forked()) return;
   worker_->stop();
   ended_.wait();
+}
+
+bool Compilation::can_be_finished_with(const Request& request) const {
+  return is_done_ && std::ranges::all_of(parts_, [&](const auto& part) {
+           return part->compiled() == nullptr || part->values_for(request);
+         });
 }
 
 const std::shared_ptr<Stage>& Compilation::finish() {

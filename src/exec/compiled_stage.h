@@ -4,6 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "core/compare.h"
+#include "exec/size_range.h"
 #include "exec/stage.h"
 #include "threads/worker_pool.h"
 
@@ -34,10 +35,15 @@ class CompiledStage final : public Stage {
   std::vector<Value> run(const Request& request) override;
   std::unique_ptr<Session> open_on(StreamHandle stream) override;
 
+  /// Before `run`: compiles for all sizes of the range, and not only for the request's.
+  void widen_to(SizeRanges::Range range);
   /// Does nothing for a part of a pipeline that the plan's requests do not run.
   void compile(const std::stop_token& stop);
   /// Null until then.
   const compiler::CompiledModel* compiled() const { return model_ ? &*model_ : nullptr; }
+  /// After `compile`: the program's run-time sizes for a request. Empty if it is not right for
+  /// them.
+  std::optional<Shape> values_for(const Request& request) const;
   /// As in `PlanReport`, once the check has passed.
   double tolerance() const { return tolerance_; }
 
@@ -45,6 +51,9 @@ class CompiledStage final : public Stage {
   class CheckedSession;
 
   void check(Session& session, const Request& request, StreamHandle stream);
+  std::vector<Shape> sizes_to_check() const;
+  void compare_on_generated(Session& session, const Request& like, const std::vector<Tensor>& real,
+                            std::vector<Tensor> generated);
   void compare(Session& session, const Request& like, const std::vector<Tensor>& feeds,
                std::string_view kind);
 
@@ -56,15 +65,16 @@ class CompiledStage final : public Stage {
   CaptureRules rules_;
   std::optional<compiler::Binding> binding_;
   std::optional<compiler::CompiledModel> model_;
-  std::vector<Tensor> generated_;  ///< For the check: a tensor for each feed of the binding.
+  SizeRanges::Range range_;
+  /// For the check: sets of generated inputs, each with a tensor for each feed of the binding.
+  std::vector<std::vector<Tensor>> generated_;
   double tolerance_ = 0;
   bool is_checked_ = false;
 };
 
-/// A session that needs no ONNX Runtime, for a model that is compiled whole.
-std::unique_ptr<Session> open_program(const compiler::CompiledModel& model,
-                                      const Signature& signature, Device& device,
-                                      StreamHandle stream);
+/// A session that needs no ONNX Runtime, for a model that is compiled whole. With run-time sizes,
+/// its `enqueue` takes buffers for the capacities, and those sizes as one more feed at the end.
+std::unique_ptr<Session> open_program(const CompiledStage& stage, StreamHandle stream);
 
 /// Compiles the models of one plan on a thread of its own.
 class Compilation : NonCopyable {
@@ -74,6 +84,8 @@ class Compilation : NonCopyable {
   /// Waits for the kernel that NVRTC is compiling, and for no more.
   ~Compilation();
 
+  /// Whether it is done, and has failed or gives a program that is right for the request's sizes.
+  bool can_be_finished_with(const Request& request) const;
   bool is_done() const { return is_done_; }
   std::shared_future<void> ended() const { return ended_; }
   /// Waits, and then frees what only compiling needed, which may wait on the whole device. Throws

@@ -128,9 +128,7 @@ class DeviceExecutor final : public Runner {
 
   void warm_up(const Request& request) override {
     with_permit(request, [&] {
-      const std::string key = plan_manager_.key_for(request);
-      if (key.empty() || !plan_manager_.warm_up(key, request))
-        run_eagerly(*stage_, *context_, request);
+      if (!plan_manager_.warm_up(request)) run_eagerly(*stage_, *context_, request);
     });
   }
 
@@ -165,18 +163,11 @@ class DeviceExecutor final : public Runner {
     }
   }
 
-  /// Empty for a request that is to run eagerly.
-  LaneLease lease_lane(const std::string& key, const Request& request) {
-    if (key.empty()) return {};
-    auto [lease, wants_graph, wants_next_tier] = plan_manager_.find(key, request);
-    if (wants_next_tier) return plan_manager_.advance_tier(key, request, std::move(lease));
-    return wants_graph ? plan_manager_.build(key, request, std::move(lease)) : std::move(lease);
-  }
-
   std::vector<Value> replay_or_run(const Request& request) {
     const bool sampled = telemetry_.takes_sample();
-    const std::string key = plan_manager_.key_for(request);
-    if (const LaneLease lease = lease_lane(key, request); lease.graph()) {
+    const PlanManager::Route route = plan_manager_.route(request);
+    if (const LaneLease& lease = route.lease; lease.graph()) {
+      const auto start = route.family.empty() ? Clock::time_point() : Clock::now();
       const Span span(telemetry_, "replay", request);
       auto event_timer = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
       auto values =
@@ -185,11 +176,13 @@ class DeviceExecutor final : public Runner {
         timer_.take_back(std::move(event_timer), request);
         telemetry_.note_memory(context_->budget->total());
       }
+      if (!route.family.empty()) plan_manager_.note_success(route, request, Clock::now() - start);
       lease.graph()->requests.add();
       replays_.add();
       if (request.plans_used != nullptr) {
-        request.plans_used->retire.emplace_back(
-            [this, key](const std::string& reason) { plan_manager_.retire(key, reason); });
+        request.plans_used->retire.emplace_back([this, key = route.key](const std::string& reason) {
+          plan_manager_.retire(key, reason);
+        });
         request.plans_used->tolerance =
             std::max(request.plans_used->tolerance, lease.graph()->tolerance);
       }
@@ -199,7 +192,7 @@ class DeviceExecutor final : public Runner {
     const auto start = Clock::now();
     auto values = run_eagerly(*stage_, *context_, request);
     const auto took = Clock::now() - start;
-    if (!key.empty()) plan_manager_.note_eager_run(key, took);
+    plan_manager_.note_success(route, request, took);
     if (sampled) {
       telemetry_.histograms().add(Quantity::compute, took);
       telemetry_.note_memory(context_->budget->total());

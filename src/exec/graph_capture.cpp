@@ -7,6 +7,7 @@
 #include "core/samples.h"
 #include "core/text.h"
 #include "device/device.h"
+#include "exec/compiled_stage.h"
 #include "exec/graph_launch.h"
 
 namespace ortlane {
@@ -89,6 +90,7 @@ class GraphCapture {
     Event end(context_.device, Event::Timing::timed);
     const auto time = [&](const Rival& run) {
       start.record(stream);
+      start.synchronize();  // An eager run does not follow this stream.
       run(real_.request());
       end.record(stream);
       end.synchronize();
@@ -165,6 +167,16 @@ class GraphCapture {
     }
   }
 
+  /// In a graph for a range of sizes, gives a region the capacity of its port.
+  void widen(IoRegion& region, std::string_view name) const {
+    if (captured_.ranged == nullptr) return;
+    const compiler::CompiledModel& model = *captured_.ranged->compiled();
+    const auto* port = model.find_port(name);
+    if (port == nullptr) refuse(format("{} has a type that is not compiled", quote(name)));
+    const compiler::TensorInfo& tensor = model.executable->program()[port->first];
+    region = {region.index, region.dtype, tensor.shape, tensor.bytes(), 0, port->second.shape};
+  }
+
   void lay_out_ports(const std::vector<Value>& results) {
     std::vector<IoRegion> inputs;
     std::vector<IoRegion> outputs;
@@ -172,10 +184,16 @@ class GraphCapture {
     for (std::size_t index = 0; index < feeds.size(); ++index) {
       if (feeds[index] == nullptr || rules_.feeds[index] != FeedRole::device) continue;
       inputs.push_back(region_for(index, feeds[index]->tensor()));
+      widen(inputs.back(), feeds[index]->name());
+    }
+    if (captured_.ranged != nullptr) {
+      const Shape values = captured_.ranged->values_for(real_.request()).value();
+      inputs.push_back(region_for(feeds.size(), compiler::sizes_tensor(values).view()));
     }
     outputs.reserve(results.size());
     for (std::size_t index = 0; index < results.size(); ++index) {
       outputs.push_back(region_for(index, results[index].tensor().view()));
+      widen(outputs.back(), session_.signature().outputs[real_.request().fetches[index].port].name);
     }
     captured_.inputs = pack(std::move(inputs));
     captured_.outputs = pack(std::move(outputs));
@@ -206,6 +224,9 @@ class GraphCapture {
     captured_.output_buffer = outputs.data();
 
     RequestCopy bound(real_.request(), [&](std::size_t index) { return bound_input(index); });
+    std::optional<Input> sizes;
+    if (auto& feeds = bound.request().feeds; captured_.ranged != nullptr)
+      feeds.push_back(&sizes.emplace("sizes", bound_input(feeds.size())));
     std::vector<Tensor> buffers(captured_.outputs.regions.size());
     for (const IoRegion& region : captured_.outputs.regions) {
       buffers[region.index] = bound_tensor(captured_.output_buffer, region);
@@ -281,6 +302,7 @@ std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> cap
                                              const Rival& rival) {
   auto captured = std::make_shared<CapturedGraph>(lane);
   captured->capture_session = std::move(capture_session);
+  captured->ranged = rules.ranged;
   GraphCapture recording(*captured, context, rules, request);
   const auto make = [&] {
     const DeviceGuard current(context.device);

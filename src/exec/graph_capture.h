@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/sizes.h"
 #include "core/counters.h"
 #include "core/errors.h"
 #include "core/non_copyable.h"
@@ -37,6 +38,7 @@ struct IoRegion {
   Shape shape;
   std::size_t bytes = 0;
   std::size_t offset = 0;
+  compiler::Sizes varying{};  ///< In a graph for a range of sizes: the shape at run time.
 };
 
 /// Tensors side by side, the smallest first, so that one copy carries all the small ones.
@@ -56,6 +58,9 @@ struct CapturedGraph : NonCopyable {
   Lane& lane;
   std::shared_ptr<CaptureSession> capture_session;
   CapturedMemory memory;
+  /// Set in a graph for a range of sizes. Its regions are then for the capacities, and one more
+  /// input, after the request's feeds, holds the run-time sizes.
+  const CompiledStage* ranged = nullptr;
   IoPacking inputs;
   IoPacking outputs;
   std::byte* input_buffer = nullptr;

@@ -5,6 +5,7 @@
 
 #include "core/storage.h"
 #include "device/buffer_pool.h"
+#include "exec/compiled_stage.h"
 #include "observe/event_timer.h"
 
 namespace ortlane {
@@ -40,11 +41,26 @@ bool has_any(const std::vector<Transfer>& transfers, Copy kind) {
 
 bool is_pinned(const Storage* storage) { return storage != nullptr && storage->pinned(); }
 
+/// The same places, with the shapes and bytes of one request to a graph for a range of sizes.
+IoPacking at_sizes(const IoPacking& capacities, const Shape& values) {
+  IoPacking own{{}, capacities.bytes};
+  own.regions.reserve(capacities.regions.size());
+  for (const IoRegion& region : capacities.regions) {
+    Shape shape =
+        region.varying.empty() ? region.shape : compiler::evaluate(region.varying, values);
+    const std::size_t bytes = tensor_bytes(region.dtype, shape);
+    own.regions.push_back({region.index, region.dtype, std::move(shape), bytes, region.offset});
+  }
+  return own;
+}
+
 class GraphLaunch {
  public:
-  GraphLaunch(const CapturedGraph& captured, DeviceContext& context, const Request& request,
-              EventTimer* event_timer)
+  GraphLaunch(const CapturedGraph& captured, const IoPacking& inputs, const IoPacking& outputs,
+              DeviceContext& context, const Request& request, EventTimer* event_timer)
       : captured_(captured),
+        inputs_(inputs),
+        outputs_(outputs),
         context_(context),
         request_(request),
         event_timer_(event_timer),
@@ -87,7 +103,7 @@ class GraphLaunch {
   void prepare_outputs() {
     std::byte* packed = nullptr;
     std::size_t packed_bytes = 0;
-    for (const IoRegion& region : captured_.outputs.regions) {
+    for (const IoRegion& region : outputs_.regions) {
       const Fetch& fetch = request_.fetches[region.index];
       const std::byte* from = captured_.output_buffer + region.offset;
       must_wait_ |= !fetch.on_device;
@@ -100,7 +116,7 @@ class GraphLaunch {
       } else {
         if (!fetch.into) result = Tensor::empty(region.dtype, region.shape);
         if (packed == nullptr) {
-          packed = hold(*context_.staging, extent_below(captured_.outputs, kPackedBytes));
+          packed = hold(*context_.staging, extent_below(outputs_, kPackedBytes));
         }
         packed_bytes = region.offset + region.bytes;
         if (region.bytes > 0) {
@@ -145,7 +161,7 @@ class GraphLaunch {
     // The packed upload goes first: it overwrites the regions of inputs that are copied separately.
     copies_in_.push_back({Copy::upload, captured_.input_buffer, nullptr, 0});
     std::byte* packed = nullptr;
-    for (const IoRegion& region : captured_.inputs.regions) {
+    for (const IoRegion& region : inputs_.regions) {
       if (region.bytes == 0) continue;
       const Input& input = *request_.feeds[region.index];
       const void* from = input.tensor().data();
@@ -162,7 +178,7 @@ class GraphLaunch {
         copies_in_.push_back({Copy::upload, to, from, region.bytes});
       } else {
         if (packed == nullptr) {
-          packed = hold(*context_.staging, extent_below(captured_.inputs, kLargeInputBytes));
+          packed = hold(*context_.staging, extent_below(inputs_, kLargeInputBytes));
         }
         host_copies_.copy(packed + region.offset, from, region.bytes);
         copies_in_.front().from = packed;
@@ -244,6 +260,8 @@ class GraphLaunch {
   }
 
   const CapturedGraph& captured_;
+  const IoPacking& inputs_;
+  const IoPacking& outputs_;
   DeviceContext& context_;
   const Request& request_;
   EventTimer* event_timer_;
@@ -266,12 +284,20 @@ class GraphLaunch {
 std::vector<Value> launch_graph(const CapturedGraph& captured, DeviceContext& context,
                                 const Signature& signature, const Request& request,
                                 EventTimer* event_timer) {
-  for (const IoRegion& region : captured.outputs.regions) {
-    const Fetch& fetch = request.fetches[region.index];
-    if (fetch.into == nullptr) continue;
-    check_destination(signature.outputs[fetch.port], *fetch.into, region.dtype, region.shape);
-  }
-  return GraphLaunch(captured, context, request, event_timer).run();
+  const auto launch = [&](const IoPacking& inputs, const IoPacking& outputs, const Request& whole) {
+    for (const IoRegion& region : outputs.regions) {
+      const Fetch& fetch = whole.fetches[region.index];
+      if (fetch.into == nullptr) continue;
+      check_destination(signature.outputs[fetch.port], *fetch.into, region.dtype, region.shape);
+    }
+    return GraphLaunch(captured, inputs, outputs, context, whole, event_timer).run();
+  };
+  if (captured.ranged == nullptr) return launch(captured.inputs, captured.outputs, request);
+  const Shape values = captured.ranged->values_for(request).value();
+  const Input sizes("sizes", compiler::sizes_tensor(values));
+  Request whole = request;
+  whole.feeds.push_back(&sizes);
+  return launch(at_sizes(captured.inputs, values), at_sizes(captured.outputs, values), whole);
 }
 
 }  // namespace ortlane

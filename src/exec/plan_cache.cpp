@@ -19,6 +19,23 @@ void append(std::string& key, const void* data, std::size_t bytes) {
 
 void append(std::string& key, std::size_t number) { append(key, &number, sizeof number); }
 
+std::string key_with_sizes_up_to(std::int64_t most, const Stage& stage, const Request& request) {
+  std::string key;
+  key.reserve(128);
+  for (std::size_t index = 0; index < request.feeds.size(); ++index) {
+    if (request.feeds[index] == nullptr) continue;
+    const TensorView& tensor = request.feeds[index]->tensor();
+    const bool is_by_value = stage.capture_rules().role_in_plans(index) == FeedRole::by_value;
+    append(key, index);
+    append(key, tensor.shape().size());
+    for (const std::int64_t size : tensor.shape())
+      append(key, is_by_value ? size : std::min(size, most));
+    if (is_by_value) append(key, tensor.data(), tensor.size_bytes());
+  }
+  for (const Fetch& fetch : request.fetches) append(key, request.feeds.size() + fetch.port);
+  return key;
+}
+
 }  // namespace
 
 std::string find_request_blocker(const Stage& stage, const Request& request) {
@@ -57,20 +74,11 @@ std::string find_request_blocker(const Stage& stage, const Request& request) {
 }
 
 std::string plan_key(const Stage& stage, const Request& request) {
-  std::string key;
-  key.reserve(128);
-  for (std::size_t index = 0; index < request.feeds.size(); ++index) {
-    if (request.feeds[index] == nullptr) continue;
-    const TensorView& tensor = request.feeds[index]->tensor();
-    append(key, index);
-    append(key, tensor.shape().size());
-    append(key, tensor.shape().data(), tensor.shape().size() * sizeof(std::int64_t));
-    if (stage.capture_rules().role_in_plans(index) == FeedRole::by_value) {
-      append(key, tensor.data(), tensor.size_bytes());
-    }
-  }
-  for (const Fetch& fetch : request.fetches) append(key, request.feeds.size() + fetch.port);
-  return key;
+  return key_with_sizes_up_to(INT64_MAX, stage, request);
+}
+
+std::string family_key(const Stage& stage, const Request& request) {
+  return key_with_sizes_up_to(2, stage, request);
 }
 
 namespace {
@@ -208,19 +216,20 @@ PlanCache::Choice PlanCache::choose(const std::string& key, ForcedLane* forced) 
   Plan& plan = plans_.front();
   plan.last_used = now_;
   ++plan.uses;
+  const bool has_had_compilation = plan.tier.compilation || plan.tier.is_final();
   if (forced != nullptr && forced->index < plan.graphs.size() && plan.graphs[forced->index]) {
     forced->reached = true;
-    return {LaneLease(plan.graphs[forced->index]), false};
+    return {LaneLease(plan.graphs[forced->index]), false, false, has_had_compilation};
   }
 
   // The lowest lane wins a tie, so that a lone caller needs only one.
   const auto load = [](const auto& graph) { return graph ? graph->lane.load.load() : INT_MAX; };
   const auto& best = *std::ranges::min_element(plan.graphs, {}, load);
-  if (!best) return {LaneLease(), false, wants_next_tier(plan)};
+  if (!best) return {LaneLease(), false, wants_next_tier(plan), has_had_compilation};
   const bool wants_graph = load(best) > 0 && !is_complete(plan) &&
                            ++plan.crowded >= kCrowdedBeforeGraph << (2 * plan.failures) &&
                            has_room_for_graph();
-  return {LaneLease(best), wants_graph, wants_next_tier(plan)};
+  return {LaneLease(best), wants_graph, wants_next_tier(plan), has_had_compilation};
 }
 
 void PlanCache::note_eager_run(const std::string& key, PlanAdmissionPolicy::Duration took) {
@@ -333,6 +342,11 @@ std::shared_ptr<Compilation> PlanCache::latest_compilation() const {
 std::shared_future<void> PlanCache::running_compilation() const {
   const auto latest = latest_compilation();
   return latest && !latest->is_done() ? latest->ended() : std::shared_future<void>();
+}
+
+bool PlanCache::is_retired(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  return candidates_.is_retired(key);
 }
 
 std::size_t PlanCache::size() const {

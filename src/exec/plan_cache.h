@@ -23,6 +23,8 @@ std::string find_request_blocker(const Stage& stage, const Request& request);
 /// Equal for exactly the requests that one graph can serve: the feeds given, their shapes, the
 /// values of those read on the host, and the outputs asked for.
 std::string plan_key(const Stage& stage, const Request& request);
+/// The same without the sizes that a plan for a range may read at run time: those above 1.
+std::string family_key(const Stage& stage, const Request& request);
 
 /// Decides when a shape that runs eagerly is frequent enough to get a plan. It reads no clock and
 /// takes no lock.
@@ -48,6 +50,7 @@ class PlanAdmissionPolicy {
   /// A refusal that is remembered however many other shapes come.
   void retire(const std::string& key);
 
+  bool is_retired(const std::string& key) const { return retired_.contains(key); }
   /// Shapes that have run and may yet get a plan.
   std::size_t waiting() const;
 
@@ -108,6 +111,7 @@ class PlanCache {
     bool wants_graph = false;
     /// The plan should begin to compile, or has compiled and should change to its new kernels.
     bool wants_next_tier = false;
+    bool has_had_compilation = false;  ///< It may be running, or have failed.
   };
 
   /// How far a plan has come towards compiled kernels.
@@ -153,6 +157,8 @@ class PlanCache {
   std::shared_ptr<Compilation> latest_compilation() const;
   /// The end of the compilation that is running. Not valid if none is.
   std::shared_future<void> running_compilation() const;
+
+  bool is_retired(const std::string& key) const;
 
   std::size_t size() const;
   std::uint64_t evicted() const;

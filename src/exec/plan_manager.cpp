@@ -46,6 +46,14 @@ Graphs mode_on(const Device& device, Graphs wanted) {
   return wanted == Graphs::automatic && !device.isolates_captures() ? Graphs::warmed : wanted;
 }
 
+/// A batch has its buckets, and the kernels of a pipeline's other stages take no run-time sizes.
+bool may_use_ranges(Stage& stage, Graphs mode, const Options& options) {
+  std::vector<std::shared_ptr<CompiledStage>> models;
+  const std::shared_ptr<Stage> compiled = stage.specialize(models);
+  return mode == Graphs::automatic && options.max_batch == 0 && models.size() == 1 &&
+         compiled == models.front();
+}
+
 }  // namespace
 
 std::size_t lanes_for(const Options& options) {
@@ -60,6 +68,7 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
       telemetry_(telemetry),
       mode_(mode_on(context.device, options.graphs)),
       not_compiled_reason_(reason_not_to_compile(options)),
+      uses_ranges_(may_use_ranges(stage, mode_, options)),
       lanes_(lanes_of(stage, options)),
       plans_(*context.budget, limits_for(stage, context, options)) {
   const std::string not_capturable_reason =
@@ -86,27 +95,94 @@ void PlanManager::fall_back(const std::string& subject, const std::string& reaso
   note_fallback(fallbacks_, mode_, subject, reason);
 }
 
-std::string PlanManager::key_for(const Request& request) {
-  if (given_up_) return {};
-  if (request.planning == Planning::never) {
+bool PlanManager::may_have_plan(const Request& request) {
+  if (given_up_) return false;
+  if (request.planning == Planning::never && !uses_ranges_) {
     fall_back("steps of sequences",
               "their state changes its shape, so no plan would be used twice");
-    return {};
+    return false;
   }
   const std::string not_capturable_reason = find_request_blocker(stage_, request);
-  if (not_capturable_reason.empty()) return plan_key(stage_, request);
-  fall_back(describe_feeds(request), not_capturable_reason);
-  return {};
+  if (!not_capturable_reason.empty()) fall_back(describe_feeds(request), not_capturable_reason);
+  return not_capturable_reason.empty();
 }
 
-PlanCache::Choice PlanManager::find(const std::string& key, const Request& request) {
-  auto choice = plans_.choose(key, request.forced_lane);
+PlanManager::Route PlanManager::route(const Request& request) {
+  Route route;
+  if (!may_have_plan(request)) return route;
+  const bool may_repeat = request.planning != Planning::never;
+  if (may_repeat) route.key = plan_key(stage_, request);
+  const auto find_exact = [&] {
+    return may_repeat ? find({route.key, request}) : PlanCache::Choice();
+  };
+  PlanCache::Choice exact = find_exact();
+  // A shape keeps the kernels that are made for it alone, but gets none once a range holds it.
+  if (uses_ranges_ && !exact.has_had_compilation) {
+    route.family = family_key(stage_, request);
+    const SizeRanges::Found ranges = ranges_.find(route.family, all_sizes(request));
+    if (ranges.own || !ranges.others.empty()) {
+      exact = {};
+      const bool has_range = route_by_range(request, ranges, route);
+      if (route.lease.graph() != nullptr) return route;
+      exact = find_exact();
+      exact.wants_next_tier &= !has_range;
+    }
+  }
+  route.lease = improve({route.key, request}, std::move(exact));
+  return route;
+}
+
+bool PlanManager::route_by_range(const Request& request, const SizeRanges::Found& ranges,
+                                 Route& route) {
+  const auto& [own, others] = ranges;
+  const auto serves = [&](const SizeRanges::Range& range, LaneLease lease) {
+    if (lease.graph() == nullptr || !lease.graph()->ranged->values_for(request)) return false;
+    route.key = range->key;
+    route.lease = std::move(lease);
+    return true;
+  };
+  bool is_to_come = false;
+  if (own) {
+    const Wanted plan{own->key, request, own};
+    PlanCache::Choice found = find(plan);
+    const CapturedGraph* graph = found.lease.graph();
+    // The program of a range may be right for only some of its sizes.
+    if (graph == nullptr || graph->ranged->values_for(request)) {
+      if (serves(own, improve(plan, std::move(found)))) {
+        route.family.clear();
+        return true;
+      }
+      is_to_come = !plans_.is_retired(own->key);
+    }
+  }
+  if (is_to_come) route.range_key = own->key;
+  return std::ranges::any_of(others,
+                             [&](const SizeRanges::Range& range) {
+                               return serves(range, find({range->key, request, range}).lease);
+                             }) ||
+         is_to_come;
+}
+
+void PlanManager::note_success(const Route& route, const Request& request, Clock::duration took) {
+  if (route.lease.graph() == nullptr && !route.key.empty()) plans_.note_eager_run(route.key, took);
+  if (!route.range_key.empty()) plans_.note_eager_run(route.range_key, took);
+  if (!route.family.empty()) ranges_.note(route.family, all_sizes(request));
+}
+
+PlanCache::Choice PlanManager::find(const Wanted& plan) {
+  auto choice = plans_.choose(plan.key, plan.request.forced_lane);
   if (mode_ == Graphs::warmed) choice.wants_graph = choice.wants_next_tier = false;
   if (mode_ == Graphs::require && choice.lease.graph() == nullptr) choice.wants_graph = true;
   return choice;
 }
 
-LaneLease PlanManager::build(const std::string& key, const Request& request, LaneLease found) {
+LaneLease PlanManager::improve(const Wanted& plan, PlanCache::Choice found) {
+  if (found.wants_next_tier) return advance_tier(plan, std::move(found.lease));
+  return found.wants_graph ? build(plan, std::move(found.lease)) : std::move(found.lease);
+}
+
+/// Captures a graph, which may open a session and runs the model twice.
+LaneLease PlanManager::build(const Wanted& plan, LaneLease found) {
   const bool is_required = mode_ == Graphs::require && found.graph() == nullptr;
   std::unique_lock planning(planning_, std::defer_lock);
   if (is_required) {
@@ -116,57 +192,61 @@ LaneLease PlanManager::build(const std::string& key, const Request& request, Lan
   }
   found = LaneLease();
   // Another thread may have made the graph since `find`.
-  if (auto again = find(key, request); is_required ? !!again.lease.graph() : !again.wants_graph) {
+  if (auto again = find(plan); is_required ? !!again.lease.graph() : !again.wants_graph) {
     return std::move(again.lease);
   }
-  add_graph(key, request, is_required ? Urgency::now : Urgency::when_convenient);
-  return find(key, request).lease;
+  add_graph(plan, is_required ? Urgency::now : Urgency::when_convenient);
+  return find(plan).lease;
 }
 
-LaneLease PlanManager::advance_tier(const std::string& key, const Request& request,
-                                    LaneLease found) {
+/// Begins to compile the plan, or gives it the kernels that have been compiled.
+LaneLease PlanManager::advance_tier(const Wanted& plan, LaneLease found) {
   const std::unique_lock planning(planning_, std::try_to_lock);
   if (!planning) return found;
   found = LaneLease();
   // Another thread may have taken the step since `find`.
-  if (find(key, request).wants_next_tier) take_tier_step(key, request);
-  return find(key, request).lease;
+  if (find(plan).wants_next_tier) take_tier_step(plan);
+  return find(plan).lease;
 }
 
-void PlanManager::take_tier_step(const std::string& key, const Request& request) {
-  const Span span(telemetry_, "compile", request);
+void PlanManager::take_tier_step(const Wanted& plan) {
+  const Span span(telemetry_, "compile", plan.request);
   try {
-    PlanCache::Tier tier = plans_.tier_of(key).value();
-    if (tier.compilation) return change_to_compiled(key, request, std::move(tier));
-    plans_.set_tier(key, begin_compiling(request));
+    PlanCache::Tier tier = plans_.tier_of(plan.key).value();
+    if (!tier.compilation) return plans_.set_tier(plan.key, begin_compiling(plan));
+    if (plan.range && !tier.compilation->can_be_finished_with(plan.request)) return;
+    change_to_compiled(plan, std::move(tier));
   } catch (const std::exception& failure) {
     context_.device.check_health();
-    write_log(LogLevel::info, "The plan for {} is not compiled: {}.", describe_feeds(request),
+    write_log(LogLevel::info, "The plan for {} is not compiled: {}.", plan.inputs(),
               failure.what());
-    plans_.set_tier(key, {.not_compiled_reason = failure.what()});
-    if (stage_.capture_rules().needs_compiling) {
-      plans_.retire(key);
-      fallbacks_.note(describe_feeds(request), format("it was not compiled: {}", failure.what()));
-      given_up_ = captured_.get() == 0;
+    plans_.set_tier(plan.key, {.not_compiled_reason = failure.what()});
+    if (needs_compiling(plan)) {
+      plans_.retire(plan.key);
+      fallbacks_.note(plan.inputs(), format("it was not compiled: {}", failure.what()));
+      if (!plan.range) given_up_ = captured_.get() == 0;
     }
+    if (plan.range && ++ranges_failed_ >= kRefusalsToGiveUp && ranges_compiled_ == 0)
+      uses_ranges_ = false;
     trim_lanes();
   }
 }
 
-PlanCache::Tier PlanManager::begin_compiling(const Request& request) {
+PlanCache::Tier PlanManager::begin_compiling(const Wanted& plan) {
   // A model's compiler serves one plan at a time.
   if (const auto earlier = plans_.latest_compilation()) ignore_errors([&] { earlier->finish(); });
   std::vector<std::shared_ptr<CompiledStage>> models;
   std::shared_ptr<Stage> specialized = stage_.specialize(models);
-  Request trial = request;
+  if (plan.range) models.front()->widen_to(plan.range);
+  Request trial = plan.request;
   trial.wait_limit = {};  // Its deadline would otherwise cost the plan its compilation.
   for (Fetch& fetch : trial.fetches) fetch = {.port = fetch.port};
   run_eagerly(*specialized, context_, trial);
   return {std::make_shared<Compilation>(std::move(specialized), std::move(models))};
 }
 
-void PlanManager::change_to_compiled(const std::string& key, const Request& request,
-                                     PlanCache::Tier tier) {
+void PlanManager::change_to_compiled(const Wanted& plan, PlanCache::Tier tier) {
+  const auto& [key, request, range] = plan;
   const std::shared_ptr<Stage> compiled = tier.compilation->finish();
   auto graphs = plans_.graphs_of(key);
   // On the lane of the graph that it is to beat, so that both meet the same load.
@@ -179,32 +259,36 @@ void PlanManager::change_to_compiled(const std::string& key, const Request& requ
   auto captured = capture_graph(capture_session_for(compiled, {}), *lanes_[lane], context_,
                                 compiled->capture_rules(), request, rival);
   if (old == graphs.end()) captured_.add();
+  if (range) ++ranges_compiled_;
   fallbacks_.withdraw("model");
   captured->tolerance = tier.compilation->tolerance();
   graphs.clear();
   tier.is_compiled = true;
   plans_.set_tier(key, std::move(tier), lane, std::move(captured));
   trim_lanes();
-  write_log(LogLevel::info, "Compiled the plan for {}.", describe_feeds(request));
+  write_log(LogLevel::info, "Compiled the plan for {}.", plan.inputs());
 }
 
-bool PlanManager::warm_up(const std::string& key, const Request& request) {
+bool PlanManager::warm_up(const Request& request) {
+  if (!may_have_plan(request) || request.planning == Planning::never) return false;
+  const std::string key = plan_key(stage_, request);
+  const Wanted plan{key, request};
   std::unique_lock planning(planning_);
-  if (!plans_.tier_of(key) && !add_graph(key, request, Urgency::now)) return false;
+  if (!plans_.tier_of(key) && !add_graph(plan, Urgency::now)) return false;
   while (!plans_.tier_of(key).value().is_final()) {
     if (const std::shared_future<void> running = plans_.running_compilation(); running.valid()) {
       planning.unlock();  // Other shapes get their plans meanwhile.
       running.wait();
       planning.lock();
     } else {
-      take_tier_step(key, request);
+      take_tier_step(plan);
     }
     // The plan may be gone. One that had no graph to start from has then failed.
     if (!plans_.tier_of(key)) return !stage_.capture_rules().needs_compiling;
   }
   try {
     while (!plans_.is_complete(key) && plans_.has_room_for_graph() &&
-           add_graph(key, request, Urgency::now)) {
+           add_graph(plan, Urgency::now)) {
     }
   } catch (const AllocationError&) {
     trim_lanes();  // The lanes that fit are enough.
@@ -212,29 +296,29 @@ bool PlanManager::warm_up(const std::string& key, const Request& request) {
   return true;
 }
 
-bool PlanManager::add_graph(const std::string& key, const Request& request, Urgency urgency) {
+bool PlanManager::add_graph(const Wanted& plan, Urgency urgency) {
   for (int attempt = 1;; ++attempt) {
     try {
-      try_add_graph(key, request);
+      try_add_graph(plan);
       return true;
     } catch (const CaptureFailure& failure) {
       failed_.add();
-      write_log(LogLevel::warning, "No graph was made for {}: {}.", describe_feeds(request),
-                failure.what());
+      write_log(LogLevel::warning, "No graph was made for {}: {}.", plan.inputs(), failure.what());
       const bool again = failure.kind() == CaptureFailure::Kind::invalidated &&
                          urgency == Urgency::now && attempt < kAttemptsWhenAsked;
       if (again) continue;
-      note_failure(key, request, failure);
+      note_failure(plan, failure);
     } catch (const Error& failure) {
       // If the request is at fault, its eager run will say so.
       if (urgency == Urgency::now || failure.code() == ErrorCode::device_lost) throw;
-      note_failure(key, request, failure);
+      note_failure(plan, failure);
     }
     return false;
   }
 }
 
-void PlanManager::try_add_graph(const std::string& key, const Request& request) {
+void PlanManager::try_add_graph(const Wanted& plan) {
+  const auto& [key, request, range] = plan;
   const auto graphs = plans_.graphs_of(key);
   const auto missing = static_cast<std::size_t>(std::ranges::count(graphs, nullptr));
   if (missing == 0) return;
@@ -243,8 +327,8 @@ void PlanManager::try_add_graph(const std::string& key, const Request& request) 
     context_.trim();
     trim_lanes();
   }
-  if (stage_.capture_rules().needs_compiling && missing == graphs.size()) {
-    return plans_.add(key, describe_feeds(request), 0, nullptr, {});
+  if (needs_compiling(plan) && missing == graphs.size()) {
+    return plans_.add(key, plan.inputs(), 0, nullptr, {});
   }
   const auto start = Clock::now();
   const std::size_t used_before = context_.budget->used();
@@ -255,7 +339,7 @@ void PlanManager::try_add_graph(const std::string& key, const Request& request) 
                                 (compiled ? *compiled : stage_).capture_rules(), request);
   if (compiled) captured->tolerance = tier.compilation->tolerance();
   const std::size_t used = std::max(context_.budget->used(), used_before) - used_before;
-  const std::string inputs = describe_feeds(request);
+  const std::string inputs = plan.inputs();
   const auto took = Clock::now() - start;
   plans_.add(key, inputs, lane, std::move(captured), {took, used});
   const bool is_new = missing == graphs.size();
@@ -301,8 +385,8 @@ std::shared_ptr<CaptureSession> PlanManager::capture_session_for(
   return capture_session;
 }
 
-void PlanManager::note_failure(const std::string& key, const Request& request,
-                               const Error& failure) {
+void PlanManager::note_failure(const Wanted& plan, const Error& failure) {
+  const std::string& key = plan.key;
   const auto* capture = dynamic_cast<const CaptureFailure*>(&failure);
   using enum CaptureFailure::Kind;
   const auto kind = capture != nullptr ? capture->kind() : invalidated;
@@ -310,7 +394,7 @@ void PlanManager::note_failure(const std::string& key, const Request& request,
   trim_lanes();
   // A plan that only failed to gain a lane still serves its requests.
   if (std::ranges::any_of(plans_.graphs_of(key), [](const auto& graph) { return !!graph; })) return;
-  fall_back(describe_feeds(request), failure.what());
+  fall_back(plan.inputs(), failure.what());
   if (kind == refused && ++refusals_in_a_row_ >= kRefusalsToGiveUp && plans_.size() == 0) {
     fall_back("model", failure.what());
     given_up_ = true;

@@ -57,22 +57,24 @@ class PlanManager {
   PlanManager(Stage& stage, DeviceContext& context, const Telemetry& telemetry,
               const Options& options);
 
-  /// The request's plan key, or an empty string if it can only run eagerly.
-  std::string key_for(const Request& request);
-  /// Leases a lane that has a graph for the request, if any has, and says whether to call `build`.
-  PlanCache::Choice find(const std::string& key, const Request& request);
-  /// Captures a graph for the request, which may open a session and runs the model twice, and
-  /// leases a lane. If another thread is capturing, it returns `found`, the lease from `find`.
-  LaneLease build(const std::string& key, const Request& request, LaneLease found);
-  /// Begins to compile the request's plan, or gives the plan the kernels that have been compiled.
-  /// Otherwise like `build`.
-  LaneLease advance_tier(const std::string& key, const Request& request, LaneLease found);
-  void note_eager_run(const std::string& key, Clock::duration took) {
-    plans_.note_eager_run(key, took);
-  }
+  /// How one request is served.
+  struct Route {
+    LaneLease lease{};  ///< Empty for an eager run.
+    std::string key{};  ///< Of the plan that serves it, or else of its shape if that may get one.
+    /// Unless it is served by the best plan that it can have: its family of shapes, and the plan
+    /// key of its range of sizes. Each may be empty.
+    std::string family{};
+    std::string range_key{};
+  };
+
+  /// Leases a lane that has a graph for the request, if any has. If a graph or a change of tier is
+  /// due, it makes that first, unless another thread is making one.
+  Route route(const Request& request);
+  /// After the request has succeeded. Plans are made for what has cost enough time without them.
+  void note_success(const Route& route, const Request& request, Clock::duration took);
   /// Compiles the request's plan, and gives it a graph on every lane that fits. Returns false if it
   /// can have none.
-  bool warm_up(const std::string& key, const Request& request);
+  bool warm_up(const Request& request);
   /// Drops a plan that gave a wrong answer. Its shape gets no other, unless a caller asks for one.
   void retire(const std::string& key, const std::string& reason);
 
@@ -84,17 +86,42 @@ class PlanManager {
   /// Whether a caller asked for the graph, and so should wait for it and hear of errors.
   enum class Urgency { when_convenient, now };
 
-  bool add_graph(const std::string& key, const Request& request, Urgency urgency);
-  void try_add_graph(const std::string& key, const Request& request);
-  void take_tier_step(const std::string& key, const Request& request);
-  PlanCache::Tier begin_compiling(const Request& request);
-  void change_to_compiled(const std::string& key, const Request& request, PlanCache::Tier tier);
+  /// The plan for a request's own shapes, or for a range of sizes that holds them.
+  struct Wanted {
+    const std::string& key;
+    const Request& request;
+    SizeRanges::Range range{};
+
+    std::string inputs() const {
+      return range ? range->describe(request) : describe_feeds(request);
+    }
+  };
+
+  /// Whether a graph could serve the request. If not, the reason is noted.
+  bool may_have_plan(const Request& request);
+  /// Whether the plan has no graph until it is compiled.
+  bool needs_compiling(const Wanted& plan) const {
+    return plan.range || stage_.capture_rules().needs_compiling;
+  }
+  /// Sets the route's lease if a plan for a range serves the request. Returns whether one does or
+  /// is to come.
+  bool route_by_range(const Request& request, const SizeRanges::Found& ranges, Route& route);
+  PlanCache::Choice find(const Wanted& plan);
+  /// Takes the step that `found` asks for, and returns the lease to use then.
+  LaneLease improve(const Wanted& plan, PlanCache::Choice found);
+  LaneLease build(const Wanted& plan, LaneLease found);
+  LaneLease advance_tier(const Wanted& plan, LaneLease found);
+  bool add_graph(const Wanted& plan, Urgency urgency);
+  void try_add_graph(const Wanted& plan);
+  void take_tier_step(const Wanted& plan);
+  PlanCache::Tier begin_compiling(const Wanted& plan);
+  void change_to_compiled(const Wanted& plan, PlanCache::Tier tier);
   /// `compiled` is the stage of a compiled plan, or null.
   std::shared_ptr<CaptureSession> capture_session_for(
       const std::shared_ptr<Stage>& compiled,
       const std::vector<std::shared_ptr<const CapturedGraph>>& graphs);
   std::size_t choose_lane(const std::vector<std::shared_ptr<const CapturedGraph>>& graphs);
-  void note_failure(const std::string& key, const Request& request, const Error& failure);
+  void note_failure(const Wanted& plan, const Error& failure);
   void fall_back(const std::string& subject, const std::string& reason);
   void trim_lanes();
 
@@ -105,14 +132,18 @@ class PlanManager {
   std::string not_compiled_reason_;  ///< For a stage that has nothing to compile.
   FallbackLog fallbacks_;
   std::atomic<bool> given_up_ = false;
+  std::atomic<bool> uses_ranges_;
+  SizeRanges ranges_;
   Counter captured_;
   Counter failed_;
 
-  std::mutex planning_;  ///< Guards the lanes, the shared session and the count of refusals.
+  std::mutex planning_;  ///< Guards the lanes, the shared session and the counts below.
   std::vector<std::unique_ptr<Lane>> lanes_;
   /// The session that all plans share, unless they are sealed. It lives as long as their graphs.
   std::weak_ptr<CaptureSession> shared_capture_session_;
   int refusals_in_a_row_ = 0;
+  int ranges_compiled_ = 0;
+  int ranges_failed_ = 0;
 
   PlanCache plans_;  ///< After the lanes, because graphs must go first.
 };

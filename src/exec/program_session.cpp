@@ -9,30 +9,39 @@ namespace {
 
 class ProgramSession final : public Session {
  public:
-  ProgramSession(const compiler::CompiledModel& model, const Signature& signature, Device& device,
-                 StreamHandle stream)
-      : model_(model), signature_(signature), device_(device), stream_(stream) {}
+  ProgramSession(const CompiledStage& stage, StreamHandle stream)
+      : stage_(stage),
+        model_(*stage.compiled()),
+        signature_(stage.signature()),
+        device_(*stage.device()),
+        stream_(stream) {}
 
   const Signature& signature() const override { return signature_; }
   Placement placement() const override { return {}; }
 
   std::vector<Value> run(const Request& request) override {
-    Inputs uploaded;
-    uploaded.reserve(request.feeds.size());
+    const Shape sizes = stage_.values_for(request).value();
+    const Input sizes_feed("sizes", compiler::sizes_tensor(sizes));
+    Inputs copies;
+    copies.reserve(request.feeds.size() + 1);
     std::vector<Value> values(request.fetches.size());
     std::vector<Tensor> results(values.size());
     Request bound = request;
+    if (!sizes.empty()) bound.feeds.push_back(&sizes_feed);
     try {
       for (const Input*& feed : bound.feeds) {
-        if (feed == nullptr || is_on_device(feed)) continue;
+        if (feed == nullptr) continue;
+        const TensorView& given = feed->tensor();
         const Tensor copy =
-            MemoryScope::tensor(feed->tensor().dtype(), feed->tensor().shape(), &device_);
-        transfer(Copy::upload, copy, feed->tensor().data());
-        feed = &uploaded.emplace_back(feed->name(), copy);
+            buffer_for(feed == &sizes_feed ? "" : feed->name(), given.dtype(), given.shape());
+        transfer(is_on_device(feed) ? Copy::on_device : Copy::upload, copy, given.data());
+        feed = &copies.emplace_back(feed->name(), copy);
       }
       for (std::size_t at = 0; at < results.size(); ++at) {
         const Port& port = signature_.outputs[bound.fetches[at].port];
-        results[at] = MemoryScope::tensor(port.dtype, shape_of(port.name), &device_);
+        results[at] =
+            buffer_for(port.name, port.dtype,
+                       compiler::evaluate(model_.find_port(port.name)->second.shape, sizes));
         bound.fetches[at].into = &results[at];
       }
       enqueue(bound);
@@ -51,11 +60,13 @@ class ProgramSession final : public Session {
     const auto& region = executable.regions().at(0);
     std::vector<void*> ports;
     for (const compiler::TensorId id : region.inputs) {
-      const Input* feed = request.feeds[find_feed(signature_, model_.ports.at(id).first)];
+      const Input* feed = model_.ports.contains(id)
+                              ? request.feeds[find_feed(signature_, model_.ports.at(id).name)]
+                              : request.feeds.back();
       ports.push_back(const_cast<void*>(feed->tensor().data()));
     }
     for (const compiler::TensorId id : region.outputs) {
-      const std::size_t port = find_output(signature_, model_.ports.at(id).first);
+      const std::size_t port = find_output(signature_, model_.ports.at(id).name);
       ports.push_back(std::ranges::find(request.fetches, port, &Fetch::port)->into->data());
     }
     const Tensor workspace = MemoryScope::tensor(
@@ -64,9 +75,12 @@ class ProgramSession final : public Session {
   }
 
  private:
-  const Shape& shape_of(const std::string& name) const {
-    return std::ranges::find(model_.ports, name, [](const auto& port) { return port.second.first; })
-        ->second.second;
+  /// A tensor of that shape, at the start of memory for the port's capacity.
+  Tensor buffer_for(std::string_view name, DType dtype, const Shape& shape) const {
+    const auto* port = model_.find_port(name);
+    const Tensor whole = MemoryScope::tensor(
+        dtype, port != nullptr ? model_.executable->program()[port->first].shape : shape, &device_);
+    return {TensorView(whole.data(), dtype, shape, whole.location()), whole.storage()};
   }
 
   void transfer(Copy kind, const Tensor& to, const void* from) const {
@@ -80,6 +94,7 @@ class ProgramSession final : public Session {
     return to;
   }
 
+  const CompiledStage& stage_;
   const compiler::CompiledModel& model_;
   const Signature& signature_;
   Device& device_;
@@ -88,10 +103,8 @@ class ProgramSession final : public Session {
 
 }  // namespace
 
-std::unique_ptr<Session> open_program(const compiler::CompiledModel& model,
-                                      const Signature& signature, Device& device,
-                                      StreamHandle stream) {
-  return std::make_unique<ProgramSession>(model, signature, device, stream);
+std::unique_ptr<Session> open_program(const CompiledStage& stage, StreamHandle stream) {
+  return std::make_unique<ProgramSession>(stage, stream);
 }
 
 }  // namespace ortlane

@@ -102,9 +102,13 @@ class SessionStage final : public Stage {
     }
     if (!rules_.not_capturable_reason.empty()) {
       const auto graph = onnx::try_import_graph(source.structure);
-      rules_.needs_compiling = graph && compiler::has_only_known_operators(*graph) &&
+      rules_.needs_compiling = graph && compiler::may_compile_whole(*graph) &&
                                !std::ranges::all_of(nodes, &PlacedNode::on_host);
       if (!rules_.needs_compiling) return;
+      const std::set<std::string> deciding = compiler::inputs_deciding_branches(*graph);
+      for (std::size_t feed = 0; feed < signature().feed_count(); ++feed) {
+        if (deciding.contains(signature().feed(feed).name)) rules_.branch_feeds.push_back(feed);
+      }
     }
     SessionSpec plain{.source = spec_->source, .already_optimized = true};
     for (const auto& [name, tensor] : source.weights) plain.shared.push_back({name, tensor});

@@ -21,6 +21,8 @@ inline bool is_same_buffer(const Input* feed, const Tensor& buffer) {
          feed->tensor().shape() == buffer.shape();
 }
 
+class CompiledStage;
+
 enum class FeedRole {
   device,    ///< Read on the device, so a graph sees each call's values.
   by_value,  ///< Read on the host, so a capture freezes it and it is part of the plan's key.
@@ -42,11 +44,17 @@ struct CaptureRules {
   /// An operator writes to some feeds even if no output is bound to them.
   bool writes_to_feeds = false;
 
-  /// Nodes on the CPU rule out a capture, but a plan may get a graph by being compiled whole.
+  /// Nodes on the CPU or branches rule out a capture, but a plan may get a graph by being compiled
+  /// whole.
   bool needs_compiling = false;
+  /// For such a stage: the feeds, by index, whose values decide a branch.
+  std::vector<std::size_t> branch_feeds{};
+  /// The stage itself, if it is compiled for a range of sizes.
+  const CompiledStage* ranged = nullptr;
 
   FeedRole role_in_plans(std::size_t feed) const {
-    return needs_compiling ? FeedRole::device : feeds[feed];
+    if (!needs_compiling) return feeds[feed];
+    return std::ranges::count(branch_feeds, feed) > 0 ? FeedRole::by_value : FeedRole::device;
   }
 
   /// Whether the caller's buffer for `fetch` is such a feed's own memory.
@@ -64,8 +72,6 @@ struct StageInfo {
   bool is_model = false;
   const ir::Graph* graph = nullptr;  ///< Of a model, unless it cannot be read.
 };
-
-class CompiledStage;
 
 /// Work with ports that can be run eagerly and, rules permitting, captured.
 class Stage : NonCopyable {

@@ -96,9 +96,10 @@ TierPreview find_tier(const std::filesystem::path& file, const Options& options,
   const bool has_own_provider =
       kind == ProviderKind::automatic || kind == ProviderKind::cpu || kind == ProviderKind::cuda;
   const bool compiles = has_own_provider && wants_compiling(options);
-  // Compiling removes round trips to the host, and no other obstacle.
+  // Compiling removes branches and round trips to the host, and no other obstacle.
+  const std::size_t branches = std::ranges::count(obstacles, "If", &ir::Diagnostic::op);
   const bool has_other_obstacle =
-      !found.sites || obstacles.size() > found.sites->round_trips.size();
+      !found.sites || obstacles.size() > found.sites->round_trips.size() + branches;
   if (!obstacles.empty() && (has_other_obstacle || !compiles))
     return {"eager", obstacles.front().text()};
   if (!compiles) return {"captured", reason_not_to_compile(options)};

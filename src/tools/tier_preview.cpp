@@ -1,6 +1,7 @@
 #include "tools/tier_preview.h"
 
 #include "compiler/compiler.h"
+#include "core/dtypes.h"
 #include "ir/op_info.h"
 #include "onnx/graph_io.h"
 #include "tools/examples.h"
@@ -82,14 +83,17 @@ TierPreview preview_compiling(const ModelSource& source, const Provider& provide
   TierPreview found{.tier = "compiled"};
   compiler::Binding binding;
   binding.must_be_whole = !can_be_captured;
+  const ir::Graph graph = onnx::import_graph(input.source.structure);
+  const std::set<std::string> deciding = compiler::inputs_deciding_branches(graph);
   for (const Input& feed : example) {
     const TensorView& tensor = feed.tensor();
     found.shapes[feed.name()] = tensor.shape();
-    const bool is_by_value = can_be_captured && input.read_on_host.contains(feed.name());
+    const bool is_by_value = can_be_captured
+                                 ? input.read_on_host.contains(feed.name())
+                                 : deciding.contains(feed.name()) && !holds_floats(tensor.dtype());
     binding.feeds.push_back({feed.name(), tensor.dtype(), tensor.shape(),
                              is_by_value ? Tensor::copy_of(tensor) : Tensor()});
   }
-  const ir::Graph graph = onnx::import_graph(input.source.structure);
   for (const ir::Declaration& output : graph.main.outputs)
     binding.fetches.push_back(graph[output.value].name);
   try {

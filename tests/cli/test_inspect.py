@@ -81,6 +81,12 @@ def test_the_remedy_for_a_branch_works(ortlane):
     assert ortlane.json("inspect", "model.onnx", "--constants", "flag=true")["graph"]["possible"]
 
 
+def test_a_branch_on_an_input_is_compiled_although_it_cannot_be_captured(ortlane):
+    found = ortlane.json("inspect", from_text(BRANCH), *CPU)
+    assert not found["graph"]["possible"]
+    assert (found["plan"]["tier"], found["plan"]["kernels"]) == ("compiled", 1)
+
+
 def test_previews_the_compiled_plan_for_guessed_or_given_shapes(ortlane):
     plan = {"tier": "compiled", "reason": None, "kernels": 1, "runtime_nodes": []}
     assert ortlane.json("inspect", layer(), *CPU)["plan"] == {**plan, "shapes": {"x": [1, 64]}}

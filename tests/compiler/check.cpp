@@ -1,5 +1,6 @@
 // Checks the compiler on cases that test_compiler.py and others write. Each case is a folder with
-// model.onnx, inputs.npz and expected.npz, and gets a line of JSON.
+// model.onnx, inputs.npz and expected.npz, and gets a line of JSON. If it also has inputs1.npz and
+// expected1.npz, and so on, one program with run-time sizes is run on them all.
 //
 //   compiler_check [--fp32] [--in-place] [--nvrtc=75,90|all] [--gpu] [--time] [--tilings=N]
 //   FOLDER...
@@ -10,6 +11,7 @@
 // kernel instead, `--gpu` also runs each against the interpreter, and `--time` only tunes the
 // program.
 
+#include <cmath>
 #include <cstring>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -23,6 +25,7 @@
 #include "core/compare.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/nvrtc.h"
+#include "exec/size_range.h"
 #include "io/tensor_file.h"
 #include "onnx/graph_io.h"
 #include "runtime/cuda_libraries.h"
@@ -57,6 +60,42 @@ std::map<std::string, Tensor> read_tensors(const std::filesystem::path& file) {
   return tensors;
 }
 
+/// A call, and ONNX Runtime's answer.
+struct Sample {
+  std::map<std::string, Tensor> inputs;
+  std::map<std::string, Tensor> expected;
+
+  Shape all_sizes() const {
+    Shape sizes;
+    for (const auto& [name, tensor] : inputs)
+      sizes.insert(sizes.end(), tensor.shape().begin(), tensor.shape().end());
+    return sizes;
+  }
+};
+
+std::vector<Sample> read_samples(const std::filesystem::path& folder) {
+  std::vector<Sample> samples;
+  for (std::string number; exists(folder / ("inputs" + number + ".npz"));
+       number = std::to_string(samples.size())) {
+    samples.push_back({read_tensors(folder / ("inputs" + number + ".npz")),
+                       read_tensors(folder / ("expected" + number + ".npz"))});
+  }
+  return samples;
+}
+
+/// Its capacities lie a little past the largest sample.
+SizeRange range_of(const std::vector<Sample>& samples) {
+  SizeRange range{SizePattern(samples.at(0).all_sizes()), {}};
+  for (const Sample& sample : samples) range.pattern.add(sample.all_sizes());
+  for (const Sample& sample : samples) {
+    const Shape values = range.pattern.values_for(sample.all_sizes()).value();
+    range.capacities.resize(values.size());
+    for (std::size_t id = 0; id < values.size(); ++id)
+      range.capacities[id] = std::max(range.capacities[id], ceil_div(values[id], 8) * 8);
+  }
+  return range;
+}
+
 cuda::Nvrtc find_nvrtc() {
   load_nvidia_library("libnvrtc.so.13");
   return cuda::Nvrtc::find(13000);
@@ -69,8 +108,8 @@ class Case {
         name_(folder.filename().string()),
         source_{parse_model(ModelSource::from_file(folder / "model.onnx")).structure, {}},
         graph_(onnx::import_graph(source_.structure)),
-        inputs_(read_tensors(folder / "inputs.npz")),
-        expected_(read_tensors(folder / "expected.npz")) {
+        samples_(read_samples(folder)),
+        range_(range_of(samples_)) {
     const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
     for (const auto& [name, tensor] : read_to_host(source_.structure.weights, budget, {}).tensors)
       source_.weights[name] = tensor;
@@ -85,8 +124,14 @@ class Case {
       target = cuda_backend(*device_, settings_.allows_tf32)->target();
     }
     if (!settings_.packs_weights) target.max_packed_bytes = 0;
-    const Lowered lowered = compile(target);
-    Json result{{"kernels", Json::array()}, {"left", Json::array()}};
+    Json result{{"kernels", Json::array()}, {"left", Json::array()}, {"faults", faults_}};
+    Lowered lowered;
+    try {
+      lowered = compile(target);
+    } catch (const Unsupported& reason) {
+      result["left"].push_back(reason.what());
+      return result;
+    }
     for (const Kernel& kernel : lowered.program.kernels) {
       if (!lowered.program.writes_constant(kernel))
         result["kernels"].push_back(kernel.loops.front().name);
@@ -104,7 +149,19 @@ class Case {
     } else if (!settings_.architectures.empty()) {
       compile_for_each_architecture(target);
     } else {
-      result["errors"] = interpret_all(lowered);
+      std::optional<CudaCode> code;
+      if (settings_.runs_on_gpu)
+        load_candidates(code.emplace(lowered.program, settings_.tilings), lowered.program);
+      int served = 0;
+      for (const Sample& sample : samples_) {
+        const auto sizes =
+            lowered.program.sizes.complete(range_.values_for(sample.all_sizes()).value());
+        if (!sizes) continue;
+        const Unneeded unneeded = served++ % 2 == 0 ? Unneeded::skipped : Unneeded::computed;
+        interpret_all(lowered, sample, *sizes, unneeded, code ? &*code : nullptr);
+      }
+      result["errors"] = errors_;
+      result["served"] = served;
     }
     result["candidates"] = labels_;
     result["faults"] = faults_;
@@ -114,17 +171,13 @@ class Case {
  private:
   Lowered compile(const Target& target) const {
     Binding binding;
-    for (const auto& [name, tensor] : inputs_)
-      binding.feeds.push_back({name, tensor.dtype(), tensor.shape()});
-    for (const auto& [name, tensor] : expected_) binding.fetches.push_back(name);
+    const std::set<std::string> deciding = inputs_deciding_branches(graph_);
+    for (const auto& [name, tensor] : samples_[0].inputs)
+      binding.feeds.push_back(
+          {name, tensor.dtype(), tensor.shape(), deciding.contains(name) ? tensor : Tensor()});
+    for (const auto& [name, tensor] : samples_[0].expected) binding.fetches.push_back(name);
+    range_.apply_to(binding);
     Lowered lowered = lower(graph_, source_, binding, target);
-    for (const auto& [id, value] : lowered.ports) {
-      const auto wanted = expected_.find(graph_[value].name);
-      if (wanted == expected_.end() || wanted->second.shape() == lowered.program[id].shape)
-        continue;
-      fail(ErrorCode::runtime, "{} has the shape {}", wanted->first,
-           describe(lowered.program[id].shape));
-    }
     run_transforms(lowered.program, [&](std::string_view pass, const Program& program) {
       dump(format("{}-{}.txt", name_, pass), [&] { return print(program); });
     });
@@ -155,39 +208,42 @@ class Case {
     }
   }
 
-  Json interpret_all(const Lowered& lowered) {
+  void interpret_all(const Lowered& lowered, const Sample& sample, const Shape& sizes,
+                     Unneeded unneeded, CudaCode* code) {
     const Program& program = lowered.program;
     Bytes workspace(program.workspace_bytes, kPoison);
     std::map<TensorId, Bytes> others;
     const FindTensor find = [&](TensorId id) -> void* {
       const TensorInfo& tensor = program[id];
       if (tensor.role == Role::temporary) return workspace.data() + tensor.offset;
-      if (tensor.data.dtype() != DType::undefined) return tensor.data.data();
-      const bool is_feed =
-          tensor.role == Role::port && inputs_.contains(graph_[lowered.ports.at(id)].name);
-      if (is_feed) return inputs_.at(graph_[lowered.ports.at(id)].name).data();
+      if (tensor.role == Role::constant && tensor.data.dtype() != DType::undefined)
+        return tensor.data.data();
       return others.try_emplace(id, tensor.bytes(), kPoison).first->second.data();
     };
+    const auto feed = [&](TensorId id, const Tensor& tensor) {
+      if (tensor.size() > 0) std::memcpy(find(id), tensor.data(), tensor.size_bytes());
+    };
+    if (!sizes.empty()) feed(kSizesTensor, sizes_tensor(sizes));
+    for (const auto& [id, port] : lowered.ports) {
+      if (sample.inputs.contains(port.name)) feed(id, sample.inputs.at(port.name));
+    }
     // The kernels of a level may run in any order, so they run here in the less obvious one.
     std::vector<std::size_t> order(program.kernels.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](std::size_t at) {
       return std::pair(program.kernels[at].level, program.kernels[at].level > 0 ? ~at : at);
     });
-    std::optional<CudaCode> code;
-    if (settings_.runs_on_gpu) load_candidates(code.emplace(program, settings_.tilings), program);
     for (const std::size_t at : order) {
-      if (code) check_candidates(*code, program, at, find);
-      interpret(program, program.kernels[at], find);
+      if (code != nullptr) check_candidates(*code, program, at, find);
+      interpret(program, program.kernels[at], find, unneeded);
     }
-    Json errors = Json::object();
-    for (const auto& [id, value] : lowered.ports) {
-      const auto wanted = expected_.find(graph_[value].name);
-      if (wanted == expected_.end()) continue;
-      const TensorView got(find(id), program[id].dtype, wanted->second.shape());
-      errors[wanted->first] = std::min(relative_error(got, wanted->second.view()), 1e30);
+    for (const auto& [id, port] : lowered.ports) {
+      const auto wanted = sample.expected.find(port.name);
+      if (wanted == sample.expected.end()) continue;
+      const TensorView got(find(id), program[id].dtype, evaluate(port.shape, sizes));
+      const double error = std::min(relative_error(got, wanted->second.view()), 1e30);
+      errors_[port.name] = std::max(errors_[port.name], error);
     }
-    return errors;
   }
 
   void load_candidates(CudaCode& code, const Program& program) {
@@ -253,6 +309,8 @@ class Case {
       if (runs[0] != runs[1]) faults_.push_back(label + ": two runs differ");
       for (const TensorId id : written) {
         const TensorInfo& tensor = program[id];
+        if (!program.sizes.empty())
+          ignore_unneeded(tensor, &runs[0][offsets[id]], &wanted[offsets[id]]);
         const double error =
             relative_error(TensorView(&runs[0][offsets[id]], tensor.dtype, tensor.shape),
                            TensorView(&wanted[offsets[id]], tensor.dtype, tensor.shape));
@@ -261,6 +319,17 @@ class Case {
         std::memcpy(&runs[0][offsets[id]], &wanted[offsets[id]], tensor.bytes());
       }
       if (runs[0] != wanted) faults_.push_back(label + ": it wrote outside its outputs");
+    }
+  }
+
+  /// Past the run-time sizes, a kernel may store what the interpreter skips or makes of poison.
+  static void ignore_unneeded(const TensorInfo& tensor, std::byte* got, const std::byte* wanted) {
+    const Bytes poison(tensor.element_bytes(), kPoison);
+    for (std::int64_t at = 0; at < tensor.size(); ++at) {
+      const std::byte* own = wanted + at * tensor.element_bytes();
+      if (std::equal(poison.begin(), poison.end(), own) ||
+          std::isnan(read_element(tensor.dtype, wanted, at).real))
+        std::memcpy(got + at * tensor.element_bytes(), own, poison.size());
     }
   }
 
@@ -283,8 +352,9 @@ class Case {
   std::string name_;
   Source source_;
   ir::Graph graph_;
-  std::map<std::string, Tensor> inputs_;
-  std::map<std::string, Tensor> expected_;
+  std::vector<Sample> samples_;
+  SizeRange range_;
+  std::map<std::string, double> errors_;
   Device* device_ = nullptr;
   std::set<std::string> labels_;
   std::vector<std::string> faults_;

@@ -25,11 +25,12 @@ class Graph:
     def __init__(self, name, dtype, opset):
         self.dtype, self.opset = dtype, opset
         self.random = np.random.default_rng(zlib.crc32(name.encode()))
-        self.nodes, self.constants, self.feed = [], [], {}
+        self.nodes, self.constants, self.feed, self.count = [], [], {}, 0
 
     def __getattr__(self, op):
         def add(*inputs, outputs=1, domain="", **attributes):
-            names = [f"{op}_{len(self.nodes)}_{index}" for index in range(outputs)]
+            self.count += 1
+            names = [f"{op}_{self.count}_{index}" for index in range(outputs)]
             operands = [self.name_of(each) for each in inputs]
             self.nodes.append(helper.make_node(op, operands, names, domain=domain, **attributes))
             return names if outputs > 1 else names[0]
@@ -71,6 +72,18 @@ class Graph:
     def heads(self, x, width, count, size, order=(0, 2, 1, 3)):
         split = self.Reshape(self.linear(x, width, count * size), [0, 0, count, size])
         return self.Transpose(split, perm=order)
+
+    def size(self, x, axis):
+        """As a list of one integer."""
+        return self.Gather(self.Shape(x), [axis])
+
+    def branch(self, build):
+        """The subgraph of the nodes that `build` adds."""
+        first = len(self.nodes)
+        result = onnx.ValueInfoProto(name=self.Identity(build()))
+        branch = helper.make_graph(self.nodes[first:], "branch", [], [result])
+        del self.nodes[first:]
+        return branch
 
     def model(self, outputs):
         inputs = [
@@ -126,19 +139,25 @@ def write_case(name, folder):
 
 
 def write_model(folder, model, feed):
-    """With the answers of ONNX Runtime's CPU provider."""
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    write_sample(folder, open_on_cpu(model), feed)
+
+
+def open_on_cpu(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    session = onnxruntime.InferenceSession(
+    return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
+
+
+def write_sample(folder, session, feed, number=""):
     names = [port.name for port in session.get_outputs()]
     expected = dict(zip(names, session.run(None, feed), strict=True))
-    folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, folder / "model.onnx")
-    np.savez(folder / "inputs.npz", **feed)
-    np.savez(folder / "expected.npz", **expected)
+    np.savez(folder / f"inputs{number}.npz", **feed)
+    np.savez(folder / f"expected{number}.npz", **expected)
 
 
 # Convolutions
@@ -516,6 +535,81 @@ def integers_and_booleans(g):
     )
     small = g.Cast(g.Mul(g.Mod(a, b), g.Div(a, b)), to=TensorProto.INT8)
     return small, g.Xor(g.Less(small, np.int8(3)), g.Equal(small, np.int8(0)))
+
+
+@case(kernels=2, dtypes=["float32"])
+def scattered_rows(g):
+    indices = g.given(np.int64([[[4, -1], [0, 2]], [[-3, 0], [1, 1]]]))
+    return g.ScatterND(g.input(5, 7, 9), indices, g.input(2, 2, 9))
+
+
+@case(kernels=9, dtypes=["float32"])
+def lstm_in_both_directions(g):
+    weights = g.normal(2, 64, 24, scale=0.2), g.normal(2, 64, 16, scale=0.2), g.normal(2, 128)
+    states = g.input(2, 5, 16), g.input(2, 5, 16)
+    attributes = dict(hidden_size=16, direction="bidirectional", outputs=3)
+    return g.LSTM(g.input(1, 5, 24), *weights, "", *states, **attributes)
+
+
+@case(kernels=12, dtypes=["float32"])
+def lstm_backwards_over_some_steps(g):
+    weights = g.normal(1, 48, 10, scale=0.3), g.normal(1, 48, 12, scale=0.3)
+    return g.LSTM(g.input(4, 1, 10), *weights, hidden_size=12, direction="reverse")
+
+
+# Graphs that compute with their shapes
+
+
+@case(kernels=1, dtypes=["float32"])
+def branches_on_a_flag_and_on_a_size(g):
+    x = g.input(3, 21)
+
+    def by_size():
+        return g.If(
+            g.Greater(g.size(x, 1), [20]),
+            then_branch=g.branch(lambda: g.Mul(g.Tanh(x), 3.0)),
+            else_branch=g.branch(lambda: g.Neg(x)),
+        )
+
+    is_set = g.Equal(g.given(np.int64([16])), [16])
+    return g.If(
+        is_set,
+        then_branch=g.branch(by_size),
+        else_branch=g.branch(lambda: g.CumSum(x, np.int64(0))),
+    )
+
+
+@case(kernels=10)
+def decoder_step_with_a_cache(g):
+    x, past_keys, past_values = g.input(1, 1, 48), g.input(1, 3, 21, 16), g.input(1, 3, 21, 16)
+    position = g.size(past_keys, 2)
+    x = g.Add(x, g.Gather(g.normal(64, 48), position))
+    keys = g.Concat(past_keys, g.heads(x, 48, 3, 16), axis=2)
+    values = g.Concat(past_values, g.heads(x, 48, 3, 16), axis=2)
+    scores = g.MatMul(g.heads(x, 48, 3, 16), g.Transpose(keys, perm=[0, 1, 3, 2]))
+    total = g.size(keys, 2)
+    bias = g.Slice(g.normal(64, 64), g.Concat(position, [0], axis=0), g.Tile(total, [2]))
+    mixed = g.MatMul(g.Softmax(g.Add(g.Mul(scores, 0.25), bias)), values)
+    return g.linear(g.Reshape(mixed, [1, 1, -1]), 48, 48), keys, values
+
+
+@case(kernels=4, dtypes=["float32"])
+def tokens_of_all_rows_in_one_product(g):
+    x = g.input(3, 13, 32)
+    tokens = g.Range(np.int64(0), g.Squeeze(g.size(x, 1)), np.int64(1))
+    y = g.Gemm(g.Reshape(g.Add(x, g.Gather(g.normal(40, 32), tokens)), [-1, 32]), g.normal(32, 24))
+    shape = g.Concat(g.size(x, 0), g.size(x, 1), [-1, 8], axis=0)
+    return g.ReduceMean(g.Reshape(y, shape), [1]), g.Shape(y)
+
+
+@case(kernels=1, dtypes=["float32"])
+def padding_to_a_multiple_that_is_computed_in_floats(g):
+    x = g.input(2, 19)
+    length = g.size(x, 1)
+    rounded = g.Mul(g.Ceil(g.Div(g.Cast(length, to=TensorProto.FLOAT), 4.0)), 4.0)
+    extra = g.Sub(g.Cast(rounded, to=TensorProto.INT64), length)
+    padded = g.Pad(x, g.Concat([0, 2, 0], g.Add(extra, [2]), axis=0), mode="edge")
+    return g.Reshape(padded, [0, -1, 4])
 
 
 if __name__ == "__main__":

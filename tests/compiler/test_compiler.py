@@ -10,6 +10,7 @@ import ortlane
 import pytest
 from compiler_cases import CASES, write_case
 from random_cases import write_random_case
+from varying_cases import write_varying_case
 
 BUILD = Path(os.environ.get("ORTLANE_BUILD", Path(__file__).parents[2] / "build/release"))
 # The interpreter rounds after each node, and ONNX Runtime's CPU provider only after most.
@@ -21,6 +22,17 @@ FAMILIES = [
     "attention_that_replaces_nan_float16",
     "dynamically_quantised_product_float32",
     "layer_norm_of_a_sum_float16",
+]
+VARYING_FAMILIES = [
+    "residual_block_float16",
+    "encoder_layer_with_a_row_that_hides_every_key_float32",
+    "tokens_of_all_rows_in_one_product_float32",
+]
+NEED_FIXED_SIZES = [
+    "bilinear_resize",
+    "causal_attention_with_grouped_and_rotated_heads",  # Its sample varies the number of heads.
+    "lstm_backwards_over_some_steps",
+    "movement_is_one_kernel",
 ]
 WITH_MATRICES = [name for name in CASES if name.startswith(("feed_", "product", "matrix_"))]
 
@@ -35,6 +47,17 @@ def folders(tmp_path_factory):
 def random_folders(tmp_path_factory):
     folder = tmp_path_factory.mktemp("random")
     return [write_random_case(seed, folder) for seed in range(500)]
+
+
+@pytest.fixture(scope="module")
+def varying_folders(tmp_path_factory, folders, random_folders):
+    """The cases with further samples at other sizes, for programs with run-time sizes."""
+    folder = tmp_path_factory.mktemp("varying")
+    sources = [
+        *(each for name, each in folders.items() if "bfloat16" not in name),
+        *random_folders[:200],
+    ]
+    return {each.name: path for each in sources if (path := write_varying_case(each, folder))}
 
 
 def check(folders, *flags):
@@ -95,6 +118,25 @@ def test_random_graphs_keep_their_answers(random_folders):
         assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]], name
 
 
+def test_one_program_gives_the_answers_at_several_sizes(varying_folders):
+    results = check(list(varying_folders.values()))
+    for name, result in results.items():
+        assert result["faults"] == [], name
+        if not result["left"]:
+            assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]], name
+    refused = {name.rpartition("_")[0] for name in CASES if results.get(name, {}).get("left")}
+    assert refused == set(NEED_FIXED_SIZES)
+    served = [result.get("served", 0) for result in results.values()]
+    assert sum(count > 2 for count in served) > 0.8 * len(served)
+
+
+def test_run_time_sizes_compile_in_each_family(varying_folders):
+    chosen = [varying_folders[name] for name in VARYING_FAMILIES]
+    for result in check(chosen, "--nvrtc=75,90", "--tilings=1").values():
+        assert result["faults"] == []
+        assert result["candidates"]
+
+
 def test_without_tf32_attention_is_spelled_out(folders):
     name = "long_attention_with_a_position_bias_float32"
     result = check([folders[name]], "--fp32")[name]
@@ -137,4 +179,9 @@ def test_each_candidate_on_a_gpu_agrees_with_the_interpreter(on_gpu, name):
 
 def test_random_graphs_on_a_gpu_agree_with_the_interpreter(gpu, random_folders):
     results = check(random_folders[:100], "--gpu", "--tilings=2")
+    assert {name: each["faults"] for name, each in results.items() if each["faults"]} == {}
+
+
+def test_run_time_sizes_on_a_gpu_agree_with_the_interpreter(gpu, varying_folders):
+    results = check(list(varying_folders.values())[:120], "--gpu", "--tilings=2")
     assert {name: each["faults"] for name, each in results.items() if each["faults"]} == {}

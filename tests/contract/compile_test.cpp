@@ -9,7 +9,7 @@
 #include "api/load.h"
 #include "ortlane/pipeline.h"
 #include "support/callers_stream.h"
-#include "support/fixture.h"
+#include "support/compiling.h"
 #include "support/packed_inputs.h"
 
 namespace ortlane::testing {
@@ -54,16 +54,6 @@ class CompilationGate {
 
 Inputs rows_of_x(std::int64_t rows = 2) { return {{"x", floats({rows, 8})}}; }
 
-/// Of the plan that was used last.
-PlanReport latest_plan(const Model& model) { return model.report().plans.at(0); }
-
-AssertionResult all_compiled(const Model& model, std::size_t plans) {
-  const Report report = model.report();
-  const auto compiled = std::ranges::count(report.plans, "compiled", &PlanReport::tier);
-  return AssertionResult(report.plans.size() == plans && std::cmp_equal(compiled, plans))
-         << report.text();
-}
-
 AssertionResult stays_captured(const Model& model, std::string_view words) {
   const PlanReport plan = latest_plan(model);
   return AssertionResult(plan.tier == "captured" && plan.kernels == 0 &&
@@ -82,33 +72,8 @@ void call_until_final_tier(const Model& model, const std::function<void()>& call
   FAIL() << model.report().text();
 }
 
-/// Checks several answers, each to new inputs and from a replay.
-void expect_right_replays(const Subject& subject, const std::function<Inputs()>& make_inputs,
-                          const std::vector<std::string>& outputs = {}) {
-  const std::uint64_t eager_runs = subject.model.stats().eager_runs;
-  for (int call = 0; call < 3; ++call) {
-    const Inputs inputs = make_inputs();
-    const Outputs wanted = subject.plain(inputs);
-    EXPECT_TRUE(same(subject.model.run(inputs, {.outputs = outputs}),
-                     outputs.empty() ? wanted : only(wanted, outputs)));
-  }
-  EXPECT_EQ(subject.model.stats().eager_runs, eager_runs);
-}
-
-class Compiling : public Contract {
+class Compiling : public WithCompiler {
  protected:
-  void SetUp() override {
-    Contract::SetUp();
-    if (GetParam() == Target::simulated) switch_on_compiling(sim());
-  }
-
-  /// Without TF32, so that float32's tolerance holds on any kernel.
-  Subject open_exact(const std::string& name, Options options = {}) const {
-    options.precision = Precision::fp32;
-    if (options.lanes == 0) options.lanes = 1;
-    return open(name, options);
-  }
-
   /// Runs enough calls for the shape to get its plan, and for that to begin compiling.
   static void begin_compiling(const Subject& subject, std::int64_t rows = 2) {
     for (int call = 0; call < 4; ++call) EXPECT_TRUE(subject.matches(rows_of_x(rows)));
@@ -314,6 +279,18 @@ TEST_P(CompilingOnSimulated, APlanWithNothingToCompileSaysSo) {
   subject.model.warm_up(partial_inputs(1, false), {.outputs = {"sums"}});
   EXPECT_TRUE(stays_captured(subject.model, "CumSum node \"before\""));
   expect_right_replays(subject, std::bind_front(partial_inputs, 1, false), {"sums"});
+}
+
+TEST_P(Compiling, EachValueThatDecidesABranchHasItsPlan) {
+  const Subject subject = open_exact("if");
+  const auto inputs = [](bool flag) {
+    return Inputs{{"x", floats({2, 8})}, {"flag", scalar(flag)}};
+  };
+  for (const bool flag : {true, false}) subject.model.warm_up(inputs(flag));
+  EXPECT_TRUE(all_compiled(subject.model, 2));
+  for (const bool flag : {true, false, true})
+    expect_right_replays(subject, std::bind_front(inputs, flag));
+  EXPECT_TRUE(subject.model.report().fallbacks.empty()) << subject.model.report().text();
 }
 
 // What a compiled plan works under.

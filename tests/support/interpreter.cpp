@@ -19,7 +19,7 @@ class Tape {
       : program_(program), find_(find), slots_(variables + 1), accumulator_(variables) {}
 
   std::size_t add(const Index& index) {
-    Step step{.kind = Kind::sum, .number = index.offset()};
+    Step step{.kind = Kind::sum, .number = index.offset(), .bounds = {index.min(), index.max()}};
     for (const auto& [atom, coefficient] : index.terms())
       step.terms.emplace_back(add(*atom), coefficient);
     return append(std::move(step));
@@ -48,7 +48,7 @@ class Tape {
   Scalar operator[](std::size_t slot) const { return slots_[slot]; }
 
  private:
-  enum class Kind { sum, digit, expression };
+  enum class Kind { sum, product, digit, expression };
 
   struct Step {
     Kind kind;
@@ -56,6 +56,7 @@ class Tape {
     std::int64_t number = 0;
     Expr node = 0.0F;
     const void* data = nullptr;
+    std::pair<std::int64_t, std::int64_t> bounds{};  ///< Of a sum.
   };
 
   std::size_t append(Step step) {
@@ -68,6 +69,12 @@ class Tape {
     if (atom.kind == Atom::Kind::variable) return atom.id;
     if (atom.kind == Atom::Kind::data) return add(*atom.data);
     if (const auto found = known_.find(atom.hash); found != known_.end()) return found->second;
+    if (atom.kind == Atom::Kind::size) return add(load(kSizesTensor, DType::int32, {atom.id}));
+    if (atom.kind == Atom::Kind::product) {
+      Step step{Kind::product};
+      for (const auto& factor : atom.factors) step.terms.emplace_back(add(*factor), 0);
+      return known_[atom.hash] = append(std::move(step));
+    }
     return known_[atom.hash] =
                append({Kind::digit, {{add(atom.base), atom.divisor}}, atom.modulus});
   }
@@ -77,6 +84,14 @@ class Tape {
     if (step.kind == Kind::sum) {
       for (const auto& [slot, coefficient] : step.terms)
         whole += slots_[slot].integer * coefficient;
+      // Kernels rely on the bounds to keep their loads inside the tensors.
+      if (whole < step.bounds.first || whole > step.bounds.second)
+        throw std::logic_error("An index lies outside its bounds.");
+      return {0, whole};
+    }
+    if (step.kind == Kind::product) {
+      whole = 1;
+      for (const auto& term : step.terms) whole *= slots_[term.first].integer;
       return {0, whole};
     }
     const ExprNode& node = *step.node;
@@ -172,7 +187,7 @@ class LoopInterpreter {
     tables_.emplace_back(program, find, loop, loop.operands[kValue], 0);
   }
 
-  void run() {
+  void run(Unneeded unneeded) {
     Tape epilogue(program_, find_, loop_.extents.size());
     std::vector<std::array<std::size_t, 3>> slots;
     std::vector<void*> targets;
@@ -181,9 +196,14 @@ class LoopInterpreter {
                        epilogue.add(store.value)});
       targets.push_back(find_(store.tensor));
     }
+    Tape needed(program_, find_, loop_.extents.size());
+    const std::size_t is_needed = needed.add(loop_.is_needed);
+    const std::size_t keys = needed.add(loop_.keys.value_or(0));
     Shape variables(loop_.extents.size());
     do {
-      epilogue.run(variables, accumulate(variables));
+      needed.run(variables);
+      if (unneeded == Unneeded::skipped && needed[is_needed].integer == 0) continue;
+      epilogue.run(variables, accumulate(variables, needed[keys].integer));
       for (std::size_t at = 0; at < slots.size(); ++at) {
         const auto [guard, place, value] = slots[at];
         const TensorInfo& tensor = program_[loop_.stores[at].tensor];
@@ -197,9 +217,10 @@ class LoopInterpreter {
   }
 
  private:
-  Scalar accumulate(Shape& variables) {
+  Scalar accumulate(Shape& variables, std::int64_t keys) {
     if (loop_.kind == LoopKind::map) return {};
-    if (loop_.kind == LoopKind::attention) return attend(variables);
+    if (loop_.kind == LoopKind::attention)
+      return attend(variables, loop_.keys ? keys : loop_.extents[loop_.parallel]);
     if (loop_.kind == LoopKind::matmul) {
       const double sum = dot(tables_[0].at(variables), tables_[1].at(variables), depth_);
       return {static_cast<float>(sum),
@@ -218,9 +239,8 @@ class LoopInterpreter {
     return result;
   }
 
-  Scalar attend(Shape variables) {
+  Scalar attend(Shape variables, std::int64_t keys) {
     std::int64_t& key = variables[loop_.parallel];
-    const std::int64_t keys = loop_.extents[loop_.parallel];
     // All columns of a row have the same weights.
     Shape row = variables;
     for (const int id : MatmulAxes(loop_).columns) row[id] = 0;
@@ -258,8 +278,9 @@ class LoopInterpreter {
 
 }  // namespace
 
-void interpret(const Program& program, const compiler::Kernel& kernel, const FindTensor& find) {
-  for (const Loop& loop : kernel.loops) LoopInterpreter(program, loop, find).run();
+void interpret(const Program& program, const compiler::Kernel& kernel, const FindTensor& find,
+               Unneeded unneeded) {
+  for (const Loop& loop : kernel.loops) LoopInterpreter(program, loop, find).run(unneeded);
 }
 
 }  // namespace ortlane::testing

@@ -101,6 +101,7 @@ class SimSession final : public Session {
       inputs.back() = Input(feed->name(), copy);
     }
     auto values = kernels_->run(inputs, request.fetches, request.wait_limit);
+    device_.let_time_pass(device_.session_time);
     if (quirk_ == Quirk::freezes_inputs && stream_) last_values_ = values;
 
     // As much device memory as the real provider would need, counting Expand's result.

@@ -43,8 +43,8 @@ struct Attention {
     return first_query + fragment * 16 + half * 8 + quad;
   }
   static INLINE unsigned valid_query(unsigned query) { return min(query, P::kQueries - 1U); }
-  static INLINE unsigned valid_key(unsigned key) {
-    return P::kKeys % P::kKeysAtOnce == 0 ? key : min(key, P::kKeys - 1U);
+  INLINE unsigned valid_key(unsigned key) const {
+    return P::kKeysFillTiles ? key : min(key, problem.keys() - 1U);
   }
 
   /// Turns the dot products into weights, and rescales what has been summed so far.
@@ -119,7 +119,7 @@ struct Attention {
             rounded(problem.query(batch, valid_query(query_of(i / 2, i % 2)), step * 4 + member));
       }
 #pragma unroll 1
-    for (unsigned first = warp_k * P::kKeysAtOnce; first < P::kKeys;
+    for (unsigned first = warp_k * P::kKeysAtOnce; first < problem.keys();
          first += P::kWarpsK * P::kKeysAtOnce) {
       float dots[P::kFragments][kKeyTiles][4] = {};
       decltype(problem.value(0, 0, 0)) values[kKeyTiles][2];
@@ -190,6 +190,10 @@ struct Attention {
 
   INLINE void run() const {
     wait_for_inputs(problem.is_independent);
+    if constexpr (P::kSkipsRows) {
+      const unsigned query = valid_query(first_query + lane % (16 * P::kFragments));
+      if (!__syncthreads_or(problem.is_needed(batch, query))) return;
+    }
     State states[P::kFragments] = {};
 #pragma unroll
     for (State& state : states) state.largest[0] = state.largest[1] = minus_infinity();

@@ -49,12 +49,14 @@ GeneratedKernel generate_attention(const Program& program, const Loop& loop,
   };
   const std::int64_t tiles = ceil_div(queries, 16 * tiling.fragments * tiling.warps_q);
   std::string members = format(
-      "static constexpr Math kMath = {};\nstatic constexpr bool kNanRowsGiveZero = {};\n"
-      "static constexpr int kQueries = {}, kKeys = {}, kDepthSteps = {}, kValueWidth = {}, kTilesQ "
+      "static constexpr Math kMath = {};\nstatic constexpr bool kNanRowsGiveZero = {}, "
+      "kKeysFillTiles = {};\n"
+      "static constexpr int kQueries = {}, kDepthSteps = {}, kValueWidth = {}, kTilesQ "
       "= {},\n"
       "kFragments = {}, kWarpsQ = {}, kWarpsK = {}, kKeysAtOnce = {};\n",
-      math_of(program.target, loop), loop.nan_rows_give_zero, queries, keys, steps, width, tiles,
-      tiling.fragments, tiling.warps_q, tiling.warps_k, tiling.keys_at_once);
+      math_of(program.target, loop), loop.nan_rows_give_zero,
+      !loop.keys && keys % tiling.keys_at_once == 0, queries, steps, width, tiles, tiling.fragments,
+      tiling.warps_q, tiling.warps_k, tiling.keys_at_once);
   members += packing_function(writer, "query(int batch, int row, int chunk)", dtype, chunk,
                               along_depth(kQuery));
   members += packing_function(writer, "key(int batch, int key, int chunk)", dtype, chunk,
@@ -74,6 +76,10 @@ GeneratedKernel generate_attention(const Program& program, const Loop& loop,
       "INLINE float score(int batch, int row, int key, float dot) const {{\n{}{}{}return {};\n}}\n",
       weights, loads, body, score);
   members += epilogue_function(writer, loop, 4, 2 * width);
+  members += needed_function(writer, loop);
+  const std::string count = writer.write(loop.keys.value_or(keys));
+  members += format("INLINE unsigned keys() const {{\n{}return {};\n}}\n",
+                    writer.take().before_wait, count);
 
   const std::int64_t state_bytes = tiling.fragments * (4 + 4 * width) * 4;
   return finish_kernel({loop.name,

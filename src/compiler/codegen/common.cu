@@ -27,6 +27,13 @@ INLINE Words<(kBytes + 3) / 4> load(const char* from) {
   }
 }
 
+/// A run-time size. No kernel writes those, so the load may move out of loops and before the wait.
+INLINE int load_size(const char* sizes, int id) {
+  int size;
+  asm("ld.global.nc.b32 %0, [%1];" : "=r"(size) : "l"(sizes + 4 * id));
+  return size;
+}
+
 template <int kBytes>
 INLINE void store(char* to, unsigned a, unsigned b = 0, unsigned c = 0, unsigned d = 0) {
   if constexpr (kBytes == 16) *reinterpret_cast<uint4*>(to) = {a, b, c, d};

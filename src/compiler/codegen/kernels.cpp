@@ -29,7 +29,9 @@ std::vector<Candidate> candidates_for(const Program& program, const Kernel& kern
     candidates = attention_candidates(program, loop);
   } else if (kernel.loops.size() == 1 && is_tiled_matmul(loop)) {
     candidates = matmul_candidates(program, loop, count);
-    std::ranges::move(library_candidates(program, loop), std::back_inserter(candidates));
+    // The libraries take no size at run time.
+    if (program.sizes.empty())
+      std::ranges::move(library_candidates(program, loop), std::back_inserter(candidates));
   } else {
     candidates = loop_candidates(program, kernel);
   }
@@ -78,6 +80,22 @@ std::string packing_function(KernelWriter& writer, std::string_view heading, DTy
   const auto [weights, loads, body] = writer.take();
   return format("INLINE Words<{}> {} const {{\n{}{}{}return {{{}}};\n}}\n", words.size(), heading,
                 weights, loads, body, join(words));
+}
+
+std::string needed_function(KernelWriter& writer, const Loop& loop) {
+  const MatmulAxes axes(loop);
+  const bool varies_in_a_row = std::ranges::any_of(
+      axes.columns, [&](int id) { return (loop.is_needed->variables & variable_bit(id)) != 0; });
+  Indices variables;
+  bind_variables(variables, loop, axes.batch, writer.variable("batch", size_of(loop, axes.batch)));
+  bind_variables(variables, loop, axes.rows, writer.variable("row", size_of(loop, axes.rows)));
+  const Expr is_needed = varies_in_a_row ? boolean(true) : Rewriter(variables)(loop.is_needed);
+  const std::string result = writer.write(std::vector{is_needed}).front();
+  const auto [indices, loads, body] = writer.take();
+  return format(
+      "static constexpr bool kSkipsRows = {};\n"
+      "INLINE bool is_needed(int batch, int row) const {{\n{}{}return {};\n}}\n",
+      !is_constant(is_needed, 1), indices, body, result);
 }
 
 std::string epilogue_function(KernelWriter& writer, Loop loop, std::int64_t items,

@@ -62,6 +62,8 @@ std::string math_of(const Target& target, const Loop& loop);
 /// A member function that computes `count` elements, and returns them packed as `dtype`.
 std::string packing_function(KernelWriter& writer, std::string_view heading, DType dtype,
                              std::int64_t count, const std::function<Expr(std::int64_t)>& element);
+/// The members `kSkipsRows` and `is_needed(batch, row)`.
+std::string needed_function(KernelWriter& writer, const Loop& loop);
 /// The member `epilogue(batch, row, item)`, for `count` columns from `item * count` on. It loads
 /// its operands, and returns a function that takes the sums.
 std::string epilogue_function(KernelWriter& writer, Loop loop, std::int64_t items,

@@ -422,7 +422,18 @@ struct Matmul {
     };
   }
 
+  /// False if all of the tile's rows lie past a run-time size. The blocks of a cluster agree.
+  INLINE bool is_needed() const {
+    bool found = false;
+    for (unsigned row = thread; row < P::kTileM; row += kThreads)
+      found |= problem.is_needed(batch, min(first_row + row, P::kRows - 1U));
+    return __syncthreads_or(found);
+  }
+
   INLINE void run() const {
+    if constexpr (P::kSkipsRows) {
+      if (!is_needed()) return wait_for_inputs(problem.is_independent);
+    }
     // No block may write to another's shared memory before that one has started.
     if constexpr (P::kSeparatesSums) asm volatile("barrier.cluster.arrive.relaxed;");
     if constexpr (P::kHasWeights) {

@@ -118,8 +118,8 @@ std::vector<Tiling> feasible_tilings(const Target& target, const MatmulSizes& si
   return tilings;
 }
 
-std::string operand_function(KernelWriter& writer, const Loop& loop, std::size_t operand,
-                             bool is_by_columns) {
+std::string operand_function(KernelWriter& writer, const Program& program, const Loop& loop,
+                             std::size_t operand, bool is_by_columns) {
   const MatmulAxes axes(loop);
   const std::vector<int>& own = is_by_columns  ? axes.depth
                                 : operand == 0 ? axes.rows
@@ -142,7 +142,13 @@ std::string operand_function(KernelWriter& writer, const Loop& loop, std::size_t
     return packing_function(writer, heading, loop.operand_types.at(operand), chunk_size(loop),
                             element);
   const std::string is_present = writer.write(std::vector{view->condition}).front();
-  const std::string place = writer.write(view->load->indices.front());
+  const Index& start = view->load->indices.front();
+  const std::int64_t last =
+      (program[view->load->tensor].size() / chunk_size(loop) - 1) * chunk_size(loop);
+  std::string place = writer.write(start);
+  // Past a run-time size, a chunk that counts as present may lie outside its tensor.
+  if (!program.sizes.empty() && (start.min() < 0 || start.max() > last))
+    place = format("min(unsigned({}), {}U)", place, std::max<std::int64_t>(last, 0));
   const auto [indices, loads, body] = writer.take();
   return format("INLINE Chunk {} const {{\n{}{}return {{{} + {}LL * ({}), {}}};\n}}\n", heading,
                 indices, body, writer.pointer(view->load->tensor), 16 / chunk_size(loop), place,
@@ -202,9 +208,10 @@ GeneratedKernel generate_matmul(const Program& program, const Loop& loop, const 
       tiling.depth_tiles(sizes), tiling.warps_m, tiling.warps_n, tiling.warps_k, tiling.split,
       tiling.stages, vector, tiling.uses_wgmma, sizes.has_weights, sizes.is_by_columns,
       !loop.has_rounded_weights, tiling.separates_sums, operations <= 12);
-  members += operand_function(writer, loop, 0, false);
-  members += operand_function(writer, loop, 1, sizes.is_by_columns);
+  members += operand_function(writer, program, loop, 0, false);
+  members += operand_function(writer, program, loop, 1, sizes.is_by_columns);
   members += epilogue_function(writer, loop, sizes.columns / vector, vector);
+  members += needed_function(writer, loop);
   if (tiling.uses_wgmma)
     members += wgmma_function(loop.operand_types[0], tiling.columns / tiling.warps_n);
   return finish_kernel(

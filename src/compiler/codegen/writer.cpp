@@ -122,6 +122,18 @@ KernelWriter::Value KernelWriter::value_of(const Atom& atom) {
     const Value& stated = variables_.at(atom.id);
     return remember(hash, "int", stated.text, stated.section);
   }
+  if (atom.kind == Atom::Kind::size) {
+    return remember(hash, "int", format("load_size({}, {})", pointer(kSizesTensor), atom.id),
+                    Section::before_wait);
+  }
+  if (atom.kind == Atom::Kind::product) {
+    Value product{"1"};
+    for (const auto& each : atom.factors) {
+      const Value factor = value_of(*each);
+      product = {product.text + " * " + factor.text, std::max(product.section, factor.section)};
+    }
+    return remember(hash, "int", product.text, product.section);
+  }
   const Value base = value_of(atom.base);
   std::string text = format("unsigned({})", base.text);
   if (atom.divisor > 1) text += format(" / {}", atom.divisor);

@@ -13,8 +13,8 @@ namespace {
 Operand split_heads(Builder& builder, const Operand& x, std::int64_t heads) {
   if (x.rank() == 4) return x;
   require(x.rank() == 3 && heads > 0, "has an input of another rank than it expects");
-  return builder.transpose(builder.reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}),
-                           {0, 2, 1, 3});
+  return builder.transpose(
+      builder.reshape(x, {x.shape[0], x.shape[1], heads, fixed(x.shape[2]) / heads}), {0, 2, 1, 3});
 }
 
 Operand merge_heads(Builder& builder, const Operand& x) {
@@ -23,7 +23,7 @@ Operand merge_heads(Builder& builder, const Operand& x) {
 }
 
 /// The columns from `first` on, `count` of them, with their part of `bias`, which may be left out.
-Operand columns_of(Builder& builder, const Operand& x, std::int64_t first, std::int64_t count,
+Operand columns_of(Builder& builder, const Operand& x, std::int64_t first, const Index& count,
                    const Operand& bias, std::int64_t first_bias) {
   return builder.map(x.dtype, with(x.shape, 2, count), [&](const Indices& at) {
     const Expr value = builder.at(x, with(at, 2, at[2] + first));
@@ -42,8 +42,8 @@ struct Heads {
   /// `adjust` gets each scaled score, with its batch, head, query and key.
   Operand attend(NodeContext& ctx, const Builder::Finish& adjust) const {
     float scale = ctx.node.number("scale", 0);
-    if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(query.shape[3]));
-    const std::int64_t sharing = query.shape[1] / key.shape[1];
+    if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(fixed(query.shape[3])));
+    const std::int64_t sharing = fixed(query.shape[1]) / fixed(key.shape[1]);
     const auto repeated = [&](const Operand& x) {
       return ctx->map(x.dtype, with(x.shape, 1, query.shape[1]),
                       [&](const Indices& at) { return ctx->at(x, with(at, 1, at[1] / sharing)); });
@@ -58,7 +58,7 @@ struct Heads {
   }
 };
 
-Expr is_in_the_past(const Indices& at, std::int64_t past) {
+Expr is_in_the_past(const Indices& at, const Index& past) {
   return compute(Op::less_equal, {integer(at[3]), integer(at[2] + past)});
 }
 
@@ -70,7 +70,8 @@ void lower_standard_attention(NodeContext& ctx) {
               split_heads(ctx.builder, ctx[1], key_heads),
               split_heads(ctx.builder, ctx[2], key_heads)};
   heads.prepend(ctx.builder, ctx.optional(4), ctx.optional(5));
-  require(!ctx.has(3) || ctx[3].shape.back() == heads.key.shape[2], "has a mask that is too short");
+  require(!ctx.has(3) || ctx->sizes().is_equal(ctx[3].shape.back(), heads.key.shape[2]),
+          "has a mask that is too short");
   const float cap = node.number("softcap", 0);
   const Expr hidden = -std::numeric_limits<float>::infinity();
   const auto masked = [&](Expr score, const Indices& at) {
@@ -88,7 +89,7 @@ void lower_standard_attention(NodeContext& ctx) {
     // This operator gives zeros for a row that hides every key.
     const Operand best = ctx->reduce(
         Reduction::maximum, DType::float32,
-        with(broadcast(ctx[3].shape, {1, 1, y.shape[2], 1}), 3, 1), {heads.key.shape[2]},
+        with(ctx->broadcast(ctx[3].shape, {1, 1, y.shape[2], 1}), 3, 1), {heads.key.shape[2]},
         [&](const Indices& at, const Indices& key) { return masked(0.0F, with(at, 3, key[0])); });
     y = ctx->map(y.dtype, y.shape, [&](const Indices& at) {
       return select(compute(Op::equal, {ctx->at(best, at), hidden}), zero(y.dtype), ctx->at(y, at));
@@ -100,10 +101,12 @@ void lower_standard_attention(NodeContext& ctx) {
 /// What com.microsoft's Attention and MultiHeadAttention do once they have their heads.
 Operand attend_with_padding(NodeContext& ctx, const Heads& heads, const Operand& mask,
                             const Operand& bias) {
-  const std::int64_t keys = heads.key.shape[2];
-  require(!mask || mask.shape == Shape{heads.key.shape[0]} ||
-              ((mask.rank() == 2 || mask.rank() == 3) && mask.shape.back() == keys),
+  const Index keys = heads.key.shape[2];
+  require(!mask || mask.shape == Sizes{heads.key.shape[0]} ||
+              ((mask.rank() == 2 || mask.rank() == 3) &&
+               ctx->sizes().is_equal(mask.shape.back(), keys)),
           "has a form of mask that is not compiled");
+  ctx->broadcast(bias.shape, with(heads.query.shape, 3, keys));
   const float filter = ctx.node.number("mask_filter_value", -10000);
   const Operand y = heads.attend(ctx, [&](Expr score, const Indices& at) {
     if (bias) score = score + ctx->at(bias, at);
@@ -128,7 +131,7 @@ void lower_multi_head_attention(NodeContext& ctx) {
     if (x.rank() == 4) return x;
     const Operand biased =
         columns_of(ctx.builder, x, 0, x.shape.at(2), ctx.optional(3), first_bias);
-    first_bias += x.shape[2];
+    first_bias += fixed(x.shape[2]);
     return split_heads(ctx.builder, biased, ctx.node.integer("num_heads", 0));
   };
   Heads heads{heads_of(ctx[0]), heads_of(ctx[1]), heads_of(ctx[2])};
@@ -140,7 +143,8 @@ void lower_multi_head_attention(NodeContext& ctx) {
 void lower_packed_attention(NodeContext& ctx) {
   require(!ctx.has(4) && ctx.node.integer("do_rotary", 0) == 0, "has a cache or rotates its heads");
   const Operand all = matrix_product(ctx.builder, ctx[0], ctx[1], ctx[0].dtype);
-  const Shape widths = ctx.integers("qkv_hidden_sizes").value_or(Shape(3, all.shape.at(2) / 3));
+  const Shape widths =
+      ctx.integers("qkv_hidden_sizes").value_or(Shape(3, fixed(all.shape.at(2)) / 3));
   std::int64_t first = 0;
   const auto heads_of = [&](std::int64_t width) {
     const Operand own = columns_of(ctx.builder, all, first, width, ctx.optional(2), first);
@@ -173,9 +177,9 @@ void lower_rotary_embedding(NodeContext& ctx) {
   const Operand positions = ctx.optional(is_standard ? 3 : 1);
   require(ctx.node.integer("is_packed_batching", 0) == 0, "has packed inputs");
   const std::int64_t stated = ctx.node.integer("rotary_embedding_dim", 0);
-  const std::int64_t half = stated > 0 ? stated / 2 : ctx[cosines].shape.back();
+  const std::int64_t half = stated > 0 ? stated / 2 : fixed(ctx[cosines].shape.back());
   std::int64_t heads = ctx.node.integer("num_heads", 0);
-  if (heads == 0) heads = ctx[0].shape.back() / (2 * half);
+  if (heads == 0) heads = fixed(ctx[0].shape.back()) / (2 * half);
   const auto angle = [&](bool wants_sine, const Indices& at, const Index& pair) {
     const Operand& table = ctx[wants_sine ? cosines + 1 : cosines];
     if (!positions) return ctx->at(table, {at[0], at[2], pair});
@@ -197,15 +201,16 @@ void lower_group_query_attention(NodeContext& ctx) {
           "has a form that is not compiled");
   const std::int64_t query_heads = node.integer("num_heads", 0);
   const std::int64_t key_heads = node.integer("kv_num_heads", 0);
-  const std::int64_t size = ctx[0].shape.at(2) / (query_heads + (ctx.has(1) ? 0 : 2 * key_heads));
-  require(ctx.known(6).at(0).integer == ctx[0].shape[1], "reads a cache");
+  const std::int64_t size =
+      fixed(ctx[0].shape.at(2)) / (query_heads + (ctx.has(1) ? 0 : 2 * key_heads));
+  require(ctx->sizes().is_equal(ctx.sizes({}, 6).value().at(0), ctx[0].shape[1]), "reads a cache");
   const auto heads_of = [&](std::size_t input, std::int64_t first, std::int64_t count) {
     const Operand own = ctx.has(1)
                             ? ctx[input]
                             : columns_of(ctx.builder, ctx[0], first * size, count * size, {}, 0);
     Operand split = split_heads(ctx.builder, own, count);
     if (input == 2 || node.integer("do_rotary", 0) == 0) return split;
-    return rotated(ctx.builder, split, ctx[7].shape.back(),
+    return rotated(ctx.builder, split, fixed(ctx[7].shape.back()),
                    node.integer("rotary_interleaved", 0) != 0,
                    [&](bool wants_sine, const Indices& at, const Index& pair) {
                      return ctx->at(ctx[wants_sine ? 8 : 7], {at[2], pair});
@@ -217,7 +222,7 @@ void lower_group_query_attention(NodeContext& ctx) {
   const float cap = node.number("softcap", 0);
   const std::int64_t window = node.integer("local_window_size", -1);
   const Operand y = heads.attend(ctx, [&](const Expr& score, const Indices& at) {
-    Expr is_seen = in_range(at[2] - at[3], window >= 0 ? window : heads.key.shape[2]);
+    Expr is_seen = in_range(at[2] - at[3], window >= 0 ? window : heads.key.shape[2].max());
     is_seen = is_seen & compute(Op::less_equal, {integer(at[3]), ctx->at(lasts, {at[0]})});
     return select(is_seen, cap > 0 ? compute(Op::tanh, {score / cap}) * cap : score,
                   -std::numeric_limits<float>::infinity());
@@ -226,7 +231,7 @@ void lower_group_query_attention(NodeContext& ctx) {
 }
 
 void lower_embed_layer_norm(NodeContext& ctx) {
-  const Shape& tokens = ctx[0].shape;
+  const Sizes& tokens = ctx[0].shape;
   const Operand sum =
       ctx->map(ctx[2].dtype, joined(tokens, {ctx[2].shape.at(1)}), [&](const Indices& at) {
         const Indices token = part(at, 0, 2);

@@ -3,7 +3,6 @@
 // What an operator's lowering is written with. Each call adds a tensor and the loop that fills it.
 
 #include <map>
-#include <stdexcept>
 
 #include "compiler/program.h"
 #include "core/non_copyable.h"
@@ -11,25 +10,15 @@
 
 namespace ortlane::compiler {
 
-/// Leaves a node to ONNX Runtime, with a reason that is worded to follow the node's name.
-class Unsupported : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-inline void require(bool condition, const char* reason) {
-  if (!condition) throw Unsupported(reason);
-}
-
 /// A tensor of the program, with its logical shape. The default is an input that is left out.
 struct Operand {
   TensorId id = -1;
   DType dtype = DType::undefined;
-  Shape shape{};
+  Sizes shape{};
 
   explicit operator bool() const { return id >= 0; }
   std::size_t rank() const { return shape.size(); }
-  std::int64_t size() const { return element_count(shape); }
+  Index size() const { return count_of(shape); }
 };
 
 /// The inputs of a DequantizeLinear. `zero_point` may be left out.
@@ -49,6 +38,7 @@ class Builder : NonCopyable {
   explicit Builder(Program& program) : program_(program) {}
 
   const Target& target() const { return program_.target; }
+  RuntimeSizes& sizes() { return program_.sizes; }
   /// The loops that follow are named after this operator.
   void begin(std::string name) { name_ = std::move(name); }
   Loop& last_loop() { return program_.kernels.back().loops.front(); }
@@ -58,40 +48,49 @@ class Builder : NonCopyable {
   /// By the tensor that each was dequantised to.
   std::map<TensorId, Quantized>& quantized() { return quantized_; }
 
-  Operand port(DType dtype, const Shape& shape);
+  /// A port is dense at the sizes of each run. So if an inner size varies, it gets a single axis.
+  Operand port(DType dtype, const Sizes& shape);
+  /// Adds the loop that fills a port.
+  void write(const Operand& port, const Operand& source);
   /// With no `name`, `data` is on the host and is named after its content.
   Operand constant(const Tensor& data, std::string name = {});
-  Operand literal(DType dtype, const Shape& shape, const std::vector<Scalar>& values);
-  Operand integers(const Shape& shape, const std::vector<std::int64_t>& values);
-  /// Null unless the tensor is short and follows from constants and shapes alone.
+  Operand literal(DType dtype, const Sizes& shape, const std::vector<Scalar>& values);
+  Operand integers(const Sizes& shape, const Sizes& values);
+  /// Null unless the tensor is short, and follows from constants and fixed sizes alone.
   const std::vector<Scalar>* elements(const Operand& tensor) const;
+  /// The elements of a short tensor that follows from constants and sizes, be they fixed or not.
+  std::vector<Expr> formulas(const Operand& tensor) const;
+  bool has_formulas(const Operand& tensor) const { return formulas_.contains(tensor.id); }
 
   /// One element. As in ONNX's broadcasting, the last indices count, and a size of 1 ignores its.
   Expr at(const Operand& tensor, const Indices& indices) const;
   /// `outside` where an index is out of range.
   Expr at_or(const Operand& tensor, const Indices& indices, const Expr& outside) const;
 
-  Operand map(DType dtype, const Shape& shape, const Body& body);
+  Operand map(DType dtype, const Sizes& shape, const Body& body);
   /// A reduction over at most `unroll` values becomes a plain expression.
-  Operand reduce(Reduction reduction, DType dtype, const Shape& shape, const Shape& over,
+  Operand reduce(Reduction reduction, DType dtype, const Sizes& shape, const Sizes& over,
                  const Term& term, const Finish& finish = {}, std::int64_t unroll = 16);
   /// Sums `left` times `right`. `left` should be contiguous along the last reduced variable.
-  Operand matmul(DType dtype, const Shape& shape, const Shape& over, const Term& left,
+  Operand matmul(DType dtype, const Sizes& shape, const Sizes& over, const Term& left,
                  const Term& right, const Finish& finish = {});
   /// A copy that is kept in memory, in row-major order.
   Operand pinned(const Operand& tensor);
-  Operand reshape(const Operand& tensor, const Shape& shape);
+  Operand reshape(const Operand& tensor, const Sizes& shape);
   Operand transpose(const Operand& tensor, const std::vector<std::int64_t>& order);
   Operand concatenate(std::vector<Operand> parts, std::size_t axis);
+  Sizes broadcast(const Sizes& a, const Sizes& b);
 
  private:
-  Operand add(TensorInfo info);
+  void check_shape(const Sizes& shape);
+  Operand add(TensorInfo info, const Sizes& shape);
   /// Adds the loop, with its one store.
   Operand add(Loop loop, DType dtype, const Expr& value);
 
   Program& program_;
   std::string name_;
   std::map<TensorId, std::vector<Scalar>> elements_;
+  std::map<TensorId, std::vector<Expr>> formulas_;  ///< Of those that depend on run-time sizes.
   std::map<TensorId, Operand> reshaped_from_;
   std::map<TensorId, Quantized> quantized_;
 };
@@ -119,12 +118,13 @@ struct NodeContext {
   /// An attribute or, in later opsets, an input. Empty if both are left out.
   std::optional<ir::Integers> integers(std::string_view attribute,
                                        std::size_t input = SIZE_MAX) const;
+  /// The same where the integers may depend on run-time sizes.
+  std::optional<Sizes> sizes(std::string_view attribute, std::size_t input) const;
   std::vector<float> floats(std::string_view attribute, std::size_t input = SIZE_MAX) const;
 };
 
 /// An axis that may count from the end.
 std::size_t axis_of(std::int64_t axis, std::size_t rank);
-Shape broadcast(const Shape& a, const Shape& b);
 
 /// The items from `first` up to `last`, or to the end.
 template <class T>
@@ -159,6 +159,7 @@ Lowerings reduction_lowerings();
 Lowerings spatial_lowerings();
 Lowerings matmul_lowerings();
 Lowerings attention_lowerings();
+Lowerings recurrent_lowerings();
 
 // What the lowerings of several files share.
 
@@ -170,6 +171,8 @@ Operand with_fused_activation(NodeContext& ctx, const Operand& y, const Operand&
 /// One element of `data` along `axis`. An index may count from the end. Out of range it gives zero.
 Expr gathered(Builder& builder, const Operand& data, Indices at, std::size_t axis,
               const Expr& index);
+/// Where the element at `at` of a reshape to `shape` lies in a tensor of the shape `source`.
+Indices place_before_reshape(const Indices& at, const Sizes& shape, const Sizes& source);
 /// The outputs of DynamicQuantizeLinear.
 std::vector<Operand> quantize_dynamically(Builder& builder, const Operand& x);
 /// Along the last axis.

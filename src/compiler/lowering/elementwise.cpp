@@ -17,8 +17,8 @@ Expr is_nan(const Expr& x) { return unary(Op::logical_not, compute(Op::equal, {x
 /// Gives one output, whose elements `body` makes of those of all inputs.
 void apply_to_inputs(NodeContext& ctx, DType dtype,
                      const std::function<Expr(const Values&)>& body) {
-  Shape shape;
-  for (const Operand& input : ctx.inputs) shape = broadcast(shape, input.shape);
+  Sizes shape;
+  for (const Operand& input : ctx.inputs) shape = ctx->broadcast(shape, input.shape);
   ctx.give(ctx->map(dtype, shape, [&](const Indices& at) {
     Values values;
     for (const Operand& input : ctx.inputs) values.push_back(input ? ctx->at(input, at) : 0.0F);
@@ -112,6 +112,7 @@ void lower_batch_norm(NodeContext& ctx) {
     return ctx->at(ctx[1], c) / unary(Op::sqrt, variance);
   });
   require(factor.rank() == 1 && ctx[0].rank() >= 2, "normalises each element apart");
+  ctx->sizes().same(ctx[0].shape[1], factor.shape[0]);
   ctx.give(ctx->map(ctx[0].dtype, ctx[0].shape, [&](const Indices& at) {
     const Indices c{at[1]};
     return compute(Op::fma, {ctx->at(ctx[0], at) - ctx->at(ctx[3], c), ctx->at(factor, c),
@@ -153,7 +154,7 @@ void lower_dequantize(NodeContext& ctx) {
       }));
   if (bit_width(ctx[0].dtype) != 8 || ctx.node.integer("block_size", 0) != 0) return;
   const std::size_t axis =
-      ctx[1].size() > 1 ? axis_of(ctx.node.integer("axis", 1), ctx[0].rank()) : 0;
+      ctx[1].size().max() > 1 ? axis_of(ctx.node.integer("axis", 1), ctx[0].rank()) : 0;
   ctx->quantized()[ctx.outputs[0].id] = {ctx[0], ctx[1], ctx.optional(2), axis};
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/lowering/builder.h"
+#include "core/dtypes.h"
 #include "core/text.h"
 #include "ir/inference.h"
 #include "ir/op_info.h"
@@ -22,7 +23,7 @@ const LoweringIndex& lowering_index() {
     auto* index = new LoweringIndex;
     for (const Lowerings table :
          {elementwise_lowerings(), movement_lowerings(), reduction_lowerings(), spatial_lowerings(),
-          matmul_lowerings(), attention_lowerings()}) {
+          matmul_lowerings(), attention_lowerings(), recurrent_lowerings()}) {
       for (const auto& [ops, function] : table) {
         for (const std::string& name : ir::operator_names(ops)) (*index)[name] = function;
       }
@@ -43,37 +44,44 @@ Operand with_axis_moved(Builder& builder, const Operand& x, std::size_t from, st
 
 class GraphLowering {
  public:
-  GraphLowering(const ir::Graph& graph, const Source& source, const Target& target)
-      : graph_(graph), source_(source), result_{.program = {target}}, builder_(result_.program) {}
+  GraphLowering(const ir::Graph& graph, const Source& source, const Binding& binding,
+                const Target& target)
+      : graph_(graph),
+        source_(source),
+        binding_(binding),
+        result_{.program = {.target = target, .sizes = binding.sizes}},
+        builder_(result_.program) {}
 
-  Lowered run(const Binding& binding) {
-    for (const Binding::Feed& feed : binding.feeds) bind(feed);
+  Lowered run() {
+    Program& program = result_.program;
+    if (!program.sizes.empty()) program.add({.dtype = DType::int32, .role = Role::port});
+    for (const Binding::Feed& feed : binding_.feeds) bind(feed);
     ir::ValueIds fetches;
-    for (const std::string& name : binding.fetches) fetches.push_back(graph_.find(name));
-    for (const ir::Node* node : nodes_needed_for(fetches)) {
-      try {
-        lower_node(*node);
-      } catch (const Unsupported& reason) {
-        leave_to_runtime(*node, reason.what());
-      } catch (const std::out_of_range&) {
-        leave_to_runtime(*node, "has inputs or attributes that are not compiled");
-      } catch (const std::bad_optional_access&) {
-        leave_to_runtime(*node, "lacks an attribute");
-      }
+    for (const std::string& name : binding_.fetches) fetches.push_back(graph_.find(name));
+    for (const ir::Node* node : nodes_needed_for(graph_.main, fetches)) {
+      const std::optional<std::string> reason = try_to_lower(*node);
+      if (reason && (binding_.must_be_whole || !program.sizes.empty()))
+        throw Unsupported(ir::describe(graph_, *node) + ' ' + *reason);
+      if (reason) leave_to_runtime(*node, *reason);
     }
     builder_.begin("output");
     for (const ir::ValueId id : fetches) {
       if (!from_runtime_.contains(id)) write_port(id);
     }
+    if (!program.sizes.empty()) {
+      program[kSizesTensor].data = sizes_tensor(program.sizes.example());
+      program[kSizesTensor].shape = program[kSizesTensor].data.shape();
+    }
     return std::move(result_);
   }
 
  private:
-  std::vector<const ir::Node*> nodes_needed_for(const ir::ValueIds& fetches) {
-    read_.insert(fetches.begin(), fetches.end());
+  std::vector<const ir::Node*> nodes_needed_for(const ir::Block& block,
+                                                const ir::ValueIds& results) {
+    read_.insert(results.begin(), results.end());
     std::vector<const ir::Node*> nodes;
     const auto is_read = [&](ir::ValueId id) { return id && read_.contains(id); };
-    for (auto node = graph_.main.nodes.rbegin(); node != graph_.main.nodes.rend(); ++node) {
+    for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
       if (std::ranges::none_of(node->outputs, is_read)) continue;
       nodes.push_back(&*node);
       read_.insert(node->inputs.begin(), node->inputs.end());
@@ -86,18 +94,19 @@ class GraphLowering {
   void bind(const Binding::Feed& feed) {
     const ir::ValueId id = graph_.find(feed.name);
     types_.set(id, {feed.dtype, ir::SymShape(feed.shape.begin(), feed.shape.end())});
-    if (feed.value.dtype() == DType::undefined) return add_port(id, feed.dtype, feed.shape);
+    if (feed.value.dtype() == DType::undefined)
+      return add_port(id, feed.dtype, feed.varying.empty() ? sizes_of(feed.shape) : feed.varying);
     from_runtime_.insert(id);
     values_[id] = builder_.constant(feed.value);
   }
 
   /// A value of a type that is not compiled gets no tensor, so its readers are not compiled either.
-  void add_port(ir::ValueId id, DType dtype, const Shape& shape) {
+  void add_port(ir::ValueId id, DType dtype, const Sizes& shape) {
     from_runtime_.insert(id);
     try {
       const Operand port = builder_.port(dtype, shape);
-      result_.ports[port.id] = id;
-      values_[id] = port;
+      result_.ports[port.id] = {id, graph_[id].name, shape};
+      values_[id] = builder_.reshape(port, shape);
     } catch (const Unsupported& reason) {
       unknown_because_[id] = reason.what();
     }
@@ -127,9 +136,44 @@ class GraphLowering {
   /// The CPU's kernels refuse an index out of range and a division by zero. A compiled one cannot.
   bool may_fail_on_host(const NodeContext& ctx) const {
     if (!source_.nodes_on_host.contains(ctx.node.name)) return false;
-    if (ctx.node.op.find("Embed") != std::string::npos) return true;
+    if (ctx.node.op.find("Embed") != std::string::npos || ctx.node.is("ScatterND")) return true;
     return ctx.node.is("Div Gather GatherElements Mod") && !is_float(ctx[1].dtype) &&
-           !result_.program.is_constant(ctx[1].id);
+           !result_.program.is_constant(ctx[1].id) && !builder_.has_formulas(ctx[1]);
+  }
+
+  /// Returns why the node is not compiled, if it is not.
+  std::optional<std::string> try_to_lower(const ir::Node& node) try {
+    node.op == "If" ? lower_if(node) : lower_node(node);
+    return std::nullopt;
+  } catch (const Unsupported& reason) {
+    return reason.what();
+  } catch (const std::out_of_range&) {
+    return "has inputs or attributes that are not compiled";
+  } catch (const std::bad_optional_access&) {
+    return "lacks an attribute";
+  }
+
+  /// Only the branch that the plan takes is compiled.
+  void lower_if(const ir::Node& node) {
+    const Operand condition = operand(node.input(0));
+    const Expr value = builder_.at(condition, Indices(condition.rank()));
+    require(follows_from_sizes(value), "has a condition that is computed from the data");
+    const ir::Attribute* taken =
+        node.attribute(builder_.sizes().decide(value) ? "then_branch" : "else_branch");
+    require(taken != nullptr && taken->blocks.size() == 1, "lacks a branch");
+    const ir::Block& branch = taken->blocks.front();
+    std::map<ir::ValueId, ir::ValueId> results;
+    ir::ValueIds wanted;
+    for (std::size_t at = 0; at < node.outputs.size(); ++at) {
+      if (!node.outputs[at] || !read_.contains(node.outputs[at])) continue;
+      wanted.push_back(results[node.outputs[at]] = branch.outputs.at(at).value);
+    }
+    for (const ir::Node* inner : nodes_needed_for(branch, wanted)) {
+      if (const auto reason = try_to_lower(*inner))
+        throw Unsupported(
+            format("has a branch in which {} {}", ir::describe(graph_, *inner), *reason));
+    }
+    for (const auto& [output, result] : results) values_[output] = operand(result);
   }
 
   void lower_node(const ir::Node& stated) {
@@ -166,11 +210,8 @@ class GraphLowering {
     if (const auto found = written_.find(id); found != written_.end()) return found->second;
     const Operand source = operand(id);
     const Operand port = builder_.port(source.dtype, source.shape);
-    result_.ports[port.id] = id;
-    if (port.size() > 0) {
-      const Expr value = builder_.at(source, variables_for(port.shape));
-      result_.program.kernels.push_back({{map_loop(port.id, port.shape, value, "output")}});
-    }
+    result_.ports[port.id] = {id, graph_[id].name, source.shape};
+    builder_.write(port, source);
     return written_[id] = port;
   }
 
@@ -189,7 +230,7 @@ class GraphLowering {
     for (const ir::ValueId id : node.outputs) {
       from_runtime_.insert(id);
       const auto shape = id && types_[id].shape ? ir::constants(*types_[id].shape) : std::nullopt;
-      if (shape) add_port(id, types_[id].dtype, *shape);
+      if (shape) add_port(id, types_[id].dtype, sizes_of(*shape));
       if (values_.contains(id)) loop.stores.push_back({values_[id].id, Indices(shape->size())});
     }
     result_.program.kernels.push_back({{std::move(loop)}});
@@ -205,11 +246,12 @@ class GraphLowering {
     }
     if (!values_.contains(id)) return {};
     const Operand& value = values_[id];
+    const Shape shape = fixed(value.shape);
     const std::vector<Scalar>* elements = builder_.elements(value);
     if (elements == nullptr || value.size() == 0) {
-      types_.set(id, {value.dtype, ir::SymShape(value.shape.begin(), value.shape.end())});
+      types_.set(id, {value.dtype, ir::SymShape(shape.begin(), shape.end())});
     } else {
-      ir::Constant listed{value.dtype, value.shape};
+      ir::Constant listed{value.dtype, shape};
       for (const Scalar& each : *elements) {
         if (is_float(value.dtype)) listed.floats.push_back(each.real);
         if (!is_float(value.dtype)) listed.integers.push_back(each.integer);
@@ -219,12 +261,13 @@ class GraphLowering {
     if (from_runtime_.contains(id)) return elements == nullptr ? value : Operand{};
     if (elements == nullptr) return write_port(id);
     result_.folded[id] =
-        value.size() > 0 ? result_.program[value.id].data : Tensor::empty(value.dtype, value.shape);
+        value.size() != 0 ? result_.program[value.id].data : Tensor::empty(value.dtype, shape);
     return {};
   }
 
   const ir::Graph& graph_;
   const Source& source_;
+  const Binding& binding_;
   Lowered result_;
   Builder builder_;
   ir::ShapeInference types_{graph_};
@@ -238,15 +281,50 @@ class GraphLowering {
 
 }  // namespace
 
-bool has_only_known_operators(const ir::Graph& graph) {
-  return std::ranges::all_of(graph.main.nodes, [](const ir::Node& node) {
-    return lowering_index().contains(node.op) && !ir::draws_random_numbers(node);
+bool may_compile_whole(const ir::Graph& graph) {
+  bool are_known = true;
+  ir::for_each_node(graph.main, [&](const ir::Node& node) {
+    const std::size_t prefix =
+        node.op.starts_with(kChannelsLastDomain) ? kChannelsLastDomain.size() : 0;
+    are_known &= node.op == "If" || (lowering_index().contains(node.op.substr(prefix)) &&
+                                     !ir::draws_random_numbers(node));
   });
+  const std::set<std::string> deciding = inputs_deciding_branches(graph);
+  return are_known && std::ranges::none_of(graph.main.inputs, [&](const ir::Declaration& input) {
+           return holds_floats(input.dtype) && deciding.contains(graph[input.value].name);
+         });
+}
+
+std::set<std::string> inputs_deciding_branches(const ir::Graph& graph) {
+  std::map<ir::ValueId, ir::ValueIds> sources;
+  ir::ValueIds open;
+  ir::for_each_node(graph.main, [&](const ir::Node& node) {
+    if (node.op == "If") open.push_back(node.input(0));
+    for (std::size_t at = 0; at < node.outputs.size() && !node.is("Shape Size"); ++at) {
+      ir::ValueIds& own = sources[node.outputs[at]] = node.inputs;
+      for (const ir::Attribute& attribute : node.attributes) {
+        for (const ir::Block& branch : attribute.blocks) {
+          if (at < branch.outputs.size()) own.push_back(branch.outputs[at].value);
+        }
+      }
+    }
+  });
+  std::set<ir::ValueId> reached;
+  while (!open.empty()) {
+    const ir::ValueId id = open.back();
+    open.pop_back();
+    if (id && reached.insert(id).second) open = joined(std::move(open), sources[id]);
+  }
+  std::set<std::string> names;
+  for (const ir::Declaration& input : graph.main.inputs) {
+    if (reached.contains(input.value)) names.insert(graph[input.value].name);
+  }
+  return names;
 }
 
 Lowered lower(const ir::Graph& graph, const Source& source, const Binding& binding,
               const Target& target) {
-  return GraphLowering(graph, source, target).run(binding);
+  return GraphLowering(graph, source, binding, target).run();
 }
 
 }  // namespace ortlane::compiler

@@ -26,11 +26,14 @@ struct Binding {
     Shape shape;
     Tensor value{};  ///< For a feed that is part of the plan's key, and so a constant here.
     bool is_on_device = true;
+    Sizes varying{};  ///< If any size varies: the shape at run time, in terms of `sizes`.
   };
 
   std::vector<Feed> feeds;
   std::vector<std::string> fetches;
   bool must_be_whole = false;  ///< No node may be left to ONNX Runtime.
+  /// The feeds' `shape` is that of their example. With any such size, the program must be whole.
+  RuntimeSizes sizes{};
 };
 
 struct RuntimeNode {
@@ -38,18 +41,28 @@ struct RuntimeNode {
   std::string reason;  ///< Worded to follow the node's name.
 };
 
+/// A value of the graph that a tensor with `Role::port` holds.
+struct PortValue {
+  ir::ValueId id;
+  std::string name;
+  Sizes shape;
+};
+
 /// A program, and how it stands to its graph.
 struct Lowered {
   Program program;
-  /// The value of the graph that each tensor with `Role::port` holds.
-  std::map<TensorId, ir::ValueId> ports{};
+  std::map<TensorId, PortValue> ports{};
   std::vector<RuntimeNode> runtime_nodes{};
   /// The short values that were computed here, and that nodes of ONNX Runtime read.
   std::map<ir::ValueId, Tensor> folded{};
 };
 
-/// Whether every node has an operator with a lowering, and none draws random numbers.
-bool has_only_known_operators(const ir::Graph& graph);
+/// Whether every node has an operator with a lowering, none draws random numbers, and no branch
+/// depends on the values of an input of floats.
+bool may_compile_whole(const ir::Graph& graph);
+/// The inputs whose values, and not only shapes, decide which branch an If takes. A program is
+/// compiled for one value of each.
+std::set<std::string> inputs_deciding_branches(const ir::Graph& graph);
 
 /// `graph` was imported from `source`, and the result points into it. It has a kernel for each
 /// loop.

@@ -30,7 +30,7 @@ Operand integer_product(Builder& builder, const Operand& a, const Operand& a_zer
                         const Operand& b_zero) {
   require(a.rank() >= 2 && b.rank() >= 2, "multiplies a vector of integers");
   require(!a_zero || a_zero.size() == 1, "has a zero point for each row");
-  require(a.shape.back() <= kMaxIntegerDepth, "has sums that could overflow");
+  require(a.shape.back().max() <= kMaxIntegerDepth, "has sums that could overflow");
   const auto sums = [&](const Operand& x, std::size_t axis) {
     return builder.reduce(
         Reduction::sum, DType::int32, with(x.shape, axis, 1), {x.shape[axis]},
@@ -41,7 +41,7 @@ Operand integer_product(Builder& builder, const Operand& a, const Operand& a_zer
   const auto* stated = b_zero ? builder.elements(b_zero) : nullptr;
   const bool is_symmetric =
       !b_zero ||
-      (stated != nullptr && std::ranges::count(*stated, 0, &Scalar::integer) == b_zero.size());
+      (stated != nullptr && b_zero.size() == std::ranges::count(*stated, 0, &Scalar::integer));
   return matrix_product(builder, a, b, DType::int32, [&](const Expr& sum, const Indices& at) {
     const Expr left = a_zero ? builder.at(a_zero, {}) : integer(0);
     const Expr right = is_symmetric ? integer(0) : builder.at(b_zero, at);
@@ -56,7 +56,7 @@ std::optional<std::array<Quantized, 2>> quantized_inputs(NodeContext& ctx) {
   const auto b = ctx->quantized().find(ctx[1].id);
   if (a == ctx->quantized().end() || b == ctx->quantized().end() ||
       ctx->target().architecture < 80 || ctx[0].rank() < 2 || ctx[1].rank() < 2 ||
-      std::ranges::max(ctx[0].shape) > kMaxIntegerDepth) {
+      std::ranges::max(capacity_of(ctx[0].shape)) > kMaxIntegerDepth) {
     return std::nullopt;
   }
   const std::size_t columns = ctx[1].rank() - (ctx.node.integer("transB", 0) != 0 ? 2 : 1);
@@ -85,6 +85,7 @@ void lower_matmul(NodeContext& ctx) {
     y = matrix_product(ctx.builder, as_stated(ctx, 0, ctx[0]), as_stated(ctx, 1, ctx[1]),
                        ctx[0].dtype, finish);
   }
+  ctx->broadcast(y.shape, ctx.optional(2).shape);
   ctx.give(with_fused_activation(ctx, y, {}));
 }
 
@@ -118,13 +119,14 @@ void lower_einsum(NodeContext& ctx) {
   const std::array terms{equation.substr(0, comma), equation.substr(comma + 1, arrow - comma - 1)};
   std::string letters = equation.substr(arrow + 2);
   const std::size_t kept = letters.size();
-  Shape sizes(kept, 1);
+  Sizes sizes(kept, Index(1));
   for (std::size_t input = 0; input < ctx.inputs.size(); ++input) {
     for (std::size_t axis = 0; axis < ctx[input].rank(); ++axis) {
       const char letter = terms.at(input).at(axis);
       if (letters.find(letter) == std::string::npos) letters += letter;
       sizes.resize(letters.size(), 1);
-      if (ctx[input].shape[axis] != 1) sizes[letters.find(letter)] = ctx[input].shape[axis];
+      Index& size = sizes[letters.find(letter)];
+      size = ctx->broadcast({size}, {ctx[input].shape[axis]}).front();
     }
   }
   const auto term = [&](std::size_t input) -> Builder::Term {
@@ -135,7 +137,7 @@ void lower_einsum(NodeContext& ctx) {
       return ctx->at(ctx[input], own);
     };
   };
-  const Shape shape = part(sizes, 0, kept);
+  const Sizes shape = part(sizes, 0, kept);
   ctx.give(ctx.has(1)
                ? ctx->matmul(ctx[0].dtype, shape, part(sizes, kept), term(0), term(1))
                : ctx->reduce(Reduction::sum, ctx[0].dtype, shape, part(sizes, kept), term(0)));
@@ -155,14 +157,16 @@ Lowerings matmul_lowerings() { return kMatmulLowerings; }
 Operand matrix_product(Builder& builder, Operand a, Operand b, DType dtype,
                        const Builder::Finish& finish) {
   require(a.rank() > 0 && b.rank() > 0, "has an input with too few axes");
-  const Shape rows = a.rank() > 1 ? Shape{a.shape[a.rank() - 2]} : Shape{};
-  const Shape columns = b.rank() > 1 ? Shape{b.shape.back()} : Shape{};
+  const Sizes rows = a.rank() > 1 ? Sizes{a.shape[a.rank() - 2]} : Sizes{};
+  const Sizes columns = b.rank() > 1 ? Sizes{b.shape.back()} : Sizes{};
   if (rows.empty()) a = builder.reshape(a, {1, a.size()});
   if (columns.empty()) b = builder.reshape(b, {b.size(), 1});
-  const Shape batch = broadcast(part(a.shape, 0, a.rank() - 2), part(b.shape, 0, b.rank() - 2));
+  const Index depth = builder.sizes().same(a.shape.back(), b.shape[b.rank() - 2]);
+  const Sizes batch =
+      builder.broadcast(part(a.shape, 0, a.rank() - 2), part(b.shape, 0, b.rank() - 2));
   const std::size_t row = batch.size();
   const Operand product = builder.matmul(
-      dtype, joined(batch, {a.shape[a.rank() - 2], b.shape.back()}), {a.shape.back()},
+      dtype, joined(batch, {a.shape[a.rank() - 2], b.shape.back()}), {depth},
       [&](const Indices& at, const Indices& k) { return builder.at(a, with(at, row + 1, k[0])); },
       [&](const Indices& at, const Indices& k) { return builder.at(b, with(at, row, k[0])); },
       finish);
@@ -172,6 +176,7 @@ Operand matrix_product(Builder& builder, Operand a, Operand b, DType dtype,
 Operand with_fused_activation(NodeContext& ctx, const Operand& y, const Operand& residual) {
   const std::string_view op = ctx.node.text("activation");
   if (op.empty() && !residual) return y;
+  ctx->broadcast(y.shape, residual.shape);
   const std::vector<float> listed = ctx.floats("activation_params");
   const auto number = [&](std::string_view name, float fallback) {
     const std::size_t place = name == "alpha" ? 0 : 1;

@@ -18,47 +18,61 @@ Integers all_axes(std::size_t rank) {
 }
 
 /// Gives the first input's elements in `shape`. `source` says where each comes from.
-void give_moved(NodeContext& ctx, const Shape& shape,
+void give_moved(NodeContext& ctx, const Sizes& shape,
                 const std::function<Indices(Indices)>& source) {
   ctx.give(ctx->map(ctx[0].dtype, shape,
                     [&](const Indices& at) { return ctx->at(ctx[0], source(at)); }));
 }
 
+/// The size that Reshape infers for a -1, where the other sizes have `others` elements.
+Index open_size(NodeContext& ctx, const Index& others) {
+  require(others != 0, "infers a size of an empty tensor");
+  const Index count = ctx[0].size();
+  if (others.constant()) return count / others.offset();
+  // It is usually a constant, or a multiple of one of the input's sizes.
+  const Shape example = ctx->sizes().example();
+  for (const Index& unit : joined({1}, ctx[0].shape)) {
+    const std::int64_t divisor = std::max<std::int64_t>(evaluate(others * unit, example), 1);
+    const Index size = unit * (evaluate(count, example) / divisor);
+    if (size * others == count) return size;
+  }
+  return ctx->sizes().size_from(integer(count) / integer(others));
+}
+
 void lower_reshape(NodeContext& ctx) {
-  Shape shape = ctx.integers("shape", 1).value();
+  Sizes shape = ctx.sizes("shape", 1).value();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && ctx.node.integer("allowzero", 0) == 0)
       shape[axis] = ctx[0].shape.at(axis);
   }
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    require(element_count(shape) != 0, "infers a size of an empty tensor");
-    *open = ctx[0].size() / -element_count(shape);
-  }
+  if (const auto open = std::ranges::find(shape, Index(-1)); open != shape.end())
+    *open = open_size(ctx, count_of(shape) * -1);
   ctx.give(ctx->reshape(ctx[0], shape));
 }
 
 void lower_flatten(NodeContext& ctx) {
-  const Shape& shape = ctx[0].shape;
+  const Sizes& shape = ctx[0].shape;
   const std::int64_t stated = ctx.node.integer("axis", 1);
   const std::size_t axis = stated < 0 ? axis_of(stated, shape.size()) : std::size_t(stated);
-  ctx.give(ctx->reshape(ctx[0],
-                        {element_count(part(shape, 0, axis)), element_count(part(shape, axis))}));
+  ctx.give(ctx->reshape(ctx[0], {count_of(part(shape, 0, axis)), count_of(part(shape, axis))}));
 }
 
 void lower_squeeze(NodeContext& ctx) {
-  Shape shape = ctx[0].shape;
+  Sizes shape = ctx[0].shape;
   const Integers axes = ctx.integers("axes", 1).value_or(Integers{});
   for (const std::int64_t axis : axes) shape[axis_of(axis, shape.size())] = -1;
-  std::erase(shape, axes.empty() ? 1 : -1);
+  std::erase_if(shape, [&](const Index& size) {
+    return axes.empty() ? ctx->sizes().is_equal(size, 1) : size == -1;
+  });
   ctx.give(ctx->reshape(ctx[0], shape));
 }
 
 void lower_unsqueeze(NodeContext& ctx) {
   const Integers axes = ctx.integers("axes", 1).value();
-  Shape shape(ctx[0].rank() + axes.size(), -1);
+  Sizes shape(ctx[0].rank() + axes.size(), Index(-1));
   for (const std::int64_t axis : axes) shape[axis_of(axis, shape.size())] = 1;
   std::size_t next = 0;
-  for (std::int64_t& size : shape) size = size < 0 ? ctx[0].shape.at(next++) : size;
+  for (Index& size : shape) size = size == -1 ? ctx[0].shape.at(next++) : size;
   ctx.give(ctx->reshape(ctx[0], shape));
 }
 
@@ -69,29 +83,30 @@ void lower_transpose(NodeContext& ctx) {
 }
 
 void lower_slice(NodeContext& ctx) {
-  const Integers starts = ctx.integers("starts", 1).value();
-  const Integers ends = ctx.integers("ends", 2).value();
+  const Sizes starts = ctx.sizes("starts", 1).value();
+  const Sizes ends = ctx.sizes("ends", 2).value();
   const Integers axes = ctx.integers("axes", 3).value_or(all_axes(starts.size()));
   const Integers given_steps = ctx.integers("steps", 4).value_or(Integers(starts.size(), 1));
-  Shape shape = ctx[0].shape;
-  Integers firsts(shape.size(), 0);
+  RuntimeSizes& sizes = ctx->sizes();
+  Sizes shape = ctx[0].shape;
+  Indices firsts(shape.size());
   Integers steps(shape.size(), 1);
   for (std::size_t at = 0; at < starts.size(); ++at) {
     const std::size_t axis = axis_of(axes.at(at), shape.size());
-    const std::int64_t size = shape[axis];
-    const std::int64_t step = std::clamp(given_steps.at(at), -size - 1, size + 1);
+    const Index size = shape[axis];
+    const std::int64_t step = std::clamp(given_steps.at(at), -size.max() - 1, size.max() + 1);
     require(step != 0, "has a step of 0");
     if (size == 0) continue;
-    const auto place = [&](std::int64_t given, std::int64_t lowest) {
-      return std::clamp(given < 0 ? given + size : given, lowest, step > 0 ? size : size - 1);
+    const auto place = [&](const Index& given, std::int64_t lowest) {
+      return sizes.clamp(sizes.is_less(given, 0) ? given + size : given, lowest,
+                         step > 0 ? size : size - 1);
     };
     firsts[axis] = place(starts[at], 0);
     // ONNX Runtime takes the largest integer for "to the end" in either direction.
     const bool to_start = step < 0 && (ends.at(at) == INT32_MAX || ends.at(at) == INT64_MAX);
-    const std::int64_t distance =
-        (to_start ? -1 : place(ends.at(at), step > 0 ? 0 : -1)) - firsts[axis];
-    shape[axis] =
-        std::max<std::int64_t>(ceil_div(step > 0 ? distance : -distance, std::abs(step)), 0);
+    const Index distance = (to_start ? -1 : place(ends.at(at), step > 0 ? 0 : -1)) - firsts[axis];
+    const Index count = ceil_div(step > 0 ? distance : distance * -1, std::abs(step));
+    shape[axis] = sizes.is_less(0, count) ? count : 0;
     steps[axis] = step;
   }
   give_moved(ctx, shape, [&](Indices at) {
@@ -103,69 +118,91 @@ void lower_slice(NodeContext& ctx) {
 
 void lower_split(NodeContext& ctx) {
   const std::size_t axis = axis_of(ctx.node.integer("axis", 0), ctx[0].rank());
-  const std::int64_t whole = ctx[0].shape[axis];
+  const Index whole = ctx[0].shape[axis];
   const std::int64_t count = std::ssize(ctx.node.outputs);
-  Integers sizes = ctx.integers("split", 1).value_or(Integers{});
+  Sizes sizes = ctx.sizes("split", 1).value_or(Sizes{});
   if (sizes.empty()) sizes.assign(count, ceil_div(whole, count));
-  std::int64_t start = 0;
-  for (const std::int64_t size : sizes) {
-    give_moved(ctx, with(ctx[0].shape, axis, std::min(size, whole - start)),
+  Index start;
+  for (const Index& size : sizes) {
+    const Index own = ctx->sizes().clamp(size, 0, whole - start);
+    give_moved(ctx, with(ctx[0].shape, axis, own),
                [&](const Indices& at) { return with(at, axis, at[axis] + start); });
-    start += size;
+    start = start + own;
   }
+  require(ctx->sizes().is_equal(start, whole), "has parts that do not add up");
 }
 
 void lower_tile(NodeContext& ctx) {
-  const Shape& source = ctx[0].shape;
-  Shape shape = ctx.integers("repeats", 1).value();
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) shape[axis] *= source.at(axis);
+  const Sizes& source = ctx[0].shape;
+  Sizes shape = ctx.sizes("repeats", 1).value();
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = shape[axis] * source.at(axis);
   give_moved(ctx, shape, [&](Indices at) {
-    for (std::size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] % source[axis];
+    for (std::size_t axis = 0; axis < at.size(); ++axis) {
+      if (shape[axis] != source[axis]) at[axis] = at[axis] % fixed(source[axis]);
+    }
     return at;
   });
 }
 
 /// Where a place outside an axis takes its value from, in a mode of Pad other than "constant".
-Index folded_back(const Index& place, std::int64_t size, std::string_view mode) {
+Index folded_back(const Index& place, const Index& size, std::string_view mode) {
   if (is_constant(in_range(place, size), 1)) return place;
-  if (mode == "wrap") return place % size;
+  if (mode == "wrap") return place % fixed(size);
   const Expr last = integer(size - 1);
   Expr folded = integer(place);
-  if (mode == "reflect" && size > 1) {
-    folded = last - compute(Op::abs, {integer(place % (2 * size - 2)) - last});
+  if (mode == "reflect" && size != 1) {
+    const Expr in_period =
+        size.constant() ? integer(place % (2 * size.offset() - 2)) : compute(Op::abs, {folded});
+    folded = last - compute(Op::abs, {in_period - last});
   }
-  return Index::of(minimum(maximum(folded, integer(0)), last), size);
+  return Index::of(minimum(maximum(folded, integer(0)), last), size.max());
 }
 
 void lower_pad(NodeContext& ctx) {
-  const Integers pads = ctx.integers("pads", 1).value();
+  const Sizes pads = ctx.sizes("pads", 1).value();
   const Integers axes = ctx.integers("axes", 3).value_or(all_axes(ctx[0].rank()));
   const std::string_view mode = ctx.node.text("mode", "constant");
-  require(mode == "constant" || (ctx[0].size() > 0 && std::ranges::min(pads) >= 0),
+  const auto crops = [&](const Index& pad) { return ctx->sizes().is_less(pad, 0); };
+  require(mode == "constant" || (ctx[0].size() != 0 && std::ranges::none_of(pads, crops)),
           "crops and pads at once");
-  Shape shape = ctx[0].shape;
-  Integers before(shape.size());
+  Sizes shape = ctx[0].shape;
+  Indices before(shape.size());
   for (std::size_t at = 0; at < axes.size(); ++at) {
     const std::size_t axis = axis_of(axes[at], shape.size());
+    const Index& after = pads.at(axes.size() + at);
     before[axis] = pads.at(at);
-    shape[axis] += pads.at(at) + pads.at(axes.size() + at);
+    require(mode != "reflect" || shape[axis].constant() ||
+                (ctx->sizes().is_less(before[axis], shape[axis]) &&
+                 ctx->sizes().is_less(after, shape[axis])),
+            "reflects more than once");
+    shape[axis] = shape[axis] + before[axis] + after;
   }
   const Expr fill =
       ctx.has(2) ? ctx->at(ctx[2], {}) : cast(ctx.node.number("value", 0), ctx[0].dtype);
   ctx.give(ctx->map(ctx[0].dtype, shape, [&](Indices at) {
     for (std::size_t axis = 0; axis < at.size(); ++axis) {
       at[axis] = at[axis] - before[axis];
-      if (mode != "constant") at[axis] = folded_back(at[axis], ctx[0].shape[axis], mode);
+      if (mode != "constant" && shape[axis] != ctx[0].shape[axis])
+        at[axis] = folded_back(at[axis], ctx[0].shape[axis], mode);
     }
     return ctx->at_or(ctx[0], at, fill);
   }));
+}
+
+Expr from_the_start(const Expr& index, const Index& size) {
+  return select(less(index, integer(0)), index + integer(size), index);
+}
+
+Expr clamped_place(const Expr& index, const Index& size) {
+  return minimum(maximum(from_the_start(index, size), integer(0)), integer(size - 1));
 }
 
 void lower_gather(NodeContext& ctx) {
   const Operand& data = ctx[0];
   const std::size_t axis = axis_of(ctx.node.integer("axis", 0), data.rank());
   const std::size_t after = axis + ctx[1].rank();
-  const Shape shape =
+  const Sizes shape =
       joined(joined(part(data.shape, 0, axis), ctx[1].shape), part(data.shape, axis + 1));
   ctx.give(ctx->map(data.dtype, shape, [&](const Indices& at) {
     const Indices from = joined(joined(part(at, 0, axis), {0}), part(at, after));
@@ -180,10 +217,42 @@ void lower_gather_elements(NodeContext& ctx) {
   }));
 }
 
+/// Each element looks for the last index that names it, so this suits only small tensors, such as
+/// the masks that exporters fill with `mask[..., :length] = part`.
+void lower_scatter_nd(NodeContext& ctx) {
+  constexpr std::int64_t kMaxComparisons = std::int64_t{1} << 24;
+  const Operand& data = ctx[0];
+  require(ctx.node.text("reduction", "none") == "none", "has a mode that is not compiled");
+  if (ctx[2].size() == 0) return ctx.give(data);
+  const std::int64_t depth = fixed(ctx[1].shape.at(ctx[1].rank() - 1));
+  const Index count = ctx[1].size() / std::max<std::int64_t>(depth, 1);
+  const Sizes targets = part(data.shape, 0, depth);
+  require(depth > 0 && count.max() * count_of(targets).max() <= kMaxComparisons,
+          "has too many indices");
+  const Operand indices = ctx->reshape(ctx[1], {count, depth});
+  const Operand updates = ctx->reshape(ctx[2], joined({count}, part(data.shape, depth)));
+  const auto row_if_named = [&](const Indices& at, const Indices& row) {
+    Expr is_named = boolean(true);
+    for (std::int64_t axis = 0; axis < depth; ++axis) {
+      // ONNX Runtime's CUDA kernel also clamps an index that is out of range.
+      const Expr place = clamped_place(ctx->at(indices, {row[0], axis}), targets[axis]);
+      is_named = is_named & compute(Op::equal, {place, integer(at[axis])});
+    }
+    return select(is_named, integer(row[0]), integer(-1));
+  };
+  const Operand rows =
+      ctx->reduce(Reduction::maximum, DType::int32, targets, {count}, row_if_named);
+  ctx.give(ctx->map(data.dtype, data.shape, [&](const Indices& at) {
+    const Expr row = ctx->at(rows, part(at, 0, depth));
+    return select(less(row, integer(0)), ctx->at(data, at),
+                  gathered(ctx.builder, updates, joined({0}, part(at, depth)), 0, row));
+  }));
+}
+
 void lower_depth_to_space(NodeContext& ctx) {
-  const Shape& in = ctx[0].shape;
+  const Sizes& in = ctx[0].shape;
   const std::int64_t block = ctx.node.integer("blocksize", 1);
-  const std::int64_t channels = in.at(1) / (block * block);
+  const std::int64_t channels = fixed(in.at(1)) / (block * block);
   const bool channels_first = ctx.node.text("mode", "DCR") == "CRD";
   give_moved(
       ctx, {in[0], channels, in.at(2) * block, in.at(3) * block}, [&](Indices at) -> Indices {
@@ -194,13 +263,15 @@ void lower_depth_to_space(NodeContext& ctx) {
 }
 
 void lower_space_to_depth(NodeContext& ctx) {
-  const Shape& in = ctx[0].shape;
+  const Sizes& in = ctx[0].shape;
   const std::int64_t block = ctx.node.integer("blocksize", 1);
   require(ctx.node.text("mode", "DCR") == "DCR", "has a mode that is not compiled");
-  const Shape shape{in.at(0), in.at(1) * block * block, in.at(2) / block, in.at(3) / block};
+  const std::int64_t channels = fixed(in.at(1));
+  const Sizes shape{in[0], channels * block * block, in.at(2) / block, in.at(3) / block};
+  require(ctx->sizes().is_equal(count_of(shape), ctx[0].size()), "has a part of a block");
   give_moved(ctx, shape, [&](Indices at) -> Indices {
-    const Index phase = at[1] / in[1];
-    return {at[0], at[1] % in[1], at[2] * block + phase / block, at[3] * block + phase % block};
+    const Index phase = at[1] / channels;
+    return {at[0], at[1] % channels, at[2] * block + phase / block, at[3] * block + phase % block};
   });
 }
 
@@ -221,7 +292,7 @@ void lower_shape(NodeContext& ctx) {
     return std::size_t(std::clamp<std::int64_t>(given < 0 ? given + rank : given, 0, rank));
   };
   const std::size_t start = place(ctx.node.integer("start", 0));
-  const Shape sizes =
+  const Sizes sizes =
       part(ctx[0].shape, start, std::max(start, place(ctx.node.integer("end", rank))));
   ctx.give(ctx->integers({std::ssize(sizes)}, sizes));
 }
@@ -236,20 +307,39 @@ void lower_constant_of_shape(NodeContext& ctx) {
   const ir::Attribute* stated = ctx.node.attribute("value");
   const Expr value =
       stated != nullptr ? ctx->at(ctx.read_constant(stated->value.value()), {}) : 0.0F;
-  ctx.give(ctx->map(value->dtype, ctx.integers("shape", 0).value(),
+  ctx.give(ctx->map(value->dtype, ctx.sizes("shape", 0).value(),
                     [&](const Indices&) { return Expr(value); }));
 }
 
-void lower_range(NodeContext& ctx) {
-  const DType dtype = ctx[0].dtype;
+/// How many numbers a Range gives.
+Index count_in_range(NodeContext& ctx) {
+  const bool takes_floats = is_float(ctx[0].dtype);
   const auto number = [&](std::size_t input) {
     const Scalar value = ctx.has(input) ? ctx.known(input).at(0) : Scalar{1, 1};
-    return is_float(dtype) ? value.real : static_cast<double>(value.integer);
+    return takes_floats ? value.real : static_cast<double>(value.integer);
   };
-  const double count = std::max(std::ceil((number(1) - number(0)) / number(2)), 0.0);
-  require(count <= INT32_MAX, "has a tensor of more than 2^30 elements");
+  if (ctx->elements(ctx[0]) != nullptr && ctx->elements(ctx[1]) != nullptr) {
+    const double count = std::max(std::ceil((number(1) - number(0)) / number(2)), 0.0);
+    require(count <= INT32_MAX, "has a tensor of more than 2^30 elements");
+    return static_cast<std::int64_t>(count);
+  }
+  const auto whole = [&](std::size_t input) {
+    const Expr value = ctx->formulas(ctx[input]).at(0);
+    const Expr size = value->op == Op::cast ? value->operands[0] : value;
+    const Expr rounded = cast(size, DType::int64);
+    require(ctx->sizes().decide(compute(Op::equal, {rounded, value})),
+            "starts or ends at a fraction");
+    return ctx->sizes().size_from(rounded);
+  };
+  const auto step = static_cast<std::int64_t>(number(2));
+  require(step != 0 && static_cast<double>(step) == number(2), "has a step that is a fraction");
+  const Index count = ceil_div((whole(1) - whole(0)) * (step > 0 ? 1 : -1), std::abs(step));
+  return ctx->sizes().is_less(0, count) ? count : 0;
+}
+
+void lower_range(NodeContext& ctx) {
   const Expr step = ctx.has(2) ? ctx->at(ctx[2], {}) : integer(1);
-  ctx.give(ctx->map(dtype, {static_cast<std::int64_t>(count)}, [&](const Indices& at) {
+  ctx.give(ctx->map(ctx[0].dtype, {count_in_range(ctx)}, [&](const Indices& at) {
     return compute(Op::fma, {integer(at[0]), step, ctx->at(ctx[0], {})});
   }));
 }
@@ -268,12 +358,14 @@ constexpr Lowering kMovementLowerings[] = {
      }},
     {"Expand",
      [](NodeContext& ctx) {
-       give_moved(ctx, broadcast(ctx[0].shape, ctx.integers("shape", 1).value()), std::identity());
+       give_moved(ctx, ctx->broadcast(ctx[0].shape, ctx.sizes("shape", 1).value()),
+                  std::identity());
      }},
     {"Tile", lower_tile},
     {"Pad", lower_pad},
     {"Gather", lower_gather},
     {"GatherElements", lower_gather_elements},
+    {"ScatterND", lower_scatter_nd},
     {"DepthToSpace", lower_depth_to_space},
     {"SpaceToDepth", lower_space_to_depth},
     {"Trilu ms.Trilu", lower_trilu},
@@ -291,12 +383,12 @@ Lowerings movement_lowerings() { return kMovementLowerings; }
 // ONNX Runtime's CUDA kernel also gives zero for an index out of range.
 Expr gathered(Builder& builder, const Operand& data, Indices at, std::size_t axis,
               const Expr& index) {
-  const std::int64_t size = data.shape.at(axis);
-  require(size > 0, "gathers from an empty tensor");
-  const Expr place = select(less(index, integer(0)), index + integer(size), index);
-  const Expr inside = minimum(maximum(place, integer(0)), integer(size - 1));
-  at.at(axis) = Index::of(inside, size);
-  return select(compute(Op::equal, {place, inside}), builder.at(data, at), zero(data.dtype));
+  const Index& size = data.shape.at(axis);
+  require(size != 0, "gathers from an empty tensor");
+  const Expr inside = clamped_place(index, size);
+  at.at(axis) = Index::of(inside, size.max());
+  return select(compute(Op::equal, {from_the_start(index, size), inside}), builder.at(data, at),
+                zero(data.dtype));
 }
 
 }  // namespace ortlane::compiler

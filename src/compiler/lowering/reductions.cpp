@@ -26,7 +26,7 @@ class ReducedAxes {
     return {builder, x, axes};
   }
 
-  float count() const { return static_cast<float>(element_count(over_)); }
+  Expr count() const { return cast(integer(count_of(over_)), DType::float32); }
 
   Operand reduce(Reduction reduction, DType dtype, const Transform& each = {},
                  const Builder::Finish& finish = {}) const {
@@ -47,9 +47,9 @@ class ReducedAxes {
   /// Drops the reduced axes, unless the node keeps them.
   Operand as_result(const ir::Node& node, const Operand& result) const {
     if (node.integer("keepdims", 1) != 0) return result;
-    Shape shape = kept_;
+    Sizes shape = kept_;
     for (const std::size_t axis : axes_) shape[axis] = -1;
-    std::erase(shape, -1);
+    std::erase(shape, Index(-1));
     return builder_.reshape(result, shape);
   }
 
@@ -57,8 +57,8 @@ class ReducedAxes {
   Builder& builder_;
   Operand x_;
   std::vector<std::size_t> axes_;
-  Shape kept_;
-  Shape over_;
+  Sizes kept_;
+  Sizes over_;
 };
 
 Expr square(const Expr& x) { return x * x; }
@@ -102,7 +102,7 @@ void lower_arg_extreme(NodeContext& ctx) {
   const Operand extreme =
       axes.reduce(ctx.node.is("ArgMax") ? Reduction::maximum : Reduction::minimum, ctx[0].dtype);
   require(ctx.node.integer("select_last_index", 0) == 0, "selects the last index");
-  const std::int64_t size = ctx[0].shape[axis];
+  const std::int64_t size = ctx[0].shape[axis].max();
   // Which index a row with NaN gives is not defined. Here it is the first NaN's.
   const auto place = [&](const Expr& value, const Indices& at) {
     const Expr is_number = compute(Op::equal, {value, value});
@@ -135,7 +135,7 @@ Operand softmax_along(Builder& builder, const Operand& x, std::size_t axis, bool
 
 /// Before opset 13, and in BiasSoftmax, all axes from `axis` on count as one.
 Operand flat_softmax(NodeContext& ctx, const Operand& x, std::size_t axis) {
-  const Shape rows = joined(part(x.shape, 0, axis), {element_count(part(x.shape, axis))});
+  const Sizes rows = joined(part(x.shape, 0, axis), {count_of(part(x.shape, axis))});
   const bool as_log = ctx.node.is("LogSoftmax");
   return ctx->reshape(softmax_along(ctx.builder, ctx->reshape(x, rows), axis, as_log), x.shape);
 }
@@ -148,7 +148,8 @@ void lower_softmax(NodeContext& ctx) {
 }
 
 void lower_bias_softmax(NodeContext& ctx) {
-  require(broadcast(ctx[0].shape, ctx[1].shape) == ctx[0].shape, "has a bias of another shape");
+  require(ctx->broadcast(ctx[0].shape, ctx[1].shape) == ctx[0].shape,
+          "has a bias of another shape");
   const Operand sum = ctx->map(ctx[0].dtype, ctx[0].shape, [&](const Indices& at) {
     return ctx->at(ctx[0], at) + ctx->at(ctx[1], at);
   });
@@ -178,7 +179,8 @@ void lower_layer_norm(NodeContext& ctx) {
 void lower_skip_layer_norm(NodeContext& ctx) {
   const bool is_full = ctx.node.is("com.microsoft.SkipLayerNormalization");
   const std::size_t bias = is_full ? 4 : 3;
-  const Operand sum = ctx->map(ctx[0].dtype, ctx[0].shape, [&](const Indices& at) {
+  const Sizes shape = ctx->broadcast(ctx[0].shape, ctx[1].shape);
+  const Operand sum = ctx->map(ctx[0].dtype, shape, [&](const Indices& at) {
     const Expr own = ctx->at(ctx[0], at);
     return (ctx.has(bias) ? own + ctx->at(ctx[bias], at) : own) + ctx->at(ctx[1], at);
   });
@@ -203,20 +205,24 @@ std::int64_t pixels_per_chunk(std::int64_t pixels, std::int64_t channels) {
 /// gets a mean and a variance for each channel, in two passes, and those are then combined.
 Operand group_norm(Builder& builder, const Operand& x, std::int64_t groups, float epsilon,
                    const std::function<Expr(const Expr&, const Index&)>& affine) {
-  require(x.size() > 0, "reduces over no elements");
-  const std::int64_t images = x.shape.at(0);
-  const std::int64_t channels = x.shape.at(1);
-  const std::int64_t pixels = x.size() / images / channels;
-  const std::int64_t chunk = pixels_per_chunk(pixels, channels);
-  const Operand chunks = builder.transpose(
-      builder.reshape(x, {images, channels, pixels / chunk, chunk}), {0, 2, 1, 3});
+  require(x.size() != 0, "reduces over no elements");
+  const Index images = x.shape.at(0);
+  const std::int64_t channels = fixed(x.shape.at(1));
+  const Index pixels = count_of(part(x.shape, 2));
+  // If the image's size varies, its rows are the chunks.
+  const Index chunk =
+      pixels.constant() ? pixels_per_chunk(pixels.offset(), channels) : x.shape.back();
+  const Index count =
+      pixels.constant() ? pixels / chunk.offset() : count_of(part(x.shape, 2, x.rank() - 1));
+  const Operand chunks =
+      builder.transpose(builder.reshape(x, {images, channels, count, chunk}), {0, 2, 1, 3});
   const auto within = ReducedAxes::from(builder, chunks, 3);
   const Operand local_mean = within.mean();
   const Operand local_variance = within.mean([&](const Expr& value, const Indices& at) {
     return square(value - builder.at(local_mean, at));
   });
 
-  const Shape by_group{images, pixels / chunk, groups, channels / groups};
+  const Sizes by_group{images, count, groups, channels / groups};
   const Operand variances = builder.reshape(local_variance, by_group);
   const ReducedAxes across(builder, builder.reshape(local_mean, by_group), {1, 3});
   const Operand mean = across.mean();
@@ -231,13 +237,13 @@ Operand group_norm(Builder& builder, const Operand& x, std::int64_t groups, floa
 }
 
 void lower_group_norm(NodeContext& ctx) {
-  const std::int64_t groups = ctx.node.integer("num_groups", ctx[0].shape.at(1));
+  const std::int64_t groups = ctx.node.integer("num_groups", fixed(ctx[0].shape.at(1)));
   // Exporters write a group norm as an instance norm of the image in another shape.
   const Operand source = ctx->before_reshape(ctx[0]);
   const bool is_grouped_image = ctx.node.is("InstanceNormalization") && source.rank() > 2 &&
                                 source.shape[0] == ctx[0].shape[0] && source.shape[1] % groups == 0;
   const Operand& x = is_grouped_image ? source : ctx[0];
-  const std::int64_t sharing = x.shape[1] / ctx[1].size();
+  const std::int64_t sharing = fixed(x.shape[1]) / fixed(ctx[1].size());
   const auto affine = [&](const Expr& value, const Index& channel) {
     const Indices at{channel / sharing};
     return compute(Op::fma, {value, ctx->at(ctx[1], at), ctx->at(ctx[2], at)});
@@ -269,6 +275,7 @@ Operand softmax(Builder& builder, const Operand& x) {
 
 Operand layer_norm(Builder& builder, const Operand& x, const Operand& scale, const Operand& bias,
                    std::size_t axis, float epsilon, bool subtracts_mean) {
+  builder.broadcast(x.shape, scale.shape);
   const auto axes = ReducedAxes::from(builder, x, axis);
   const Operand mean = subtracts_mean ? axes.mean() : builder.literal(DType::float32, {}, {{}});
   const Operand factor = axes.mean(

@@ -19,6 +19,10 @@ Expr without_casts(const Expr& value) {
   return rounds ? without_casts(value->operands[0]) : value;
 }
 
+Index last_size(const Loop& loop) {
+  return loop.sizes.empty() ? loop.extents.back() : loop.sizes.back();
+}
+
 class AttentionFuser {
  public:
   explicit AttentionFuser(const Program& program)
@@ -41,7 +45,8 @@ class AttentionFuser {
     const Indices& at = (*weights)->indices;
     const auto uses_key = [&](const Index& index) { return index.stride_of(key) != 0; };
     if (at.back() != Index::variable(key, program_[scores].shape.back()) ||
-        std::ranges::count_if(at, uses_key) != 1) {
+        std::ranges::count_if(at, uses_key) != 1 ||
+        last_size(*writers_[(*weights)->tensor]) != last_size(product)) {
       return {};
     }
     const Expr score = with_maps_inlined(load(scores, program_[scores].dtype, at));
@@ -99,7 +104,7 @@ class AttentionFuser {
     const Loop* source = writers_[dots->tensor];
     if (source == nullptr || source->kind != LoopKind::matmul ||
         source->extents.size() != source->parallel + 1 ||
-        source->operand_types != fused.operand_types) {
+        source->operand_types != fused.operand_types || !last_size(*source).constant()) {
       return false;
     }
     const VariableSet key = variable_bit(static_cast<int>(fused.parallel));
@@ -107,6 +112,7 @@ class AttentionFuser {
     variables.push_back(
         Index::variable(static_cast<int>(fused.extents.size()), source->extents.back()));
     fused.extents.push_back(source->extents.back());
+    if (!fused.sizes.empty()) fused.sizes.emplace_back(source->extents.back());
     Rewriter moved(variables);
     Expr query = moved(source->operands[0]);
     Expr keys = moved(source->operands[1]);

@@ -44,6 +44,11 @@ std::optional<Inverse> invert(const Loop& map, const Index& read, const Index& p
   return inverse;
 }
 
+Expr either(const Expr& a, const Expr& b) {
+  if (a == b || is_constant(a, 1)) return a;
+  return is_constant(b, 1) ? b : compute(Op::logical_or, {a, b});
+}
+
 bool append_epilogue(const Program& program, Loop& anchor, Loop map,
                      const std::vector<int>& store_counts) {
   const auto store_of = [&](const Expr& leaf) {
@@ -76,7 +81,8 @@ bool append_epilogue(const Program& program, Loop& anchor, Loop map,
   map.rewrite(Rewriter(inverse->variables, [&](const Expr& leaf) {
     return store_of(leaf) != nullptr ? store_of(leaf)->value : leaf;
   }));
-  map.stores.front().guard = source.guard & inverse->exists;
+  map.stores.front().guard = source.guard & inverse->exists & map.stores.front().guard;
+  anchor.is_needed = either(anchor.is_needed, map.is_needed);
   anchor.stores.push_back(map.stores.front());
   return true;
 }
@@ -113,6 +119,7 @@ bool append_columns(Loop& first, Loop second) {
     variables[column] = variables[column] - loop->extents[column];
   }
   first.extents = extents;
+  first.is_needed = either(first.is_needed, second.is_needed);
   first.operands[1] = select(is_first, first.operands[1], second.operands[1]);
   first.stores.insert(first.stores.end(), second.stores.begin(), second.stores.end());
   return true;

@@ -6,10 +6,15 @@ namespace ortlane::compiler {
 namespace {
 
 constexpr std::pair<std::string_view, void (*)(Program&)> kTransforms[] = {
-    {"attention", fuse_attention}, {"inline", inline_maps},
-    {"layout", choose_layouts},    {"split_reductions", split_reductions},
-    {"epilogues", fuse_epilogues}, {"siblings", merge_sibling_matmuls},
-    {"groups", fuse_groups},       {"pack_weights", pack_weights},
+    {"attention", fuse_attention},
+    {"bounds", apply_bounds},
+    {"inline", inline_maps},
+    {"layout", choose_layouts},
+    {"split_reductions", split_reductions},
+    {"epilogues", fuse_epilogues},
+    {"siblings", merge_sibling_matmuls},
+    {"groups", fuse_groups},
+    {"pack_weights", pack_weights},
     {"memory", plan_memory},
 };
 
