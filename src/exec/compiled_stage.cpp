@@ -175,8 +175,9 @@ void CompiledStage::compare(Session& session, const Request& like, const std::ve
     // Also well inside the limit, since `verify` will meet other inputs.
     const double limit = stated.limit(wanted[at].tensor().dtype());
     if (limit == 0 || relative_error(got[at], wanted[at]) * kNoiseAllowance <= limit) continue;
-    const double allowed = kNoiseAllowance * measure_noise(run, got, stated);
-    if (allowed > limit && allowed <= kMaxTolerance) tolerance_ = std::max(tolerance_, allowed);
+    const double noise = measure_noise(run, got, stated);
+    const double allowed = std::min(kNoiseAllowance * noise, kMaxTolerance);
+    if (allowed > limit && noise <= kMaxTolerance) tolerance_ = std::max(tolerance_, allowed);
     break;
   }
   const Tolerance tolerance = stated.at_least(tolerance_);
