@@ -119,6 +119,9 @@ endif
 bench-zoo: test-build build/zoo-venv/.ready
 	build/zoo-venv/bin/python bench/zoo_exports.py build/zoo --only $(ZOO)
 	.venv/bin/python bench/zoo_bench.py build/zoo --only $(ZOO) --device $(DEVICE)
+ifeq ($(ZOO)$(DEVICE),allcuda)
+	.venv/bin/python bench/sizes_bench.py build/zoo
+endif
 
 bench-bindings: test-build build/models/chess.onnx
 	build/release/bin/call_cost build/models/one_node.onnx $(DEVICE)

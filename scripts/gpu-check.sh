@@ -2,7 +2,7 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer compiler python java rust bench torch start zoo accuracy rankings kernels load python-bench nodes ocr memory soak.
+#   Steps: tests sanitizer compiler python java rust bench torch start zoo sizes accuracy rankings kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
 #   ONLY lists the models for the steps torch, start, zoo, accuracy and kernels.
@@ -93,6 +93,8 @@ step_zoo() {
     --out "$logs/zoo.json"
 }
 
+step_sizes() { on_chosen_models 400 bench/sizes_bench.py "${ORTLANE_ZOO:-build/zoo}"; }
+
 step_accuracy() {
   generate_all_models && on_chosen_models 550 bench/accuracy.py "$ORTLANE_MODELS" \
     "${ORTLANE_ZOO:-build/zoo}" --out "$logs/accuracy.json"
@@ -133,7 +135,7 @@ step_soak() {
   timeout $((seconds + 120)) python3 tests/soak/soak.py "$ORTLANE_BUILD/test-models" "$seconds"
 }
 
-[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo accuracy rankings kernels load python-bench nodes ocr memory soak
+[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo sizes accuracy rankings kernels load python-bench nodes ocr memory soak
 failed=()
 for step in "$@"; do
   echo "== $step"
