@@ -33,7 +33,8 @@ bool StageGraph::is_read_only_beside(const Stage& like, const PortRef& source) c
       if (edges.feeds[part][feed] != source) continue;
       const Stage& reader = *parts[part];
       if (reader.device() != like.device() || reader.provider_device() != like.provider_device() ||
-          reader.capture_rules().feeds[feed] == FeedRole::by_value) {
+          reader.capture_rules().feeds[feed] == FeedRole::by_value ||
+          reader.capture_rules().role_in_plans(feed) == FeedRole::by_value) {
         return false;
       }
     }

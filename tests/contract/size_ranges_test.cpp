@@ -109,6 +109,42 @@ TEST_P(VaryingSizes, TheStepsOfStateThatGrowsReplay) {
   EXPECT_EQ(subject.model.stats().eager_runs, eager_runs + 2) << "For the lengths 0 and 1.";
 }
 
+TEST_P(VaryingSizes, AMergedDecodersLaterStepsReplay) {
+  const Subject subject = open_exact("merged_decoder", {.state = {{"past_*", "present_*"}}});
+  const auto generate = [&] {
+    const Tensor encoded = floats({1, 40});
+    const Sequence sequence = subject.model.sequence({{"encoded", encoded}});
+    Tensor own = floats({1, 0});
+    Tensor cross = floats({1, 0});
+    for (int step = 0; step < 15; ++step) {
+      const bool is_later = step > 0;
+      Inputs inputs{{"x", floats({1, 1})}, {"use_cache_branch", TensorView(&is_later, {1})}};
+      const Tensor got = sequence.run(inputs)["y"];
+      inputs.insert(inputs.end(), {{"encoded", encoded}, {"past_own", own}, {"past_cross", cross}});
+      const Outputs wanted = subject.plain(inputs);
+      ASSERT_TRUE(same(got, wanted["y"]));
+      own = wanted["present_own"];
+      if (!is_later) cross = wanted["present_cross"];
+    }
+  };
+  call_until(subject.model, generate, [&] { return has_compiled_plan(subject.model, "2..16"); });
+  const std::uint64_t eager_runs = subject.model.stats().eager_runs;
+  generate();
+  EXPECT_EQ(subject.model.stats().eager_runs, eager_runs + 2) << "For the lengths 0 and 1.";
+}
+
+TEST_P(VaryingSizes, AFlagThatStartsASequenceStillDecidesItsPlan) {
+  const Subject subject = open_exact("if", {.state = {{"x", "y"}}});
+  const Sequence sequence = subject.model.sequence({{"x", floats({2, 8})}, {"flag", scalar(true)}});
+  call_until(
+      subject.model, [&] { sequence.run({}); },
+      [&] { return has_compiled_plan(subject.model, "x [2,8]"); });
+  const Tensor before = sequence.state().at(0).value().tensor();
+  sequence.run({});
+  EXPECT_TRUE(same(sequence.state().at(0).value().tensor(),
+                   subject.plain({{"x", before}, {"flag", scalar(true)}})["y"]));
+}
+
 TEST_P(VaryingSizes, ABranchOnASizeServesOnlyItsSideOfTheCondition) {
   const Subject subject = open_exact("branch_on_length");
   const auto row = [](std::int64_t length) { return Inputs{{"x", floats({1, length})}}; };
