@@ -557,6 +557,12 @@ def lstm_backwards_over_some_steps(g):
     return g.LSTM(g.input(4, 1, 10), *weights, hidden_size=12, direction="reverse")
 
 
+@case(kernels=2, dtypes=["float32"])
+def positions_counted_from_a_mask(g):
+    mask = g.given(g.random.integers(0, 2, (3, 37)))
+    return g.CumSum(mask, np.int64(1)), g.CumSum(mask, np.int64(-2), exclusive=1, reverse=1)
+
+
 # Graphs that compute with their shapes
 
 
@@ -575,7 +581,7 @@ def branches_on_a_flag_and_on_a_size(g):
     return g.If(
         is_set,
         then_branch=g.branch(by_size),
-        else_branch=g.branch(lambda: g.CumSum(x, np.int64(0))),
+        else_branch=g.branch(lambda: g.Hardmax(x)),
     )
 
 

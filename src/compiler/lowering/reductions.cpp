@@ -112,6 +112,23 @@ void lower_arg_extreme(NodeContext& ctx) {
   ctx.give(axes.as_result(ctx.node, axes.reduce(Reduction::minimum, DType::int64, place)));
 }
 
+/// Each element sums its whole axis under a mask. That suits the positions which a text encoder
+/// counts from its tokens, and integers have the same sum in any order.
+void lower_cumulative_sum(NodeContext& ctx) {
+  constexpr std::int64_t kMaxTerms = std::int64_t{1} << 24;
+  const Operand& x = ctx[0];
+  const std::size_t axis = axis_of(ctx.known(1).at(0).integer, x.rank());
+  require(!is_float(x.dtype), "sums floats");
+  require(x.size().max() * x.shape[axis].max() <= kMaxTerms, "has too long an axis");
+  const std::int64_t direction = ctx.node.integer("reverse", 0) != 0 ? -1 : 1;
+  const std::int64_t gap = ctx.node.integer("exclusive", 0) != 0 ? 1 : 0;
+  const auto term = [&](const Indices& at, const Indices& other) {
+    const Expr counts = in_range((at[axis] - other[0]) * direction - gap, x.shape[axis].max());
+    return select(counts, ctx->at(x, with(at, axis, other[0])), integer(0));
+  };
+  ctx.give(ctx->reduce(Reduction::sum, x.dtype, x.shape, {x.shape[axis]}, term));
+}
+
 Operand softmax_along(Builder& builder, const Operand& x, std::size_t axis, bool as_log) {
   const ReducedAxes axes(builder, x, {axis});
   const Operand top = axes.reduce(Reduction::maximum, DType::float32);
@@ -257,6 +274,7 @@ constexpr Lowering kReductionLowerings[] = {
      "ReduceMin ReduceProd ReduceSum ReduceSumSquare",
      lower_reduce},
     {"ArgMax ArgMin", lower_arg_extreme},
+    {"CumSum", lower_cumulative_sum},
     {"LogSoftmax Softmax", lower_softmax},
     {"ms.BiasSoftmax", lower_bias_softmax},
     {"LpNormalization", lower_lp_norm},
