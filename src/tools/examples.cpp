@@ -65,7 +65,7 @@ BatchShapes::BatchShapes(const Model& model,
   for (const Port& port : ports_) {
     if (port.kind != Value::Kind::tensor) continue;
     std::optional<int> axis;
-    if (batching.max_batch == 0) {
+    if (batching.axes.empty()) {
       axis = stated.contains(port.name) ? stated.at(port.name) : likely_axis(port, ports_);
     } else if (batching.axes.contains(port.name)) {
       axis = batching.axes.at(port.name);

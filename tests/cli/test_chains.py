@@ -75,3 +75,12 @@ def test_no_model_of_a_chain_is_overwritten(ortlane, x):
     assert "overwrite" in ortlane.error(
         "run", "scale.onnx", "shift.npz", "-o", "shift.npz", status=2
     )
+
+
+def test_a_chain_is_batched_up_to_a_model_whose_rows_mix(ortlane, x):
+    from_text("(float[N,4] y) => (float[N,4] z) { z = Softmax<axis=0>(y) }", "mix.onnx")
+    words = ("scale.onnx", "mix.onnx", "--constants", "k=3", "--max-batch", "2", *CPU)
+    wanted = plain("mix.onnx", **plain("scale.onnx", x=x, k=np.array(3, "f")))
+    np.testing.assert_equal(ortlane.results(*words, "-i", "x.npy"), wanted)
+    timed = ortlane.json("bench", *words, "--batch", "3", "--callers", "1", "--seconds", "0.05")
+    assert {row["batch"] for row in timed["timings"]} == {3}
