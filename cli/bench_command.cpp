@@ -27,6 +27,11 @@ Model load(const BenchArguments& arguments) {
         "bench times single calls, so it cannot follow --state. Leave that out, and the state is "
         "fed as any other input.");
   }
+  if (!options.postprocess.empty()) {
+    throw UsageError(
+        "bench compares each answer with plain ONNX Runtime's, so it cannot follow --postprocess. "
+        "Leave that out.");
+  }
   if (options.max_batch == 0) options.batch_axis.clear();  // Only --batch uses it then.
   return load_with_flags(arguments.models, options);
 }

@@ -159,9 +159,13 @@ CheckResult check_watched(const CheckArguments& arguments) {
     return load_with_flags({arguments.model}, options);
   };
   Options options = arguments.options;
-  options.verify = 0;  // Verification would correct the wrong answers that this looks for.
+  options.verify = 0;           // Verification would correct the wrong answers that this looks for.
+  options.postprocess.clear();  // Rounding may move a score across a threshold.
   const CheckSubject subject{arguments.model, options, load(options), load};
   std::vector<std::string> notes;
+  if (!arguments.options.postprocess.empty()) {
+    notes.emplace_back("--postprocess is left out, and the model's raw outputs are compared.");
+  }
   InputSpec spec{arguments.shapes, read_input_files(subject.model, arguments.inputs, notes),
                  arguments.max_integer};
   ProgressBar bar;

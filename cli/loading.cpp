@@ -21,7 +21,8 @@ Model load_watched(const std::filesystem::path& file, Options options) {
   return Model::load(file, options);
 }
 
-/// Gives each entry of a map option to the models that have its input.
+/// Gives each entry of a map option to the models that have its input, or for a postprocessor its
+/// output.
 template <class Entry>
 class Dealer {
  public:
@@ -32,7 +33,10 @@ class Dealer {
   /// "1.x" is for the second model alone, and there it comes before "x".
   Entries deal(const Model& model, std::size_t position) {
     Entries hand;
-    for (const auto* ports : {&model.inputs(), &model.overridable_initializers()}) {
+    const auto lists = kNamesOutputs
+                           ? std::vector{&model.outputs()}
+                           : std::vector{&model.inputs(), &model.overridable_initializers()};
+    for (const auto* ports : lists) {
       for (const Port& port : *ports) {
         for (const std::string& key : {port.name, format("{}.{}", position, port.name)}) {
           if (!entries_.contains(key)) continue;
@@ -47,11 +51,14 @@ class Dealer {
   void check_all_dealt() const {
     for (const auto& [key, entry] : entries_) {
       if (dealt_.contains(key)) continue;
-      throw UsageError(format("{} names {}, which is an input of no model.", flag_, quote(key)));
+      throw UsageError(format("{} names {}, which is an {} of no model.", flag_, quote(key),
+                              kNamesOutputs ? "output" : "input"));
     }
   }
 
  private:
+  static constexpr bool kNamesOutputs = std::is_same_v<Entry, Postprocessor>;
+
   std::string_view flag_;
   const Entries& entries_;
   std::set<std::string> dealt_;
@@ -82,6 +89,7 @@ void add_ranges(const Model& model, const Options& whole, Options& own) {
 Model load_chain(const std::vector<std::filesystem::path>& files, const Options& options) {
   Dealer constants("--constants", options.constants);
   Dealer preprocess("--preprocess", options.preprocess);
+  Dealer postprocess("--postprocess", options.postprocess);
   std::vector<Model> models;
   for (const auto& file : files) {
     Options own = loading_options(options);
@@ -92,8 +100,10 @@ Model load_chain(const std::vector<std::filesystem::path>& files, const Options&
     if (builds_engines) add_ranges(model, options, own);
     own.constants = constants.deal(model, models.size());
     own.preprocess = preprocess.deal(model, models.size());
-    // These options apply at load, so a first load without them finds the model's inputs.
-    if (builds_engines || !own.constants.empty() || !own.preprocess.empty()) {
+    own.postprocess = postprocess.deal(model, models.size());
+    // These options apply at load, so a first load without them finds the model's ports.
+    if (builds_engines || !own.constants.empty() || !own.preprocess.empty() ||
+        !own.postprocess.empty()) {
       model.close();
       model = load_watched(file, own);
     }
@@ -101,6 +111,7 @@ Model load_chain(const std::vector<std::filesystem::path>& files, const Options&
   }
   constants.check_all_dealt();
   preprocess.check_all_dealt();
+  postprocess.check_all_dealt();
   return Pipeline(models, pipeline_options(options));
 }
 

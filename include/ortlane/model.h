@@ -42,7 +42,8 @@ class ORTLANE_API Model {
   const std::vector<Port>& outputs() const;
   /// Initializers that a call may override by passing them as inputs.
   const std::vector<Port>& overridable_initializers() const;
-  /// Of a pipeline: the outputs that a later model reads. A call gets them only by asking.
+  /// The outputs that a call gets only by asking: those that a postprocessor or a pipeline's later
+  /// model reads, and the scale and offset of resized frames.
   const std::vector<Port>& intermediates() const;
   const Metadata& metadata() const;
   Location device() const;

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "ortlane/export.h"
+#include "ortlane/postprocess.h"
 #include "ortlane/preprocess.h"
 #include "ortlane/tensor.h"
 
@@ -153,6 +154,8 @@ struct ORTLANE_API Options {
   bool assume_exact_padding = false;
   /// Makes an input from something smaller, on the device.
   std::map<std::string, Preprocessor> preprocess{};
+  /// Makes something smaller of an output, on the device.
+  std::map<std::string, Postprocessor> postprocess{};
   /// The output that feeds an input at a sequence's next step.
   std::map<std::string, std::string> state{};
   /// Fixes an input at load; numbers are converted to the input's type.

@@ -51,11 +51,11 @@ class Server {
   /// Has ONNX Runtime's session, so a load fails or writes files just as that does.
   Server(const Ort::Env& env, const ModelSource& source, const Ort::SessionOptions& given,
          OrtPrepackedWeightsContainer* prepacked, const std::optional<Options>& wanted) {
-    if (wanted &&
-        !(wanted->preprocess.empty() && wanted->state.empty() && wanted->constants.empty())) {
+    if (wanted && !(wanted->preprocess.empty() && wanted->postprocess.empty() &&
+                    wanted->state.empty() && wanted->constants.empty())) {
       throw Ort::Exception(
-          "ONNX Runtime's session has no preprocess, state or constants. To use those, leave out "
-          "the Ort::SessionOptions.",
+          "ONNX Runtime's session has no preprocess, postprocess, state or constants. To use "
+          "those, leave out the Ort::SessionOptions.",
           ORT_INVALID_ARGUMENT);
     }
     auto options = static_cast<OrtSessionOptions*>(given) ? given.Clone() : Ort::SessionOptions();

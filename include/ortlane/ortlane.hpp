@@ -10,6 +10,7 @@
 #include "ortlane/options.h"
 #include "ortlane/pipeline.h"
 #include "ortlane/port.h"
+#include "ortlane/postprocess.h"
 #include "ortlane/preprocess.h"
 #include "ortlane/report.h"
 #include "ortlane/runtime.h"

@@ -106,6 +106,9 @@ OPTION_TYPES = {
         "Preprocessor", "&Setting::preprocessor", "KIND", "Preprocessor",
         Method("Preprocessor value"), Method("value: Preprocessor"),
         "A `BitPlanes` or an `Image`."),
+    "postprocessor": OptionType(
+        "Postprocessor", "&Setting::postprocessor", "KIND", "Postprocessor",
+        Method("Postprocessor value"), Method("value: Postprocessor"), "A `Boxes`."),
     "tensor": OptionType(
         "Tensor", "&Setting::tensor", "VALUE", "object", None, None, "Numbers or arrays."),
     "callback": OptionType(

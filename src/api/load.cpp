@@ -8,7 +8,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "exec/stages.h"
-#include "kernels/preprocess.h"
+#include "kernels/processors.h"
 #include "observe/trace.h"
 #include "onnx/file_kinds.h"
 #include "onnx/seeds.h"
@@ -77,7 +77,8 @@ ReplicaSpec load_one(const ModelSource& source, ProviderChoice choice, const Opt
       provider_kind(options) == ProviderKind::tensorrt ? tensorrt::load_stage : load_stage;
   auto stage = load(provider, source, budget, options, static_report);
   auto reference = load_reference(*stage, *provider, source, budget, options, static_report);
-  StageGraph stage_graph = with_preprocessors(std::move(stage), options.preprocess);
+  StageGraph stage_graph =
+      with_processors(std::move(stage), options.preprocess, options.postprocess);
   complete_metadata(stage_graph.edges.signature.metadata, source);
   return {std::move(stage_graph), budget, std::move(static_report), std::move(reference)};
 }
@@ -124,50 +125,6 @@ void log_load(const Model& model, std::string_view name, Clock::time_point start
             chosen ? " Chosen because: " + report.device_reason : "");
   for (const std::string& notice : report.notices)
     write_log(LogLevel::info, "{}: {}", name, notice);
-}
-
-StageGraph with_preprocessors(std::shared_ptr<Stage> model,
-                              const std::map<std::string, Preprocessor>& preprocessors) {
-  const Signature& own = model->signature();
-  for (const auto& entry : preprocessors) {
-    if (find_feed(own, entry.first) < own.inputs.size()) continue;
-    fail(ErrorCode::invalid_argument, "preprocess names {}, which is a weight and no input.",
-         quote(entry.first));
-  }
-  StageGraph stage_graph;
-  Signature& signature = stage_graph.edges.signature = own;
-  signature.inputs.clear();
-  const auto from_caller = [&](const Port& port) {
-    if (std::ranges::count(signature.inputs, port.name, &Port::name) > 0) {
-      fail(ErrorCode::invalid_argument, "preprocess would give the model two inputs called {}.",
-           quote(port.name));
-    }
-    signature.inputs.push_back(port);
-    return PortRef{.port = signature.inputs.size() - 1};
-  };
-
-  std::vector<PortRef> feeds;
-  for (const Port& input : own.inputs) {
-    const auto preprocessor = preprocessors.find(input.name);
-    if (preprocessor == preprocessors.end()) {
-      feeds.push_back(from_caller(input));
-      continue;
-    }
-    feeds.push_back({stage_graph.parts.size(), 0});
-    const auto& stage = stage_graph.parts.emplace_back(
-        preprocess_stage(preprocessor->second, input, model->device()));
-    std::ranges::transform(stage->signature().inputs,
-                           std::back_inserter(stage_graph.edges.feeds.emplace_back()), from_caller);
-  }
-  for (std::size_t index = 0; index < own.initializers.size(); ++index) {
-    feeds.push_back({.port = signature.inputs.size() + index});
-  }
-  for (std::size_t port = 0; port < own.outputs.size(); ++port) {
-    stage_graph.edges.outputs.push_back({stage_graph.parts.size(), port});
-  }
-  stage_graph.parts.push_back(std::move(model));
-  stage_graph.edges.feeds.push_back(std::move(feeds));
-  return stage_graph;
 }
 
 std::shared_ptr<ModelImpl> load_impl(const ModelSource& source, std::vector<ProviderChoice> choices,

@@ -12,7 +12,6 @@
 #include "exec/stage_graph.h"
 #include "ortlane/model.h"
 #include "ortlane/options.h"
-#include "ortlane/preprocess.h"
 #include "runtime/model_source.h"
 #include "runtime/session.h"
 #include "verify/verifier.h"
@@ -37,10 +36,6 @@ std::vector<ProviderChoice> choose_providers(const Options& options);
 
 /// Logs where a model or pipeline that began to load at `start` runs, and its notices.
 void log_load(const Model& model, std::string_view name, Clock::time_point start);
-
-/// The model behind its preprocessors, whose ports take the place of the inputs that they make.
-StageGraph with_preprocessors(std::shared_ptr<Stage> model,
-                              const std::map<std::string, Preprocessor>& preprocessors);
 
 /// The stage graph of a pipeline. Throws for a wire or a pair of ports that does not fit, naming
 /// both ends.

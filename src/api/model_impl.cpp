@@ -31,7 +31,8 @@ ModelImpl::ModelImpl(std::vector<ReplicaSpec> loaded, const Options& options)
     : replicas_(std::move(loaded), options),
       fork_join_(std::make_shared<ForkJoinPool>(replicas_.size())),
       static_report_(replicas_.static_report(options)),
-      signature_(replicas_.first().runners().stack->signature()),
+      signature_(replicas_.first().runners().frames.for_callers(
+          replicas_.first().runners().stack->signature())),
       listed_outputs_(
           signature_.outputs.begin(),
           signature_.outputs.end() - static_cast<std::ptrdiff_t>(signature_.unlisted_outputs)),
@@ -77,6 +78,8 @@ Outputs ModelImpl::run(const Inputs& inputs, const RunOptions& options, ForcedLa
     const Admitted admitted(*this, options, request);
     Replica& replica = replicas_.least_loaded(affinity);
     const auto in_flight = replicas_.in_flight(replica);
+    Inputs resized;
+    replica.runners().frames.resize(request, resized, replica.runners().copier);
     return name_outputs(signature_, request, replica.runner().run(request));
   });
 }
@@ -94,6 +97,7 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     job->carry(replicas_.in_flight(replica));
     const Replica::Runners& runners = replica.runners();
     check_inputs_may_be_copied(runners.stage_graph);
+    job->resize_frames(runners.frames, runners.copier);
     if (!runners.stack->reads_at_once(job->request())) job->keep_inputs(runners.copier, reading);
     if (runners.verifier) job->offer_to(*runners.verifier);
     const auto future_state = job->future_state();

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "exec/stages.h"
 #include "ir/op_info.h"
+#include "kernels/processors.h"
 
 namespace ortlane {
 namespace {
@@ -34,8 +35,8 @@ std::optional<Reference> load_reference(const Stage& stage, const Provider& prov
   const auto tolerance = Tolerance::for_precision(static_report.precision);
   auto plain =
       reference_stage(stage, provider, source, budget, options, static_report.weights.bytes);
-  return Reference{with_preprocessors(std::move(plain), options.preprocess), options.verify,
-                   tolerance};
+  return Reference{with_processors(std::move(plain), options.preprocess, options.postprocess),
+                   options.verify, tolerance};
 }
 
 std::optional<Reference> join_references(const std::vector<std::optional<Reference>>& models,

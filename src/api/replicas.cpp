@@ -30,9 +30,11 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
     : budget(std::move(loaded.budget)),
       static_report(std::move(loaded.static_report)),
       location(loaded.stage_graph.location()),
-      runners_(std::make_unique<Runners>(loaded, budget)) {
-  auto& [graph, reference, contexts, copier, layout, stack, verifier, sequences] = *runners_;
-  Options chosen = options;
+      runners_(std::make_unique<Runners>(loaded, budget, options)) {
+  auto& [whole, reference, frames, contexts, copier, layout, stack, verifier, sequences] =
+      *runners_;
+  const StageGraph graph = frames.rest_of(whole);
+  Options chosen = frames.with_batch_axes(options);
   chosen.progress = nullptr;  // It may point into its caller's stack.
   // Some runners are made later, when the working folder may be another.
   if (!options.trace.empty()) chosen.trace = std::filesystem::absolute(options.trace);
@@ -42,7 +44,7 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
   auto& rows = layout.rows;
   auto& notices = static_report.notices;
   try {
-    if (options.max_batch > 0) rows = find_row_layout(graph, *executor, options, notices);
+    if (options.max_batch > 0) rows = find_row_layout(graph, *executor, chosen, notices);
   } catch (const Error& refusal) {
     if (refusal.code() != ErrorCode::unsupported) throw;
     executor->trim({});  // The next executor would take the trial's scratch memory for weights.
@@ -62,12 +64,15 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
   }
   stack =
       std::make_unique<RunnerStack>(std::move(executor), graph.signature(), layout, copier, chosen);
-  if (reference)
-    verifier = std::make_unique<Verifier>(*reference, *stack, contexts, layout, chosen);
+  if (reference) {
+    Reference rest = *reference;
+    rest.stage_graph = frames.rest_of(reference->stage_graph);
+    verifier = std::make_unique<Verifier>(rest, *stack, contexts, layout, chosen);
+  }
   if (options.state.empty()) return;
-  state_ports = std::make_shared<StatePorts>(graph, stack->signature(), chosen,
-                                             rows ? rows : guess_row_layout(graph, options));
-  sequences = std::make_unique<SequenceManager>(graph, contexts, *stack, layout, state_ports,
+  state_ports = std::make_shared<StatePorts>(whole, stack->signature(), chosen,
+                                             rows ? rows : guess_row_layout(whole, options));
+  sequences = std::make_unique<SequenceManager>(whole, contexts, *stack, layout, state_ports,
                                                 std::move(chosen), verifier.get());
 }
 
@@ -89,7 +94,10 @@ void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
   if (state_ports && std::ranges::none_of(inputs, is_state)) {
     return runners_->sequences->warm_up(state_ports->check_step(inputs, options));
   }
-  runner().warm_up(check_request(signature, location, inputs, options));
+  Request request = check_request(signature, location, inputs, options);
+  Inputs resized;
+  runners_->frames.resize(request, resized, runners_->copier);
+  runner().warm_up(request);
 }
 
 void Replica::trim(TrimOptions options) const {

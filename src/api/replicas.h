@@ -10,6 +10,7 @@
 #include "batching/runner_stack.h"
 #include "core/counters.h"
 #include "core/non_copyable.h"
+#include "kernels/frame_inputs.h"
 #include "sequence/sequence_manager.h"
 
 namespace ortlane {
@@ -27,13 +28,16 @@ class Replica : NonCopyable {
  public:
   /// Each member may point to those before it.
   struct Runners {
-    Runners(ReplicaSpec& loaded, const std::shared_ptr<MemoryBudget>& budget)
+    Runners(ReplicaSpec& loaded, const std::shared_ptr<MemoryBudget>& budget,
+            const Options& options)
         : stage_graph(std::move(loaded.stage_graph)),
           reference(std::move(loaded.reference)),
+          frames(stage_graph, options),
           contexts(stage_graph, budget) {}
 
     StageGraph stage_graph;
     std::optional<Reference> reference;
+    FrameInputs frames;  ///< A call's request goes through it before it reaches a runner.
     DeviceContexts contexts;
     TensorCopier copier{contexts.copier()};
     BatchLayout batch_layout;

@@ -25,7 +25,8 @@ void Submission::enter(AdmissionControl& admission, WhenFull when_full) {
 
 void Submission::keep_inputs(const TensorCopier& copier, Reading reading) {
   inputs_.reserve(call_.feeds.size());
-  for (const Input*& feed : call_.feeds) {
+  // The last feeds may be resized frames, which the submission owns already.
+  for (const Input*& feed : std::span(call_.feeds).first(call_.feeds.size() - resized_.size())) {
     if (feed == nullptr) continue;
     // An operator may update it in place, and the caller must leave that buffer alone anyway.
     const auto written = std::ranges::find_if(call_.fetches, [&](const Fetch& fetch) {

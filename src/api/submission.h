@@ -32,6 +32,10 @@ class Submission : public Job {
 
   void carry(Replicas::InFlightGuard in_flight) { in_flight_ = std::move(in_flight); }
 
+  void resize_frames(const FrameInputs& frames, const TensorCopier& copier) {
+    frames.resize(call_, resized_, copier);
+  }
+
   enum class Reading { before_return, in_place };
   /// Makes the request independent of the caller's `Inputs`.
   void keep_inputs(const TensorCopier& copier, Reading reading);
@@ -56,6 +60,7 @@ class Submission : public Job {
   Counter& failures_;
   RunOptions options_;
   Inputs inputs_;
+  Inputs resized_;
   Request call_;
   Verifier* verifier_ = nullptr;
   std::unique_ptr<VerifySample> sample_;

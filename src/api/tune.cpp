@@ -86,7 +86,9 @@ Inputs with_zero_state(Inputs examples, const Signature& signature, const Option
 }
 
 std::vector<tune::Candidate> candidates_for(ModelImpl& impl, const Options& options) {
-  const std::shared_ptr<Stage> model = impl.pipeline_members().front().stage_graph.parts.back();
+  const auto parts = impl.pipeline_members().front().stage_graph.parts;
+  const std::shared_ptr<Stage>& model =
+      *std::ranges::find_if(parts, [](const auto& part) { return part->info().is_model; });
   std::vector<std::shared_ptr<CompiledStage>> compiled;
   return tune::list_candidates({options, impl.report(), model->info().graph, impl.signature(),
                                 platform::core_count(), model->specialize(compiled) != nullptr});

@@ -115,9 +115,14 @@ inline constexpr std::tuple kOptionFields{
                 &Options::assume_exact_padding, OptionScope::schedule, &Setting::flag),
     OptionField({"preprocess", "INPUT=KIND",
                  "Makes an input from something smaller, on the device. Example: x=bit_planes or "
-                 "x=image:mean=M:std=S:bgr",
+                 "x=image:size=H,W:fit=letterbox",
                  true},
                 &Options::preprocess, OptionScope::load, &Setting::preprocessor),
+    OptionField({"postprocess", "OUTPUT=KIND",
+                 "Makes something smaller of an output, on the device. Example: "
+                 "y=boxes:score_threshold=0.5",
+                 true},
+                &Options::postprocess, OptionScope::load, &Setting::postprocessor),
     OptionField(
         {"state", "INPUT=OUTPUT", "The output that feeds an input at a sequence's next step", true},
         &Options::state, OptionScope::schedule, &Setting::text),

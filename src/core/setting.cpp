@@ -101,6 +101,29 @@ std::optional<Tensor> parse_tensor(const Words& words, const Shape& shape) {
   return tensor;
 }
 
+/// A name, then each setting after a colon: numbers, a word, or nothing for 1.
+template <class Processor>
+Processor parse_processor(const Setting& setting, std::string_view wanted) {
+  const Words parts = split(setting.text, ':');
+  if (parts[0].empty()) setting.refuse(wanted);
+  Processor made{std::string(parts[0])};
+  for (const std::string_view part : std::span(parts).subspan(1)) {
+    const auto at = part.find('=');
+    const std::string label(part.substr(0, at));
+    const std::string_view value = at == std::string_view::npos ? "1" : part.substr(at + 1);
+    if (label.empty() || value.empty() || made.settings.contains(label) ||
+        made.choices.contains(label)) {
+      setting.refuse(wanted);
+    }
+    if (const auto numbers = parse_all<double>(split(value, ','))) {
+      made.settings[label] = *numbers;
+    } else {
+      made.choices[label] = value;
+    }
+  }
+  return made;
+}
+
 }  // namespace
 
 void Setting::refuse(std::string_view wanted) const {
@@ -158,20 +181,13 @@ std::chrono::nanoseconds Setting::duration() const {
 }
 
 Preprocessor Setting::preprocessor() const {
-  constexpr std::string_view kWanted =
-      "a name and its settings, such as bit_planes or image:mean=0.5:std=0.2,0.3,0.2:bgr";
-  const Words parts = split(text, ':');
-  if (parts[0].empty()) refuse(kWanted);
-  Preprocessor made{std::string(parts[0])};
-  for (const std::string_view part : std::span(parts).subspan(1)) {
-    const auto at = part.find('=');
-    const std::string label(part.substr(0, at));
-    const auto values = at == std::string_view::npos
-                            ? std::vector{1.0}
-                            : parse_all<double>(split(part.substr(at + 1), ','));
-    if (label.empty() || !values || !made.settings.emplace(label, *values).second) refuse(kWanted);
-  }
-  return made;
+  return parse_processor<Preprocessor>(
+      *this, "a name and its settings, such as bit_planes or image:mean=0.5:std=0.2,0.3,0.2:bgr");
+}
+
+Postprocessor Setting::postprocessor() const {
+  return parse_processor<Postprocessor>(
+      *this, "a name and its settings, such as boxes or boxes:score_threshold=0.5:best_class");
 }
 
 Tensor Setting::tensor() const {

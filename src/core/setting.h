@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ortlane/options.h"
+#include "ortlane/postprocess.h"
 #include "ortlane/preprocess.h"
 #include "ortlane/tensor.h"
 
@@ -39,8 +40,9 @@ struct Setting {
   std::size_t bytes() const;
   /// "2ms", "500us", "1.5s", or bare seconds.
   std::chrono::nanoseconds duration() const;
-  /// "image:mean=0.4,0.5,0.6:bgr". A bare setting is 1.
+  /// "image:mean=0.4,0.5,0.6:fit=crop:bgr". A bare setting is 1.
   Preprocessor preprocessor() const;
+  Postprocessor postprocessor() const;
   /// "16000", "0.5", "true" or "[[1,2],[3,4]]", as int64, float64 or bool.
   Tensor tensor() const;
 

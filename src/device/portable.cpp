@@ -37,10 +37,19 @@ struct BFloat16 {
     const unsigned all = __float_as_uint(value);
     bits = (value != value ? all | 0x400000U : all + 0x7fffU + ((all >> 16) & 1U)) >> 16;
   }
+  explicit operator float() const { return __uint_as_float(unsigned{bits} << 16); }
+};
+
+struct DeviceBlock {
+  template <class Work> void each_thread(const Work& work) const {
+    work(std::uint64_t{threadIdx.x});
+    __syncthreads();
+  }
 };
 
 struct DeviceMemory {
   template <class T> T load(const T* from) const { return *from; }
+  unsigned fetch_add(unsigned* to, unsigned amount) const { return atomicAdd(to, amount); }
   template <class T> void store(T* to, const T& value) const {
     if constexpr (sizeof(T) == 16 && alignof(T) == 16) {
       // Left to itself, the compiler splits this store to merge it with a narrow one nearby.
@@ -59,17 +68,27 @@ constexpr std::string_view kEntry = R"(
 static_assert(sizeof({1}) == {2}, "The host lays the arguments out otherwise.");
 
 extern "C" __global__ void __launch_bounds__({3}) {0}(const {1} body, Index columns, Index items) {{
-  const Index item = Index(blockIdx.x) * {3} + threadIdx.x;
-  if (item < items) body(item % columns, item / columns, DeviceMemory());
+{4}
 }}
+)";
+
+constexpr std::string_view kCallForItem = R"(
+  const Index item = Index(blockIdx.x) * kBlockThreads + threadIdx.x;
+  if (item < items) body(item % columns, item / columns, DeviceMemory());
+)";
+
+constexpr std::string_view kCallForBlock = R"(
+  __shared__ decltype(body)::Shared shared;
+  body(Index(blockIdx.x), shared, DeviceBlock(), DeviceMemory());
 )";
 
 }  // namespace
 
-std::string cuda_source(const Kernel& kernel, std::string_view body_type, std::string_view text) {
-  return format(
-      "{}\n{}\n{}\n{}", kDevicePrelude, kKernelSupport, text,
-      format(kEntry, kernel.name, body_type, kernel.argument_bytes, Kernel::kBlockThreads));
+std::string cuda_source(const Kernel& kernel, std::string_view body_type, std::string_view text,
+                        bool shares_memory) {
+  return format("{}\n{}\n{}\n{}", kDevicePrelude, kKernelSupport, text,
+                format(kEntry, kernel.name, body_type, kernel.argument_bytes, Kernel::kBlockThreads,
+                       shares_memory ? kCallForBlock : kCallForItem));
 }
 
 }  // namespace ortlane

@@ -7,6 +7,14 @@
 //
 // Neighbouring columns go to neighbouring threads. It reaches memory only through `memory`, and may
 // use the sized integers of `std`, `Float16`, `BFloat16`, and what `kKernelSupport` holds.
+//
+// A kernel whose threads work together has a type `Shared`, for the memory that a block of
+// `kBlockThreads` threads shares. It is launched over `blocks(rows)`, and its call does one row:
+//
+//   void operator()(Index row, Shared& shared, auto block, auto memory) const;
+//
+// `block.each_thread(work)` calls `work(thread)` for all threads, in any order, and waits for them.
+// Outside those calls the kernel writes nothing, and does not read what the next call writes.
 
 #include <cstdint>
 #include <cstring>
@@ -28,6 +36,8 @@ namespace ortlane {
 ORTLANE_PORTABLE(kKernelSupport,
   using Index = std::uint64_t;
 
+  constexpr Index kBlockThreads = 256;
+
   /// The widest that a thread loads or stores at once.
   template <class T>
   struct alignas(16) Pack {
@@ -47,6 +57,14 @@ ORTLANE_PORTABLE(kKernelSupport,
   }
 )
 // clang-format on
+
+static_assert(kBlockThreads == Kernel::kBlockThreads);
+
+/// The grid of a kernel whose threads work together.
+constexpr Grid blocks(Index rows) { return {kBlockThreads, rows}; }
+
+template <class Body>
+concept SharesMemory = requires { typename Body::Shared; };
 
 /// How many packs hold `count` values.
 template <class T>
@@ -71,6 +89,21 @@ struct HostMemory {
   void store(T* to, const T& value) const {
     std::memcpy(resolve(to), &value, sizeof value);
   }
+
+  /// Atomic on a device. Returns the earlier value.
+  std::uint32_t fetch_add(std::uint32_t* to, std::uint32_t amount) const {
+    const std::uint32_t earlier = load(to);
+    store(to, earlier + amount);
+    return earlier;
+  }
+};
+
+/// The `block` argument of a kernel's CPU reference.
+struct HostBlock {
+  /// Last thread first, so that tests fail if a thread counts on an earlier one's work.
+  void each_thread(const auto& work) const {
+    for (Index thread = kBlockThreads; thread-- > 0;) work(thread);
+  }
 };
 
 template <class Body>
@@ -79,8 +112,13 @@ void run_on_host(const void* arguments, Grid grid, AddressMap* map) {
   std::memcpy(&body, arguments, sizeof body);
   const auto run = [&]<class Resolve>(Resolve resolve) {
     for (Index row = 0; row < grid.rows; ++row) {
-      for (Index column = 0; column < grid.columns; ++column) {
-        body(column, row, HostMemory<Resolve>{resolve});
+      if constexpr (SharesMemory<Body>) {
+        typename Body::Shared shared{};
+        body(row, shared, HostBlock(), HostMemory<Resolve>{resolve});
+      } else {
+        for (Index column = 0; column < grid.columns; ++column) {
+          body(column, row, HostMemory<Resolve>{resolve});
+        }
       }
     }
   };
@@ -89,14 +127,15 @@ void run_on_host(const void* arguments, Grid grid, AddressMap* map) {
 }
 
 /// What `text` needs around it to be the source of a kernel.
-std::string cuda_source(const Kernel& kernel, std::string_view body_type, std::string_view text);
+std::string cuda_source(const Kernel& kernel, std::string_view body_type, std::string_view text,
+                        bool shares_memory);
 
 /// The kernel of `Body`, which `text` defines and calls `body_type`. Profilers show `name`.
 template <class Body>
 Kernel make_kernel(std::string_view name, std::string_view body_type, std::string_view text) {
   static_assert(std::is_trivially_copyable_v<Body>);
   Kernel kernel{"ortlane_" + std::string(name), {}, sizeof(Body), run_on_host<Body>};
-  kernel.source = cuda_source(kernel, body_type, text);
+  kernel.source = cuda_source(kernel, body_type, text, SharesMemory<Body>);
   return kernel;
 }
 

@@ -8,6 +8,10 @@
 namespace ortlane {
 namespace {
 
+constexpr std::size_t kUploadPartBytes = std::size_t{1} << 20U;
+// Bounds the pinned memory of one upload. A larger one waits before it fills that memory again.
+constexpr std::size_t kMaxUploadStagingBytes = 16 * kUploadPartBytes;
+
 /// Equal ranges at even distances in two tensors. All are counted in elements.
 struct Ranges {
   std::size_t from = 0;
@@ -210,6 +214,40 @@ Tensor TensorCopier::CopyBatch::copy_of(const TensorView& from, bool on_device) 
   hold(to);
   copy(from, to);
   return to;
+}
+
+Tensor TensorCopier::CopyBatch::upload(const std::vector<ByteRange>& ranges) {
+  DeviceContext& context = *copier_.context_;
+  std::size_t total = 0;
+  for (const ByteRange& range : ranges) total += range.bytes;
+  Tensor joined = copier_.allocate(DType::uint8, {static_cast<std::int64_t>(total)}, true);
+  hold(joined);
+  const Tensor staging = copier_.staging(
+      DType::uint8, {static_cast<std::int64_t>(std::min(total, kMaxUploadStagingBytes))});
+  hold(staging);
+  const auto staged = [&](std::size_t offset) {
+    return static_cast<std::byte*>(staging.data()) + offset % kMaxUploadStagingBytes;
+  };
+  CopyPool::Caller host_copies(*context.copy_pool);
+  std::size_t gathered = 0;
+  std::size_t sent = 0;
+  for (const ByteRange& range : ranges) {
+    for (std::size_t read = 0; read < range.bytes;) {
+      if (gathered > 0 && gathered % kMaxUploadStagingBytes == 0) {
+        context.device.synchronize_stream(stream());
+      }
+      const std::size_t length = std::min(range.bytes - read, sent + kUploadPartBytes - gathered);
+      host_copies.copy(staged(gathered), static_cast<const std::byte*>(range.start) + read, length);
+      read += length;
+      gathered += length;
+      if (gathered < std::min(total, sent + kUploadPartBytes)) continue;
+      context.device.copy(Copy::upload, static_cast<std::byte*>(joined.data()) + sent, staged(sent),
+                          gathered - sent, stream());
+      sent = gathered;
+    }
+  }
+  context.uploaded.add(total);
+  return joined;
 }
 
 void TensorCopier::CopyBatch::finish() {

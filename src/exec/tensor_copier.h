@@ -67,11 +67,14 @@ class TensorCopier {
     Tensor copy_of(const TensorView& from, bool on_device);
     /// Keeps a tensor that a queued copy reads.
     void hold(Tensor tensor) { held_.push_back(std::move(tensor)); }
+    /// Joins ranges of pageable memory in a device tensor of bytes, which is held. One part of it
+    /// uploads while the next is gathered in pinned memory.
+    Tensor upload(const std::vector<ByteRange>& ranges);
+    /// On a `Device`: the stream of the copies, for further work that `finish` is to wait for.
+    StreamHandle stream();
     void finish();
 
    private:
-    friend class TensorCopier;
-    StreamHandle stream();
     void copy_through_provider(const TensorView& from, SliceOffset from_offset, const Tensor& to,
                                SliceOffset to_offset, const Shape& extent);
 

@@ -4,7 +4,6 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
-#include "core/object_pool.h"
 #include "core/shapes.h"
 #include "core/storage.h"
 #include "core/text.h"
@@ -31,129 +30,15 @@ void check_feed(const Port& port, FeedRole role, const TensorView& feed) {
   }
 }
 
-class KernelStage final : public Stage, public std::enable_shared_from_this<KernelStage> {
- public:
-  KernelStage(KernelStageSpec operation, Device* device)
-      : operation_(std::move(operation)),
-        device_(device),
-        kernel_(device != nullptr ? device->load(operation_.kernel) : nullptr),
-        unscoped_(std::make_shared<MemoryBudget>(device, 0)),
-        rules_{.not_capturable_reason = {},
-               .feeds = operation_.roles,
-               .sealed = false,
-               .worth_a_graph = false} {
-    rules_.feeds.resize(operation_.inputs.size(), FeedRole::device);
-    signature_.inputs = operation_.inputs;
-    if (operation_.output) signature_.outputs = {*operation_.output};
-  }
+}  // namespace
 
-  const Signature& signature() const override { return signature_; }
-  Device* device() const override { return device_; }
-  const CaptureRules& capture_rules() const override { return rules_; }
-  std::unique_ptr<Session> open_on(StreamHandle stream) override;
-
-  std::vector<Value> run(const Request& request) override {
-    if (device_ != nullptr) return run_on(streams_.borrow(*device_)->handle(), request);
-    const Call call = check(request);
-    const Tensor* into = request.fetches.empty() ? nullptr : request.fetches[0].into;
-    const Tensor result = into != nullptr ? *into : allocate_output(call);
-    operation_.compute(call.feeds, result.data(), [&](const void* arguments, Grid grid) {
-      if (grid.items() > 0) operation_.kernel.host_fn(arguments, grid, nullptr);
-    });
-    return std::vector<Value>(request.fetches.size(), result);
-  }
-
-  std::vector<Value> run_on(StreamHandle stream, const Request& request) {
-    Call call = check(request);
-    try {
-      upload_feeds(call, stream);
-      const Tensor result = compute_result(call, request, stream);
-      device_->synchronize_stream(stream);
-      return std::vector<Value>(request.fetches.size(), result);
-    } catch (...) {
-      ignore_errors([&] { device_->synchronize_stream(stream); });
-      throw;
-    }
-  }
-
-  void enqueue_on(StreamHandle stream, const Request& request) {
-    if (operation_.output && request.fetches.empty()) return;
-    launch(check(request), operation_.output ? request.fetches[0].into->data() : nullptr, stream);
-  }
-
- private:
-  struct Call {
-    std::vector<TensorView> feeds{};
-    Shape output_shape{};
-    std::vector<Tensor> held{};  ///< Device memory that is in use until the stream has finished.
-  };
-
-  Call check(const Request& request) const {
-    Call call;
-    call.feeds.reserve(request.feeds.size());
-    for (std::size_t index = 0; index < request.feeds.size(); ++index) {
-      check_feed(signature_.inputs[index], rules_.feeds[index],
-                 call.feeds.emplace_back(request.feeds[index]->tensor()));
-    }
-    call.output_shape = operation_.check(call.feeds);
-    if (!request.fetches.empty() && request.fetches[0].into != nullptr) {
-      const Port& port = signature_.outputs[0];
-      check_destination(port, *request.fetches[0].into, port.dtype, call.output_shape);
-    }
-    return call;
-  }
-
-  /// Where the stage computes, in the calling thread's scope.
-  Tensor allocate(DType dtype, const Shape& shape) const {
-    return MemoryScope::tensor(dtype, shape, device_, unscoped_);
-  }
-
-  Tensor allocate_output(const Call& call) const {
-    return operation_.output ? allocate(operation_.output->dtype, call.output_shape) : Tensor();
-  }
-
-  void copy(Copy kind, const Tensor& to, const void* from, StreamHandle stream) const {
-    if (to.size() > 0) device_->copy(kind, to.data(), from, to.size_bytes(), stream);
-  }
-
-  void upload_feeds(Call& call, StreamHandle stream) const {
-    for (std::size_t index = 0; index < call.feeds.size(); ++index) {
-      TensorView& feed = call.feeds[index];
-      if (rules_.feeds[index] != FeedRole::device || !feed.location().on_host()) continue;
-      const Tensor& uploaded = call.held.emplace_back(allocate(feed.dtype(), feed.shape()));
-      copy(Copy::upload, uploaded, feed.data(), stream);
-      feed = uploaded.view();
-    }
-  }
-
-  Tensor compute_result(Call& call, const Request& request, StreamHandle stream) const {
-    const Fetch fetch = request.fetches.empty() ? Fetch{.on_device = true} : request.fetches[0];
-    const bool stays = fetch.into != nullptr ? !fetch.into->location().on_host() : fetch.on_device;
-    Tensor made = stays && fetch.into != nullptr ? *fetch.into : allocate_output(call);
-    call.held.push_back(made);
-    launch(call, made.data(), stream);
-    if (stays) return made;
-    Tensor result = fetch.into != nullptr ? *fetch.into : Tensor::empty(made.dtype(), made.shape());
-    copy(Copy::download, result, made.data(), stream);
-    return result;
-  }
-
-  void launch(const Call& call, void* output, StreamHandle stream) const {
-    operation_.compute(call.feeds, output, [&](const void* arguments, Grid grid) {
-      if (grid.items() > 0) device_->launch(kernel_, arguments, grid, stream);
-    });
-  }
-
-  KernelStageSpec operation_;
-  Device* device_;
-  KernelHandle kernel_;
-  std::shared_ptr<MemoryBudget> unscoped_;
-  CaptureRules rules_;
-  Signature signature_;
-  ObjectPool<Stream> streams_;
+struct KernelStage::Call {
+  std::vector<TensorView> feeds{};
+  std::vector<Shape> output_shapes{};
+  std::vector<Tensor> held{};  ///< Memory that is in use until the stream has finished.
 };
 
-class KernelSession final : public Session {
+class KernelStage::KernelSession final : public Session {
  public:
   KernelSession(std::shared_ptr<KernelStage> stage, StreamHandle stream)
       : stage_(std::move(stage)), stream_(stream) {}
@@ -178,21 +63,139 @@ class KernelSession final : public Session {
   StreamHandle stream_;
 };
 
+KernelStage::KernelStage(KernelStageSpec operation, Device* device)
+    : operation_(std::move(operation)),
+      device_(device),
+      unscoped_(std::make_shared<MemoryBudget>(device, 0)),
+      rules_{.not_capturable_reason = {},
+             .feeds = operation_.roles,
+             .sealed = false,
+             .worth_a_graph = false} {
+  for (const Kernel& kernel : operation_.kernels) {
+    if (device != nullptr) kernels_.push_back(device->load(kernel));
+  }
+  rules_.feeds.resize(operation_.inputs.size(), FeedRole::device);
+  signature_.inputs = operation_.inputs;
+  signature_.outputs = operation_.outputs;
+}
+
+std::vector<Value> KernelStage::run(const Request& request) {
+  if (device_ != nullptr) return run_on(streams_.borrow(*device_)->handle(), request);
+  Call call = check(request);
+  return compute(call, request, nullptr);
+}
+
 std::unique_ptr<Session> KernelStage::open_on(StreamHandle stream) {
   return std::make_unique<KernelSession>(shared_from_this(), stream);
 }
 
-}  // namespace
+void KernelStage::launch(std::size_t kernel, const void* arguments, Grid grid,
+                         StreamHandle stream) const {
+  if (grid.items() == 0) return;
+  if (device_ == nullptr) return operation_.kernels[kernel].host_fn(arguments, grid, nullptr);
+  device_->launch(kernels_[kernel], arguments, grid, stream);
+}
+
+KernelStage::Call KernelStage::check(const Request& request) const {
+  Call call;
+  call.feeds.reserve(request.feeds.size());
+  for (std::size_t index = 0; index < request.feeds.size(); ++index) {
+    check_feed(signature_.inputs[index], rules_.feeds[index],
+               call.feeds.emplace_back(request.feeds[index]->tensor()));
+  }
+  call.output_shapes = operation_.check(call.feeds);
+  for (const Fetch& fetch : request.fetches) {
+    if (fetch.into == nullptr) continue;
+    const Port& port = signature_.outputs[fetch.port];
+    check_destination(port, *fetch.into, port.dtype, call.output_shapes[fetch.port]);
+  }
+  return call;
+}
+
+std::vector<Value> KernelStage::run_on(StreamHandle stream, const Request& request) const {
+  Call call = check(request);
+  try {
+    upload_feeds(call, stream);
+    auto values = compute(call, request, stream);
+    device_->synchronize_stream(stream);
+    return values;
+  } catch (...) {
+    ignore_errors([&] { device_->synchronize_stream(stream); });
+    throw;
+  }
+}
+
+/// Scratch is released when its kernels have been queued, as ONNX Runtime's is.
+void KernelStage::enqueue_on(StreamHandle stream, const Request& request) const {
+  if (!signature_.outputs.empty() && request.fetches.empty()) return;
+  Call call = check(request);
+  compute(call, request, stream);
+}
+
+/// Where the stage computes, in the calling thread's scope.
+Tensor KernelStage::allocate(Call& call, DType dtype, const Shape& shape) const {
+  return call.held.emplace_back(MemoryScope::tensor(dtype, shape, device_, unscoped_));
+}
+
+void KernelStage::upload_feeds(Call& call, StreamHandle stream) const {
+  for (std::size_t index = 0; index < call.feeds.size(); ++index) {
+    TensorView& feed = call.feeds[index];
+    if (rules_.feeds[index] != FeedRole::device || !feed.location().on_host()) continue;
+    const Tensor uploaded = allocate(call, feed.dtype(), feed.shape());
+    if (feed.size() > 0) {
+      device_->copy(Copy::upload, uploaded.data(), feed.data(), feed.size_bytes(), stream);
+    }
+    feed = uploaded.view();
+  }
+}
+
+std::vector<Value> KernelStage::compute(Call& call, const Request& request,
+                                        StreamHandle stream) const {
+  const auto is_downloaded = [&](const Fetch& fetch) {
+    return device_ != nullptr &&
+           (fetch.into != nullptr ? fetch.into->location().on_host() : !fetch.on_device);
+  };
+  KernelCall kernels{.feeds = call.feeds};
+  std::vector<Tensor> made;
+  for (std::size_t port = 0; port < signature_.outputs.size(); ++port) {
+    const auto fetch = std::ranges::find(request.fetches, port, &Fetch::port);
+    const bool in_place =
+        fetch != request.fetches.end() && fetch->into != nullptr && !is_downloaded(*fetch);
+    made.push_back(in_place
+                       ? *fetch->into
+                       : allocate(call, signature_.outputs[port].dtype, call.output_shapes[port]));
+    kernels.outputs.push_back(made.back().data());
+  }
+  kernels.launch = [&](std::size_t kernel, const void* arguments, Grid grid) {
+    launch(kernel, arguments, grid, stream);
+  };
+  kernels.scratch = [&](std::size_t bytes) {
+    return allocate(call, DType::uint8, {static_cast<std::int64_t>(bytes)}).data();
+  };
+  operation_.compute(kernels);
+
+  std::vector<Value> values;
+  for (const Fetch& fetch : request.fetches) {
+    const Tensor& own = made[fetch.port];
+    if (!is_downloaded(fetch)) {
+      values.emplace_back(own);
+      continue;
+    }
+    const Tensor& result = call.held.emplace_back(
+        fetch.into != nullptr ? *fetch.into : Tensor::empty(own.dtype(), own.shape()));
+    if (own.size() > 0) {
+      device_->copy(Copy::download, result.data(), own.data(), own.size_bytes(), stream);
+    }
+    values.emplace_back(result);
+  }
+  return values;
+}
 
 Port tensor_port(std::string name, DType dtype, std::optional<std::vector<Dimension>> shape) {
   return {.name = std::move(name),
           .type = format("tensor({})", onnx_name(dtype)),
           .dtype = dtype,
           .shape = std::move(shape)};
-}
-
-std::shared_ptr<Stage> kernel_stage(KernelStageSpec operation, Device* device) {
-  return std::make_shared<KernelStage>(std::move(operation), device);
 }
 
 }  // namespace ortlane

@@ -3,37 +3,13 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/resize.h"
 #include "weights/sources.h"
 
 namespace ortlane::preprocessors {
 
-void PreprocessSpec::refuse(const std::string& reason) const {
-  fail(ErrorCode::invalid_argument, "The preprocessor {} cannot make input {}, which is {}: {}.",
-       quote(preprocessor.name), quote(target.name), describe(target), reason);
-}
-
-void PreprocessSpec::allow_settings(std::initializer_list<std::string_view> names) const {
-  for (const auto& [name, values] : preprocessor.settings) {
-    if (std::ranges::find(names, name) != names.end()) continue;
-    const std::vector<std::string> known(names.begin(), names.end());
-    refuse(format("it has no setting {}. Its settings: {}", quote(name),
-                  known.empty() ? "none" : join(known)));
-  }
-}
-
-std::vector<double> PreprocessSpec::setting(const std::string& name,
-                                            std::vector<double> otherwise) const {
-  const auto found = preprocessor.settings.find(name);
-  if (found == preprocessor.settings.end()) return otherwise;
-  return found->second;
-}
-
-std::vector<Dimension> PreprocessSpec::dimensions(std::size_t rank) const {
-  return target.shape.value_or(std::vector<Dimension>(rank));
-}
-
 // Preprocessors.cmake defines ORTLANE_PREPROCESSORS as X(NAME) for each file in preprocessors/.
-#define X(name) KernelStageSpec name(const PreprocessSpec& order);
+#define X(name) KernelStageSpec name(const ProcessorSpec& spec);
 ORTLANE_PREPROCESSORS
 #undef X
 
@@ -42,12 +18,16 @@ ORTLANE_PREPROCESSORS
 namespace ortlane {
 namespace {
 
-using Make = KernelStageSpec (*)(const preprocessors::PreprocessSpec&);
+using Make = KernelStageSpec (*)(const ProcessorSpec&);
 
 std::map<std::string, Make> makers() {
 #define X(name) {#name, preprocessors::name},
   return {ORTLANE_PREPROCESSORS};
 #undef X
+}
+
+Value first_output(Stage& stage, const Inputs& inputs) {
+  return stage.run(check_request(stage.signature(), Location::cpu(), inputs, {})).at(0);
 }
 
 }  // namespace
@@ -68,8 +48,8 @@ std::shared_ptr<Stage> preprocess_stage(const Preprocessor& preprocessor, const 
   }
   KernelStageSpec operation = found->second({preprocessor, target});
   // An output that has an input's name counts as that input handed back, and is never captured.
-  operation.output = tensor_port(target.name + " (preprocessed)", target.dtype, target.shape);
-  return kernel_stage(std::move(operation), device);
+  operation.outputs = {tensor_port(target.name + " (preprocessed)", target.dtype, target.shape)};
+  return std::make_shared<KernelStage>(std::move(operation), device);
 }
 
 Inputs baseline_inputs(const Signature& published, const Options& options, const Inputs& ours) {
@@ -83,10 +63,13 @@ Inputs baseline_inputs(const Signature& published, const Options& options, const
       return std::ranges::count(stage->signature().inputs, input.name(), &Port::name) == 0;
     };
     const auto taken = std::ranges::stable_partition(inputs, is_other);
-    const Inputs packed(taken.begin(), taken.end());
+    Inputs packed(taken.begin(), taken.end());
     inputs.erase(taken.begin(), taken.end());
-    const Request request = check_request(stage->signature(), Location::cpu(), packed, {});
-    inputs.emplace_back(name, stage->run(request).at(0));
+    if (const auto settings = read_resize_settings({preprocessor, port(name)})) {
+      ResizeStage resize(*settings, stage->signature().inputs[0], nullptr);
+      packed = {{name, first_output(resize, packed)}};
+    }
+    inputs.emplace_back(name, first_output(*stage, packed));
   }
   for (const auto& [name, value] : options.constants) {
     inputs.emplace_back(name, constant_for(port(name), value));

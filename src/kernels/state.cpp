@@ -79,7 +79,7 @@ class StateLayout {
     return shape;
   }
 
-  void move(Feeds feeds, const void* batch, bool scatters, const Launch& launch) const {
+  void move(Feeds feeds, const void* batch, bool scatters, const KernelCall& call) const {
     const auto sizes = feeds[1].values<std::int64_t>();
     MoveState body{.addresses = static_cast<const Index*>(feeds[0].data()),
                    .batch = static_cast<std::uint8_t*>(const_cast<void*>(batch)),
@@ -89,7 +89,7 @@ class StateLayout {
     Index runs = body.sequences;
     for (const auto size : sizes.first(axis_)) runs *= size;
     for (const auto size : sizes.subspan(axis_)) body.run_bytes *= size;
-    launch(&body, {packs_for<std::uint8_t>(body.run_bytes), runs});
+    call.launch(0, &body, {packs_for<std::uint8_t>(body.run_bytes), runs});
   }
 
  private:
@@ -110,12 +110,12 @@ KernelStageSpec state_operation() {
 std::shared_ptr<Stage> gather_stage(const Port& port, int axis, Device* device) {
   const StateLayout layout(port, axis);
   KernelStageSpec gather = state_operation();
-  gather.output = tensor_port(port.name, port.dtype, port.shape);
-  gather.check = [layout](Feeds feeds) { return layout.batch_shape(feeds); };
-  gather.compute = [layout](Feeds feeds, void* batch, const Launch& launch) {
-    layout.move(feeds, batch, false, launch);
+  gather.outputs = {tensor_port(port.name, port.dtype, port.shape)};
+  gather.check = [layout](Feeds feeds) { return std::vector<Shape>{layout.batch_shape(feeds)}; };
+  gather.compute = [layout](const KernelCall& call) {
+    layout.move(call.feeds, call.outputs[0], false, call);
   };
-  return kernel_stage(std::move(gather), device);
+  return std::make_shared<KernelStage>(std::move(gather), device);
 }
 
 std::shared_ptr<Stage> scatter_stage(const Port& port, int axis, Device* device) {
@@ -130,12 +130,12 @@ std::shared_ptr<Stage> scatter_stage(const Port& port, int axis, Device* device)
            "State {} must keep its shape {} from step to step, but became {}.", quote(name),
            describe(wanted), describe(feeds[0].shape()));
     }
-    return Shape{};
+    return std::vector<Shape>();
   };
-  scatter.compute = [layout](Feeds feeds, void* /*output*/, const Launch& launch) {
-    layout.move(feeds.subspan(1), feeds[0].data(), true, launch);
+  scatter.compute = [layout](const KernelCall& call) {
+    layout.move(call.feeds.subspan(1), call.feeds[0].data(), true, call);
   };
-  return kernel_stage(std::move(scatter), device);
+  return std::make_shared<KernelStage>(std::move(scatter), device);
 }
 
 }  // namespace ortlane

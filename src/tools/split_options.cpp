@@ -22,6 +22,7 @@ Options loading_options(const Options& options) {
     kept.*field.member = usual.*field.member;
   });
   kept.preprocess.clear();
+  kept.postprocess.clear();
   kept.constants.clear();
   return kept;
 }

@@ -159,7 +159,8 @@ Options without_usage_options(Options options) {
   const Options usual;
   const auto reset = [&](auto... fields) { ((options.*fields = usual.*fields), ...); };
   reset(&Options::max_queue, &Options::when_full, &Options::progress, &Options::use_tuning,
-        &Options::verify, &Options::trace, &Options::seed, &Options::idle_release);
+        &Options::verify, &Options::trace, &Options::seed, &Options::postprocess,
+        &Options::idle_release);
   return options;
 }
 

@@ -5,10 +5,12 @@
 
 #include "core/option_fields.h"
 #include "core/text.h"
+#include "ortlane/postprocess.h"
 
 namespace ortlane {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DimensionRange, min, opt, max)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Preprocessor, name, settings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Preprocessor, name, settings, choices)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Postprocessor, name, settings, choices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Output, name, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TuningTrial, settings, seconds, failure)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TuningReport, inputs, settings, speedup, trials)

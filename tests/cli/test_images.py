@@ -146,3 +146,22 @@ def test_a_bad_image_is_refused_with_the_cause(ortlane, case):
     message = ortlane.error("run", taking(), "-i", "x.png", timeout=20)
     assert message.startswith('error: Cannot read "x.png". ')
     assert cause in message
+
+
+def test_a_file_becomes_boxes_in_its_own_pixels(ortlane):
+    """The one anchor is the left half of the model's input, and its score is the mean red."""
+    detector = from_text("""(float[1,3,8,8] x) => (float[1,5,1] y)
+        <float[1,4,1] box = {2, 4, 4, 8}, int64[1] zero = {0}, int64[3] shape = {1, 3, 1}> {
+        means = GlobalAveragePool(x)  colours = Reshape(means, shape)
+        red = Gather<axis = 1>(colours, zero)  y = Concat<axis = 1>(box, red) }""")
+    first = from_text("(float[1] a) => (float[1] b) { b = Neg(a) }", "first.onnx")
+    np.save("a.npy", np.ones(1, np.float32))
+    Image.new("RGB", (40, 20), (255, 0, 0)).save("photo.png")
+    resizing = ("--preprocess", "x=image:size=8,8:fit=letterbox:fill=0")
+    flags = (*resizing, "--postprocess", "y=boxes:max_detections=2", "--device", "cpu")
+    for words in ([detector], [first, detector, "-i", "a=a.npy"]):
+        found = ortlane.results(*words, "-i", "x=photo.png", *flags)
+        assert found["y.boxes"].tolist() == [[[0, 0, 20, 20], [0, 0, 0, 0]]]
+        assert found["y.scores"].tolist() == [[0.5, 0]]
+    assert "--postprocess is left out" in str(ortlane("check", detector, *flags))
+    assert "cannot follow --postprocess" in ortlane.error("bench", detector, *flags, status=2)

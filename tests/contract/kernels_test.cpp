@@ -3,8 +3,10 @@
 #include "passes/custom_ops/kernels.h"
 #include "core/text.h"
 #include "device/cuda/nvrtc.h"
+#include "kernels/boxes.h"
 #include "kernels/kernel_stage.h"
 #include "kernels/preprocess.h"
+#include "kernels/resize.h"
 #include "platform/library_names.h"
 #include "platform/process.h"
 #include "runtime/cuda_libraries.h"
@@ -325,6 +327,17 @@ TEST(Nvrtc, CompilesEveryKernel) {
     for (const Kernel& kernel : {chain.kernel, custom_ops::convolve({}, dtype).kernel}) {
       EXPECT_EQ(nvrtc.compile(kernel, 9999).find(".local"), std::string::npos) << kernel.name;
     }
+  }
+  SimDevice& vision = SimDevice::create(0);
+  const ResizeSettings settings{.height = 8, .width = 8};
+  frame_transform_stage(settings,
+                        ResizeStage(settings, port_of(DType::uint8, {-1, 8, 8, 3}), &vision));
+  for (const DType dtype : kFloatTypes) {
+    boxes_stage({Boxes(), port_of(dtype, {-1, 84, 8400})}, true, &vision);
+  }
+  ASSERT_EQ(vision.loaded_kernels().size(), 10U);
+  for (const Kernel& kernel : vision.loaded_kernels()) {
+    EXPECT_EQ(nvrtc.compile(kernel, 9999).find(".local"), std::string::npos) << kernel.name;
   }
   Kernel broken = kernels[0];
   broken.source += "nonsense";

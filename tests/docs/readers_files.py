@@ -19,6 +19,13 @@ MODELS = {
             pooled = GlobalAveragePool(x)  colours = Flatten(pooled)  y = MatMul(colours, w) }""",
         {"w": (3, 1000)},
     ),
+    "yolo": (
+        """(float[batch,3,640,640] images) => (float[batch,6,100] output0)
+            <int64[3] shape = {0, 6, 100}> {
+            pooled = GlobalAveragePool(images)  colours = Flatten(pooled)
+            flat = MatMul(colours, w)  output0 = Reshape(flat, shape) }""",
+        {"w": (3, 600)},
+    ),
     "chess": (
         """(float[batch,112,8,8] planes) => (float[batch,3] wdl) {
             flat = Flatten(planes)  wdl = MatMul(flat, w) }""",
@@ -53,6 +60,7 @@ VALUES = {
     "inputs": {"input_ids": RANDOM.integers(0, 100, (2, 20))},
     "samples": floats(1, 576),
     "batch": floats(3, 576),
+    "frame": RANDOM.integers(0, 256, (90, 160, 3), np.uint8),
 }
 
 
@@ -65,6 +73,7 @@ def write_files(folder):
         )
         onnx.save(model, folder / f"{name}.onnx")
     np.save(folder / "x.npy", VALUES["x"])
+    np.save(folder / "frame.npy", VALUES["frame"][None])
     (folder / "x.json").write_text(json.dumps(VALUES["x"].astype(int).tolist()))
     np.savez(folder / "inputs.npz", x=VALUES["x"])
     np.savez(folder / "rows.npz", x=floats(3, 3, 224, 224))

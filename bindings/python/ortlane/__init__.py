@@ -10,6 +10,7 @@ from ._core import CancelToken, DeviceTensor
 from ._error import Error, ErrorCode
 from ._model import Model
 from ._pipeline import Pipeline
+from ._postprocess import Boxes
 from ._preprocess import BitPlanes, Image
 from ._report import (
     BatchingReport,
@@ -33,6 +34,7 @@ __version__: str = _core.version
 __all__ = [
     "BatchingReport",
     "BitPlanes",
+    "Boxes",
     "CancelToken",
     "DeviceTensor",
     "EngineReport",

@@ -14,6 +14,7 @@ from ._call import Call, Results, WhenFull, by_name, each_a
 from ._futures import end_requests_early_at_exit
 from ._loading import Progress, Source, load
 from ._options import settings
+from ._postprocess import Postprocessor
 from ._preprocess import Preprocessor
 from ._report import Report, TuningReport, read_report, read_tuning_report
 from ._runnable import Runnable
@@ -62,6 +63,7 @@ class Model(Runnable):
         pad_values: Mapping[str, float] | None = None,
         assume_exact_padding: bool = False,
         preprocess: Mapping[str, Preprocessor] | None = None,
+        postprocess: Mapping[str, Postprocessor] | None = None,
         state: Mapping[str, str] | None = None,
         constants: Mapping[str, object] | None = None,
         base_dir: _Path | None = None,
@@ -122,6 +124,7 @@ class Model(Runnable):
             assume_exact_padding: Pads every call, even where that is not shown to keep the answers.
             preprocess: Makes an input from something smaller, on the device. A `BitPlanes` or an
                 `Image`.
+            postprocess: Makes something smaller of an output, on the device. A `Boxes`.
             state: The output that feeds an input at a sequence's next step.
             constants: Fixes an input at load; numbers are converted to the input's type. Numbers or
                 arrays.
@@ -177,6 +180,7 @@ class Model(Runnable):
             pad_values=pad_values,
             assume_exact_padding=assume_exact_padding,
             preprocess=preprocess,
+            postprocess=postprocess,
             state=state,
             constants=constants,
             base_dir=base_dir,
@@ -209,6 +213,15 @@ class Model(Runnable):
     def outputs(self) -> tuple[Port, ...]:
         """What a call gets, in the model's order."""
         return self._outputs
+
+    @property
+    def intermediates(self) -> tuple[Port, ...]:
+        """The outputs that a call gets only by naming them in `outputs`.
+
+        They are those that a postprocessor or a pipeline's later model reads, and the scale and
+        offset of resized frames.
+        """
+        return tuple(Port(**fields) for fields in self._native.intermediates())
 
     @property
     def overridable_initializers(self) -> tuple[Port, ...]:

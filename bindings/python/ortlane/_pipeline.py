@@ -7,7 +7,6 @@ from . import _core
 from ._call import WhenFull, each_a
 from ._model import Model
 from ._options import settings
-from ._signature import Port
 
 
 class Pipeline(Model):
@@ -32,8 +31,3 @@ class Pipeline(Model):
     ) -> None:
         natives = [model._native for model in each_a(Model, "models", models)]
         self._adopt(_core.Model.chain(natives, settings(when_full=when_full, **options)), when_full)
-
-    @property
-    def intermediates(self) -> tuple[Port, ...]:
-        """The outputs that a later model reads. A call gets them by naming them in `outputs`."""
-        return tuple(Port(**fields) for fields in self._native.intermediates())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -28,6 +29,12 @@ class Image:
         mean: One value for all channels, or one for each, in the order that the model takes them.
         std: Likewise.
         bgr: Reverses the three channels: BGR pixels for an RGB model, or the converse.
+        size: The height and width to which frames of any size are resized. The attributes below
+            need it. A call may then ask for the outputs `NAME.scale` and `NAME.offset`.
+        fit: Stretch each axis on its own, show the whole frame between bars, or show its centre.
+        sampling: As OpenCV's `INTER_LINEAR` or `INTER_NEAREST`.
+        fill: The grey level of a letterbox's bars.
+        antialias: Shrinks as Pillow does, instead of as OpenCV does.
     """
 
     __module__ = "ortlane"
@@ -35,11 +42,25 @@ class Image:
     mean: float | Sequence[float] = 0.0
     std: float | Sequence[float] = 1.0
     bgr: bool = False
+    size: tuple[int, int] | None = None
+    fit: Literal["stretch", "letterbox", "crop"] = "stretch"
+    sampling: Literal["bilinear", "nearest"] = "bilinear"
+    fill: int = 114
+    antialias: bool = False
 
     def __str__(self) -> str:
         """As the command line spells it."""
-        mean, std = (",".join(map(str, np.ravel(each).tolist())) for each in (self.mean, self.std))
-        return f"image:mean={mean}:std={std}:bgr={int(self.bgr)}"
+        text = f"image:mean={_spell(self.mean)}:std={_spell(self.std)}:bgr={int(self.bgr)}"
+        if self.size is not None:
+            text += f":size={_spell(self.size)}"
+        for name in ("fit", "sampling", "fill"):
+            if getattr(self, name) != getattr(Image, name):
+                text += f":{name}={getattr(self, name)}"
+        return f"{text}:antialias" if self.antialias else text
+
+
+def _spell(numbers: float | Sequence[float]) -> str:
+    return ",".join(map(str, np.ravel(numbers).tolist()))
 
 
 Preprocessor = BitPlanes | Image | str

@@ -35,40 +35,41 @@ template <class T>
 KernelStageSpec expansion() {
   const std::string type = format("ExpandPlanes<std::uint{}_t>", 8 * sizeof(T));
   KernelStageSpec operation{{make_kernel<ExpandPlanes<T>>("bit_planes", type, kText)}};
-  operation.compute = [](Feeds feeds, void* planes, const Launch& launch) {
-    const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(feeds[0].data()),
-                               static_cast<const T*>(feeds[1].data()), static_cast<T*>(planes)};
-    launch(&body, {packs_for<T>(kPlaneSize), feeds[0].size()});
+  operation.compute = [](const KernelCall& call) {
+    const ExpandPlanes<T> body{static_cast<const std::uint64_t*>(call.feeds[0].data()),
+                               static_cast<const T*>(call.feeds[1].data()),
+                               static_cast<T*>(call.outputs[0])};
+    call.launch(0, &body, {packs_for<T>(kPlaneSize), call.feeds[0].size()});
   };
   return operation;
 }
 
 /// The sizes of one plane.
-Shape plane_shape(const PreprocessSpec& order, const std::vector<Dimension>& dimensions) {
+Shape plane_shape(const ProcessorSpec& spec, const std::vector<Dimension>& dimensions) {
   const Shape sizes = dimensions.size() == 3 ? Shape{kSide * kSide} : Shape{kSide, kSide};
   bool fits = dimensions.size() == 2 + sizes.size();
   for (std::size_t axis = 2; fits && axis < dimensions.size(); ++axis) {
     fits = dimensions[axis].size < 0 || dimensions[axis].size == sizes[0];
   }
-  if (!fits) order.refuse("it gives [batch,planes,8,8] or [batch,planes,64]");
+  if (!fits) spec.refuse("it gives [batch,planes,8,8] or [batch,planes,64]");
   return sizes;
 }
 
 }  // namespace
 
-KernelStageSpec bit_planes(const PreprocessSpec& order) {
-  order.allow_settings({});
-  KernelStageSpec operation = order.for_target_type([]<class T>(std::string_view /*type*/) {
+KernelStageSpec bit_planes(const ProcessorSpec& spec) {
+  spec.allow_settings({});
+  KernelStageSpec operation = spec.for_target_type([]<class T>(std::string_view /*type*/) {
     return expansion<std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>>();
   });
 
-  const auto dimensions = order.dimensions(4);
-  const Shape plane = plane_shape(order, dimensions);
+  const auto dimensions = spec.dimensions(4);
+  const Shape plane = plane_shape(spec, dimensions);
   const std::vector packed{dimensions[0], dimensions[1]};
-  const std::string masks = order.target.name + ".masks";
-  const std::string values = order.target.name + ".values";
+  const std::string masks = spec.target().name + ".masks";
+  const std::string values = spec.target().name + ".values";
   operation.inputs = {tensor_port(masks, DType::uint64, packed),
-                      tensor_port(values, order.target.dtype, packed)};
+                      tensor_port(values, spec.target().dtype, packed)};
   operation.check = [=](Feeds feeds) {
     Shape shape = feeds[0].shape();
     if (feeds[1].shape() != shape) {
@@ -77,7 +78,7 @@ KernelStageSpec bit_planes(const PreprocessSpec& order) {
            describe(shape), quote(values), describe(feeds[1].shape()));
     }
     shape.insert(shape.end(), plane.begin(), plane.end());
-    return shape;
+    return std::vector<Shape>{shape};
   };
   return operation;
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/preprocess.h"
+#include "kernels/resize.h"
 
 namespace ortlane::preprocessors {
 namespace {
@@ -55,42 +56,47 @@ struct Settings {
 };
 
 /// Reads one value, or one for each channel. Open `channels` take their size from it.
-std::vector<float> channel_values(const PreprocessSpec& order, const std::string& name,
+std::vector<float> channel_values(const ProcessorSpec& spec, const std::string& name,
                                   double otherwise, Dimension& channels) {
   std::vector<float> values;
-  for (const double value : order.setting(name, {otherwise})) {
+  for (const double value : spec.numbers(name, {otherwise})) {
     if (!std::isfinite(values.emplace_back(static_cast<float>(value)))) {
-      order.refuse(format("{} holds {}, but must be finite in float32", name, value));
+      spec.refuse(format("{} holds {}, but must be finite in float32", name, value));
     }
   }
   const auto count = std::ssize(values);
   if (count > 1 && channels.size < 0) channels = {count, {}};
   if (count != 1 && (count == 0 || count != channels.size)) {
-    order.refuse(format("{} has {} values. Give one, or one for each channel", name, count));
+    spec.refuse(format("{} has {} values. Give one, or one for each channel", name, count));
   }
   return values;
 }
 
-Settings read_settings(const PreprocessSpec& order, Dimension& channels) {
-  order.allow_settings({"mean", "std", "bgr"});
-  const auto bgr = order.setting("bgr", {0});
-  if (bgr != std::vector{0.0} && bgr != std::vector{1.0}) order.refuse("bgr must be 0 or 1");
-  Settings settings{channel_values(order, "mean", 0, channels),
-                    channel_values(order, "std", 1, channels), bgr[0] != 0};
-  if (std::ranges::count(settings.deviation, 0.0F) > 0) order.refuse("std must not be 0");
+Settings read_settings(const ProcessorSpec& spec, Dimension& channels) {
+  spec.allow_settings({"mean", "std", "bgr", "size", "fit", "sampling", "fill", "antialias"});
+  Settings settings{channel_values(spec, "mean", 0, channels),
+                    channel_values(spec, "std", 1, channels), spec.flag("bgr")};
+  if (std::ranges::count(settings.deviation, 0.0F) > 0) spec.refuse("std must not be 0");
   if (settings.reversed && channels.size < 0) channels = {3, {}};
-  if (settings.reversed && channels.size != 3) order.refuse("bgr needs 3 channels");
+  if (settings.reversed && channels.size != 3) spec.refuse("bgr needs 3 channels");
   return settings;
 }
 
+void fix_size(const ProcessorSpec& spec, Dimension& dimension, std::int64_t size) {
+  if (dimension.size >= 0 && dimension.size != size) {
+    spec.refuse(format("size has {} where the input has {}", size, dimension.size));
+  }
+  dimension = {size, {}};
+}
+
 template <class T>
-void normalize(const Settings& settings, const TensorView& pixels, T* planes,
-               const Launch& launch) {
+void normalize(const Settings& settings, const KernelCall& call) {
+  const TensorView& pixels = call.feeds[0];
   if (pixels.size() == 0) return;
   const Shape& shape = pixels.shape();
   NormalizeImage<T> body{};
   body.pixels = static_cast<const std::uint8_t*>(pixels.data());
-  body.planes = planes;
+  body.planes = static_cast<T*>(call.outputs[0]);
   body.area = shape[1] * shape[2];
   body.channels = shape[3];
   body.reversed = settings.reversed;
@@ -101,29 +107,31 @@ void normalize(const Settings& settings, const TensorView& pixels, T* planes,
       body.mean[slot] = settings.mean[channel % settings.mean.size()];
       body.deviation[slot] = settings.deviation[channel % settings.deviation.size()];
     }
-    launch(&body, {packs_for<T>(body.area), static_cast<Index>(shape[0])});
+    call.launch(0, &body, {packs_for<T>(body.area), static_cast<Index>(shape[0])});
   }
 }
 
 }  // namespace
 
-KernelStageSpec image(const PreprocessSpec& order) {
-  auto dimensions = order.dimensions(4);
-  if (dimensions.size() != 4) order.refuse("it gives [batch,channels,height,width]");
-  const Settings settings = read_settings(order, dimensions[1]);
-  KernelStageSpec operation = order.for_target_type([&]<class T>(std::string_view type) {
+KernelStageSpec image(const ProcessorSpec& spec) {
+  auto dimensions = spec.dimensions(4);
+  if (dimensions.size() != 4) spec.refuse("it gives [batch,channels,height,width]");
+  const Settings settings = read_settings(spec, dimensions[1]);
+  if (const auto resize = read_resize_settings(spec)) {
+    fix_size(spec, dimensions[2], resize->height);
+    fix_size(spec, dimensions[3], resize->width);
+  }
+  KernelStageSpec operation = spec.for_target_type([&]<class T>(std::string_view type) {
     KernelStageSpec typed{
         {make_kernel<NormalizeImage<T>>("image", format("NormalizeImage<{}>", type), kText)}};
-    typed.compute = [settings](Feeds feeds, void* planes, const Launch& launch) {
-      normalize(settings, feeds[0], static_cast<T*>(planes), launch);
-    };
+    typed.compute = [settings](const KernelCall& call) { normalize<T>(settings, call); };
     return typed;
   });
   std::rotate(dimensions.begin() + 1, dimensions.begin() + 2, dimensions.end());
-  operation.inputs = {tensor_port(order.target.name, DType::uint8, dimensions)};
+  operation.inputs = {tensor_port(spec.target().name, DType::uint8, dimensions)};
   operation.check = [](Feeds feeds) {
     const Shape& pixels = feeds[0].shape();
-    return Shape{pixels[0], pixels[3], pixels[1], pixels[2]};
+    return std::vector<Shape>{{pixels[0], pixels[3], pixels[1], pixels[2]}};
   };
   return operation;
 }

@@ -23,7 +23,7 @@ from .stock import StockSession, create_stock_session, wrappers
 # takes the path of a GPU.
 _HOST_PROVIDERS = (CPU,)
 # These change what a call gives, so that a plain session cannot stand in.
-_OWN_OPTIONS = ("preprocess", "state", "constants")
+_OWN_OPTIONS = ("preprocess", "postprocess", "state", "constants")
 # These only steer or limit what ortlane does on a GPU. Any other option asks for a `Model`.
 _STEERING_OPTIONS = (
     "graphs",

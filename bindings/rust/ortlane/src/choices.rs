@@ -4,6 +4,8 @@ use std::fmt;
 
 use ortlane_sys as sys;
 
+use crate::vision::{Boxes, Resize};
+
 macro_rules! choice {
     ($(#[$doc:meta])* $type:ident { $($(#[$meaning:meta])* $name:ident = $text:literal,)* }) => {
         $(#[$doc])*
@@ -128,6 +130,17 @@ pub enum Preprocessor {
         /// Reverses the three channels: BGR pixels for an RGB model, or the converse.
         bgr: bool,
     },
+    /// As [`Image`](Self::Image), for frames of any size.
+    ResizedImage {
+        /// One value for all channels, or one for each, in the order that the model takes them.
+        mean: Vec<f64>,
+        /// Likewise.
+        std: Vec<f64>,
+        /// Reverses the three channels: BGR pixels for an RGB model, or the converse.
+        bgr: bool,
+        /// What is done to each frame first.
+        resize: Resize,
+    },
 }
 
 impl fmt::Display for Preprocessor {
@@ -143,7 +156,60 @@ impl fmt::Display for Preprocessor {
                     u8::from(*bgr)
                 )
             }
+            Self::ResizedImage { mean, std, bgr, resize } => {
+                let image = Self::Image { mean: mean.clone(), std: std.clone(), bgr: *bgr };
+                write!(formatter, "{image}:{resize}")
+            }
         }
+    }
+}
+
+/// Makes something smaller of one of a model's outputs, on the device.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Postprocessor {
+    /// Non-maximum suppression of a detector's output.
+    Boxes(Boxes),
+}
+
+impl fmt::Display for Postprocessor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boxes(boxes) => write!(formatter, "boxes:{boxes}"),
+        }
+    }
+}
+
+choice! {
+    /// What becomes of a frame whose proportions are not those of a [`Resize`].
+    Fit {
+        /// Each axis has a scale of its own.
+        Stretch = "stretch",
+        /// The whole frame, centred between two bars.
+        Letterbox = "letterbox",
+        /// The centre of the frame.
+        Crop = "crop",
+    }
+}
+
+choice! {
+    /// How a [`Resize`] reads a frame.
+    Sampling {
+        /// As OpenCV's `INTER_LINEAR`.
+        Bilinear = "bilinear",
+        /// As OpenCV's `INTER_NEAREST`.
+        Nearest = "nearest",
+    }
+}
+
+choice! {
+    /// A detector's output. Each anchor's values start with its box, as centre x, centre y, width
+    /// and height.
+    BoxLayout {
+        /// `[batch, 4 + classes, anchors]`.
+        YoloV8 = "yolov8",
+        /// `[batch, anchors, 5 + classes]`. The fifth value multiplies the classes' scores.
+        YoloV5 = "yolov5",
     }
 }
 

@@ -55,10 +55,14 @@ mod tensor;
 mod tensor_ref;
 mod tuning;
 mod value;
+mod vision;
 
 pub use buffer::Buffer;
 pub use cancel_token::CancelToken;
-pub use choices::{DirectStorage, Graphs, Optimization, Precision, Preprocessor, WhenFull};
+pub use choices::{
+    BoxLayout, DirectStorage, Fit, Graphs, Optimization, Postprocessor, Precision, Preprocessor,
+    Sampling, WhenFull, WhenUnbatchable,
+};
 pub use destination::{Destination, IntoDestination};
 pub use device::{Device, Mark};
 pub use dtype::{DType, Element};
@@ -85,6 +89,7 @@ pub use tensor::Tensor;
 pub use tensor_ref::TensorRef;
 pub use tuning::{TuneOptions, TuneProgress};
 pub use value::{Kind, Value};
+pub use vision::{Boxes, Resize};
 
 // Shapes cross the C API as they are, where they are `int64_t`. One that is too large turns
 // negative, which the library refuses.

@@ -130,6 +130,11 @@ impl Options {
         self.entry("preprocess", input, value)
     }
 
+    /// Makes something smaller of an output, on the device.
+    pub fn postprocess(self, output: &str, value: Postprocessor) -> Self {
+        self.entry("postprocess", output, value)
+    }
+
     /// The output that feeds an input at a sequence's next step.
     pub fn state(self, input: &str, output: &str) -> Self {
         self.entry("state", input, output)

@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use ortlane::{
-    Device, DirectStorage, ErrorCode, Graphs, Model, Optimization, Options, Precision,
-    Preprocessor, RunOptions, Tensor, WhenFull, inputs,
+    Device, DirectStorage, ErrorCode, Fit, Graphs, Model, Optimization, Options, Precision,
+    Preprocessor, Resize, RunOptions, Tensor, WhenFull, inputs,
 };
 
 use crate::support::{
@@ -74,6 +74,13 @@ fn typed_options_take_effect() {
     assert!(
         floats(&out, "y").iter().zip([0.0, -4.0, 8.0]).all(|(y, wanted)| (y - wanted).abs() < 1e-5)
     );
+
+    let resize = Resize { fit: Fit::Letterbox, fill: 255, ..Resize::to(1, 2) };
+    let image = Preprocessor::ResizedImage { mean: vec![0.0], std: vec![1.0], bgr: false, resize };
+    let resizing = options().preprocess("x", image);
+    let model = load_with("vectors/image", &resizing);
+    let out = model.run(&inputs!["x" => (&[0u8; 27], [1, 3, 3, 3])]).unwrap();
+    assert_eq!(floats(&out, "y"), [0.0, 2.0, 0.0, 2.0, 0.0, 2.0]);
 
     let model = load_with("vectors/batchable", &options().max_batch(8).buckets([4, 8]));
     assert_eq!(floats(&model.run(&row([1.0, 2.0, 3.0, 5.0])).unwrap(), "y"), [3.0, -2.0]);

@@ -251,6 +251,11 @@ public final class Options {
       return put("preprocess", input, value);
     }
 
+    /** Makes something smaller of an output, on the device. */
+    public Builder postprocess(String output, Postprocessor value) {
+      return put("postprocess", output, value);
+    }
+
     /** The output that feeds an input at a sequence's next step. */
     public Builder state(String input, String output) {
       return put("state", input, output);

@@ -32,6 +32,11 @@ public final class Preprocessor {
     return new Preprocessor("image:mean=" + join(mean) + ":std=" + join(std) + (bgr ? ":bgr" : ""));
   }
 
+  /** As above, for frames of any size, which are resized first. */
+  public static Preprocessor image(double[] mean, double[] std, boolean bgr, Resize resize) {
+    return new Preprocessor(image(mean, std, bgr) + ":" + resize);
+  }
+
   /** As the command's {@code --preprocess} spells it. */
   @Override
   public String toString() {

@@ -92,6 +92,15 @@ class LoadingTest {
       var pixel = TensorView.of(DType.UINT8, new byte[] {0, 51, (byte) 255}, 1, 1, 1, 3);
       assertArrayEquals(new float[] {4, 0.8f, -4}, y(model.run(Map.of("x", pixel))), 1e-5f);
     }
+    var resize = Resize.to(1, 2).fit(Resize.Fit.CROP).fill(51).fit(Resize.Fit.LETTERBOX);
+    var boxed = Preprocessor.image(new double[] {0}, new double[] {1}, false, resize);
+    try (Model model = load(vector("image"), options().preprocess("x", boxed))) {
+      var black = TensorView.of(DType.UINT8, new byte[27], 1, 3, 3, 3);
+      var planes = new float[] {0, 0.4f, 0, 0.4f, 0, 0.4f};
+      assertArrayEquals(planes, y(model.run(Map.of("x", black))), 1e-5f);
+    }
+    var boxes = Boxes.of(Boxes.Layout.YOLOV5).scoreThreshold(1e-5).maxDetections(9).bestClass(true);
+    assertInvalid("layout yolov5", () -> load(vector("image"), options().postprocess("y", boxes)));
     try (Model model =
         load(vector("planes"), options().preprocess("planes", Preprocessor.bitPlanes()))) {
       var names = model.inputs().stream().map(Port::name).toList();
