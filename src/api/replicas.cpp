@@ -6,8 +6,8 @@
 
 #include "batching/partial_batching.h"
 #include "batching/proof/find_layout.h"
+#include "core/state_patterns.h"
 #include "core/text.h"
-#include "sequence/state_patterns.h"
 
 namespace ortlane {
 

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "core/state_patterns.h"
