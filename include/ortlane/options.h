@@ -156,11 +156,12 @@ struct ORTLANE_API Options {
   std::map<std::string, Preprocessor> preprocess{};
   /// Makes something smaller of an output, on the device.
   std::map<std::string, Postprocessor> postprocess{};
-  /// The output that feeds an input at a sequence's next step.
+  /// The output that feeds an input at a sequence's next step; a * on each side makes a pattern.
   std::map<std::string, std::string> state{};
   /// Fixes an input at load; numbers are converted to the input's type.
   std::map<std::string, Tensor> constants{};
-  /// In a pipeline, the output that feeds an input; 1.x is the port x of the second model.
+  /// In a pipeline, the output that feeds an input; 1.x is the port x of the second model, and
+  /// caller.z is an input of the pipeline.
   std::map<std::string, std::string> wires{};
   /// Where the model's external data is; a model given as bytes needs it.
   std::filesystem::path base_dir{};

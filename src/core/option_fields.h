@@ -123,9 +123,11 @@ inline constexpr std::tuple kOptionFields{
                  "y=boxes:score_threshold=0.5",
                  true},
                 &Options::postprocess, OptionScope::load, &Setting::postprocessor),
-    OptionField(
-        {"state", "INPUT=OUTPUT", "The output that feeds an input at a sequence's next step", true},
-        &Options::state, OptionScope::schedule, &Setting::text),
+    OptionField({"state", "INPUT=OUTPUT",
+                 "The output that feeds an input at a sequence's next step; a * on each side makes "
+                 "a pattern",
+                 true},
+                &Options::state, OptionScope::schedule, &Setting::text),
     OptionField({"constants", "INPUT=VALUE",
                  "Fixes an input at load; numbers are converted to the input's type. Example: "
                  "sr=16000 or v=[1,2,3]",
@@ -133,7 +135,7 @@ inline constexpr std::tuple kOptionFields{
                 &Options::constants, OptionScope::load, &Setting::tensor),
     OptionField({"wires", "INPUT=OUTPUT",
                  "In a pipeline, the output that feeds an input; 1.x is the port x of the second "
-                 "model. Example: 1.x=0.y",
+                 "model, and caller.z is an input of the pipeline. Example: 1.x=0.y",
                  true},
                 &Options::wires, OptionScope::pipeline, &Setting::text),
     OptionField({"base_dir", "FOLDER",

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnx
+from PIL import Image
 
 RANDOM = np.random.default_rng(0)
 
@@ -72,6 +73,7 @@ def write_files(folder):
             for weight, shape in weights.items()
         )
         onnx.save(model, folder / f"{name}.onnx")
+    Image.fromarray(VALUES["pixels"][0]).save(folder / "photo.jpg")
     np.save(folder / "x.npy", VALUES["x"])
     np.save(folder / "frame.npy", VALUES["frame"][None])
     (folder / "x.json").write_text(json.dumps(VALUES["x"].astype(int).tolist()))

@@ -125,7 +125,8 @@ class Model(Runnable):
             preprocess: Makes an input from something smaller, on the device. A `BitPlanes` or an
                 `Image`.
             postprocess: Makes something smaller of an output, on the device. A `Boxes`.
-            state: The output that feeds an input at a sequence's next step.
+            state: The output that feeds an input at a sequence's next step; a * on each side makes
+                a pattern.
             constants: Fixes an input at load; numbers are converted to the input's type. Numbers or
                 arrays.
             base_dir: Where the model's external data is; a model given as bytes needs it.

@@ -18,8 +18,9 @@ class Pipeline(Model):
     Args:
         models: Loaded models, in the order in which they run.
         options: `wires`, such as `{"1.x": "0.y"}`, which feeds the input x of the second model from
-            the output y of the first. And the options of `Model` that say how calls are scheduled,
-            such as `graphs`, `lanes`, `memory_limit`, `max_queue`, `max_batch`, `pad` and `state`.
+            the output y of the first, or `{"1.x": "caller.z"}`, which makes it the pipeline's own
+            input z. And the options of `Model` that say how calls are scheduled, such as `graphs`,
+            `lanes`, `memory_limit`, `max_queue`, `max_batch`, `pad` and `state`.
             Options of loading, such as `device`, belong to the models.
         when_full: What a request does at a full queue.
     """

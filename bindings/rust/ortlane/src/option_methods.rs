@@ -135,12 +135,13 @@ impl Options {
         self.entry("postprocess", output, value)
     }
 
-    /// The output that feeds an input at a sequence's next step.
+    /// The output that feeds an input at a sequence's next step; a * on each side makes a pattern.
     pub fn state(self, input: &str, output: &str) -> Self {
         self.entry("state", input, output)
     }
 
-    /// In a pipeline, the output that feeds an input; 1.x is the port x of the second model.
+    /// In a pipeline, the output that feeds an input; 1.x is the port x of the second model, and
+    /// caller.z is an input of the pipeline.
     pub fn wire(self, input: &str, output: &str) -> Self {
         self.entry("wires", input, output)
     }

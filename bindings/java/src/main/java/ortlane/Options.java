@@ -256,12 +256,17 @@ public final class Options {
       return put("postprocess", output, value);
     }
 
-    /** The output that feeds an input at a sequence's next step. */
+    /**
+     * The output that feeds an input at a sequence's next step; a * on each side makes a pattern.
+     */
     public Builder state(String input, String output) {
       return put("state", input, output);
     }
 
-    /** In a pipeline, the output that feeds an input; 1.x is the port x of the second model. */
+    /**
+     * In a pipeline, the output that feeds an input; 1.x is the port x of the second model, and
+     * caller.z is an input of the pipeline.
+     */
     public Builder wire(String input, String output) {
       return put("wires", input, output);
     }
