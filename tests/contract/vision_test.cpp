@@ -4,6 +4,7 @@
 #include "kernels/boxes.h"
 #include "kernels/resize.h"
 #include "support/callers_stream.h"
+#include "support/compiling.h"
 #include "support/model_writer.h"
 #include "support/packed_inputs.h"
 
@@ -198,6 +199,29 @@ TEST_P(Vision, BoxesComeFromTheSameGraphAndOnlyTheyAreDownloaded) {
   expect_replays(model);
   EXPECT_EQ(model.stats().batches, kFrameShapes.size());
   EXPECT_EQ(model.stats().bytes_downloaded, on_gpu() ? kFrameShapes.size() * (100 * 24 + 4) : 0);
+}
+
+class CompiledVision : public WithCompiler {};
+INSTANTIATE_TEST_SUITE_P(, CompiledVision, ::testing::Values(Target::simulated, Target::cuda),
+                         target_name);
+
+TEST_P(CompiledVision, TheModelBetweenFramesAndBoxesIsCompiled) {
+  const std::string bytes = model_proto(passes_planes() + node("Abs", {"p"}, "q") +
+                                        shaped_input("p", kFloat, {-1, 6, 40}) + output("q"));
+  const Options options{.lanes = 1,
+                        .preprocess = {{"x", kLetterbox}},
+                        .postprocess = {{"q", Boxes{.max_detections = 50}}}};
+  const Model model = load(ModelSource::from_bytes(bytes), options);
+  const Model captured = load(ModelSource::from_bytes(bytes), uncompiled(options));
+  model.warm_up({{"x", frames_of({1, 4, 4, 3})}, {"p", floats({1, 6, 40})}});
+  EXPECT_TRUE(all_compiled(model, 1));
+  for (const Shape& shape : kFrameShapes) {
+    const Inputs inputs{{"x", frames_of(shape)}, {"p", floats({1, 6, 40})}};
+    const Outputs got = model.run(inputs);
+    EXPECT_GT(got["q.count"].values<std::int32_t>()[0], 0);
+    EXPECT_TRUE(same(got, captured.run(inputs)));
+  }
+  EXPECT_EQ(model.stats().eager_runs, 0U);
 }
 
 }  // namespace
