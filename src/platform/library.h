@@ -36,6 +36,12 @@ std::filesystem::path library_containing(const void* address);
 /// The shared library or executable that holds ortlane's code, with its links resolved.
 std::filesystem::path own_binary();
 
+/// Throws a `std::runtime_error` from a callback, for the library that called it to catch. On
+/// Windows that library was compiled by MSVC, whose code neither catches MinGW's exceptions nor
+/// runs its destructors for them. The reverse holds too, so call this where no object needs
+/// destroying.
+[[noreturn]] void throw_to_calling_library(const char* message);
+
 /// The names that a library is linked against, read without loading it. Empty if it is unreadable.
 std::vector<std::string> needed_libraries(const std::filesystem::path& library);
 

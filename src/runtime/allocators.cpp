@@ -1,5 +1,6 @@
 #include "runtime/ort_values.h"
 
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -50,9 +51,15 @@ struct OfferedAllocators::Allocator : OrtAllocator {
         info(create_info(kind, device != nullptr ? device->location().index : 0)),
         unscoped(std::make_shared<MemoryBudget>(device, 0)) {
     version = ORT_API_VERSION;
-    Alloc = [](OrtAllocator* base, std::size_t bytes) {
+    Alloc = [](OrtAllocator* base, std::size_t bytes) -> void* {
       const auto& self = *static_cast<Allocator*>(base);
-      return MemoryScope::allocate(self.space, bytes, self.unscoped);
+      std::array<char, 512> message;
+      try {
+        return MemoryScope::allocate(self.space, bytes, self.unscoped);
+      } catch (const std::exception& failure) {
+        message.at(std::string_view(failure.what()).copy(message.data(), message.size() - 1)) = 0;
+      }
+      platform::throw_to_calling_library(message.data());
     };
     Reserve = Alloc;
     Free = [](OrtAllocator*, void* memory) { MemoryScope::release(memory); };

@@ -1,6 +1,7 @@
 // Memory is bounded, visible, and can be given back.
 
 #include "support/fixture.h"
+#include "support/model_writer.h"
 
 namespace ortlane::testing {
 namespace {
@@ -58,6 +59,22 @@ TEST_P(Contract, OutOfMemoryFailsOneCallAndChangesNothing) {
   EXPECT_EQ(subject.model.stats().plans, before.plans);
   EXPECT_TRUE(subject.matches(expanded_to(100)));
   EXPECT_LE(subject.model.stats().peak_device_bytes, 32 * kMiB + plain_handle_bytes());
+}
+
+TEST(HostMemory, ARunThatRunsOutHalfwayFreesWhatItHadAllocated) {
+  const std::string bytes =
+      model_proto(shaped_input("x", kFloat, {1}) + shaped_input("shape", DType::int64, {1}) +
+                  node("Expand", {"x", "shape"}, "once") +
+                  node("Concat", {"once", "once"}, "twice", integer_attribute("axis", 0)) +
+                  node("ReduceMax", {"twice"}, "y") + output("y"));
+  const Model model = Model::load_bytes(std::as_bytes(std::span(bytes)),
+                                        {.device = "cpu", .memory_limit = 48 * kMiB});
+  const auto before = model.stats().device_bytes;
+  // The 20 MB of `once` fit, and then the 40 MB of `twice` do not.
+  EXPECT_TRUE(fails(ErrorCode::out_of_memory, {"memory_limit of 48.0 MiB"}, [&] {
+    model.run({{"x", floats({1})}, {"shape", tensor_of<std::int64_t>({5'000'000})}});
+  }));
+  EXPECT_LE(model.stats().device_bytes, before);
 }
 
 TEST_P(Contract, RequestsThatFitAloneSucceedTogether) {

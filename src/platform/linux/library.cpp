@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstring>
 #include <fstream>
+#include <stdexcept>
 
 #include "platform/process.h"
 
@@ -60,6 +61,8 @@ std::filesystem::path own_binary() {
   return std::filesystem::weakly_canonical(folder.data() /
                                            std::filesystem::path(map->l_name).filename());
 }
+
+void throw_to_calling_library(const char* message) { throw std::runtime_error(message); }
 
 std::vector<std::string> needed_libraries(const std::filesystem::path& library) {
   std::ifstream file(library, std::ios::binary);

@@ -1,5 +1,7 @@
 #include "platform/library.h"
 
+#include <stdexcept>
+
 #include "core/text.h"
 #include "platform/folders.h"
 #include "platform/windows/win32.h"
@@ -95,6 +97,17 @@ std::filesystem::path library_containing(const void* address) {
 std::filesystem::path own_binary() {
   static const char inside = 0;
   return weakly_real_path(library_containing(&inside));
+}
+
+void throw_to_calling_library(const char* message) {
+  // Microsoft's C++ library, which ONNX Runtime has loaded, exports `std::_Xruntime_error`.
+  const auto microsofts = Library::loaded("msvcp140.dll");
+  if (auto* raise = microsofts
+                        ? microsofts->function<void(const char*)>("?_Xruntime_error@std@@YAXPEBD@Z")
+                        : nullptr) {
+    raise(message);
+  }
+  throw std::runtime_error(message);
 }
 
 std::vector<std::string> needed_libraries(const std::filesystem::path& library) try {
