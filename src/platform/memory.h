@@ -52,6 +52,9 @@ class AcceptBusErrors : NonCopyable {
   bool was_blocked_;
 };
 
+/// The machine's physical memory, or the limit of the process's container if that is lower.
+std::size_t physical_memory_bytes();
+
 /// Bytes of this process in physical memory.
 struct ResidentMemory {
   std::size_t now = 0;

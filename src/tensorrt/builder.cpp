@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "platform/file.h"
+#include "platform/memory.h"
 #include "platform/output_files.h"
 #include "runtime/session_pool.h"
 #include "tensorrt/graph_facts.h"
@@ -107,7 +108,29 @@ void check_all_built(const Session& session, const Network& network, const FileS
        kWayOut);
 }
 
+std::unique_ptr<MemoryReservation> reserve_host_copy(const SessionSpec& spec) {
+  std::size_t bytes = spec.source.bytes().size();
+  for (const NamedWeight& weight : spec.given) bytes += weight.tensor.size_bytes();
+  try {
+    return std::make_unique<MemoryReservation>(host_copies_budget(), bytes);
+  } catch (const AllocationError&) {
+    throw AllocationError(
+        format("Out of memory: TensorRT keeps a copy of the model ({}) on the host for each graph, "
+               "and those copies may take only a quarter of the host's memory ({}). Use fewer "
+               "buckets or lanes.",
+               describe_bytes(bytes), describe_bytes(host_copies_budget()->limit())),
+        bytes);
+  }
+}
+
 }  // namespace
+
+const std::shared_ptr<MemoryBudget>& host_copies_budget() {
+  // Never destroyed: a model may outlive main.
+  static const auto* const budget = new std::shared_ptr<MemoryBudget>(
+      std::make_shared<MemoryBudget>(nullptr, platform::physical_memory_bytes() / 4));
+  return *budget;
+}
 
 std::unique_ptr<Session> Builder::open_in(const EngineFolder& folder, const BuiltEngine& engine,
                                           std::optional<StreamHandle> stream) const {
@@ -218,9 +241,10 @@ bool Builder::reopens(const BuiltEngine& engine) const {
 
 EngineSession Builder::open(const BuiltEngine& engine, StreamHandle stream) const {
   auto reservation = reserve_for(engine);
+  auto host_copy = reserve_host_copy(network_.spec);
   EngineFolder folder(network_.is_memory_only);
   folder.put(engine.files);
-  return {std::move(reservation), open_in(folder, engine, stream)};
+  return {std::move(reservation), open_in(folder, engine, stream), std::move(host_copy)};
 }
 
 }  // namespace ortlane::tensorrt

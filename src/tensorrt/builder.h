@@ -24,7 +24,13 @@ struct EngineSession {
   /// TensorRT allocates an engine's weights itself. They take about as much as its files.
   std::unique_ptr<MemoryReservation> reservation;
   std::unique_ptr<Session> session;
+  /// For a graph's session, its share of `host_copies_budget`.
+  std::unique_ptr<MemoryReservation> host_copy{};
 };
+
+/// Each session of the provider keeps the parsed model, with its weights, on the host. This bounds
+/// those copies for the graphs of all models together, to a quarter of the host's memory.
+const std::shared_ptr<MemoryBudget>& host_copies_budget();
 
 /// Makes a network's engines, and opens sessions on them.
 class Builder {
@@ -43,6 +49,7 @@ class Builder {
   /// Whether another session can open without a build. The provider takes an engine from its cache
   /// only if that has all of the model's ranges, which one for a part of the model may not.
   bool reopens(const BuiltEngine& engine) const;
+  /// A session for a graph. Throws `AllocationError` if the GPU or the host has no room for one.
   EngineSession open(const BuiltEngine& engine, StreamHandle stream) const;
 
  private:

@@ -8,6 +8,7 @@
 #include "runtime/cuda_libraries.h"
 #include "support/fixture.h"
 #include "support/sim_tensorrt.h"
+#include "tensorrt/builder.h"
 #include "tensorrt/stage.h"
 #include "tools/inspect.h"
 
@@ -466,6 +467,22 @@ TEST_P(SimulatedTensorRt, EnginesCountTowardsTheMemoryLimit) {
   const auto three = build({.graphs = Graphs::off, .max_batch = 64});
   EXPECT_GE(three.model.stats().device_bytes,
             one.model.stats().device_bytes + 2 * kWidth * sizeof(float));
+}
+
+TEST_P(SimulatedTensorRt, AShapeRunsEagerlyOnceTheHostHasNoRoomForAnotherCopyOfTheModel) {
+  write_scaling();
+  const auto& budget = tensorrt::host_copies_budget();
+  constexpr std::size_t kWeightBytes = kWidth * sizeof(float);
+  const MemoryReservation other_models(budget,
+                                       budget->limit() - budget->used() - 3 * kWeightBytes / 2);
+  const std::size_t before = budget->used();
+  const Subject subject = build({.ranges = {{"d0", {1, 4, 4}}}, .lanes = 1});
+  for (int call = 0; call < 10; ++call) EXPECT_TRUE(subject.matches(rows(1 + call % 2)));
+  EXPECT_EQ(subject.model.stats().plans, 1U);
+  EXPECT_TRUE(explains(subject.model, "a quarter of the host's memory"));
+  EXPECT_GT(budget->used(), before + kWeightBytes);
+  subject.model.trim({.plans = true});
+  EXPECT_EQ(budget->used(), before);
 }
 
 TEST_P(SimulatedTensorRt, APreviewShowsWhatALoadWouldBuild) {

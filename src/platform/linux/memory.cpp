@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -140,6 +141,15 @@ void Mapping::fetch(std::uint64_t offset, std::size_t bytes) const {
 }
 
 void Mapping::release_pages() const { madvise(data_, bytes_, MADV_DONTNEED); }
+
+std::size_t physical_memory_bytes() {
+  auto bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  for (const char* file :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (std::size_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
 
 ResidentMemory resident_memory() {
   ResidentMemory memory;

@@ -51,6 +51,13 @@ void Mapping::release_pages() const {
   VirtualAlloc(data_, bytes_, MEM_RESET, PAGE_READONLY);
 }
 
+std::size_t physical_memory_bytes() {
+  MEMORYSTATUSEX status{};
+  status.dwLength = sizeof status;
+  checked(GlobalMemoryStatusEx(&status));
+  return status.ullTotalPhys;
+}
+
 ResidentMemory resident_memory() {
   PROCESS_MEMORY_COUNTERS counters{};
   GetProcessMemoryInfo(GetCurrentProcess(), &counters, sizeof counters);
