@@ -5,7 +5,6 @@ ORTLANE_TEST_PROVIDER names one: `make test-webgpu` sets "webgpu", and `make tes
 
 import gc
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -39,10 +38,6 @@ def load(model, **options) -> ortlane.Model:
         import onnxruntime_ep_webgpu
 
         options["provider_library"] = onnxruntime_ep_webgpu.get_library_path()
-    if wine := sys.modules.get("wine_directml"):
-        model = wine.without_shader_model_6(
-            model if isinstance(model, bytes) else model.read_bytes()
-        )
     return ortlane.Model(model, provider=NAME, **options)
 
 

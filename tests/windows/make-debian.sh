@@ -13,6 +13,7 @@ cp /etc/resolv.conf /etc/hosts "$folder/etc/"
 sed 's/^deb /deb-src /' "$folder/etc/apt/sources.list" > "$folder/etc/apt/sources.list.d/source.list"
 chroot "$folder" apt-get update -qq
 chroot "$folder" apt-get install -qq --no-install-recommends wine wine64 xvfb iproute2 \
-  mesa-vulkan-drivers libvulkan1 libgl1 libgl1-mesa-dri googletest >/dev/null
-# Debian has miniz's source only inside other projects'.
-chroot "$folder" sh -c 'cd /usr/src && apt-get source -qq --download-only assimp'
+  mesa-vulkan-drivers libvulkan1 libgl1 libgl1-mesa-dri googletest \
+  libwine-dev libvulkan-dev bison flex >/dev/null
+# Debian has miniz's source only inside other projects'. Wine's is for make-vkd3d.sh.
+chroot "$folder" sh -c 'cd /usr/src && apt-get source -qq --download-only assimp wine'

@@ -13,8 +13,6 @@ WINDOWS_ENV := ORTLANE_RUNTIME="$(WINDOWS_PACKAGES)/onnxruntime/capi" ORTLANE_MO
   PYTHONPATH="$(CURDIR)/$(WINDOWS)/release/python" PYTHONUTF8=1 CI=
 WINE_PYTEST := $(WINE) $(WINDOWS)/python/python.exe -m pytest -q -p no:cacheprovider -m "not linux" $(PYTEST_FLAGS)
 WINDOWS_MAVEN = $(JAVA_MAVEN) -Dortlane.java="$(CURDIR)/$(WINDOWS)/java" -Dortlane.system=Windows
-# See docs/windows.md.
-FAILS_UNDER_WINE := Contract.RequestsThatFitAloneSucceedTogether/host
 WINDOWS_PARTS := $(addprefix test-windows-,cpp command python directml java rust)
 
 .PHONY: lint-windows windows-build test-windows $(WINDOWS_PARTS)
@@ -33,7 +31,7 @@ windows-build: .venv/.dev $(WINDOWS)/libraries/.complete $(WINDOWS)/python/.pack
 test-windows: $(WINDOWS_PARTS)
 
 test-windows-cpp: windows-build build/models/minilm.txt
-	$(WINDOWS_ENV) $(WINE) $(WINDOWS)/release/bin/ortlane_tests.exe --gtest_brief=1 --gtest_filter='-*/cuda:$(FAILS_UNDER_WINE)'
+	$(WINDOWS_ENV) $(WINE) $(WINDOWS)/release/bin/ortlane_tests.exe --gtest_brief=1 --gtest_filter='-*/cuda'
 	$(WINDOWS_ENV) $(WINE) $(WINDOWS)/release/bin/c_vectors.exe $(WINDOWS)/release/vectors manifest.txt cpu
 
 test-windows-command: windows-build
@@ -42,10 +40,10 @@ test-windows-command: windows-build
 test-windows-python: windows-build build/models/minilm.txt build/models/chess.onnx
 	$(WINDOWS_ENV) $(WINE_PYTEST) $(CORE_PYTHON_TESTS)
 
-test-windows-directml: windows-build $(WINDOWS)/directml build/models/minilm.txt
+test-windows-directml: windows-build $(WINDOWS)/directml $(WINDOWS)/vkd3d.complete build/models/minilm.txt
 	$(WINDOWS_ENV) ORTLANE_RUNTIME= ORTLANE_TEST_PROVIDER=dml \
-	  PYTHONPATH="$(CURDIR)/$(WINDOWS)/directml;$(CURDIR)/$(WINDOWS)/release/python;$(CURDIR)/tests/windows" \
-	  $(WINE_PYTEST) -p wine_directml tests/python/test_bound_providers.py
+	  PYTHONPATH="$(CURDIR)/$(WINDOWS)/directml;$(CURDIR)/$(WINDOWS)/release/python" \
+	  $(WINE_PYTEST) tests/python/test_bound_providers.py
 
 test-windows-java: windows-build $(WINDOWS)/jdk/.complete build/models/minilm.txt
 	mkdir -p $(WINDOWS)/java/native
@@ -68,13 +66,17 @@ $(WINDOWS)/mingw/.complete: | .venv/.build
 	$(FETCH) --programs $(@D) 'gxx_impl_win-64 ==14.3.0'
 	touch $@
 
-$(WINDOWS)/debian.complete:
+$(WINDOWS)/debian.complete: tests/windows/make-debian.sh
 	mkdir -p $(@D)
 	tests/windows/make-debian.sh $(WINDOWS)/debian
 	touch $@
 
 $(WINDOWS)/libraries/.complete: $(WINDOWS)/mingw/.complete $(WINDOWS)/debian.complete
 	$(WITH_MINGW) tests/windows/make-libraries.sh $(WINDOWS)/debian $(@D)
+	touch $@
+
+$(WINDOWS)/vkd3d.complete: tests/windows/make-vkd3d.sh $(WINDOWS)/mingw/.complete $(WINDOWS)/debian.complete
+	$(WITH_MINGW) tests/windows/make-vkd3d.sh $(WINDOWS)/debian
 	touch $@
 
 $(WINDOWS)/python/.complete: | .venv/.build

@@ -32,6 +32,7 @@ exec chroot "$debian" env -C "$PWD" PATH=/usr/bin:/usr/sbin bash -c '
     until [ -e /tmp/.X11-unix/X0 ]; do kill -0 $! || exit; sleep 0.1; done
     /usr/lib/wine/wineserver --persistent
     /usr/lib/wine/wine64 wineboot
+    ln -sf /usr/lib/wine/vkd3d12.dll "$WINEPREFIX/drive_c/windows/system32/" # From make-vkd3d.sh.
   } </dev/null >"$WINEPREFIX.log" 2>&1
   /usr/lib/wine/wine64 "$@"
   status=$?
