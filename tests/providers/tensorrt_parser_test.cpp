@@ -57,6 +57,8 @@ class RealProvider : public ::testing::Test {
   platform::TemporaryFolder folder_;
 };
 
+// No other test may reach the builder. Its stub throws while the provider holds a process-wide
+// lock, which then stays held.
 TEST_F(RealProvider, ReadsOurOptionsAsWeMeanThem) {
   const auto profiles = tensorrt::preview_profiles(source_, {.precision = Precision::fp16,
                                                              .builder_level = 5,
@@ -64,14 +66,15 @@ TEST_F(RealProvider, ReadsOurOptionsAsWeMeanThem) {
                                                              .max_batch = 8});
   ort::Settings settings = profiles.at(1).provider_options;
   settings["device_id"] = "0";
+  settings.merge(tensorrt::common_settings({}, std::size_t{3} << 30U));  // As for 3 GiB of weights.
   int stream = 0;
   EXPECT_TRUE(has(open(settings, &stream), "reached the builder"));
   EXPECT_EQ(stream, 1);
   for (const char* words :
        {"trt_fp16_enable: 1", "trt_layer_norm_fp32_fallback: 1", "trt_cuda_graph_enable: 0",
         "trt_builder_optimization_level: 5", "trt_context_memory_sharing_enable: 1",
-        "trt_engine_cache_enable: 1", "trt_cache_prefix: ortlane", "] ortlane_input_1\n",
-        "] 5, 2, \n", "] 8, 7, \n", "] 8, 9, \n"}) {
+        "trt_load_user_initializer: 1", "trt_engine_cache_enable: 1", "trt_cache_prefix: ortlane",
+        "] ortlane_input_1\n", "] 5, 2, \n", "] 8, 7, \n", "] 8, 9, \n"}) {
     EXPECT_TRUE(has(logged, words));
   }
   EXPECT_TRUE(has(logged, "trt_cache_path: " + folder_.path().string()));
@@ -82,11 +85,6 @@ TEST_F(RealProvider, ReadsOurOptionsAsWeMeanThem) {
 TEST_F(RealProvider, RefusesWhatItDoesNotKnow) {
   EXPECT_TRUE(has(open({{"trt_speed", "1"}}), "trt_speed"));
   EXPECT_TRUE(has(open({{"trt_sparsity_enable", "perhaps"}}), "trt_sparsity_enable"));
-}
-
-TEST_F(RealProvider, KnowsTheOptionForOverTwoGigabytes) {
-  open(tensorrt::common_settings({}, std::size_t{3} << 30U));
-  EXPECT_TRUE(has(logged, "trt_load_user_initializer: 1"));
 }
 
 TEST_F(RealProvider, HasTheWordsThatWeLookForInItsErrors) {
