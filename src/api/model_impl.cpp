@@ -79,7 +79,7 @@ Outputs ModelImpl::run(const Inputs& inputs, const RunOptions& options, ForcedLa
     Replica& replica = replicas_.least_loaded(affinity);
     const auto in_flight = replicas_.in_flight(replica);
     Inputs resized;
-    replica.runners().frames.resize(request, resized, replica.runners().copier);
+    replica.runners().frames.resize(request, resized, replica.runners().copier, replica.runner());
     return name_outputs(signature_, request, replica.runner().run(request));
   });
 }
@@ -97,7 +97,7 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     job->carry(replicas_.in_flight(replica));
     const Replica::Runners& runners = replica.runners();
     check_inputs_may_be_copied(runners.stage_graph);
-    job->resize_frames(runners.frames, runners.copier);
+    job->resize_frames(runners.frames, runners.copier, replica.runner());
     if (!runners.stack->reads_at_once(job->request())) job->keep_inputs(runners.copier, reading);
     if (runners.verifier) job->offer_to(*runners.verifier);
     const auto future_state = job->future_state();
@@ -173,6 +173,7 @@ std::vector<ModelImpl::PipelineMember> ModelImpl::pipeline_members() {
 }
 
 bool ModelImpl::swap_replicas(ModelImpl& other) {
+  if (other.idle_timer_) other.idle_timer_->stop();  // It would trim runners that become ours.
   bool taken = false;
   const auto exchange = [&] {
     Stats so_far = static_report_.stats;

@@ -96,7 +96,7 @@ void Replica::warm_up(const Inputs& inputs, const RunOptions& options) const {
   }
   Request request = check_request(signature, location, inputs, options);
   Inputs resized;
-  runners_->frames.resize(request, resized, runners_->copier);
+  runners_->frames.resize(request, resized, runners_->copier, runner());
   runner().warm_up(request);
 }
 

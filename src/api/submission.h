@@ -32,8 +32,8 @@ class Submission : public Job {
 
   void carry(Replicas::InFlightGuard in_flight) { in_flight_ = std::move(in_flight); }
 
-  void resize_frames(const FrameInputs& frames, const TensorCopier& copier) {
-    frames.resize(call_, resized_, copier);
+  void resize_frames(const FrameInputs& frames, const TensorCopier& copier, Runner& runner) {
+    frames.resize(call_, resized_, copier, runner);
   }
 
   enum class Reading { before_return, in_place };

@@ -69,7 +69,8 @@ Signature FrameInputs::for_callers(Signature rest) const {
   return rest;
 }
 
-void FrameInputs::resize(Request& request, Inputs& resized, const TensorCopier& copier) const {
+void FrameInputs::resize(Request& request, Inputs& resized, const TensorCopier& copier,
+                         Runner& runner) const {
   if (resizers_.empty()) return;
   // A stream orders the reuse of the resized frames' memory after a call that does not wait.
   request.settled = !request.stream && !request.brings_device_memory();
@@ -77,7 +78,17 @@ void FrameInputs::resize(Request& request, Inputs& resized, const TensorCopier& 
   resized.reserve(added_feeds_.size());
   for (const Resizer& resizer : resizers_) {
     const Input& frames = *request.feeds[resizer.feed];
-    for (Tensor& tensor : resizer.stage->resize_now(frames, request.stream, copier)) {
+    const auto resize_now = [&] {
+      for (const bool drops_plans : {false, true}) {
+        try {
+          return resizer.stage->resize_now(frames, request.stream, copier);
+        } catch (const AllocationError&) {
+          runner.trim({.plans = drops_plans});
+        }
+      }
+      return resizer.stage->resize_now(frames, request.stream, copier);
+    };
+    for (Tensor& tensor : resize_now()) {
       request.feeds.push_back(
           &resized.emplace_back(added_feeds_[resized.size()].name, std::move(tensor)));
     }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "exec/runner.h"
 #include "exec/stage_graph.h"
 #include "kernels/resize.h"
 #include "ortlane/options.h"
@@ -29,7 +30,8 @@ class FrameInputs {
   Signature for_callers(Signature rest) const;
 
   /// Makes a caller's request one for the rest. The request then points into `resized`.
-  void resize(Request& request, Inputs& resized, const TensorCopier& copier) const;
+  /// If memory runs out, it trims `runner` and tries again.
+  void resize(Request& request, Inputs& resized, const TensorCopier& copier, Runner& runner) const;
 
  private:
   struct Resizer {

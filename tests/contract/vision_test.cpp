@@ -97,6 +97,17 @@ TEST_P(Vision, FramesOfDifferentSizesShareABatch) {
   expect_replays(model);
 }
 
+TEST_P(Vision, TheIdleBuffersOfOtherSizesMakeRoomForAFrame) {
+  if (GetParam() != Target::simulated)
+    GTEST_SKIP() << "The limit is sized for the simulated device.";
+  const Image image{.size = {2, 8}};
+  const Model model = resizing(image, {.memory_limit = std::size_t{12} << 20U});
+  for (std::int64_t rows = 2; rows <= 20; rows += 2) {
+    const Tensor frames = zero_tensor(DType::uint8, {rows, 2, 60000, 3});
+    EXPECT_NO_THROW(model.run({{"x", frames}})) << rows;
+  }
+}
+
 TEST_P(Vision, OnlyTheSampledRowsAreUploaded) {
   const Model model = resizing({.size = {36, 64}});
   const Tensor frame = frames_of({1, 108, 192, 3});
