@@ -18,7 +18,7 @@ struct End {
   const Port* port = nullptr;
 
   std::string full_name() const { return format("{}.{}", model, port->name); }
-  bool port_values(const std::string& name) const {
+  bool is_called(const std::string& name) const {
     return name == port->name || name == full_name();
   }
   std::string describe() const {
@@ -141,7 +141,7 @@ class Wirer {
   PortRef source_for(const End& input, bool initializer) {
     if (const auto* wire = wire_to(input)) {
       const std::string& from = wire->second;
-      const auto named = [&](const End& end) { return end.port_values(from); };
+      const auto named = [&](const End& end) { return end.is_called(from); };
       const auto offer = std::ranges::find_if(offers_.rbegin(), offers_.rend(), named, &Offer::end);
       const auto other = std::ranges::find_if(inputs_, named);
       if (offer != offers_.rend()) {
@@ -207,11 +207,11 @@ class Wirer {
 
   [[noreturn]] void explain_unused(const std::string& to, const std::string& from) const {
     const auto wire = format("wires feeds {} from {}", quote(to), quote(from));
-    if (std::ranges::none_of(inputs_, [&](const End& end) { return end.port_values(to); })) {
+    if (std::ranges::none_of(inputs_, [&](const End& end) { return end.is_called(to); })) {
       fail(kInvalid, "{}, but no model has that input. The inputs are {}.", wire,
            list_names(inputs_, &End::full_name));
     }
-    if (std::ranges::none_of(outputs_, [&](const End& end) { return end.port_values(from); })) {
+    if (std::ranges::none_of(outputs_, [&](const End& end) { return end.is_called(from); })) {
       fail(kInvalid,
            "{}, but no model has that output. The outputs are {}. For a new input of the pipeline, "
            "write \"caller.NAME\".",
