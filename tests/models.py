@@ -407,6 +407,10 @@ def compiler_models():
                             else_branch = b () => (float[1,L] yb) { yb = Tanh(x) }> }""",
             most=np.int64(20),
         ),
+        "sum_of_all": model("g (float[1,L] x) => (float y) { y = ReduceSum<keepdims=0>(x) }"),
+        "gathered_elements": model(
+            "g (float[M,4] x, int64[N,4] i) => (float[N,4] y) { y = GatherElements<axis=1>(x, i) }"
+        ),
         "tiled": model("g (float[1,L] x) => (float[1,M] y) { y = Tile(x, twice) }", twice=[1, 2]),
         "wide_layer": model(
             f"g (float[N,256] x) => (float[N,256] y) {{ {layer('x', 'y')} }}", **weights(256)

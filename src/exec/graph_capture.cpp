@@ -173,6 +173,7 @@ class GraphCapture {
     const compiler::CompiledModel& model = *captured_.ranged->compiled();
     const auto* port = model.find_port(name);
     if (port == nullptr) refuse(format("{} has a type that is not compiled", quote(name)));
+    if (compiler::is_fixed(port->second.shape)) return;
     const compiler::TensorInfo& tensor = model.executable->program()[port->first];
     region = {region.index, region.dtype, tensor.shape, tensor.bytes(), 0, port->second.shape};
   }

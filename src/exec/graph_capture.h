@@ -38,7 +38,7 @@ struct IoRegion {
   Shape shape;
   std::size_t bytes = 0;
   std::size_t offset = 0;
-  compiler::Sizes varying{};  ///< In a graph for a range of sizes: the shape at run time.
+  compiler::Sizes varying{};  ///< The shape at run time, if a size of it varies.
 };
 
 /// Tensors side by side, the smallest first, so that one copy carries all the small ones.

@@ -152,7 +152,10 @@ bool PlanManager::route_by_range(const Request& request, const SizeRanges::Found
         route.family.clear();
         return true;
       }
-      is_to_come = !plans_.is_retired(own->key);
+      const auto compilation = plans_.tier_of(own->key).value_or(PlanCache::Tier()).compilation;
+      is_to_come = compilation && compilation->is_done()
+                       ? compilation->can_be_finished_with(request)
+                       : !plans_.is_retired(own->key);
     }
   }
   if (is_to_come) route.range_key = own->key;

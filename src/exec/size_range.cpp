@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t kShapesInFamily = 8;
 // Sizes that a caller has already rounded to powers of two thus keep their own plans too.
 constexpr std::size_t kShapesInRange = 3;
+// Nor is a frequent shape left to a much larger range for good.
+constexpr std::size_t kRequestsInRange = 1000;
 constexpr std::size_t kMaxRuntimeSizes = 4;
 constexpr std::size_t kMaxFamilies = 64;
 constexpr std::size_t kMaxRangesInFamily = 128;
@@ -127,13 +129,18 @@ std::string SizeRange::describe(const Request& request) const {
   return join(feeds);
 }
 
+bool SizeRanges::Entry::is_worth_a_plan() const {
+  return shapes.size() >= kShapesInRange || requests >= kRequestsInRange;
+}
+
 SizeRanges::Found SizeRanges::find(const std::string& family, const Shape& sizes) const {
   const std::lock_guard lock(mutex_);
   const auto known = families_.find(family);
   if (known == families_.end() || known->second.shapes.size() < kShapesInFamily) return {};
   Found found;
-  for (const auto& [range, shapes] : known->second.entries) {
-    const auto values = shapes.size() >= kShapesInRange ? range->values_for(sizes) : std::nullopt;
+  for (const Entry& entry : known->second.entries) {
+    const Range& range = entry.range;
+    const auto values = entry.is_worth_a_plan() ? range->values_for(sizes) : std::nullopt;
     if (!values) continue;
     const Shape tightest = capacities_for(*values);
     // An earlier pattern has fewer run-time sizes, and so the better kernels.
@@ -166,7 +173,7 @@ void SizeRanges::note(const std::string& family, const Shape& sizes) {
   // Ranges of an earlier pattern stay only if they may have a plan.
   std::erase_if(entries, [&](const Entry& each) {
     return each.range->pattern != pattern &&
-           (shapes.size() < kShapesInFamily || each.shapes.size() < kShapesInRange);
+           (shapes.size() < kShapesInFamily || !each.is_worth_a_plan());
   });
   auto entry = std::ranges::find_if(entries, [&](const Entry& each) {
     return each.range->pattern == pattern && each.range->capacities == capacities;
@@ -179,6 +186,7 @@ void SizeRanges::note(const std::string& family, const Shape& sizes) {
         entries.insert(entry, {std::make_shared<SizeRange>(SizeRange{pattern, capacities, key})});
   }
   if (entry->shapes.size() < kShapesInRange) entry->shapes.insert(sizes);
+  ++entry->requests;
 }
 
 }  // namespace ortlane

@@ -75,6 +75,9 @@ class SizeRanges {
   struct Entry {
     Range range;
     std::set<Shape> shapes{};
+    std::size_t requests = 0;
+
+    bool is_worth_a_plan() const;
   };
 
   struct Family {

@@ -14,6 +14,8 @@ Inputs tokens_with_mask(std::int64_t count) {
   return {{"x", floats({2, count, 4})}, {"mask", floats({2, count})}};
 }
 
+Inputs one_row(std::int64_t length) { return {{"x", floats({1, length})}}; }
+
 bool has_compiled_plan(const Model& model, std::string_view inputs) {
   return std::ranges::any_of(model.report().plans, [&](const PlanReport& plan) {
     return plan.tier == "compiled" && plan.inputs.find(inputs) != std::string::npos;
@@ -69,6 +71,29 @@ TEST_P(VaryingSizes, ALargerPlanServesUntilTheTighterOneIsCompiled) {
   const std::uint64_t eager_runs = subject.model.stats().eager_runs;
   vary_until_compiled(subject, tokens_with_mask, 3, 15, "2..16");
   EXPECT_EQ(subject.model.stats().eager_runs, eager_runs);
+}
+
+TEST_P(VaryingSizesOnSimulated, AFrequentShapeIsNotLeftToAMuchLargerRange) {
+  const Subject subject = open_exact("masked");
+  vary_until_compiled(subject, tokens_with_mask, 40, 60, "2..64");
+  vary_until_compiled(subject, tokens_with_mask, 4, 4, "2..16");
+}
+
+TEST_P(VaryingSizes, AScalarOutputStaysAScalar) {
+  const Subject subject = open_exact("sum_of_all");
+  vary_until_compiled(subject, one_row, 18, 29, "2..32");
+  expect_right_replays(subject, std::bind_front(one_row, 31));
+}
+
+TEST_P(VaryingSizes, SizesThatTheModelRefusesAreStillRefused) {
+  const Subject subject = open_exact("gathered_elements");
+  const auto inputs = [](std::int64_t rows, std::int64_t indices) {
+    return Inputs{{"x", floats({rows, 4})}, {"i", integers({indices, 4}, 3)}};
+  };
+  vary_until_compiled(
+      subject, [&](std::int64_t rows) { return inputs(rows, rows / 2); }, 4, 15, "2..16");
+  expect_right_replays(subject, std::bind_front(inputs, 16, 3));
+  EXPECT_THROW(subject.model.run(inputs(3, 7)), Error);
 }
 
 TEST_P(VaryingSizes, BuffersAndDeviceTensorsHaveTheRequestsOwnShapes) {
@@ -147,11 +172,10 @@ TEST_P(VaryingSizes, AFlagThatStartsASequenceStillDecidesItsPlan) {
 
 TEST_P(VaryingSizes, ABranchOnASizeServesOnlyItsSideOfTheCondition) {
   const Subject subject = open_exact("branch_on_length");
-  const auto row = [](std::int64_t length) { return Inputs{{"x", floats({1, length})}}; };
-  vary_until_compiled(subject, row, 21, 31, "2..32");
-  expect_right_replays(subject, std::bind_front(row, 32));
+  vary_until_compiled(subject, one_row, 21, 31, "2..32");
+  expect_right_replays(subject, std::bind_front(one_row, 32));
   const std::uint64_t eager_runs = subject.model.stats().eager_runs;
-  for (const std::int64_t length : {20, 17, 5}) EXPECT_TRUE(subject.matches(row(length)));
+  for (const std::int64_t length : {20, 17, 5}) EXPECT_TRUE(subject.matches(one_row(length)));
   EXPECT_EQ(subject.model.stats().eager_runs, eager_runs + 3);
 }
 
@@ -183,8 +207,7 @@ TEST_P(VaryingSizesOnSimulated, AWrongProgramNeverServesAndVerifyRetiresOneThatG
 
 TEST_P(VaryingSizesOnSimulated, AModelThatNeedsFixedSizesSaysSoAndGetsAPlanForEachShape) {
   const Subject subject = open_exact("tiled");
-  const auto row = [](std::int64_t length) { return Inputs{{"x", floats({1, length})}}; };
-  vary_until_compiled(subject, row, 18, 29, "x [1,20]");
+  vary_until_compiled(subject, one_row, 18, 29, "x [1,20]");
   EXPECT_TRUE(explains(subject.model, "needs a fixed size"));
 }
 

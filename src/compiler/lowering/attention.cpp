@@ -180,6 +180,9 @@ void lower_rotary_embedding(NodeContext& ctx) {
   const std::int64_t half = stated > 0 ? stated / 2 : fixed(ctx[cosines].shape.back());
   std::int64_t heads = ctx.node.integer("num_heads", 0);
   if (heads == 0) heads = fixed(ctx[0].shape.back()) / (2 * half);
+  const Operand x = split_heads(ctx.builder, ctx[0], heads);
+  ctx->broadcast({x.shape[0], x.shape[2]},
+                 positions ? positions.shape : part(ctx[cosines].shape, 0, 2));
   const auto angle = [&](bool wants_sine, const Indices& at, const Index& pair) {
     const Operand& table = ctx[wants_sine ? cosines + 1 : cosines];
     if (!positions) return ctx->at(table, {at[0], at[2], pair});
@@ -188,8 +191,7 @@ void lower_rotary_embedding(NodeContext& ctx) {
                                                 : ctx->at(positions, {at[0], at[2]});
     return gathered(ctx.builder, table, {0, pair}, 0, position);
   };
-  const Operand y = rotated(ctx.builder, split_heads(ctx.builder, ctx[0], heads), half,
-                            ctx.node.integer("interleaved", 0) != 0, angle);
+  const Operand y = rotated(ctx.builder, x, half, ctx.node.integer("interleaved", 0) != 0, angle);
   ctx.give(ctx[0].rank() == 3 ? merge_heads(ctx.builder, y) : y);
 }
 
@@ -210,6 +212,8 @@ void lower_group_query_attention(NodeContext& ctx) {
                             : columns_of(ctx.builder, ctx[0], first * size, count * size, {}, 0);
     Operand split = split_heads(ctx.builder, own, count);
     if (input == 2 || node.integer("do_rotary", 0) == 0) return split;
+    require(!ctx->sizes().is_less(ctx[7].shape.at(0), split.shape[2]),
+            "has more tokens than positions");
     return rotated(ctx.builder, split, fixed(ctx[7].shape.back()),
                    node.integer("rotary_interleaved", 0) != 0,
                    [&](bool wants_sine, const Indices& at, const Index& pair) {
@@ -232,6 +236,8 @@ void lower_group_query_attention(NodeContext& ctx) {
 
 void lower_embed_layer_norm(NodeContext& ctx) {
   const Sizes& tokens = ctx[0].shape;
+  require(ctx.has(8) || !ctx->sizes().is_less(ctx[3].shape.at(0), tokens.at(1)),
+          "has more tokens than positions");
   const Operand sum =
       ctx->map(ctx[2].dtype, joined(tokens, {ctx[2].shape.at(1)}), [&](const Indices& at) {
         const Indices token = part(at, 0, 2);

@@ -134,11 +134,21 @@ class GraphLowering {
   }
 
   /// The CPU's kernels refuse an index out of range and a division by zero. A compiled one cannot.
-  bool may_fail_on_host(const NodeContext& ctx) const {
+  bool may_fail_on_host(const NodeContext& ctx) {
     if (!source_.nodes_on_host.contains(ctx.node.name)) return false;
     if (ctx.node.op.find("Embed") != std::string::npos || ctx.node.is("ScatterND")) return true;
-    return ctx.node.is("Div Gather GatherElements Mod") && !is_float(ctx[1].dtype) &&
-           !result_.program.is_constant(ctx[1].id) && !builder_.has_formulas(ctx[1]);
+    if (!ctx.node.is("Div Gather GatherElements Mod") || is_float(ctx[1].dtype)) return false;
+    if (!builder_.has_formulas(ctx[1]) && builder_.elements(ctx[1]) == nullptr)
+      return !result_.program.is_constant(ctx[1].id) ||
+             !is_fixed(joined(ctx[0].shape, ctx[1].shape));
+    // At some run-time sizes it may fail. The program then does not serve those.
+    return std::ranges::any_of(builder_.formulas(ctx[1]), [&](const Expr& value) {
+      if (ctx.node.is("Div Mod"))
+        return builder_.sizes().decide(compute(Op::equal, {value, integer(0)}));
+      const Index size = ctx[0].shape[axis_of(ctx.node.integer("axis", 0), ctx[0].rank())];
+      return builder_.sizes().decide(less(value, integer(size * -1))) ||
+             !builder_.sizes().decide(less(value, integer(size)));
+    });
   }
 
   /// Returns why the node is not compiled, if it is not.

@@ -212,6 +212,10 @@ void lower_gather(NodeContext& ctx) {
 
 void lower_gather_elements(NodeContext& ctx) {
   const std::size_t axis = axis_of(ctx.node.integer("axis", 0), ctx[0].rank());
+  for (std::size_t other = 0; other < ctx[0].rank(); ++other) {
+    require(other == axis || !ctx->sizes().is_less(ctx[0].shape[other], ctx[1].shape.at(other)),
+            "has inputs whose shapes do not fit");
+  }
   ctx.give(ctx->map(ctx[0].dtype, ctx[1].shape, [&](const Indices& at) {
     return gathered(ctx.builder, ctx[0], at, axis, ctx->at(ctx[1], at));
   }));
