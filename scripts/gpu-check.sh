@@ -5,12 +5,12 @@
 #   Steps: tests sanitizer compiler python java rust bench torch start zoo sizes accuracy rankings kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
-#   ONLY lists the models for the steps torch, start, zoo, accuracy and kernels.
+#   ONLY lists the models for the steps torch, start, zoo, sizes, accuracy and kernels.
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
 # ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
 # uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. The steps
-# zoo, accuracy and rankings need the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO, and
+# zoo, sizes, accuracy and rankings need the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO, and
 # the last two tokenizers. Logs go to OUT (default build/gpu-logs).
 set -uo pipefail
 cd "$(dirname "$0")/.."

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from compiler_cases import Graph, write_model
+from case_graph import Graph, write_model
 
 SIZES = [1, 2, 3, 4, 5, 8, 8, 12, 16, 16, 17, 24, 32, 40, 64]
 MAX_ELEMENTS = 60_000

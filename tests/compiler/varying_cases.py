@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from compiler_cases import open_on_cpu, write_sample
+from case_graph import open_on_cpu, write_sample
 
 MOST_VARYING = 3
 MOST_ELEMENTS = 200_000
