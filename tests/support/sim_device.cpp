@@ -311,7 +311,7 @@ void SimDevice::record(EventHandle event, StreamHandle stream) {
     EXPECT_FALSE(queue_of(stream)->capture) << "An event was timed inside a capture.";
     recorded.time = std::make_shared<std::chrono::steady_clock::time_point>();
     run_kernel(stream, [this, time = recorded.time] {
-      *time = std::chrono::steady_clock::now() + time_passed_;
+      *time = std::chrono::steady_clock::now() + std::chrono::seconds(seconds_passed_.load());
     });
   }
   recorded.mark = end_of(stream);

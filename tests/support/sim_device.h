@@ -47,8 +47,8 @@ class SimDevice final : public Device, private AddressMap {
   /// What timed events see of one run of a session, and of one compiled program.
   std::chrono::seconds session_time{0};
   std::chrono::seconds program_time{0};
-  /// For kernels.
-  void let_time_pass(std::chrono::seconds time) { time_passed_ += time; }
+  /// For kernels and for eager runs.
+  void let_time_pass(std::chrono::seconds time) { seconds_passed_ += time.count(); }
   int graph_memory_trims() const { return graph_memory_trims_; }
   /// Of the graphs captured from now on, the one at this place does nothing after its first launch,
   /// so that its buffers keep an old answer.
@@ -159,7 +159,7 @@ class SimDevice final : public Device, private AddressMap {
   int captures_to_spoil_ = 0;
   int graphs_before_stall_ = -1;
   std::atomic<bool> hung_ = false;
-  std::chrono::seconds time_passed_{0};
+  std::atomic<std::int64_t> seconds_passed_ = 0;
   bool lost_ = false;
   bool isolates_captures_ = true;
   std::atomic<int> graph_memory_trims_ = 0;
