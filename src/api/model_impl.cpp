@@ -103,7 +103,7 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     const auto future_state = job->future_state();
     runners.stack->submit(std::move(job), callbacks);
     future_state->withdraw_on(options.stop);
-    return Future(future_state);
+    return future_state->future();
   });
 }
 

@@ -116,7 +116,7 @@ class OpenSequence : NonCopyable {
       const auto future_state = job->future_state();
       SubmittedStep::queue(std::move(job), sequence_manager(), callbacks);
       future_state->withdraw_on(options.stop);
-      return Future(future_state);
+      return future_state->future();
     });
   }
 

@@ -24,6 +24,17 @@ void FutureState::destroy(std::unique_ptr<Job> job) {
   std::destroy_at(job.release());
 }
 
+Future FutureState::future() {
+  auto release = [kept = shared_from_this()](FutureState* state) mutable {
+    const auto last = std::move(kept);
+    if (state->origin_.forked()) return;
+    Outcome results;  // Destroyed after the lock is released.
+    const std::lock_guard lock(state->mutex_);
+    if (state->done_ && !state->has_callbacks_) results.swap(state->outcome_);
+  };
+  return Future(std::shared_ptr<FutureState>(this, std::move(release)));
+}
+
 void FutureState::settle(Outcome outcome) {
   {
     const std::lock_guard lock(mutex_);
@@ -83,6 +94,7 @@ bool Future::cancel() const {
 void Future::on_done(std::function<void(const Future&)> callback) const {
   if (const auto lock = future_state().lock_in_own_process(); !future_state_->done_) {
     future_state_->callbacks_.push_back(std::move(callback));
+    future_state_->has_callbacks_ = true;
     return;
   }
   ignore_errors([&] { callback(*this); });

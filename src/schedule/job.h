@@ -46,6 +46,9 @@ class FutureState : public std::enable_shared_from_this<FutureState> {
   /// Destroys the request's job, but frees its memory only with this object. That is usually on the
   /// thread that allocated it, whose allocator a worker would otherwise contend for.
   void destroy(std::unique_ptr<Job> job);
+  /// The caller's future. Its last copy releases the results, which a worker could otherwise do
+  /// after the caller has destroyed the stream that they are used on. Call it once.
+  Future future();
   /// Makes the future done. Call it once, and then `notify`.
   void settle(Outcome outcome);
   /// Runs the callbacks, which may close or destroy the model.
@@ -66,6 +69,7 @@ class FutureState : public std::enable_shared_from_this<FutureState> {
   std::condition_variable finished_;
   std::weak_ptr<CancellableQueue> queue_;
   bool done_ = false;
+  bool has_callbacks_ = false;
   Outcome outcome_;
   std::unique_ptr<void, FreeJobMemory> job_memory_;
   std::vector<std::function<void(const Future&)>> callbacks_;
