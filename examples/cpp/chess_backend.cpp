@@ -43,9 +43,9 @@ ortlane::Model load_network(const char* path) {
 
 /// One search thread's batch. Positions are written straight into its slot, and results to the
 /// front of buffers that have room for the largest batch.
-class KernelOp {
+class Computation {
  public:
-  explicit KernelOp(const ortlane::Model& network)
+  explicit Computation(const ortlane::Model& network)
       : slot_(network.slot({{"planes.masks", {kSearchBatch, kPlanes}},
                             {"planes.values", {kSearchBatch, kPlanes}}})),
         options_{.into = {{"policy", network.buffer(kHalf, {kSearchBatch, kMoves})},
@@ -118,7 +118,7 @@ struct Leaf {
 
 /// Stands in for a search, whose batches are of whatever size it could gather.
 void search(const ortlane::Model& network, std::span<Leaf> leaves) {
-  KernelOp computation(network);
+  Computation computation(network);
   for (std::size_t gathered = 1; !leaves.empty(); gathered = gathered % kSearchBatch + 1) {
     const auto batch = leaves.first(std::min(gathered, leaves.size()));
     leaves = leaves.subspan(batch.size());
