@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes, and what they share. pipeline.cpp lists them, and docs/rewrites.md describes them.
+// The passes, and what they share. pipeline.cpp lists them, and docs/performance.md describes them.
 
 #include "device/kernel.h"
 #include "ir/editor.h"

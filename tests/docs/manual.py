@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(
-    r"^(?: *<!-- not run: (?P<excuse>\S[^\n]*) -->\n)?"
+    r"^(?: *<!-- (?:not run: (?P<excuse>\S[^\n]*)|from: (?P<source>\S+)) -->\n)?"
     r" *(?P<fence>```+|~~~+)(?P<language>[^\n]*)\n(?P<code>.*?)^ *(?P=fence)$",
     re.MULTILINE | re.DOTALL,
 )
@@ -21,6 +21,7 @@ class Block:
     language: str
     code: str
     excuse: str | None
+    source: str | None  # The program that a Python block is an excerpt of.
 
     def __str__(self):
         return f"{self.page.name}:{self.line}"
@@ -35,9 +36,14 @@ def blocks(page):
             found["language"].strip(),
             textwrap.dedent(found["code"]),
             found["excuse"],
+            found["source"],
         )
         for found in FENCE.finditer(text)
     ]
+
+
+def python_to_run(page):
+    return [b for b in blocks(page) if b.language == "python" and not (b.excuse or b.source)]
 
 
 def prose(page):

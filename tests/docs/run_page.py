@@ -7,16 +7,23 @@ import sys
 from pathlib import Path
 
 import ortlane
-from manual import blocks
+from manual import python_to_run
+
+# A newcomer types these pages in as they are. The others assume the import and some values.
+SELF_CONTAINED = {"README", "start", "python", "embeddings", "detection", "generation"}
+
+
+def run_page(page, values):
+    """Returns the page's variables."""
+    names = {} if page.stem in SELF_CONTAINED else {"ortlane": ortlane, **values}
+    for block in python_to_run(page):
+        in_place = "\n" * (block.line - 1) + block.code  # A traceback then shows the page.
+        code = compile(in_place, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        if (waiting := eval(code, names)) is not None:
+            asyncio.run(waiting)
+    return names
+
 
 if __name__ == "__main__":
     page, values = map(Path, sys.argv[1:])
-    # The README stands alone. Later pages assume the import.
-    given = {"ortlane": ortlane, **pickle.loads(values.read_bytes())}
-    names = {} if page.name == "README.md" else given
-    for block in blocks(page):
-        if block.language == "python" and not block.excuse:
-            in_place = "\n" * (block.line - 1) + block.code  # A traceback then shows the page.
-            code = compile(in_place, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            if (waiting := eval(code, names)) is not None:
-                asyncio.run(waiting)
+    run_page(page, pickle.loads(values.read_bytes()))

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from manual import PAGES, ROOT, blocks
+from manual import PAGES, ROOT, blocks, python_to_run
 from readers_files import VALUES, write_files
 
 BLOCKS = [block for page in PAGES for block in blocks(page)]
@@ -24,6 +24,8 @@ PROGRAMS = {
 }
 # What keeps a command brief.
 BRIEFLY = {"bench": ["--seconds", "0.01"]}
+# test_guides.py runs these pages, and checks their results.
+GUIDES = {"embeddings.md", "detection.md", "generation.md"}
 
 
 def checked(*languages):
@@ -62,9 +64,14 @@ def test_no_block_is_overlooked(block):
         assert (ROOT / path).exists()
 
 
-@pytest.mark.parametrize("page", sorted({b.page for b in checked("python")}), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if python_to_run(p) and p.name not in GUIDES], ids=lambda p: p.name
+)
 def test_a_page_of_python_runs(page, run):
     printed = run(sys.executable, Path(__file__).with_name("run_page.py"), page, "values.pickle")
+    for block in python_to_run(page):
+        for promised in re.findall(r"(?m)^print\(.*  # (\[.*\])$", block.code):
+            assert promised in printed.splitlines()
     if page.name == "README.md":
         assert printed.startswith("[0.5 0.5 0.5 0.5 0.5]\ndevice")
 
@@ -88,6 +95,11 @@ def is_excerpt(code, program):
 def test_a_block_is_part_of_a_program(block):
     files = [file for pattern in PROGRAMS[block.language] for file in ROOT.glob(pattern)]
     assert any(is_excerpt(block.code, file.read_text()) for file in files), PROGRAMS[block.language]
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if block.source], ids=str)
+def test_a_python_excerpt_is_part_of_its_program(block):
+    assert is_excerpt(block.code, (ROOT / block.source).read_text())
 
 
 def test_an_excerpt_may_skip_lines_but_not_change_them():

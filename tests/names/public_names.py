@@ -1,4 +1,4 @@
-"""Compares what docs/stability.md promises with the lists in this folder, a name on each line.
+"""Compares what docs/limits.md promises with the lists in this folder, a name on each line.
 
 Usage: public_names.py [--add] [LIST...]
 

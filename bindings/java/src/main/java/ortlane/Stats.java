@@ -5,7 +5,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 
 /**
- * Counts since a model was loaded, and the memory that it holds now. docs/options.md explains each.
+ * Counts since a model was loaded, and the memory that it holds now. See docs/observing.md.
  *
  * @param items all of them, by names such as "bytes_downloaded"
  * @param histograms of times, batches and memory, by names such as "compute_seconds"
