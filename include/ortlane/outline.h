@@ -23,7 +23,7 @@ struct Outline {
   std::set<std::string> denotations;      ///< Of the inputs' axes.
   /// A node that draws random numbers, such as `the Bernoulli node "coin"`. Empty if none does.
   std::string random_node;
-  /// A node that extends or updates a KV cache which the caller holds. Empty if none does.
+  /// A node that can update a KV cache in place, which no plan does. Empty if there is none.
   std::string cache_node;
 };
 

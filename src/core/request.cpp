@@ -116,21 +116,27 @@ std::vector<Fetch> check_fetches(const Signature& signature, Location device,
                                  const RunOptions& options) {
   const std::size_t listed = signature.outputs.size() - signature.unlisted_outputs;
   std::vector<Fetch> fetches(options.outputs.empty() ? listed : options.outputs.size());
+  // Callers mostly keep the model's order, which spares a search.
+  const auto find_port = [&](std::size_t place, const std::string& name) {
+    const bool in_order = place < signature.outputs.size() && signature.outputs[place].name == name;
+    return in_order ? place : find_output(signature, name);
+  };
   for (std::size_t index = 0; index < fetches.size(); ++index) {
     fetches[index].port = index;
     if (options.outputs.empty()) continue;
     const std::string& name = options.outputs[index];
-    if (std::ranges::count(options.outputs, name) > 1) {
+    fetches[index].port = find_port(index, name);
+    if (&*std::ranges::find(fetches, fetches[index].port, &Fetch::port) != &fetches[index]) {
       fail(kInvalid, "Output {} is asked for twice.", quote(name));
     }
-    fetches[index].port = find_output(signature, name);
   }
   for (auto& fetch : fetches) {
     const Port& port = signature.outputs[fetch.port];
     fetch.on_device = options.keep_on_device && !device.on_host() && is_numeric_tensor(port);
   }
-  for (const auto& [name, tensor] : options.into) {
-    const std::size_t index = find_output(signature, name);
+  for (std::size_t given = 0; given < options.into.size(); ++given) {
+    const auto& [name, tensor] = options.into[given];
+    const std::size_t index = find_port(given, name);
     const Port& port = signature.outputs[index];
     const auto fetch = std::ranges::find(fetches, index, &Fetch::port);
     if (fetch == fetches.end()) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <list>
 
 #include "core/storage.h"
 #include "device/buffer_pool.h"
@@ -120,7 +121,7 @@ class DeviceExecutor final : public Runner {
     auto values = with_permit(request, [&] {
       request.wait_limit.note_start();
       telemetry_.note_wait(std::exchange(since, std::nullopt), Clock::now());
-      return replay_or_run(request);
+      return with_flags_on_host(request, [&](const Request& own) { return replay_or_run(own); });
     });
     count_bytes(request, values);
     return values;
@@ -128,7 +129,9 @@ class DeviceExecutor final : public Runner {
 
   void warm_up(const Request& request) override {
     with_permit(request, [&] {
-      if (!plan_manager_.warm_up(request)) run_eagerly(*stage_, *context_, request);
+      with_flags_on_host(request, [&](const Request& own) {
+        if (!plan_manager_.warm_up(own)) run_eagerly(*stage_, *context_, own);
+      });
     });
   }
 
@@ -161,6 +164,29 @@ class DeviceExecutor final : public Runner {
       if (failure.ort_status() != 0) device.check_health();
       throw;
     }
+  }
+
+  /// Calls `work` with the request, after downloading each single value that decides a branch. A
+  /// plan's key holds those, and callers that bind all their inputs give them on the device.
+  template <class Work>
+  std::invoke_result_t<Work, const Request&> with_flags_on_host(const Request& request,
+                                                                const Work& work) const {
+    const auto is_flag_on_device = [&](std::size_t feed) {
+      return is_on_device(request.feeds[feed]) && request.feeds[feed]->tensor().size() == 1;
+    };
+    const std::vector<std::size_t>& branch_feeds = stage_->capture_rules().branch_feeds;
+    if (std::ranges::none_of(branch_feeds, is_flag_on_device)) return work(request);
+    Request own = request;
+    std::list<Input> flags;
+    const TensorCopier copier(context_);
+    TensorCopier::CopyBatch copies(copier, request);
+    for (const std::size_t feed : branch_feeds) {
+      if (!is_flag_on_device(feed)) continue;
+      const Input& given = *request.feeds[feed];
+      own.feeds[feed] = &flags.emplace_back(given.name(), copies.copy_of(given.tensor(), false));
+    }
+    copies.finish();
+    return work(own);
   }
 
   std::vector<Value> replay_or_run(const Request& request) {

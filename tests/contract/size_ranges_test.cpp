@@ -158,6 +158,43 @@ TEST_P(VaryingSizes, AMergedDecodersLaterStepsReplay) {
   EXPECT_EQ(subject.model.stats().eager_runs, eager_runs + 2) << "For the lengths 0 and 1.";
 }
 
+TEST_P(VaryingSizes, AMergedDecodersStepsReplayWithEveryTensorOnTheDevice) {
+  const Subject subject = open_exact("merged_decoder");
+  const auto generate = [&] {
+    CallersStream stream(device());
+    const Tensor encoded = floats({1, 40});
+    Tensor own = floats({1, 0});
+    Tensor cross = floats({1, 0});
+    for (int step = 0; step < 15; ++step) {
+      const bool is_later = step > 0;
+      const Inputs inputs{{"x", floats({1, 1})},
+                          {"use_cache_branch", TensorView(&is_later, {1})},
+                          {"encoded", encoded},
+                          {"past_own", own},
+                          {"past_cross", cross}};
+      const Outputs wanted = subject.plain(inputs);
+      Inputs on_device;
+      for (const Input& input : inputs)
+        on_device.emplace_back(input.name(), stream.upload(Tensor::copy_of(input.tensor())));
+      RunOptions options{.stream = stream.handle()};
+      for (const Output& output : wanted)
+        options.into.push_back({output.name, stream.buffer_like(output.value.tensor())});
+      subject.model.run(on_device, options);
+      for (const auto& [name, buffer] : options.into) {
+        const Tensor got = stream.read(buffer);
+        stream.synchronize();
+        ASSERT_TRUE(same(got, wanted[name])) << name;
+      }
+      own = wanted["present_own"];
+      if (!is_later) cross = wanted["present_cross"];
+    }
+  };
+  call_until(subject.model, generate, [&] { return has_compiled_plan(subject.model, "2..16"); });
+  const std::uint64_t eager_runs = subject.model.stats().eager_runs;
+  generate();
+  EXPECT_LE(subject.model.stats().eager_runs, eager_runs + 2) << "For the lengths 0 and 1.";
+}
+
 TEST_P(VaryingSizes, AFlagThatStartsASequenceStillDecidesItsPlan) {
   const Subject subject = open_exact("if", {.state = {{"x", "y"}}});
   const Sequence sequence = subject.model.sequence({{"x", floats({2, 8})}, {"flag", scalar(true)}});

@@ -217,9 +217,9 @@ TEST(AdapterOptions, TheSavedModelIsNotAProbe) {
   std::filesystem::remove(saved);
 }
 
-TEST(AdapterOptions, ACacheOrRandomNumbersAreLeftToOrt) {
+TEST(AdapterOptions, RandomNumbersAreLeftToOrtAndAGrowingCacheIsNot) {
   if (!on_gpu()) GTEST_SKIP() << "It needs a GPU.";
-  expect_reason(open("append"), "KV cache");
+  EXPECT_EQ(open("append").fallback_reason(), "");
   expect_reason(open("random"), "random numbers");
 }
 

@@ -73,9 +73,14 @@ Call Call::for_submit() const {
 
 nb::dict Call::results(const Outputs& outputs) const {
   nb::dict named;
+  const std::vector<Destination>& buffers = options.into;
+  std::size_t place = 0;
   for (const Output& output : outputs) {
-    const bool has_buffer = std::ranges::count(options.into, output.name, &Destination::name) > 0;
+    // Callers mostly give the buffers in the outputs' order, which spares a search.
+    const bool has_buffer = (place < buffers.size() && buffers[place].name == output.name) ||
+                            std::ranges::count(buffers, output.name, &Destination::name) > 0;
     named[to_str(output.name)] = has_buffer ? nb::none() : to_python(output.value, stream);
+    ++place;
   }
   return named;
 }

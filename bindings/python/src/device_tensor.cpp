@@ -64,6 +64,16 @@ DeviceTensor::DeviceTensor(Tensor tensor)
         if (Py_IsInitialized() != 0) delete parts;
       })) {}
 
+DeviceTensor::DeviceTensor(const TensorView& borrowed)
+    : DeviceTensor(Tensor::wrap(const_cast<void*>(borrowed.data()), borrowed.dtype(),
+                                borrowed.shape(), borrowed.location())) {
+  is_borrowed_ = true;
+}
+
+DeviceTensor::~DeviceTensor() {
+  if (is_borrowed_) tensor_.destroy_with_gil();
+}
+
 DeviceTensor::DeviceTensor(const std::shared_ptr<Parts>& parts)
     : parts_(parts.get()),
       tensor_(Tensor(parts->tensor.view(), {parts, parts->tensor.storage().get()})) {}

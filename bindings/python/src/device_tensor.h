@@ -22,6 +22,12 @@ struct CallersStream {
 class DeviceTensor {
  public:
   explicit DeviceTensor(Tensor tensor);
+  /// Over memory that it does not keep alive. Its destructor keeps the GIL, which a caller that
+  /// binds many tensors at each step would otherwise have to win back from other threads for each.
+  explicit DeviceTensor(const TensorView& borrowed);
+  DeviceTensor(DeviceTensor&&) = default;
+  DeviceTensor& operator=(DeviceTensor&&) = delete;
+  ~DeviceTensor();
 
   /// Its copies keep the streams alive too.
   const Tensor& tensor() const { return *tensor_; }
@@ -34,6 +40,7 @@ class DeviceTensor {
 
   Parts* parts_;  ///< Owned through `tensor_`.
   SlowToDestroy<Tensor> tensor_;
+  bool is_borrowed_ = false;
 };
 
 void bind_device_tensor(nb::module_& module);

@@ -44,9 +44,11 @@ nb::object tensor_at(std::uintptr_t address, int onnx_type, Shape shape,
   const auto dtype = static_cast<DType>(onnx_type);
   if (!cuda_index)
     return view_as_array({data, dtype, std::move(shape)}, {}, true, std::move(owner));
+  const Location location = Location::cuda(*cuda_index);
+  if (owner.is_none())
+    return nb::cast(DeviceTensor(TensorView(data, dtype, std::move(shape), location)));
   return nb::cast(
-      DeviceTensor(Tensor::wrap(data, dtype, std::move(shape), Location::cuda(*cuda_index),
-                                owner.is_none() ? nullptr : share(std::move(owner)))));
+      DeviceTensor(Tensor::wrap(data, dtype, std::move(shape), location, share(std::move(owner)))));
 }
 
 /// A DLPack capsule that presents the elements as `onnx_type`, which must be as wide as they are.

@@ -56,6 +56,9 @@ class SlowToDestroy {
     if (value_) without_gil([&] { value_.reset(); });
   }
 
+  /// For a value that is known not to wait.
+  void destroy_with_gil() { value_.reset(); }
+
   const T& operator*() const { return *value_; }
   const T* operator->() const { return &*value_; }
 

@@ -77,11 +77,10 @@ def test_an_output_that_was_handed_out_follows_later_runs_as_orts_does(session, 
     assert session.stats()["requests"] == 2
 
 
-@pytest.mark.parametrize("options", [{}, {"lanes": 1}], ids=["by_default", "on_ortlane"])
-def test_a_growing_cache_feeds_back_from_empty_and_outlives_its_session(options, providers, device):
+def test_a_growing_cache_feeds_back_from_empty_and_outlives_its_session(providers, device):
     model = build("""step (float[n, 3] past, float[1, 3] x) => (float[m, 3] present) {
         present = Concat<axis = 0>(past, x) }""")
-    session = ortlane.InferenceSession(model, providers=providers, ortlane_options=options)
+    session = ortlane.InferenceSession(model, providers=providers)
     binding = session.io_binding()
     binding.bind_input("past", device, 0, np.float32, (0, 3), 0)
     for seed in range(CALLS):
@@ -91,7 +90,7 @@ def test_a_growing_cache_feeds_back_from_empty_and_outlives_its_session(options,
         session.run_with_iobinding(binding)
         (cache,) = binding.get_outputs()
         binding.bind_ortvalue_input("past", cache)
-    assert session.stats()["requests"] == CALLS
+    assert session.stats()["requests"] == CALLS and session.report().lanes > 0
     del session, binding
     gc.collect()
     assert_same(cache.numpy(), np.concatenate([rows(seed, 1) for seed in range(CALLS)]))

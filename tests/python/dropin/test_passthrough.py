@@ -111,25 +111,23 @@ def test_past_and_present_may_be_one_buffer(operator, providers, device):
 @pytest.mark.parametrize(
     ("graph", "node"),
     [
-        ("(float[n, 3] p, float[1, 3] x) => (y) { y = Concat<axis = -2>(p, x) }", "Concat"),
-        (
-            "(float[n, 3] p, half) => (y) { c = Cast<to = 10>(p) j = Concat<axis = 0>(c, half)"
-            " y = Identity(j) }",
-            "Concat",
-        ),
-        (
-            "(bool b, float[n, 3] p) => (y) { y = If(b) <then_branch = t () => (j) {"
-            " j = Concat<axis = 0>(p, p) }, else_branch = e () => (k) { k = Neg(p) }> }",
-            "Concat",
-        ),
         ("(q, kc, vc) => (y) { y = com.microsoft.PagedAttention(q, q, q, kc, vc) }", "Paged"),
         ("(past, new) => (present) { present = TensorScatter(past, new) }", "TensorScatter"),
-        ("(float[n, 3] p, float[n, 3] x) => (y) { y = Concat<axis = 1>(p, x) }", ""),
-        ("(float[n, 3] p) => (y) { j = Concat<axis = 0>(p, p) y = Neg(j) }", ""),
-        ("(x, mask) => (y) { y = com.microsoft.MultiHeadAttention(x, x, x, mask) }", ""),
+        (
+            "(bool b, p) => (y) { y = If(b) <then_branch = t () => (j) {"
+            " j = TensorScatter(p, p) }, else_branch = e () => (k) { k = Neg(p) }> }",
+            "TensorScatter",
+        ),
+        (
+            "(x, k, v, n) => (y) { y = com.microsoft.MultiHeadAttention(x, x, x, , , , k, v, n) }",
+            "MultiHeadAttention",
+        ),
+        ("(x, k, v) => (y) { y = com.microsoft.MultiHeadAttention(x, x, x, , , , k, v) }", ""),
+        ("(x, n) => (y) { y = com.microsoft.GroupQueryAttention(x, x, x, , , n, n) }", ""),
+        ("(float[n, 3] p, float[1, 3] x) => (y) { y = Concat<axis = -2>(p, x) }", ""),
     ],
 )
-def test_a_kv_cache_is_told_from_other_nodes(graph, node):
+def test_a_cache_that_may_be_updated_in_place_is_told_from_one_that_grows(graph, node):
     found = read_outline(build(f"model {graph}"), "").cache_node
     assert node in found and bool(found) == bool(node)
 

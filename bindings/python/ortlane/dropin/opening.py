@@ -136,7 +136,7 @@ class _Opener:
         if outline is None:
             return "ortlane cannot read its nodes, so it would capture no graph"
         if outline.cache_node:
-            return f"{outline.cache_node} updates a KV cache, so no step repeats another's graph"
+            return f"{outline.cache_node} can update a KV cache in place, which no plan does"
         if outline.random_node:
             return f"{outline.random_node} draws random numbers, which `set_seed` must decide"
         return ""

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _core
 from .errors import CallError
 from .fallback import NeedsStockError
-from .stock import HOST, native
+from .stock import HOST, native, wrappers
 
 _CPU = native.OrtDevice.cpu()
 _DLPACK_CUDA = 2
@@ -97,11 +97,12 @@ def from_ort_value(value: Any, owner: Any = None) -> Any:
 def to_ort_value(tensor: Any) -> Any:
     """A native `OrtValue` that shares the tensor's memory and keeps it alive."""
     element = element_given(tensor.dtype)
-    if (
-        isinstance(tensor, np.ndarray) and tensor.size == 0
-    ):  # Older releases refuse these by DLPack.
+    if 0 in tensor.shape:  # Older releases refuse these by DLPack.
+        device = HOST
+        if not isinstance(tensor, np.ndarray):
+            device = wrappers.OrtDevice.make("cuda", tensor.__dlpack_device__()[1])._get_c_device()
         make = native.OrtValue.ortvalue_from_shape_and_onnx_type
-        return make(tensor.shape, element.onnx_number, HOST)
+        return make(tensor.shape, element.onnx_number, device)
     if element.dtype == np.bool_ and _BOOL_IS_A_FLAG:
         return native.OrtValue.from_dlpack(_export_bits(tensor), True)
     return native.OrtValue.from_dlpack(_core.export_as(tensor, element.onnx_number))
