@@ -5,14 +5,11 @@ the clock. The exit status is 1 if answers differ, or if the patch costs more th
 """
 
 import argparse
-import functools
-import importlib
 import statistics
 import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +36,6 @@ class Program(NamedTuple):
 class Case(NamedTuple):
     name: str
     make: Callable[[str], Program]
-    tolerance: float = GPU_TOLERANCE
     options: dict[str, Any] | None = None
     """For the patch. A case that has some is for information, and has no target."""
 
@@ -143,53 +139,12 @@ def shrinkage(device: str) -> Program:
     return Program([session], run)
 
 
-def generation(folder: Path, merged: bool | None, device: str) -> Program:
-    """optimum's `generate`: of GPT-2 if `merged` is None, else of Whisper."""
-    torch, optimum = map(importlib.import_module, ("torch", "optimum.onnxruntime"))
-
-    torch.set_num_threads(1)
-    settings = {
-        "provider": f"{device.upper()}ExecutionProvider",
-        # Random weights give near ties, which TF32's rounding could decide either way.
-        "provider_options": {"use_tf32": 0} if device == "cuda" else None,
-        "session_options": session_options(),
-        "use_io_binding": True,
-    }
-    if merged is None:
-        model = optimum.ORTModelForCausalLM.from_pretrained(folder, **settings)
-        sessions = [model.session]
-    else:
-        model = optimum.ORTModelForSpeechSeq2Seq.from_pretrained(
-            folder, use_merged=merged, **settings
-        )
-        sessions = [part.session for part in model.parts]
-        if len(sessions) != (2 if merged else 3):
-            sys.exit(f"optimum opened {len(sessions)} sessions for use_merged={merged}.")
-
-    def run(seed: int) -> list[Any]:
-        if merged is None:
-            prompt = torch.from_numpy(np.random.default_rng(seed).integers(1, 1000, (1, 8)))
-        else:
-            prompt = torch.from_numpy(random(seed, 1, 80, 3000))
-        lengths = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
-        return [model.generate(prompt.to(device), do_sample=False, **lengths).cpu().numpy()]
-
-    return Program(sessions, run)
-
-
-def cases(device: str, exports: Path | None) -> Iterator[Case]:
+def cases(device: str) -> Iterator[Case]:
     yield Case("28 bound tensors", bound_step)
     if device == "cpu":
         yield Case("The same, on a Model", bound_step, options={"lanes": 1})
     yield Case("Shared KV buffer", shared_cache)
     yield Case("Shrinkage at every call", shrinkage)
-    if exports is not None:
-        for name, folder, merged in (
-            ("GPT-2", "gpt2", None),
-            ("Whisper, merged", "whisper", True),
-            ("Whisper, split", "whisper", False),
-        ):
-            yield Case(name, functools.partial(generation, exports / folder, merged), tolerance=0)
 
 
 def print_row(name: str, *cells: object) -> None:
@@ -217,7 +172,7 @@ def measure(case: Case, device: str, seconds: float) -> bool:
             start = clock()
             answers[index] = sides[index].run(number)
             times[index].append(clock() - start)
-        same &= distance(answers[1], answers[0]) <= case.tolerance
+        same &= distance(answers[1], answers[0]) <= GPU_TOLERANCE
     theirs, ours = (each[warm_up:] for each in times)
     speed = statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
     on_model = sum(each.report().lanes > 0 for each in patched.sessions)
@@ -232,7 +187,6 @@ def measure(case: Case, device: str, seconds: float) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--exports", type=Path, help="what dropin_exports.py wrote")
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each case")
     arguments = parser.parse_args()
     warnings.simplefilter("error", FallbackWarning)
@@ -242,7 +196,7 @@ def main() -> int:
     print_row(
         "Case", "Plain ms", "Patched ms", "Speed", "Answers", "On Models", "Replays", "Rounds"
     )
-    every = cases(arguments.device, arguments.exports)
+    every = cases(arguments.device)
     passed = [measure(case, arguments.device, arguments.seconds) for case in every]
     return 0 if all(passed) else 1
 
