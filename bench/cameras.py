@@ -1,64 +1,73 @@
 """Times the way from camera frames to boxes: ortlane, beside OpenCV, ONNX Runtime and NumPy.
 
 MODEL is a YOLOv8 detector of a fixed size, such as the zoo's yolov8n_fp16.onnx. Each camera has one
-frame in flight. The rival is timed at each count of threads, with and without OpenCV's own, and its
-best counts. The exit status is 1 if the boxes differ, or on a GPU if a target is missed.
+frame in flight. The rival takes the quickest of ONNX Runtime's settings for convolutions. It is
+timed at each count of threads, with and without OpenCV's own, and its best counts. The exit status
+is 1 if the boxes differ, or on a GPU if a target is missed.
 """
 
 import argparse
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from timeit import repeat
+from typing import Any
 
 import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import ortlane
-from numpy.typing import NDArray
-from timing import plain_session
+from detections import (
+    IOU_THRESHOLD,
+    MAX_DETECTIONS,
+    PIXEL_TOLERANCE,
+    SCORE_THRESHOLD,
+    SCORE_TOLERANCE,
+    Array,
+    Detections,
+    are_equal,
+    as_integers,
+    count_faults,
+    matches,
+    suppress,
+)
 
-Array = NDArray[Any]
-
-SCORE_THRESHOLD, IOU_THRESHOLD, MAX_DETECTIONS = 0.25, 0.45, 300
 FRAMES, ROUNDS = 16, 3
 # Frames a second, as a multiple of the rival's, for each number of cameras.
 TARGETS = {1: 4, 16: 3}
 MAX_DOWNLOAD_BYTES = 16_000
-# In float16 a score that is near the threshold, or near an overlapping box's, may fall either way.
-MIN_SHARE_OF_SAME_BOXES = 0.9
-
-
-class Detections(NamedTuple):
-    boxes: Array
-    scores: Array
-    classes: Array
-
+PROVIDER_OPTIONS: dict[str, list[dict[str, str]]] = {
+    "cpu": [{}],
+    "cuda": [
+        {"cudnn_conv_algo_search": search, "prefer_nhwc": nhwc}
+        for search, nhwc in [("HEURISTIC", "0"), ("EXHAUSTIVE", "0"), ("EXHAUSTIVE", "1")]
+    ],
+}
 
 Detect = Callable[[Array], Detections]
 
 
-def overlaps(box: Array, others: Array) -> Array:
-    """The intersection over the union, of corners."""
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    common = sides.clip(0).prod(axis=1)
-    areas = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1)
-    return np.asarray(common / np.maximum(areas - common, 1e-9))
-
-
 class Rival:
-    """As people write it, with OpenCV's quickest calls for the input."""
+    """As people write it, but without NumPy's conversions of float16, which take milliseconds."""
 
-    def __init__(self, path: Path, device: str) -> None:
-        self.session = plain_session(path, device)
+    def __init__(self, path: Path, device: str, options: dict[str, str] | None = None) -> None:
+        self.options, provider = options or {}, f"{device.upper()}ExecutionProvider"
+        self.session = onnxruntime.InferenceSession(
+            path, providers=[(provider, self.options)], enable_fallback=0
+        )
+        if self.session.get_providers()[0] != provider:
+            raise RuntimeError(f"{provider} did not load.")
         (port,) = self.session.get_inputs()
         self.input, self.size = port.name, (port.shape[2], port.shape[3])
         self.output = self.session.get_outputs()[0].name
-        self.is_half = port.type == "tensor(float16)"
+        dtype = np.float16 if port.type == "tensor(float16)" else np.float32
+        self.levels = (np.arange(256) / 255).astype(dtype)
 
     def placement(self, frame: Array) -> tuple[Array, Array]:
         """The size of the scaled frame and its offset, as x and y."""
@@ -66,34 +75,25 @@ class Rival:
         scaled = np.rint(own * min(size / own)).astype(int)
         return scaled, (size - scaled) // 2
 
-    def predict(self, frame: Array) -> Array:
+    def prepare(self, frame: Array) -> Array:
         (width, height), (left, top) = (each.tolist() for each in self.placement(frame))
         bars = top, self.size[0] - height - top, left, self.size[1] - width - left
         resized = cv2.resize(frame, (width, height))
         boxed = cv2.copyMakeBorder(resized, *bars, cv2.BORDER_CONSTANT, value=(114, 114, 114))
-        planes: Array = cv2.dnn.blobFromImage(boxed, 1 / 255, swapRB=True)
-        if self.is_half:
-            planes = planes.astype(np.float16)
-        return np.asarray(self.session.run([self.output], {self.input: planes})[0][0], np.float32)
+        planes = [cv2.LUT(plane, as_integers(self.levels)) for plane in cv2.split(boxed)[::-1]]
+        return np.stack(planes).view(self.levels.dtype)[None]
 
-    def suppress(self, prediction: Array, frame: Array) -> Detections:
-        rows = prediction[:, prediction[4:].max(axis=0) > SCORE_THRESHOLD].T
-        scores, classes = rows[:, 4:].max(axis=1), rows[:, 4:].argmax(axis=1)
-        corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
-        order = np.argsort(-scores, kind="stable")
-        kept: list[int] = []
-        while order.size and len(kept) < MAX_DETECTIONS:
-            best, order = order[0], order[1:]
-            kept.append(best)
-            apart = overlaps(corners[best], corners[order]) <= IOU_THRESHOLD
-            order = order[apart | (classes[order] != classes[best])]
+    def predict(self, planes: Array) -> Array:
+        return np.asarray(self.session.run([self.output], {self.input: planes})[0][0])
+
+    def to_frame(self, found: Detections, frame: Array) -> Detections:
         scaled, offset = self.placement(frame)
         own = np.array(frame.shape[1::-1])
-        mapped = ((corners[kept].reshape(-1, 2) - offset) * own / scaled).clip(0, own)
-        return Detections(mapped.reshape(-1, 4), scores[kept], classes[kept])
+        mapped = ((found.boxes.reshape(-1, 2) - offset) * own / scaled).clip(0, own)
+        return found._replace(boxes=mapped.reshape(-1, 4))
 
     def __call__(self, frame: Array) -> Detections:
-        return self.suppress(self.predict(frame), frame)
+        return self.to_frame(suppress(self.predict(self.prepare(frame))), frame)
 
 
 class Ours:
@@ -109,14 +109,47 @@ class Ours:
         self.model = ortlane.Model(
             path, device=device, preprocess={self.input: image}, postprocess={self.output: boxes}
         )
+        self.all_outputs = [self.output, *(port.name for port in self.model.outputs)]
 
-    def predict(self, frame: Array) -> Array:
-        results = self.model.run({self.input: frame[None]}, outputs=[self.output])
-        return np.asarray(results[self.output][0], np.float32)
+    def detections(self, results: dict[str, Any]) -> Detections:
+        count = results[f"{self.output}.count"][0]
+        return Detections(
+            *(results[f"{self.output}.{name}"][0, :count] for name in Detections._fields)
+        )
+
+    def with_prediction(self, frame: Array) -> tuple[Detections, Array]:
+        """It has a plan of its own, whose kernels may round otherwise than the timed call's."""
+        results = self.model.run({self.input: frame[None]}, outputs=self.all_outputs)
+        return self.detections(results), results[self.output][0]
 
     def __call__(self, frame: Array) -> Detections:
-        boxes, scores, classes, count = self.model.run({self.input: frame[None]}).values()
-        return Detections(boxes[0, : count[0]], scores[0, : count[0]], classes[0, : count[0]])
+        return self.detections(self.model.run({self.input: frame[None]}))
+
+
+def least_ms(call: Callable[..., object], *arguments: object) -> float:
+    return 1000 * min(repeat(lambda: call(*arguments), number=1, repeat=10))
+
+
+def quickest_rival(path: Path, device: str, frame: Array) -> Rival:
+    """Also prints where its time goes."""
+
+    def start(options: dict[str, str]) -> Rival:
+        rival = Rival(path, device, options)
+        rival(frame)  # cuDNN searches in the first run.
+        return rival
+
+    with ThreadPoolExecutor() as pool:
+        rivals = list(pool.map(start, PROVIDER_OPTIONS[device]))
+    planes = rivals[0].prepare(frame)
+    run_ms = {rival: least_ms(rival.predict, planes) for rival in rivals}
+    for rival, ms in run_ms.items():
+        print(f"ONNX Runtime's run takes {ms:.2f} ms with {rival.options or 'its defaults'}.")
+    best = min(rivals, key=run_ms.__getitem__)
+    print(
+        f"The rival's input takes {least_ms(best.prepare, frame):.2f} ms more, and its NMS"
+        f" {least_ms(suppress, best.predict(planes)):.2f} ms."
+    )
+    return best
 
 
 def make_frame(height: int, width: int, seed: int) -> Array:
@@ -130,42 +163,41 @@ def make_frame(height: int, width: int, seed: int) -> Array:
     return frame
 
 
-def calibrate(path: Path, to: Path, device: str, frames: list[Array], candidates: int) -> None:
-    """Saves the model with its classes' logits scaled and shifted, so that so many anchors pass.
+def calibrate(path: Path, to: Path, frames: list[Array], candidates: int) -> None:
+    """Saves the model with its logits in the range of trained ones, and so many anchors passing.
 
-    Random weights give every anchor a score of 1, or none any score, where trained ones pass a few.
+    Random weights may give logits in the thousands. Every score is then 0 or 1, and each side of a
+    box is the largest of its bins, so that one rounding moves it by hundreds of pixels.
     """
     model = onnx.load(path)
-    nodes, (output,) = model.graph.node, model.graph.output
-    at, sigmoid = [each for each in enumerate(nodes) if each[1].op_type == "Sigmoid"][-1]
-    logits, element = sigmoid.input[0], output.type.tensor_type.elem_type
-    model.graph.output.insert(0, onnx.helper.make_tensor_value_info(logits, element, None))
+    nodes, element = model.graph.node, model.graph.output[0].type.tensor_type.elem_type
+    last = {node.op_type: node for node in nodes if node.op_type in ("Sigmoid", "Softmax")}
+    for node in last.values():
+        model.graph.output.append(onnx.helper.make_tensor_value_info(node.input[0], element, None))
     onnx.save(model, to)
-    del model.graph.output[0]
-    probe = Rival(to, device)
-    best = np.sort(np.concatenate([probe.predict(frame).max(axis=0) for frame in frames]))
+    del model.graph.output[1:]
+    probe = Rival(to, "cpu")
+    runs = [probe.session.run(None, {probe.input: probe.prepare(frame)})[1:] for frame in frames]
+    logits = {
+        name: np.concatenate(each, dtype=np.float32)
+        for name, each in zip(last, zip(*runs, strict=True), strict=True)
+    }
+
+    def adjust(reader: str, operator: str, value: float) -> None:
+        node, name = last[reader], f"{reader}_{operator}"
+        model.graph.initializer.append(onnx.helper.make_tensor(name, element, [], [float(value)]))
+        adjusting = onnx.helper.make_node(operator, [node.input[0], name], [f"{name}_output"])
+        node.input[0] = adjusting.output[0]
+        nodes.insert(list(nodes).index(node), adjusting)
+
+    best = np.sort(logits["Sigmoid"].max(axis=1), axis=None)
     least = best[-candidates * len(frames)]
     scale = 4 / (best[-1] - least)
-    shift = np.log(SCORE_THRESHOLD / (1 - SCORE_THRESHOLD)) - scale * least
-    for name, value in {"logit_scale": scale, "logit_shift": shift}.items():
-        model.graph.initializer.append(onnx.helper.make_tensor(name, element, [], [float(value)]))
-    sigmoid.input[0] = "shifted"
-    nodes.insert(at, onnx.helper.make_node("Add", ["scaled", "logit_shift"], ["shifted"]))
-    nodes.insert(at, onnx.helper.make_node("Mul", [logits, "logit_scale"], ["scaled"]))
+    adjust("Sigmoid", "Mul", scale)
+    adjust("Sigmoid", "Add", np.log(SCORE_THRESHOLD / (1 - SCORE_THRESHOLD)) - scale * least)
+    if "Softmax" in last:
+        adjust("Softmax", "Mul", 4 / np.abs(logits["Softmax"]).max())
     onnx.save(model, to)
-
-
-def count_same(got: Detections, wanted: Detections) -> int:
-    """How many of `got` have a box of their class in `wanted` with nearly the same corners."""
-    distances = np.abs(got.boxes[:, None] - wanted.boxes).max(axis=2)
-    sides = (got.boxes[:, 2:] - got.boxes[:, :2]).max(axis=1, keepdims=True)
-    same = (distances <= 1 + 0.02 * sides) & (got.classes[:, None] == wanted.classes)
-    return int(same.any(axis=1).sum())
-
-
-def share_of_same(pairs: list[tuple[Detections, Detections]]) -> float:
-    same = sum(min(count_same(one, other), count_same(other, one)) for one, other in pairs)
-    return same / max(sum(max(len(one.boxes), len(other.boxes)) for one, other in pairs), 1)
 
 
 def frames_a_second(detect: Detect, frames: list[Array], threads: int, seconds: float) -> float:
@@ -186,6 +218,8 @@ def race(ours: Ours, rival: Rival, frames: list[Array], cameras: int, seconds: f
     counts = sorted({min(2**power, cameras) for power in range(cameras.bit_length() + 1)})
     rates: dict[tuple[int, int], float] = {}
     our_rate = 0.0
+    # ONNX Runtime makes a stream and its library handles for each run that overlaps another.
+    frames_a_second(rival, frames, cameras, 0)
     for _ in range(ROUNDS):
         for opencv_threads in (1, cv2.getNumberOfCPUs()):
             cv2.setNumThreads(opencv_threads)
@@ -203,17 +237,33 @@ def race(ours: Ours, rival: Rival, frames: list[Array], cameras: int, seconds: f
 
 def compare_boxes(ours: Ours, rival: Rival, frames: list[Array]) -> list[str]:
     """Returns what is wrong."""
-    found = [ours(frame) for frame in frames]
-    pairs = list(zip(found, frames, strict=True))
-    whole = share_of_same([(boxes, rival(frame)) for boxes, frame in pairs])
-    nms = share_of_same(
-        [(boxes, rival.suppress(ours.predict(frame), frame)) for boxes, frame in pairs]
-    )
+    predictions = [rival.predict(rival.prepare(frame)) for frame in frames]
+    equal, errors = 0, []
+    for frame, prediction in zip(frames, predictions, strict=True):
+        found, own = ours.with_prediction(frame)
+        equal += are_equal(found, rival.to_frame(suppress(own), frame))
+        error = np.abs(own.astype(np.float32) - prediction)
+        errors.append((error[:4].max(), error[4:].max()))
+    pixel_error, score_error = np.max(errors, axis=0).tolist()
+    print(f"The rival's NMS gives the same call's boxes in {equal} of {len(frames)} frames.")
+    print(f"The raw outputs differ by {pixel_error:.2f} pixels, and {score_error:.4f} in a score.")
+    wrong = [] if equal == len(frames) else ["the same NMS"]
+    if not (pixel_error <= PIXEL_TOLERANCE and score_error <= SCORE_TOLERANCE):
+        wrong.append("the same raw output")
+
+    boxes, same, faults = 0, 0, Counter[str]()
+    for frame, prediction in zip(frames, predictions, strict=True):
+        found, to_frame = ours(frame), partial(rival.to_frame, frame=frame)
+        wanted = to_frame(suppress(prediction))
+        pixels = PIXEL_TOLERANCE * frame.shape[1] / rival.placement(frame)[0][0]
+        boxes += len(wanted.boxes)
+        same += matches(wanted, found, pixels).any(axis=1).sum()
+        faults.update(count_faults(found, prediction, to_frame, pixels))
     print(
-        f"{np.mean([len(each.boxes) for each in found]):.0f} boxes a frame. The rival finds"
-        f" {whole:.1%} of them, and its NMS finds {nms:.1%} in ortlane's raw output."
+        f"The timed call finds {same} of the rival's {boxes} boxes. Rounding cannot explain:"
+        f" {', '.join(f'{count} {kind}' for kind, count in faults.items())}."
     )
-    return ["the boxes differ"] if min(whole, nms) < MIN_SHARE_OF_SAME_BOXES else []
+    return [*wrong, "the same boxes"] if faults.total() or not same else wrong
 
 
 def main() -> None:
@@ -240,11 +290,11 @@ def main() -> None:
         path = arguments.model
         if arguments.candidates:
             path = Path(folder) / "calibrated.onnx"
-            calibrate(arguments.model, path, arguments.device, frames, arguments.candidates)
-        rival = Rival(path, arguments.device)
+            calibrate(arguments.model, path, frames, arguments.candidates)
+        rival = quickest_rival(path, arguments.device, frames[0])
         ours = Ours(path, arguments.device, rival)
     ours.model.warm_up({ours.input: frames[0][None]})
-    ours.model.warm_up({ours.input: frames[0][None]}, outputs=[ours.output])
+    ours.model.warm_up({ours.input: frames[0][None]}, outputs=ours.all_outputs)
     report = ours.model.report()
     print(f"{report.device_name}, plans: {[plan.tier for plan in report.plans]}")
 

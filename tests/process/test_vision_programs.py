@@ -1,15 +1,17 @@
 """The example that goes from image files to boxes, and the benchmark of that way."""
 
+import importlib
 import re
 import subprocess
 import sys
+from unittest.mock import Mock, patch
 
 import numpy as np
 import onnx
 import onnx.parser
 import pytest
 from PIL import Image
-from programs import GPU, ROOT, run
+from programs import DEVICE, ROOT, run
 
 CELL, CELLS = 32, 20
 
@@ -52,7 +54,61 @@ def test_the_example_finds_each_images_object_and_names_a_damaged_file(detector,
 
 def test_the_benchmark_finds_the_rivals_boxes(detector):
     brief = ["--frames", "2", "--cameras", "2", "--seconds", "0.03", "--candidates", "30"]
-    device = ["--device", "cuda" if GPU else "cpu"]
-    text = run(sys.executable, ROOT / "bench/cameras.py", detector, *brief, *device)
-    assert re.search(r"[23]\d boxes a frame.* its NMS finds 100.0%", text)
+    text = run(sys.executable, ROOT / "bench/cameras.py", detector, *brief, "--device", DEVICE)
+    assert "the same call's boxes in 2 of 2 frames" in text
+    assert re.search(r"of the rival's [56]\d boxes.*: 0 stray, 0 missing, 0 unsuppressed", text)
     assert re.search(r"2 camera\(s\): ortlane .*\dx", text)
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    """Imports a module of the benchmarks."""
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    return importlib.import_module
+
+
+def test_the_benchmark_names_each_planted_fault(bench, detector, tmp_path):
+    cameras, path = bench("cameras"), tmp_path / "calibrated.onnx"
+    frames = [cameras.make_frame(360, 640, seed) for seed in range(2)]
+    cameras.calibrate(detector, path, frames, 30)
+    rival = cameras.Rival(path, "cpu")
+    ours = cameras.Ours(path, "cpu", rival)
+
+    def faults(timed=ours, with_prediction=ours.with_prediction):
+        faulty = Mock(side_effect=timed, with_prediction=with_prediction)
+        return cameras.compare_boxes(faulty, rival, frames)
+
+    def in_reverse(frame):
+        found, prediction = ours.with_prediction(frame)
+        return found.take(slice(None, None, -1)), prediction
+
+    assert faults() == []
+    assert faults(with_prediction=in_reverse) == ["the same NMS"]
+    swapped = faults(with_prediction=lambda frame: ours.with_prediction(frame[..., ::-1]))
+    assert swapped == ["the same raw output"]
+    assert faults(lambda frame: ours(frames[0])) == ["the same boxes"]
+
+
+def test_the_benchmark_allows_what_rounding_does_to_boxes_and_nothing_else(bench):
+    detections, random = bench("detections"), np.random.default_rng(0)
+    ranges = [(0, 64), (0, 64), (8, 24), (8, 24), (0.1, 0.9), (0.1, 0.9)]
+    prediction = np.float32([random.uniform(*each, 300) for each in ranges])
+    wanted = detections.suppress(prediction)
+
+    def faults(found):
+        counts = detections.count_faults(found, prediction, lambda boxes: boxes, pixels=0)
+        return [kind for kind, count in counts.items() if count]
+
+    for _ in range(20):
+        moved = prediction.copy()
+        moved[4:] += 0.99 * detections.SCORE_TOLERANCE * random.choice([-1, 1], (2, 300))
+        found = detections.suppress(moved)
+        assert not detections.matches(wanted, found, pixels=0).any(axis=1).all()
+        assert faults(found) == []
+    assert faults(wanted.take(slice(1, None))) == ["missing"]
+    assert faults(wanted.take([0, *range(len(wanted.boxes))])) == ["unsuppressed"]
+    assert faults(wanted._replace(boxes=wanted.boxes + 1)) == ["stray", "missing"]
+    for threshold, kind in {0.4: "missing", 0.5: "unsuppressed"}.items():
+        with patch.object(detections, "IOU_THRESHOLD", threshold):
+            found = detections.suppress(prediction)
+        assert faults(found) == [kind]
