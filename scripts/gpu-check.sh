@@ -9,7 +9,7 @@
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
 # ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
-# uses PyTorch, CuPy and JAX, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. The steps
+# uses PyTorch, CuPy, JAX, OpenCV and Pillow, the soak PyTorch, the memory step CuPy, and the ocr step rapidocr. The steps
 # zoo, sizes, accuracy and rankings need the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO, and
 # the last two tokenizers. The generate step needs bench/requirements-optimum.txt, and the models of
 # `make test-exports`, in build/exports or in ORTLANE_EXPORTS. Logs go to OUT (default build/gpu-logs).
@@ -60,7 +60,8 @@ step_sanitizer() {
 step_python() {
   generate_models
   local status=0 pids=() pid
-  for suite in "tests/process" "tests/python/gpu tests/python/test_vectors.py" "tests/python/dropin -k cuda"; do
+  for suite in "tests/process" "tests/python/gpu tests/python/test_vectors.py" \
+    "tests/python/test_vision.py" "tests/python/dropin -k cuda"; do
     # shellcheck disable=SC2086
     timeout --verbose 400 python3 -m pytest -q -p no:cacheprovider --tb=short $suite &
     pids+=($!)
