@@ -1,7 +1,5 @@
 """Runs a page's Python blocks in order, in one namespace. Usage: run_page.py PAGE VALUES.pickle"""
 
-import ast
-import asyncio
 import pickle
 import sys
 from pathlib import Path
@@ -18,9 +16,7 @@ def run_page(page, values):
     names = {} if page.stem in SELF_CONTAINED else {"ortlane": ortlane, **values}
     for block in python_to_run(page):
         in_place = "\n" * (block.line - 1) + block.code  # A traceback then shows the page.
-        code = compile(in_place, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        if (waiting := eval(code, names)) is not None:
-            asyncio.run(waiting)
+        exec(compile(in_place, page, "exec"), names)
     return names
 
 

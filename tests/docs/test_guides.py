@@ -1,12 +1,7 @@
 """The task guides, run as they are written, give plain ONNX Runtime's answers."""
 
-import json
 import os
-import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
 
 import numpy as np
 import onnxruntime
@@ -28,44 +23,21 @@ def plain(path):
     return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
 
 
-@contextmanager
-def serving(app):
-    """Gives a function that makes a request on loopback, and returns its status and its JSON."""
-    uvicorn = pytest.importorskip("uvicorn")
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = listener.getsockname()
-
-        def request(method, path, **body):
-            with closing(HTTPConnection(*address, timeout=120)) as client:
-                client.request(method, path, json.dumps(body), {"Content-Type": "application/json"})
-                response = client.getresponse()
-                return response.status, json.load(response)
-
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            yield request
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
 @pytest.mark.skipif(bool(os.getenv("HF_HUB_OFFLINE")), reason="downloads its model")
 def test_the_embedding_server_gives_each_text_its_own_vector(follow):
-    pytest.importorskip("fastapi")
+    testclient = pytest.importorskip("fastapi.testclient")
     guide = follow("embeddings.md")
     texts = ["The cat sleeps.", "Prices rose in March.", "It rains. " * 9, "Chess", ""]
-    with serving(guide["app"]) as request, ThreadPoolExecutor() as pool:
-        answers = list(pool.map(lambda text: request("POST", "/embed", text=text), texts))
-        assert request("POST", "/embed", text="word " * 200)[0] == 413
-        assert any(line.startswith("batches") for line in request("GET", "/report")[1])
+    with testclient.TestClient(guide["app"]) as client, ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda text: client.post("/embed", json={"text": text}), texts))
+        assert client.post("/embed", json={"text": "word " * 200}).status_code == 413
+        assert any(line.startswith("batches") for line in client.get("/report").json())
     encoder = plain(guide["hf_hub_download"](guide["NAME"], "onnx/model.onnx"))
-    for text, (status, vector) in zip(texts, answers, strict=True):
-        assert status == 200
+    for text, answer in zip(texts, answers, strict=True):
+        assert answer.status_code == 200
         (hidden,) = encoder.run(None, guide["inputs_of"](guide["tokenizer"].encode(text).ids))
         mean = hidden[0].mean(axis=0)
-        np.testing.assert_allclose(vector, mean / np.linalg.norm(mean), atol=2e-3)
+        np.testing.assert_allclose(answer.json(), mean / np.linalg.norm(mean), atol=2e-3)
 
 
 def test_the_detector_prints_each_box_inside_its_frame(follow, capsys):
