@@ -92,11 +92,14 @@ def gpu(folders):
 def on_gpu(gpu, folders):
     tilings = os.environ.get("ORTLANE_TILINGS", "4")
     without_tf32 = [folder for name, folder in folders.items() if name.endswith("_float32")]
-    return (
-        check(list(folders.values()), "--gpu", f"--tilings={tilings}"),
-        check(without_tf32, "--gpu", "--fp32", "--tilings=1"),
-        check([folders[name] for name in WITH_MATRICES], "--gpu", "--in-place"),
-    )
+    checks = [
+        (list(folders.values()), "--gpu", f"--tilings={tilings}"),
+        (without_tf32, "--gpu", "--fp32", "--tilings=1"),
+        ([folders[name] for name in WITH_MATRICES], "--gpu", "--in-place"),
+    ]
+    # Side by side, since each ends with one core interpreting a case of the libraries' size.
+    with ThreadPoolExecutor(len(checks)) as pool:
+        return list(pool.map(lambda arguments: check(*arguments), checks))
 
 
 @pytest.mark.parametrize("name", CASES)
