@@ -20,8 +20,33 @@ DECODERS = [
     "whisper_decoder_merged",
     "t5_decoder_past",
 ]
+STATE = {"past_key_values.*": "present.*"}
 # Microseconds for a token, and each step's logits.
 Timed = tuple[float, list[Any]]
+
+
+def bind_by_hand(plain: Any, device: str, start: Feed) -> Callable[[Feed], Any]:
+    """A function that takes one step. The cache and the encoder's tensors stay on the device."""
+    binding = plain.io_binding()
+    for name, x in start.items():
+        binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(x, device))
+    outputs = [port.name for port in plain.get_outputs()]
+    presents = [name for name in outputs if name.startswith("present") and "encoder" not in name]
+    pasts = [name.replace("present", "past_key_values") for name in presents]
+
+    def run(step: Feed) -> Any:
+        for name, x in step.items():
+            binding.bind_cpu_input(name, x)
+        binding.bind_output("logits")
+        for name in presents:
+            binding.bind_output(name, device)
+        plain.run_with_iobinding(binding)
+        logits, *cache = binding.get_outputs()
+        for name, value in zip(pasts, cache, strict=True):
+            binding.bind_ortvalue_input(name, value)
+        return logits.numpy()
+
+    return run
 
 
 class Decoding:
@@ -29,7 +54,7 @@ class Decoding:
 
     def __init__(self, path: Path, device: str, tokens: int) -> None:
         self._path, self._device = path, device
-        self.model = ortlane.Model(path, device=device, state={"past_key_values.*": "present.*"})
+        self.model = ortlane.Model(path, device=device, state=STATE)
         self._plain = plain_session(path, device)
         (first,) = make_calls(CASES[path.stem], path, 1)
         self._start = {name: x for name, x in first.items() if name.startswith(("past", "encoder"))}
@@ -55,31 +80,7 @@ class Decoding:
             return self._time(lambda step: sequence.run(step)["logits"])
 
     def by_hand(self) -> Timed:
-        """The cache and the encoder's tensors stay on the device, and only the logits come back."""
-        binding = self._plain.io_binding()
-        for name, x in self._start.items():
-            binding.bind_ortvalue_input(
-                name, onnxruntime.OrtValue.ortvalue_from_numpy(x, self._device)
-            )
-        outputs = [port.name for port in self._plain.get_outputs()]
-        presents = [
-            name for name in outputs if name.startswith("present") and "encoder" not in name
-        ]
-        pasts = [name.replace("present", "past_key_values") for name in presents]
-
-        def run(step: Feed) -> Any:
-            for name, x in step.items():
-                binding.bind_cpu_input(name, x)
-            binding.bind_output("logits")
-            for name in presents:
-                binding.bind_output(name, self._device)
-            self._plain.run_with_iobinding(binding)
-            logits, *cache = binding.get_outputs()
-            for name, value in zip(pasts, cache, strict=True):
-                binding.bind_ortvalue_input(name, value)
-            return logits.numpy()
-
-        return self._time(run)
+        return self._time(bind_by_hand(self._plain, self._device, self._start))
 
     def weight_bytes(self) -> int:
         """Without the tables that are only looked up, and what only a first step reads."""

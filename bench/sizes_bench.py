@@ -8,7 +8,6 @@ import argparse
 import os
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,15 @@ from pathlib import Path
 import ortlane
 from decoders import DECODERS, Decoding
 from tables import print_heading, print_row, verdict
-from timing import GPU_TOLERANCE, Feed, Rival, distance, plain_session, time_round
+from timing import (
+    GPU_TOLERANCE,
+    Feed,
+    Rival,
+    distance,
+    plain_session,
+    repeat_until_compiled,
+    time_round,
+)
 from turns import Result, measure_in_turn, take_turns
 from zoo.cases import CASES, make_calls
 
@@ -27,17 +34,6 @@ TARGETS = {
     "minilm": ("plain", 5.0),
     "ocr_rec": ("ortlane, warmed up at each width", 1 / 1.5),
 }
-
-
-def repeat_until_compiled(model: ortlane.Model, run: Callable[[], object], seconds: float) -> None:
-    """Until a round has no eager run and no plan is still to be compiled, or the time is up."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        before = model.stats()["eager_runs"]
-        run()
-        is_waiting = any(plan.tier == "eager" for plan in model.report().plans)
-        if model.stats()["eager_runs"] == before and not is_waiting:
-            return
 
 
 def prepare_decoder(path: Path, arguments: argparse.Namespace) -> Callable[[], Result]:

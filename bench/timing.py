@@ -63,6 +63,17 @@ def call_until_best_tier(call: Callable[[], object], sessions: Sequence[Any]) ->
         call()
 
 
+def repeat_until_compiled(model: ortlane.Model, run: Callable[[], object], seconds: float) -> None:
+    """Until a round has no eager run and no plan is still to be compiled, or the time is up."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        before = model.stats()["eager_runs"]
+        run()
+        is_waiting = any(plan.tier == "eager" for plan in model.report().plans)
+        if model.stats()["eager_runs"] == before and not is_waiting:
+            return
+
+
 def plain_session(path: Path, device: str, allows_tf32: bool = True) -> Any:
     """For the answers that others are checked against, so with the quickest way to start."""
     settings = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": int(allows_tf32)}
