@@ -353,6 +353,15 @@ def state_models():
             "g (float[B,T] x, float[B,P] past) => (float[B,All] present)"
             "{ present = Concat<axis=1>(past, x) }"
         ),
+        "attending": model(
+            """g (float[B,2,1,4] x, float[B,All] mask, float[B,2,P,4] past)
+              => (float[B,2,1,4] y, float[B,2,All,4] present) {
+              added = Tanh(x)  present = Concat<axis=2>(past, added)
+              keys = Transpose<perm=[0,1,3,2]>(present)  products = MatMul(x, keys)
+              bias = Unsqueeze(mask, middle)  scores = Add(products, bias)
+              weights = Softmax(scores)  y = MatMul(weights, present) }""",
+            middle=[1, 2],
+        ),
         "merged_decoder": model(
             """g (float[B,1] x, float[B,E] encoded, float[B,P] past_own, float[B,K] past_cross,
                 bool[1] use_cache_branch)

@@ -16,6 +16,24 @@ Inputs random_text(std::int64_t tokens, std::uint64_t seed) {
           {"token_type_ids", zero_tensor(DType::int64, {1, tokens})}};
 }
 
+/// Runs the case until each batch has taken one replay for two seconds, or for at most a minute.
+void wait_for_plans(const Model& model, const ThroughputCase& calls, Seconds round) {
+  const auto other_runs = [&] {
+    std::uint64_t batches = 0;
+    for (const BucketReport& bucket : model.report().batching.buckets) batches += bucket.batches;
+    const Stats stats = model.stats();
+    return std::pair(stats.eager_runs, stats.batches - batches);
+  };
+  const auto start = Clock::now();
+  for (auto settled = start;
+       Clock::now() < std::min<Clock::time_point>(settled + std::chrono::seconds(2),
+                                                  start + std::chrono::minutes(1));) {
+    const auto before = other_runs();
+    benchmark_throughput({calls}, round);
+    if (other_runs() != before) settled = Clock::now();
+  }
+}
+
 }  // namespace
 
 void bench_texts(const Setup& setup, Table& table) {
@@ -29,22 +47,14 @@ void bench_texts(const Setup& setup, Table& table) {
   expected_rows.require_distinct_rows();
 
   const int callers = setup.scaled(64, 4);
-  Options options{.max_batch = callers, .pad = {{"sequence_length", {32, 64, 96, 128}}}};
-  const Model model = setup.load("minilm", options);
-  // The GPU is the limit here, so rows of padding cost their full price.
-  for (int rows = 1; rows <= std::min(callers, 20); ++rows) options.buckets.push_back(rows);
-  if (callers > 32) options.buckets.push_back(32);
-  const Model unpadded = setup.load("minilm", options);
-  for (const Model& each : {model, unpadded}) each.warm_up(call_set.calls[0]);
+  const Model model = setup.load("minilm", {.max_batch = callers});
+  const ThroughputCase ours = calling("ortlane", model, call_set, callers);
+  if (setup.device != nullptr) wait_for_plans(model, ours, Seconds(0.2));
   const auto threads = setup.scaled<std::vector<int>>({2, 4, 8, 16, 32, 64}, {1, 2});
   const auto results = benchmark_throughput(
-      {with_best_callers(calling("plain", plain, call_set), threads, setup.time()),
-       calling("ortlane", model, call_set, callers),
-       calling("ortlane", unpadded, call_set, callers)},
+      {with_best_callers(calling("plain", plain, call_set), threads, setup.time()), ours},
       setup.time());
-  const std::string name = format("minilm, {} callers, 8 to 128 tokens", callers);
-  table.row(name, results[0], results[1], 8);
-  table.row(name + ", a bucket for each size up to 20", results[0], results[2], 8);
+  table.row(format("minilm, {} callers, 8 to 128 tokens", callers), results[0], results[1], 11);
 }
 
 }  // namespace ortlane

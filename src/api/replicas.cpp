@@ -24,6 +24,19 @@ void add_new_fallbacks(std::vector<Fallback> fallbacks, Report& report) {
   }
 }
 
+/// Whether a state's input and output declare different sizes on an axis after the first.
+bool declares_growing_state(const Signature& signature, const Options& options) {
+  return std::ranges::any_of(options.state, [&](const auto& link) {
+    const auto& before = signature.feed(find_feed(signature, link.first)).shape;
+    const auto& after = signature.outputs[find_output(signature, link.second)].shape;
+    return before && after && !before->empty() && before->size() == after->size() &&
+           !std::equal(before->begin() + 1, before->end(), after->begin() + 1,
+                       [](const Dimension& a, const Dimension& b) {
+                         return a.size >= 0 || a.name == b.name;
+                       });
+  });
+}
+
 }  // namespace
 
 Replica::Replica(ReplicaSpec loaded, const Options& options)
@@ -48,7 +61,17 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
   } catch (const Error& refusal) {
     if (refusal.code() != ErrorCode::unsupported) throw;
     executor->trim({});  // The next executor would take the trial's scratch memory for weights.
-    executor = partly_batched_runner(graph, contexts, chosen, notices);
+    // Sequences at different lengths are never stacked, so their batches need no proof.
+    layout.only_shares_launches =
+        options.pad.empty() && declares_growing_state(graph.signature(), options);
+    if (layout.only_shares_launches) {
+      notices.push_back(
+          format("Calls share a batch only in compiled plans for ranges of sizes. They are not "
+                 "stacked, since {}",
+                 refusal.what()));
+    } else {
+      executor = partly_batched_runner(graph, contexts, chosen, notices);
+    }
     if (!executor) {
       if (options.when_unbatchable == WhenUnbatchable::fail) throw;
       notices.push_back(unbatched_notice(refusal));

@@ -231,7 +231,9 @@ Batch::Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capa
       fetches_(like.request.fetches),
       planning_(like.request.planning),
       forced_lane_(like.request.forced_lane),
-      sizes_(config.padding.empty() ? 0 : capacity) {
+      sizes_(config.padding.empty() ? 0 : capacity),
+      unstacked_(like.is_unstacked ? capacity : 0) {
+  if (like.is_unstacked) return;
   feeds_.resize(like.request.feeds.size());
   for (Fetch& fetch : fetches_) fetch.into = nullptr;
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
@@ -262,6 +264,10 @@ std::size_t Batch::size_bytes() const {
 }
 
 void Batch::write(const BatchItem& item, RowRange from, std::int64_t at) const {
+  if (item.is_unstacked) {
+    unstacked_[at] = &item.request;
+    return;
+  }
   if (from.rows > 0 && at < std::ssize(sizes_)) sizes_[at] = item.sizes;
   TensorCopier::CopyBatch copies(config_.copier, item.request);
   for (std::size_t index = 0; index < feeds_.size(); ++index) {

@@ -54,6 +54,10 @@ struct BatchConfig {
 struct BatchItem {
   BatchItem(const BatchConfig& config, const Request& of, std::int64_t count,
             Padding::Sizes padded);
+  /// For a request that is not stacked with others, but shares their launch as it is. It counts as
+  /// one row, and must live until it has run.
+  BatchItem(const Request& of, const std::string& sharing_key)
+      : request(of), rows(1), key("unstacked " + sharing_key), is_unstacked(true) {}
 
   const Request& request;
   std::int64_t rows;
@@ -65,6 +69,7 @@ struct BatchItem {
   bool alone = false;  ///< No other has that key, since a feed without rows cannot be compared.
   std::size_t row_bytes = 0;  ///< Padded.
   bool on_device = false;     ///< Some of its rows are.
+  bool is_unstacked = false;
 };
 
 struct RowRange {
@@ -84,6 +89,9 @@ class Batch {
 
   /// Several threads may write at once, each its own rows.
   void write(const BatchItem& item, RowRange from, std::int64_t at) const;
+
+  /// For each row, its request. Empty if the batch is stacked.
+  const std::vector<const Request*>& unstacked() const { return unstacked_; }
 
   /// The sizes of the request that wrote the rows from `at` on.
   Padding::Sizes sizes_at(std::int64_t at) const;
@@ -111,6 +119,7 @@ class Batch {
   std::int64_t written_rows_ = 0;
   /// With `pad`, an entry for each row, which is set for the first row of each write.
   mutable std::vector<Padding::Sizes> sizes_;
+  mutable std::vector<const Request*> unstacked_;
 };
 
 }  // namespace ortlane

@@ -85,8 +85,26 @@ std::vector<BatchResultSlice> BatchRunner::run(const Batch& batch,
                                                std::span<const RowRange> members,
                                                std::span<const std::stop_token> stops) {
   std::vector<BatchResultSlice> slices(members.size());
-  if (!members.empty()) run_into(batch, members, stops, slices);
+  if (members.empty()) return slices;
+  if (batch.unstacked().empty()) {
+    run_into(batch, members, stops, slices);
+    return slices;
+  }
+  std::vector<const Request*> requests;
+  requests.reserve(members.size());
+  for (const RowRange& member : members) requests.push_back(batch.unstacked()[member.first]);
+  std::ranges::transform(run_together(requests), slices.begin(), [](Outcome& outcome) {
+    return BatchResultSlice{outcome.failure,
+                            std::make_shared<const std::vector<Value>>(std::move(outcome.values))};
+  });
   return slices;
+}
+
+std::vector<Outcome> BatchRunner::run_together(Requests requests) {
+  const Span span(telemetry_, "batch", *requests.front());
+  std::vector<Outcome> outcomes = runner_.run_together(requests);
+  count_batch(std::ssize(requests), config_.buckets.size_for(std::ssize(requests)), 0);
+  return outcomes;
 }
 
 void BatchRunner::run_into(const Batch& batch, std::span<const RowRange> members,
@@ -133,13 +151,17 @@ std::vector<Value> BatchRunner::run_counted(const Request& request, std::int64_t
   if (request.planning == Planning::trial) return runner_.run(request);
   const Span span(telemetry_, "batch", request);
   auto values = runner_.run(request);
+  count_batch(rows, bucket, bucket - rows);
+  return values;
+}
+
+void BatchRunner::count_batch(std::int64_t rows, std::int64_t bucket, std::int64_t padding) {
   telemetry_.histograms().add(Quantity::batch_size, static_cast<double>(rows));
-  telemetry_.histograms().add(Quantity::batch_padding, static_cast<double>(bucket - rows));
+  telemetry_.histograms().add(Quantity::batch_padding, static_cast<double>(padding));
   const std::lock_guard lock(mutex_);
   ++batches_[bucket];
   rows_ += rows;
-  padding_ += bucket - rows;
-  return values;
+  padding_ += padding;
 }
 
 void BatchRunner::count(Stats& stats) const {
@@ -184,6 +206,11 @@ void ResultCollector::receive(RowRange own, const BatchResultSlice& slice) noexc
 
 void ResultCollector::copy_out(RowRange own, const BatchResultSlice& slice) {
   check_not_stopped(request_.wait_limit.stop);  // The batch has gone on for its other members.
+  if (slice.bucket == 0) {
+    for (std::size_t index = 0; index < slice.made->size(); ++index)
+      assembler_.put(index, (*slice.made)[index]);
+    return;
+  }
   if (request_.plans_used != nullptr) {
     std::ranges::copy(slice.plans_used->retire, std::back_inserter(request_.plans_used->retire));
     request_.plans_used->tolerance =

@@ -62,8 +62,8 @@ class OutputAssembler {
 struct BatchResultSlice {
   std::exception_ptr failure{};
   std::shared_ptr<const std::vector<Value>> made{};  ///< The whole batch's results.
-  std::int64_t bucket = 0;
-  std::int64_t at = 0;                            ///< Where the member's rows are in them.
+  std::int64_t bucket = 0;  ///< 0 for a member that was not stacked: `made` is then its own.
+  std::int64_t at = 0;      ///< Where the member's rows are in them.
   std::shared_ptr<const PlansUsed> plans_used{};  ///< Only with the option `verify`.
 };
 
@@ -78,6 +78,8 @@ class BatchRunner {
   /// once all of its members have been stopped.
   std::vector<BatchResultSlice> run(const Batch& batch, std::span<const RowRange> members,
                                     std::span<const std::stop_token> stops);
+  /// As `Runner::run_together`.
+  std::vector<Outcome> run_together(Requests requests);
   /// For a request that fills a bucket as it is.
   std::vector<Value> run_whole(const Request& request, std::int64_t rows);
 
@@ -93,6 +95,7 @@ class BatchRunner {
  private:
   void run_into(const Batch& batch, std::span<const RowRange> members,
                 std::span<const std::stop_token> stops, std::span<BatchResultSlice> slices);
+  void count_batch(std::int64_t rows, std::int64_t bucket, std::int64_t padding);
   std::vector<Value> run_counted(const Request& request, std::int64_t rows, std::int64_t bucket);
 
   Runner& runner_;

@@ -10,6 +10,18 @@
 namespace ortlane {
 namespace {
 
+/// Whether calls of one row can differ in shape.
+bool has_other_open_sizes(const BatchConfig& config) {
+  for (std::size_t feed = 0; feed < config.signature.inputs.size(); ++feed) {
+    const auto& shape = config.signature.inputs[feed].shape;
+    if (!shape || std::ranges::count_if(*shape, [](const Dimension& each) {
+                    return each.size < 0;
+                  }) > (config.layout.feeds[feed] ? 1 : 0))
+      return true;
+  }
+  return false;
+}
+
 /// Pads each request and trims its results, for `pad` without `max_batch`. The batcher pads as it
 /// writes rows into a batch, which saves a copy each way.
 class Padder final : public RunnerWrapper {
@@ -58,7 +70,8 @@ class Padder final : public RunnerWrapper {
 
 }  // namespace
 
-/// Merges concurrent requests into batches, and splits the results.
+/// Merges concurrent requests into batches, and splits the results. Requests of one row whose sizes
+/// vary are not stacked: the runner takes them together, as they are.
 class Batcher final : public RunnerWrapper {
  public:
   /// `lanes` batches run at once.
@@ -67,6 +80,8 @@ class Batcher final : public RunnerWrapper {
       : RunnerWrapper(std::move(inner)),
         config_(std::move(config)),
         max_batch_(options.max_batch),
+        may_share_launches_(Batcher::serves_ranges() && config_.layout.fixed_rows == 0 &&
+                            has_other_open_sizes(config_)),
         runner_(RunnerWrapper::inner(), config_, options),
         queue_(std::make_shared<BatchScheduler>(runner_, config_, options.max_delay, lanes)) {}
 
@@ -74,7 +89,12 @@ class Batcher final : public RunnerWrapper {
 
   const Signature& signature() const override { return config_.signature; }
   std::vector<Value> run(const Request& request) override {
-    const auto rows = config_.rows_of(request);
+    if (const std::string key = sharing_key(request); !key.empty()) {
+      if (const auto lane = queue_->take_lane_for(1))
+        return run_together(std::array{&request}).front().take();
+      return queue_->run(BatchItem(request, key));
+    }
+    const auto rows = rows_to_stack(request);
     if (!rows) return inner().run(request);
     config_.copier.refuse_capturing(request.stream);
     auto sizes = config_.padding.sizes_for(request);
@@ -88,8 +108,25 @@ class Batcher final : public RunnerWrapper {
     return queue_->run(BatchItem(config_, request, *rows, std::move(sizes)));
   }
 
+  bool serves_ranges() const override { return config_.padding.empty() && inner().serves_ranges(); }
+
+  std::string sharing_key(const Request& request) override {
+    return may_share_a_launch(request) ? inner().sharing_key(request) : std::string();
+  }
+
+  std::vector<Outcome> run_together(Requests requests) override {
+    std::vector<Outcome> outcomes;
+    for (const Request* request : requests) runner_.note_start(request->wait_limit, Clock::now());
+    while (outcomes.size() < requests.size()) {
+      const Requests rest = requests.subspan(outcomes.size());
+      const auto count = std::min<std::size_t>(rest.size(), config_.buckets.largest());
+      std::ranges::move(runner_.run_together(rest.first(count)), std::back_inserter(outcomes));
+    }
+    return outcomes;
+  }
+
   void warm_up(const Request& request) override {
-    const auto rows = config_.rows_of(request);
+    const auto rows = rows_to_stack(request);
     if (!rows) return inner().warm_up(request);
     std::vector<std::int64_t> buckets = config_.buckets.sizes();
     if (buckets.empty()) buckets.push_back(std::min(*rows, config_.buckets.largest()));
@@ -135,25 +172,40 @@ class Batcher final : public RunnerWrapper {
     }
   }
 
-  /// Whether the request can be submitted here. The others have no rows to merge.
-  bool takes(const Request& request) const { return config_.rows_of(request).has_value(); }
+  bool reads_at_once(const Request& request) const {
+    return !may_share_a_launch(request) && rows_to_stack(request).has_value();
+  }
 
-  /// Reads the job's inputs before it returns.
-  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) {
+  /// Leaves a job that can join no batch where it is.
+  void try_to_submit(std::unique_ptr<Job>& job, DeferredCallbacks& callbacks) {
     std::optional<BatchItem> item;
     try {
       const Request& request = job->request();
-      item.emplace(config_, request, config_.rows_of(request).value(),
-                   config_.padding.sizes_for(request));
+      if (const std::string key = sharing_key(request); !key.empty()) {
+        item.emplace(request, key);
+      } else if (const auto rows = rows_to_stack(request)) {
+        item.emplace(config_, request, *rows, config_.padding.sizes_for(request));
+      }
     } catch (const std::exception&) {
       return callbacks.settle(std::move(job), current_error());
     }
-    queue_->submit(*item, std::move(job), callbacks);
+    if (item) queue_->submit(*item, std::move(job), callbacks);
   }
 
   std::shared_ptr<WorkerPool> pool() const { return queue_; }
 
  private:
+  bool may_share_a_launch(const Request& request) const {
+    return may_share_launches_ && request.planning != Planning::trial && !request.stream &&
+           !request.brings_device_memory() && config_.rows_of(request).value_or(1) == 1;
+  }
+
+  /// State that grows may have room, which no copy here knows of.
+  std::optional<std::int64_t> rows_to_stack(const Request& request) const {
+    if (request.planning == Planning::never && serves_ranges()) return std::nullopt;
+    return config_.rows_of(request);
+  }
+
   std::vector<Value> run_alone(const Request& request, std::int64_t rows, Padding::Sizes sizes) {
     const Buckets& buckets = config_.buckets;
     if (rows <= buckets.largest() && buckets.size_for(rows) == rows &&
@@ -179,6 +231,7 @@ class Batcher final : public RunnerWrapper {
 
   BatchConfig config_;
   std::int64_t max_batch_;
+  bool may_share_launches_;
   BatchRunner runner_;
   std::shared_ptr<BatchScheduler> queue_;
 };
@@ -212,7 +265,13 @@ RunnerStack::RunnerStack(std::unique_ptr<Runner> runner, const Signature& signat
     : signature_(batch_layout.rows ? with_open_rows(signature, *batch_layout.rows) : signature),
       runner_(std::move(runner)) {
   const std::size_t concurrency = runner_->concurrency();
-  if (const auto& rows = batch_layout.rows) {
+  std::optional<RowLayout> rows = batch_layout.rows;
+  if (batch_layout.only_shares_launches) {
+    rows.emplace().feeds.resize(signature.feed_count());
+    rows->outputs.resize(signature.outputs.size());
+    rows->unsplittable.resize(signature.outputs.size());
+  }
+  if (rows) {
     auto batcher =
         make_batcher(std::move(runner_), signature, *rows, batch_layout.padding, copier, options);
     batcher_ = batcher.get();
@@ -224,12 +283,12 @@ RunnerStack::RunnerStack(std::unique_ptr<Runner> runner, const Signature& signat
 }
 
 bool RunnerStack::reads_at_once(const Request& request) const {
-  return batcher_ && batcher_->takes(request);
+  return batcher_ && batcher_->reads_at_once(request);
 }
 
 void RunnerStack::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) const {
-  if (reads_at_once(job->request())) return batcher_->submit(std::move(job), callbacks);
-  async_queue_->submit(std::move(job), callbacks);
+  if (batcher_ != nullptr) batcher_->try_to_submit(job, callbacks);
+  if (job) async_queue_->submit(std::move(job), callbacks);
 }
 
 void RunnerStack::list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const {

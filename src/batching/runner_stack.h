@@ -19,6 +19,8 @@ class Batcher;
 struct BatchLayout {
   std::optional<RowLayout> rows{};  ///< Absent without `max_batch`.
   Padding padding{};
+  /// There are no `rows`, but requests may share the launches of plans for ranges.
+  bool only_shares_launches = false;
 };
 
 /// Merges the concurrent calls of `runner`, whose ports callers know as `signature`, into batches.

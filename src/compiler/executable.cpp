@@ -4,6 +4,8 @@
 #include <cmath>
 #include <random>
 
+#include "compiler/port_table.h"
+
 namespace ortlane::compiler {
 namespace {
 
@@ -60,12 +62,13 @@ void Executable::place_tensors(const std::set<TensorId>& missing, BuildContext& 
   };
   std::vector<std::size_t> offsets;
   std::size_t kept_bytes = 0;
-  std::size_t trial_bytes = program_.workspace_bytes;
+  std::size_t trial_bytes = program_.workspace_bytes + round_up(program_.port_table_bytes);
   for (TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
     std::size_t& end = is_kept(id) ? kept_bytes : trial_bytes;
     const bool needs_room = missing.contains(id) || program_[id].role == Role::port;
-    offsets.push_back(needs_room ? std::exchange(end, end + round_up(program_[id].bytes()))
-                                 : program_[id].offset);
+    // In trials, all requests have the same ports.
+    const std::size_t bytes = program_[id].bytes() / (missing.contains(id) ? 1 : program_.requests);
+    offsets.push_back(needs_room ? std::exchange(end, end + round_up(bytes)) : program_[id].offset);
   }
   const auto kept = kept_bytes > 0
                         ? std::make_shared<Block>(context.budget, MemoryKind::device, kept_bytes)
@@ -80,10 +83,28 @@ void Executable::place_tensors(const std::set<TensorId>& missing, BuildContext& 
     std::byte* address =
         constants_.contains(id) ? constants_[id].get() : trial_memory_->data() + offsets[id];
     if (lies_on_device(tensor)) address = static_cast<std::byte*>(tensor.data.data());
-    if (missing.contains(id) || tensor.role == Role::port)
+    if (missing.contains(id))
       stream.copy(Copy::upload, address, tensor.data.data(), tensor.data.size_bytes());
     context.addresses.tensors.push_back(address);
   }
+  stream.synchronize();
+  if (!program_.sizes.empty())
+    use_trial_table(context.addresses, trial_memory_->data() + program_.workspace_bytes, stream);
+}
+
+/// Uploads a port table with the example's sizes, and replaces the ports' addresses by its entries.
+void Executable::use_trial_table(Addresses& addresses, std::byte* table,
+                                 const Stream& stream) const {
+  PortTable entries(program_);
+  for (std::int64_t request = 0; request < program_.requests; ++request)
+    entries.add(request, program_.sizes.example(), true);
+  for (TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
+    for (std::int64_t request = 0; program_.is_in_port_table(id) && request < program_.requests;
+         ++request)
+      entries.set(request, id, addresses.tensors[id], program_[id].size() / program_.requests);
+    if (program_[id].role == Role::port) addresses.tensors[id] = table + program_[id].offset;
+  }
+  stream.copy(Copy::upload, table, entries.finish().data(), program_.port_table_bytes);
   stream.synchronize();
 }
 
@@ -130,12 +151,13 @@ void Executable::enqueue(const Region& region, std::span<void* const> ports, voi
 void Executable::with_perturbed_constants(double relative, unsigned seed,
                                           const std::function<void()>& action) {
   // Biases and scales. Changing those makes every later rounding fall differently.
-  constexpr std::int64_t kMaxElements = 16384;
+  constexpr std::int64_t kMaxPerturbedElements = 16384;
   std::map<TensorId, std::size_t> offsets;
   std::size_t bytes = 0;
   for (const TensorId id : tensors_read_by_runs()) {
     const TensorInfo& tensor = program_[id];
-    if (tensor.role != Role::constant || !is_float(tensor.dtype) || tensor.size() > kMaxElements)
+    if (tensor.role != Role::constant || !is_float(tensor.dtype) ||
+        tensor.size() > kMaxPerturbedElements)
       continue;
     offsets[id] = std::exchange(bytes, bytes + round_up(tensor.bytes()));
   }

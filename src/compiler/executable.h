@@ -31,7 +31,8 @@ class Executable : NonCopyable {
   /// It must keep its content from the first region to the last.
   std::size_t workspace_bytes() const { return program_.workspace_bytes + code_->scratch_bytes(); }
 
-  /// `ports` has the address of each input of the region, and then of each output.
+  /// `ports` has the address of each input of the region, and then of each output. With run-time
+  /// sizes, those are the addresses of their entries in the port table.
   void enqueue(const Region& region, std::span<void* const> ports, void* workspace,
                StreamHandle stream) const;
   /// Calls `action` while runs read copies of the small float constants, in which each fraction is
@@ -44,6 +45,7 @@ class Executable : NonCopyable {
  private:
   std::set<TensorId> drop_kernels_of_stored_constants(const ConstantStore& constants);
   void place_tensors(const std::set<TensorId>& missing, BuildContext& context);
+  void use_trial_table(Addresses& addresses, std::byte* table, const Stream& stream) const;
   void find_regions();
   std::set<TensorId> tensors_read_by_runs() const;
 

@@ -351,6 +351,11 @@ Expr compute(Op op, std::vector<Expr> operands) {
   return Expr({.op = op, .dtype = dtype, .operands = std::move(operands)});
 }
 
+Expr either(const Expr& a, const Expr& b) {
+  if (a == b || is_constant(a, 1) || is_constant(b, 0)) return a;
+  return is_constant(b, 1) || is_constant(a, 0) ? b : compute(Op::logical_or, {a, b});
+}
+
 void visit(std::span<const Expr> roots, const std::function<void(const Expr&)>& action) {
   Visitor visitor(action);
   for (const Expr& root : roots) visitor(root);
@@ -399,7 +404,8 @@ Index Rewriter::operator()(const Index& index) {
     if (atom->kind == Atom::Kind::variable) {
       part = variables_.empty() ? Index::of({atom, 1}) : variables_.at(atom->id);
     } else if (atom->kind == Atom::Kind::size) {
-      part = Index::of({atom, 1});
+      part =
+          Index::size(atom->id, atom->min, atom->max, request_ ? *request_ : (*this)(atom->base));
     } else if (atom->kind == Atom::Kind::product) {
       part = 1;
       for (const auto& factor : atom->factors) part = part * (*this)(Index::of({factor, 1}));

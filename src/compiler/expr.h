@@ -103,6 +103,8 @@ inline Expr operator-(const Expr& a, const Expr& b) { return compute(Op::subtrac
 inline Expr operator*(const Expr& a, const Expr& b) { return compute(Op::multiply, {a, b}); }
 inline Expr operator/(const Expr& a, const Expr& b) { return compute(Op::divide, {a, b}); }
 inline Expr operator&(const Expr& a, const Expr& b) { return compute(Op::logical_and, {a, b}); }
+/// The logical or of two conditions.
+Expr either(const Expr& a, const Expr& b);
 inline Expr less(const Expr& a, const Expr& b) { return compute(Op::less, {a, b}); }
 inline Expr minimum(const Expr& a, const Expr& b) { return compute(Op::minimum, {a, b}); }
 inline Expr maximum(const Expr& a, const Expr& b) { return compute(Op::maximum, {a, b}); }
@@ -121,9 +123,13 @@ class Rewriter {
   /// Gets each load, whose indices have been rewritten, and the accumulator.
   using ReplaceLeaf = std::function<Expr(const Expr& leaf)>;
 
-  /// Variable `i` becomes `variables[i]`. With none, all variables stay.
-  explicit Rewriter(Indices variables, ReplaceLeaf replace_leaf = {})
-      : variables_(std::move(variables)), replace_leaf_(std::move(replace_leaf)) {}
+  /// Variable `i` becomes `variables[i]`. With none, all variables stay. Run-time sizes become
+  /// those of `request`, if that is given.
+  explicit Rewriter(Indices variables, ReplaceLeaf replace_leaf = {},
+                    std::optional<Index> request = {})
+      : variables_(std::move(variables)),
+        replace_leaf_(std::move(replace_leaf)),
+        request_(std::move(request)) {}
 
   Expr operator()(const Expr& value);
   Index operator()(const Index& index);
@@ -134,6 +140,7 @@ class Rewriter {
 
   Indices variables_;
   ReplaceLeaf replace_leaf_;
+  std::optional<Index> request_;
   std::unordered_map<std::uint64_t, Expr> done_;
 };
 

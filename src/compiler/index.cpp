@@ -90,6 +90,13 @@ bool are_adjacent_digits(const Index::Term& high, const Index::Term& low) {
          high.coefficient == low.coefficient * lower.modulus && upper.base == lower.base;
 }
 
+bool steps_with(const Atom& atom, int id) {
+  if ((atom.variables & variable_bit(id)) == 0 || atom.kind == Atom::Kind::size) return false;
+  if (atom.kind == Atom::Kind::digit) return atom.base.stride_of(id) != 0;
+  return atom.factors.empty() ||
+         std::ranges::any_of(atom.factors, [&](const auto& each) { return steps_with(*each, id); });
+}
+
 }  // namespace
 
 std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
@@ -109,13 +116,14 @@ Index Index::variable(int id, std::int64_t extent) {
                    .hash = mix(mix(1, id), extent)});
 }
 
-Index Index::size(int id, std::int64_t least, std::int64_t capacity) {
+Index Index::size(int id, std::int64_t least, std::int64_t capacity, const Index& request) {
   return index_of({.kind = Atom::Kind::size,
                    .id = id,
+                   .base = request,
                    .min = least,
                    .max = capacity,
-                   .variables = kSizesBit,
-                   .hash = mix(mix(3, id), capacity)});
+                   .variables = kSizesBit | request.variables(),
+                   .hash = mix(mix(request.hash(), id), capacity)});
 }
 
 Index Index::of(const Expr& value, std::int64_t extent) {
@@ -170,10 +178,10 @@ std::int64_t Index::step() const {
 std::int64_t Index::stride_of(int id) const {
   std::int64_t least = 0;
   for (const auto& [atom, coefficient] : terms_) {
-    if ((atom->variables & variable_bit(id)) == 0) continue;
+    if (!steps_with(*atom, id)) continue;
     std::int64_t stride = std::abs(coefficient);
     for (const auto& factor : atom->factors)
-      stride *= factor->variables == kSizesBit ? factor->max : 1;
+      stride *= (factor->variables & kSizesBit) != 0 && !steps_with(*factor, id) ? factor->max : 1;
     if (least == 0 || stride < least) least = stride;
   }
   return least;

@@ -34,8 +34,9 @@ class Index {
   Index(std::int64_t constant = 0) : offset_(constant) {}  // NOLINT: implicit
   /// A loop variable that runs from 0 up to `extent`.
   static Index variable(int id, std::int64_t extent);
-  /// A size that is known only at run time. `least` is not negative.
-  static Index size(int id, std::int64_t least, std::int64_t capacity);
+  /// A size that is known only at run time, of one of the requests that share a launch. `least` is
+  /// not negative.
+  static Index size(int id, std::int64_t least, std::int64_t capacity, const Index& request = 0);
   /// An integer that the kernel computes, and that lies between 0 and `extent`.
   static Index of(const Expr& value, std::int64_t extent);
   static Index of(Term term);
@@ -50,7 +51,8 @@ class Index {
   bool depends_on_data() const;
   /// The greatest common divisor of the coefficients, or 0 for a constant.
   std::int64_t step() const;
-  /// The smallest magnitude among the coefficients of the terms that use a variable, or 0.
+  /// The smallest magnitude among the coefficients of the terms that use a variable, or 0. Choosing
+  /// a request's size is no such use.
   std::int64_t stride_of(int id) const;
   std::uint64_t hash() const;
 
@@ -78,6 +80,7 @@ struct Atom {
   Kind kind = Kind::variable;
   int id = 0;  ///< Of a variable, or of a run-time size.
   /// A digit is `base / divisor % modulus`, where `base` is not negative. A modulus of 0 is none.
+  /// Of a size, `base` is the request.
   Index base{};
   std::int64_t divisor = 1;
   std::int64_t modulus = 0;

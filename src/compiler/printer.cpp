@@ -47,7 +47,9 @@ class LoopPrinter {
   std::string name(const Atom& atom) const {
     if (atom.kind == Atom::Kind::variable) return format("i{}", atom.id);
     if (atom.kind == Atom::Kind::data) return name(*atom.data);
-    if (atom.kind == Atom::Kind::size) return format("n{}", atom.id);
+    if (atom.kind == Atom::Kind::size) {
+      return atom.base == 0 ? format("n{}", atom.id) : format("n{}[{}]", atom.id, name(atom.base));
+    }
     std::vector<std::string> factors;
     for (const auto& factor : atom.factors) factors.push_back(name(*factor));
     if (atom.kind == Atom::Kind::product) return join(factors, "*");

@@ -45,6 +45,7 @@ std::vector<Expr> Loop::expressions() const {
 void Loop::rewrite(Rewriter rewriter) {
   for (Expr& operand : operands) operand = rewriter(operand);
   is_needed = rewriter(is_needed);
+  if (keys) keys = rewriter(*keys);
   for (Store& store : stores) {
     store = {store.tensor, rewriter(store.indices), rewriter(store.value), rewriter(store.guard)};
   }

@@ -25,6 +25,9 @@ struct Target {
   bool uses_tf32() const { return allows_tf32 && architecture >= 80; }
 };
 
+/// Of one tensor. Kernels index with 32 bits, and an index may lie some way outside its tensor.
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 30U;
+
 enum class Role {
   temporary,  ///< It lies in the workspace.
   port,       ///< A feed, a fetch, or a value that a node of ONNX Runtime reads or writes.
@@ -39,14 +42,16 @@ struct TensorInfo {
   Role role = Role::temporary;
   /// Of a constant, it stands for the content, so that plans can share the tensor.
   std::string name{};
-  /// Of a constant that no loop computes, on the host or on the device. `kSizesTensor` has the
-  /// values with which kernels are timed.
+  /// Of a constant that no loop computes, on the host or on the device.
   Tensor data{};
   /// It is written to memory in row-major order, although inlining its loop would be possible.
   bool is_pinned = false;
   /// Only the kernel that writes it reads it, so it need not reach global memory.
   bool is_local = false;
-  std::size_t offset = 0;  ///< In the workspace.
+  std::size_t offset = 0;  ///< In the workspace, or in the port table.
+  /// Of a port in the table: the product of the sizes before the one that varies. Each such *slice*
+  /// of a request's tensor is contiguous.
+  std::int64_t slices = 1;
 
   std::int64_t size() const { return element_count(shape); }
   std::int64_t element_bytes() const { return static_cast<std::int64_t>(bit_width(dtype) / 8); }
@@ -78,6 +83,14 @@ Expr identity_of(Reduction reduction, DType dtype);
 /// accumulator is the sum of `kQuery` times `kKey` over the depth.
 enum AttentionOperand { kQuery, kKey, kValue, kScore };
 
+/// A concatenation of two tensors, of which the first has a length that varies.
+struct Appended {
+  std::size_t axis = 0;
+  TensorId earlier = -1;
+  TensorId added = -1;
+  Index earlier_length{};
+};
+
 /// For each value of its parallel variables, a loop reduces over its other variables, and then does
 /// its stores. Those are its epilogue, and may use the accumulator.
 struct Loop {
@@ -104,6 +117,7 @@ struct Loop {
   std::optional<cuda::ConvGeometry> convolution{};
   /// Of a concatenation: its axis, and each part in order.
   std::optional<std::pair<std::size_t, std::vector<TensorId>>> concatenation{};
+  std::optional<Appended> appended{};
   std::optional<TensorId> softmax_of{};  ///< It stores the softmax of this, along the last axis.
   bool nan_rows_give_zero = false;       ///< Of an attention.
 
@@ -140,6 +154,20 @@ struct Program {
   std::vector<Kernel> kernels{};
   std::size_t workspace_bytes = 0;
   RuntimeSizes sizes{};
+
+  // The rest is for a program with run-time sizes, which has a port table (port_table.h).
+  std::int64_t requests = 1;  ///< How many can share a launch.
+  std::size_t port_table_bytes = 0;
+  /// Each input, with the output that starts with it and so may be the same memory.
+  std::vector<std::pair<TensorId, TensorId>> appends{};
+
+  bool is_in_port_table(TensorId id) const {
+    return !sizes.empty() && id != kSizesTensor && (*this)[id].role == Role::port;
+  }
+  /// The capacity of a port's slice, or of any other tensor.
+  std::int64_t slice_size(TensorId id) const {
+    return (*this)[id].size() / (is_in_port_table(id) ? requests * (*this)[id].slices : 1);
+  }
 
   TensorId add(TensorInfo tensor);
   TensorInfo& operator[](TensorId id) { return tensors.at(id); }

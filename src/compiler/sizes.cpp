@@ -153,11 +153,4 @@ Index RuntimeSizes::add_computed(const Expr& value) {
   return (*this)[given + place] + least;
 }
 
-Tensor sizes_tensor(const Shape& values) {
-  Tensor tensor = Tensor::empty(DType::int32, {std::ssize(values)});
-  for (std::int64_t id = 0; id < std::ssize(values); ++id)
-    write_element(DType::int32, tensor.data(), id, {0, values[id]});
-  return tensor;
-}
-
 }  // namespace ortlane::compiler

@@ -21,7 +21,7 @@ inline void require(bool condition, const char* reason) {
   if (!condition) throw Unsupported(reason);
 }
 
-/// In a program with run-time sizes: the port that has an int32 for each.
+/// In a program with run-time sizes: the part of its port table that has an int32 for each.
 constexpr TensorId kSizesTensor = 0;
 
 /// A shape, each of whose sizes is a constant or a function of the run-time sizes.
@@ -59,6 +59,7 @@ class RuntimeSizes {
   explicit RuntimeSizes(std::vector<Bounds> given) : bounds_(std::move(given)) {}
 
   bool empty() const { return bounds_.empty(); }
+  int count() const { return static_cast<int>(bounds_.size()); }
   Index operator[](std::size_t id) const;
   Shape example() const;
   /// The values that a request gives, followed by those that the host computes from them. Empty if
@@ -85,8 +86,5 @@ class RuntimeSizes {
   std::vector<Expr> formulas_;  ///< Of the last sizes.
   std::vector<Expr> conditions_;
 };
-
-/// The content of `kSizesTensor`.
-Tensor sizes_tensor(const Shape& values);
 
 }  // namespace ortlane::compiler

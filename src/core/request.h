@@ -39,6 +39,8 @@ struct Fetch {
   std::size_t port = 0;
   const Tensor* into = nullptr;
   bool on_device = false;  ///< Where the result goes: to `into`, or to a new tensor.
+  /// A sequence's state, which may be a tensor with room to grow (exec/growing_tensor.h).
+  bool may_have_room = false;
 };
 
 /// How long a request may wait in a queue, and what cancels it.

@@ -34,6 +34,7 @@ class CompiledStage::CheckedSession final : public Session {
   const Signature& signature() const override { return stage_.signature(); }
   Placement placement() const override { return {}; }
   void enqueue(const Request& request) override {
+    if (stage_.range_) return session_->enqueue(request);
     session_->enqueue(for_ports(session_->signature(), signature(), request));
   }
 
@@ -98,9 +99,30 @@ std::vector<Shape> CompiledStage::sizes_to_check() const {
   return all;
 }
 
+void CompiledStage::find_range_ports() {
+  const compiler::Program& program = model_->executable->program();
+  const auto port_called = [&](std::size_t index, const std::string& name) {
+    const auto* port = model_->find_port(name);
+    return port != nullptr ? RangePort{index, port->first, &port->second.shape} : RangePort();
+  };
+  for (std::size_t feed = 0; feed < signature().feed_count(); ++feed) {
+    if (const RangePort port = port_called(feed, signature().feed(feed).name); port.tensor >= 0)
+      input_ports_.push_back(port);
+  }
+  for (const Port& output : signature().outputs) {
+    RangePort& port = output_ports_.emplace_back(port_called(output_ports_.size(), output.name));
+    for (const auto& [earlier, whole] : program.appends) {
+      if (whole != port.tensor) continue;
+      port.appends_to = std::ranges::find(input_ports_, earlier, &RangePort::tensor)->index;
+      while (port.shape->at(port.axis).constant()) ++port.axis;
+    }
+  }
+}
+
 void CompiledStage::compile(const std::stop_token& stop) {
   if (!binding_) return;
   model_ = shared_.compiler.compile(*binding_, stop);
+  if (range_) find_range_ports();
   rules_.bound_to_thread &= model_->remainder.has_value();
   for (const Shape& values : sizes_to_check()) {
     std::vector<Tensor>& inputs = generated_.emplace_back();

@@ -19,6 +19,15 @@ struct ModelCompiler {
       open_remainder;
 };
 
+/// An input or an output of a program for a range of sizes.
+struct RangePort {
+  std::size_t index = 0;  ///< Among the signature's feeds, or its outputs.
+  compiler::TensorId tensor = -1;
+  const compiler::Sizes* shape = nullptr;
+  std::optional<std::size_t> appends_to{};  ///< The feed that an output starts with.
+  std::size_t axis = 0;                     ///< On which it does.
+};
+
 /// A model's stage for the requests of one plan. Its life has three steps:
 /// 1. `run` notes the request's shapes, and runs the model uncompiled.
 /// 2. `compile` builds the kernels for those shapes.
@@ -44,12 +53,16 @@ class CompiledStage final : public Stage {
   /// After `compile`: the program's run-time sizes for a request. Empty if it is not right for
   /// them.
   std::optional<Shape> values_for(const Request& request) const;
+  /// After `compile`, for a range: the feeds that the program reads, and an output that it writes.
+  const std::vector<RangePort>& input_ports() const { return input_ports_; }
+  const RangePort& output_port(std::size_t output) const { return output_ports_[output]; }
   /// As in `PlanReport`, once the check has passed.
   double tolerance() const { return tolerance_; }
 
  private:
   class CheckedSession;
 
+  void find_range_ports();
   void check(Session& session, const Request& request, StreamHandle stream);
   std::vector<Shape> sizes_to_check() const;
   void compare_on_generated(Session& session, const Request& like, const std::vector<Tensor>& real,
@@ -66,6 +79,8 @@ class CompiledStage final : public Stage {
   std::optional<compiler::Binding> binding_;
   std::optional<compiler::CompiledModel> model_;
   SizeRanges::Range range_;
+  std::vector<RangePort> input_ports_;
+  std::vector<RangePort> output_ports_;  ///< For each of the signature's.
   /// For the check: sets of generated inputs, each with a tensor for each feed of the binding.
   std::vector<std::vector<Tensor>> generated_;
   double tolerance_ = 0;
@@ -73,7 +88,7 @@ class CompiledStage final : public Stage {
 };
 
 /// A session that needs no ONNX Runtime, for a model that is compiled whole. With run-time sizes,
-/// its `enqueue` takes buffers for the capacities, and those sizes as one more feed at the end.
+/// its `enqueue` takes a port table on the device as its only feed.
 std::unique_ptr<Session> open_program(const CompiledStage& stage, StreamHandle stream);
 
 /// Compiles the models of one plan on a thread of its own.

@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <array>
 #include <list>
 
 #include "core/storage.h"
 #include "device/buffer_pool.h"
 #include "exec/executor.h"
 #include "exec/graph_launch.h"
+#include "exec/growing_tensor.h"
 #include "exec/plan_manager.h"
+#include "exec/range_launch.h"
 #include "observe/event_timer.h"
 #include "platform/lifetime.h"
 #include "platform/process.h"
@@ -47,7 +50,9 @@ void deliver(const Tensor& made, const Tensor& to, const Stream& stream) {
 
 /// Runs a request without a graph, and waits for it. The session reads the caller's memory
 /// directly: staging it first was measured to gain nothing without a graph.
-std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& request) {
+std::vector<Value> run_eagerly(Stage& stage, DeviceContext& context, const Request& given) {
+  Inputs copies;
+  const Request request = without_room(given, copies);
   const auto workspace = context.borrow_workspace();
   if (request.brings_device_memory()) {
     // The session that will run may use a stream of ONNX Runtime's, which we cannot make wait.
@@ -121,10 +126,29 @@ class DeviceExecutor final : public Runner {
     auto values = with_permit(request, [&] {
       request.wait_limit.note_start();
       telemetry_.note_wait(std::exchange(since, std::nullopt), Clock::now());
-      return with_flags_on_host(request, [&](const Request& own) { return replay_or_run(own); });
+      return with_flags_on_host(request, [&](const Request& own) { return replay_or_run(own, false); });
     });
     count_bytes(request, values);
     return values;
+  }
+
+  bool serves_ranges() const override { return plan_manager_.serves_ranges(); }
+  std::string sharing_key(const Request& request) override {
+    return plan_manager_.sharing_key(request);
+  }
+
+  std::vector<Outcome> run_together(Requests requests) override {
+    std::vector<Outcome> outcomes(requests.size());
+    PlanManager::Route route;
+    // If that fails, running them apart shows which are at fault.
+    if (requests.size() > 1) ignore_errors([&] { route = try_to_replay(requests, outcomes); });
+    const auto start = Clock::now();
+    for (std::size_t at = 0; at < requests.size(); ++at) {
+      if (route.lease.graph() == nullptr) outcomes[at] = run_apart(*requests[at]);
+      if (!outcomes[at].failure) count_bytes(*requests[at], outcomes[at].values);
+    }
+    plan_manager_.note_success(route, Clock::now() - start);
+    return outcomes;
   }
 
   void warm_up(const Request& request) override {
@@ -189,36 +213,69 @@ class DeviceExecutor final : public Runner {
     return work(own);
   }
 
-  std::vector<Value> replay_or_run(const Request& request) {
+  /// Returns a route without a lease if no plan serves them together.
+  PlanManager::Route try_to_replay(Requests requests, std::vector<Outcome>& outcomes) {
+    const DeviceGuard current(context_->device);
+    const FairSemaphore::Permit permit(semaphore_, 1, {});
+    PlanManager::Route route = plan_manager_.route_together(requests);
+    if (route.lease.graph() == nullptr) return route;
+    auto values = replay(route, requests, [&](EventTimer* timer) {
+      return launch_range(*route.lease.graph(), *context_, requests, timer);
+    });
+    for (std::size_t at = 0; at < values.size(); ++at) outcomes[at].values = std::move(values[at]);
+    return route;
+  }
+
+  Outcome run_apart(const Request& request) try {
+    const Request started{
+        .feeds = {}, .fetches = {}, .wait_limit = request.wait_limit.once_started()};
+    return {with_permit(started, [&] { return replay_or_run(request, true); })};
+  } catch (const std::exception&) {
+    return {.failure = std::current_exception()};
+  }
+
+  template <class Launch>
+  std::invoke_result_t<Launch, EventTimer*> replay(const PlanManager::Route& route,
+                                                   Requests requests, const Launch& launch) {
     const bool sampled = telemetry_.takes_sample();
-    const PlanManager::Route route = plan_manager_.route(request);
-    if (const LaneLease& lease = route.lease; lease.graph()) {
+    const CapturedGraph& graph = *route.lease.graph();
+    const Span span(telemetry_, "replay", *requests.front());
+    auto event_timer = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
+    auto values = launch(event_timer.get());
+    if (sampled) {
+      timer_.take_back(std::move(event_timer), *requests.front());
+      telemetry_.note_memory(context_->budget->total());
+    }
+    graph.requests.add();
+    replays_.add();
+    for (const Request* request : requests) {
+      PlansUsed* used = request->plans_used;
+      if (used == nullptr) continue;
+      used->retire.emplace_back([this, key = route.key](const std::string& reason) {
+        plan_manager_.retire(key, reason);
+      });
+      used->tolerance = std::max(used->tolerance, graph.tolerance);
+      used->shared_a_batch |= requests.size() > 1;
+    }
+    return values;
+  }
+
+  std::vector<Value> replay_or_run(const Request& request, bool is_unstacked) {
+    const PlanManager::Route route = plan_manager_.route(request, is_unstacked);
+    if (route.lease.graph() != nullptr) {
       const auto start = route.family.empty() ? Clock::time_point() : Clock::now();
-      const Span span(telemetry_, "replay", request);
-      auto event_timer = sampled ? timer_.lend() : DeviceTimer::Lease(nullptr, {});
-      auto values =
-          launch_graph(*lease.graph(), *context_, signature(), request, event_timer.get());
-      if (sampled) {
-        timer_.take_back(std::move(event_timer), request);
-        telemetry_.note_memory(context_->budget->total());
-      }
-      if (!route.family.empty()) plan_manager_.note_success(route, request, Clock::now() - start);
-      lease.graph()->requests.add();
-      replays_.add();
-      if (request.plans_used != nullptr) {
-        request.plans_used->retire.emplace_back([this, key = route.key](const std::string& reason) {
-          plan_manager_.retire(key, reason);
-        });
-        request.plans_used->tolerance =
-            std::max(request.plans_used->tolerance, lease.graph()->tolerance);
-      }
+      auto values = replay(route, std::array{&request}, [&](EventTimer* timer) {
+        return launch_graph(*route.lease.graph(), *context_, signature(), request, timer);
+      });
+      if (!route.family.empty()) plan_manager_.note_success(route, Clock::now() - start);
       return values;
     }
+    const bool sampled = telemetry_.takes_sample();
     const Span span(telemetry_, "eager run", request);
     const auto start = Clock::now();
     auto values = run_eagerly(*stage_, *context_, request);
     const auto took = Clock::now() - start;
-    plan_manager_.note_success(route, request, took);
+    plan_manager_.note_success(route, took);
     if (sampled) {
       telemetry_.histograms().add(Quantity::compute, took);
       telemetry_.note_memory(context_->budget->total());

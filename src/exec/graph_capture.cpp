@@ -9,11 +9,15 @@
 #include "device/device.h"
 #include "exec/compiled_stage.h"
 #include "exec/graph_launch.h"
+#include "exec/growing_tensor.h"
 
 namespace ortlane {
 namespace {
 
 using Kind = CaptureFailure::Kind;
+
+// After a port table, for inputs from the host, which then take no transfer of their own.
+constexpr std::size_t kSpareInputBytes = std::size_t{1} << 20U;
 
 /// A request like another, with inputs of its own and no buffers.
 class RequestCopy : NonCopyable {
@@ -36,16 +40,6 @@ class RequestCopy : NonCopyable {
   Inputs inputs_;
   Request request_;
 };
-
-IoPacking pack(std::vector<IoRegion> regions) {
-  IoPacking layout{std::move(regions)};
-  std::ranges::stable_sort(layout.regions, {}, &IoRegion::bytes);
-  for (IoRegion& region : layout.regions) {
-    region.offset = layout.bytes;
-    layout.bytes += round_up(region.bytes);
-  }
-  return layout;
-}
 
 IoRegion region_for(std::size_t index, const TensorView& tensor) {
   return {index, tensor.dtype(), tensor.shape(), tensor.size_bytes()};
@@ -167,34 +161,22 @@ class GraphCapture {
     }
   }
 
-  /// In a graph for a range of sizes, gives a region the capacity of its port.
-  void widen(IoRegion& region, std::string_view name) const {
-    if (captured_.ranged == nullptr) return;
-    const compiler::CompiledModel& model = *captured_.ranged->compiled();
-    const auto* port = model.find_port(name);
-    if (port == nullptr) refuse(format("{} has a type that is not compiled", quote(name)));
-    if (compiler::is_fixed(port->second.shape)) return;
-    const compiler::TensorInfo& tensor = model.executable->program()[port->first];
-    region = {region.index, region.dtype, tensor.shape, tensor.bytes(), 0, port->second.shape};
-  }
-
   void lay_out_ports(const std::vector<Value>& results) {
+    if (captured_.ranged != nullptr) {
+      const compiler::Program& program = captured_.ranged->compiled()->executable->program();
+      captured_.inputs.bytes = program.port_table_bytes + kSpareInputBytes;
+      return;
+    }
     std::vector<IoRegion> inputs;
     std::vector<IoRegion> outputs;
     const auto& feeds = real_.request().feeds;
     for (std::size_t index = 0; index < feeds.size(); ++index) {
       if (feeds[index] == nullptr || rules_.feeds[index] != FeedRole::device) continue;
       inputs.push_back(region_for(index, feeds[index]->tensor()));
-      widen(inputs.back(), feeds[index]->name());
-    }
-    if (captured_.ranged != nullptr) {
-      const Shape values = captured_.ranged->values_for(real_.request()).value();
-      inputs.push_back(region_for(feeds.size(), compiler::sizes_tensor(values).view()));
     }
     outputs.reserve(results.size());
     for (std::size_t index = 0; index < results.size(); ++index) {
       outputs.push_back(region_for(index, results[index].tensor().view()));
-      widen(outputs.back(), session_.signature().outputs[real_.request().fetches[index].port].name);
     }
     captured_.inputs = pack(std::move(inputs));
     captured_.outputs = pack(std::move(outputs));
@@ -224,24 +206,26 @@ class GraphCapture {
     captured_.input_buffer = inputs.data();
     captured_.output_buffer = outputs.data();
 
+    if (captured_.ranged != nullptr) {
+      const Input table(
+          "port table",
+          bound_tensor(inputs.data(), {0, DType::uint8, {std::int64_t(captured_.inputs.bytes)}}));
+      return capture_run(scratch, {.feeds = {&table}, .fetches = {}});
+    }
     RequestCopy bound(real_.request(), [&](std::size_t index) { return bound_input(index); });
-    std::optional<Input> sizes;
-    if (auto& feeds = bound.request().feeds; captured_.ranged != nullptr)
-      feeds.push_back(&sizes.emplace("sizes", bound_input(feeds.size())));
     std::vector<Tensor> buffers(captured_.outputs.regions.size());
     for (const IoRegion& region : captured_.outputs.regions) {
       buffers[region.index] = bound_tensor(captured_.output_buffer, region);
       bound.request().fetches[region.index].into = &buffers[region.index];
       bound.request().fetches[region.index].on_device = true;
     }
-
-    std::unique_lock alone(capture_lock(), std::defer_lock);
-    if (!context_.device.isolates_captures()) alone.lock();
     capture_run(scratch, bound.request());
   }
 
   void capture_run(const Scratch& scratch, const Request& request) {
     Device& device = context_.device;
+    std::unique_lock alone(capture_lock(), std::defer_lock);
+    if (!device.isolates_captures()) alone.lock();
     StreamHandle stream = captured_.capture_session->stream.handle();
     bool open = false;
     try {
@@ -297,6 +281,16 @@ class GraphCapture {
 
 }  // namespace
 
+IoPacking pack(std::vector<IoRegion> regions, std::size_t start) {
+  IoPacking layout{std::move(regions), start};
+  std::ranges::stable_sort(layout.regions, {}, &IoRegion::bytes);
+  for (IoRegion& region : layout.regions) {
+    region.offset = layout.bytes;
+    layout.bytes += round_up(region.bytes);
+  }
+  return layout;
+}
+
 std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> capture_session,
                                              Lane& lane, DeviceContext& context,
                                              const CaptureRules& rules, const Request& request,
@@ -304,7 +298,8 @@ std::shared_ptr<CapturedGraph> capture_graph(std::shared_ptr<CaptureSession> cap
   auto captured = std::make_shared<CapturedGraph>(lane);
   captured->capture_session = std::move(capture_session);
   captured->ranged = rules.ranged;
-  GraphCapture recording(*captured, context, rules, request);
+  Inputs copies;
+  GraphCapture recording(*captured, context, rules, without_room(request, copies));
   const auto make = [&] {
     const DeviceGuard current(context.device);
     recording.make();

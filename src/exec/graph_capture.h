@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "compiler/sizes.h"
 #include "core/counters.h"
 #include "core/errors.h"
 #include "core/non_copyable.h"
@@ -38,7 +37,6 @@ struct IoRegion {
   Shape shape;
   std::size_t bytes = 0;
   std::size_t offset = 0;
-  compiler::Sizes varying{};  ///< The shape at run time, if a size of it varies.
 };
 
 /// Tensors side by side, the smallest first, so that one copy carries all the small ones.
@@ -46,6 +44,9 @@ struct IoPacking {
   std::vector<IoRegion> regions;
   std::size_t bytes = 0;
 };
+
+/// Places the regions from the offset `start` on.
+IoPacking pack(std::vector<IoRegion> regions, std::size_t start = 0);
 
 /// One plan's graph for one lane, with everything that it touches.
 struct CapturedGraph : NonCopyable {
@@ -58,8 +59,8 @@ struct CapturedGraph : NonCopyable {
   Lane& lane;
   std::shared_ptr<CaptureSession> capture_session;
   CapturedMemory memory;
-  /// Set in a graph for a range of sizes. Its regions are then for the capacities, and one more
-  /// input, after the request's feeds, holds the run-time sizes.
+  /// Set in a graph for a range of sizes. It has no regions: its input buffer starts with the port
+  /// table, and each launch packs its own tensors.
   const CompiledStage* ranged = nullptr;
   IoPacking inputs;
   IoPacking outputs;

@@ -5,7 +5,7 @@
 
 #include "core/storage.h"
 #include "device/buffer_pool.h"
-#include "exec/compiled_stage.h"
+#include "exec/range_launch.h"
 #include "observe/event_timer.h"
 
 namespace ortlane {
@@ -41,33 +41,29 @@ bool has_any(const std::vector<Transfer>& transfers, Copy kind) {
 
 bool is_pinned(const Storage* storage) { return storage != nullptr && storage->pinned(); }
 
-/// The same places, with the shapes and bytes of one request to a graph for a range of sizes.
-IoPacking at_sizes(const IoPacking& capacities, const Shape& values) {
-  IoPacking own{{}, capacities.bytes};
-  own.regions.reserve(capacities.regions.size());
-  for (const IoRegion& region : capacities.regions) {
-    Shape shape =
-        region.varying.empty() ? region.shape : compiler::evaluate(region.varying, values);
-    const std::size_t bytes = tensor_bytes(region.dtype, shape);
-    own.regions.push_back({region.index, region.dtype, std::move(shape), bytes, region.offset});
-  }
-  return own;
-}
-
 class GraphLaunch {
  public:
-  GraphLaunch(const CapturedGraph& captured, const IoPacking& inputs, const IoPacking& outputs,
-              DeviceContext& context, const Request& request, EventTimer* event_timer)
+  /// Without `own`, the tensors lie where the graph has them.
+  GraphLaunch(const CapturedGraph& captured, PackedPorts* own, DeviceContext& context,
+              const Request& request, EventTimer* event_timer)
       : captured_(captured),
-        inputs_(inputs),
-        outputs_(outputs),
+        inputs_(own != nullptr ? own->inputs : captured.inputs),
+        outputs_(own != nullptr ? own->outputs : captured.outputs),
+        input_buffer_(own != nullptr ? own->input_buffer : captured.input_buffer),
+        output_buffer_(own != nullptr ? own->output_buffer : captured.output_buffer),
         context_(context),
         request_(request),
         event_timer_(event_timer),
         host_copies_(*context.copy_pool),
         events_(context.launch_events.borrow(context.device)),
         values_(request.fetches.size()),
-        must_wait_(!request.stream) {}
+        must_wait_(!request.stream) {
+    if (own == nullptr) return;
+    buffers_ = std::move(own->buffers);
+    for (std::size_t index = 0; index < values_.size(); ++index) {
+      if (const Tensor* into = request.fetches[index].into) values_[index] = *into;
+    }
+  }
 
   std::vector<Value> run() {
     try {
@@ -105,7 +101,7 @@ class GraphLaunch {
     std::size_t packed_bytes = 0;
     for (const IoRegion& region : outputs_.regions) {
       const Fetch& fetch = request_.fetches[region.index];
-      const std::byte* from = captured_.output_buffer + region.offset;
+      const std::byte* from = output_buffer_ + region.offset;
       must_wait_ |= !fetch.on_device;
       Tensor result = fetch.into != nullptr ? *fetch.into : Tensor();
       if (fetch.on_device) {
@@ -126,7 +122,7 @@ class GraphLaunch {
       }
       values_[region.index] = std::move(result);
     }
-    copies_out_.push_back({Copy::download, packed, captured_.output_buffer, packed_bytes});
+    copies_out_.push_back({Copy::download, packed, output_buffer_, packed_bytes});
   }
 
   Tensor new_host_result(const IoRegion& region) const {
@@ -159,13 +155,13 @@ class GraphLaunch {
 
   void prepare_inputs() {
     // The packed upload goes first: it overwrites the regions of inputs that are copied separately.
-    copies_in_.push_back({Copy::upload, captured_.input_buffer, nullptr, 0});
+    copies_in_.push_back({Copy::upload, input_buffer_, nullptr, 0});
     std::byte* packed = nullptr;
     for (const IoRegion& region : inputs_.regions) {
       if (region.bytes == 0) continue;
       const Input& input = *request_.feeds[region.index];
       const void* from = input.tensor().data();
-      std::byte* to = captured_.input_buffer + region.offset;
+      std::byte* to = input_buffer_ + region.offset;
       const bool in_place = region.bytes >= kPackedBytes && is_pinned(storage_of(input));
       must_wait_ |= in_place;
       if (is_on_device(&input)) {
@@ -185,6 +181,9 @@ class GraphLaunch {
         copies_in_.front().bytes = region.offset + region.bytes;
       }
     }
+    if (input_buffer_ == captured_.input_buffer) return;
+    copies_in_.push_back(
+        {Copy::on_device, captured_.input_buffer, input_buffer_, inputs_.regions.front().bytes});
   }
 
   /// Uploads while the lane is still free to compute for others.
@@ -262,6 +261,8 @@ class GraphLaunch {
   const CapturedGraph& captured_;
   const IoPacking& inputs_;
   const IoPacking& outputs_;
+  std::byte* input_buffer_;
+  std::byte* output_buffer_;
   DeviceContext& context_;
   const Request& request_;
   EventTimer* event_timer_;
@@ -284,20 +285,20 @@ class GraphLaunch {
 std::vector<Value> launch_graph(const CapturedGraph& captured, DeviceContext& context,
                                 const Signature& signature, const Request& request,
                                 EventTimer* event_timer) {
-  const auto launch = [&](const IoPacking& inputs, const IoPacking& outputs, const Request& whole) {
-    for (const IoRegion& region : outputs.regions) {
-      const Fetch& fetch = whole.fetches[region.index];
-      if (fetch.into == nullptr) continue;
-      check_destination(signature.outputs[fetch.port], *fetch.into, region.dtype, region.shape);
-    }
-    return GraphLaunch(captured, inputs, outputs, context, whole, event_timer).run();
-  };
-  if (captured.ranged == nullptr) return launch(captured.inputs, captured.outputs, request);
-  const Shape values = captured.ranged->values_for(request).value();
-  const Input sizes("sizes", compiler::sizes_tensor(values));
-  Request whole = request;
-  whole.feeds.push_back(&sizes);
-  return launch(at_sizes(captured.inputs, values), at_sizes(captured.outputs, values), whole);
+  if (captured.ranged != nullptr)
+    return std::move(launch_range(captured, context, std::array{&request}, event_timer).front());
+  for (const IoRegion& region : captured.outputs.regions) {
+    const Fetch& fetch = request.fetches[region.index];
+    if (fetch.into == nullptr) continue;
+    check_destination(signature.outputs[fetch.port], *fetch.into, region.dtype, region.shape);
+  }
+  return GraphLaunch(captured, nullptr, context, request, event_timer).run();
+}
+
+std::vector<Value> launch_packed(const CapturedGraph& captured, PackedPorts ports,
+                                 DeviceContext& context, const Request& request,
+                                 EventTimer* event_timer) {
+  return GraphLaunch(captured, &ports, context, request, event_timer).run();
 }
 
 }  // namespace ortlane

@@ -1,6 +1,7 @@
 #include "exec/plan_manager.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "core/log.h"
@@ -46,12 +47,11 @@ Graphs mode_on(const Device& device, Graphs wanted) {
   return wanted == Graphs::automatic && !device.isolates_captures() ? Graphs::warmed : wanted;
 }
 
-/// A batch has its buckets, and the kernels of a pipeline's other stages take no run-time sizes.
-bool may_use_ranges(Stage& stage, Graphs mode, const Options& options) {
+/// The kernels of a pipeline's other stages take no run-time sizes.
+bool may_use_ranges(Stage& stage, Graphs mode) {
   std::vector<std::shared_ptr<CompiledStage>> models;
   const std::shared_ptr<Stage> compiled = stage.specialize(models);
-  return mode == Graphs::automatic && options.max_batch == 0 && models.size() == 1 &&
-         compiled == models.front();
+  return mode == Graphs::automatic && models.size() == 1 && compiled == models.front();
 }
 
 }  // namespace
@@ -68,7 +68,9 @@ PlanManager::PlanManager(Stage& stage, DeviceContext& context, const Telemetry& 
       telemetry_(telemetry),
       mode_(mode_on(context.device, options.graphs)),
       not_compiled_reason_(reason_not_to_compile(options)),
-      uses_ranges_(may_use_ranges(stage, mode_, options)),
+      max_batch_(options.max_batch),
+      uses_ranges_(may_use_ranges(stage, mode_)),
+      shares_launches_(options.max_batch > 1),
       lanes_(lanes_of(stage, options)),
       plans_(*context.budget, limits_for(stage, context, options)) {
   const std::string not_capturable_reason =
@@ -107,7 +109,7 @@ bool PlanManager::may_have_plan(const Request& request) {
   return not_capturable_reason.empty();
 }
 
-PlanManager::Route PlanManager::route(const Request& request) {
+PlanManager::Route PlanManager::route(const Request& request, bool is_unstacked) {
   Route route;
   if (!may_have_plan(request)) return route;
   const bool may_repeat = request.planning != Planning::never;
@@ -117,12 +119,14 @@ PlanManager::Route PlanManager::route(const Request& request) {
   };
   PlanCache::Choice exact = find_exact();
   // A shape keeps the kernels that are made for it alone, but gets none once a range holds it.
-  if (uses_ranges_ && !exact.has_had_compilation) {
+  if (uses_ranges_ && !exact.has_had_compilation &&
+      (max_batch_ == 0 || is_unstacked || !may_repeat)) {
     route.family = family_key(stage_, request);
-    const SizeRanges::Found ranges = ranges_.find(route.family, all_sizes(request));
+    route.sizes = all_sizes(request);
+    const SizeRanges::Found ranges = ranges_.find(route.family, route.sizes);
     if (ranges.own || !ranges.others.empty()) {
       exact = {};
-      const bool has_range = route_by_range(request, ranges, route);
+      const bool has_range = route_by_range(std::array{&request}, ranges, route);
       if (route.lease.graph() != nullptr) return route;
       exact = find_exact();
       exact.wants_next_tier &= !has_range;
@@ -132,11 +136,37 @@ PlanManager::Route PlanManager::route(const Request& request) {
   return route;
 }
 
-bool PlanManager::route_by_range(const Request& request, const SizeRanges::Found& ranges,
-                                 Route& route) {
+std::string PlanManager::sharing_key(const Request& request) {
+  if (!shares_launches_ || !uses_ranges_ || given_up_ ||
+      !find_request_blocker(stage_, request).empty())
+    return {};
+  std::string family = family_key(stage_, request);
+  const bool varies =
+      request.planning == Planning::never || ranges_.varies(family, all_sizes(request));
+  return varies ? family : std::string();
+}
+
+PlanManager::Route PlanManager::route_together(Requests requests) {
+  Route route;
+  if (!shares_launches_ || std::ssize(requests) > max_batch_) return route;
+  route.family = family_key(stage_, *requests.front());
+  route.sizes = all_sizes(*requests.front());
+  for (const Request* request : requests.subspan(1))
+    std::ranges::transform(route.sizes, all_sizes(*request), route.sizes.begin(), std::ranges::max);
+  const SizeRanges::Found ranges = ranges_.find(route.family, route.sizes);
+  route_by_range(requests, ranges.shared_by(std::ssize(requests), max_batch_), route);
+  return route;
+}
+
+bool PlanManager::route_by_range(Requests requests, const SizeRanges::Found& ranges, Route& route) {
   const auto& [own, others] = ranges;
+  const Request& request = *requests.front();
+  const auto is_right_for_all = [&](const CapturedGraph& graph) {
+    return std::ranges::all_of(
+        requests, [&](const Request* each) { return graph.ranged->values_for(*each).has_value(); });
+  };
   const auto serves = [&](const SizeRanges::Range& range, LaneLease lease) {
-    if (lease.graph() == nullptr || !lease.graph()->ranged->values_for(request)) return false;
+    if (lease.graph() == nullptr || !is_right_for_all(*lease.graph())) return false;
     route.key = range->key;
     route.lease = std::move(lease);
     return true;
@@ -166,10 +196,10 @@ bool PlanManager::route_by_range(const Request& request, const SizeRanges::Found
          is_to_come;
 }
 
-void PlanManager::note_success(const Route& route, const Request& request, Clock::duration took) {
+void PlanManager::note_success(const Route& route, Clock::duration took) {
   if (route.lease.graph() == nullptr && !route.key.empty()) plans_.note_eager_run(route.key, took);
   if (!route.range_key.empty()) plans_.note_eager_run(route.range_key, took);
-  if (!route.family.empty()) ranges_.note(route.family, all_sizes(request));
+  if (!route.family.empty()) ranges_.note(route.family, route.sizes);
 }
 
 PlanCache::Choice PlanManager::find(const Wanted& plan) {
@@ -229,6 +259,7 @@ void PlanManager::take_tier_step(const Wanted& plan) {
       fallbacks_.note(plan.inputs(), format("it was not compiled: {}", failure.what()));
       if (!plan.range) given_up_ = captured_.get() == 0;
     }
+    if (plan.range && !has_compiled_for_several_) shares_launches_ = false;
     if (plan.range && ++ranges_failed_ >= kRefusalsToGiveUp && ranges_compiled_ == 0)
       uses_ranges_ = false;
     trim_lanes();
@@ -256,6 +287,8 @@ void PlanManager::change_to_compiled(const Wanted& plan, PlanCache::Tier tier) {
   const auto old = std::ranges::find_if(graphs, [](const auto& graph) { return !!graph; });
   const std::size_t lane = old != graphs.end() ? old - graphs.begin() : choose_lane(graphs);
   const Rival rival = [&](const Request& own) {
+    // A plan for several requests serves two at the least.
+    if (range && range->requests > 1) run_eagerly(stage_, context_, own);
     if (old == graphs.end()) run_eagerly(stage_, context_, own);
     if (old != graphs.end()) launch_graph(**old, context_, stage_.signature(), own);
   };
@@ -263,6 +296,7 @@ void PlanManager::change_to_compiled(const Wanted& plan, PlanCache::Tier tier) {
                                 compiled->capture_rules(), request, rival);
   if (old == graphs.end()) captured_.add();
   if (range) ++ranges_compiled_;
+  has_compiled_for_several_ |= range && range->requests > 1;
   fallbacks_.withdraw("model");
   captured->tolerance = tier.compilation->tolerance();
   graphs.clear();

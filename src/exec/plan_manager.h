@@ -10,6 +10,7 @@
 #include "core/counters.h"
 #include "exec/graph_capture.h"
 #include "exec/plan_cache.h"
+#include "exec/runner.h"
 #include "observe/telemetry.h"
 #include "ortlane/report.h"
 
@@ -65,13 +66,20 @@ class PlanManager {
     /// key of its range of sizes. Each may be empty.
     std::string family{};
     std::string range_key{};
+    Shape sizes{};  ///< With a family: `all_sizes`, or the largest of several requests'.
   };
 
   /// Leases a lane that has a graph for the request, if any has. If a graph or a change of tier is
   /// due, it makes that first, unless another thread is making one.
-  Route route(const Request& request);
-  /// After the request has succeeded. Plans are made for what has cost enough time without them.
-  void note_success(const Route& route, const Request& request, Clock::duration took);
+  /// Under `max_batch`, only a request that was not stacked into a bucket may take a range's plan.
+  Route route(const Request& request, bool is_unstacked = false);
+  /// The same for requests of one `sharing_key`. Without a lease, they must run apart.
+  Route route_together(Requests requests);
+  /// After the requests have succeeded. Plans are made for what has cost enough time without them.
+  void note_success(const Route& route, Clock::duration took);
+  /// As those of `Runner`.
+  bool serves_ranges() const { return ranges_compiled_ > 0 || (uses_ranges_ && !given_up_); }
+  std::string sharing_key(const Request& request);
   /// Compiles the request's plan, and gives it a graph on every lane that fits. Returns false if it
   /// can have none.
   bool warm_up(const Request& request);
@@ -103,9 +111,9 @@ class PlanManager {
   bool needs_compiling(const Wanted& plan) const {
     return plan.range || stage_.capture_rules().needs_compiling;
   }
-  /// Sets the route's lease if a plan for a range serves the request. Returns whether one does or
+  /// Sets the route's lease if a plan for a range serves the requests. Returns whether one does or
   /// is to come.
-  bool route_by_range(const Request& request, const SizeRanges::Found& ranges, Route& route);
+  bool route_by_range(Requests requests, const SizeRanges::Found& ranges, Route& route);
   PlanCache::Choice find(const Wanted& plan);
   /// Takes the step that `found` asks for, and returns the lease to use then.
   LaneLease improve(const Wanted& plan, PlanCache::Choice found);
@@ -132,7 +140,11 @@ class PlanManager {
   std::string not_compiled_reason_;  ///< For a stage that has nothing to compile.
   FallbackLog fallbacks_;
   std::atomic<bool> given_up_ = false;
+  std::int64_t max_batch_;
   std::atomic<bool> uses_ranges_;
+  std::atomic<int> ranges_compiled_ = 0;
+  /// It ends with a range that fails before any plan for several requests has been compiled.
+  std::atomic<bool> shares_launches_;
   SizeRanges ranges_;
   Counter captured_;
   Counter failed_;
@@ -142,7 +154,7 @@ class PlanManager {
   /// The session that all plans share, unless they are sealed. It lives as long as their graphs.
   std::weak_ptr<CaptureSession> shared_capture_session_;
   int refusals_in_a_row_ = 0;
-  int ranges_compiled_ = 0;
+  bool has_compiled_for_several_ = false;
   int ranges_failed_ = 0;
 
   PlanCache plans_;  ///< After the lanes, because graphs must go first.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/port_table.h"
 #include "core/errors.h"
 #include "device/memory_scope.h"
 #include "exec/compiled_stage.h"
@@ -21,28 +22,32 @@ class ProgramSession final : public Session {
 
   std::vector<Value> run(const Request& request) override {
     const Shape sizes = stage_.values_for(request).value();
-    const Input sizes_feed("sizes", compiler::sizes_tensor(sizes));
     Inputs copies;
     copies.reserve(request.feeds.size() + 1);
     std::vector<Value> values(request.fetches.size());
     std::vector<Tensor> results(values.size());
     Request bound = request;
-    if (!sizes.empty()) bound.feeds.push_back(&sizes_feed);
+    Tensor table;
     try {
       for (const Input*& feed : bound.feeds) {
         if (feed == nullptr) continue;
         const TensorView& given = feed->tensor();
-        const Tensor copy =
-            buffer_for(feed == &sizes_feed ? "" : feed->name(), given.dtype(), given.shape());
+        const Tensor copy = MemoryScope::tensor(given.dtype(), given.shape(), &device_);
         transfer(is_on_device(feed) ? Copy::on_device : Copy::upload, copy, given.data());
         feed = &copies.emplace_back(feed->name(), copy);
       }
       for (std::size_t at = 0; at < results.size(); ++at) {
         const Port& port = signature_.outputs[bound.fetches[at].port];
-        results[at] =
-            buffer_for(port.name, port.dtype,
-                       compiler::evaluate(model_.find_port(port.name)->second.shape, sizes));
+        results[at] = MemoryScope::tensor(
+            port.dtype, compiler::evaluate(model_.find_port(port.name)->second.shape, sizes),
+            &device_);
         bound.fetches[at].into = &results[at];
+      }
+      if (!sizes.empty()) {
+        table = table_for(bound, sizes);
+        const Tensor uploaded = MemoryScope::tensor(table.dtype(), table.shape(), &device_);
+        transfer(Copy::upload, uploaded, table.data());
+        bound.feeds = {&copies.emplace_back("port table", uploaded)};
       }
       enqueue(bound);
       for (std::size_t at = 0; at < results.size(); ++at)
@@ -59,28 +64,41 @@ class ProgramSession final : public Session {
     const compiler::Executable& executable = *model_.executable;
     const auto& region = executable.regions().at(0);
     std::vector<void*> ports;
-    for (const compiler::TensorId id : region.inputs) {
-      const Input* feed = model_.ports.contains(id)
-                              ? request.feeds[find_feed(signature_, model_.ports.at(id).name)]
-                              : request.feeds.back();
-      ports.push_back(const_cast<void*>(feed->tensor().data()));
-    }
-    for (const compiler::TensorId id : region.outputs) {
-      const std::size_t port = find_output(signature_, model_.ports.at(id).name);
-      ports.push_back(std::ranges::find(request.fetches, port, &Fetch::port)->into->data());
-    }
+    for (const compiler::TensorId id : region.inputs)
+      ports.push_back(address_of(id, request, false));
+    for (const compiler::TensorId id : region.outputs)
+      ports.push_back(address_of(id, request, true));
     const Tensor workspace = MemoryScope::tensor(
         DType::uint8, {static_cast<std::int64_t>(executable.workspace_bytes())}, &device_);
     executable.enqueue(region, ports, workspace.data(), stream_);
   }
 
  private:
-  /// A tensor of that shape, at the start of memory for the port's capacity.
-  Tensor buffer_for(std::string_view name, DType dtype, const Shape& shape) const {
-    const auto* port = model_.find_port(name);
-    const Tensor whole = MemoryScope::tensor(
-        dtype, port != nullptr ? model_.executable->program()[port->first].shape : shape, &device_);
-    return {TensorView(whole.data(), dtype, shape, whole.location()), whole.storage()};
+  const compiler::Program& program() const { return model_.executable->program(); }
+
+  void* address_of(compiler::TensorId id, const Request& request, bool is_output) const {
+    const auto data = [](const Input* feed) { return const_cast<void*>(feed->tensor().data()); };
+    if (!program().sizes.empty())
+      return static_cast<std::byte*>(data(request.feeds.front())) + program()[id].offset;
+    const std::string& name = model_.ports.at(id).name;
+    if (!is_output) return data(request.feeds[find_feed(signature_, name)]);
+    return std::ranges::find(request.fetches, find_output(signature_, name), &Fetch::port)
+        ->into->data();
+  }
+
+  /// The request is the program's last, since the check of a replay has it as the first.
+  Tensor table_for(const Request& bound, const Shape& sizes) const {
+    compiler::PortTable table(program());
+    const std::int64_t last = program().requests - 1;
+    table.add(last, sizes);
+    for (const RangePort& port : stage_.input_ports()) {
+      const TensorView& tensor = bound.feeds[port.index]->tensor();
+      table.set(last, port.tensor, tensor.data(), tensor.size());
+    }
+    for (const Fetch& fetch : bound.fetches)
+      table.set(last, stage_.output_port(fetch.port).tensor, fetch.into->data(),
+                fetch.into->size());
+    return table.finish();
   }
 
   void transfer(Copy kind, const Tensor& to, const void* from) const {

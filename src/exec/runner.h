@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -10,6 +14,19 @@
 #include "ortlane/report.h"
 
 namespace ortlane {
+
+using Requests = std::span<const Request* const>;
+
+/// How one of several requests has ended.
+struct Outcome {
+  std::vector<Value> values{};
+  std::exception_ptr failure{};
+
+  std::vector<Value> take() {
+    if (failure) std::rethrow_exception(failure);
+    return std::move(values);
+  }
+};
 
 /// Takes a checked request and completes it. Any thread may call any method.
 class Runner : NonCopyable {
@@ -24,6 +41,16 @@ class Runner : NonCopyable {
   virtual std::vector<Value> run(const Request& request) = 0;
   /// Prepares for requests like this one. It counts in no statistic of requests.
   virtual void warm_up(const Request& request) = 0;
+
+  /// Whether it makes plans for ranges of sizes. It then takes state that has room to grow.
+  virtual bool serves_ranges() const { return false; }
+  /// Equal for the requests that can share a launch of such a plan, whatever their sizes. Empty for
+  /// one that is better served otherwise.
+  virtual std::string sharing_key(const Request& /*request*/) { return {}; }
+  /// Runs requests of one such key, which have had their turn. Each fails alone.
+  virtual std::vector<Outcome> run_together(Requests /*requests*/) {
+    throw std::logic_error("This runner gives no request a sharing key.");
+  }
 
   /// Adds its counts to `stats`.
   virtual void count(Stats& stats) const = 0;

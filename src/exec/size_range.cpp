@@ -20,12 +20,9 @@ constexpr std::size_t kMaxRangesInFamily = 128;
 // A larger range's plan serves while a request's own has none, unless it is this much larger.
 constexpr std::int64_t kMaxCapacityRatio = 16;
 
-/// 16, 32, 64, 128, 256, 384, 512, 768 and so on.
-std::int64_t capacity_for(std::int64_t size) {
-  const auto power = static_cast<std::int64_t>(
-      std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 16))));
-  return power > 256 && size <= power / 4 * 3 ? power / 4 * 3 : power;
-}
+// A plan for several requests has room for 8, 32, 128 and so on. Those that are absent cost little.
+constexpr std::int64_t kLeastSharedRequests = 8;
+constexpr std::int64_t kSharedRequestsRatio = 4;
 
 Shape capacities_for(Shape values) {
   std::ranges::transform(values, values.begin(), capacity_for);
@@ -33,6 +30,12 @@ Shape capacities_for(Shape values) {
 }
 
 }  // namespace
+
+std::int64_t capacity_for(std::int64_t size) {
+  const auto power = static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 16))));
+  return power > 256 && size <= power / 4 * 3 ? power / 4 * 3 : power;
+}
 
 Shape all_sizes(const Request& request) {
   Shape sizes;
@@ -103,6 +106,7 @@ void SizeRange::apply_to(compiler::Binding& binding) const {
   for (std::size_t id = 0; id < values.size(); ++id)
     bounds.push_back({least[id], capacities[id], values[id]});
   binding.sizes = compiler::RuntimeSizes(bounds);
+  binding.requests = requests;
   compiler::Sizes symbols;
   for (std::size_t id = 0; id < values.size(); ++id) symbols.push_back(binding.sizes[id]);
   const compiler::Sizes sizes = pattern.sizes_for(symbols);
@@ -126,7 +130,27 @@ std::string SizeRange::describe(const Request& request) const {
                                             : format("{}..{}", least[at], most[at]));
     feeds.push_back(format("{} [{}]", feed->name(), join(sizes, ",")));
   }
-  return join(feeds);
+  return requests > 1 ? format("{}, for up to {} requests", join(feeds), requests) : join(feeds);
+}
+
+SizeRanges::Found SizeRanges::Found::shared_by(std::int64_t count, std::int64_t max_batch) const {
+  std::vector<Range> lone = others;
+  if (own) lone.insert(lone.begin(), own);
+  Found found;
+  for (std::int64_t room = kLeastSharedRequests;; room *= kSharedRequestsRatio) {
+    const std::int64_t requests = std::min(room, max_batch);
+    for (std::size_t at = 0; requests >= count && at < lone.size(); ++at) {
+      auto range = std::make_shared<SizeRange>(*lone[at]);
+      range->requests = requests;
+      range->key += format(" for {}", requests);
+      if (own && !found.own) {
+        found.own = std::move(range);
+      } else {
+        found.others.push_back(std::move(range));
+      }
+    }
+    if (room >= max_batch) return found;
+  }
 }
 
 bool SizeRanges::Entry::is_worth_a_plan() const {
@@ -155,6 +179,16 @@ SizeRanges::Found SizeRanges::find(const std::string& family, const Shape& sizes
     return compiler::element_count(range->capacities);
   });
   return found;
+}
+
+bool SizeRanges::varies(const std::string& family, const Shape& sizes) {
+  std::unique_lock lock(mutex_);
+  const auto known = families_.find(family);
+  if (known != families_.end() && known->second.shapes.size() >= kShapesInFamily) return true;
+  if (known != families_.end() && known->second.shapes.contains(sizes)) return false;
+  lock.unlock();
+  note(family, sizes);
+  return false;
 }
 
 void SizeRanges::note(const std::string& family, const Shape& sizes) {

@@ -15,6 +15,9 @@ namespace ortlane {
 /// The sizes of all axes of a request's feeds, in order.
 Shape all_sizes(const Request& request);
 
+/// The least of 16, 32, 64, 128, 256, 384, 512, 768 and so on that holds `size`.
+std::int64_t capacity_for(std::int64_t size);
+
 /// Which of `all_sizes` have varied, and which of those have always changed by the same amount, as
 /// a mask's length does with a cache's. Each such group is one run-time size: its largest member.
 class SizePattern {
@@ -45,7 +48,8 @@ class SizePattern {
 struct SizeRange {
   SizePattern pattern;
   Shape capacities;
-  std::string key{};  ///< Of its plan.
+  std::string key{};          ///< Of its plan.
+  std::int64_t requests = 1;  ///< How many can share a launch.
 
   /// The run-time sizes. Empty for sizes outside the range.
   std::optional<Shape> values_for(const Shape& sizes) const;
@@ -64,10 +68,15 @@ class SizeRanges {
   struct Found {
     Range own;                    ///< The tightest that the request can have.
     std::vector<Range> others{};  ///< Those that may stand in for that one, the smallest first.
+
+    /// The same ranges for launches that `count` requests share, of at most `max_batch`.
+    Found shared_by(std::int64_t count, std::int64_t max_batch) const;
   };
 
   /// `family` is the request's plan key without the sizes that may vary.
   Found find(const std::string& family, const Shape& sizes) const;
+  /// Whether the family has had so many shapes that ranges serve it. Until then it notes `sizes`.
+  bool varies(const std::string& family, const Shape& sizes);
   /// For a request that has succeeded without a range's plan, or with that of one not its own.
   void note(const std::string& family, const Shape& sizes);
 

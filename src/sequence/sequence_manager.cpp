@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 
 #include "core/samples.h"
 #include "core/storage.h"
 #include "core/text.h"
+#include "exec/growing_tensor.h"
 #include "sequence/spread_step.h"
 
 namespace ortlane {
@@ -20,6 +22,22 @@ Request without_state(const StatePorts& ports, Request request) {
 
 bool has_one_row(const Shape& shape, int axis) {
   return std::cmp_less(axis, shape.size()) && shape[axis] == 1;
+}
+
+/// The results of each request.
+std::vector<std::vector<Value>> run_each(Runner& runner, Requests requests,
+                                         const Verifier::Run& run) {
+  const std::string key = run ? std::string() : runner.sharing_key(*requests.front());
+  const auto has_key = [&](const Request* request) { return runner.sharing_key(*request) == key; };
+  std::vector<std::vector<Value>> results;
+  results.reserve(requests.size());
+  if (!key.empty() && std::ranges::all_of(requests.subspan(1), has_key)) {
+    for (Outcome& outcome : runner.run_together(requests)) results.push_back(outcome.take());
+    return results;
+  }
+  for (const Request* request : requests)
+    results.push_back(run ? run(*request) : runner.run(*request));
+  return results;
 }
 
 }  // namespace
@@ -52,7 +70,6 @@ Tensor SequenceManager::allocate_state(DType dtype, Shape shape) const {
 
 StateTensors SequenceManager::set_state(const Request& given, StateTensors tensors) {
   tensors.values.resize(given.feeds.size());
-  tensors.growing = false;
   TensorCopier::CopyBatch copies(copier_, given);
   for (std::size_t feed = 0; feed < given.feeds.size(); ++feed) {
     const Input* input = given.feeds[feed];
@@ -71,6 +88,7 @@ StateTensors SequenceManager::set_state(const Request& given, StateTensors tenso
     tensors.values[feed] = kept;
   }
   copies.finish();
+  tensors.growing = std::ranges::any_of(tensors.values, has_room);
   const Request none{.feeds = std::vector<const Input*>(given.feeds.size()), .fetches = {}};
   if (const Feeds feeds = feeds_from(tensors, none); can_gather(feeds)) batched_step_for(feeds);
   return tensors;
@@ -88,8 +106,9 @@ Inputs SequenceManager::get_state(const StateTensors& tensors) const {
   for (const StateLink& link : ports_->links()) {
     const Port& port = ports_->signature().feed(link.feed);
     if (is_set(tensors.values[link.feed])) {
-      state.emplace_back(port.name,
-                         copies.copy_of(tensors.values[link.feed].tensor().view(), false));
+      const Tensor dense = without_room(tensors.values[link.feed]).tensor();
+      copies.hold(dense);
+      state.emplace_back(port.name, copies.copy_of(dense.view(), false));
     } else if (const auto shape = fixed_shape(port)) {
       state.emplace_back(port.name, zero_tensor(port.dtype, *shape));
     }
@@ -233,19 +252,24 @@ bool SequenceManager::differ_only_in_rows(const Request& call,
          });
 }
 
-std::vector<Value> SequenceManager::step_one_by_one(const Request& call,
-                                                    std::span<StateTensors* const> states,
-                                                    const Verifier::Run& run) {
+std::vector<Value> SequenceManager::step_each(const Request& call,
+                                              std::span<StateTensors* const> states,
+                                              const Verifier::Run& run) {
   std::vector<StateTensors> next;
-  std::vector<std::vector<Value>> results;
+  std::deque<Inputs> inputs;
+  std::deque<Request> rows;
+  std::vector<std::unique_ptr<Step>> steps;
+  std::vector<const Request*> requests;
   next.reserve(states.size());
   for (const StateTensors* tensors : states) {
-    Inputs inputs;
-    Request own = row_of(call, std::ssize(next), inputs);
+    Request& own = rows.emplace_back(row_of(call, std::ssize(next), inputs.emplace_back()));
     if (next.empty()) own.wait_limit = call.wait_limit;
-    const auto step = prepare_plainly(own, next.emplace_back(*tensors));
-    results.push_back(step->commit(run(step->request())));
+    steps.push_back(prepare_plainly(own, next.emplace_back(*tensors)));
+    requests.push_back(&steps.back()->request());
   }
+  std::vector<std::vector<Value>> results = run_each(runner_stack_.runner(), requests, run);
+  for (std::size_t row = 0; row < steps.size(); ++row)
+    results[row] = steps[row]->commit(std::move(results[row]));
   auto values = stack_rows(copier_, ports_->signature(), ports_->rows(), call, results,
                            differ_only_in_rows(call, states));
   for (std::size_t row = 0; row < next.size(); ++row) *states[row] = std::move(next[row]);
@@ -257,7 +281,7 @@ std::vector<Value> SequenceManager::step_all(const Request& call,
   auto sample = verifier_ != nullptr ? verifier_->pick(call) : nullptr;
   if (!sample) return step_all_unchecked(call, states);
   StepCheck check(*verifier_, std::move(sample), *ports_, copier_, states,
-                  std::bind_front(&SequenceManager::step_one_by_one, this));
+                  std::bind_front(&SequenceManager::step_each, this));
   return check.settle(step_all_unchecked(check.call(), states));
 }
 
@@ -268,8 +292,7 @@ std::vector<Value> SequenceManager::step_all_unchecked(const Request& call,
   if (const auto step = try_to_gather(call, row_of(call, 0, inputs), states)) {
     return step->commit(step->runner_stack().runner().run(step->request()));
   }
-  return step_one_by_one(call, states,
-                         [&](const Request& step) { return runner_stack_.runner().run(step); });
+  return step_each(call, states, {});
 }
 
 void SequenceManager::warm_up(const Request& call) {

@@ -62,8 +62,9 @@ class SequenceManager : NonCopyable {
   std::unique_ptr<Step> prepare_plainly(const Request& call, StateTensors& tensors);
   Request row_of(const Request& call, std::int64_t row, Inputs& inputs) const;
   std::vector<Value> step_all_unchecked(const Request& call, std::span<StateTensors* const> states);
-  std::vector<Value> step_one_by_one(const Request& call, std::span<StateTensors* const> states,
-                                     const Verifier::Run& run);
+  /// Each sequence takes a step of its own. Without `run`, they share launches where they can.
+  std::vector<Value> step_each(const Request& call, std::span<StateTensors* const> states,
+                               const Verifier::Run& run);
 
   const StageGraph& stage_graph_;
   const DeviceContexts& contexts_;

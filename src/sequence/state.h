@@ -63,11 +63,11 @@ class StatePorts {
   std::vector<bool> lives_on_device_;
 };
 
-/// What a sequence feeds its steps. Nothing writes to these values, so sequences may share them.
+/// What a sequence feeds its steps. Nothing changes these values, so sequences may share them.
 struct StateTensors {
   /// For each feed: state, an input that is held, or nothing. State that is missing is zeros.
   std::vector<Value> values;
-  bool growing = false;  ///< The last step changed a shape.
+  bool growing = false;  ///< The last step changed a shape, or a value has room to grow.
 };
 
 inline std::vector<StateTensors*> addresses_of(std::vector<StateTensors>& states) {

@@ -5,6 +5,7 @@
 #include "batching/batch_runner.h"
 #include "core/samples.h"
 #include "core/text.h"
+#include "exec/growing_tensor.h"
 #include "kernels/kernel_stage.h"
 
 namespace ortlane {
@@ -157,6 +158,7 @@ class PlainStep final : public Step {
         shapes_(std::move(shapes)) {
     request_.feeds = with_state(ports, call, tensors, inputs_).feeds;
     bool growing = tensors.growing;
+    const bool may_have_room = runner_stack.runner().serves_ranges();
     for (std::size_t index = 0; index < shapes_.size(); ++index) {
       const auto& [feed, output] = ports.links()[index];
       const Port& port = ports.signature().feed(feed);
@@ -166,8 +168,10 @@ class PlainStep final : public Step {
       }
       growing |= request_.feeds[feed]->tensor().size() == 0;
       auto fetch = std::ranges::find(request_.fetches, output, &Fetch::port);
-      if (fetch == request_.fetches.end()) fetch = request_.fetches.insert(fetch, Fetch());
+      const bool is_only_state = fetch == request_.fetches.end();
+      if (is_only_state) fetch = request_.fetches.insert(fetch, Fetch());
       *fetch = {.port = output, .on_device = ports.lives_on_device(feed)};
+      fetch->may_have_room = may_have_room && is_only_state && fetch->on_device;
       state_fetches_.push_back(static_cast<std::size_t>(fetch - request_.fetches.begin()));
     }
     if (growing) request_.planning = Planning::never;
@@ -182,6 +186,7 @@ class PlainStep final : public Step {
       tensors_.growing |= next.tensor().shape() != shapes_[index];
       tensors_.values[ports_.links()[index].feed] = next;
     }
+    tensors_.growing = tensors_.growing || std::ranges::any_of(tensors_.values, has_room);
     return results;
   }
 
@@ -273,7 +278,7 @@ std::vector<PortValue> StepCheck::with_state(const std::vector<Value>& values,
   std::vector<PortValue> answers = port_values(sample_->again, values);
   for (const StateTensors* tensors : states) {
     for (const auto& [feed, output] : ports_.links()) {
-      answers.push_back({output, tensors->values[feed]});
+      answers.push_back({output, without_room(tensors->values[feed])});
     }
   }
   return answers;
@@ -288,6 +293,9 @@ std::vector<Value> StepCheck::settle(std::vector<Value> values) try {
   const auto right =
       verifier_.correct(*sample_, with_state(values, states_), [&](const Verifier::Run& run) {
         std::vector<StateTensors> next = before_;
+        for (StateTensors& tensors : next) {
+          for (Value& value : tensors.values) value = without_room(value);
+        }
         const auto states = addresses_of(next);
         copier_.await(sample_->again);
         auto answers = with_state(repeat_(sample_->again, states, run), states);

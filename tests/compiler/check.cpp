@@ -3,9 +3,10 @@
 // expected1.npz, and so on, one program with run-time sizes is run on them all.
 //
 //   compiler_check [--fp32] [--in-place] [--nvrtc=75,90|all] [--gpu] [--time] [--tilings=N]
-//   FOLDER...
+//   [--requests=N] FOLDER...
 //
-// `--in-place` leaves weights where they lie, as in a large model.
+// `--in-place` leaves weights where they lie, as in a large model. With `--requests`, the samples
+// share the launches of a program for that many.
 //
 // With no further flag, the interpreter runs the program. `--nvrtc` compiles each candidate of each
 // kernel instead, `--gpu` also runs each against the interpreter, and `--time` only tunes the
@@ -21,15 +22,16 @@
 #include "compiler/dump.h"
 #include "compiler/executable.h"
 #include "compiler/lowering/lower.h"
+#include "compiler/port_table.h"
 #include "compiler/transforms/transforms.h"
 #include "core/compare.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/nvrtc.h"
 #include "exec/size_range.h"
 #include "io/tensor_file.h"
+#include "launch_memory.h"
 #include "onnx/graph_io.h"
 #include "runtime/cuda_libraries.h"
-#include "support/interpreter.h"
 #include "weights/read_weights.h"
 #include "weights/sources.h"
 
@@ -39,10 +41,6 @@ namespace {
 using namespace compiler;
 using compiler::Kernel;
 using Json = nlohmann::json;
-using Bytes = std::vector<std::byte>;
-
-// NaN in every float type.
-constexpr std::byte kPoison{0xFF};
 
 struct Settings {
   bool allows_tf32 = true;
@@ -51,6 +49,7 @@ struct Settings {
   bool runs_on_gpu = false;
   bool only_times = false;
   std::size_t tilings = BuildContext().tilings;
+  std::int64_t requests = 1;
 };
 
 std::map<std::string, Tensor> read_tensors(const std::filesystem::path& file) {
@@ -59,19 +58,6 @@ std::map<std::string, Tensor> read_tensors(const std::filesystem::path& file) {
     tensors[each.name] = each.read_all();
   return tensors;
 }
-
-/// A call, and ONNX Runtime's answer.
-struct Sample {
-  std::map<std::string, Tensor> inputs;
-  std::map<std::string, Tensor> expected;
-
-  Shape all_sizes() const {
-    Shape sizes;
-    for (const auto& [name, tensor] : inputs)
-      sizes.insert(sizes.end(), tensor.shape().begin(), tensor.shape().end());
-    return sizes;
-  }
-};
 
 std::vector<Sample> read_samples(const std::filesystem::path& folder) {
   std::vector<Sample> samples;
@@ -110,6 +96,7 @@ class Case {
         graph_(onnx::import_graph(source_.structure)),
         samples_(read_samples(folder)),
         range_(range_of(samples_)) {
+    if (!range_.capacities.empty()) range_.requests = settings.requests;
     const auto budget = std::make_shared<MemoryBudget>(nullptr, 0);
     for (const auto& [name, tensor] : read_to_host(source_.structure.weights, budget, {}).tensors)
       source_.weights[name] = tensor;
@@ -152,16 +139,9 @@ class Case {
       std::optional<CudaCode> code;
       if (settings_.runs_on_gpu)
         load_candidates(code.emplace(lowered.program, settings_.tilings), lowered.program);
-      int served = 0;
-      for (const Sample& sample : samples_) {
-        const auto sizes =
-            lowered.program.sizes.complete(range_.values_for(sample.all_sizes()).value());
-        if (!sizes) continue;
-        const Unneeded unneeded = served++ % 2 == 0 ? Unneeded::skipped : Unneeded::computed;
-        interpret_all(lowered, sample, *sizes, unneeded, code ? &*code : nullptr);
-      }
+      result["served"] = interpret_samples(lowered, code ? &*code : nullptr);
+      result["appends"] = lowered.program.appends.size();
       result["errors"] = errors_;
-      result["served"] = served;
     }
     result["candidates"] = labels_;
     result["faults"] = faults_;
@@ -208,25 +188,29 @@ class Case {
     }
   }
 
-  void interpret_all(const Lowered& lowered, const Sample& sample, const Shape& sizes,
-                     Unneeded unneeded, CudaCode* code) {
-    const Program& program = lowered.program;
-    Bytes workspace(program.workspace_bytes, kPoison);
-    std::map<TensorId, Bytes> others;
-    const FindTensor find = [&](TensorId id) -> void* {
-      const TensorInfo& tensor = program[id];
-      if (tensor.role == Role::temporary) return workspace.data() + tensor.offset;
-      if (tensor.role == Role::constant && tensor.data.dtype() != DType::undefined)
-        return tensor.data.data();
-      return others.try_emplace(id, tensor.bytes(), kPoison).first->second.data();
-    };
-    const auto feed = [&](TensorId id, const Tensor& tensor) {
-      if (tensor.size() > 0) std::memcpy(find(id), tensor.data(), tensor.size_bytes());
-    };
-    if (!sizes.empty()) feed(kSizesTensor, sizes_tensor(sizes));
-    for (const auto& [id, port] : lowered.ports) {
-      if (sample.inputs.contains(port.name)) feed(id, sample.inputs.at(port.name));
+  /// Returns how many of them the program is right for. A launch for several lacks its first
+  /// request.
+  int interpret_samples(const Lowered& lowered, CudaCode* code) {
+    const std::int64_t first = range_.requests > 1 ? 1 : 0;
+    std::vector<std::vector<Member>> launches;
+    int served = 0;
+    for (const Sample& sample : samples_) {
+      auto sizes = lowered.program.sizes.complete(range_.values_for(sample.all_sizes()).value());
+      if (!sizes) continue;
+      const std::int64_t request = first + served % (range_.requests - first);
+      if (request == first) launches.emplace_back();
+      launches.back().push_back({request, &sample, std::move(*sizes), served++ % 2 == 1});
     }
+    for (std::size_t at = 0; at < launches.size(); ++at)
+      interpret_all(lowered, launches[at], at % 2 == 0 ? Unneeded::skipped : Unneeded::computed,
+                    code);
+    return served;
+  }
+
+  void interpret_all(const Lowered& lowered, const std::vector<Member>& members, Unneeded unneeded,
+                     CudaCode* code) {
+    const Program& program = lowered.program;
+    LaunchMemory memory(lowered, members);
     // The kernels of a level may run in any order, so they run here in the less obvious one.
     std::vector<std::size_t> order(program.kernels.size());
     std::iota(order.begin(), order.end(), 0);
@@ -234,15 +218,17 @@ class Case {
       return std::pair(program.kernels[at].level, program.kernels[at].level > 0 ? ~at : at);
     });
     for (const std::size_t at : order) {
-      if (code != nullptr) check_candidates(*code, program, at, find);
-      interpret(program, program.kernels[at], find, unneeded);
+      if (code != nullptr) check_candidates(*code, program, at, memory);
+      memory.interpret(program.kernels[at], [&](TensorId id) { return memory.data(id); }, unneeded);
     }
-    for (const auto& [id, port] : lowered.ports) {
-      const auto wanted = sample.expected.find(port.name);
-      if (wanted == sample.expected.end()) continue;
-      const TensorView got(find(id), program[id].dtype, evaluate(port.shape, sizes));
-      const double error = std::min(relative_error(got, wanted->second.view()), 1e30);
-      errors_[port.name] = std::max(errors_[port.name], error);
+    for (const Member& member : members) {
+      for (const auto& [id, port] : lowered.ports) {
+        const auto wanted = member.sample->expected.find(port.name);
+        if (wanted == member.sample->expected.end()) continue;
+        const double error =
+            relative_error(memory.result(member, id).view(), wanted->second.view());
+        errors_[port.name] = std::max(errors_[port.name], std::min(error, 1e30));
+      }
     }
   }
 
@@ -269,7 +255,7 @@ class Case {
 
   /// Runs each implementation on a copy of the kernel's tensors, each between two sentinels.
   void check_candidates(CudaCode& code, const Program& program, std::size_t at,
-                        const FindTensor& find) {
+                        LaunchMemory& launch) {
     const Kernel& kernel = program.kernels[at];
     const auto family = std::ranges::find(
         code.families(), at, [](const KernelFamily& each) { return each.kernels.front(); });
@@ -279,22 +265,33 @@ class Case {
     std::map<TensorId, std::size_t> offsets;
     Bytes before(kAlignment, kPoison);
     used.insert(written.begin(), written.end());
+    if (!program.sizes.empty()) used.erase(kSizesTensor);
     for (const TensorId id : used) {
       offsets[id] = before.size();
       before.resize(round_up(before.size() + program[id].bytes()) + kAlignment, kPoison);
-      if (!written.contains(id)) std::memcpy(&before[offsets[id]], find(id), program[id].bytes());
+      if (!written.contains(id))
+        std::memcpy(&before[offsets[id]], launch.data(id), program[id].bytes());
     }
     Bytes wanted = before;
-    interpret(program, kernel, [&](TensorId id) -> void* { return &wanted[offsets.at(id)]; });
+    launch.interpret(kernel, [&](TensorId id) { return &wanted[offsets[id]]; });
 
     const DeviceGuard current(*device_);
     const Stream stream(*device_);
     for (const Implementation& each : family->implementations) {
       const Block memory(std::make_shared<MemoryBudget>(device_, 0), MemoryKind::device,
-                         before.size() + each.scratch_bytes());
+                         before.size() + each.scratch_bytes() + program.port_table_bytes);
       Addresses addresses{std::vector<std::byte*>(program.tensors.size()),
                           memory.data() + before.size()};
       for (const auto& [id, offset] : offsets) addresses.tensors[id] = memory.data() + offset;
+      if (!program.sizes.empty()) {
+        const Tensor table = launch.table([&](TensorId id) { return memory.data() + offsets[id]; });
+        stream.copy(Copy::upload, addresses.scratch, table.data(), table.size_bytes());
+        stream.synchronize();
+        for (TensorId id = 0; id < std::ssize(program.tensors); ++id) {
+          if (program[id].role == Role::port)
+            addresses.tensors[id] = addresses.scratch + program[id].offset;
+        }
+      }
       family->choice = {&each};
       std::array<Bytes, 2> runs{before, before};
       for (Bytes& got : runs) {
@@ -309,7 +306,7 @@ class Case {
       if (runs[0] != runs[1]) faults_.push_back(label + ": two runs differ");
       for (const TensorId id : written) {
         const TensorInfo& tensor = program[id];
-        if (!program.sizes.empty())
+        if (!program.sizes.empty() && tensor.role != Role::port)
           ignore_unneeded(tensor, &runs[0][offsets[id]], &wanted[offsets[id]]);
         const double error =
             relative_error(TensorView(&runs[0][offsets[id]], tensor.dtype, tensor.shape),
@@ -373,6 +370,7 @@ int main(int count, char** words) {
     if (word == "--time") settings.only_times = true;
     if (word.starts_with("--nvrtc=")) settings.architectures = value;
     if (word.starts_with("--tilings=")) settings.tilings = std::stoul(value);
+    if (word.starts_with("--requests=")) settings.requests = std::stol(value);
     if (word.starts_with("--")) continue;
     nlohmann::json result;
     try {

@@ -9,6 +9,7 @@ from pathlib import Path
 import ortlane
 import pytest
 from compiler_cases import CASES, write_case
+from decoder_cases import write_decoder_cases
 from random_cases import write_random_case
 from varying_cases import write_varying_case
 
@@ -58,6 +59,11 @@ def varying_folders(tmp_path_factory, folders, random_folders):
         *random_folders[:200],
     ]
     return {each.name: path for each in sources if (path := write_varying_case(each, folder))}
+
+
+@pytest.fixture(scope="module")
+def decoder_folders(tmp_path_factory):
+    return write_decoder_cases(tmp_path_factory.mktemp("decoders"))
 
 
 def check(folders, *flags):
@@ -121,8 +127,9 @@ def test_random_graphs_keep_their_answers(random_folders):
         assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]], name
 
 
-def test_one_program_gives_the_answers_at_several_sizes(varying_folders):
-    results = check(list(varying_folders.values()))
+@pytest.mark.parametrize("requests", [1, 4])
+def test_one_program_gives_the_answers_at_several_sizes(varying_folders, requests):
+    results = check(list(varying_folders.values()), f"--requests={requests}")
     for name, result in results.items():
         assert result["faults"] == [], name
         if not result["left"]:
@@ -133,9 +140,23 @@ def test_one_program_gives_the_answers_at_several_sizes(varying_folders):
     assert sum(count > 2 for count in served) > 0.8 * len(served)
 
 
-def test_run_time_sizes_compile_in_each_family(varying_folders):
-    chosen = [varying_folders[name] for name in VARYING_FAMILIES]
-    for result in check(chosen, "--nvrtc=75,90", "--tilings=1").values():
+@pytest.mark.parametrize("requests", [1, 4])
+def test_a_decoders_step_appends_to_its_cache(decoder_folders, requests):
+    for name, result in check(decoder_folders, f"--requests={requests}").items():
+        assert result["faults"] == []
+        assert result["appends"] == 4
+        assert result["served"] == 5
+        assert result["kernels"].count("CopyEarlier") == 1
+        assert max(result["errors"].values()) <= LIMITS[name.rpartition("_")[2]]
+
+
+@pytest.mark.parametrize(("requests", "architecture"), [(1, 75), (4, 90)])
+def test_run_time_sizes_compile_in_each_family(
+    varying_folders, decoder_folders, requests, architecture
+):
+    chosen = [*(varying_folders[name] for name in VARYING_FAMILIES), decoder_folders[0]]
+    flags = f"--nvrtc={architecture}", "--tilings=1", f"--requests={requests}"
+    for result in check(chosen, *flags).values():
         assert result["faults"] == []
         assert result["candidates"]
 
@@ -185,6 +206,10 @@ def test_random_graphs_on_a_gpu_agree_with_the_interpreter(gpu, random_folders):
     assert {name: each["faults"] for name, each in results.items() if each["faults"]} == {}
 
 
-def test_run_time_sizes_on_a_gpu_agree_with_the_interpreter(gpu, varying_folders):
-    results = check(list(varying_folders.values())[:120], "--gpu", "--tilings=2")
+@pytest.mark.parametrize(("requests", "first"), [(1, 0), (4, 1)])
+def test_run_time_sizes_on_a_gpu_agree_with_the_interpreter(
+    gpu, varying_folders, decoder_folders, requests, first
+):
+    chosen = [*list(varying_folders.values())[first:120:2], *decoder_folders]
+    results = check(chosen, "--gpu", "--tilings=2", f"--requests={requests}")
     assert {name: each["faults"] for name, each in results.items() if each["faults"]} == {}

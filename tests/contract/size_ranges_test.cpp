@@ -1,7 +1,5 @@
 // One compiled plan for a range of sizes: when it comes, what it serves, and what it leaves alone.
 
-#include <thread>
-
 #include "support/callers_stream.h"
 #include "support/compiling.h"
 
@@ -15,22 +13,6 @@ Inputs tokens_with_mask(std::int64_t count) {
 }
 
 Inputs one_row(std::int64_t length) { return {{"x", floats({1, length})}}; }
-
-bool has_compiled_plan(const Model& model, std::string_view inputs) {
-  return std::ranges::any_of(model.report().plans, [&](const PlanReport& plan) {
-    return plan.tier == "compiled" && plan.inputs.find(inputs) != std::string::npos;
-  });
-}
-
-/// Repeats `call` until `is_done`.
-void call_until(const Model& model, const std::function<void()>& call,
-                const std::function<bool()>& is_done) {
-  const auto end = Clock::now() + std::chrono::seconds(30);
-  for (; !is_done() && Clock::now() < end;
-       std::this_thread::sleep_for(std::chrono::milliseconds(1)))
-    call();
-  ASSERT_TRUE(is_done()) << model.report().text();
-}
 
 /// Calls with each size from `first` to `last`, until a plan with `inputs` in its name is compiled.
 void vary_until_compiled(const Subject& subject, const MakeInputs& make, std::int64_t first,

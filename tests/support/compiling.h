@@ -3,6 +3,7 @@
 // For tests of the compiled tier.
 
 #include <algorithm>
+#include <thread>
 
 #include "support/fixture.h"
 
@@ -16,6 +17,22 @@ inline AssertionResult all_compiled(const Model& model, std::size_t plans) {
   const auto compiled = std::ranges::count(report.plans, "compiled", &PlanReport::tier);
   return AssertionResult(report.plans.size() == plans && std::cmp_equal(compiled, plans))
          << report.text();
+}
+
+inline bool has_compiled_plan(const Model& model, std::string_view inputs) {
+  return std::ranges::any_of(model.report().plans, [&](const PlanReport& plan) {
+    return plan.tier == "compiled" && plan.inputs.find(inputs) != std::string::npos;
+  });
+}
+
+/// Repeats `call` until `is_done`.
+inline void call_until(const Model& model, const std::function<void()>& call,
+                       const std::function<bool()>& is_done) {
+  const auto end = Clock::now() + std::chrono::seconds(30);
+  for (; !is_done() && Clock::now() < end;
+       std::this_thread::sleep_for(std::chrono::milliseconds(1)))
+    call();
+  ASSERT_TRUE(is_done()) << model.report().text();
 }
 
 /// Checks several answers, each to new inputs and from a replay.

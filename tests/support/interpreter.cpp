@@ -1,10 +1,14 @@
 #include "support/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <map>
 #include <stdexcept>
+
+#include "compiler/port_table.h"
 
 namespace ortlane::testing {
 namespace {
@@ -15,8 +19,8 @@ using compiler::Kernel;
 /// Expressions as a list of steps, each of which fills one slot. The first slots are the variables.
 class Tape {
  public:
-  Tape(const Program& program, const FindTensor& find, std::size_t variables)
-      : program_(program), find_(find), slots_(variables + 1), accumulator_(variables) {}
+  Tape(const Program& program, const Memory& memory, std::size_t variables)
+      : program_(program), memory_(memory), slots_(variables + 1), accumulator_(variables) {}
 
   std::size_t add(const Index& index) {
     Step step{.kind = Kind::sum, .number = index.offset(), .bounds = {index.min(), index.max()}};
@@ -31,10 +35,7 @@ class Tape {
     Step step{.kind = Kind::expression, .node = value};
     for (const Expr& operand : value->operands) step.terms.emplace_back(add(operand), 0);
     for (const Index& index : value->indices) step.terms.emplace_back(add(index), 0);
-    if (value->op == Op::load) {
-      step.data = find_(value->tensor);
-      step.number = program_[value->tensor].size();
-    }
+    if (value->op == Op::load) step.elements = {program_, value->tensor, memory_};
     return known_[value->hash] = append(std::move(step));
   }
 
@@ -55,7 +56,7 @@ class Tape {
     std::vector<std::pair<std::size_t, std::int64_t>> terms{};
     std::int64_t number = 0;
     Expr node = 0.0F;
-    const void* data = nullptr;
+    Elements elements{};
     std::pair<std::int64_t, std::int64_t> bounds{};  ///< Of a sum.
   };
 
@@ -69,7 +70,10 @@ class Tape {
     if (atom.kind == Atom::Kind::variable) return atom.id;
     if (atom.kind == Atom::Kind::data) return add(*atom.data);
     if (const auto found = known_.find(atom.hash); found != known_.end()) return found->second;
-    if (atom.kind == Atom::Kind::size) return add(load(kSizesTensor, DType::int32, {atom.id}));
+    if (atom.kind == Atom::Kind::size) {
+      return add(
+          load(kSizesTensor, DType::int32, {atom.base * words_per_request(program_) + atom.id}));
+    }
     if (atom.kind == Atom::Kind::product) {
       Step step{Kind::product};
       for (const auto& factor : atom.factors) step.terms.emplace_back(add(*factor), 0);
@@ -104,9 +108,9 @@ class Tape {
     if (node.op == Op::index) return {0, whole};
     if (node.op == Op::in_range) return {0, whole >= 0 && whole < node.constant.integer ? 1 : 0};
     if (node.op == Op::load) {
-      const bool is_inside = whole >= 0 && whole < step.number;
-      return is_inside ? read_element(node.dtype, step.data, whole)
-                       : Scalar{std::nanf(""), 1'000'003};
+      const void* element = step.elements.at(whole);
+      return element != nullptr ? read_element(node.dtype, element, 0)
+                                : Scalar{std::nanf(""), 1'000'003};
     }
     std::array<Scalar, 3> operands;
     for (std::size_t at = 0; at < step.terms.size(); ++at)
@@ -115,7 +119,7 @@ class Tape {
   }
 
   const Program& program_;
-  const FindTensor& find_;
+  const Memory& memory_;
   std::vector<Scalar> slots_;
   std::size_t accumulator_;
   std::vector<Step> steps_;
@@ -134,13 +138,13 @@ bool advance(Shape& variables, const Shape& extents, std::size_t first, std::siz
 /// An operand's value for each combination of the variables that it uses, and of `reduced`.
 class OperandTable {
  public:
-  OperandTable(const Program& program, const FindTensor& find, const Loop& loop,
-               const Expr& operand, VariableSet reduced)
+  OperandTable(const Program& program, const Memory& memory, const Loop& loop, const Expr& operand,
+               VariableSet reduced)
       : extents_(loop.extents) {
     for (int id = 0; id < std::ssize(extents_); ++id) {
       if (((operand->variables | reduced) & variable_bit(id)) == 0) extents_[id] = 1;
     }
-    Tape tape(program, find, extents_.size());
+    Tape tape(program, memory, extents_.size());
     const std::size_t slot = tape.add(operand);
     Shape variables(extents_.size());
     do {
@@ -170,8 +174,11 @@ double dot(const float* a, const float* b, std::int64_t count) {
 
 class LoopInterpreter {
  public:
-  LoopInterpreter(const Program& program, const Loop& loop, const FindTensor& find)
-      : program_(program), loop_(loop), find_(find), operand_(program, find, loop.extents.size()) {
+  LoopInterpreter(const Program& program, const Loop& loop, const Memory& memory)
+      : program_(program),
+        loop_(loop),
+        memory_(memory),
+        operand_(program, memory, loop.extents.size()) {
     const VariableSet last =
         variable_bit(static_cast<int>(std::max<std::size_t>(loop.extents.size(), 1)) - 1);
     const VariableSet reduced = ~(variable_bit(static_cast<int>(loop.parallel)) - 1);
@@ -179,24 +186,24 @@ class LoopInterpreter {
     if (loop.kind == LoopKind::attention) slot_ = operand_.add(loop.operands[kScore]);
     if (loop.kind == LoopKind::matmul) {
       for (const Expr& operand : loop.operands)
-        tables_.emplace_back(program, find, loop, operand, reduced);
+        tables_.emplace_back(program, memory, loop, operand, reduced);
     }
     if (loop.kind != LoopKind::attention) return;
-    tables_.emplace_back(program, find, loop, loop.operands[kQuery], last);
-    tables_.emplace_back(program, find, loop, loop.operands[kKey], last);
-    tables_.emplace_back(program, find, loop, loop.operands[kValue], 0);
+    tables_.emplace_back(program, memory, loop, loop.operands[kQuery], last);
+    tables_.emplace_back(program, memory, loop, loop.operands[kKey], last);
+    tables_.emplace_back(program, memory, loop, loop.operands[kValue], 0);
   }
 
   void run(Unneeded unneeded) {
-    Tape epilogue(program_, find_, loop_.extents.size());
+    Tape epilogue(program_, memory_, loop_.extents.size());
     std::vector<std::array<std::size_t, 3>> slots;
-    std::vector<void*> targets;
+    std::vector<Elements> targets;
     for (const Store& store : loop_.stores) {
       slots.push_back({epilogue.add(store.guard), epilogue.add(store.indices.at(0)),
                        epilogue.add(store.value)});
-      targets.push_back(find_(store.tensor));
+      targets.emplace_back(program_, store.tensor, memory_);
     }
-    Tape needed(program_, find_, loop_.extents.size());
+    Tape needed(program_, memory_, loop_.extents.size());
     const std::size_t is_needed = needed.add(loop_.is_needed);
     const std::size_t keys = needed.add(loop_.keys.value_or(0));
     Shape variables(loop_.extents.size());
@@ -208,10 +215,9 @@ class LoopInterpreter {
         const auto [guard, place, value] = slots[at];
         const TensorInfo& tensor = program_[loop_.stores[at].tensor];
         if (epilogue[guard].integer == 0) continue;
-        if (epilogue[place].integer < 0 || epilogue[place].integer >= tensor.size()) {
-          throw std::logic_error("A store lies outside its tensor.");
-        }
-        write_element(tensor.dtype, targets[at], epilogue[place].integer, epilogue[value]);
+        void* const element = targets[at].at(epilogue[place].integer);
+        if (element == nullptr) throw std::logic_error("A store lies outside its tensor.");
+        write_element(tensor.dtype, element, 0, epilogue[value]);
       }
     } while (advance(variables, loop_.extents, 0, loop_.parallel));
   }
@@ -267,7 +273,7 @@ class LoopInterpreter {
 
   const Program& program_;
   const Loop& loop_;
-  const FindTensor& find_;
+  const Memory& memory_;
   std::int64_t depth_ = element_count(loop_.reduced_extents());
   Tape operand_;
   std::size_t slot_ = 0;
@@ -278,9 +284,34 @@ class LoopInterpreter {
 
 }  // namespace
 
-void interpret(const Program& program, const compiler::Kernel& kernel, const FindTensor& find,
+Elements::Elements(const Program& program, TensorId id, const Memory& memory)
+    : element_bytes_(program[id].element_bytes()),
+      slices_(program.is_in_port_table(id) ? program[id].slices : 1),
+      slice_size_(program.slice_size(id)) {
+  auto* const data = static_cast<std::byte*>(memory.find(id));
+  if (!program.is_in_port_table(id)) requests_.push_back({data, slice_size_, slice_size_});
+  for (std::int64_t request = 0; program.is_in_port_table(id) && request < program.requests;
+       ++request) {
+    PortEntry entry;
+    std::memcpy(&entry, data + request * sizeof entry, sizeof entry);
+    const std::int64_t count = entry.last + std::int64_t{1};
+    void* const start = memory.resolve(std::bit_cast<void*>(entry.address),
+                                       ((slices_ - 1) * entry.pitch + count) * element_bytes_);
+    requests_.push_back({static_cast<std::byte*>(start), entry.pitch, count});
+  }
+}
+
+void* Elements::at(std::int64_t place) const {
+  if (place < 0 || place >= std::ssize(requests_) * slices_ * slice_size_) return nullptr;
+  const std::int64_t slice = place / slice_size_;
+  const auto& [data, pitch, count] = requests_[slice / slices_];
+  if (place % slice_size_ >= count) return nullptr;
+  return data + (slice % slices_ * pitch + place % slice_size_) * element_bytes_;
+}
+
+void interpret(const Program& program, const compiler::Kernel& kernel, const Memory& memory,
                Unneeded unneeded) {
-  for (const Loop& loop : kernel.loops) LoopInterpreter(program, loop, find).run(unneeded);
+  for (const Loop& loop : kernel.loops) LoopInterpreter(program, loop, memory).run(unneeded);
 }
 
 }  // namespace ortlane::testing

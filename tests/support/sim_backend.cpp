@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/port_table.h"
 #include "support/interpreter.h"
 
 namespace ortlane::testing {
@@ -30,15 +31,22 @@ class SimCode final : public compiler::Code {
  private:
   static void run(SimDevice& device, const compiler::Program& program,
                   const compiler::Addresses& addresses, std::size_t at, bool is_last) {
-    const auto find = [&](compiler::TensorId id) -> void* {
-      return device.resolve_any(addresses.tensors[id], program[id].bytes());
+    const auto resolve = [&](void* address, std::size_t bytes) -> void* {
+      return device.resolve_any(address, bytes);
     };
-    interpret(program, program.kernels[at], find);
+    const auto find = [&](compiler::TensorId id) {
+      return resolve(addresses.tensors[id], program.is_in_port_table(id)
+                                                ? program.requests * sizeof(compiler::PortEntry)
+                                                : program[id].bytes());
+    };
+    const Memory memory{find, resolve};
+    interpret(program, program.kernels[at], memory);
     if (!is_last || program.writes_constant(program.kernels[at])) return;
     if (device.program_time.count() > 0) device.let_time_pass(device.program_time);
     for (const compiler::TensorId id : program.kernels[at].writes()) {
       if (program[id].role != compiler::Role::port || program[id].dtype != DType::float32) continue;
-      *static_cast<float*>(find(id)) += device.compiled_error;
+      if (device.compiled_error != 0)
+        *static_cast<float*>(Elements(program, id, memory).at(0)) += device.compiled_error;
     }
   }
 

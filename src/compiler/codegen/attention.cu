@@ -44,7 +44,7 @@ struct Attention {
   }
   static INLINE unsigned valid_query(unsigned query) { return min(query, P::kQueries - 1U); }
   INLINE unsigned valid_key(unsigned key) const {
-    return P::kKeysFillTiles ? key : min(key, problem.keys() - 1U);
+    return P::kKeysFillTiles ? key : min(key, problem.keys(batch) - 1U);
   }
 
   /// Turns the dot products into weights, and rescales what has been summed so far.
@@ -119,7 +119,7 @@ struct Attention {
             rounded(problem.query(batch, valid_query(query_of(i / 2, i % 2)), step * 4 + member));
       }
 #pragma unroll 1
-    for (unsigned first = warp_k * P::kKeysAtOnce; first < problem.keys();
+    for (unsigned first = warp_k * P::kKeysAtOnce; first < problem.keys(batch);
          first += P::kWarpsK * P::kKeysAtOnce) {
       float dots[P::kFragments][kKeyTiles][4] = {};
       decltype(problem.value(0, 0, 0)) values[kKeyTiles][2];

@@ -77,8 +77,8 @@ GeneratedKernel generate_attention(const Program& program, const Loop& loop,
       weights, loads, body, score);
   members += epilogue_function(writer, loop, 4, 2 * width);
   members += needed_function(writer, loop);
-  const std::string count = writer.write(loop.keys.value_or(keys));
-  members += format("INLINE unsigned keys() const {{\n{}return {};\n}}\n",
+  const std::string count = writer.write(Rewriter(variables_with(0, 0))(loop.keys.value_or(keys)));
+  members += format("INLINE unsigned keys(int batch) const {{\n{}return {};\n}}\n",
                     writer.take().before_wait, count);
 
   const std::int64_t state_bytes = tiling.fragments * (4 + 4 * width) * 4;

@@ -34,6 +34,26 @@ INLINE int load_size(const char* sizes, int id) {
   return size;
 }
 
+/// Where one request has a port, as in port_table.h.
+struct PortEntry {
+  char* address;
+  unsigned pitch;
+  unsigned last;
+};
+
+INLINE PortEntry load_entry(const char* entries, int request) {
+  unsigned long long address, rest;
+  asm("ld.global.nc.v2.b64 {%0, %1}, [%2];" : "=l"(address), "=l"(rest) : "l"(entries + 16 * request));
+  return {static_cast<char*>(__cvta_global_to_generic(address)), unsigned(rest), unsigned(rest >> 32)};
+}
+
+/// Of a vector of `kCount` elements. A place past the end of its slice gives the last vector.
+template <int kElementBytes, int kCount>
+INLINE char* address_in(const PortEntry& port, unsigned slice, unsigned place) {
+  const unsigned inside = min(place, port.last) & ~(kCount - 1U);
+  return port.address + kElementBytes * (1ULL * slice * port.pitch + inside);
+}
+
 template <int kBytes>
 INLINE void store(char* to, unsigned a, unsigned b = 0, unsigned c = 0, unsigned d = 0) {
   if constexpr (kBytes == 16) *reinterpret_cast<uint4*>(to) = {a, b, c, d};

@@ -97,6 +97,8 @@ class LoopWriter {
       : writer_(writer), threads_(threads), spans_grid_(spans_grid) {}
 
   std::int64_t blocks() const { return blocks_; }
+  /// In a loop that spans the grid: the thread's item of results.
+  const Index& own_item() const { return own_item_; }
   const std::string& declarations() const { return declarations_; }
 
   void map(const IterationSpace& space) {
@@ -196,7 +198,9 @@ class LoopWriter {
     }
     blocks_ = ceil_div(count, width);
     const std::string first = format("int(blockIdx.x) * {}", width);
-    body(item_at(format("{} + {}", first, own), count, count % width != 0, false), first);
+    const Item item = item_at(format("{} + {}", first, own), count, count % width != 0, false);
+    own_item_ = item.index;
+    body(item, first);
   }
 
   /// Returns the names of the thread's partial results.
@@ -274,6 +278,7 @@ class LoopWriter {
   std::int64_t threads_;
   bool spans_grid_;
   std::int64_t blocks_ = 1;
+  Index own_item_;
   std::string declarations_;
 };
 
@@ -296,9 +301,38 @@ std::int64_t varied(std::int64_t threads, int variant) {
                         : std::max<std::int64_t>(threads / 2, 1);
 }
 
-GeneratedKernel finish_loops(GeneratedKernel launch, KernelWriter& writer,
-                             const std::string& start) {
+/// A condition that holds if `condition` does for any values of the variables in `unknown`.
+Expr may_hold(const Expr& condition, VariableSet unknown) {
+  if ((condition->variables & unknown) == 0) return condition;
+  if (condition->op != Op::logical_and && condition->op != Op::logical_or) return boolean(true);
+  const Expr first = may_hold(condition->operands[0], unknown);
+  const Expr second = may_hold(condition->operands[1], unknown);
+  return condition->op == Op::logical_and ? first & second : either(first, second);
+}
+
+/// Whether a group may have an iteration that the loop needs.
+Expr is_needed_in(KernelWriter& writer, const Loop& loop, const GroupBinding& group) {
+  if (is_constant(loop.is_needed, 1)) return loop.is_needed;
+  Indices variables = group.base;
+  VariableSet unknown = 0;
+  for (std::size_t id = 0; id < variables.size(); ++id) {
+    const Index within = writer.variable("any", group.extents[id]);
+    variables[id] = variables[id] + within;
+    unknown |= within.variables();
+  }
+  return may_hold(Rewriter(variables)(loop.is_needed), unknown);
+}
+
+/// A block returns at once if `is_needed` holds for none of its threads.
+GeneratedKernel finish_loops(GeneratedKernel launch, KernelWriter& writer, std::string start,
+                             const Expr& is_needed) {
   const auto [weights, loads, body] = writer.take();
+  if (!is_constant(is_needed, 1)) {
+    const std::string result = writer.write(std::vector{is_needed}).front();
+    const KernelWriter::Text test = writer.take();
+    start += format("{}{}if (!__syncthreads_or({})) return wait_for_inputs(is_independent);\n",
+                    test.before_wait, test.body, result);
+  }
   const std::string members =
       format("INLINE void run() const {{\n{}{}wait_for_inputs(is_independent);\n{}{}}}\n", start,
              weights, loads, body);
@@ -330,8 +364,13 @@ GeneratedKernel generate_lone_loop(const Program& program, const Kernel& kernel,
   LoopWriter loops(writer, threads, true);
   if (loop.operands.empty()) loops.map(space);
   if (!loop.operands.empty()) loops.reduce(space, sharing);
+  Expr is_needed = boolean(false);
+  for (std::int64_t lane = 0; lane < space.lanes; ++lane) {
+    Rewriter bound(space.variables(loops.own_item(), 0, lane));
+    is_needed = either(is_needed, bound(loop.is_needed));
+  }
   return finish_loops({loop.name, {}, {}, loops.blocks(), threads}, writer,
-                      loops.declarations() + "const int t = threadIdx.x;\n");
+                      loops.declarations() + "const int t = threadIdx.x;\n", is_needed);
 }
 
 /// How many of a team's threads share each result of a reduction.
@@ -375,8 +414,10 @@ GeneratedKernel generate_groups(const Program& program, const Kernel& kernel, in
   }
   LoopWriter loops(writer, team, false);
   const Index group = writer.variable(format("int(blockIdx.x) * {} + team", teams), kernel.groups);
+  Expr is_needed = boolean(false);
   for (const Loop& loop : kernel.loops) {
     IterationSpace space(loop, bind_group(loop, kernel.groups, group).value(), lanes);
+    is_needed = either(is_needed, is_needed_in(writer, loop, space.binding));
     space.spread(team, 1);
     writer.begin_loop(team == 32 ? "__syncwarp();" : "__syncthreads();");
     if (loop.operands.empty()) loops.map(space);
@@ -387,7 +428,7 @@ GeneratedKernel generate_groups(const Program& program, const Kernel& kernel, in
   start += format("const int t = threadIdx.x % {0};\nconst int team = threadIdx.x / {0} % {1};\n",
                   team, teams);
   return finish_loops({kernel.loops.front().name, {}, {}, kernel.groups / teams, team * teams},
-                      writer, start);
+                      writer, start, is_needed);
 }
 
 }  // namespace

@@ -142,17 +142,16 @@ std::string operand_function(KernelWriter& writer, const Program& program, const
     return packing_function(writer, heading, loop.operand_types.at(operand), chunk_size(loop),
                             element);
   const std::string is_present = writer.write(std::vector{view->condition}).front();
+  const TensorId id = view->load->tensor;
   const Index& start = view->load->indices.front();
-  const std::int64_t last =
-      (program[view->load->tensor].size() / chunk_size(loop) - 1) * chunk_size(loop);
-  std::string place = writer.write(start);
   // Past a run-time size, a chunk that counts as present may lie outside its tensor.
-  if (!program.sizes.empty() && (start.min() < 0 || start.max() > last))
-    place = format("min(unsigned({}), {}U)", place, std::max<std::int64_t>(last, 0));
+  const std::string address = program.sizes.empty()
+                                  ? format("{} + {}LL * ({})", writer.pointer(id),
+                                           16 / chunk_size(loop), writer.write(start))
+                                  : writer.write_address(id, start, chunk_size(loop));
   const auto [indices, loads, body] = writer.take();
-  return format("INLINE Chunk {} const {{\n{}{}return {{{} + {}LL * ({}), {}}};\n}}\n", heading,
-                indices, body, writer.pointer(view->load->tensor), 16 / chunk_size(loop), place,
-                is_present);
+  return format("INLINE Chunk {} const {{\n{}{}return {{{}, {}}};\n}}\n", heading, indices, body,
+                address, is_present);
 }
 
 /// `wgmma` names each of its accumulators, so its text depends on the tile's width.

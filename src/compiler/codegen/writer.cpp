@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/port_table.h"
 #include "core/text.h"
 
 namespace ortlane::compiler {
@@ -62,10 +63,6 @@ std::string unary_text(Op op, DType dtype, const std::string& x) {
   }
 }
 
-bool is_aligned(const Index& start, std::int64_t count) {
-  return start.step() % count == 0 && start.offset() % count == 0;
-}
-
 }  // namespace
 
 std::string_view type_name(DType dtype) {
@@ -123,8 +120,8 @@ KernelWriter::Value KernelWriter::value_of(const Atom& atom) {
     return remember(hash, "int", stated.text, stated.section);
   }
   if (atom.kind == Atom::Kind::size) {
-    return remember(hash, "int", format("load_size({}, {})", pointer(kSizesTensor), atom.id),
-                    Section::before_wait);
+    const auto [word, section] = value_of(atom.base * words_per_request(program_) + atom.id);
+    return remember(hash, "int", format("load_size({}, {})", pointer(kSizesTensor), word), section);
   }
   if (atom.kind == Atom::Kind::product) {
     Value product{"1"};
@@ -155,26 +152,63 @@ KernelWriter::Value KernelWriter::value_of(const Index& index) {
   return sum;
 }
 
+KernelWriter::Value KernelWriter::address_in_port(TensorId id, const Index& start,
+                                                  std::int64_t count) {
+  const TensorInfo& tensor = program_[id];
+  const std::int64_t slice_size = program_.slice_size(id);
+  const Index request = start / (slice_size * tensor.slices) % program_.requests;
+  const std::uint64_t hash = mix(mix(request.hash(), id), 0);
+  if (!known_.contains(hash)) {
+    const auto [text, section] = value_of(request);
+    remember(hash, "PortEntry", format("load_entry({}, {})", pointer(id), text), section);
+  }
+  const Value entry = known_.at(hash);
+  const Value slice = value_of(start / slice_size % tensor.slices);
+  const Value place = value_of(start % slice_size);
+  return {format("address_in<{}, {}>({}, {}, {})", tensor.element_bytes(), count, entry.text,
+                 slice.text, place.text),
+          std::max({entry.section, slice.section, place.section})};
+}
+
+KernelWriter::Value KernelWriter::address_of(TensorId id, const Index& start, std::int64_t count,
+                                             Bounds bounds) {
+  if (program_.is_in_port_table(id)) return address_in_port(id, start, count);
+  const TensorInfo& tensor = program_[id];
+  const std::int64_t last = std::max<std::int64_t>(tensor.size() / count - 1, 0) * count;
+  auto [place, section] = value_of(start);
+  if (bounds == Bounds::clamped && (start.min() < 0 || start.max() > last))
+    place = format("min(unsigned({}), {}U)", place, last);
+  return {format("{} + {}ULL * unsigned({})", pointer(id), tensor.element_bytes(), place), section};
+}
+
+KernelWriter::Value KernelWriter::address_in_shared(TensorId id, const Index& start) {
+  const PassedOn& passed = passed_on_.at(id);
+  const auto [place, section] = value_of(start % passed.size);
+  return {format("{} + {}ULL * unsigned({})", passed.shared, program_[id].element_bytes(), place),
+          section};
+}
+
+bool KernelWriter::may_be_vector(TensorId id, const Index& start, std::int64_t count) const {
+  const auto passed = passed_on_.find(id);
+  return start.step() % count == 0 && start.offset() % count == 0 &&
+         program_.slice_size(id) % count == 0 &&
+         (passed == passed_on_.end() || passed->second.size % count == 0);
+}
+
 std::string KernelWriter::vector_load(TensorId id, const Index& start, std::int64_t count) {
   const std::uint64_t hash = mix(mix(start.hash(), id), count);
   if (const auto found = known_.find(hash); found != known_.end()) return found->second.text;
   const TensorInfo& tensor = program_[id];
   const auto passed = passed_on_.find(id);
   const bool is_shared = passed != passed_on_.end() && !passed->second.shared.empty();
-  const Index within = is_shared ? start % passed->second.size : start;
-  auto [place, section] = value_of(within);
-  if (within.min() < 0 || within.max() > tensor.size() - count) {
-    place = format("min(unsigned({}), {}U)", place, tensor.size() - count);
-  }
+  auto [address, section] =
+      is_shared ? address_in_shared(id, start) : address_of(id, start, count, Bounds::clamped);
   const std::int64_t bytes = count * tensor.element_bytes();
   if (tensor.role != Role::constant) section = std::max(section, Section::after_wait);
   if (passed != passed_on_.end() || registers_ + ceil_div(bytes, 4) > budget_)
     section = Section::body;
   if (section != Section::body) registers_ += static_cast<int>(ceil_div(bytes, 4));
-  const std::string text =
-      format("load<{}>({} + {}ULL * unsigned({}))", bytes,
-             is_shared ? passed->second.shared : pointer(id), tensor.element_bytes(), place);
-  return remember(hash, "auto", text, section).text;
+  return remember(hash, "auto", format("load<{}>({})", bytes, address), section).text;
 }
 
 std::string KernelWriter::element(const Expr& value) {
@@ -194,8 +228,7 @@ std::string KernelWriter::element(const Expr& value) {
   for (std::int64_t count = kVectorBytes / tensor.element_bytes();; count /= 2) {
     const std::int64_t lane = place.offset() - floor_div(place.offset(), count) * count;
     const Index start = place - lane;
-    bool is_wanted = is_aligned(start, count) && tensor.size() % count == 0 &&
-                     (!passed_on_.contains(id) || passed_on_[id].size % count == 0);
+    bool is_wanted = may_be_vector(id, start, count);
     for (std::int64_t other = 0; is_wanted && other < count; ++other) {
       is_wanted = wanted_.contains(load(id, value->dtype, {start + other})->hash);
     }
@@ -282,18 +315,16 @@ void KernelWriter::store_run(const std::vector<Store>& lanes, const std::string&
       passed->second.in_registers[lanes[at].indices.front().hash()] = names[at];
     }
   }
-  const auto statement = [&](const std::string& base, const Index& place) {
-    return format("{}store<{}>({} + {}ULL * unsigned({}), {});",
-                  condition.empty() ? "" : format("if ({}) ", condition),
-                  std::ssize(lanes) * tensor.element_bytes(), base, tensor.element_bytes(),
-                  write(place), join(words));
+  const auto statement = [&](const Value& address) {
+    return format("{}store<{}>({}, {});", condition.empty() ? "" : format("if ({}) ", condition),
+                  std::ssize(lanes) * tensor.element_bytes(), address.text, join(words));
   };
   const Index& start = lanes.front().indices.front();
   const bool is_shared = passed != passed_on_.end() && !passed->second.shared.empty();
-  if (is_shared)
-    body_.push_back({statement(passed->second.shared, start % passed->second.size), id});
+  if (is_shared) body_.push_back({statement(address_in_shared(id, start)), id});
   if (!is_shared || !tensor.is_local)
-    body_.push_back({statement(pointer(id), start), tensor.is_local ? id : -1});
+    body_.push_back({statement(address_of(id, start, std::ssize(lanes), Bounds::guarded)),
+                     tensor.is_local ? id : -1});
 }
 
 void KernelWriter::store(const std::vector<Store>& lanes, const std::string& condition) {
@@ -319,8 +350,7 @@ void KernelWriter::store(const std::vector<Store>& lanes, const std::string& con
       count = std::min(count, kVectorBytes / program_[id].element_bytes());
       const auto is_vector = [&] {
         std::int64_t next = 0;
-        return is_aligned(start, count) &&
-               (!passed_on_.contains(id) || passed_on_[id].size % count == 0) &&
+        return may_be_vector(id, start, count) &&
                std::all_of(first, first + count, [&](const Store& lane) {
                  return lane.indices.front() == start + next++;
                });

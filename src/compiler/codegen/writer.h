@@ -35,6 +35,10 @@ class KernelWriter {
   std::string new_name(char prefix) { return prefix + std::to_string(names_++); }
 
   std::string write(const Index& index) { return value_of(index).text; }
+  /// The address in global memory of an aligned vector. One outside the tensor becomes one inside.
+  std::string write_address(TensorId id, const Index& start, std::int64_t count) {
+    return address_of(id, start, count, Bounds::clamped).text;
+  }
   /// Returns the name of each value.
   std::vector<std::string> write(const std::vector<Expr>& values);
   /// The 32-bit words that hold these values as `dtype`.
@@ -58,6 +62,7 @@ class KernelWriter {
   Text take();
 
  private:
+  enum class Bounds { clamped, guarded };
   enum class Section { before_wait, after_wait, body };
 
   struct Value {
@@ -86,6 +91,10 @@ class KernelWriter {
   std::string value_of(const Expr& value);
   std::string operation(const Expr& value);
   std::string element(const Expr& load);
+  Value address_of(TensorId id, const Index& start, std::int64_t count, Bounds bounds);
+  Value address_in_port(TensorId id, const Index& start, std::int64_t count);
+  Value address_in_shared(TensorId id, const Index& start);
+  bool may_be_vector(TensorId id, const Index& start, std::int64_t count) const;
   std::string vector_load(TensorId id, const Index& start, std::int64_t count);
   void store_run(const std::vector<Store>& lanes, const std::string& condition);
 

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "cache/cache.h"
+#include "compiler/port_table.h"
 
 namespace ortlane::compiler {
 namespace {
 
-// Kernels index with 32 bits, and an index may lie some way outside its tensor.
-constexpr double kMaxElements = 0x1p30;
 constexpr std::size_t kMaxRank = 12;
 // The host evaluates a formula for each request, and its shared parts once for each use.
 constexpr int kMaxFormulaDepth = 16;
@@ -54,7 +53,7 @@ void Builder::check_shape(const Sizes& shape) {
             "has a tensor that is empty at some sizes");
     count *= static_cast<double>(std::max<std::int64_t>(size.max(), 1));
   }
-  require(count <= kMaxElements, "has a tensor of more than 2^30 elements");
+  require(count <= static_cast<double>(kMaxElements), "has a tensor of more than 2^30 elements");
   require(shape.size() <= kMaxRank, "has a tensor of too many axes");
 }
 
@@ -83,10 +82,16 @@ Operand Builder::add(Loop loop, DType dtype, const Expr& value) {
 
 Operand Builder::port(DType dtype, const Sizes& shape) {
   check_shape(shape);
-  const auto outermost = std::ranges::find_if(shape, [](const Index& size) { return size != 1; });
-  const bool is_dense = outermost == shape.end() || is_fixed({outermost + 1, shape.end()});
+  const auto varying =
+      std::ranges::find_if(shape, [](const Index& size) { return !size.constant(); });
+  const Index slices = varying != shape.end() ? count_of({shape.begin(), varying}) : 1;
+  const Index step = varying != shape.end() ? count_of({varying + 1, shape.end()}) : 1;
+  const bool keeps_axes =
+      step.constant() &&
+      (slices == 1 || step.offset() * bit_width(dtype) % (8 * kPortAlignment) == 0);
   Operand added =
-      add({.dtype = dtype, .role = Role::port}, is_dense ? shape : Sizes{count_of(shape)});
+      add({.dtype = dtype, .role = Role::port}, keeps_axes ? shape : Sizes{count_of(shape)});
+  if (keeps_axes) program_[added.id].slices = std::max<std::int64_t>(fixed(slices), 1);
   if (added.size() == 0) elements_[added.id] = {};
   return added;
 }
@@ -96,11 +101,9 @@ void Builder::write(const Operand& port, const Operand& source) {
   Loop loop = loop_over(LoopKind::map, source.shape);
   const Indices i = variables_for(loop.extents);
   Store store{port.id, i, at(source, i)};
-  if (port.shape != source.shape) {
-    store.indices = place_before_reshape(i, source.shape, port.shape);
-    for (std::size_t axis = 0; axis < i.size(); ++axis)
-      store.guard = store.guard & in_range(i[axis], source.shape[axis]);
-  }
+  if (port.shape != source.shape) store.indices = place_before_reshape(i, source.shape, port.shape);
+  for (std::size_t axis = 0; axis < i.size(); ++axis)
+    store.guard = store.guard & in_range(i[axis], source.shape[axis]);
   loop.stores = {store};
   loop.name = "output";
   program_.kernels.push_back({{std::move(loop)}});
@@ -311,6 +314,8 @@ Operand Builder::concatenate(std::vector<Operand> parts, std::size_t axis) {
     return *value;
   });
   if (elements(whole) == nullptr && is_fixed(lengths)) last_loop().concatenation = {axis, ids};
+  if (ids.size() == 2 && !lengths[0].constant())
+    last_loop().appended = {axis, ids[0], ids[1], lengths[0]};
   return whole;
 }
 

@@ -48,7 +48,8 @@ class Builder : NonCopyable {
   /// By the tensor that each was dequantised to.
   std::map<TensorId, Quantized>& quantized() { return quantized_; }
 
-  /// A port is dense at the sizes of each run. So if an inner size varies, it gets a single axis.
+  /// A port is dense at the sizes of each run. So it gets a single axis, unless only one size
+  /// varies and each of its slices starts at an aligned address.
   Operand port(DType dtype, const Sizes& shape);
   /// Adds the loop that fills a port.
   void write(const Operand& port, const Operand& source);

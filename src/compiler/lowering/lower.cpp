@@ -49,7 +49,8 @@ class GraphLowering {
       : graph_(graph),
         source_(source),
         binding_(binding),
-        result_{.program = {.target = target, .sizes = binding.sizes}},
+        result_{
+            .program = {.target = target, .sizes = binding.sizes, .requests = binding.requests}},
         builder_(result_.program) {}
 
   Lowered run() {
@@ -67,10 +68,6 @@ class GraphLowering {
     builder_.begin("output");
     for (const ir::ValueId id : fetches) {
       if (!from_runtime_.contains(id)) write_port(id);
-    }
-    if (!program.sizes.empty()) {
-      program[kSizesTensor].data = sizes_tensor(program.sizes.example());
-      program[kSizesTensor].shape = program[kSizesTensor].data.shape();
     }
     return std::move(result_);
   }

@@ -34,6 +34,7 @@ struct Binding {
   bool must_be_whole = false;  ///< No node may be left to ONNX Runtime.
   /// The feeds' `shape` is that of their example. With any such size, the program must be whole.
   RuntimeSizes sizes{};
+  std::int64_t requests = 1;  ///< With such sizes: how many requests can share a launch.
 };
 
 struct RuntimeNode {

@@ -10,7 +10,8 @@ namespace {
 
 // The kernel keeps a query and its result in registers.
 constexpr std::int64_t kMaxHeadSize = 128;
-// With fewer queries the tensor cores would mostly multiply padding.
+// With fewer queries the tensor cores would mostly multiply padding. Several requests gain all the
+// same, since they fill the GPU and each stops at its own last key.
 constexpr std::int64_t kMinQueries = 4;
 constexpr int kMaxInlinedMaps = 16;
 
@@ -128,9 +129,12 @@ class AttentionFuser {
   bool suits_the_kernel(const Loop& fused) const {
     const DType dtype = fused.operand_types[0];
     const MatmulAxes axes(fused);
+    const bool has_enough_work = program_.requests > 1
+                                     ? !program_.is_constant(fused.operands[kValue])
+                                     : size_of(fused, axes.rows) >= kMinQueries;
     return is_float(dtype) && (dtype != DType::float32 || program_.target.uses_tf32()) &&
            fused.extents.back() <= kMaxHeadSize && size_of(fused, axes.columns) <= kMaxHeadSize &&
-           size_of(fused, axes.rows) >= kMinQueries;
+           has_enough_work;
   }
 
   const Program& program_;

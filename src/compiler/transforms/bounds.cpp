@@ -24,7 +24,7 @@ void apply_bounds_to(const Program& program, Loop& loop) {
   }
   // A constant is computed once, for every size.
   if (!program.is_constant(loop.stores.front().tensor))
-    loop.is_needed = all_in_range(loop, parallel);
+    loop.is_needed = loop.is_needed & all_in_range(loop, parallel);
   if (loop.kind == LoopKind::attention) {
     if (!loop.sizes[loop.parallel].constant()) loop.keys = loop.sizes[loop.parallel];
     return;

@@ -44,11 +44,6 @@ std::optional<Inverse> invert(const Loop& map, const Index& read, const Index& p
   return inverse;
 }
 
-Expr either(const Expr& a, const Expr& b) {
-  if (a == b || is_constant(a, 1)) return a;
-  return is_constant(b, 1) ? b : compute(Op::logical_or, {a, b});
-}
-
 bool append_epilogue(const Program& program, Loop& anchor, Loop map,
                      const std::vector<int>& store_counts) {
   const auto store_of = [&](const Expr& leaf) {

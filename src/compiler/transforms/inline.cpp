@@ -13,6 +13,14 @@ constexpr int kMaxRecomputedOperations = 10;
 constexpr std::size_t kMaxLoads = 200;
 constexpr int kMaxExpressionDepth = 300;
 
+/// Whether a product reads its operands so often that they should lie in memory. One with a few
+/// rows passes over them once, as a decoder's step does over its cache.
+bool multiplies_in_tiles(const Loop& loop) {
+  constexpr std::int64_t kQueriesInWarp = 16;
+  if (loop.kind != LoopKind::attention) return is_tiled_matmul(loop);
+  return size_of(loop, MatmulAxes(loop).rows) >= kQueriesInWarp;
+}
+
 /// How the loops that stay read one tensor.
 struct Demand {
   std::int64_t evaluations = 0;
@@ -84,7 +92,10 @@ class Inliner {
       const std::int64_t in_stores = count(std::span(all).subspan(reader.operands.size()));
       demand.evaluations += in_operands * element_count(reader.extents) +
                             in_stores * element_count(reader.parallel_extents());
-      const bool multiplies = reader.kind == LoopKind::matmul || reader.kind == LoopKind::attention;
+      const bool multiplies =
+          (reader.kind == LoopKind::matmul || reader.kind == LoopKind::attention) &&
+          (multiplies_in_tiles(reader) || has_anchor_[store.tensor] ||
+           program_.is_constant(store.tensor));
       if (multiplies &&
           count(std::span(all).first(std::min<std::size_t>(reader.operands.size(), kScore))) > 0) {
         demand.is_matrix = true;

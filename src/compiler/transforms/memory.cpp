@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cache/cache.h"
+#include "compiler/port_table.h"
 #include "compiler/transforms/transforms.h"
 #include "device/memory_budget.h"
 
@@ -40,6 +41,7 @@ std::vector<Lifetime> lifetimes_of_temporaries(const Program& program) {
 }  // namespace
 
 void plan_memory(Program& program) {
+  if (!program.sizes.empty()) lay_out_port_table(program);
   for (const Kernel& kernel : program.kernels) {
     if (!program.writes_constant(kernel)) continue;
     const Loop& loop = kernel.loops.front();

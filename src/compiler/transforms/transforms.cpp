@@ -7,7 +7,9 @@ namespace {
 
 constexpr std::pair<std::string_view, void (*)(Program&)> kTransforms[] = {
     {"attention", fuse_attention},
+    {"appends", append_in_place},
     {"bounds", apply_bounds},
+    {"requests", batch_requests},
     {"inline", inline_maps},
     {"layout", choose_layouts},
     {"split_reductions", split_reductions},

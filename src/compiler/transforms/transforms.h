@@ -13,7 +13,9 @@ using AfterPass = std::function<void(std::string_view pass, const Program& progr
 void run_transforms(Program& program, const AfterPass& after_pass = {});
 
 void fuse_attention(Program& program);
+void append_in_place(Program& program);
 void apply_bounds(Program& program);
+void batch_requests(Program& program);
 void inline_maps(Program& program);
 void choose_layouts(Program& program);
 void split_reductions(Program& program);
