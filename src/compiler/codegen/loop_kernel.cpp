@@ -355,10 +355,16 @@ GeneratedKernel generate_lone_loop(const Program& program, const Kernel& kernel,
     const std::int64_t steps = power_at_least(space.items(space.reduced));
     sharing = std::max(power_at_least(processors * 256 / space.items(space.parallel)),
                        space.reduces_rows ? steps / 8 : 1);
+    // Few long columns get narrower blocks, so that there are more, and more threads each, so that
+    // all their loads of weights are in flight before the inputs are ready.
+    const bool has_few_columns = !space.reduces_rows && steps > 128 * kMaxWrittenRounds &&
+                                 space.items(space.parallel) < 2 * processors;
+    const std::int64_t most = space.reduces_rows ? 512 : has_few_columns ? 256 : 128;
     sharing =
         std::min({varied(std::max<std::int64_t>(sharing, space.reduces_rows ? 8 : 1), variant),
-                  steps, std::int64_t{space.reduces_rows ? 512 : 128}});
-    threads = std::max(threads, space.reduces_rows ? sharing : sharing * 4);
+                  steps, most});
+    threads =
+        std::max(threads, space.reduces_rows ? sharing : std::min<std::int64_t>(sharing * 4, 512));
   }
   KernelWriter writer(program, 96);
   LoopWriter loops(writer, threads, true);
