@@ -21,6 +21,8 @@ DECODERS = [
     "t5_decoder_past",
 ]
 STATE = {"past_key_values.*": "present.*"}
+# Of each step in a timed round. Holding all its logits would time the allocator instead.
+KEPT_LOGITS = 1024
 # Microseconds for a token, and each step's logits.
 Timed = tuple[float, list[Any]]
 
@@ -70,17 +72,17 @@ class Decoding:
             step["attention_mask"] = np.ones((1, first["attention_mask"].size + number), np.int64)
         return step
 
-    def _time(self, run: Callable[[Feed], Any]) -> Timed:
+    def _time(self, run: Callable[[Feed], Any], kept: int | None) -> Timed:
         start = time.perf_counter()
-        logits = [run(step) for step in self._steps]
+        logits = [run(step)[..., :kept].copy() for step in self._steps]
         return (time.perf_counter() - start) / len(logits) * 1e6, logits
 
-    def with_ortlane(self) -> Timed:
+    def with_ortlane(self, kept: int | None = KEPT_LOGITS) -> Timed:
         with self.model.sequence(self._start) as sequence:
-            return self._time(lambda step: sequence.run(step)["logits"])
+            return self._time(lambda step: sequence.run(step)["logits"], kept)
 
-    def by_hand(self) -> Timed:
-        return self._time(bind_by_hand(self._plain, self._device, self._start))
+    def by_hand(self, kept: int | None = KEPT_LOGITS) -> Timed:
+        return self._time(bind_by_hand(self._plain, self._device, self._start), kept)
 
     def weight_bytes(self) -> int:
         """Without the tables that are only looked up, and what only a first step reads."""

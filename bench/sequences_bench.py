@@ -10,10 +10,12 @@ import importlib
 import statistics
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +23,7 @@ import models
 import numpy as np
 import onnxruntime
 import ortlane
-from decoders import STATE, bind_by_hand
+from decoders import KEPT_LOGITS, STATE, bind_by_hand
 from tables import print_heading, print_row, verdict
 from timing import GPU_TOLERANCE, Feed, distance, plain_session, repeat_until_compiled
 from zoo.cases import CASES, make_calls
@@ -30,8 +32,6 @@ MIB = 1 << 20
 SPEED_TARGET = 8
 SHORTEST_CACHE, LONGEST_CACHE = 10, 200
 TEXTS_OF_A_CALLER = 3
-# Of each step in a timed round. Holding all its logits would time the allocator instead.
-KEPT_LOGITS = 1024
 ALLOWED_GROWTH = 0.05
 SMALL_STATE = {"past_*": "present_*"}
 SMALL_TEXTS = 400
@@ -109,11 +109,17 @@ def in_turn(callers: list[Caller], kept: int | None) -> list[list[Any]]:
 
 
 def by_submit(callers: list[Caller], kept: int | None) -> list[list[Any]]:
+    """A sequence's next step is submitted as soon as its last result has been taken."""
     logits: list[list[Any]] = [[] for _ in callers]
-    for steps in zip(*(caller.steps() for caller in callers), strict=True):
-        futures = [sequence.submit(step) for sequence, step in steps]
-        for own, future in zip(logits, futures, strict=True):
+    waiting: deque[tuple[Any, list[Any], Any]] = deque(
+        (caller.steps(), own, None) for caller, own in zip(callers, logits, strict=True)
+    )
+    while waiting:
+        steps, own, future = waiting.popleft()
+        if future is not None:
             own.append(keep(future.result(), kept))
+        for sequence, step in islice(steps, 1):
+            waiting.append((steps, own, sequence.submit(step)))
     return logits
 
 

@@ -42,11 +42,12 @@ def prepare_decoder(path: Path, arguments: argparse.Namespace) -> Callable[[], R
 
     def measure() -> Result:
         rounds = [(decoding.by_hand(), decoding.with_ortlane()) for _ in range(arguments.rounds)]
-        (_, wanted), (_, got) = rounds[-1]
+        checked = [*rounds, (decoding.by_hand(None), decoding.with_ortlane(None))]
+        error = max(distance(got, wanted) for (_, wanted), (_, got) in checked)
         theirs, ours = (statistics.median(each[who][0] for each in rounds) for who in (0, 1))
         floor = decoding.weight_bytes() / arguments.bandwidth / 1000
         note = f"{ours / floor:.1f}x the {floor:.0f} µs of reading its weights once"
-        return result_of(decoding.model, theirs, ours, distance(got, wanted), note)
+        return result_of(decoding.model, theirs, ours, error, note)
 
     return measure
 

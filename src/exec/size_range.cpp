@@ -39,6 +39,7 @@ std::int64_t capacity_for(std::int64_t size) {
 
 Shape all_sizes(const Request& request) {
   Shape sizes;
+  sizes.reserve(4 * request.feeds.size());
   for (const Input* feed : request.feeds) {
     if (feed == nullptr) continue;
     sizes.insert(sizes.end(), feed->tensor().shape().begin(), feed->tensor().shape().end());

@@ -154,9 +154,10 @@ const BatchedStepRunner& SequenceManager::batched_step_for(const Feeds& feeds) {
 
 std::unique_ptr<Step> SequenceManager::try_to_gather(const Request& call, const Request& first,
                                                      std::span<StateTensors* const> states) {
+  if (std::ranges::any_of(states, &StateTensors::growing)) return nullptr;
   const StateTensors& leader = *states.front();
   const Feeds feeds = feeds_from(leader, call);
-  if (!can_gather(feeds) || std::ranges::any_of(states, &StateTensors::growing)) return nullptr;
+  if (!can_gather(feeds)) return nullptr;
 
   Inputs inputs;
   const Request whole = with_state(*ports_, first, leader, inputs);
@@ -190,9 +191,7 @@ std::unique_ptr<Step> SequenceManager::try_to_gather(const Request& call, const 
 }
 
 std::unique_ptr<Step> SequenceManager::prepare_plainly(const Request& call, StateTensors& tensors) {
-  Inputs inputs;
-  return plain_step(runner_stack_, *ports_, copier_, call, tensors,
-                    shapes_.shapes_for(with_state(*ports_, call, tensors, inputs)));
+  return plain_step(runner_stack_, *ports_, copier_, call, tensors, shapes_);
 }
 
 std::unique_ptr<Step> SequenceManager::prepare(const Request& call, StateTensors& tensors) {

@@ -165,6 +165,7 @@ std::vector<StateShapes::Start> StateShapes::learn(const Request& request,
 std::vector<Shape> StateShapes::shapes_from(const Request& request,
                                             const std::vector<Start>& starts) const {
   std::vector<Shape> shapes;
+  shapes.reserve(ports_.links().size());
   for (const StateLink& link : ports_.links()) {
     const Input* given = request.feeds[link.feed];
     const auto empty_axis = starts[shapes.size()].empty_axis;
@@ -179,8 +180,9 @@ std::vector<Shape> StateShapes::shapes_for(const Request& request) {
   const std::lock_guard lock(mutex_);
   for (std::size_t index = 0; index < starts_.size(); ++index) {
     const std::size_t feed = ports_.links()[index].feed;
+    if (starts_[index].known || request.feeds[feed] != nullptr) continue;
     const auto axes = open_axes(ports_.signature().feed(feed));
-    if (starts_[index].known || request.feeds[feed] != nullptr || axes.empty()) continue;
+    if (axes.empty()) continue;
     // A trial would show nothing, since the first step of such a model reads no cache.
     if (ports_.is_merged_decoder() && axes.back() > 0) {
       starts_[index] = {.known = true, .empty_axis = axes.back()};

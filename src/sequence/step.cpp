@@ -150,13 +150,13 @@ namespace {
 class PlainStep final : public Step {
  public:
   PlainStep(const RunnerStack& runner_stack, const StatePorts& ports, const TensorCopier& copier,
-            const Request& call, StateTensors& tensors, std::vector<Shape> shapes)
-      : Step(runner_stack, call),
-        ports_(ports),
-        copier_(copier),
-        tensors_(tensors),
-        shapes_(std::move(shapes)) {
-    request_.feeds = with_state(ports, call, tensors, inputs_).feeds;
+            const Request& call, StateTensors& tensors, StateShapes& shapes)
+      : Step(runner_stack, call), ports_(ports), copier_(copier), tensors_(tensors) {
+    const Request whole = with_state(ports, call, tensors, inputs_);
+    request_.feeds = whole.feeds;
+    shapes_ = shapes.shapes_for(whole);
+    request_.fetches.reserve(call.fetches.size() + shapes_.size());
+    state_fetches_.reserve(shapes_.size());
     bool growing = tensors.growing;
     const bool may_have_room = runner_stack.runner().serves_ranges();
     for (std::size_t index = 0; index < shapes_.size(); ++index) {
@@ -353,7 +353,7 @@ Request with_state(const StatePorts& ports, const Request& call, const StateTens
 
 std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
                                  const TensorCopier& copier, const Request& call,
-                                 StateTensors& tensors, const std::vector<Shape>& shapes) {
+                                 StateTensors& tensors, StateShapes& shapes) {
   return std::make_unique<PlainStep>(runner_stack, ports, copier, call, tensors, shapes);
 }
 

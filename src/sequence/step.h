@@ -8,7 +8,7 @@
 
 #include "batching/runner_stack.h"
 #include "core/non_copyable.h"
-#include "sequence/state.h"
+#include "sequence/state_shapes.h"
 #include "verify/verifier.h"
 
 namespace ortlane {
@@ -101,11 +101,10 @@ class Step : NonCopyable {
 Request with_state(const StatePorts& ports, const Request& call, const StateTensors& tensors,
                    Inputs& inputs);
 
-/// One sequence's step, with the state as inputs and outputs of the model's own runner. `shapes`
-/// has one for each link.
+/// One sequence's step, with the state as inputs and outputs of the model's own runner.
 std::unique_ptr<Step> plain_step(const RunnerStack& runner_stack, const StatePorts& ports,
                                  const TensorCopier& copier, const Request& call,
-                                 StateTensors& tensors, const std::vector<Shape>& shapes);
+                                 StateTensors& tensors, StateShapes& shapes);
 
 /// A step of each of `states`, through `batched_step`. `shapes` has one for each of `gathered`,
 /// which starts with the links. `allocate_state` gives the tensors for the next state.
