@@ -7,11 +7,13 @@ import os
 import re
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
+import ortlane
 import pytest
 from programs import BUILD, GPU, ROOT, RUNTIME_MINOR, run
 
@@ -170,18 +172,23 @@ def decode_plainly(session, encoded, length):
     return tokens[1:]
 
 
-def test_decoding_grows_its_cache_on_the_device():
+@pytest.mark.parametrize("compiles", [True, False])
+def test_decoding_grows_its_cache_on_the_device(compiles):
     module, length = example("decode"), 48
     passages = np.random.default_rng(3).standard_normal((2, 1, 32, 256), np.float32)
-    with module.load(str(MODELS / "decoder.onnx")) as model:
+    load = module.load if compiles else partial(ortlane.Model, state=module.CACHES, compile=False)
+    with load(str(MODELS / "decoder.onnx")) as model:
         session = plain("decoder", model.device)
         got = [module.decode(model, encoded, length) for encoded in passages]
-        stats = model.stats()
+        stats, plans = model.stats(), model.report().plans
 
     assert got == [decode_plainly(session, encoded, length) for encoded in passages]
     assert got[0] != got[1] and len(set(got[0])) > 5
-    assert stats["plans"] == stats["sequences"] == 0
-    if GPU:
+    assert stats["sequences"] == 0
+    assert bool(plans) == (GPU and compiles)
+    assert all(".." in plan.inputs for plan in plans), "Only ranges of lengths get plans."
+    # A compilation runs the model too, so the bytes are exact only without one.
+    if GPU and not compiles:
         steps = len(passages) * length
         assert stats["bytes_uploaded"] == passages.nbytes + steps * 8
         assert stats["bytes_downloaded"] == steps * 1000 * 4

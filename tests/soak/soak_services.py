@@ -100,6 +100,8 @@ SERVICES = [
     Service("eager", ["dense"], ROW, MORE_ROWS, {"graphs": "off"}),
     Service("convolutions", ["convolutions"], [(1, 16, 8, 8), (2, 16, 12, 8)], [(1, 16, 8, 16)]),
     Service("transformer", ["stateless"], [(1, 8, 32), (2, 5, 32)], [(3, 4, 32)], {}, with_ids),
+    # Enough lengths for a plan that serves their whole range.
+    Service("ranges", ["masked"], [(2, 3, 4)], [(2, n, 4) for n in range(4, 13)], {}, with_mask),
     Service("batches", ["dense"], ROW, MORE_ROWS, BATCHES, lasting=True),
     Service("delayed", ["dense"], ROW, MORE_ROWS, BATCHES | {"max_queue": 6, "max_delay": 2e-4}),
     Service(
