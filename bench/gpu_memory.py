@@ -5,6 +5,7 @@ Usage: gpu_memory.py. Nothing else may be using the GPU. It needs CuPy, to ask t
 
 import ctypes
 import gc
+import itertools
 import os
 import threading
 import time
@@ -78,25 +79,28 @@ def under_a_limit() -> None:
             most = max(most, gpu_mib())
         return most
 
-    # The first load puts the libraries' code on the GPU, where it stays.
-    with ortlane.Model(source, device="cuda") as model:
-        serve(model)
+    # The first loads put the libraries' code on the GPU, where it stays.
+    for compiles in (False, True):
+        with ortlane.Model(source, device="cuda", compile=compiles) as model:
+            serve(model)
     idle = gpu_mib()
     session = plain(source)
     session.run(None, feeds[0])
     allowed = LIMIT_MIB + gpu_mib() - idle
     del session
-    for limit in (LIMIT_MIB * MIB, 0):
-        model = ortlane.Model(source, device="cuda", memory_limit=limit)
+    # Without the compiler each width asks for a plan. With it, most share the plans of ranges.
+    for compiles, limit in itertools.product((False, True), (LIMIT_MIB * MIB, 0)):
+        model = ortlane.Model(source, device="cuda", memory_limit=limit, compile=compiles)
         with ThreadPoolExecutor(4) as callers:
             most = max(callers.map(serve, [model] * 4)) - idle
         real, stats = gpu_mib() - idle, model.stats()
+        compiled = sum(plan.tier == "compiled" for plan in model.report().plans)
         model.close()
         bound = f"limit {LIMIT_MIB}, target {allowed:.0f}" if limit else "no limit"
         print(
-            f"40 widths, 4 callers, {bound}: {most:.0f} MiB at most. In the end {real:.0f} MiB "
-            f"with {stats['plans']} plans, of which stats shows {stats['device_bytes'] / MIB:.0f}."
-            f" After close {gpu_mib() - idle:.0f}."
+            f"40 widths, 4 callers, compile={compiles}, {bound}: {most:.0f} MiB at most. In the end"
+            f" {real:.0f} MiB with {stats['plans']} plans ({compiled} compiled), of which stats"
+            f" shows {stats['device_bytes'] / MIB:.0f}. After close {gpu_mib() - idle:.0f}."
         )
 
 
