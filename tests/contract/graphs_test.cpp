@@ -34,8 +34,19 @@ TEST_P(OnGpu, ANewShapeRunsEagerlyAndEarnsAPlan) {
   EXPECT_EQ(report.stats.bytes_downloaded, 320U);
 }
 
-TEST_P(OnGpu, ShapesSeenOnceGetNoPlanAndHoldNoMemory) {
+TEST_P(OnGpu, ShapesSeenOnceGetOnlyThePlansOfTheirRanges) {
+  if (GetParam() == Target::simulated) switch_on_compiling(sim());
   const Subject subject = open("affine");
+  for (int rows = 1; rows <= 500; ++rows) EXPECT_TRUE(subject.matches({{"x", floats({rows, 8})}}));
+  const Report report = subject.model.report();
+  EXPECT_FALSE(report.plans.empty()) << report.text();
+  EXPECT_LE(report.plans.size(), 7U) << "For up to 16, 32, 64, 128, 256, 384 and 512 rows.";
+  for (const PlanReport& plan : report.plans)
+    EXPECT_TRUE(plan.inputs.starts_with("x [2..")) << plan.inputs;
+}
+
+TEST_P(OnGpu, WithoutTheCompilerShapesSeenOnceGetNoPlanAndHoldNoMemory) {
+  const Subject subject = open("affine", uncompiled());
   EXPECT_TRUE(subject.matches({{"x", floats({501, 8})}}));
   const auto held = subject.model.stats().device_bytes;
   for (int rows = 1; rows <= 500; ++rows) EXPECT_TRUE(subject.matches({{"x", floats({rows, 8})}}));
