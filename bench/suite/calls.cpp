@@ -55,12 +55,15 @@ class Calls {
     row("ocr, widths 320, 352, 384", timings[0], timings[1], 1 / 1.2);
   }
 
+  /// The data decides the branch of the If, so the compiler cannot take it either.
   void eager() {
     for (const std::string model : {"if", "nonzero"}) {
       const Bench bench = open(model);
       const auto samples = bench.samples({{{"x", {16, 256}}}});
       for (const int callers : {1, 8})
         against_plain(model, bench, samples, {callers, setup_.time() * 0.6}, 0.95);
+      if (bench.model().stats().graph_replays > 0)
+        fail(ErrorCode::unsupported, "The model {} was meant to run eagerly.", model);
     }
   }
 
@@ -70,19 +73,19 @@ class Calls {
     for (int step = 0; step < 500; ++step) {
       shapes.push_back(tokens(1 + step * 211 % 500 / 125, 8 + step * 211 % 125));
     }
-    // From a session of their own, so that both cases meet each shape for the first time.
+    // From a session of their own, so that all cases meet each shape for the first time.
     const auto samples = open("minilm").samples(shapes, 1, 1);
     for (const int callers : {1, 8}) {
       const Bench bench = open("minilm");
+      const Bench uncompiled = open("minilm", {.compile = false});
       const Bench reference = open("minilm");
       std::vector<Shapes> others;
       for (int length = 40; length < 120; ++length) others.push_back(tokens(5, length));
       const auto first = reference.samples(others, 1, 1);
       // Other shapes, once each, to open each case's streams and library handles.
-      benchmark_calls({bench.plain(first), bench.ours(first)},
+      benchmark_calls({bench.plain(first), uncompiled.ours(first), bench.ours(first)},
                       {.callers = callers, .each_once = true});
-      against_plain("minilm, 500 new shapes", bench, samples,
-                    {.callers = callers, .each_once = true}, 0.95);
+      each_once("minilm, 500 new shapes", bench, uncompiled, samples, callers, 0.95);
     }
   }
 
@@ -92,12 +95,14 @@ class Calls {
     const int count = setup_.scaled(100, 10);
     for (int step = 0; step < count; ++step) shapes.push_back(line(1, 160 + 8 * (step * 37 % 100)));
     const Options heuristic{.provider_options = {{"cudnn_conv_algo_search", "HEURISTIC"}}};
-    const Options wanted = setup_.device != nullptr ? heuristic : Options();
+    Options wanted = setup_.device != nullptr ? heuristic : Options();
     const auto samples = open("ocr", wanted).samples(shapes, 1, 1);
     const Bench bench = open("ocr", wanted);
+    wanted.compile = false;
+    const Bench uncompiled = open("ocr", wanted);
     const auto first = bench.samples({line(1, 152)}, 1, 1);
-    bench.model().run(first.front().inputs);
-    against_plain(format("ocr, {} new widths", count), bench, samples, {.each_once = true}, 10);
+    for (const Bench* each : {&bench, &uncompiled}) each->model().run(first.front().inputs);
+    each_once(format("ocr, {} new widths", count), bench, uncompiled, samples, 1, 10);
   }
 
   /// On the CPU, where a call may cost 5% or 5 µs more.
@@ -169,9 +174,22 @@ class Calls {
 
   void against_plain(const std::string& name, const Bench& bench, std::span<const Sample> samples,
                      const CallSettings& settings, double target) {
-    const CallCase ours = settings.each_once ? bench.ours(samples) : warmed_up(bench, samples);
-    const auto timings = benchmark_calls({bench.plain(samples), ours}, settings);
-    row(name, timings[0], timings[1], target, settings.each_once);
+    const auto timings =
+        benchmark_calls({bench.plain(samples), warmed_up(bench, samples)}, settings);
+    row(name, timings[0], timings[1], target);
+  }
+
+  /// Without the compiler every call runs eagerly. With it, some calls pay for checking the plans
+  /// of ranges, which are compiled during the other cases' turns too, and later calls replay them.
+  void each_once(const std::string& name, const Bench& bench, const Bench& uncompiled,
+                 std::span<const Sample> samples, int callers, double target) {
+    const std::uint64_t replays = bench.model().stats().graph_replays;
+    const auto timings =
+        benchmark_calls({bench.plain(samples), uncompiled.ours(samples), bench.ours(samples)},
+                        {.callers = callers, .each_once = true});
+    row(name + ", compile off", timings[0], timings[1], target, true);
+    row(format("{}, {} of them replayed", name, bench.model().stats().graph_replays - replays),
+        timings[0], timings[2], target, true);
   }
 
   void row(const std::string& name, const BenchResult& baseline, const BenchResult& ours,

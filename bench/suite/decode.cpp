@@ -66,6 +66,24 @@ class DecodedText {
   ExpectedOutputs expected_;
 };
 
+StartLoop in_sequences_of(const Model& model) {
+  return [model](const Inputs& start) -> RunFunction {
+    return
+        [sequence = model.sequence(start)](const Inputs& inputs) { return sequence.run(inputs); };
+  };
+}
+
+/// Only calls lead to the plans for ranges of the cache's length: `warm_up` makes none.
+void decode_until_compiled(const Model& model, const DecodedText& text) {
+  const auto deadline = Clock::now() + std::chrono::minutes(2);
+  ThreadSamples untimed(0, -1, {});
+  do {
+    if (Clock::now() > deadline)
+      fail(ErrorCode::timeout, "The decoder's plans are not compiled after two minutes.");
+    text.decode(in_sequences_of(model), untimed, Coverage::window);
+  } while (std::ranges::count(model.report().plans, "eager", &PlanReport::tier) > 0);
+}
+
 }  // namespace
 
 void bench_decode(const Setup& setup, Table& table) {
@@ -85,15 +103,16 @@ void bench_decode(const Setup& setup, Table& table) {
   };
 
   const Model model = setup.load("decoder", {.state = state});
-  const StartLoop ours = [&](const Inputs& start) -> RunFunction {
-    return
-        [sequence = model.sequence(start)](const Inputs& inputs) { return sequence.run(inputs); };
-  };
+  const Model uncompiled = setup.load("decoder", {.state = state, .compile = false});
+  decode_until_compiled(model, texts[0]);
   const StartLoop bound = bound_loop_baseline(setup.file("decoder"), setup.device, state);
   const auto results = benchmark_throughput(
-      {{"hand-bound", 1, length, decoding(bound)}, {"ortlane", 1, length, decoding(ours), model}},
+      {{"hand-bound", 1, length, decoding(bound)},
+       {"ortlane", 1, length, decoding(in_sequences_of(model)), model},
+       {"ortlane", 1, length, decoding(in_sequences_of(uncompiled)), uncompiled}},
       setup.time());
   table.row(format("Decoding {} tokens", length), results[0], results[1], 1);
+  table.row(format("Decoding {} tokens, compile off", length), results[0], results[2], 1);
   if (setup.device == nullptr) return;
   print_line(format("Bytes up / down for a token: {:.0f} / {:.0f}. Plans: {}",
                     results[1].bytes_uploaded, results[1].bytes_downloaded, model.stats().plans));
