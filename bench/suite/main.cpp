@@ -41,6 +41,7 @@ constexpr std::array kParts{
     Part{"chains", "vad", bench_vad},
     Part{"chains", "decode", bench_decode},
     Part{"chains", "sequences", bench_sequences},
+    Part{"zoo", "generation", bench_generation},
 };
 
 int usage() {

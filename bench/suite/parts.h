@@ -40,5 +40,7 @@ void bench_vad(const Setup& setup, Table& table);
 void bench_sequences(const Setup& setup, Table& table);
 /// A decoder whose cache grows.
 void bench_decode(const Setup& setup, Table& table);
+/// Many sequences of the zoo's distilgpt2, at different lengths.
+void bench_generation(const Setup& setup, Table& table);
 
 }  // namespace ortlane

@@ -16,24 +16,6 @@ Inputs random_text(std::int64_t tokens, std::uint64_t seed) {
           {"token_type_ids", zero_tensor(DType::int64, {1, tokens})}};
 }
 
-/// Runs the case until each batch has taken one replay for two seconds, or for at most a minute.
-void wait_for_plans(const Model& model, const ThroughputCase& calls, Seconds round) {
-  const auto other_runs = [&] {
-    std::uint64_t batches = 0;
-    for (const BucketReport& bucket : model.report().batching.buckets) batches += bucket.batches;
-    const Stats stats = model.stats();
-    return std::pair(stats.eager_runs, stats.batches - batches);
-  };
-  const auto start = Clock::now();
-  for (auto settled = start;
-       Clock::now() < std::min<Clock::time_point>(settled + std::chrono::seconds(2),
-                                                  start + std::chrono::minutes(1));) {
-    const auto before = other_runs();
-    benchmark_throughput({calls}, round);
-    if (other_runs() != before) settled = Clock::now();
-  }
-}
-
 }  // namespace
 
 void bench_texts(const Setup& setup, Table& table) {
@@ -49,7 +31,7 @@ void bench_texts(const Setup& setup, Table& table) {
   const int callers = setup.scaled(64, 4);
   const Model model = setup.load("minilm", {.max_batch = callers});
   const ThroughputCase ours = calling("ortlane", model, call_set, callers);
-  if (setup.device != nullptr) wait_for_plans(model, ours, Seconds(0.2));
+  wait_for_plans(setup, ours);
   const auto threads = setup.scaled<std::vector<int>>({2, 4, 8, 16, 32, 64}, {1, 2});
   const auto results = benchmark_throughput(
       {with_best_callers(calling("plain", plain, call_set), threads, setup.time()), ours},

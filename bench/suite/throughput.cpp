@@ -64,6 +64,24 @@ std::vector<Throughput> benchmark_throughput(const std::vector<ThroughputCase>& 
   return results;
 }
 
+void wait_for_plans(const Setup& setup, const ThroughputCase& bench_case) {
+  using namespace std::chrono_literals;
+  if (setup.device == nullptr) return;
+  const auto other_runs = [&model = bench_case.model.value()] {
+    const Stats stats = model.stats();
+    const auto buckets = model.report().batching.buckets;
+    std::uint64_t runs_apart = buckets.empty() ? 0 : stats.batches;
+    for (const BucketReport& bucket : buckets) runs_apart -= bucket.batches;
+    return std::pair(stats.eager_runs, runs_apart);
+  };
+  const auto start = Clock::now();
+  for (auto settled = start; Clock::now() < settled + 2s && Clock::now() < start + 1min;) {
+    const auto before = other_runs();
+    benchmark_throughput({bench_case}, 200ms);
+    if (other_runs() != before) settled = Clock::now();
+  }
+}
+
 ThroughputCase with_best_callers(ThroughputCase bench_case, const std::vector<int>& callers,
                                  Seconds time) {
   std::vector<ThroughputCase> trials(callers.size(), bench_case);

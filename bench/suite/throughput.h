@@ -41,6 +41,9 @@ std::vector<Throughput> benchmark_throughput(const std::vector<ThroughputCase>& 
 ThroughputCase with_best_callers(ThroughputCase bench_case, const std::vector<int>& callers,
                                  Seconds time);
 
+/// On a GPU, runs the case until each batch has taken one replay for two seconds, or for a minute.
+void wait_for_plans(const Setup& setup, const ThroughputCase& bench_case);
+
 inline double ratio(const Throughput& baseline, const Throughput& ours) {
   return ours.rows_per_second / baseline.rows_per_second;
 }
