@@ -61,7 +61,7 @@ class Inliner {
  private:
   void survey(const Loop& loop) {
     const TensorId own = loop.stores.front().tensor;
-    if (program_.is_constant(own) || loop.kind == LoopKind::runtime) return;
+    if (program_[own].role != Role::temporary) return;
     if (loop.kind != LoopKind::map) {
       has_anchor_[own] = true;
       return;
