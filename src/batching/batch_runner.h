@@ -89,6 +89,7 @@ class BatchRunner {
     telemetry_.note_wait(wait_limit.since, now);
   }
 
+  Runner& inner() const { return runner_; }
   void count(Stats& stats) const;
   std::vector<BucketReport> describe() const;
 

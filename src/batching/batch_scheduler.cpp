@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "core/non_copyable.h"
+#include "exec/executor.h"
 #include "schedule/admission.h"
 
 namespace ortlane {
@@ -125,9 +126,10 @@ BatchScheduler::BatchScheduler(BatchRunner& runner, const BatchConfig& config,
       queue_(config.buckets.largest(), max_delay, lanes) {}
 
 std::unique_ptr<BatchScheduler, BatchScheduler::Release> BatchScheduler::take_lane_for(
-    std::int64_t rows) {
+    std::int64_t rows, bool is_step) {
   const Lock held = lock();
-  return std::unique_ptr<BatchScheduler, Release>(queue_.take_lane_for(rows) ? this : nullptr);
+  return std::unique_ptr<BatchScheduler, Release>(queue_.take_lane_for(rows, is_step) ? this
+                                                                                      : nullptr);
 }
 
 void BatchScheduler::release_lane() noexcept {
@@ -174,10 +176,11 @@ void BatchScheduler::join(const std::shared_ptr<Call>& call, const BatchItem& it
                           std::int64_t first, DeferredCallbacks& callbacks) {
   Queue::Member member{call, first, std::min(item.rows - first, config_.buckets.largest())};
   member.submitted = call->submitted;
+  member.is_step = item.is_unstacked && item.request.planning == Planning::never;
   call->expect_share();
   std::shared_ptr<BatchBuffer> buffers;
   try {
-    buffers = enter_queue(call, item, member);
+    buffers = trimming_for_room(runner_.inner(), [&] { return enter_queue(call, item, member); });
   } catch (const std::exception&) {
     return call->accept({}, {.failure = current_error()}, callbacks);
   }

@@ -23,7 +23,7 @@ class BatchScheduler final : public WorkerPool {
     void operator()(BatchScheduler* queue) const noexcept { queue->release_lane(); }
   };
   /// A lane for a caller to run its request on, or null if the request should join a batch.
-  std::unique_ptr<BatchScheduler, Release> take_lane_for(std::int64_t rows);
+  std::unique_ptr<BatchScheduler, Release> take_lane_for(std::int64_t rows, bool is_step = false);
 
   std::vector<Value> run(const BatchItem& item);
   /// Reads the item's inputs before it returns.

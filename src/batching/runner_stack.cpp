@@ -90,7 +90,7 @@ class Batcher final : public RunnerWrapper {
   const Signature& signature() const override { return config_.signature; }
   std::vector<Value> run(const Request& request) override {
     if (const std::string key = sharing_key(request); !key.empty()) {
-      if (const auto lane = queue_->take_lane_for(1))
+      if (const auto lane = queue_->take_lane_for(1, request.planning == Planning::never))
         return run_together(std::array{&request}).front().take();
       return queue_->run(BatchItem(request, key));
     }

@@ -57,6 +57,20 @@ auto run_within_budget(Runner& runner, FairSemaphore& semaphore, std::size_t cap
   }
 }
 
+/// For memory that a request needs before it reaches `runner`: if `allocate` runs out, it is tried
+/// again after the runner has given back its idle memory, and then its plans.
+template <class Allocate>
+auto trimming_for_room(Runner& runner, const Allocate& allocate) {
+  for (const bool drops_plans : {false, true}) {
+    try {
+      return allocate();
+    } catch (const AllocationError&) {
+      runner.trim({.plans = drops_plans});
+    }
+  }
+  return allocate();
+}
+
 /// Cuts a stage graph into segments: consecutive stages on one device, which are either all in one
 /// CUDA graph or all run eagerly. The result has a stage for each segment, and the same ports.
 StageGraph join_segments(const StageGraph& stage_graph);

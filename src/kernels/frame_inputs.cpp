@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "exec/executor.h"
+
 namespace ortlane {
 
 FrameInputs::FrameInputs(const StageGraph& whole, const Options& options)
@@ -79,16 +81,9 @@ void FrameInputs::resize(Request& request, Inputs& resized, const TensorCopier& 
   for (const Resizer& resizer : resizers_) {
     const Input& frames = *request.feeds[resizer.feed];
     const auto resize_now = [&] {
-      for (const bool drops_plans : {false, true}) {
-        try {
-          return resizer.stage->resize_now(frames, request.stream, copier);
-        } catch (const AllocationError&) {
-          runner.trim({.plans = drops_plans});
-        }
-      }
       return resizer.stage->resize_now(frames, request.stream, copier);
     };
-    for (Tensor& tensor : resize_now()) {
+    for (Tensor& tensor : trimming_for_room(runner, resize_now)) {
       request.feeds.push_back(
           &resized.emplace_back(added_feeds_[resized.size()].name, std::move(tensor)));
     }
