@@ -41,7 +41,7 @@ EXPORTS = {
     "distilgpt2": Export("distilgpt2", "ORTModelForCausalLM", {}),
     "smollm2": Export("SmolLM2-135M-Instruct", "ORTModelForCausalLM", {}),
     "t5_merged": Export("t5-small", "ORTModelForSeq2SeqLM", {"use_merged": True}),
-    "whisper_merged": Export("whisper-tiny", "ORTModelForSpeechSeq2Seq", {"use_merged": True}),
+    # With its merged decoder, optimum's I/O binding fails on CUDA in plain ONNX Runtime.
     "whisper_split": Export("whisper-tiny", "ORTModelForSpeechSeq2Seq", {"use_merged": False}),
 }
 
