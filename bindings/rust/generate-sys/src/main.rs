@@ -38,6 +38,8 @@ fn main() -> Result<()> {
 
     // The field `type` was released as a raw identifier, where bindgen adds an underscore.
     let text = format!("{BANNER}{bindings}").replace("pub type_:", "pub r#type:");
+    // The macro declares the functions of a static library, or finds those of a shared one.
+    let text = text.replace("unsafe extern \"C\" {", "crate::library::functions! {");
     let file = workspace.join("ortlane-sys/src/bindings.rs");
     if !env::args().any(|word| word == "--check") {
         fs::write(file, text)?;

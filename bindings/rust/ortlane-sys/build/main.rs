@@ -1,10 +1,10 @@
-//! Links libortlane: the one in `ORTLANE_LIB_DIR`, else the one that pkg-config knows, else one
+//! Chooses libortlane: the one in `ORTLANE_LIB_DIR`, else the one that pkg-config knows, else one
 //! built from the repository.
 
 mod source;
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -20,6 +20,7 @@ fn main() {
 
 fn link() -> Result<()> {
     println!("cargo::rerun-if-env-changed=ORTLANE_LIB_DIR");
+    println!("cargo::rustc-check-cfg=cfg(shared_library)");
     match env::var("CARGO_CFG_TARGET_OS")?.as_str() {
         "linux" => link_on_linux(),
         "windows" => link_on_windows(),
@@ -27,16 +28,14 @@ fn link() -> Result<()> {
     }
 }
 
-/// `ortlane.dll` must be beside the program, or on the PATH.
 fn link_on_windows() -> Result<()> {
     let folder = env::var("ORTLANE_LIB_DIR").ok().filter(|folder| Path::new(folder).is_absolute());
     let folder = folder.ok_or(
         "On Windows, install ortlane with CMake, and set ORTLANE_LIB_DIR to the absolute path of \
          the folder that holds ortlane.lib.",
     )?;
-    println!("cargo::rustc-link-search=native={folder}");
-    println!("cargo::rustc-link-lib=dylib=ortlane");
-    Ok(())
+    // CMake installs a DLL with the programs.
+    use_shared(&Path::new(&folder).with_file_name("bin"), "ortlane.dll")
 }
 
 fn link_on_linux() -> Result<()> {
@@ -53,10 +52,10 @@ fn link_on_linux() -> Result<()> {
             )
             .into());
         }
-        return link_shared(folder, &soname, &out);
+        return use_shared(folder, &soname);
     }
     if let Some(folder) = installed_folders().iter().find(|folder| folder.join(&soname).exists()) {
-        return link_shared(folder, &soname, &out);
+        return use_shared(folder, &soname);
     }
     source::build_and_link(&out)
 }
@@ -66,21 +65,11 @@ fn installed_folders() -> Vec<PathBuf> {
     found.map(|library| library.link_paths).unwrap_or_default()
 }
 
-/// `cargo run` and `cargo test` put a search folder on the library path only if it lies within the
-/// target folder, so the library is reached through links there.
-fn link_shared(folder: &Path, soname: &str, out: &Path) -> Result<()> {
-    let links = out.join("shared");
-    if links.exists() {
-        fs::remove_dir_all(&links)?;
-    }
-    fs::create_dir(&links)?;
-    for name in ["libortlane.so", soname] {
-        #[cfg(unix)]
-        std::os::unix::fs::symlink(folder.join(soname), links.join(name))?;
-        #[cfg(not(unix))]
-        fs::copy(folder.join(soname), links.join(name))?;
-    }
-    println!("cargo::rustc-link-search=native={}", links.display());
-    println!("cargo::rustc-link-lib=dylib=ortlane");
+/// src/shared.rs opens the library when the program runs.
+fn use_shared(folder: &Path, file: &str) -> Result<()> {
+    let folder = folder.to_str().ok_or(format!("The library's folder {folder:?} is not UTF-8."))?;
+    println!("cargo::rustc-cfg=shared_library");
+    println!("cargo::rustc-env=ORTLANE_SYS_FILE={file}");
+    println!("cargo::rustc-env=ORTLANE_SYS_FOLDER={folder}");
     Ok(())
 }

@@ -472,7 +472,7 @@ impl Default for ortlane_histograms {
     }
 }
 pub const ORTLANE_TRIM_PLANS: u32 = 1;
-unsafe extern "C" {
+crate::library::functions! {
     pub fn ortlane_error_code(error: *const ortlane_error) -> ortlane_code;
     pub fn ortlane_error_message(error: *const ortlane_error) -> *const ::core::ffi::c_char;
     pub fn ortlane_error_ort_status(error: *const ortlane_error) -> i32;

@@ -96,6 +96,7 @@ impl FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
+        ffi::load_library()?;
         // SAFETY: The text ends in NUL.
         let raw = unsafe { sys::ortlane_dtype_parse(ffi::c_string(name)?.as_ptr()) };
         Self::from_raw(raw).ok_or_else(|| {

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use ortlane_sys as sys;
 
-use crate::error::{Error, Result, check};
+use crate::error::{Error, ErrorCode, Result, check};
 
 /// What a call returns: null, or an error.
 pub(crate) type Status = *mut sys::ortlane_error;
@@ -81,9 +81,15 @@ impl<T: Owned> fmt::Debug for Handle<T> {
     }
 }
 
+/// For a call that may be a program's first, which would abort it if the library is missing.
+pub(crate) fn load_library() -> Result<()> {
+    sys::load().map_err(|reason| Error::new(ErrorCode::Unavailable, reason.to_owned()))
+}
+
 /// # Safety
 /// `call` returns the status of a C call that, if it succeeds, writes through the pointer.
 pub(crate) unsafe fn get<T>(call: impl FnOnce(*mut T) -> Status) -> Result<T> {
+    load_library()?;
     let mut out = MaybeUninit::uninit();
     // SAFETY: The caller's promise.
     unsafe { check(call(out.as_mut_ptr())).map(|()| out.assume_init()) }

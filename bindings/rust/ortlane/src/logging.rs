@@ -52,6 +52,7 @@ where
         };
         ignore_panic(|| callback(&LogRecord { level, source: &source, message: &message }));
     }
+    crate::ffi::load_library()?;
     let (release, context) = hand_over(callback);
     // SAFETY: `call` and `release` are for the context's type, which threads may share.
     unsafe { check(sys::ortlane_log_to_callback(least as i32, Some(call::<F>), release, context)) }

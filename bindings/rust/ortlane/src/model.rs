@@ -336,6 +336,7 @@ impl Model {
 }
 
 fn wait_at_exit() -> Result<()> {
+    ffi::load_library()?;
     // SAFETY: It takes any time.
     unsafe { check(sys::ortlane_wait_at_exit(ffi::saturated(WAIT_AT_EXIT.as_nanos()))) }
 }

@@ -41,6 +41,7 @@ pub fn runtime() -> Result<Runtime> {
 
 /// Uses ONNX Runtime's library at `path`. Fails if another copy is in use already.
 pub fn use_runtime_library(path: impl AsRef<Path>) -> Result<()> {
+    ffi::load_library()?;
     let path = ffi::c_string(path.as_ref())?;
     // SAFETY: The path ends in NUL.
     unsafe { check(sys::ortlane_use_runtime_library(path.as_ptr())) }
@@ -51,12 +52,14 @@ pub fn use_runtime_library(path: impl AsRef<Path>) -> Result<()> {
 /// # Safety
 /// `api_base` is the result of `OrtGetApiBase()`, in a library that is never unloaded.
 pub unsafe fn use_runtime(api_base: *const c_void) -> Result<()> {
+    ffi::load_library()?;
     // SAFETY: The caller's promise.
     unsafe { check(sys::ortlane_use_runtime(api_base)) }
 }
 
 /// Adds a Python `site-packages` folder to search first for ONNX Runtime and NVIDIA's libraries.
 pub fn add_package_folder(folder: impl AsRef<Path>) -> Result<()> {
+    ffi::load_library()?;
     let folder = ffi::c_string(folder.as_ref())?;
     // SAFETY: The path ends in NUL.
     unsafe { check(sys::ortlane_add_package_folder(folder.as_ptr())) }

@@ -8,6 +8,11 @@ const MAIN: &str = r#"
 mod manifest;
 
 fn main() {
+    let failure = ortlane::Model::load("absent.onnx").err().unwrap();
+    if failure.code() == ortlane::ErrorCode::Unavailable {
+        println!("Unavailable: {failure}");
+        std::process::exit(1);
+    }
     let manifest = std::path::PathBuf::from(std::env::var_os("MANIFEST").unwrap());
     println!("{} cases agree", manifest::check(&manifest, &ortlane::Options::new()));
 }
@@ -17,9 +22,6 @@ fn the_same_as_a_test() {
     main();
 }
 "#;
-
-/// As docs/rust.md has it.
-const BUILD_SCRIPT: &str = r#"fn main() { println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN"); }"#;
 
 struct Outside {
     folder: PathBuf,
@@ -36,7 +38,6 @@ impl Outside {
         fs::create_dir_all(folder.join("src")).unwrap();
         for (file, text) in [
             ("Cargo.toml", &*package),
-            ("build.rs", BUILD_SCRIPT),
             ("src/main.rs", MAIN),
             ("src/manifest.rs", include_str!("manifest.rs")),
         ] {
@@ -87,9 +88,10 @@ fn expect(command: &mut Command, success: bool, words: &str) {
 }
 
 const AGREE: &str = "2 cases agree";
+const LIBRARY: &str = "libortlane.so.0.2";
 
 #[test]
-fn a_path_dependency_finds_a_library_and_can_be_deployed_with_it() {
+fn a_path_dependency_runs_outside_cargo_and_can_be_deployed_with_its_library() {
     let app = Outside::new("path", &format!("path = {:?}", env!("CARGO_MANIFEST_DIR")));
     let built = setting("ORTLANE_LIB_DIR");
     expect(
@@ -97,11 +99,21 @@ fn a_path_dependency_finds_a_library_and_can_be_deployed_with_it() {
         false,
         "a folder that holds libortlane",
     );
-    expect(app.cargo("run").env("ORTLANE_LIB_DIR", &built), true, AGREE);
+    let installed = app.folder.join("installed");
+    fs::create_dir(&installed).unwrap();
+    fs::copy(built.join(LIBRARY), installed.join(LIBRARY)).unwrap();
+    expect(app.cargo("run").env("ORTLANE_LIB_DIR", &installed), true, AGREE);
+    expect(&mut app.command(app.target.join("debug/app")), true, AGREE);
+    expect(&mut app.deploy(), true, AGREE);
 
-    let mut deployed = app.deploy();
-    fs::copy(built.join("libortlane.so.0.2"), app.folder.join("libortlane.so.0.2")).unwrap();
-    expect(&mut deployed, true, AGREE);
+    // As on another machine, which lacks the build's folder.
+    let moved = app.folder.join("moved");
+    fs::rename(&installed, &moved).unwrap();
+    expect(&mut app.deploy(), false, &format!("Unavailable: {LIBRARY} was not loaded"));
+    expect(&mut app.deploy(), false, installed.to_str().unwrap());
+    expect(app.deploy().env("LD_LIBRARY_PATH", &moved), true, AGREE);
+    fs::rename(moved.join(LIBRARY), app.folder.join(LIBRARY)).unwrap();
+    expect(app.deploy().current_dir(&moved), true, AGREE);
 
     if Command::new("pkg-config").arg("--version").output().is_err() {
         return eprintln!("Skipped finding the library through pkg-config, which is missing.");
