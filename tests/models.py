@@ -420,7 +420,7 @@ def compiler_models():
         "gathered_elements": model(
             "g (float[M,4] x, int64[N,4] i) => (float[N,4] y) { y = GatherElements<axis=1>(x, i) }"
         ),
-        "tiled": model("g (float[1,L] x) => (float[1,M] y) { y = Tile(x, twice) }", twice=[1, 2]),
+        "tiled": model("g (float[N,L] x) => (float[N,M] y) { y = Tile(x, twice) }", twice=[1, 2]),
         "wide_layer": model(
             f"g (float[N,256] x) => (float[N,256] y) {{ {layer('x', 'y')} }}", **weights(256)
         ),

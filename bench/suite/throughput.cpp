@@ -1,6 +1,7 @@
 #include "throughput.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "core/text.h"
@@ -67,18 +68,16 @@ std::vector<Throughput> benchmark_throughput(const std::vector<ThroughputCase>& 
 void wait_for_plans(const Setup& setup, const ThroughputCase& bench_case) {
   using namespace std::chrono_literals;
   if (setup.device == nullptr) return;
-  const auto other_runs = [&model = bench_case.model.value()] {
-    const Stats stats = model.stats();
-    const auto buckets = model.report().batching.buckets;
-    std::uint64_t runs_apart = buckets.empty() ? 0 : stats.batches;
-    for (const BucketReport& bucket : buckets) runs_apart -= bucket.batches;
-    return std::pair(stats.eager_runs, runs_apart);
-  };
+  const Model& model = bench_case.model.value();
   const auto start = Clock::now();
   for (auto settled = start; Clock::now() < settled + 2s && Clock::now() < start + 1min;) {
-    const auto before = other_runs();
+    const std::uint64_t eager_runs = model.stats().eager_runs;
     benchmark_throughput({bench_case}, 200ms);
-    if (other_runs() != before) settled = Clock::now();
+    // The plans are in the order of their use, and the latest requests may have wanted several.
+    const auto plans = model.report().plans;
+    const auto latest = std::span(plans).first(std::min<std::size_t>(plans.size(), 4));
+    const bool is_waiting = std::ranges::count(latest, "eager", &PlanReport::tier) > 0;
+    if (is_waiting || model.stats().eager_runs != eager_runs) settled = Clock::now();
   }
 }
 

@@ -41,7 +41,7 @@ std::vector<Throughput> benchmark_throughput(const std::vector<ThroughputCase>& 
 ThroughputCase with_best_callers(ThroughputCase bench_case, const std::vector<int>& callers,
                                  Seconds time);
 
-/// On a GPU, runs the case until each batch has taken one replay for two seconds, or for a minute.
+/// On a GPU, runs the case until its plans have been compiled for two seconds, or for a minute.
 void wait_for_plans(const Setup& setup, const ThroughputCase& bench_case);
 
 inline double ratio(const Throughput& baseline, const Throughput& ours) {

@@ -98,10 +98,11 @@ Future ModelImpl::submit(const Inputs& inputs, const RunOptions& options,
     const Replica::Runners& runners = replica.runners();
     check_inputs_may_be_copied(runners.stage_graph);
     job->resize_frames(runners.frames, runners.copier, replica.runner());
-    if (!runners.stack->reads_at_once(job->request())) job->keep_inputs(runners.copier, reading);
+    const bool keeps_inputs = !runners.stack->reads_at_once(job->request());
+    if (keeps_inputs) job->keep_inputs(runners.copier, reading);
     if (runners.verifier) job->offer_to(*runners.verifier);
     const auto future_state = job->future_state();
-    runners.stack->submit(std::move(job), callbacks);
+    runners.stack->submit(std::move(job), keeps_inputs, callbacks);
     future_state->withdraw_on(options.stop);
     return future_state->future();
   });

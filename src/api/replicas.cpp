@@ -62,8 +62,8 @@ Replica::Replica(ReplicaSpec loaded, const Options& options)
     if (refusal.code() != ErrorCode::unsupported) throw;
     executor->trim({});  // The next executor would take the trial's scratch memory for weights.
     // Sequences at different lengths are never stacked, so their batches need no proof.
-    layout.only_shares_launches =
-        options.pad.empty() && declares_growing_state(graph.signature(), options);
+    layout.only_shares_launches = executor->serves_ranges() && options.pad.empty() &&
+                                  declares_growing_state(graph.signature(), options);
     if (layout.only_shares_launches) {
       notices.push_back(
           format("Calls share a batch only in compiled plans for ranges of sizes. They are not "

@@ -44,7 +44,7 @@ class SubmittedStep final : public Submission {
     } catch (const std::exception&) {
       return callbacks.settle(std::move(job), current_error());
     }
-    self.step_->runner_stack().submit(std::move(job), callbacks);
+    self.step_->runner_stack().submit(std::move(job), /*owns_inputs=*/true, callbacks);
   }
 
   std::vector<Value> results_from(std::vector<Value> values) override {

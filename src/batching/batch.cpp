@@ -235,7 +235,7 @@ Batch::Batch(const BatchConfig& config, const BatchItem& like, std::int64_t capa
       unstacked_(like.is_unstacked ? capacity : 0) {
   if (like.is_unstacked) return;
   feeds_.resize(like.request.feeds.size());
-  for (Fetch& fetch : fetches_) fetch.into = nullptr;
+  for (Fetch& fetch : fetches_) fetch = {.port = fetch.port, .on_device = fetch.on_device};
   for (std::size_t index = 0; index < feeds_.size(); ++index) {
     const Input* feed = like.request.feeds[index];
     const std::optional<int> axis = config.layout.feeds[index];

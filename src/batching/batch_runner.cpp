@@ -93,17 +93,23 @@ std::vector<BatchResultSlice> BatchRunner::run(const Batch& batch,
   std::vector<const Request*> requests;
   requests.reserve(members.size());
   for (const RowRange& member : members) requests.push_back(batch.unstacked()[member.first]);
-  std::ranges::transform(run_together(requests), slices.begin(), [](Outcome& outcome) {
+  std::ranges::transform(run_together(requests, {}), slices.begin(), [](Outcome& outcome) {
     return BatchResultSlice{outcome.failure,
                             std::make_shared<const std::vector<Value>>(std::move(outcome.values))};
   });
   return slices;
 }
 
-std::vector<Outcome> BatchRunner::run_together(Requests requests) {
+std::vector<Outcome> BatchRunner::run_together(Requests requests, const WaitLimit& limit) {
   const Span span(telemetry_, "batch", *requests.front());
-  std::vector<Outcome> outcomes = runner_.run_together(requests);
-  count_batch(std::ssize(requests), config_.buckets.size_for(std::ssize(requests)), 0);
+  std::vector<Outcome> outcomes = runner_.run_together(requests, limit);
+  const auto count = [&](std::int64_t rows) {
+    count_batch(rows, config_.buckets.size_for(rows), 0);
+  };
+  if (outcomes.front().shared_a_launch) count(std::ssize(requests));
+  for (const Outcome& outcome : outcomes) {
+    if (!outcome.shared_a_launch && !outcome.failure) count(1);
+  }
   return outcomes;
 }
 

@@ -79,7 +79,7 @@ class BatchRunner {
   std::vector<BatchResultSlice> run(const Batch& batch, std::span<const RowRange> members,
                                     std::span<const std::stop_token> stops);
   /// As `Runner::run_together`.
-  std::vector<Outcome> run_together(Requests requests);
+  std::vector<Outcome> run_together(Requests requests, const WaitLimit& limit);
   /// For a request that fills a bucket as it is.
   std::vector<Value> run_whole(const Request& request, std::int64_t rows);
 

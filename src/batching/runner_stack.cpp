@@ -5,6 +5,7 @@
 
 #include "batching/batch_runner.h"
 #include "batching/padding.h"
+#include "exec/growing_tensor.h"
 #include "exec/plan_manager.h"
 
 namespace ortlane {
@@ -91,7 +92,7 @@ class Batcher final : public RunnerWrapper {
   std::vector<Value> run(const Request& request) override {
     if (const std::string key = sharing_key(request); !key.empty()) {
       if (const auto lane = queue_->take_lane_for(1, request.planning == Planning::never))
-        return run_together(std::array{&request}).front().take();
+        return run_together(std::array{&request}, request.wait_limit).front().take();
       return queue_->run(BatchItem(request, key));
     }
     const auto rows = rows_to_stack(request);
@@ -114,13 +115,14 @@ class Batcher final : public RunnerWrapper {
     return may_share_a_launch(request) ? inner().sharing_key(request) : std::string();
   }
 
-  std::vector<Outcome> run_together(Requests requests) override {
+  std::vector<Outcome> run_together(Requests requests, const WaitLimit& limit) override {
     std::vector<Outcome> outcomes;
     for (const Request* request : requests) runner_.note_start(request->wait_limit, Clock::now());
     while (outcomes.size() < requests.size()) {
       const Requests rest = requests.subspan(outcomes.size());
       const auto count = std::min<std::size_t>(rest.size(), config_.buckets.largest());
-      std::ranges::move(runner_.run_together(rest.first(count)), std::back_inserter(outcomes));
+      const WaitLimit own = outcomes.empty() ? limit : limit.once_started();
+      std::ranges::move(runner_.run_together(rest.first(count), own), std::back_inserter(outcomes));
     }
     return outcomes;
   }
@@ -172,16 +174,16 @@ class Batcher final : public RunnerWrapper {
     }
   }
 
-  bool reads_at_once(const Request& request) const {
-    return !may_share_a_launch(request) && rows_to_stack(request).has_value();
+  bool reads_at_once(const Request& request) {
+    return sharing_key(request).empty() && rows_to_stack(request).has_value();
   }
 
   /// Leaves a job that can join no batch where it is.
-  void try_to_submit(std::unique_ptr<Job>& job, DeferredCallbacks& callbacks) {
+  void try_to_submit(std::unique_ptr<Job>& job, bool owns_inputs, DeferredCallbacks& callbacks) {
     std::optional<BatchItem> item;
     try {
       const Request& request = job->request();
-      if (const std::string key = sharing_key(request); !key.empty()) {
+      if (const std::string key = owns_inputs ? sharing_key(request) : ""; !key.empty()) {
         item.emplace(request, key);
       } else if (const auto rows = rows_to_stack(request)) {
         item.emplace(config_, request, *rows, config_.padding.sizes_for(request));
@@ -200,9 +202,9 @@ class Batcher final : public RunnerWrapper {
            !request.brings_device_memory() && config_.rows_of(request).value_or(1) == 1;
   }
 
-  /// State that grows may have room, which no copy here knows of.
+  /// No copy here knows of the room that growing state may have.
   std::optional<std::int64_t> rows_to_stack(const Request& request) const {
-    if (request.planning == Planning::never && serves_ranges()) return std::nullopt;
+    if (request.planning == Planning::never && has_feed_with_room(request)) return std::nullopt;
     return config_.rows_of(request);
   }
 
@@ -286,8 +288,9 @@ bool RunnerStack::reads_at_once(const Request& request) const {
   return batcher_ && batcher_->reads_at_once(request);
 }
 
-void RunnerStack::submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) const {
-  if (batcher_ != nullptr) batcher_->try_to_submit(job, callbacks);
+void RunnerStack::submit(std::unique_ptr<Job> job, bool owns_inputs,
+                         DeferredCallbacks& callbacks) const {
+  if (batcher_ != nullptr) batcher_->try_to_submit(job, owns_inputs, callbacks);
   if (job) async_queue_->submit(std::move(job), callbacks);
 }
 

@@ -41,7 +41,7 @@ class RunnerStack : NonCopyable {
   Runner& runner() const { return *runner_; }
   /// Whether `submit` reads this request's inputs before it returns. If not, the job must own them.
   bool reads_at_once(const Request& request) const;
-  void submit(std::unique_ptr<Job> job, DeferredCallbacks& callbacks) const;
+  void submit(std::unique_ptr<Job> job, bool owns_inputs, DeferredCallbacks& callbacks) const;
   void list_pools(std::vector<std::shared_ptr<WorkerPool>>& pools) const;
 
  private:

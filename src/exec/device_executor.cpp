@@ -126,7 +126,8 @@ class DeviceExecutor final : public Runner {
     auto values = with_permit(request, [&] {
       request.wait_limit.note_start();
       telemetry_.note_wait(std::exchange(since, std::nullopt), Clock::now());
-      return with_flags_on_host(request, [&](const Request& own) { return replay_or_run(own, false); });
+      return with_flags_on_host(request,
+                                [&](const Request& own) { return replay_or_run(own, false); });
     });
     count_bytes(request, values);
     return values;
@@ -137,11 +138,13 @@ class DeviceExecutor final : public Runner {
     return plan_manager_.sharing_key(request);
   }
 
-  std::vector<Outcome> run_together(Requests requests) override {
+  std::vector<Outcome> run_together(Requests requests, const WaitLimit& limit) override {
     std::vector<Outcome> outcomes(requests.size());
     PlanManager::Route route;
-    // If that fails, running them apart shows which are at fault.
-    if (requests.size() > 1) ignore_errors([&] { route = try_to_replay(requests, outcomes); });
+    if (const FairSemaphore::Permit permit(semaphore_, 1, limit); requests.size() > 1) {
+      // If that fails, running them apart shows which are at fault.
+      ignore_errors([&] { route = try_to_replay(requests, outcomes); });
+    }
     const auto start = Clock::now();
     for (std::size_t at = 0; at < requests.size(); ++at) {
       if (route.lease.graph() == nullptr) outcomes[at] = run_apart(*requests[at]);
@@ -216,13 +219,13 @@ class DeviceExecutor final : public Runner {
   /// Returns a route without a lease if no plan serves them together.
   PlanManager::Route try_to_replay(Requests requests, std::vector<Outcome>& outcomes) {
     const DeviceGuard current(context_->device);
-    const FairSemaphore::Permit permit(semaphore_, 1, {});
     PlanManager::Route route = plan_manager_.route_together(requests);
     if (route.lease.graph() == nullptr) return route;
     auto values = replay(route, requests, [&](EventTimer* timer) {
       return launch_range(*route.lease.graph(), *context_, requests, timer);
     });
-    for (std::size_t at = 0; at < values.size(); ++at) outcomes[at].values = std::move(values[at]);
+    for (std::size_t at = 0; at < values.size(); ++at)
+      outcomes[at] = {.values = std::move(values[at]), .shared_a_launch = true};
     return route;
   }
 

@@ -69,7 +69,7 @@ class GraphCapture {
     capture();
     check_contents();
     reserve_graph_memory();
-    const auto replayed = launch_graph(captured_, context_, session_.signature(), real_.request());
+    const auto replayed = replay_for_check();
     for (std::size_t index = 0; index < expected.size(); ++index) {
       if (agree(replayed[index], expected[index])) continue;
       refuse(format("a replay disagreed with an eager run on output {}", output_name(index)));
@@ -115,6 +115,20 @@ class GraphCapture {
 
   std::string output_name(std::size_t fetch) {
     return quote(session_.signature().outputs[real_.request().fetches[fetch].port].name);
+  }
+
+  /// The session's runs have dense outputs, so here those that append to an input have room.
+  std::vector<Value> replay_for_check() {
+    Request request = real_.request();
+    for (Fetch& fetch : request.fetches) {
+      fetch.on_device = fetch.may_have_room =
+          captured_.ranged != nullptr && captured_.ranged->output_port(fetch.port).appends_to;
+    }
+    std::vector<Value> values = launch_graph(captured_, context_, session_.signature(), request);
+    for (Value& value : values) {
+      if (has_room(value)) value = without_room(value).tensor().to_host();
+    }
+    return values;
   }
 
   TensorView on_host(const Request& request, std::size_t index) {

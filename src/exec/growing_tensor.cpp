@@ -1,5 +1,7 @@
 #include "exec/growing_tensor.h"
 
+#include <algorithm>
+
 #include "compiler/index.h"
 
 namespace ortlane {
@@ -34,6 +36,12 @@ Tensor GrowingStorage::dense_copy(const TensorView& tensor) const {
 bool has_room(const Value& value) {
   return value.kind() == Value::Kind::tensor &&
          GrowingStorage::of(value.tensor().storage().get()) != nullptr;
+}
+
+bool has_feed_with_room(const Request& request) {
+  return std::ranges::any_of(request.feeds, [](const Input* feed) {
+    return is_on_device(feed) && GrowingStorage::of(storage_of(*feed)) != nullptr;
+  });
 }
 
 Value without_room(const Value& value) {

@@ -50,6 +50,7 @@ class GrowingStorage final : public Storage {
 };
 
 bool has_room(const Value& value);
+bool has_feed_with_room(const Request& request);
 /// The value, or a dense copy if it has room.
 Value without_room(const Value& value);
 /// The request, with a dense copy of each feed that has room. The result points into `copies`.

@@ -123,7 +123,7 @@ PlanManager::Route PlanManager::route(const Request& request, bool is_unstacked)
       (max_batch_ == 0 || is_unstacked || !may_repeat)) {
     route.family = family_key(stage_, request);
     route.sizes = all_sizes(request);
-    const SizeRanges::Found ranges = ranges_.find(route.family, route.sizes);
+    const SizeRanges::Found ranges = ranges_.find(route.family, {&route.sizes, 1});
     if (ranges.own || !ranges.others.empty()) {
       exact = {};
       const bool has_range = route_by_range(std::array{&request}, ranges, route);
@@ -141,19 +141,26 @@ std::string PlanManager::sharing_key(const Request& request) {
       !find_request_blocker(stage_, request).empty())
     return {};
   std::string family = family_key(stage_, request);
-  const bool varies =
-      request.planning == Planning::never || ranges_.varies(family, all_sizes(request));
-  return varies ? family : std::string();
+  if (request.planning == Planning::never) return family;
+  if (has_lost_a_range_) return {};
+  const Shape sizes = all_sizes(request);
+  const SizeRanges::Found ranges = ranges_.find(family, {&sizes, 1});
+  if (ranges.own || !ranges.others.empty()) return family;
+  ranges_.note(family, sizes);
+  return {};
 }
 
 PlanManager::Route PlanManager::route_together(Requests requests) {
   Route route;
   if (!shares_launches_ || std::ssize(requests) > max_batch_) return route;
   route.family = family_key(stage_, *requests.front());
-  route.sizes = all_sizes(*requests.front());
-  for (const Request* request : requests.subspan(1))
-    std::ranges::transform(route.sizes, all_sizes(*request), route.sizes.begin(), std::ranges::max);
-  const SizeRanges::Found ranges = ranges_.find(route.family, route.sizes);
+  std::vector<Shape> sizes;
+  sizes.reserve(requests.size());
+  for (const Request* request : requests) sizes.push_back(all_sizes(*request));
+  route.sizes = sizes.front();
+  for (const Shape& each : sizes)
+    std::ranges::transform(route.sizes, each, route.sizes.begin(), std::ranges::max);
+  const SizeRanges::Found ranges = ranges_.find(route.family, sizes);
   route_by_range(requests, ranges.shared_by(std::ssize(requests), max_batch_), route);
   return route;
 }
@@ -259,6 +266,7 @@ void PlanManager::take_tier_step(const Wanted& plan) {
       fallbacks_.note(plan.inputs(), format("it was not compiled: {}", failure.what()));
       if (!plan.range) given_up_ = captured_.get() == 0;
     }
+    if (plan.range) has_lost_a_range_ = true;
     if (plan.range && !has_compiled_for_several_) shares_launches_ = false;
     if (plan.range && ++ranges_failed_ >= kRefusalsToGiveUp && ranges_compiled_ == 0)
       uses_ranges_ = false;
@@ -440,6 +448,7 @@ void PlanManager::note_failure(const Wanted& plan, const Error& failure) {
 
 void PlanManager::retire(const std::string& key, const std::string& reason) {
   const std::lock_guard planning(planning_);
+  has_lost_a_range_ = true;
   if (const auto inputs = plans_.retire(key)) fallbacks_.note(*inputs, reason);
 }
 

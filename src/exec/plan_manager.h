@@ -145,6 +145,8 @@ class PlanManager {
   std::atomic<int> ranges_compiled_ = 0;
   /// It ends with a range that fails before any plan for several requests has been compiled.
   std::atomic<bool> shares_launches_;
+  /// Once any range has failed, calls that are not steps are stacked again.
+  std::atomic<bool> has_lost_a_range_ = false;
   SizeRanges ranges_;
   Counter captured_;
   Counter failed_;

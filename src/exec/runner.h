@@ -21,6 +21,7 @@ using Requests = std::span<const Request* const>;
 struct Outcome {
   std::vector<Value> values{};
   std::exception_ptr failure{};
+  bool shared_a_launch = false;
 
   std::vector<Value> take() {
     if (failure) std::rethrow_exception(failure);
@@ -47,8 +48,9 @@ class Runner : NonCopyable {
   /// Equal for the requests that can share a launch of such a plan, whatever their sizes. Empty for
   /// one that is better served otherwise.
   virtual std::string sharing_key(const Request& /*request*/) { return {}; }
-  /// Runs requests of one such key, which have had their turn. Each fails alone.
-  virtual std::vector<Outcome> run_together(Requests /*requests*/) {
+  /// Runs requests of one such key, each of which fails alone. It throws only if its wait for a
+  /// turn passes `limit`.
+  virtual std::vector<Outcome> run_together(Requests /*requests*/, const WaitLimit& /*limit*/) {
     throw std::logic_error("This runner gives no request a sharing key.");
   }
 

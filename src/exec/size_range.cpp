@@ -29,6 +29,17 @@ Shape capacities_for(Shape values) {
   return values;
 }
 
+/// Of each run-time size. Empty unless the range holds all the requests.
+std::optional<Shape> largest_values(const SizeRange& range, std::span<const Shape> requests) {
+  Shape largest(range.capacities.size());
+  for (const Shape& sizes : requests) {
+    const std::optional<Shape> values = range.values_for(sizes);
+    if (!values) return std::nullopt;
+    std::ranges::transform(largest, *values, largest.begin(), std::ranges::max);
+  }
+  return largest;
+}
+
 }  // namespace
 
 std::int64_t capacity_for(std::int64_t size) {
@@ -158,14 +169,15 @@ bool SizeRanges::Entry::is_worth_a_plan() const {
   return shapes.size() >= kShapesInRange || requests >= kRequestsInRange;
 }
 
-SizeRanges::Found SizeRanges::find(const std::string& family, const Shape& sizes) const {
+SizeRanges::Found SizeRanges::find(const std::string& family,
+                                   std::span<const Shape> requests) const {
   const std::lock_guard lock(mutex_);
   const auto known = families_.find(family);
   if (known == families_.end() || known->second.shapes.size() < kShapesInFamily) return {};
   Found found;
   for (const Entry& entry : known->second.entries) {
     const Range& range = entry.range;
-    const auto values = entry.is_worth_a_plan() ? range->values_for(sizes) : std::nullopt;
+    const auto values = entry.is_worth_a_plan() ? largest_values(*range, requests) : std::nullopt;
     if (!values) continue;
     const Shape tightest = capacities_for(*values);
     // An earlier pattern has fewer run-time sizes, and so the better kernels.
@@ -180,16 +192,6 @@ SizeRanges::Found SizeRanges::find(const std::string& family, const Shape& sizes
     return compiler::element_count(range->capacities);
   });
   return found;
-}
-
-bool SizeRanges::varies(const std::string& family, const Shape& sizes) {
-  std::unique_lock lock(mutex_);
-  const auto known = families_.find(family);
-  if (known != families_.end() && known->second.shapes.size() >= kShapesInFamily) return true;
-  if (known != families_.end() && known->second.shapes.contains(sizes)) return false;
-  lock.unlock();
-  note(family, sizes);
-  return false;
 }
 
 void SizeRanges::note(const std::string& family, const Shape& sizes) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <span>
 
 #include "compiler/lowering/lower.h"
 #include "core/request.h"
@@ -64,7 +65,7 @@ class SizeRanges {
  public:
   using Range = std::shared_ptr<const SizeRange>;
 
-  /// The ranges that hold the request, and that have had enough shapes to be worth a plan.
+  /// The ranges that hold some requests, and that have had enough shapes to be worth a plan.
   struct Found {
     Range own;                    ///< The tightest that the request can have.
     std::vector<Range> others{};  ///< Those that may stand in for that one, the smallest first.
@@ -73,10 +74,8 @@ class SizeRanges {
     Found shared_by(std::int64_t count, std::int64_t max_batch) const;
   };
 
-  /// `family` is the request's plan key without the sizes that may vary.
-  Found find(const std::string& family, const Shape& sizes) const;
-  /// Whether the family has had so many shapes that ranges serve it. Until then it notes `sizes`.
-  bool varies(const std::string& family, const Shape& sizes);
+  /// `family` is the requests' plan key without the sizes that may vary. Each range holds them all.
+  Found find(const std::string& family, std::span<const Shape> requests) const;
   /// For a request that has succeeded without a range's plan, or with that of one not its own.
   void note(const std::string& family, const Shape& sizes);
 

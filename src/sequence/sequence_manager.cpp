@@ -32,7 +32,8 @@ std::vector<std::vector<Value>> run_each(Runner& runner, Requests requests,
   std::vector<std::vector<Value>> results;
   results.reserve(requests.size());
   if (!key.empty() && std::ranges::all_of(requests.subspan(1), has_key)) {
-    for (Outcome& outcome : runner.run_together(requests)) results.push_back(outcome.take());
+    for (Outcome& outcome : runner.run_together(requests, requests.front()->wait_limit))
+      results.push_back(outcome.take());
     return results;
   }
   for (const Request* request : requests)

@@ -244,6 +244,41 @@ TEST_P(SharedLaunches, RunSequencesTakesOneLaunch) {
   }
 }
 
+TEST_P(SharedLaunchesOnSimulated, CallsAreStackedAgainIfTheirRangeCannotBeCompiled) {
+  const Subject subject = open_exact("tiled", {.max_batch = 2, .max_delay = 1s});
+  std::int64_t calls = 0;
+  const auto submit_two = [&] {
+    const Inputs inputs{{"x", floats({1, 18 + calls++ % 12})}};
+    for (const Future& future : {subject.model.submit(inputs), subject.model.submit(inputs)})
+      EXPECT_TRUE(same(future.get(), subject.plain(inputs)));
+  };
+  call_until(subject.model, submit_two,
+             [&] { return explains(subject.model, "needs a fixed size"); });
+  const std::uint64_t batches = subject.model.stats().batches;
+  submit_two();
+  EXPECT_EQ(subject.model.stats().batches, batches + 1);
+}
+
+TEST_P(SharedLaunchesOnSimulated, ABatchTakesOnlyARangeThatHoldsAllItsCalls) {
+  const Subject subject = open_exact("cache", {.max_batch = 2, .max_delay = 2ms});
+  const auto inputs = [](std::int64_t added, std::int64_t past) {
+    return Inputs{{"x", floats({1, added})}, {"past", floats({1, past})}};
+  };
+  std::int64_t calls = 0;
+  // At first only one size varies.
+  while (++calls < 14) EXPECT_TRUE(subject.matches(inputs(9, 17 + calls)));
+  const auto submit_two = [&] {
+    const std::array both{inputs(3 + calls % 5, 17 + calls % 14), inputs(9, 20)};
+    ++calls;
+    const std::array futures{subject.model.submit(both[0]), subject.model.submit(both[1])};
+    for (const std::size_t at : {0, 1})
+      EXPECT_TRUE(same(futures.at(at).get(), subject.plain(both.at(at))));
+  };
+  call_until(subject.model, submit_two, [&] {
+    return has_compiled_plan(subject.model, "x [1,2..16], past [1,2..32], for up to 2");
+  });
+}
+
 TEST_P(SharedLaunches, TextsOfDifferentLengthsShareABatchWithoutPadding) {
   const Subject subject = open_exact("masked", {.max_batch = 4, .max_delay = 2ms});
   std::int64_t calls = 0;
