@@ -57,9 +57,12 @@ def _method(option: Option) -> str:
     if option.key:
         parameters = f"String {option.key}, {parameters}"
         call = f'put("{option.name}", {option.key}, {method.value})'
+    declared = [parameter.split() for parameter in parameters.split(", ")]
+    objects = [name for java, name in declared if java not in _BOXES]
+    checks = "".join(f'      notNull({name}, "{name}");\n' for name in objects)
     return f"""{_javadoc(option.doc, "    ")}\
     public Builder {_camel_case(option.method or option.name)}({parameters}) {{
-      return {call};
+{checks}      return {call};
     }}
 """
 

@@ -1,18 +1,22 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Map;
 
 /**
  * Maps by name, as the C API's arrays. Each is copied first, since another thread may resize it.
+ * {@code argument} is the name that the public method has for the map.
  */
 final class Arguments {
   private Arguments() {}
 
   /** Of {@code ortlane_input}. */
-  static Call.Array inputs(Call call, Map<String, ? extends Input> inputs) {
+  static Call.Array inputs(Call call, Map<String, ? extends Input> inputs, String argument) {
     return encode(
         call,
         inputs,
+        argument,
         Structs.Input.SIZE,
         (struct, input) -> {
           switch (input) {
@@ -27,6 +31,7 @@ final class Arguments {
     return encode(
         call,
         shapes,
+        "shapes",
         Structs.NamedShape.SIZE,
         (struct, shape) -> {
           Memory.setLong(struct + Structs.NamedShape.SHAPE, call.longs(shape));
@@ -39,6 +44,7 @@ final class Arguments {
     return encode(
         call,
         into,
+        "into",
         Structs.Entry.SIZE,
         (struct, tensor) -> Memory.setLong(struct + Structs.Entry.VALUE, tensor.hold(call)));
   }
@@ -49,12 +55,22 @@ final class Arguments {
 
   /** Each of these structs starts with its name. */
   private static <T> Call.Array encode(
-      Call call, Map<String, ? extends T> map, long structSize, Encoder<T> encoder) {
-    Object[] entries = map.entrySet().toArray();
+      Call call,
+      Map<String, ? extends T> map,
+      String argument,
+      long structSize,
+      Encoder<T> encoder) {
+    Object[] entries = notNull(map, argument).entrySet().toArray();
     long structs = call.zeros(entries.length * structSize);
     for (int i = 0; i < entries.length; i++) {
       @SuppressWarnings("unchecked")
       var entry = (Map.Entry<String, T>) entries[i];
+      if (entry.getKey() == null) {
+        throw Nulls.refusal(argument + " has a key that");
+      }
+      if (entry.getValue() == null) {
+        throw Nulls.refusal(argument + "[\"" + entry.getKey() + "\"]");
+      }
       long struct = structs + i * structSize;
       Memory.setLong(struct, call.text(entry.getKey()));
       encoder.encode(struct, entry.getValue());

@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Locale;
 
 /**
@@ -24,6 +26,7 @@ public final class Boxes implements Postprocessor {
 
   /** For an output of this layout, with the default settings. */
   public static Boxes of(Layout layout) {
+    notNull(layout, "layout");
     return new Boxes(ProcessorSettings.NONE.with("layout", layout.name().toLowerCase(Locale.ROOT)));
   }
 

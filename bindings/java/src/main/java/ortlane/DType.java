@@ -1,5 +1,6 @@
 package ortlane;
 
+import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.Locale;
 
@@ -59,6 +60,31 @@ public enum DType {
   /** The bytes of one {@link #carrier}, which is the unit of byte order and of alignment. */
   int carrierBytes() {
     return (int) Math.max(1, this == COMPLEX64 || this == COMPLEX128 ? bits / 16 : bits / 8);
+  }
+
+  /** Of one {@link #carrier} in the machine's order. A boolean's is a byte's. Not for strings. */
+  ValueLayout carrierLayout() {
+    return switch (carrierBytes()) {
+      case Byte.BYTES -> ValueLayout.JAVA_BYTE;
+      case Short.BYTES -> ValueLayout.JAVA_SHORT_UNALIGNED;
+      case Integer.BYTES ->
+          carrier == float.class
+              ? ValueLayout.JAVA_FLOAT_UNALIGNED
+              : ValueLayout.JAVA_INT_UNALIGNED;
+      default ->
+          carrier == double.class
+              ? ValueLayout.JAVA_DOUBLE_UNALIGNED
+              : ValueLayout.JAVA_LONG_UNALIGNED;
+    };
+  }
+
+  /** Throws unless each element is exactly one {@link #carrier}. */
+  void checkNestable() {
+    if (bits != carrierBytes() * 8L) {
+      throw OrtlaneException.invalid(
+          "An element of %s is not one Java value, so no nested array holds it. Use a flat array.",
+          this);
+    }
   }
 
   long bytesOf(long[] shape) {

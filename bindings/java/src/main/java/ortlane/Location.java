@@ -1,7 +1,8 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Locale;
-import java.util.Objects;
 
 /** Where a tensor's memory is, or where a model computes. */
 public record Location(Kind kind, int index) {
@@ -17,7 +18,7 @@ public record Location(Kind kind, int index) {
   }
 
   public Location {
-    Objects.requireNonNull(kind);
+    notNull(kind, "kind");
   }
 
   public static Location cuda(int index) {

@@ -1,5 +1,8 @@
 package ortlane;
 
+import static ortlane.Nulls.noNulls;
+import static ortlane.Nulls.notNull;
+
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -41,6 +44,7 @@ public sealed class Model implements AutoCloseable permits Pipeline {
   }
 
   Model(Options options, Loader loader) {
+    notNull(options, "options");
     Ortlane.runtime();
     handle = new Handle("model", Exit.after(() -> load(options, loader)), Function.MODEL_FREE);
     try (Call call = new Call()) {
@@ -55,18 +59,18 @@ public sealed class Model implements AutoCloseable permits Pipeline {
 
   /** Loads an {@code .onnx} or {@code .ort} file. */
   public static Model load(Path file, Options options) {
-    String path = Call.nativePath(file);
+    String path = Call.nativePath(notNull(file, "file"));
     return new Model(
         options, (call, encoded) -> call.result(Function.MODEL_LOAD, call.text(path), encoded));
   }
 
   public static Model load(byte[] bytes, Options options) {
-    return load(MemorySegment.ofArray(bytes), options);
+    return load(MemorySegment.ofArray(notNull(bytes, "bytes")), options);
   }
 
   /** The bytes are read before this returns. External data is looked for in {@code baseDir}. */
   public static Model load(MemorySegment bytes, Options options) {
-    long size = bytes.byteSize();
+    long size = notNull(bytes, "bytes").byteSize();
     TensorView view = TensorView.of(DType.UINT8, bytes, size);
     return new Model(
         options,
@@ -139,6 +143,8 @@ public sealed class Model implements AutoCloseable permits Pipeline {
 
   /** Host memory of zeros, to reuse as an input or with {@code into}. For a GPU it is pinned. */
   public Tensor buffer(DType dtype, long... shape) {
+    notNull(dtype, "dtype");
+    notNull(shape, "shape");
     try (Call call = Call.waiting()) {
       long model = call.hold(handle);
       long buffer =
@@ -158,7 +164,7 @@ public sealed class Model implements AutoCloseable permits Pipeline {
    */
   public Sequence sequence(Map<String, ? extends Input> start) {
     try (Call call = Call.waiting()) {
-      Call.Array array = Arguments.inputs(call, start);
+      Call.Array array = Arguments.inputs(call, start, "start");
       long sequence =
           call.result(Function.MODEL_SEQUENCE, call.hold(handle), array.address(), array.count());
       return new Sequence(sequence, requests.room());
@@ -175,10 +181,11 @@ public sealed class Model implements AutoCloseable permits Pipeline {
    */
   public Outputs runSequences(
       List<Sequence> sequences, Map<String, ? extends Input> inputs, RunOptions options) {
+    List<Sequence> stepping = noNulls(sequences, "sequences");
     Requests.Feed feed =
         call -> {
-          long[] held = sequences.stream().mapToLong(sequence -> sequence.hold(call)).toArray();
-          Call.Array array = Arguments.inputs(call, inputs);
+          long[] held = stepping.stream().mapToLong(sequence -> sequence.hold(call)).toArray();
+          Call.Array array = Arguments.inputs(call, inputs, "inputs");
           return new long[] {call.longs(held), held.length, array.address(), array.count()};
         };
     return requests.runHere(Function.MODEL_RUN_SEQUENCES, feed, options);
@@ -191,7 +198,8 @@ public sealed class Model implements AutoCloseable permits Pipeline {
   /** Prepares every lane for calls with these inputs' shapes and these options' outputs. */
   public void warmUp(Map<String, ? extends Input> examples, RunOptions options) {
     try (Call call = Call.waiting()) {
-      warmUp(call, Function.MODEL_WARM_UP, Arguments.inputs(call, examples), options);
+      Call.Array array = Arguments.inputs(call, examples, "examples");
+      warmUp(call, Function.MODEL_WARM_UP, array, options);
     }
   }
 
@@ -220,7 +228,7 @@ public sealed class Model implements AutoCloseable permits Pipeline {
    */
   public Tuning tune(Map<String, ? extends Input> examples, Duration budget, Progress progress) {
     try (Call call = Call.waiting()) {
-      Call.Array array = Arguments.inputs(call, examples);
+      Call.Array array = Arguments.inputs(call, examples, "examples");
       return Tuning.search(call, Function.MODEL_TUNE, handle, array, budget, progress);
     }
   }
@@ -314,7 +322,10 @@ public sealed class Model implements AutoCloseable permits Pipeline {
   }
 
   private void warmUp(Call call, Function function, Call.Array array, RunOptions options) {
-    call.invoke(function, call.hold(handle), array.address(), array.count(), options.encode(call));
+    try (Destinations into = requests.destinations(options, null)) {
+      long encoded = options.encode(call, into);
+      call.invoke(function, call.hold(handle), array.address(), array.count(), encoded);
+    }
   }
 
   private String text(Function function) {

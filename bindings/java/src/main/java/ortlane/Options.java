@@ -1,6 +1,7 @@
 package ortlane;
 
-import static java.util.Objects.requireNonNull;
+import static ortlane.Nulls.noNulls;
+import static ortlane.Nulls.notNull;
 
 import java.nio.file.Path;
 import java.time.Duration;
@@ -131,6 +132,7 @@ public final class Options {
      * on each.
      */
     public Builder device(String device) {
+      notNull(device, "device");
       return set("device", device);
     }
 
@@ -138,26 +140,32 @@ public final class Options {
      * The execution provider: auto for the device's own, tensorrt, or another of ONNX Runtime's.
      */
     public Builder provider(String value) {
+      notNull(value, "value");
       return set("provider", value);
     }
 
     /** A plugin that has the provider. */
     public Builder providerLibrary(Path path) {
+      notNull(path, "path");
       return set("provider_library", path);
     }
 
     /** Options of ONNX Runtime's provider. */
     public Builder providerOption(String key, String value) {
+      notNull(key, "key");
+      notNull(value, "value");
       return put("provider_options", key, value);
     }
 
     /** How float32 is computed, which by default is with TF32 on CUDA. */
     public Builder precision(Precision value) {
+      notNull(value, "value");
       return set("precision", value);
     }
 
     /** When CUDA graphs are captured. */
     public Builder graphs(Graphs value) {
+      notNull(value, "value");
       return set("graphs", value);
     }
 
@@ -168,6 +176,7 @@ public final class Options {
 
     /** The sizes of a named dimension that TensorRT builds for, and the one to be fastest at. */
     public Builder range(String dimension, long min, long opt, long max) {
+      notNull(dimension, "dimension");
       return put("ranges", dimension, join(min, opt, max));
     }
 
@@ -188,6 +197,7 @@ public final class Options {
 
     /** Gives plans and scratch memory back after this long without a request; 0 is never. */
     public Builder idleRelease(Duration time) {
+      notNull(time, "time");
       return set("idle_release", TimeUnit.NANOSECONDS.convert(time) + "ns");
     }
 
@@ -198,6 +208,7 @@ public final class Options {
 
     /** What a request does at a full queue. */
     public Builder whenFull(WhenFull value) {
+      notNull(value, "value");
       return set("when_full", value);
     }
 
@@ -208,16 +219,19 @@ public final class Options {
 
     /** How long a batch may wait for more rows. */
     public Builder maxDelay(Duration time) {
+      notNull(time, "time");
       return set("max_delay", TimeUnit.NANOSECONDS.convert(time) + "ns");
     }
 
     /** The sizes that batches are padded up to; without any they are chosen. */
     public Builder buckets(long... sizes) {
+      notNull(sizes, "sizes");
       return set("buckets", join(sizes));
     }
 
     /** The axis of a port's rows, or none if it has no rows; other ports' axes are found. */
     public Builder batchAxis(String port, int axis) {
+      notNull(port, "port");
       return put("batch_axis", port, axis);
     }
 
@@ -228,16 +242,20 @@ public final class Options {
 
     /** What max_batch does for a model that cannot be batched. */
     public Builder whenUnbatchable(WhenUnbatchable value) {
+      notNull(value, "value");
       return set("when_unbatchable", value);
     }
 
     /** The sizes that a named dimension is padded up to. */
     public Builder pad(String dimension, long... sizes) {
+      notNull(dimension, "dimension");
+      notNull(sizes, "sizes");
       return put("pad", dimension, join(sizes));
     }
 
     /** What an input is padded with, if not zeros. */
     public Builder padValue(String input, double value) {
+      notNull(input, "input");
       return put("pad_values", input, value);
     }
 
@@ -248,11 +266,15 @@ public final class Options {
 
     /** Makes an input from something smaller, on the device. */
     public Builder preprocess(String input, Preprocessor value) {
+      notNull(input, "input");
+      notNull(value, "value");
       return put("preprocess", input, value);
     }
 
     /** Makes something smaller of an output, on the device. */
     public Builder postprocess(String output, Postprocessor value) {
+      notNull(output, "output");
+      notNull(value, "value");
       return put("postprocess", output, value);
     }
 
@@ -260,6 +282,8 @@ public final class Options {
      * The output that feeds an input at a sequence's next step; a * on each side makes a pattern.
      */
     public Builder state(String input, String output) {
+      notNull(input, "input");
+      notNull(output, "output");
       return put("state", input, output);
     }
 
@@ -268,11 +292,14 @@ public final class Options {
      * caller.z is an input of the pipeline.
      */
     public Builder wire(String input, String output) {
+      notNull(input, "input");
+      notNull(output, "output");
       return put("wires", input, output);
     }
 
     /** Where the model's external data is; a model given as bytes needs it. */
     public Builder baseDir(Path path) {
+      notNull(path, "path");
       return set("base_dir", path);
     }
 
@@ -283,11 +310,13 @@ public final class Options {
 
     /** Whether weights go to the GPU through cuFile (GPUDirect Storage). */
     public Builder directStorage(DirectStorage value) {
+      notNull(value, "value");
       return set("direct_storage", value);
     }
 
     /** Where optimised graphs are kept, if not in ORTLANE_CACHE_DIR or the user's cache folder. */
     public Builder cacheDir(Path path) {
+      notNull(path, "path");
       return set("cache_dir", path);
     }
 
@@ -298,11 +327,13 @@ public final class Options {
 
     /** Fixes a named dimension at load. */
     public Builder dimension(String name, long value) {
+      notNull(name, "name");
       return put("dimensions", name, value);
     }
 
     /** ONNX Runtime's graph optimisation level. */
     public Builder optimization(Optimization value) {
+      notNull(value, "value");
       return set("optimization", value);
     }
 
@@ -310,6 +341,7 @@ public final class Options {
      * Switches one of our own rewrites of the graph on or off; "all" stands for those not named.
      */
     public Builder rewrite(String name, boolean value) {
+      notNull(name, "name");
       return put("rewrites", name, value);
     }
 
@@ -327,11 +359,14 @@ public final class Options {
 
     /** Libraries of custom operators. */
     public Builder customOps(Path path) {
+      notNull(path, "path");
       return set("custom_ops", path);
     }
 
     /** Session config entries of ONNX Runtime. */
     public Builder sessionConfig(String key, String value) {
+      notNull(key, "key");
+      notNull(value, "value");
       return put("session_config", key, value);
     }
 
@@ -342,6 +377,7 @@ public final class Options {
 
     /** Where to write a Chrome trace of the model's work. */
     public Builder trace(Path path) {
+      notNull(path, "path");
       return set("trace", path);
     }
 
@@ -353,17 +389,17 @@ public final class Options {
 
     /** Puts a replica on each. */
     public Builder devices(String... devices) {
-      return device(String.join(",", devices));
+      return device(String.join(",", noNulls(devices, "devices")));
     }
 
     /** Says that a port has no rows. */
     public Builder noBatchAxis(String port) {
-      return put("batch_axis", port, "none");
+      return put("batch_axis", notNull(port, "port"), "none");
     }
 
     /** Fixes an input. The view is read at load, and converted to the input's type. */
     public Builder constant(String input, TensorView value) {
-      constants.put(requireNonNull(input), requireNonNull(value));
+      constants.put(notNull(input, "input"), notNull(value, "value"));
       return this;
     }
 
@@ -375,6 +411,7 @@ public final class Options {
       return constant(input, TensorView.of(new double[] {value}));
     }
 
+    /** Hears how the load is going. Null, as at the start, is no listener. */
     public Builder progress(Progress progress) {
       this.progress = progress;
       return this;
@@ -386,7 +423,7 @@ public final class Options {
     }
 
     Builder put(String name, String key, Object value) {
-      settings.add(new Setting(name, requireNonNull(key), spell(value)));
+      settings.add(new Setting(name, key, spell(value)));
       return this;
     }
 

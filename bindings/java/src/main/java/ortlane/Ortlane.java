@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.nio.file.Path;
 import java.util.Optional;
 import java.util.concurrent.locks.Lock;
@@ -43,6 +45,7 @@ public final class Ortlane {
 
   /** Uses this copy of ONNX Runtime, beside which its providers lie. Call it before any load. */
   public static void useRuntime(Path library) {
+    notNull(library, "library");
     CHOOSING.lock();
     try {
       runtime = Exit.after(() -> open(library));
@@ -55,6 +58,7 @@ public final class Ortlane {
    * Adds a Python {@code site-packages} to search first for ONNX Runtime and NVIDIA's libraries.
    */
   public static void addPackageFolder(Path folder) {
+    notNull(folder, "folder");
     try (Call call = new Call()) {
       call.invoke(Function.ADD_PACKAGE_FOLDER, call.text(Call.nativePath(folder)));
     }

@@ -2,7 +2,7 @@ package ortlane;
 
 import java.util.Locale;
 
-/** The one exception that ortlane throws. Its message names the cause. */
+/** What ortlane throws for any failure but a null argument. Its message names the cause. */
 public final class OrtlaneException extends RuntimeException {
   private static final long serialVersionUID = 1;
 

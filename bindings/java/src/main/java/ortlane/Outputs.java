@@ -1,9 +1,12 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /**
  * The results of a call, in the order asked for. No later call overwrites them, and they outlive
@@ -12,11 +15,17 @@ import java.util.Map;
 public final class Outputs implements AutoCloseable {
   private final Handle owner;
   private final long outputs;
+  private final Set<String> leftOut;
 
   /** {@code outputs} is an {@code ortlane_outputs} that lasts as long as {@code owner}. */
   Outputs(Handle owner, long outputs) {
+    this(owner, outputs, Set.of());
+  }
+
+  private Outputs(Handle owner, long outputs, Set<String> leftOut) {
     this.owner = owner;
     this.outputs = outputs;
+    this.leftOut = leftOut;
   }
 
   static Outputs adopt(long outputs) {
@@ -29,6 +38,10 @@ public final class Outputs implements AutoCloseable {
   }
 
   public Value value(String name) {
+    if (leftOut.contains(notNull(name, "name"))) {
+      throw OrtlaneException.invalid(
+          "Output \"%s\" was written to your own buffer. Read it there.", name);
+    }
     try (Call call = new Call()) {
       call.hold(owner);
       return read(call.result(Function.OUTPUTS_FIND, outputs, call.text(name)));
@@ -49,6 +62,7 @@ public final class Outputs implements AutoCloseable {
         long output = items + i * Structs.Output.SIZE;
         values.put(Memory.getText(output + Structs.Output.NAME), read(output));
       }
+      values.keySet().removeAll(leftOut);
       return Collections.unmodifiableMap(values);
     }
   }
@@ -56,6 +70,11 @@ public final class Outputs implements AutoCloseable {
   @Override
   public void close() {
     owner.close();
+  }
+
+  /** The same results, but for those that went to views. Closing either closes both. */
+  Outputs without(Set<String> names) {
+    return names.isEmpty() ? this : new Outputs(owner, outputs, names);
   }
 
   private Value read(long output) {

@@ -10,12 +10,15 @@ final class Pending extends CompletableFuture<Outputs> {
   private final Runnable leaveRoom;
   private final Executor completer;
   private final CancelToken token;
+  private final Destinations into;
 
-  Pending(long future, Runnable leaveRoom, Executor completer, CancelToken token) {
+  Pending(
+      long future, Runnable leaveRoom, Executor completer, CancelToken token, Destinations into) {
     this.future = new Handle("request", future, Function.FUTURE_FREE);
     this.leaveRoom = leaveRoom;
     this.completer = completer;
     this.token = token;
+    this.into = into;
   }
 
   /** Fails for a request that has started, which is still using its slot and its buffers. */
@@ -29,13 +32,9 @@ final class Pending extends CompletableFuture<Outputs> {
     leaveRoom.run();
     try (Call call = new Call()) {
       Outputs outputs = Outputs.adopt(call.result(Function.FUTURE_GET, call.hold(future)));
-      completer.execute(
-          () -> {
-            if (!complete(outputs)) {
-              outputs.close(); // The caller has given up, as with orTimeout.
-            }
-          });
+      completer.execute(() -> succeed(outputs));
     } catch (RuntimeException | Error failure) {
+      into.close();
       completer.execute(() -> fail(failure));
     } finally {
       future.close();
@@ -54,6 +53,16 @@ final class Pending extends CompletableFuture<Outputs> {
       return Offload.join(this);
     } catch (ExecutionException failed) {
       return Offload.join(this);
+    }
+  }
+
+  private void succeed(Outputs outputs) {
+    try (into) {
+      if (isDone() || !complete(into.deliver(outputs))) {
+        outputs.close(); // The caller has given up, as with orTimeout.
+      }
+    } catch (RuntimeException | Error failure) {
+      completeExceptionally(failure);
     }
   }
 

@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.noNulls;
+
 import java.util.List;
 
 /**
@@ -12,7 +14,7 @@ public final class Pipeline extends Model {
   }
 
   public static Pipeline of(Model... models) {
-    return of(List.of(models), Options.DEFAULT);
+    return of(noNulls(models, "models"), Options.DEFAULT);
   }
 
   /**
@@ -20,10 +22,11 @@ public final class Pipeline extends Model {
    * by the caller. Options of loading, such as {@code device}, belong to the models.
    */
   public static Pipeline of(List<? extends Model> models, Options options) {
+    List<Model> chain = noNulls(models, "models");
     return new Pipeline(
         options,
         (call, encoded) -> {
-          long[] held = models.stream().mapToLong(model -> call.hold(model.handle)).toArray();
+          long[] held = chain.stream().mapToLong(model -> call.hold(model.handle)).toArray();
           return call.result(Function.PIPELINE_NEW, call.longs(held), held.length, encoded);
         });
   }

@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Arrays;
 import java.util.stream.Collectors;
 
@@ -29,11 +31,14 @@ public final class Preprocessor {
 
   /** With {@code bgr}, the three channels are reversed: BGR pixels for an RGB model, or back. */
   public static Preprocessor image(double[] mean, double[] std, boolean bgr) {
+    notNull(mean, "mean");
+    notNull(std, "std");
     return new Preprocessor("image:mean=" + join(mean) + ":std=" + join(std) + (bgr ? ":bgr" : ""));
   }
 
   /** As above, for frames of any size, which are resized first. */
   public static Preprocessor image(double[] mean, double[] std, boolean bgr, Resize resize) {
+    notNull(resize, "resize");
     return new Preprocessor(image(mean, std, bgr) + ":" + resize);
   }
 

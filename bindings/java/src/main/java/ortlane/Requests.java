@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -7,6 +9,10 @@ import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Runs and submits for a model, a slot or a sequence, whose C functions differ in little. */
 record Requests(Handle target, Function runs, Function submits, Room room, AtomicBoolean hasRun) {
+  /** It is never started. Memory that it may use is not confined to a thread. */
+  private static final Thread ANOTHER_THREAD =
+      Thread.ofVirtual().inheritInheritableThreadLocals(false).unstarted(() -> {});
+
   Requests(Handle target, Function runs, Function submits, Room room) {
     this(target, runs, submits, room, new AtomicBoolean());
   }
@@ -17,17 +23,20 @@ record Requests(Handle target, Function runs, Function submits, Room room, Atomi
 
     static Feed of(Map<String, ? extends Input> inputs) {
       return call -> {
-        Call.Array array = Arguments.inputs(call, inputs);
+        Call.Array array = Arguments.inputs(call, inputs, "inputs");
         return new long[] {array.address(), array.count()};
       };
     }
   }
 
   Outputs run(Feed feed, RunOptions options) {
-    if (Thread.currentThread().isVirtual()) {
-      return send(feed, options, Runnable::run).await();
+    if (!Thread.currentThread().isVirtual()) {
+      return runHere(runs, feed, options);
     }
-    return runHere(runs, feed, options);
+    // This thread delivers, since a buffer may be confined to it.
+    try (Destinations into = destinations(options, null)) {
+      return into.deliver(send(feed, options, into, Runnable::run, Destinations.NONE).await());
+    }
   }
 
   /** A run whose results nobody is handed, which saves making and freeing a handle on them. */
@@ -36,27 +45,45 @@ record Requests(Handle target, Function runs, Function submits, Room room, Atomi
       run(feed, options).close();
       return;
     }
-    try (Call call = new Call()) {
-      invoke(call, runs, feed, options, 0);
+    try (Call call = new Call();
+        Destinations into = destinations(options, call)) {
+      invoke(call, runs, feed, options, into, 0);
+      into.deliver();
     }
   }
 
   /** Also for a function that has no counterpart that submits. */
   Outputs runHere(Function function, Feed feed, RunOptions options) {
-    try (Call call = Call.waiting()) {
+    try (Call call = Call.waiting();
+        Destinations into = destinations(options, call)) {
       long out = call.zeros(Structs.POINTER);
-      invoke(call, function, feed, options, out);
-      return Outputs.adopt(Memory.getLong(out));
+      invoke(call, function, feed, options, into, out);
+      return into.deliver(Outputs.adopt(Memory.getLong(out)));
     }
   }
 
   /** Dependent stages run on a thread of their own, where they hold up no other request. */
   CompletableFuture<Outputs> submit(Feed feed, RunOptions options) {
-    return send(feed, options, Thread::startVirtualThread);
+    notNull(options, "options")
+        .intoViews
+        .forEach((output, view) -> view.checkReachable(output, ANOTHER_THREAD));
+    Destinations into = destinations(options, null);
+    try {
+      return send(feed, options, into, Thread::startVirtualThread, into);
+    } catch (RuntimeException | Error refused) {
+      into.close();
+      throw refused;
+    }
   }
 
-  private void invoke(Call call, Function function, Feed feed, RunOptions options, long out) {
-    long struct = options.encode(call);
+  /** {@code call} is as for {@link Destinations#of}. A slot's run may use only its first rows. */
+  Destinations destinations(RunOptions options, Call call) {
+    return Destinations.of(notNull(options, "options"), call, runs == Function.SLOT_RUN);
+  }
+
+  private void invoke(
+      Call call, Function function, Feed feed, RunOptions options, Destinations into, long out) {
+    long struct = options.encode(call, into);
     room.enter(options, struct);
     boolean first = !hasRun.get();
     if (first) {
@@ -75,16 +102,27 @@ record Requests(Handle target, Function runs, Function submits, Room room, Atomi
     }
   }
 
-  private Pending send(Feed feed, RunOptions options, Executor completer) {
+  /** The future delivers and closes {@code futuresOwn}, which is {@code into} or none. */
+  private Pending send(
+      Feed feed,
+      RunOptions options,
+      Destinations into,
+      Executor completer,
+      Destinations futuresOwn) {
     try (Call call = new Call()) {
-      long struct = options.encode(call);
+      long struct = options.encode(call, into);
       room.enter(options, struct);
       try {
         long out = call.zeros(Structs.POINTER);
         call.invoke(submits, arguments(call, feed, struct, out));
         // The lambda also keeps the target from the cleaner, where freeing it would wait.
         Pending pending =
-            new Pending(Memory.getLong(out), () -> this.room.leave(), completer, options.cancel);
+            new Pending(
+                Memory.getLong(out),
+                () -> this.room.leave(),
+                completer,
+                options.cancel,
+                futuresOwn);
         Completions.watch(call, pending);
         return pending;
       } catch (RuntimeException | Error refused) {

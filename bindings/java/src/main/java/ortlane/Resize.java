@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.util.Locale;
 
 /** How {@link Preprocessor#image} resizes frames. Each method returns a changed copy. */
@@ -32,10 +34,12 @@ public final class Resize {
   }
 
   public Resize fit(Fit fit) {
+    notNull(fit, "fit");
     return new Resize(settings.with("fit", fit.name().toLowerCase(Locale.ROOT)));
   }
 
   public Resize sampling(Sampling sampling) {
+    notNull(sampling, "sampling");
     return new Resize(settings.with("sampling", sampling.name().toLowerCase(Locale.ROOT)));
   }
 

@@ -57,7 +57,7 @@ public final class Sequence implements AutoCloseable {
   /** Goes back to the sequence's start, but for the parts of the state that {@code state} gives. */
   public void reset(Map<String, ? extends Input> state) {
     try (Call call = Call.waiting()) {
-      Call.Array array = Arguments.inputs(call, state);
+      Call.Array array = Arguments.inputs(call, state, "state");
       call.invoke(Function.SEQUENCE_RESET, hold(call), array.address(), array.count());
     }
   }

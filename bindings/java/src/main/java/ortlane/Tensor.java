@@ -1,7 +1,10 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.lang.reflect.Array;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
@@ -35,6 +38,7 @@ public final class Tensor extends Value {
 
   /** A host copy. For memory to fill again and again, see {@link Model#buffer}. */
   public static Tensor copyOf(TensorView view) {
+    notNull(view, "view");
     try (Call call = new Call()) {
       long[] shape = view.shape();
       int dtype = view.dtype().ordinal();
@@ -46,11 +50,15 @@ public final class Tensor extends Value {
   }
 
   /**
-   * Another library's memory, as an input or for {@link RunOptions.Builder#into}. Nothing can check
-   * a raw pointer: the memory must have this size and outlast every use, which with {@link
-   * RunOptions.Builder#stream} ends only when that stream has passed it.
+   * Another library's memory, as an input or for {@code into}. Nothing can check a raw pointer: the
+   * memory must have this size and outlast every use, which with {@link RunOptions.Builder#stream}
+   * ends only when that stream has passed it. Java's own buffers and segments need no pointer: see
+   * {@link TensorView}.
    */
   public static Tensor wrap(long address, Location location, DType dtype, long... shape) {
+    notNull(location, "location");
+    notNull(dtype, "dtype");
+    notNull(shape, "shape");
     try (Call call = new Call()) {
       long noCallback = 0;
       long wrapped =
@@ -64,6 +72,15 @@ public final class Tensor extends Value {
               noCallback,
               noCallback);
       return adopt(call, wrapped).tensor();
+    }
+  }
+
+  /** Host memory of any type but strings. */
+  static Tensor uninitialised(DType dtype, long[] shape) {
+    try (Call call = new Call()) {
+      long made =
+          call.result(Function.TENSOR_EMPTY, dtype.ordinal(), call.longs(shape), shape.length);
+      return adopt(call, made).tensor();
     }
   }
 
@@ -136,6 +153,7 @@ public final class Tensor extends Value {
 
   /** Overwrites the tensor, or its first rows if {@code source} has fewer. */
   public void copyFrom(TensorView source) {
+    notNull(source, "source");
     expectBytes();
     long[] given = source.shape();
     if (given.length > 0 && shape.length > 0) {
@@ -153,7 +171,7 @@ public final class Tensor extends Value {
 
   /** A copy of float32 or complex64 elements; or float16 or bfloat16 ones, converted. */
   public float[] toFloatArray() {
-    if (dtype != DType.FLOAT16 && dtype != DType.BFLOAT16) {
+    if (!isHalf()) {
       return toArray(ValueLayout.JAVA_FLOAT_UNALIGNED, float[]::new);
     }
     short[] bits = toShortArray();
@@ -208,6 +226,28 @@ public final class Tensor extends Value {
     }
   }
 
+  /**
+   * A copy as an array of the tensor's rank, as in {@code toNestedArray(float[][].class)}. The
+   * elements are those of {@link #toFloatArray} and its like, and bytes only for 8-bit numbers.
+   */
+  public <T> T toNestedArray(Class<T> type) {
+    Class<?> element = NestedArray.elementOf(notNull(type, "type"));
+    dtype.checkNestable();
+    Class<?> usual = isHalf() ? float.class : dtype.carrier();
+    if (shape.length == 0) {
+      throw OrtlaneException.invalid(
+          "The tensor is %s, a scalar. Read it as a flat array of one element.", this);
+    }
+    if (NestedArray.rankOf(type) != shape.length
+        || (element != usual && element != dtype.carrier())) {
+      throw OrtlaneException.invalid(
+          "The tensor is %s. Read it as %s, not %s.",
+          this, usual.getSimpleName() + "[]".repeat(shape.length), type.getSimpleName());
+    }
+    int[] sizes = Arrays.stream(shape).mapToInt(this::arrayLength).toArray();
+    return type.cast(NestedArray.split(toFlatArray(element), sizes));
+  }
+
   /** Such as "float32 [1,8] on cuda:0". */
   @Override
   public String toString() {
@@ -216,6 +256,21 @@ public final class Tensor extends Value {
 
   private static String readString(long element) {
     return Memory.getText(element + Structs.Text.DATA, element + Structs.Text.LENGTH);
+  }
+
+  private boolean isHalf() {
+    return dtype == DType.FLOAT16 || dtype == DType.BFLOAT16;
+  }
+
+  private Object toFlatArray(Class<?> element) {
+    if (element == float.class) {
+      return toFloatArray();
+    }
+    return switch (dtype) {
+      case BOOL -> toBooleanArray();
+      case STRING -> toStringArray();
+      default -> toArray(dtype.carrierLayout(), length -> Array.newInstance(element, length));
+    };
   }
 
   private <T> T toArray(ValueLayout element, IntFunction<T> newArray) {

@@ -1,5 +1,7 @@
 package ortlane;
 
+import static ortlane.Nulls.notNull;
+
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 
@@ -30,7 +32,8 @@ public record Tuning(String text, String json) {
       Call.Array array,
       Duration budget,
       Progress progress) {
-    if (!budget.isPositive()) {
+    notNull(progress, "progress");
+    if (!notNull(budget, "budget").isPositive()) {
       throw OrtlaneException.invalid("The budget must be above 0, not %s.", budget);
     }
     long nanoseconds = TimeUnit.NANOSECONDS.convert(budget);

@@ -1,5 +1,8 @@
 package ortlane;
 
+import static ortlane.Nulls.noNulls;
+import static ortlane.Nulls.notNull;
+
 import java.util.List;
 import java.util.Locale;
 import java.util.stream.LongStream;
@@ -48,7 +51,7 @@ public sealed class Value implements Input, AutoCloseable permits Tensor {
   /** An ONNX sequence, which shares the memory of its items. */
   public static Value sequence(List<? extends Value> items) {
     try (Call call = new Call()) {
-      long[] values = items.stream().mapToLong(item -> item.hold(call)).toArray();
+      long[] values = noNulls(items, "items").stream().mapToLong(item -> item.hold(call)).toArray();
       return adopt(
           call, call.result(Function.VALUE_NEW_SEQUENCE, call.longs(values), values.length));
     }
@@ -56,6 +59,8 @@ public sealed class Value implements Input, AutoCloseable permits Tensor {
 
   /** An ONNX map, which shares the memory of two host tensors of one dimension and equal length. */
   public static Value map(Tensor keys, Tensor values) {
+    notNull(keys, "keys");
+    notNull(values, "values");
     try (Call call = new Call()) {
       return adopt(call, call.result(Function.VALUE_NEW_MAP, keys.hold(call), values.hold(call)));
     }
