@@ -1,6 +1,7 @@
 """Writes the models of the C++ tests into a folder. Usage: models.py FOLDER"""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -398,6 +399,42 @@ def state_models():
     }
 
 
+def speech():
+    """As in text to speech: durations decide the output's length, and noise comes in between."""
+
+    def blocks(x, y):
+        names = [x, *(f"{y}{i}" for i in range(5)), y]
+        return "".join(
+            f"{b}c = Conv<pads=[1,1]>({a}, w)  {b}s = Sin({b}c)  {b}m = Mul({b}s, half)"
+            f" {b} = Add({b}m, {a}) "
+            for a, b in pairwise(names)
+        )
+
+    return model(
+        f"""g (float[1,12,T] x, float[1] loudness, int64[1] pace)
+          => (float[1,12,F] wave, float[1,12,F] noise, float[1,12,T] text) {{
+          {blocks("x", "text")}
+          positive = Greater(text, half)  found = NonZero(positive)  places = Transpose(found)
+          picked = GatherND(text, places)  roots = Sqrt(picked)
+          soft = ScatterND(text, places, roots)
+          mean = ReduceMean<keepdims=0>(soft, leading)  share = Sigmoid(mean)
+          count = Cast<to=1>(pace)  stretched = Mul(share, count)
+          [rounder] frames = Ceil(stretched)
+          whole = Cast<to=7>(frames)  ends = CumSum(whole, zero)  total = Gather(ends, last)
+          steps = Range(zero, total, one)  column = Unsqueeze(ends, second)
+          before = Less(steps, column)  weights = Cast<to=1>(before)  spread = MatMul(text, weights)
+          noise = RandomNormalLike(spread)  scaled = Mul(noise, loudness)  z = Add(spread, scaled)
+          {blocks("z", "wave")} }}""",
+        w=normal(12, 12, 3, scale=0.1),
+        half=np.float32(0.5),
+        leading=[0, 1],
+        second=[1],
+        zero=0,
+        one=1,
+        last=-1,
+    )
+
+
 def compiler_models():
     def layer(x, y):
         """Several of ONNX Runtime's kernels, so that compiled ones are clearly faster."""
@@ -410,6 +447,26 @@ def compiler_models():
     both = layer("x", "h") + layer("h", "y")
     return {
         "layers": model(f"g (float[N,8] x) => (float[N,8] y) {{ {both} }}", **weights()),
+        "speech": speech(),
+        "masked_update": model(
+            f"""g (float[N,8] x) => (float[N,8] y) {{ {layer("x", "h")}
+              mask = Less(h, x)  found = NonZero(mask)  places = Transpose(found)
+              picked = GatherND(x, places)  bent = Tanh(picked)
+              y = ScatterND(h, places, bent) }}""",
+            **weights(),
+        ),
+        "normalised_over_time": model(
+            """g (float[1,4,T] x) => (float[1,4,T] y) { mean = ReduceMean(x, last)
+              centred = Sub(x, mean)  square = Mul(centred, centred)
+              variance = ReduceMean(square, last)  deviation = Sqrt(variance)
+              y = Div(centred, deviation) }""",
+            last=[-1],
+        ),
+        "masked_mean": model(
+            """g (float[N,8] x) => (float[N,8] y) { found = NonZero(x)  places = Transpose(found)
+              picked = GatherND(x, places)  mean = ReduceMean(picked)  centred = Sub(picked, mean)
+              y = ScatterND(x, places, centred) }"""
+        ),
         "branch_on_length": model(
             """g (float[1,L] x) => (float[1,L] y) { length = Size(x)  long = Greater(length, most)
               y = If(long) <then_branch = a () => (float[1,L] ya) { ya = Neg(x) },

@@ -369,6 +369,12 @@ std::vector<Expr> loads_in(std::span<const Expr> roots) {
   return loads;
 }
 
+Rewriter Rewriter::of_sizes(ReplaceSize replace_size) {
+  Rewriter rewriter(Indices{});
+  rewriter.replace_size_ = std::move(replace_size);
+  return rewriter;
+}
+
 Expr Rewriter::operator()(const Expr& value) {
   if (value->op == Op::constant) return value;
   if (const auto found = done_.find(value->hash); found != done_.end()) return found->second;
@@ -397,7 +403,7 @@ Expr Rewriter::rebuild(const Expr& value) {
 }
 
 Index Rewriter::operator()(const Index& index) {
-  if (variables_.empty() && !index.depends_on_data()) return index;
+  if (variables_.empty() && !replace_size_ && !index.depends_on_data()) return index;
   Index sum = index.offset();
   for (const auto& [atom, coefficient] : index.terms()) {
     Index part;
@@ -406,6 +412,7 @@ Index Rewriter::operator()(const Index& index) {
     } else if (atom->kind == Atom::Kind::size) {
       part =
           Index::size(atom->id, atom->min, atom->max, request_ ? *request_ : (*this)(atom->base));
+      if (replace_size_) part = replace_size_(part, atom->id);
     } else if (atom->kind == Atom::Kind::product) {
       part = 1;
       for (const auto& factor : atom->factors) part = part * (*this)(Index::of({factor, 1}));

@@ -122,6 +122,8 @@ class Rewriter {
  public:
   /// Gets each load, whose indices have been rewritten, and the accumulator.
   using ReplaceLeaf = std::function<Expr(const Expr& leaf)>;
+  /// Gets each run-time size, with its id.
+  using ReplaceSize = std::function<Index(const Index& size, int id)>;
 
   /// Variable `i` becomes `variables[i]`. With none, all variables stay. Run-time sizes become
   /// those of `request`, if that is given.
@@ -130,6 +132,7 @@ class Rewriter {
       : variables_(std::move(variables)),
         replace_leaf_(std::move(replace_leaf)),
         request_(std::move(request)) {}
+  static Rewriter of_sizes(ReplaceSize replace_size);
 
   Expr operator()(const Expr& value);
   Index operator()(const Index& index);
@@ -141,6 +144,7 @@ class Rewriter {
   Indices variables_;
   ReplaceLeaf replace_leaf_;
   std::optional<Index> request_;
+  ReplaceSize replace_size_;
   std::unordered_map<std::uint64_t, Expr> done_;
 };
 

@@ -156,6 +156,7 @@ class Case {
       binding.feeds.push_back(
           {name, tensor.dtype(), tensor.shape(), deciding.contains(name) ? tensor : Tensor()});
     for (const auto& [name, tensor] : samples_[0].expected) binding.fetches.push_back(name);
+    binding.must_be_whole = std::ranges::count(graph_.main.nodes, "NonZero", &ir::Node::op) > 0;
     range_.apply_to(binding);
     Lowered lowered = lower(graph_, source_, binding, target);
     run_transforms(lowered.program, [&](std::string_view pass, const Program& program) {

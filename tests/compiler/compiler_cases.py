@@ -421,6 +421,48 @@ def scattered_rows(g):
     return g.ScatterND(g.input(5, 7, 9), indices, g.input(2, 2, 9))
 
 
+@case(kernels=2)
+def rows_gathered_by_several_indices(g):
+    data = g.input(3, 5, 7, 9)
+    whole = g.GatherND(data, np.int64([[[1, -1], [0, 1]], [[-2, 0], [1, 1]]]))
+    return whole, g.GatherND(data, g.given(np.int64([[[1]], [[0]], [[-1]]])), batch_dims=1)
+
+
+def selected(g, x, mask):
+    return g.GatherND(x, g.Transpose(g.NonZero(mask)))
+
+
+def assigned(g, x, mask, values):
+    """`x[mask] = values`, as PyTorch exports it."""
+    places = g.Transpose(g.NonZero(g.Expand(mask, g.Shape(x))))
+    return g.ScatterND(x, places, g.Slice(g.Reshape(values, [-1]), [0], g.size(places, 0)))
+
+
+def with_first_column(g, rows, value):
+    """`rows[:, 0] = value`, likewise."""
+    numbers = g.Unsqueeze(g.Range(np.int64(0), g.Squeeze(g.size(rows, 0)), np.int64(1)), [1])
+    places = g.Concat(numbers, g.Mul(numbers, [0]), axis=1)
+    return g.ScatterND(rows, places, g.Expand(value, g.size(rows, 0)))
+
+
+@case(kernels=2, dtypes=["float32"])
+def bins_of_the_elements_that_a_mask_selects(g):
+    x, widths = g.input(2, 23), g.input(2, 23, 5)
+    is_inside = g.Less(g.Abs(x), 1.0)
+    edges = g.CumSum(g.Softmax(selected(g, widths, is_inside)), np.int64(-1))
+    inside = g.Unsqueeze(selected(g, x, is_inside), [1])
+    below = g.Cast(g.Less(with_first_column(g, edges, -1.0), inside), to=TensorProto.INT64)
+    edge = g.GatherElements(edges, g.Sub(g.ReduceSum(below, [1]), [1]), axis=1)
+    return assigned(g, g.Neg(x), is_inside, g.Mul(edge, inside))
+
+
+@case(kernels=4, dtypes=["float32"])
+def masks_that_select_nothing_and_everything(g):
+    x = g.input(3, 19)
+    masks = g.Greater(x, 100.0), g.Less(x, 100.0)
+    return [assigned(g, x, mask, g.Tanh(selected(g, x, mask))) for mask in masks]
+
+
 @case(kernels=9, dtypes=["float32"])
 def lstm_in_both_directions(g):
     weights = g.normal(2, 64, 24, scale=0.2), g.normal(2, 64, 16, scale=0.2), g.normal(2, 128)

@@ -61,6 +61,16 @@ TEST_P(VaryingSizesOnSimulated, AFrequentShapeIsNotLeftToAMuchLargerRange) {
   vary_until_compiled(subject, tokens_with_mask, 4, 4, "2..16");
 }
 
+TEST_P(VaryingSizes, ARangeLeavesOutVariancesOfAFewElements) {
+  const Subject subject = open_exact("normalised_over_time");
+  const auto inputs = [](std::int64_t length) { return Inputs{{"x", floats({1, 4, length})}}; };
+  vary_until_compiled(subject, inputs, 18, 29, "2..32");
+  expect_right_replays(subject, std::bind_front(inputs, 8));
+  const std::uint64_t eager_runs = subject.model.stats().eager_runs;
+  EXPECT_TRUE(subject.matches(inputs(7)));
+  EXPECT_EQ(subject.model.stats().eager_runs, eager_runs + 1);
+}
+
 TEST_P(VaryingSizes, AScalarOutputStaysAScalar) {
   const Subject subject = open_exact("sum_of_all");
   vary_until_compiled(subject, one_row, 18, 29, "2..32");

@@ -49,7 +49,7 @@ void Builder::check_shape(const Sizes& shape) {
   double count = 1;
   for (const Index& size : shape) {
     require(size.max() >= 0, "has a negative size");
-    require(size.constant() || sizes().is_less(0, size),
+    require(size.constant() || (has_count(size) ? size.min() >= 0 : sizes().is_less(0, size)),
             "has a tensor that is empty at some sizes");
     count *= static_cast<double>(std::max<std::int64_t>(size.max(), 1));
   }
@@ -81,6 +81,7 @@ Operand Builder::add(Loop loop, DType dtype, const Expr& value) {
 }
 
 Operand Builder::port(DType dtype, const Sizes& shape) {
+  require(!has_count(shape), "has an output whose shape depends on the data");
   check_shape(shape);
   const auto varying =
       std::ranges::find_if(shape, [](const Index& size) { return !size.constant(); });
@@ -207,6 +208,7 @@ Operand Builder::map(DType dtype, const Sizes& shape, const Body& body) {
 
 Operand Builder::reduce(Reduction reduction, DType dtype, const Sizes& shape, const Sizes& over,
                         const Term& term, const Finish& finish, std::int64_t unroll) {
+  require(!has_count(over), "reduces over a size that depends on the data");
   check_shape(over);
   if (count_of(shape) == 0) return literal(dtype, shape, {});
   require(count_of(over) != 0, "reduces over no elements");
@@ -232,6 +234,7 @@ Operand Builder::reduce(Reduction reduction, DType dtype, const Sizes& shape, co
 
 Operand Builder::matmul(DType dtype, const Sizes& shape, const Sizes& over, const Term& left,
                         const Term& right, const Finish& finish) {
+  require(!has_count(joined(shape, over)), "multiplies a tensor whose shape depends on the data");
   check_shape(shape);
   check_shape(over);
   if (count_of(shape) == 0) return literal(dtype, shape, {});
@@ -314,7 +317,7 @@ Operand Builder::concatenate(std::vector<Operand> parts, std::size_t axis) {
     return *value;
   });
   if (elements(whole) == nullptr && is_fixed(lengths)) last_loop().concatenation = {axis, ids};
-  if (ids.size() == 2 && !lengths[0].constant())
+  if (ids.size() == 2 && !lengths[0].constant() && !has_count(shape))
     last_loop().appended = {axis, ids[0], ids[1], lengths[0]};
   return whole;
 }

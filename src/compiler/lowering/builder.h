@@ -27,6 +27,20 @@ struct Quantized {
   std::size_t axis = 0;  ///< Along which a scale of several elements runs.
 };
 
+/// What a NonZero has found in a mask.
+struct Selection {
+  Operand mask;
+  Expr count;  ///< As a kernel reads it.
+  Operand indices;
+};
+
+/// Whether a size follows from the count of a `Selection`, which the host never learns.
+bool has_count(const Index& size);
+bool has_count(const Sizes& shape);
+/// The last step of lowering: loops run over the capacity of each count, and kernels load the
+/// count.
+void load_counts(Program& program, const std::vector<Selection>& selections);
+
 class Builder : NonCopyable {
  public:
   using Body = std::function<Expr(const Indices& at)>;
@@ -47,6 +61,7 @@ class Builder : NonCopyable {
 
   /// By the tensor that each was dequantised to.
   std::map<TensorId, Quantized>& quantized() { return quantized_; }
+  std::vector<Selection>& selections() { return selections_; }
 
   /// A port is dense at the sizes of each run. So it gets a single axis, unless only one size
   /// varies and each of its slices starts at an aligned address.
@@ -94,6 +109,7 @@ class Builder : NonCopyable {
   std::map<TensorId, std::vector<Expr>> formulas_;  ///< Of those that depend on run-time sizes.
   std::map<TensorId, Operand> reshaped_from_;
   std::map<TensorId, Quantized> quantized_;
+  std::vector<Selection> selections_;
 };
 
 /// One node, as its lowering sees it.
@@ -101,6 +117,7 @@ struct NodeContext {
   Builder& builder;
   const ir::Node& node;
   std::int64_t opset = 0;
+  bool may_stay_with_runtime = false;  ///< The program can do without compiling the node.
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
   /// The value of a tensor attribute.
@@ -156,6 +173,7 @@ using Lowerings = std::span<const Lowering>;
 
 Lowerings elementwise_lowerings();
 Lowerings movement_lowerings();
+Lowerings selection_lowerings();
 Lowerings reduction_lowerings();
 Lowerings spatial_lowerings();
 Lowerings matmul_lowerings();

@@ -22,8 +22,9 @@ const LoweringIndex& lowering_index() {
   static const LoweringIndex* const built = [] {
     auto* index = new LoweringIndex;
     for (const Lowerings table :
-         {elementwise_lowerings(), movement_lowerings(), reduction_lowerings(), spatial_lowerings(),
-          matmul_lowerings(), attention_lowerings(), recurrent_lowerings()}) {
+         {elementwise_lowerings(), movement_lowerings(), selection_lowerings(),
+          reduction_lowerings(), spatial_lowerings(), matmul_lowerings(), attention_lowerings(),
+          recurrent_lowerings()}) {
       for (const auto& [ops, function] : table) {
         for (const std::string& name : ir::operator_names(ops)) (*index)[name] = function;
       }
@@ -61,18 +62,20 @@ class GraphLowering {
     for (const std::string& name : binding_.fetches) fetches.push_back(graph_.find(name));
     for (const ir::Node* node : nodes_needed_for(graph_.main, fetches)) {
       const std::optional<std::string> reason = try_to_lower(*node);
-      if (reason && (binding_.must_be_whole || !program.sizes.empty()))
-        throw Unsupported(ir::describe(graph_, *node) + ' ' + *reason);
+      if (reason && must_be_whole()) throw Unsupported(ir::describe(graph_, *node) + ' ' + *reason);
       if (reason) leave_to_runtime(*node, *reason);
     }
     builder_.begin("output");
     for (const ir::ValueId id : fetches) {
       if (!from_runtime_.contains(id)) write_port(id);
     }
+    load_counts(program, builder_.selections());
     return std::move(result_);
   }
 
  private:
+  bool must_be_whole() const { return binding_.must_be_whole || !binding_.sizes.empty(); }
+
   std::vector<const ir::Node*> nodes_needed_for(const ir::Block& block,
                                                 const ir::ValueIds& results) {
     read_.insert(results.begin(), results.end());
@@ -133,7 +136,8 @@ class GraphLowering {
   /// The CPU's kernels refuse an index out of range and a division by zero. A compiled one cannot.
   bool may_fail_on_host(const NodeContext& ctx) {
     if (!source_.nodes_on_host.contains(ctx.node.name)) return false;
-    if (ctx.node.op.find("Embed") != std::string::npos || ctx.node.is("ScatterND")) return true;
+    if (ctx.node.op.find("Embed") != std::string::npos || ctx.node.is("GatherND ScatterND"))
+      return true;
     if (!ctx.node.is("Div Gather GatherElements Mod") || is_float(ctx[1].dtype)) return false;
     if (!builder_.has_formulas(ctx[1]) && builder_.elements(ctx[1]) == nullptr)
       return !result_.program.is_constant(ctx[1].id) ||
@@ -146,6 +150,24 @@ class GraphLowering {
       return builder_.sizes().decide(less(value, integer(size * -1))) ||
              !builder_.sizes().decide(less(value, integer(size)));
     });
+  }
+
+  /// Dividing by the deviation of a few elements amplifies rounding past what any check allows. So
+  /// a program for a range of sizes leaves the shortest axes of an instance norm to other plans.
+  void exclude_short_variances(const NodeContext& ctx) {
+    constexpr std::int64_t kLeastElements = 8;
+    const ir::Node* term = graph_[ctx.node.input(0)].producer;
+    const bool is_spelled_out =
+        ctx.node.is("ReduceMean") && term != nullptr &&
+        (term->is("Pow") || (term->is("Mul") && term->input(0) == term->input(1)));
+    if ((!is_spelled_out && !ctx.node.is("InstanceNormalization")) || has_count(ctx[0].shape))
+      return;
+    const Index variances =
+        is_spelled_out ? ctx.outputs.at(0).size() : count_of(part(ctx[0].shape, 0, 2));
+    const Expr is_long =
+        compute(Op::less_equal, {integer(variances * kLeastElements), integer(ctx[0].size())});
+    if (evaluate(is_long, builder_.sizes().example()).integer != 0)
+      builder_.sizes().decide(is_long);
   }
 
   /// Returns why the node is not compiled, if it is not.
@@ -194,13 +216,14 @@ class GraphLowering {
     const ir::Node& node = plain ? *plain : stated;
     const auto found = lowering_index().find(node.op);
     require(found != lowering_index().end(), "has an operator that is not compiled");
-    NodeContext ctx{builder_, node, graph_.opset};
+    NodeContext ctx{builder_, node, graph_.opset, !must_be_whole()};
     ctx.read_constant = [&](const ir::Constant& constant) { return read_constant(constant); };
     for (const ir::ValueId id : node.inputs) ctx.inputs.push_back(operand(id));
     require(!may_fail_on_host(ctx), "checks its data on the CPU, where it may fail the request");
     builder_.begin(node.op.substr(node.op.rfind('.') + 1));
     if (plain) ctx.inputs.at(0) = with_axis_moved(builder_, ctx[0], ctx[0].rank() - 1, 1);
     found->second(ctx);
+    exclude_short_variances(ctx);
     ctx.outputs.resize(node.outputs.size());
     if (plain) ctx.outputs.at(0) = with_axis_moved(builder_, ctx.outputs[0], 1, ctx[0].rank() - 1);
     for (std::size_t at = 0; at < node.outputs.size(); ++at) {
@@ -286,15 +309,39 @@ class GraphLowering {
   TensorId token_ = -1;  ///< Stands for the latest of ONNX Runtime's nodes.
 };
 
+/// Whether all that follows from a NonZero of the main block ends as the indices or the updates of
+/// a ScatterND, as in `y[mask] = f(x[mask])`. No later shape then depends on its count.
+bool ends_in_scatters(const ir::Graph& graph, const ir::Node& finder) {
+  if (graph[finder.output()].producer != &finder) return false;
+  std::set<ir::ValueId> reached;
+  for (ir::ValueIds open = finder.outputs; !open.empty();) {
+    const ir::ValueId id = open.back();
+    open.pop_back();
+    if (!id || !reached.insert(id).second) continue;
+    if (graph[id].is_output) return false;
+    for (const ir::Node* use : graph[id].uses) {
+      if (use->is("ScatterND") && use->input(0) != id) continue;
+      if (use->is("NonZero") || has_trait(*use, ir::kMatMulOrConv) || !may_compile(graph, *use))
+        return false;
+      open = joined(std::move(open), use->outputs);
+    }
+  }
+  return true;
+}
+
 }  // namespace
+
+bool may_compile(const ir::Graph& graph, const ir::Node& node) {
+  const std::size_t prefix =
+      node.op.starts_with(kChannelsLastDomain) ? kChannelsLastDomain.size() : 0;
+  return lowering_index().contains(node.op.substr(prefix)) && !ir::draws_random_numbers(node) &&
+         (!node.is("NonZero") || ends_in_scatters(graph, node));
+}
 
 bool may_compile_whole(const ir::Graph& graph) {
   bool are_known = true;
   ir::for_each_node(graph.main, [&](const ir::Node& node) {
-    const std::size_t prefix =
-        node.op.starts_with(kChannelsLastDomain) ? kChannelsLastDomain.size() : 0;
-    are_known &= node.op == "If" || (lowering_index().contains(node.op.substr(prefix)) &&
-                                     !ir::draws_random_numbers(node));
+    are_known &= node.op == "If" || may_compile(graph, node);
   });
   const std::set<std::string> deciding = inputs_deciding_branches(graph);
   return are_known && std::ranges::none_of(graph.main.inputs, [&](const ir::Declaration& input) {

@@ -58,8 +58,10 @@ struct Lowered {
   std::map<ir::ValueId, Tensor> folded{};
 };
 
-/// Whether every node has an operator with a lowering, none draws random numbers, and no branch
-/// depends on the values of an input of floats.
+/// Whether the node's operator has a lowering, and it draws no random numbers. The count that a
+/// NonZero finds must not be needed on the host.
+bool may_compile(const ir::Graph& graph, const ir::Node& node);
+/// Whether that holds for every node, and no branch depends on the values of an input of floats.
 bool may_compile_whole(const ir::Graph& graph);
 /// The inputs whose values, and not only shapes, decide which branch an If takes. A program is
 /// compiled for one value of each.

@@ -24,6 +24,12 @@ void give_moved(NodeContext& ctx, const Sizes& shape,
                     [&](const Indices& at) { return ctx->at(ctx[0], source(at)); }));
 }
 
+/// A number of elements, which a formula may give as negative.
+Index at_least_zero(NodeContext& ctx, const Index& count) {
+  if (has_count(count) && count.min() >= 0) return count;
+  return ctx->sizes().is_less(0, count) ? count : 0;
+}
+
 /// The size that Reshape infers for a -1, where the other sizes have `others` elements.
 Index open_size(NodeContext& ctx, const Index& others) {
   require(others != 0, "infers a size of an empty tensor");
@@ -106,7 +112,7 @@ void lower_slice(NodeContext& ctx) {
     const bool to_start = step < 0 && (ends.at(at) == INT32_MAX || ends.at(at) == INT64_MAX);
     const Index distance = (to_start ? -1 : place(ends.at(at), step > 0 ? 0 : -1)) - firsts[axis];
     const Index count = ceil_div(step > 0 ? distance : distance * -1, std::abs(step));
-    shape[axis] = sizes.is_less(0, count) ? count : 0;
+    shape[axis] = at_least_zero(ctx, count);
     steps[axis] = step;
   }
   give_moved(ctx, shape, [&](Indices at) {
@@ -132,6 +138,12 @@ void lower_split(NodeContext& ctx) {
   require(ctx->sizes().is_equal(start, whole), "has parts that do not add up");
 }
 
+void lower_expand(NodeContext& ctx) {
+  const Sizes shape = ctx->broadcast(ctx[0].shape, ctx.sizes("shape", 1).value());
+  if (shape == ctx[0].shape) return ctx.give(ctx[0]);
+  give_moved(ctx, shape, std::identity());
+}
+
 void lower_tile(NodeContext& ctx) {
   const Sizes& source = ctx[0].shape;
   Sizes shape = ctx.sizes("repeats", 1).value();
@@ -148,6 +160,7 @@ void lower_tile(NodeContext& ctx) {
 /// Where a place outside an axis takes its value from, in a mode of Pad other than "constant".
 Index folded_back(const Index& place, const Index& size, std::string_view mode) {
   if (is_constant(in_range(place, size), 1)) return place;
+  require(!has_count(size), "pads an axis whose size depends on the data");
   if (mode == "wrap") return place % fixed(size);
   const Expr last = integer(size - 1);
   Expr folded = integer(place);
@@ -195,7 +208,14 @@ Expr from_the_start(const Expr& index, const Index& size) {
 }
 
 Expr clamped_place(const Expr& index, const Index& size) {
-  return minimum(maximum(from_the_start(index, size), integer(0)), integer(size - 1));
+  // In this order, the place is inside the capacity even where a count is 0.
+  return maximum(minimum(from_the_start(index, size), integer(size - 1)), integer(0));
+}
+
+Expr names_an_element(const Expr& index, const Index& size) {
+  const Expr is_inside =
+      compute(Op::equal, {from_the_start(index, size), clamped_place(index, size)});
+  return has_count(size) ? is_inside & less(integer(0), integer(size)) : is_inside;
 }
 
 void lower_gather(NodeContext& ctx) {
@@ -221,6 +241,28 @@ void lower_gather_elements(NodeContext& ctx) {
   }));
 }
 
+void lower_gather_nd(NodeContext& ctx) {
+  const Operand& data = ctx[0];
+  const std::size_t last = ctx[1].rank() - 1;
+  const auto batch = static_cast<std::size_t>(ctx.node.integer("batch_dims", 0));
+  const std::size_t end = batch + static_cast<std::size_t>(fixed(ctx[1].shape.at(last)));
+  require(data.size() != 0 && batch <= last, "gathers from an empty tensor");
+  for (std::size_t axis = 0; axis < batch; ++axis)
+    ctx->sizes().same(data.shape.at(axis), ctx[1].shape[axis]);
+  const Sizes shape = joined(part(ctx[1].shape, 0, last), part(data.shape, end));
+  ctx.give(ctx->map(data.dtype, shape, [&](const Indices& at) {
+    Indices from = part(at, 0, batch);
+    Expr is_inside = boolean(true);
+    for (std::size_t axis = batch; axis < end; ++axis) {
+      const Index& size = data.shape[axis];
+      const Expr index = ctx->at(ctx[1], joined(part(at, 0, last), {std::int64_t(axis - batch)}));
+      from.push_back(Index::of(clamped_place(index, size), size.max()));
+      is_inside = is_inside & names_an_element(index, size);
+    }
+    return select(is_inside, ctx->at(data, joined(from, part(at, last))), zero(data.dtype));
+  }));
+}
+
 /// Each element looks for the last index that names it, so this suits only small tensors, such as
 /// the masks that exporters fill with `mask[..., :length] = part`.
 void lower_scatter_nd(NodeContext& ctx) {
@@ -236,7 +278,7 @@ void lower_scatter_nd(NodeContext& ctx) {
   const Operand indices = ctx->reshape(ctx[1], {count, depth});
   const Operand updates = ctx->reshape(ctx[2], joined({count}, part(data.shape, depth)));
   const auto row_if_named = [&](const Indices& at, const Indices& row) {
-    Expr is_named = boolean(true);
+    Expr is_named = has_count(count) ? in_range(row[0], count) : boolean(true);
     for (std::int64_t axis = 0; axis < depth; ++axis) {
       // ONNX Runtime's CUDA kernel also clamps an index that is out of range.
       const Expr place = clamped_place(ctx->at(indices, {row[0], axis}), targets[axis]);
@@ -244,8 +286,8 @@ void lower_scatter_nd(NodeContext& ctx) {
     }
     return select(is_named, integer(row[0]), integer(-1));
   };
-  const Operand rows =
-      ctx->reduce(Reduction::maximum, DType::int32, targets, {count}, row_if_named);
+  const Operand rows = ctx->reduce(Reduction::maximum, DType::int32, targets,
+                                   {has_count(count) ? count.max() : count}, row_if_named);
   ctx.give(ctx->map(data.dtype, data.shape, [&](const Indices& at) {
     const Expr row = ctx->at(rows, part(at, 0, depth));
     return select(less(row, integer(0)), ctx->at(data, at),
@@ -337,8 +379,7 @@ Index count_in_range(NodeContext& ctx) {
   };
   const auto step = static_cast<std::int64_t>(number(2));
   require(step != 0 && static_cast<double>(step) == number(2), "has a step that is a fraction");
-  const Index count = ceil_div((whole(1) - whole(0)) * (step > 0 ? 1 : -1), std::abs(step));
-  return ctx->sizes().is_less(0, count) ? count : 0;
+  return at_least_zero(ctx, ceil_div((whole(1) - whole(0)) * (step > 0 ? 1 : -1), std::abs(step)));
 }
 
 void lower_range(NodeContext& ctx) {
@@ -360,15 +401,12 @@ constexpr Lowering kMovementLowerings[] = {
      [](NodeContext& ctx) {
        ctx.give(ctx->concatenate(ctx.inputs, axis_of(ctx.node.integer("axis", 1), ctx[0].rank())));
      }},
-    {"Expand",
-     [](NodeContext& ctx) {
-       give_moved(ctx, ctx->broadcast(ctx[0].shape, ctx.sizes("shape", 1).value()),
-                  std::identity());
-     }},
+    {"Expand", lower_expand},
     {"Tile", lower_tile},
     {"Pad", lower_pad},
     {"Gather", lower_gather},
     {"GatherElements", lower_gather_elements},
+    {"GatherND", lower_gather_nd},
     {"ScatterND", lower_scatter_nd},
     {"DepthToSpace", lower_depth_to_space},
     {"SpaceToDepth", lower_space_to_depth},
@@ -389,10 +427,8 @@ Expr gathered(Builder& builder, const Operand& data, Indices at, std::size_t axi
               const Expr& index) {
   const Index& size = data.shape.at(axis);
   require(size != 0, "gathers from an empty tensor");
-  const Expr inside = clamped_place(index, size);
-  at.at(axis) = Index::of(inside, size.max());
-  return select(compute(Op::equal, {from_the_start(index, size), inside}), builder.at(data, at),
-                zero(data.dtype));
+  at.at(axis) = Index::of(clamped_place(index, size), size.max());
+  return select(names_an_element(index, size), builder.at(data, at), zero(data.dtype));
 }
 
 }  // namespace ortlane::compiler

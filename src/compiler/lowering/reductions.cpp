@@ -113,18 +113,19 @@ void lower_arg_extreme(NodeContext& ctx) {
 }
 
 /// Each element sums its whole axis under a mask. That suits the positions which a text encoder
-/// counts from its tokens, and integers have the same sum in any order.
+/// counts from its tokens, and the edges of a few bins.
 void lower_cumulative_sum(NodeContext& ctx) {
   constexpr std::int64_t kMaxTerms = std::int64_t{1} << 24;
   const Operand& x = ctx[0];
   const std::size_t axis = axis_of(ctx.known(1).at(0).integer, x.rank());
-  require(!is_float(x.dtype), "sums floats");
+  // ONNX Runtime's order of summation is kept where it can be.
+  require(!is_float(x.dtype) || !ctx.may_stay_with_runtime, "sums floats");
   require(x.size().max() * x.shape[axis].max() <= kMaxTerms, "has too long an axis");
   const std::int64_t direction = ctx.node.integer("reverse", 0) != 0 ? -1 : 1;
   const std::int64_t gap = ctx.node.integer("exclusive", 0) != 0 ? 1 : 0;
   const auto term = [&](const Indices& at, const Indices& other) {
     const Expr counts = in_range((at[axis] - other[0]) * direction - gap, x.shape[axis].max());
-    return select(counts, ctx->at(x, with(at, axis, other[0])), integer(0));
+    return select(counts, ctx->at(x, with(at, axis, other[0])), zero(x.dtype));
   };
   ctx.give(ctx->reduce(Reduction::sum, x.dtype, x.shape, {x.shape[axis]}, term));
 }
