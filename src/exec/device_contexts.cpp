@@ -41,6 +41,7 @@ std::unique_ptr<Runner> DeviceContexts::executor_for(std::shared_ptr<Stage> stag
   if (ProviderDevice* own = stage->provider_device()) {
     return provider_executor(std::move(stage), provider_contexts_.at(own), options);
   }
+  if (const StageGraph* pieces = stage->pieces()) return runner_of_segments(*pieces, options);
   const Entry& entry = contexts_.at(stage->device());
   return entry.context ? device_executor(std::move(stage), entry.context, options)
                        : host_executor(std::move(stage), entry.budget, options);
@@ -51,13 +52,18 @@ std::unique_ptr<Runner> DeviceContexts::runner_for(const StageGraph& stage_graph
   if (is_one_stage(stage_graph)) return executor_for(stage_graph.parts.front(), options);
   const StageGraph joined = join_segments(stage_graph);
   if (is_one_stage(joined)) return executor_for(joined.parts.front(), options);
+  return runner_of_segments(joined, options);
+}
+
+std::unique_ptr<Runner> DeviceContexts::runner_of_segments(const StageGraph& stage_graph,
+                                                           const Options& options) const {
   std::vector<Segment> segments;
-  segments.reserve(joined.parts.size());
-  for (const auto& part : joined.parts) {
+  segments.reserve(stage_graph.parts.size());
+  for (const auto& part : stage_graph.parts) {
     segments.push_back(
         {executor_for(part, options), copier(part->device(), part->provider_device())});
   }
-  return segmented_runner(joined, std::move(segments), copier_for(stage_graph));
+  return segmented_runner(stage_graph, std::move(segments), copier_for(stage_graph));
 }
 
 void DeviceContexts::count(Stats& stats) const {

@@ -36,6 +36,9 @@ class DeviceContexts {
 
   TensorCopier copier(Device* device, ProviderDevice* provider_device) const;
   std::unique_ptr<Runner> executor_for(std::shared_ptr<Stage> stage, const Options& options) const;
+  /// Each part is one segment.
+  std::unique_ptr<Runner> runner_of_segments(const StageGraph& stage_graph,
+                                             const Options& options) const;
 
   Device* main_;
   ProviderDevice* main_provider_;

@@ -41,13 +41,18 @@ bool roles_agree(const StageGraph& stage_graph, Span span) {
   return true;
 }
 
+/// A provider's graph lies within one session, and a model in pieces has segments of its own.
+bool runs_alone(const Stage& stage) {
+  return stage.provider_device() != nullptr || stage.pieces() != nullptr;
+}
+
 bool go_together(const StageGraph& stage_graph, Span span) {
   Device* const device = stage_graph.parts[span.first]->device();
   bool captured = false;
   bool eager = false;
   for (std::size_t part = span.first; part < span.end; ++part) {
     const Stage& stage = *stage_graph.parts[part];
-    if (stage.device() != device || stage.provider_device() != nullptr) return false;
+    if (stage.device() != device || runs_alone(stage)) return false;
     if (!stage.capture_rules().worth_a_graph) continue;
     (find_composite_blocker(stage).empty() ? captured : eager) = true;
   }
@@ -67,7 +72,7 @@ class Joiner {
              go_together(stage_graph_, {span.first, span.end + 1})) {
         ++span.end;
       }
-      if (stage_graph_.parts[span.first]->provider_device() != nullptr) {
+      if (runs_alone(*stage_graph_.parts[span.first])) {
         add_alone(span.first);
         continue;
       }
@@ -85,7 +90,6 @@ class Joiner {
  private:
   PortRef moved(const PortRef& source) const { return source.part ? moved_.at(source) : source; }
 
-  /// A provider's graph lies within one session, so such a stage joins no other.
   void add_alone(std::size_t part) {
     const std::size_t index = joined_.parts.size();
     const auto& stage = joined_.parts.emplace_back(stage_graph_.parts[part]);

@@ -35,6 +35,8 @@ CaptureRules find_rules(const OpenedModel& opened, const Provider& provider, Gra
   // On a provider's device, each graph's session is judged by itself, since it has other nodes.
   if (mode != Graphs::off && opened.spec && provider.device() != nullptr) {
     rules = capture_rules_of(*opened.session, opened.used_names);
+    if (!opened.not_capturable_reason.empty())
+      rules.not_capturable_reason = opened.not_capturable_reason;
   }
   if (opened.graph) find_writes_in_place(*opened.graph, signature, rules);
   return rules;
@@ -156,14 +158,21 @@ CaptureRules capture_rules_of(const Session& session,
   return rules;
 }
 
+std::unique_ptr<Stage> session_stage(std::shared_ptr<const Provider> provider,
+                                     std::shared_ptr<MemoryBudget> budget, OpenedModel opened,
+                                     const Options& options) {
+  return std::make_unique<SessionStage>(std::move(provider), std::move(budget), std::move(opened),
+                                        options);
+}
+
 std::unique_ptr<Stage> load_stage(std::shared_ptr<const Provider> provider,
                                   const ModelSource& source, std::shared_ptr<MemoryBudget> budget,
                                   const Options& options, Report& report) {
   OpenedModel opened = open_model(source, *provider, budget, options, report);
   provider->review(*opened.session, report);
   report.weights = opened.weights;
-  return std::make_unique<SessionStage>(std::move(provider), std::move(budget), std::move(opened),
-                                        options);
+  if (auto cut = stage_of_pieces(provider, budget, opened, options, report)) return cut;
+  return session_stage(std::move(provider), std::move(budget), std::move(opened), options);
 }
 
 namespace {

@@ -22,6 +22,7 @@ inline bool is_same_buffer(const Input* feed, const Tensor& buffer) {
 }
 
 class CompiledStage;
+struct StageGraph;
 
 enum class FeedRole {
   device,    ///< Read on the device, so a graph sees each call's values.
@@ -84,6 +85,8 @@ class Stage : NonCopyable {
   virtual ProviderDevice* provider_device() const { return nullptr; }
   virtual const CaptureRules& capture_rules() const = 0;
   virtual StageInfo info() const { return {}; }
+  /// Of a model that is cut into pieces, each of which should get an executor of its own.
+  virtual const StageGraph* pieces() const { return nullptr; }
 
   /// As `Session::run`, from any number of threads.
   virtual std::vector<Value> run(const Request& request) = 0;

@@ -96,10 +96,17 @@ TierPreview find_tier(const std::filesystem::path& file, const Options& options,
   const bool has_own_provider =
       kind == ProviderKind::automatic || kind == ProviderKind::cpu || kind == ProviderKind::cuda;
   const bool compiles = has_own_provider && wants_compiling(options);
-  // Compiling removes branches and round trips to the host, and no other obstacle.
-  const std::size_t branches = std::ranges::count(obstacles, "If", &ir::Diagnostic::op);
+  const auto source = ModelSource::from_file(file, options.base_dir);
+  const CutPreview cut = compiles && found.sites && !obstacles.empty()
+                             ? preview_cutting(source, options)
+                             : CutPreview();
+  if (cut.in_pieces) return *cut.in_pieces;
+  // Compiling removes branches, round trips to the host and some NonZero nodes, and nothing else.
+  const std::size_t removed = std::ranges::count_if(obstacles, [&](const ir::Diagnostic& each) {
+    return each.op == "If" || (each.op == "NonZero" && cut.may_compile_whole);
+  });
   const bool has_other_obstacle =
-      !found.sites || obstacles.size() > found.sites->round_trips.size() + branches;
+      !found.sites || obstacles.size() > found.sites->round_trips.size() + removed;
   if (!obstacles.empty() && (has_other_obstacle || !compiles))
     return {"eager", obstacles.front().text()};
   if (!compiles) return {"captured", reason_not_to_compile(options)};
@@ -112,8 +119,7 @@ TierPreview find_tier(const std::filesystem::path& file, const Options& options,
     if (!shapes.empty()) throw;
     return {{}, failure.what()};
   }
-  return preview_compiling(ModelSource::from_file(file, options.base_dir),
-                           *choose_provider(own).provider, own, example, obstacles.empty());
+  return preview_compiling(source, *choose_provider(own).provider, own, example, obstacles.empty());
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "tools/tier_preview.h"
 
 #include "compiler/compiler.h"
+#include "compiler/lowering/pieces.h"
 #include "core/dtypes.h"
+#include "core/text.h"
 #include "ir/op_info.h"
 #include "onnx/graph_io.h"
 #include "tools/examples.h"
@@ -62,6 +64,24 @@ CompilerInput predicted_input(const ModelSource& source, const Options& options)
 }
 
 }  // namespace
+
+CutPreview preview_cutting(const ModelSource& source, const Options& options) try {
+  const ir::Graph graph = onnx::import_graph(predicted_input(source, options).source.structure);
+  CutPreview found{compiler::may_compile_whole(graph)};
+  const std::vector<compiler::Piece> pieces = compiler::cut_into_pieces(graph);
+  if (pieces.empty()) return found;
+  std::vector<std::string> tiers;
+  tiers.reserve(pieces.size());
+  for (const compiler::Piece& piece : pieces) {
+    const std::string& reason = piece.eager_reason;
+    tiers.push_back(format("piece {} is {}", tiers.size(),
+                           reason.empty() ? "compiled" : "eager, since " + reason));
+  }
+  found.in_pieces = {"in pieces", join(tiers, "; ")};
+  return found;
+} catch (const Error&) {
+  return {};  // A load leaves a model that it cannot take apart to ONNX Runtime.
+}
 
 Inputs find_example(const std::filesystem::path& file, const Options& options,
                     const Shapes& stated) {

@@ -95,6 +95,16 @@ def test_previews_the_compiled_plan_for_guessed_or_given_shapes(ortlane):
     assert "[2,3]" in ortlane.error("inspect", "model.onnx", "--shape", "x=2x3", *CPU, status=2)
 
 
+def test_foretells_the_pieces_of_a_model_that_draws_noise(ortlane):
+    layers = "".join(f"x{i + 1} = Sin(x{i}) " for i in range(50))
+    model = from_text(f"""(float[N,8] x0) => (float[N,8] y) {{
+        {layers} [noise] y = RandomNormalLike(x50) }}""")
+    plan = ortlane.json("inspect", model, *CPU)["plan"]
+    assert plan["tier"] == "in pieces"
+    assert plan["reason"].startswith("piece 0 is compiled; piece 1 is eager, since")
+    assert '"noise" draws random numbers' in plan["reason"]
+
+
 def test_names_each_node_that_is_left_to_onnx_runtime(ortlane):
     model = from_text("""(float[N,8] x) => (float[N,8] y) <int64 axis = {1}> {
         a = Sin(x) b = Neg(a) [summer] c = CumSum(b, axis) y = Tanh(c) }""")
