@@ -2,15 +2,15 @@
 # Runs the GPU tests and benchmarks on a host that needs no network and no compiler.
 #
 # Usage, from the checkout: scripts/gpu-check.sh [STEP...]
-#   Steps: tests sanitizer compiler python java rust bench torch start zoo sizes sequences generate accuracy rankings kernels load python-bench nodes ocr memory soak.
+#   Steps: tests sanitizer compiler python java rust bench torch start zoo sizes speech sequences generate accuracy rankings kernels load python-bench nodes ocr memory soak.
 #   All of them run by default.
 #   FILTER picks among the tests, and PARTS among the benchmarks. SOAK_SECONDS is 180.
-#   ONLY lists the models for the steps torch, start, zoo, sizes, generate, accuracy and kernels.
+#   ONLY lists the models for the steps torch, start, zoo, sizes, speech, generate, accuracy and kernels.
 #
 # It needs build/gpu from `make gpu-bundle`; what that fetched into build/models, there or in
 # ORTLANE_MODELS; and a python3 that imports onnxruntime-gpu, onnx and pytest. The python step also
 # uses PyTorch, CuPy, JAX, OpenCV and Pillow, the soak PyTorch, the steps memory and sequences CuPy, and the ocr step rapidocr. The steps
-# zoo, sizes, sequences, accuracy and rankings need the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO, and
+# zoo, sizes, speech, sequences, accuracy and rankings need the models of bench/zoo_exports.py, in build/zoo or in ORTLANE_ZOO, and
 # the last two tokenizers. The generate step needs bench/requirements-optimum.txt, and the models of
 # `make test-exports`, in build/exports or in ORTLANE_EXPORTS. Logs go to OUT (default build/gpu-logs).
 set -uo pipefail
@@ -96,6 +96,7 @@ step_zoo() {
 }
 
 step_sizes() { on_chosen_models 400 bench/sizes_bench.py "${ORTLANE_ZOO:-build/zoo}"; }
+step_speech() { on_chosen_models 400 bench/speech_bench.py "${ORTLANE_ZOO:-build/zoo}"; }
 # shellcheck disable=SC2086
 step_sequences() { timeout 400 python3 bench/sequences_bench.py "${ORTLANE_ZOO:-build/zoo}" ${PARTS:+--parts $PARTS}; }
 
@@ -141,7 +142,7 @@ step_soak() {
   timeout $((seconds + 120)) python3 tests/soak/soak.py "$ORTLANE_BUILD/test-models" "$seconds"
 }
 
-[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo sizes sequences generate accuracy rankings kernels load python-bench nodes ocr memory soak
+[ $# -gt 0 ] || set -- tests sanitizer compiler python java rust bench torch start zoo sizes speech sequences generate accuracy rankings kernels load python-bench nodes ocr memory soak
 failed=()
 for step in "$@"; do
   echo "== $step"
