@@ -10,6 +10,8 @@
 #include <thread>
 #include <utility>
 
+#include "platform/process.h"
+
 namespace ortlane::platform {
 namespace {
 
@@ -30,7 +32,7 @@ struct MainThreadSentinel : NonCopyable {
 };
 
 bool watch_main_thread() noexcept {
-  if (getpid() != gettid()) return false;
+  if (getpid() != thread_id()) return false;
   [[maybe_unused]] thread_local const MainThreadSentinel sentinel;
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -69,7 +70,8 @@ void lower_thread_priority() {
   ::setpriority(PRIO_PROCESS, static_cast<id_t>(thread_id()), kNicest);
 }
 
-int thread_id() { return gettid(); }
+// glibc has `gettid` only from 2.30.
+int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
