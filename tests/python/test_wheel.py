@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from python_support import AFFINE, build
 pytestmark = [pytest.mark.wheel, pytest.mark.timeout(1800)]
 
 ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("ORTLANE_BUILD", ROOT / "build/release")).resolve()
 LOAD = "import ortlane; print(ortlane.Model('affine.onnx').run({'x': [[1] * 4]})['y'])"
 
 
@@ -37,12 +39,25 @@ def wheel(tmp_path_factory: pytest.TempPathFactory) -> Path:
     python = os.environ.get("ORTLANE_WHEEL_PYTHON", sys.executable)
     run(python, "-m", "venv", "builder", cwd=folder)
     run("builder/bin/pip", "install", "build", cwd=folder)
-    # What is tested here is the packaging. The other tests run the optimised code.
+    # What is tested here is the packaging, so only the extension is compiled again.
+    launcher = ROOT / "tests/python/reuse-object.sh"
+    reusing = ["env", f"CMAKE_CXX_COMPILER_LAUNCHER={launcher}", f"REUSED_BUILD={BUILD}"]
     quickly = "--config-setting=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"
-    run("builder/bin/python", "-m", "build", quickly, "--outdir", folder, ROOT, cwd=folder)
+    run(
+        *reusing, "builder/bin/python", "-m", "build", quickly, "--outdir", folder, ROOT, cwd=folder
+    )
     shutil.rmtree(folder / "builder")
     (built,) = folder.glob("*.whl")
     return built
+
+
+def test_the_sdist_has_every_source_of_the_reused_objects(wheel: Path) -> None:
+    (sdist,) = wheel.parent.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    files = [file for top in ("include", "src", "cli") for file in (ROOT / top).rglob("*.*")]
+    assert files
+    assert {file.relative_to(ROOT).as_posix() for file in files} <= names
 
 
 def test_the_wheel_has_types_and_nothing_for_cpp_builds(wheel: Path) -> None:
