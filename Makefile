@@ -36,6 +36,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING \
 
 comma := ,
 SANITIZER ?= address,undefined
+SANITIZED_TARGET ?= ortlane_tests
 SANITIZED := build/$(firstword $(subst $(comma), ,$(SANITIZER)))
 # The sanitizers of older compilers cannot start under newer kernels' address randomisation.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
@@ -59,7 +60,7 @@ each_language = $(if $(LANGUAGES),+$(MAKE) --no-print-directory -o test-build $(
 C_SOURCES := git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp'
 
 .PHONY: build demo test test-quick test-build test-providers test-webgpu test-runtimes test-exports examples bench bench-zoo bench-bindings lint-quick lint format generate pin-names \
-  sanitize sanitize-build soak plant-faults gpu-bundle clean
+  lint-tidy sanitize sanitize-build soak plant-faults gpu-bundle clean
 
 build: .venv/.build
 	$(CONFIGURE) -B build/release -DORTLANE_BUILD_PYTHON=ON $(CMAKE_FLAGS)
@@ -136,9 +137,11 @@ lint-quick: .venv/.dev
 	.venv/bin/python .ci/check_layers.py
 	.venv/bin/python scripts/codegen/codegen.py --check
 
-lint: lint-quick test-build lint-windows
-	.venv/bin/python .ci/tidy.py build/release
+lint: lint-quick lint-workflow lint-tidy lint-windows
 	$(call each_language,lint)
+
+lint-tidy: test-build
+	.venv/bin/python .ci/tidy.py build/release
 
 format: .venv/.dev
 	$(C_SOURCES) | xargs -0 .venv/bin/clang-format -i
@@ -156,7 +159,7 @@ pin-names: test-build
 # SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
 sanitize-build: .venv/.dev
 	$(CONFIGURE) -B $(SANITIZED) -DORTLANE_BUILD_TESTS=ON -DORTLANE_SANITIZE=$(SANITIZER)
-	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
+	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target $(SANITIZED_TARGET)
 
 sanitize: sanitize-build build/models/ocr.onnx
 	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(IN_SHARDS) $(FIXED_ADDRESSES) \
@@ -229,4 +232,4 @@ build/models/chess.onnx: bench/models.py bench/net.py bench/speech.py | .venv/.d
 build/models/bert.onnx: bench/net.py bench/transformer_nets.py | .venv/.dev
 	.venv/bin/python bench/models.py large build/models
 
-include tests/fuzz/fuzz.mk $(wildcard bindings/*/*.mk) tests/windows/windows.mk
+include tests/fuzz/fuzz.mk $(wildcard bindings/*/*.mk) tests/windows/windows.mk scripts/dist/dist.mk

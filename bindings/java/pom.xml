@@ -133,6 +133,33 @@
 
   <profiles>
     <profile>
+      <!-- For `make dist`, which lays out every system's library, and the licences, in resources. -->
+      <id>dist</id>
+      <build>
+        <resources>
+          <resource>
+            <directory>${ortlane.java}/resources</directory>
+          </resource>
+        </resources>
+        <plugins>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.3.1</version>
+            <configuration>
+              <excludeResources>true</excludeResources>
+            </configuration>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.11.2</version>
+            <configuration>
+              <doclint>all,-missing</doclint>
+            </configuration>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+    <profile>
       <!-- os.name has the version of Windows in it. -->
       <id>windows</id>
       <activation>

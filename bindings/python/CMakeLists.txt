@@ -30,8 +30,9 @@ set_target_properties(ortlane_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
 
 if(SKBUILD)
-  # The wheel's install prefix is the package, so lib/ and bin/ are inside it.
-  install(TARGETS ortlane_python LIBRARY DESTINATION .)
+  # The wheel's install prefix is the package, so lib/ and bin/ are inside it. The C and C++ archive
+  # is installed from the same build, without this component.
+  install(TARGETS ortlane_python LIBRARY DESTINATION . COMPONENT python)
 else()
   # Links, so that a change to a Python file needs no build. Windows allows them in developer mode.
   file(MAKE_DIRECTORY "${package}")
