@@ -242,7 +242,7 @@ class SegmentedRunner final : public Runner {
  private:
   /// The caller's buffers are left alone, since a later segment may fail, or read them as inputs.
   template <class RunSegment>
-  std::vector<Value> walk(const Request& request, const RunSegment& run_segment) const {
+  std::vector<Value> walk(const Request& request, const RunSegment& run_segment) {
     Request unbound = request;
     for (Fetch& fetch : unbound.fetches) fetch.into = nullptr;
     // A segment with a stream need not wait, and one without has finished when it returns.
@@ -257,7 +257,8 @@ class SegmentedRunner final : public Runner {
         own.settled = true;
         keep_wanted_on_host(part, request, own);
       }
-      return run_segment(*segments_[part].runner, own);
+      // A segment can free only its own memory, and the others' plans may hold most of it.
+      return trimming_for_room(*this, [&] { return run_segment(*segments_[part].runner, own); });
     });
   }
 

@@ -130,11 +130,14 @@ class PieceOpener {
 };
 
 bool may_be_cut(const Provider& provider, const OpenedModel& whole, const Options& options) {
+  const auto writes_to_inputs = [](const ir::Node& node) {
+    return has_trait(node, ir::kWritesToInputs);
+  };
   if (!whole.compiler_source || !whole.spec || !whole.spec->already_optimized || !whole.graph ||
-      !wants_compiling(options) || !options.state.empty() ||
-      (options.graphs != Graphs::automatic && options.graphs != Graphs::warmed) ||
+      !wants_compiling(options) || !options.state.empty() || options.graphs != Graphs::automatic ||
       !whole.session->signature().initializers.empty() ||
-      !find_in_place_ports(*whole.graph).empty()) {
+      !find_in_place_ports(*whole.graph).empty() ||
+      std::ranges::any_of(whole.graph->main.nodes, writes_to_inputs)) {
     return false;
   }
   const std::vector<PlacedNode> nodes = whole.session->placement().nodes;

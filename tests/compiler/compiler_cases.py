@@ -425,7 +425,7 @@ def scattered_rows(g):
 def rows_gathered_by_several_indices(g):
     data = g.input(3, 5, 7, 9)
     whole = g.GatherND(data, np.int64([[[1, -1], [0, 1]], [[-2, 0], [1, 1]]]))
-    return whole, g.GatherND(data, g.given(np.int64([[[1]], [[0]], [[-1]]])), batch_dims=1)
+    return whole, g.GatherND(data, np.int64([[[1]], [[0]], [[-1]]]), batch_dims=1)
 
 
 def selected(g, x, mask):

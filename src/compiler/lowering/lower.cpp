@@ -216,6 +216,8 @@ class GraphLowering {
     const ir::Node& node = plain ? *plain : stated;
     const auto found = lowering_index().find(node.op);
     require(found != lowering_index().end(), "has an operator that is not compiled");
+    require(!node.is("GatherND") || may_compile(graph_, node),
+            "checks its indices, and may fail the request");
     NodeContext ctx{builder_, node, graph_.opset, !must_be_whole()};
     ctx.read_constant = [&](const ir::Constant& constant) { return read_constant(constant); };
     for (const ir::ValueId id : node.inputs) ctx.inputs.push_back(operand(id));
@@ -309,6 +311,12 @@ class GraphLowering {
   TensorId token_ = -1;  ///< Stands for the latest of ONNX Runtime's nodes.
 };
 
+bool has_lowering(const ir::Node& node) {
+  const std::size_t prefix =
+      node.op.starts_with(kChannelsLastDomain) ? kChannelsLastDomain.size() : 0;
+  return lowering_index().contains(node.op.substr(prefix)) && !ir::draws_random_numbers(node);
+}
+
 /// Whether all that follows from a NonZero of the main block ends as the indices or the updates of
 /// a ScatterND, as in `y[mask] = f(x[mask])`. No later shape then depends on its count.
 bool ends_in_scatters(const ir::Graph& graph, const ir::Node& finder) {
@@ -321,7 +329,7 @@ bool ends_in_scatters(const ir::Graph& graph, const ir::Node& finder) {
     if (graph[id].is_output) return false;
     for (const ir::Node* use : graph[id].uses) {
       if (use->is("ScatterND") && use->input(0) != id) continue;
-      if (use->is("NonZero") || has_trait(*use, ir::kMatMulOrConv) || !may_compile(graph, *use))
+      if (use->is("NonZero") || has_trait(*use, ir::kMatMulOrConv) || !has_lowering(*use))
         return false;
       open = joined(std::move(open), use->outputs);
     }
@@ -329,13 +337,27 @@ bool ends_in_scatters(const ir::Graph& graph, const ir::Node& finder) {
   return true;
 }
 
+/// Whether a GatherND's indices come from constants, shapes and compiled NonZeros alone. Others may
+/// be out of range, which ONNX Runtime refuses, and a compiled kernel cannot.
+bool has_known_indices(const ir::Graph& graph, const ir::Node& gather) {
+  std::set<ir::ValueId> reached;
+  for (ir::ValueIds open{gather.input(1)}; !open.empty();) {
+    const ir::ValueId id = open.back();
+    open.pop_back();
+    if (!id || graph[id].initializer || !reached.insert(id).second) continue;
+    const ir::Node* producer = graph[id].producer;
+    if (producer == nullptr || producer->has_blocks()) return false;
+    if (producer->is("NonZero") && !ends_in_scatters(graph, *producer)) return false;
+    if (!producer->is("Shape Size NonZero")) open = joined(std::move(open), producer->inputs);
+  }
+  return true;
+}
+
 }  // namespace
 
 bool may_compile(const ir::Graph& graph, const ir::Node& node) {
-  const std::size_t prefix =
-      node.op.starts_with(kChannelsLastDomain) ? kChannelsLastDomain.size() : 0;
-  return lowering_index().contains(node.op.substr(prefix)) && !ir::draws_random_numbers(node) &&
-         (!node.is("NonZero") || ends_in_scatters(graph, node));
+  return has_lowering(node) && (!node.is("NonZero") || ends_in_scatters(graph, node)) &&
+         (!node.is("GatherND") || has_known_indices(graph, node));
 }
 
 bool may_compile_whole(const ir::Graph& graph) {
