@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/codegen/cuda_code.h"
 #include "compiler/port_table.h"
 #include "support/interpreter.h"
 
@@ -63,6 +64,8 @@ class SimBackend final : public compiler::Backend {
   std::unique_ptr<compiler::Code> build(const compiler::Program& program,
                                         const compiler::BuildContext& context) const override {
     if (device_.before_build) device_.before_build(context.stop);
+    // Every program that a test compiles must also give CUDA source.
+    const compiler::CudaCode generated(program, 1);
     auto code = std::make_unique<SimCode>(device_, program);
     const Stream stream(device_);
     for (std::size_t at = 0; at < program.kernels.size(); ++at) {
