@@ -20,8 +20,9 @@ constexpr std::size_t kMaxRangesInFamily = 128;
 // A larger range's plan serves while a request's own has none, unless it is this much larger.
 constexpr std::int64_t kMaxCapacityRatio = 16;
 
-// A plan for several requests has room for 8, 32, 128 and so on. Those that are absent cost little.
-constexpr std::int64_t kLeastSharedRequests = 8;
+// A plan for several requests has room for 16, 64, 256 and so on. Those that are absent cost
+// little, and a tile of a matrix product has 16 rows at the least.
+constexpr std::int64_t kLeastSharedRequests = 16;
 constexpr std::int64_t kSharedRequestsRatio = 4;
 
 Shape capacities_for(Shape values) {
