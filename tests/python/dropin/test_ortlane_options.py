@@ -33,7 +33,7 @@ def test_a_model_that_cannot_be_batched_runs_each_call_alone(providers):
     options = {"max_batch": 4}
     session = ortlane.InferenceSession(build(MIXING), providers=providers, ortlane_options=options)
     feed = {"x": np.arange(24, dtype="f").reshape(6, 4) / 9}
-    wanted = onnxruntime.InferenceSession(build(MIXING)).run(None, feed)
+    wanted = onnxruntime.InferenceSession(build(MIXING), providers=providers).run(None, feed)
     assert_same(session.run(None, feed), wanted)
     report = session.report()
     assert report.batching.max_batch == 0
