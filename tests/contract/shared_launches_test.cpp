@@ -196,6 +196,12 @@ TEST_P(SharedLaunches, ACallersOwnCacheIsReadAndWrittenWhereItLies) {
   EXPECT_EQ(subject.model.stats().eager_runs, eager_runs);
 }
 
+TEST_P(SharedLaunches, TheTrialOfBatchingGivesAMaskTheLengthOfItsCache) {
+  const Report report = open_exact("attending", {.max_batch = 4}).model.report();
+  EXPECT_TRUE(report.notices.empty())
+      << "A trial that cannot run leaves a notice. " << report.text();
+}
+
 TEST_P(SharedLaunches, SequencesAtDifferentLengthsShareAStep) {
   const Subject subject = open_decoder_for_four();
   std::vector all{decoding_at(subject, 22), decoding_at(subject, 4), decoding_at(subject, 13)};
@@ -213,7 +219,8 @@ TEST_P(SharedLaunches, SequencesAtDifferentLengthsShareAStep) {
   for (const Decoding& each : all) EXPECT_TRUE(each.has_its_cache());
 }
 
-TEST_P(SharedLaunches, ABadStepFailsAlone) {
+// On CUDA, ONNX Runtime's own BiasSoftmax divides by zero for such a mask.
+TEST_P(SharedLaunchesOnSimulated, ABadStepFailsAlone) {
   const Subject subject = open_decoder_for_four();
   std::vector all{decoding_at(subject, 22), decoding_at(subject, 18)};
   const Decoding bad = decoding_at(subject, 20);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -60,6 +61,8 @@ std::optional<int> hinted_axis(const Port& output, const Signature& signature, c
 
 // Runs on generated inputs, which confirm what the graphs show of the rows.
 
+using NamedSizes = std::map<std::string, std::int64_t>;
+
 struct TrialResult {
   std::vector<Value> outputs{};  ///< For each of the signature's. One not fetched is empty.
   std::optional<Error> failure{};
@@ -98,6 +101,7 @@ class BatchProbe {
   RowLayout layout_;
   std::int64_t rows_;
   std::int64_t open_size_ = 0;
+  NamedSizes named_sizes_;  ///< Of the open dimensions that have another size.
   std::vector<Runs> draws_;
   std::optional<Error> failure_;
   bool fails_only_together_ = false;

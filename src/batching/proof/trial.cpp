@@ -41,20 +41,67 @@ class LargestValue final : public analysis::BatchChecker {
   double value_ = 0;
 };
 
-double trial_elements(const StageGraph& stage_graph, const Axes& axes, std::int64_t rows,
-                      std::int64_t open_size) {
-  double elements = 0;
+/// The feeds of a trial. An open dimension has its size in `named`, or else `open_size`.
+std::vector<ValueInfo> trial_feeds(const Signature& signature, const Axes& axes, std::int64_t rows,
+                                   std::int64_t open_size, const NamedSizes& named = {}) {
   std::vector<ValueInfo> feeds(axes.size());
   for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
-    const Port& port = stage_graph.signature().feed(feed);
+    const Port& port = signature.feed(feed);
     feeds[feed].dtype = port.dtype;
     if (!port.shape) continue;
     SymShape& shape = feeds[feed].shape.emplace();
     for (const Dimension& dimension : *port.shape) {
-      const std::int64_t open = axes[feed] == std::ssize(shape) ? rows : open_size;
+      const std::int64_t own =
+          named.contains(dimension.name) ? named.at(dimension.name) : open_size;
+      const std::int64_t open = axes[feed] == std::ssize(shape) ? rows : own;
       shape.emplace_back(dimension.size >= 0 ? dimension.size : open);
     }
-    if (!port.optional || axes[feed]) elements += element_count(feeds[feed]);
+  }
+  return feeds;
+}
+
+/// The outputs' named dimensions that these feeds make longer than `open_size`.
+NamedSizes longer_output_sizes(const StageGraph& stage_graph, std::vector<ValueInfo> feeds,
+                               std::int64_t open_size) {
+  LargestValue unused;
+  const auto outputs = trace_stage_graph(stage_graph, std::move(feeds), unused).outputs;
+  NamedSizes sizes;
+  for (std::size_t port = 0; port < outputs.size(); ++port) {
+    const auto& declared = stage_graph.signature().outputs[port].shape;
+    if (!declared || !outputs[port].shape || declared->size() != outputs[port].shape->size())
+      continue;
+    for (std::size_t axis = 0; axis < declared->size(); ++axis) {
+      const std::int64_t size = (*outputs[port].shape)[axis].constant().value_or(0);
+      if (size > open_size && !(*declared)[axis].name.empty()) sizes[(*declared)[axis].name] = size;
+    }
+  }
+  return sizes;
+}
+
+/// A decoder names its mask's length after that of the cache which it returns. ONNX Runtime fuses
+/// nodes on the strength of such names, and a fused kernel may crash if the sizes then differ.
+NamedSizes sizes_from_outputs(const StageGraph& stage_graph, const Axes& axes, std::int64_t rows,
+                              std::int64_t open_size) {
+  const auto after = [&](const NamedSizes& named) {
+    return longer_output_sizes(
+        stage_graph, trial_feeds(stage_graph.signature(), axes, rows, open_size, named), open_size);
+  };
+  NamedSizes sizes = after({});
+  // An output that grows with the input of that name only shares the name.
+  const NamedSizes again = after(sizes);
+  std::erase_if(sizes, [&](const auto& each) {
+    return !again.contains(each.first) || again.at(each.first) != each.second;
+  });
+  return sizes;
+}
+
+double trial_elements(const StageGraph& stage_graph, const Axes& axes, std::int64_t rows,
+                      std::int64_t open_size) {
+  double elements = 0;
+  std::vector<ValueInfo> feeds = trial_feeds(stage_graph.signature(), axes, rows, open_size);
+  for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
+    const Port& port = stage_graph.signature().feed(feed);
+    if (port.shape && (!port.optional || axes[feed])) elements += element_count(feeds[feed]);
   }
   LargestValue largest;
   for (const ValueInfo& output :
@@ -135,6 +182,7 @@ BatchProbe::BatchProbe(const StageGraph& stage_graph, Runner& runner, RowLayout 
   }
   for (const std::int64_t size : sizes) {
     open_size_ = size;
+    named_sizes_ = sizes_from_outputs(stage_graph, layout_.feeds, rows_, size);
     Runs runs = run(0);
     const auto& failure = runs.alone.failure      ? runs.alone.failure
                           : runs.together.failure ? runs.together.failure
@@ -155,7 +203,8 @@ BatchProbe::BatchProbe(const StageGraph& stage_graph, Runner& runner, RowLayout 
 /// An axis that limits others, as a decoder's mask does, is made long enough for them.
 std::int64_t BatchProbe::size_of(std::size_t feed, int axis) const {
   if (layout_.feeds[feed] == axis) return rows_;
-  std::int64_t longest = open_size_;
+  const auto named = named_sizes_.find(runner_.signature().feed(feed).shape->at(axis).name);
+  std::int64_t longest = named != named_sizes_.end() ? named->second : open_size_;
   for (const auto& [size, limit] : layout_.conditions) {
     if (limit.axes.size() != 1 || limit.axes[0].feed != feed || limit.axes[0].axis != axis)
       continue;
