@@ -26,13 +26,15 @@ mkdir -p "$logs"
 python3 scripts/link_runtime.py "$ORTLANE_BUILD/runtime" || exit 1
 runtime=$(readlink "$ORTLANE_BUILD/runtime/libonnxruntime.so.1")
 
-# A CUDA fault poisons its process, so the tests run in several.
+# A CUDA fault poisons its process, so the tests run in several. xargs would start no more after one
+# that a signal has ended, so a shell turns that into a plain failure.
 # Usage: sharded SHARDS SECONDS COMMAND...
 sharded() {
   local shards=$1
   shift
   seq 0 $((shards - 1)) | xargs -P "${JOBS:-$(nproc)}" -I {} \
     env GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX={} ORTLANE_RUNTIME="$runtime" \
+    sh -c '"$@" || { echo "FAILED with status $?: shard $GTEST_SHARD_INDEX"; exit 1; }' shard \
     timeout --verbose "$@" --gtest_brief=1 --gtest_filter="${FILTER:-*/cuda}"
 }
 
@@ -97,8 +99,14 @@ step_zoo() {
 
 step_sizes() { on_chosen_models 400 bench/sizes_bench.py "${ORTLANE_ZOO:-build/zoo}"; }
 step_speech() { on_chosen_models 400 bench/speech_bench.py "${ORTLANE_ZOO:-build/zoo}"; }
-# shellcheck disable=SC2086
-step_sequences() { timeout 400 python3 bench/sequences_bench.py "${ORTLANE_ZOO:-build/zoo}" ${PARTS:+--parts $PARTS}; }
+step_sequences() {
+  local zoo=${ORTLANE_ZOO:-build/zoo}
+  generate_models
+  [ -e "$ORTLANE_MODELS/distilgpt2_step.onnx" ] || ln -sr "$zoo/distilgpt2_step.onnx" "$ORTLANE_MODELS/"
+  ORTLANE_RUNTIME=$runtime timeout 200 "$bin/ortlane_suite" "$ORTLANE_MODELS" cuda generation || return
+  # shellcheck disable=SC2086
+  timeout 400 python3 bench/sequences_bench.py "$zoo" ${PARTS:+--parts $PARTS}
+}
 
 step_generate() { on_chosen_models 400 bench/generate_bench.py "${ORTLANE_EXPORTS:-build/exports}"; }
 
