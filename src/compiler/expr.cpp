@@ -223,6 +223,9 @@ Scalar apply(Op op, DType from, DType to, std::span<const Scalar> operands) {
 }
 
 Scalar read_element(DType dtype, const void* elements, std::int64_t at) {
+  // Past a run-time size, a byte may be neither 0 nor 1.
+  if (dtype == DType::boolean)
+    return {0, static_cast<const std::uint8_t*>(elements)[at] != 0 ? 1 : 0};
   Scalar value;
   visit_float(dtype, [&]<class T>(std::type_identity<T>) {
     value.real = static_cast<float>(static_cast<const T*>(elements)[at]);
