@@ -36,7 +36,6 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING \
 
 comma := ,
 SANITIZER ?= address,undefined
-SANITIZED_TARGET ?= ortlane_tests
 SANITIZED := build/$(firstword $(subst $(comma), ,$(SANITIZER)))
 # The sanitizers of older compilers cannot start under newer kernels' address randomisation.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
@@ -159,7 +158,7 @@ pin-names: test-build
 # SANITIZER=address,undefined or SANITIZER=thread. ONNX Runtime's own threads are not instrumented.
 sanitize-build: .venv/.dev
 	$(CONFIGURE) -B $(SANITIZED) -DORTLANE_BUILD_TESTS=ON -DORTLANE_SANITIZE=$(SANITIZER)
-	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target $(SANITIZED_TARGET)
+	$(CMAKE) --build $(SANITIZED) -j $(JOBS) --target ortlane_tests
 
 sanitize: sanitize-build build/models/ocr.onnx
 	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(IN_SHARDS) $(FIXED_ADDRESSES) \
