@@ -24,6 +24,6 @@ def test_an_example_runs(language, name):
         "python": [sys.executable, ROOT / f"examples/python/{name}.py"],
     }[language]
     models, wanted = EXAMPLES[name]
-    printed = run(*command, *(BUILD / f"vectors/{model}.onnx" for model in models))
+    printed = run(*command, *(ROOT / f"examples/{model}.onnx" for model in models))
     print(f"\n{language} {name}: {printed}")
     assert re.match(wanted, printed)
