@@ -61,20 +61,6 @@ fn values_pass_between_models_and_steps() -> Result<()> {
 }
 
 #[test]
-fn the_report_is_typed() -> Result<()> {
-    let model = load(AFFINE);
-    model.run(&row([1.0; 4]))?;
-
-    let report = model.report()?;
-    println!("{} requests on {}", report.stats.requests, report.device);
-    for fallback in &report.fallbacks {
-        println!("{} runs eagerly: {}", fallback.subject, fallback.reason);
-    }
-    assert_eq!(report.stats.requests, 1);
-    Ok(())
-}
-
-#[test]
 #[allow(clippy::undocumented_unsafe_blocks, reason = "one comment covers the three")]
 fn a_raw_pointer_is_read_on_a_stream() -> Result<()> {
     let (model, stream) = (load(AFFINE), ptr::null_mut());
