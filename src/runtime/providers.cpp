@@ -206,6 +206,9 @@ class CudaProvider final : public Provider {
     // GatherToSliceFusion makes nodes that download their bounds, a wait that no graph can hold.
     std::vector<std::string> disabled = spec.disabled_optimizers;
     disabled.emplace_back("GatherToSliceFusion");
+    // BiasSoftmax trusts the shapes that the model declares. Given a mask of another length, it
+    // reads the wrong elements or divides by zero, where Add reports an error.
+    disabled.emplace_back("BiasSoftmaxFusion");
     const auto options = ort::session_options(without_optimizers(options_, std::move(disabled)));
     // A pattern is kept for every shape ever seen, and our arenas gain nothing from it.
     check(api().DisableMemPattern(options.get()));

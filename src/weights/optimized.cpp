@@ -105,7 +105,7 @@ OptimizerResult run_optimizer(const SessionSpec& spec, const Structure& structur
 std::string key_for(const SessionSpec& spec, const ParsedModel& parsed, const Provider& provider) {
   std::vector<std::string> paths;
   for (const auto& file : parsed.files) paths.push_back(to_utf8(file->path()));
-  return cache_key({{"optimized graph 2", spec.source.bytes(), join(paths), provider.fingerprint(),
+  return cache_key({{"optimized graph 3", spec.source.bytes(), join(paths), provider.fingerprint(),
                      join(spec.disabled_optimizers)}});
 }
 

@@ -219,8 +219,7 @@ TEST_P(SharedLaunches, SequencesAtDifferentLengthsShareAStep) {
   for (const Decoding& each : all) EXPECT_TRUE(each.has_its_cache());
 }
 
-// On CUDA, ONNX Runtime's own BiasSoftmax divides by zero for such a mask.
-TEST_P(SharedLaunchesOnSimulated, ABadStepFailsAlone) {
+TEST_P(SharedLaunches, ABadStepFailsAlone) {
   const Subject subject = open_decoder_for_four();
   std::vector all{decoding_at(subject, 22), decoding_at(subject, 18)};
   const Decoding bad = decoding_at(subject, 20);
