@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 
 #include "core/samples.h"
 #include "core/text.h"
@@ -42,15 +43,9 @@ class Continuation {
   }
 
   const Inputs& prompt() const { return prompt_; }
-
-  void run(const Sequence& prompted, ThreadSamples& timed, Coverage coverage) const {
-    const Sequence sequence = prompted.fork();
-    for (std::size_t at = 0; at < steps_.size(); ++at) {
-      const auto began = Clock::now();
-      const Outputs got = sequence.run(steps_[at]);
-      timed.add(began);
-      timed.check(expected_.matches(got, at, 1, coverage, at));
-    }
+  const std::vector<Inputs>& steps() const { return steps_; }
+  bool is_right(const Outputs& got, std::size_t step, Coverage coverage) const {
+    return expected_.matches(got, step, 1, coverage, step);
   }
 
  private:
@@ -59,20 +54,70 @@ class Continuation {
   ExpectedOutputs expected_;
 };
 
-/// Each caller takes the next text when its last has ended.
-ThroughputCase generating(std::string name, const Model& model,
-                          const std::vector<Continuation>& texts, int callers) {
+/// A text that is being generated.
+struct Generation {
+  const Continuation* text;
+  Sequence sequence;
+  std::size_t step = 0;
+
+  const Inputs& inputs() const { return text->steps()[step]; }
+  bool has_ended() const { return step == text->steps().size(); }
+  void accept(const Outputs& got, Clock::time_point began, ThreadSamples& timed,
+              Coverage coverage) {
+    timed.add(began);
+    timed.check(text->is_right(got, step++, coverage));
+  }
+};
+
+/// Each call of the function starts the next of the texts, from a fork of its prompt's sequence.
+std::function<Generation()> taking_turns(const Model& model,
+                                         const std::vector<Continuation>& texts) {
   std::vector<Sequence> prompted;
   prompted.reserve(texts.size());
   for (const Continuation& text : texts) prompted.push_back(model.sequence(text.prompt()));
-  const auto drive = [&texts, prompted, next = std::make_shared<std::atomic<std::size_t>>(0)](
-                         ThreadSamples& timed, Coverage coverage) {
+  return [&texts, prompted, next = std::make_shared<std::atomic<std::size_t>>(0)] {
+    const std::size_t at = (*next)++ % texts.size();
+    return Generation{&texts[at], prompted[at].fork()};
+  };
+}
+
+/// Each caller takes the next text when its last has ended.
+ThroughputCase running_steps(std::string name, const Model& model,
+                             const std::vector<Continuation>& texts, int callers) {
+  const auto drive = [next_text = taking_turns(model, texts)](ThreadSamples& timed,
+                                                              Coverage coverage) {
+    Generation own = next_text();
     do {
-      const std::size_t at = (*next)++ % texts.size();
-      texts[at].run(prompted[at], timed, coverage);
+      if (own.has_ended()) own = next_text();
+      const auto began = Clock::now();
+      own.accept(own.sequence.run(own.inputs()), began, timed, coverage);
     } while (timed.time_left());
   };
   return {std::move(name), callers, 1, drive, model};
+}
+
+/// One caller keeps a step of each of `sequences` texts submitted.
+ThroughputCase submitting_steps(const Model& model, const std::vector<Continuation>& texts,
+                                int sequences) {
+  struct Submitted {
+    Generation generation;
+    Clock::time_point began;
+    Future future;
+  };
+  const auto drive = [next_text = taking_turns(model, texts), sequences](ThreadSamples& timed,
+                                                                         Coverage coverage) {
+    std::deque<Submitted> window;
+    const auto submit = [&](const Generation& own) {
+      window.push_back({own, Clock::now(), own.sequence.submit(own.inputs())});
+    };
+    for (int count = 0; count < sequences; ++count) submit(next_text());
+    for (; !window.empty(); window.pop_front()) {
+      auto& [own, began, future] = window.front();
+      own.accept(future.get(), began, timed, coverage);
+      if (timed.time_left()) submit(own.has_ended() ? next_text() : own);
+    }
+  };
+  return {"ortlane", 1, 1, drive, model};
 }
 
 }  // namespace
@@ -92,12 +137,14 @@ void bench_generation(const Setup& setup, Table& table) {
     texts.emplace_back(setup, plain, alone.inputs(), 10 + text * 13 % 32 * 5,
                        setup.scaled(20 + text % 16, 3));
 
-  const std::vector cases{generating("ortlane, one sequence", alone, texts, 1),
-                          generating("ortlane", shared, texts, callers)};
+  const std::vector cases{running_steps("ortlane, one sequence", alone, texts, 1),
+                          running_steps("ortlane", shared, texts, callers),
+                          submitting_steps(shared, texts, callers)};
   for (const ThroughputCase& each : cases) wait_for_plans(setup, each);
   const auto results = benchmark_throughput(cases, setup.time());
-  table.row(format("distilgpt2, {} sequences at different lengths", callers), results[0],
-            results[1], 8);
+  table.row(format("distilgpt2, {0} sequences on {0} threads", callers), results[0], results[1], 8);
+  table.row(format("distilgpt2, {} sequences submitted by 1 thread", callers), results[0],
+            results[2], 8);
 }
 
 }  // namespace ortlane
