@@ -257,7 +257,7 @@ def compare_boxes(ours: Ours, rival: Rival, frames: list[Array]) -> list[str]:
         wanted = to_frame(suppress(prediction))
         pixels = PIXEL_TOLERANCE * frame.shape[1] / rival.placement(frame)[0][0]
         boxes += len(wanted.boxes)
-        same += matches(wanted, found, pixels).any(axis=1).sum()
+        same += int(matches(wanted, found, pixels).any(axis=1).sum())
         faults.update(count_faults(found, prediction, to_frame, pixels))
     print(
         f"The timed call finds {same} of the rival's {boxes} boxes. Rounding cannot explain:"

@@ -8,13 +8,11 @@ It needs the packages of requirements-optimum.txt.
 
 import argparse
 import importlib
-import os
 import statistics
 import sys
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +21,7 @@ import ortlane
 from ortlane.dropin import FallbackWarning
 from tables import print_heading, print_row, verdict
 from timing import GPU_TOLERANCE, distance
-from turns import Result, measure_in_turn, take_turns
+from turns import Result, parser_for_models, time_each_model
 
 TARGET = 1.3
 PROMPT_TOKENS = 32
@@ -147,7 +145,8 @@ def generate_until_compiled(patched: Generator, seconds: float) -> None:
             return
 
 
-def prepare(export: Export, arguments: argparse.Namespace) -> Callable[[], Result]:
+def prepare(name: str, arguments: argparse.Namespace) -> Callable[[], Result]:
+    export = EXPORTS[name]
     warnings.simplefilter("error", FallbackWarning)
     if arguments.device == "cuda":
         onnxruntime.preload_dlls()
@@ -184,49 +183,34 @@ def prepare(export: Export, arguments: argparse.Namespace) -> Callable[[], Resul
     return measure
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("folder", type=Path, help="holds a folder of optimum's for each model, as build/exports")
-    add("--only", nargs="+", choices=EXPORTS, default=list(EXPORTS))
-    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only checks the answers")
-    add("--tokens", type=int, default=64, help="new ones in each text")
-    add("--rounds", type=int, default=5)
-    add("--compile-seconds", type=float, default=60, help="the longest wait for the plans")
-    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="models that load at once")
-    add("--child", choices=EXPORTS, help=argparse.SUPPRESS)
-    return parser.parse_args()
-
-
-def main() -> int:
-    arguments = parse_arguments()
-    if arguments.child:
-        measure_in_turn(prepare(EXPORTS[arguments.child], arguments))
-        return 0
-    commands = {name: [sys.executable, *sys.argv, "--child", name] for name in arguments.only}
+def print_titles() -> None:
     print("Microseconds for a token. In brackets, the part of that in the sessions' runs.\n")
     ways = [f"{side}, {way}" for side in ("Plain", "Patched") for way in ("bound", "NumPy")]
     print_heading("Model", *ways, "Ratio", "Target", "Same tokens", "Error", "Replays", "Notes")
-    are_right = True
-    for name, result in take_turns(commands, arguments.jobs, arguments.compile_seconds + 180):
-        if "failure" in result:
-            print_row(name, f"FAILED: {result['failure']}")
-            are_right = False
-            continue
-        ratio = min(result["token"][:2]) / min(result["token"][2:])
-        is_right = result["error"] <= GPU_TOLERANCE
-        are_right &= is_right
-        print_row(
-            name,
-            *map("{:.0f} ({:.0f})".format, result["token"], result["session"]),
-            f"{ratio:.2f}x",
-            verdict(ratio, TARGET),
-            result["same"],
-            f"{result['error']:.1e}" + ("" if is_right else " WRONG"),
-            result["replays"],
-            "; ".join(result["notes"]),
-        )
-    return 0 if are_right else 1
+
+
+def print_result(name: str, result: Result) -> bool:
+    ratio = min(result["token"][:2]) / min(result["token"][2:])
+    is_right: bool = result["error"] <= GPU_TOLERANCE
+    print_row(
+        name,
+        *map("{:.0f} ({:.0f})".format, result["token"], result["session"]),
+        f"{ratio:.2f}x",
+        verdict(ratio, TARGET),
+        result["same"],
+        f"{result['error']:.1e}" + ("" if is_right else " WRONG"),
+        result["replays"],
+        "; ".join(result["notes"]),
+    )
+    return is_right
+
+
+def main() -> int:
+    folder = "holds a folder of optimum's for each model, as build/exports"
+    parser = parser_for_models(__doc__, folder, EXPORTS, compile_seconds=60)
+    parser.add_argument("--tokens", type=int, default=64, help="new ones in each text")
+    parser.add_argument("--rounds", type=int, default=5)
+    return time_each_model(parser.parse_args(), prepare, print_titles, print_result)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ The exit status is 1 if a model fails or an answer is wrong. A missed target is 
 """
 
 import argparse
-import os
 import statistics
 import sys
 from collections.abc import Callable
@@ -25,7 +24,7 @@ from timing import (
     repeat_until_compiled,
     time_round,
 )
-from turns import Result, measure_in_turn, take_turns
+from turns import Result, parser_for_models, time_each_model
 from zoo.cases import CASES, make_calls
 
 # For each model: the rival, and how many times as fast ortlane should be.
@@ -104,51 +103,41 @@ def result_of(model: ortlane.Model, theirs: float, ours: float, error: float, no
     return {"theirs": theirs, "ours": ours, "error": error, "ranges": ranges, "notes": list(notes)}
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("folder", type=Path, help="holds NAME.onnx for each model, from zoo_exports.py")
-    add("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
-    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only checks the answers")
-    add("--tokens", type=int, default=100, help="steps of each sequence")
-    add("--rounds", type=int, default=5)
-    add("--compile-seconds", type=float, default=90, help="the longest wait for the plans")
-    add("--bandwidth", type=float, default=3350, help="of the GPU's memory, in GB/s")
-    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="models that load at once")
-    add("--child", choices=TARGETS, help=argparse.SUPPRESS)
-    return parser.parse_args()
+def prepare(name: str, arguments: argparse.Namespace) -> Callable[[], Result]:
+    prepare_model = prepare_decoder if name in DECODERS else prepare_encoder
+    return prepare_model(arguments.folder / f"{name}.onnx", arguments)
+
+
+def print_titles() -> None:
+    times = "Rival µs", "ortlane µs", "Ratio", "Target"
+    print_heading("Model", "Rival", *times, "Error", "Ranges compiled", "Notes")
+
+
+def print_result(name: str, result: Result) -> bool:
+    (rival, target), ratio = TARGETS[name], result["theirs"] / result["ours"]
+    is_right: bool = result["error"] <= GPU_TOLERANCE
+    print_row(
+        name,
+        rival,
+        f"{result['theirs']:.0f}",
+        f"{result['ours']:.0f}",
+        f"{ratio:.2f}x",
+        verdict(ratio, round(target, 2)),
+        f"{result['error']:.1e}" + ("" if is_right else " WRONG"),
+        result["ranges"],
+        "; ".join(result["notes"]),
+    )
+    return is_right
 
 
 def main() -> int:
-    arguments = parse_arguments()
-    if arguments.child:
-        prepare = prepare_decoder if arguments.child in DECODERS else prepare_encoder
-        measure_in_turn(prepare(arguments.folder / f"{arguments.child}.onnx", arguments))
-        return 0
-    commands = {name: [sys.executable, *sys.argv, "--child", name] for name in arguments.only}
-    times = "Rival µs", "ortlane µs", "Ratio", "Target"
-    print_heading("Model", "Rival", *times, "Error", "Ranges compiled", "Notes")
-    are_right = True
-    for name, result in take_turns(commands, arguments.jobs, arguments.compile_seconds + 180):
-        if "failure" in result:
-            print_row(name, f"FAILED: {result['failure']}")
-            are_right = False
-            continue
-        (rival, target), ratio = TARGETS[name], result["theirs"] / result["ours"]
-        is_right = result["error"] <= GPU_TOLERANCE
-        are_right &= is_right
-        print_row(
-            name,
-            rival,
-            f"{result['theirs']:.0f}",
-            f"{result['ours']:.0f}",
-            f"{ratio:.2f}x",
-            verdict(ratio, round(target, 2)),
-            f"{result['error']:.1e}" + ("" if is_right else " WRONG"),
-            result["ranges"],
-            "; ".join(result["notes"]),
-        )
-    return 0 if are_right else 1
+    folder = "holds NAME.onnx for each model, from zoo_exports.py"
+    parser = parser_for_models(__doc__, folder, TARGETS, compile_seconds=90)
+    add = parser.add_argument
+    add("--tokens", type=int, default=100, help="steps of each sequence")
+    add("--rounds", type=int, default=5)
+    add("--bandwidth", type=float, default=3350, help="of the GPU's memory, in GB/s")
+    return time_each_model(parser.parse_args(), prepare, print_titles, print_result)
 
 
 if __name__ == "__main__":

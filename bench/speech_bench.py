@@ -19,7 +19,7 @@ import ortlane
 from numpy.typing import NDArray
 from tables import print_heading, print_row, verdict
 from timing import GPU_TOLERANCE, Feed, distance, plain_session, time_round
-from turns import Result, measure_in_turn, take_turns
+from turns import Result, parser_for_models, time_each_model
 from zoo.cases import CASES, make_calls
 
 
@@ -94,8 +94,8 @@ def compare(voice: Voice, got: list[list[Any]], wanted: list[list[Any]]) -> Resu
     return {"error": text, "is_right": bool(is_right)}
 
 
-def prepare(path: Path, arguments: argparse.Namespace) -> Callable[[], Result]:
-    voice = VOICES[path.stem]
+def prepare(name: str, arguments: argparse.Namespace) -> Callable[[], Result]:
+    path, voice = arguments.folder / f"{name}.onnx", VOICES[name]
     lengths = list(voice.lengths)
     *earlier, new, checked = make_texts(path, lengths, 5)
     quiet = {name: np.array(values, np.float32) for name, values in voice.without_noise.items()}
@@ -119,44 +119,30 @@ def prepare(path: Path, arguments: argparse.Namespace) -> Callable[[], Result]:
     return measure
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("folder", type=Path, help="holds NAME.onnx for each model, from zoo_exports.py")
-    add("--only", nargs="+", choices=VOICES, default=list(VOICES))
-    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only checks the answers")
-    add("--compile-seconds", type=float, default=180, help="the longest wait for the plans")
-    add("--child", choices=VOICES, help=argparse.SUPPRESS)
-    return parser.parse_args()
+def print_titles() -> None:
+    times = "Plain ms", "ortlane ms", "Ratio", "Target"
+    print_heading("Model", "Length of text", *times, "Ranges compiled", "Errors")
+
+
+def print_result(name: str, result: Result) -> bool:
+    for kind, (theirs, ours) in result["times"].items():
+        print_row(
+            name,
+            kind,
+            f"{theirs:.1f}",
+            f"{ours:.2f}",
+            f"{theirs / ours:.1f}x",
+            verdict(theirs / ours, VOICES[name].targets[kind]),
+            result["ranges"],
+            result["error"] + ("" if result["is_right"] else " WRONG"),
+        )
+    return bool(result["is_right"])
 
 
 def main() -> int:
-    arguments = parse_arguments()
-    if arguments.child:
-        measure_in_turn(prepare(arguments.folder / f"{arguments.child}.onnx", arguments))
-        return 0
-    commands = {name: [sys.executable, *sys.argv, "--child", name] for name in arguments.only}
-    times = "Plain ms", "ortlane ms", "Ratio", "Target"
-    print_heading("Model", "Length of text", *times, "Ranges compiled", "Errors")
-    are_right = True
-    for name, result in take_turns(commands, len(commands), arguments.compile_seconds + 180):
-        if "failure" in result:
-            print_row(name, f"FAILED: {result['failure']}")
-            are_right = False
-            continue
-        are_right &= result["is_right"]
-        for kind, (theirs, ours) in result["times"].items():
-            print_row(
-                name,
-                kind,
-                f"{theirs:.1f}",
-                f"{ours:.2f}",
-                f"{theirs / ours:.1f}x",
-                verdict(theirs / ours, VOICES[name].targets[kind]),
-                result["ranges"],
-                result["error"] + ("" if result["is_right"] else " WRONG"),
-            )
-    return 0 if are_right else 1
+    folder = "holds NAME.onnx for each model, from zoo_exports.py"
+    parser = parser_for_models(__doc__, folder, VOICES, compile_seconds=180)
+    return time_each_model(parser.parse_args(), prepare, print_titles, print_result)
 
 
 if __name__ == "__main__":

@@ -5,15 +5,20 @@ anything. It prints its result as one line of JSON. It then waits until its inpu
 after the last turn, since closing a CUDA context would disturb the others' timing.
 """
 
+import argparse
 import json
+import os
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+from tables import print_row
 
 Result = dict[str, Any]
 
@@ -84,3 +89,41 @@ def measure_in_turn(measure: Callable[[], Result]) -> None:
     if sys.stdin.readline():
         print(json.dumps(measure()), flush=True)
         sys.stdin.read()
+
+
+def parser_for_models(
+    description: str, folder_help: str, names: Collection[str], compile_seconds: float
+) -> argparse.ArgumentParser:
+    """With the arguments that `time_each_model` reads."""
+    parser = argparse.ArgumentParser(description=description)
+    add = parser.add_argument
+    add("folder", type=Path, help=folder_help)
+    add("--only", nargs="+", choices=names, default=list(names))
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only checks the answers")
+    add("--compile-seconds", type=float, default=compile_seconds, help="the longest wait for plans")
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="models that load at once")
+    add("--child", choices=names, help=argparse.SUPPRESS)
+    return parser
+
+
+def time_each_model(
+    arguments: argparse.Namespace,
+    prepare: Callable[[str, argparse.Namespace], Callable[[], Result]],
+    print_titles: Callable[[], None],
+    print_result: Callable[[str, Result], bool],
+) -> int:
+    """Starts the running script again for each model, and returns its exit status.
+
+    `print_result` says whether the model's answers were right.
+    """
+    if arguments.child:
+        measure_in_turn(prepare(arguments.child, arguments))
+        return 0
+    commands = {name: [sys.executable, *sys.argv, "--child", name] for name in arguments.only}
+    print_titles()
+    are_right = True
+    for name, result in take_turns(commands, arguments.jobs, arguments.compile_seconds + 180):
+        if "failure" in result:
+            print_row(name, f"FAILED: {result['failure']}")
+        are_right &= "failure" not in result and print_result(name, result)
+    return 0 if are_right else 1
