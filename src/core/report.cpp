@@ -130,8 +130,9 @@ std::string Report::text() const {
                            weights.cache));
   }
   if (!tuning.inputs.empty()) line("tuned", describe_choice(tuning));
-  line("requests", format("{}: {} replayed, {} eager, {} failed", stats.requests,
-                          stats.graph_replays, stats.eager_runs, stats.failed_requests));
+  line("requests", format("{}, of which {} failed", stats.requests, stats.failed_requests));
+  // A batch is one run for several requests.
+  line("runs", format("{} replayed, {} eager", stats.graph_replays, stats.eager_runs));
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     line("replica",
          format("{} on {}: {} requests", index, replicas[index].device, replicas[index].requests));
