@@ -41,7 +41,7 @@ TILINGS += [Tiling(2, 32, 2), Tiling(1, 32, 2), Tiling(1, 32, 1)]
 
 class Block:
     def __init__(self, random: np.random.Generator) -> None:
-        def weight(*shape: int, depth: int) -> NDArray[Any]:
+        def weight(*shape: int, depth: int) -> Any:
             return (random.standard_normal(shape) / np.sqrt(depth)).astype(np.float16)
 
         self.conv = weight(2, CHANNELS, 9 * CHANNELS, depth=9 * CHANNELS)
