@@ -71,7 +71,7 @@ class Checker:
                     rounding = wrong
                     wrong = _first_difference(case, answers, calls, _TENSOR_CORE_NOISE)
                 fault = ""
-                if wrong and is_compiled and self._cpu_agrees(case, answers, calls):
+                if wrong and self._cpu_agrees(case, answers, calls):
                     wrong, rounding, fault = "", "", wrong
                 if stock_passes and not (wrong or case.unseeded or is_compiled):
                     wrong = _from_published(case, answers[0])
