@@ -20,7 +20,7 @@ _RANDOM_OPERATORS = {
     "RandomUniformLike",
 }
 # It is searched for in a model's bytes, which covers subgraphs and functions.
-_MATRIX_PRODUCT = re.compile(b"MatMul|Gemm|Conv|Einsum|Attention")
+_MATRIX_PRODUCT = re.compile(b"MatMul|Gemm|Conv|Einsum|Attention|LSTM")
 
 
 @dataclass(frozen=True)
