@@ -25,10 +25,6 @@ namespace ortlane {
 /// each batch that it opens. So while another batch runs, a batch that is still growing is *held*,
 /// even beside an idle lane. Only a long run of calls counts as such a stream: a few callers that
 /// each wait for an answer are served best by a lane each.
-///
-/// Steps of sequences whose state grows are the exception. Each of their batches reads all the
-/// weights, however few rows it has, and its callers all come back at once. So such a batch is held
-/// in the same way, and also for as long as two others run.
 template <class Buffers, class Caller>
 class BatchQueue {
  public:
@@ -41,9 +37,6 @@ class BatchQueue {
   static constexpr std::chrono::microseconds kPause{50};
   /// Ten times that cost, so a longer hold would gain little.
   static constexpr std::chrono::microseconds kLongestHold{500};
-  static constexpr std::chrono::microseconds kLongestHoldOfSteps{2000};
-  /// One computes while the other's results are handed out.
-  static constexpr std::ptrdiff_t kLanesForSteps = 2;
 
   struct Member {
     Caller caller;
@@ -51,7 +44,6 @@ class BatchQueue {
     std::int64_t rows = 0;
     std::int64_t at = 0;     ///< The first row in the batch's buffers.
     bool submitted = false;  ///< Its caller does not wait for it, and so may add more rows.
-    bool is_step = false;    ///< Of a sequence whose state grows.
     bool left = false;  ///< It keeps its place until the batch starts, so that others keep theirs.
   };
 
@@ -67,7 +59,6 @@ class BatchQueue {
     Time due{};
     Time held_until{};  ///< Each call of a stream moves it on, up to `hold_limit`.
     Time hold_limit{};
-    bool has_steps = false;
   };
 
   /// Where a member waits. Valid until it leaves, or its batch starts.
@@ -79,7 +70,9 @@ class BatchQueue {
   BatchQueue(std::int64_t max_rows, std::chrono::nanoseconds max_delay, std::size_t lanes)
       : max_rows_(max_rows), max_delay_(max_delay), lanes_(lanes), idle_lanes_(lanes) {}
 
-  /// Takes a lane for a request that has nobody to wait behind and nothing to wait for.
+  /// Takes a lane for a request that has nobody to wait behind and nothing to wait for. A step of a
+  /// sequence whose state grows gets one only if all are idle: a launch reads all the weights,
+  /// however few steps it has, so steps that come together should share one.
   bool take_lane_for(std::int64_t rows, bool is_step = false) {
     if (is_step && idle_lanes_ < lanes_) return false;
     if (!forming_.empty() || idle_lanes_ <= 0 || (max_delay_.count() > 0 && rows < max_rows_)) {
@@ -102,9 +95,7 @@ class BatchQueue {
           batch,
           {.key = key, .number = opened_++, .buffers = make_buffers(), .capacity = capacity});
       batch->due = now + max_delay_;
-      batch->has_steps = member.is_step;
-      const auto longest_hold = member.is_step ? kLongestHoldOfSteps : kLongestHold;
-      batch->hold_limit = max_delay_.count() > 0 ? now : now + longest_hold;
+      batch->hold_limit = max_delay_.count() > 0 ? now : now + kLongestHold;
       index(batch);
     }
     member.at = take_rows(*batch, member.rows);
@@ -113,8 +104,8 @@ class BatchQueue {
     if (batch->used == batch->capacity) start_by(*batch, now);
     if (batch->due <= now) make_ready(batch);
 
-    if (!member.submitted && !member.is_step) batch->hold_limit = std::min(batch->hold_limit, now);
-    const bool streams = member.is_step || (member.submitted && continues_a_stream(now));
+    if (!member.submitted) batch->hold_limit = std::min(batch->hold_limit, now);
+    const bool streams = member.submitted && continues_a_stream(now);
     batch->held_until = streams ? std::min(now + kPause, batch->hold_limit) : Time();
     batch->members.push_back(std::move(member));
     return {batch, batch->members.size() - 1};
@@ -202,10 +193,7 @@ class BatchQueue {
 
   /// A batch is never held while the device has nothing else to do.
   Time start_time(const PendingBatch& batch) const {
-    const std::ptrdiff_t running = lanes_ - idle_lanes_;
-    if (running == 0) return batch.due;
-    const bool awaits_a_lane = batch.has_steps && running >= kLanesForSteps;
-    return std::max(batch.due, awaits_a_lane ? batch.hold_limit : batch.held_until);
+    return idle_lanes_ < lanes_ ? std::max(batch.due, batch.held_until) : batch.due;
   }
 
   /// Gives an entry a new key, if `index` has it. That allocates nothing.

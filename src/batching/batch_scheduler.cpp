@@ -176,7 +176,6 @@ void BatchScheduler::join(const std::shared_ptr<Call>& call, const BatchItem& it
                           std::int64_t first, DeferredCallbacks& callbacks) {
   Queue::Member member{call, first, std::min(item.rows - first, config_.buckets.largest())};
   member.submitted = call->submitted;
-  member.is_step = item.is_unstacked && item.request.planning == Planning::never;
   call->expect_share();
   std::shared_ptr<BatchBuffer> buffers;
   try {

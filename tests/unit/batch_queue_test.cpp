@@ -149,22 +149,11 @@ TEST(BatchQueue, ACallJoinsTheOldestBatchThatHasRoomForIt) {
   EXPECT_EQ(add_call(queue, "a", 3, 1, kStart).batch->number, 0U);
 }
 
-TEST(BatchQueue, StepsGatherWhileOthersRunAndTakeTwoLanes) {
+TEST(BatchQueue, AStepTakesALaneOnlyIfAllAreIdle) {
   Queue queue(32, 0s, 4);
-  const auto add_step = [&](Queue::Time now) {
-    queue.join("a", {.caller = 0, .rows = 1, .is_step = true}, now, {}, 32, [] { return 0; });
-  };
   EXPECT_TRUE(queue.take_lane_for(1, true));
   EXPECT_FALSE(queue.take_lane_for(1, true));
-  add_step(kStart);
-  add_step(kStart + 30us);
-  EXPECT_EQ(queue.next_due(), kStart + 30us + Queue::kPause);
-  EXPECT_EQ(queue.start(queue.next_due()).value().used, 2);
-  add_step(kStart + 100us);
-  EXPECT_FALSE(queue.start(kStart + 1ms));
-  EXPECT_EQ(queue.next_due(), kStart + 100us + Queue::kLongestHoldOfSteps);
-  queue.release_lane();
-  EXPECT_TRUE(queue.start(kStart + 1ms));
+  EXPECT_TRUE(queue.take_lane_for(1));
 }
 
 // A search of the whole queue at each step would take many minutes.
