@@ -28,14 +28,13 @@ class Voice(NamedTuple):
     targets: dict[str, float]  # How many times as fast as plain, for each kind of text.
     # The inputs that switch its noise off. Without any, only the spectrum can be compared.
     without_noise: dict[str, tuple[float, ...]]
-    spectrum_tolerance: float = GPU_TOLERANCE
+    # Its style for each length of text. With a random one, its output is no speech.
+    styles_file: str = ""
 
 
 VOICES = {
     "piper": Voice(range(49, 65), {"new": 30, "repeated": 15}, {"scales": (0, 1, 0)}),
-    # It takes the phases of frequencies that hold only rounding errors. With random weights,
-    # changing the last two bits of one bias moves plain ONNX Runtime's own spectrum by 0.1.
-    "kokoro": Voice(range(25, 33), {"new": 10, "repeated": 7}, {}, 0.3),
+    "kokoro": Voice(range(25, 33), {"new": 10, "repeated": 7}, {}, "kokoro_voice.bin"),
 }
 FRAME = 256
 # A duration is rounded to whole frames, so a last bit can add one.
@@ -49,6 +48,9 @@ def make_texts(path: Path, lengths: list[int], count: int) -> list[list[Feed]]:
     calls = make_calls(longest, path, count * len(lengths))
     # One speaker says them all. Another style would also mean another pace.
     speaker = {name: x for name, x in calls[0].items() if x.dtype.kind == "f"}
+    if file := VOICES[path.stem].styles_file:
+        styles = np.fromfile(path.with_name(file), np.float32).reshape(-1, *speaker["style"].shape)
+        speaker["style"] = styles[max(lengths)]
 
     def shortened(feed: Feed, length: int) -> Feed:
         tokens = {
@@ -84,7 +86,7 @@ def compare(voice: Voice, got: list[list[Any]], wanted: list[list[Any]]) -> Resu
     pairs = [(ours[0], theirs[0]) for ours, theirs in zip(got, wanted, strict=True)]
     lengths = max(abs(ours.size / theirs.size - 1) for ours, theirs in pairs)
     spectra = np.max([distance([spectrum(ours)], [spectrum(theirs)]) for ours, theirs in pairs])
-    is_right = lengths <= LENGTH_TOLERANCE and spectra <= voice.spectrum_tolerance
+    is_right = lengths <= LENGTH_TOLERANCE and spectra <= GPU_TOLERANCE
     text = f"lengths {lengths:.1e}, spectra {spectra:.1e}"
     if voice.without_noise:
         errors = [distance([ours], [theirs]) for ours, theirs in pairs if ours.size == theirs.size]

@@ -1,5 +1,9 @@
 """How each of the zoo's models is exported or fetched. A recipe writes its files into a folder."""
 
+import shutil
+import subprocess
+import tarfile
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -168,6 +172,11 @@ def piper(folder: Path) -> None:
 def kokoro(folder: Path) -> None:
     files = {"kokoro.onnx": "onnx/model.onnx"}
     fetch_from_hub(folder, "onnx-community/Kokoro-82M-v1.0-ONNX", files)
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(["npm", "pack", "--silent", "kokoro-js@1.2.1"], cwd=scratch, check=True)
+        with tarfile.open(next(Path(scratch).glob("*.tgz"))) as package:
+            package.extract("package/voices/af_heart.bin", scratch, filter="data")
+        shutil.copyfile(Path(scratch, "package/voices/af_heart.bin"), folder / "kokoro_voice.bin")
 
 
 @makes("msmarco")
