@@ -146,9 +146,24 @@ def windows(kind):
     )
 
 
+def spectra():
+    """Each form of STFT. The last one's step is not known at load."""
+    return typed(
+        "float",
+        """g (T[N,L,1] x, T[N,L,2] pairs) => (T[?,?,?,2] a, T[?,?,?,2] b, T[?,?,?,2] c, T[?,?,?,2] d) {
+          five = Constant<value_int=5>()  twenty = Constant<value_int=20>()
+          sixteen = Constant<value_int=16>()  count = Size(x)
+          a = STFT(x, five, window, twenty)  b = STFT(x, twenty, "", sixteen)
+          c = STFT<onesided=0>(pairs, sixteen, window)  d = STFT(x, count, window)
+        }""",
+        window=normal(20),
+    )
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(spectra(), folder / "spectra_float32.onnx")
     chains = (links, broadcasts, outer_product, biases, old_gemm, halved_length)
     for make in (*chains, windows, wide_stride, residual_norm):
         for kind in TYPES:

@@ -53,6 +53,7 @@ struct KernelOp {
   /// Checks the feeds against each other, and gives the output's shape.
   std::function<Shape(Feeds feeds)> check{};
   std::function<void(Feeds feeds, void* output, const Launch& launch)> compute{};
+  bool on_host = false;  ///< Even in a session on a device. It then has no kernel to launch.
 };
 
 /// Compiled kernels that stand for many nodes, in a session that runs one set of shapes.

@@ -90,6 +90,9 @@ constexpr const char* custom_op_name(DType dtype) {
   return dtype == DType::float16 ? "OrtlaneKernel16" : "OrtlaneKernel32";
 }
 
+/// The same for float32 on the host. Reports show the name, so it says what the one such kernel is.
+inline constexpr const char* kHostOp = "OrtlaneKernelForSTFT";
+
 /// The operator of a `Subprogram`. It takes and gives any number of tensors, of any types.
 inline constexpr const char* kSubprogramOp = "OrtlaneKernels";
 

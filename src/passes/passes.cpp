@@ -6,11 +6,11 @@
 
 namespace ortlane::passes {
 
-ModelEditor::ModelEditor(const Structure& structure,
-                         const std::map<std::string, std::int64_t>& dimensions,
+ModelEditor::ModelEditor(const Structure& structure, const Options& options,
                          FindAbsMax find_abs_max)
-    : Editor(onnx::import_graph(structure), dimensions),
+    : Editor(onnx::import_graph(structure), options.dimensions),
       structure_(structure),
+      threads_(options.threads),
       find_abs_max_(std::move(find_abs_max)) {}
 
 float ModelEditor::abs_max(ValueId id) const {
@@ -22,7 +22,8 @@ float ModelEditor::abs_max(ValueId id) const {
 
 void ModelEditor::add_kernel(const Node& like, ValueIds inputs, ValueId output, DType dtype,
                              KernelOp kernel) {
-  const std::string op = qualified_op(kCustomOpDomain, custom_op_name(dtype));
+  const std::string op =
+      qualified_op(kCustomOpDomain, kernel.on_host ? kHostOp : custom_op_name(dtype));
   define({output}, op, std::move(inputs), {integer_attribute(kCustomOpIndex, std::ssize(kernels_))})
       .name += '/' + like.name;
   kernels_.push_back(std::move(kernel));

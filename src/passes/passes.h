@@ -6,6 +6,7 @@
 #include "ir/editor.h"
 #include "ir/op_info.h"
 #include "onnx/structure.h"
+#include "ortlane/options.h"
 
 namespace ortlane::passes {
 
@@ -17,10 +18,12 @@ using namespace ir;
 /// cache keeps.
 class ModelEditor : public Editor {
  public:
-  /// `structure` must outlive this. `dimensions` is the option. Throws `invalid_model`.
-  explicit ModelEditor(const Structure& structure,
-                       const std::map<std::string, std::int64_t>& dimensions = {},
+  /// `structure` must outlive this. Throws `invalid_model`.
+  explicit ModelEditor(const Structure& structure, const Options& options = {},
                        FindAbsMax find_abs_max = read_abs_max);
+
+  /// The option of that name.
+  int threads() const { return threads_; }
 
   /// The largest magnitude in a float32 initializer, which this may have to read. Else 0.
   float abs_max(ValueId id) const;
@@ -31,6 +34,7 @@ class ModelEditor : public Editor {
 
  private:
   const Structure& structure_;
+  int threads_;
   FindAbsMax find_abs_max_;
   std::vector<KernelOp> kernels_;
 };
@@ -43,6 +47,7 @@ int reshape_unit_transposes(ModelEditor& graph);
 /// Returns how many matrix multiplications and convolutions are in float16 afterwards.
 int convert_to_half(ModelEditor& graph);
 int fuse_elementwise(ModelEditor& graph);
+int share_stft_among_threads(ModelEditor& graph);
 int use_direct_convolutions(ModelEditor& graph);
 
 /// Whether the fused operators take this type on every provider.

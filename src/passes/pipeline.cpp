@@ -29,6 +29,7 @@ constexpr Pass kPasses[] = {
     {"unit_transpose", passes::reshape_unit_transposes},
     {kHalfPass, passes::convert_to_half, PassPhase::source, Trigger::precision},
     {kElementwise, passes::fuse_elementwise, PassPhase::main},
+    {"stft", passes::share_stft_among_threads, PassPhase::main},
     {kColdShapes, passes::use_direct_convolutions, PassPhase::fallback},
 };
 
@@ -87,7 +88,7 @@ PassResults run_passes(PassPhase phase, const Structure& structure, const Option
                                               : is_switched_on(pass.name, options);
   };
   if (std::ranges::none_of(kPasses, runs)) return {};
-  passes::ModelEditor editor(structure, options.dimensions, find_abs_max);
+  passes::ModelEditor editor(structure, options, find_abs_max);
   if (phase == PassPhase::source && editor.opset() < kOldestOpset) return {};
   PassResults results;
   for (const Pass& pass : kPasses) {

@@ -61,18 +61,15 @@ void CustomOps::Node::compute(OrtKernelContext* context) const {
   });
 }
 
-CustomOps::Operator::Operator(CustomOps& nodes, DType type)
-    : OrtCustomOp{},
-      owner(&nodes),
-      dtype(type),
-      name(type == DType::undefined ? ir::kSubprogramOp : ir::custom_op_name(type)) {
+CustomOps::Operator::Operator(CustomOps& nodes, const char* called, DType type, bool runs_on_device)
+    : OrtCustomOp{}, owner(&nodes), dtype(type), name(called), on_device(runs_on_device) {
   static constexpr auto self = [](const OrtCustomOp* base) -> const Operator& {
     return *static_cast<const Operator*>(base);
   };
   version = ORT_API_VERSION;
   GetName = [](const OrtCustomOp* op) { return self(op).name; };
   GetExecutionProviderType = [](const OrtCustomOp* op) {
-    return self(op).owner->device_ != nullptr ? "CUDAExecutionProvider" : "CPUExecutionProvider";
+    return self(op).on_device ? "CUDAExecutionProvider" : "CPUExecutionProvider";
   };
   GetInputTypeCount = GetOutputTypeCount = [](const OrtCustomOp*) { return std::size_t{1}; };
   GetInputType = GetOutputType = [](const OrtCustomOp* op, std::size_t) {
@@ -103,10 +100,14 @@ CustomOps::Operator::Operator(CustomOps& nodes, DType type)
 
 CustomOps::CustomOps(const SessionSpec& spec, Device* device)
     : device_(device),
-      operators_{Operator(*this, DType::float32), Operator(*this, DType::float16),
-                 Operator(*this, DType::undefined)},
+      operators_{
+          Operator(*this, ir::custom_op_name(DType::float32), DType::float32, device != nullptr),
+          Operator(*this, ir::custom_op_name(DType::float16), DType::float16, device != nullptr),
+          Operator(*this, ir::kSubprogramOp, DType::undefined, device != nullptr),
+          Operator(*this, ir::kHostOp, DType::float32, false)},
       domain_(make<OrtCustomOpDomain>(api().CreateCustomOpDomain, ir::kCustomOpDomain)) {
-  for (const KernelOp& each : spec.custom_kernels) nodes_.push_back({each, device, nullptr});
+  for (const KernelOp& each : spec.custom_kernels)
+    nodes_.push_back({each, each.on_host ? nullptr : device, nullptr});
   for (const Subprogram& each : spec.subprograms) nodes_.push_back({{}, device, nullptr, each});
   if (device != nullptr) load_kernels();
   for (const Operator& each : operators_) check(api().CustomOpDomain_Add(domain_.get(), &each));

@@ -34,18 +34,19 @@ class CustomOps : NonCopyable {
 
   struct Operator : OrtCustomOp {
     /// With `DType::undefined`, it is the operator of the subprograms.
-    Operator(CustomOps& nodes, DType type);
+    Operator(CustomOps& nodes, const char* called, DType type, bool runs_on_device);
 
     CustomOps* owner;
     DType dtype;
     const char* name;
+    bool on_device;
   };
 
   void load_kernels();
 
   Device* device_;
   std::vector<Node> nodes_;
-  std::array<Operator, 3> operators_;
+  std::array<Operator, 4> operators_;
   Owned<OrtCustomOpDomain> domain_;
 };
 

@@ -220,6 +220,24 @@ TEST_P(OwnNodes, EachCanBeSwitchedOff) {
   EXPECT_TRUE(counts({.optimization = Optimization::basic}).empty());
 }
 
+TEST_P(OwnNodes, AnStftOnSeveralThreadsHasPlainsBits) {
+  const Subject subject = open_typed("spectra", kFloat, {.threads = 3});
+  EXPECT_EQ(subject.model.report().rewrites.at("stft"), 3) << subject.model.report().text();
+  const auto signals = [&](std::int64_t rows, std::int64_t samples) {
+    return inputs_of(kFloat, {{"x", {rows, samples, 1}}, {"pairs", {rows, samples, 2}}});
+  };
+  for (const Inputs& inputs : {signals(1, 20), signals(1, 20'003), signals(5, 4'099)}) {
+    const Outputs got = subject.model.run(inputs);
+    const Outputs wanted = subject.plain(inputs);
+    for (const char* name : {"a", "b", "c", "d"}) {
+      EXPECT_EQ(got[name].shape(), wanted[name].shape()) << name;
+      EXPECT_TRUE(std::ranges::equal(got[name].values<float>(), wanted[name].values<float>()))
+          << name << " of " << describe(inputs[0].tensor());
+    }
+  }
+  EXPECT_TRUE(fails(ErrorCode::runtime, {"STFT"}, [&] { subject.model.run(signals(1, 15)); }));
+}
+
 TEST_P(OwnNodes, OurConvolutionTakesEveryWindow) {
   for (const DType dtype : types()) {
     const Subject subject = open_typed("windows", dtype);
