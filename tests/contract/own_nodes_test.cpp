@@ -5,6 +5,7 @@
 #include "analysis/capture_rules.h"
 #include "device/memory_scope.h"
 #include "passes/custom_ops/kernels.h"
+#include "runtime/loader.h"
 #include "runtime/providers.h"
 #include "runtime/session_pool.h"
 #include "support/fixture.h"
@@ -229,7 +230,8 @@ TEST_P(OwnNodes, AnStftOnSeveralThreadsHasPlainsBits) {
   for (const Inputs& inputs : {signals(1, 20), signals(1, 20'003), signals(5, 4'099)}) {
     const Outputs got = subject.model.run(inputs);
     const Outputs wanted = subject.plain(inputs);
-    for (const char* name : {"a", "b", "c", "d"}) {
+    for (const std::string name : {"a", "b", "c", "d"}) {
+      if (name == "c" && runtime_is_before(31)) continue;  // Plain's complex STFT gives garbage.
       EXPECT_EQ(got[name].shape(), wanted[name].shape()) << name;
       EXPECT_TRUE(std::ranges::equal(got[name].values<float>(), wanted[name].values<float>()))
           << name << " of " << describe(inputs[0].tensor());
