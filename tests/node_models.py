@@ -150,7 +150,8 @@ def spectra():
     """Each form of STFT. The last one's step is not known at load."""
     return typed(
         "float",
-        """g (T[N,L,1] x, T[N,L,2] pairs) => (T[?,?,?,2] a, T[?,?,?,2] b, T[?,?,?,2] c, T[?,?,?,2] d) {
+        """g (T[N,L,1] x, T[N,L,2] pairs)
+          => (T[?,?,?,2] a, T[?,?,?,2] b, T[?,?,?,2] c, T[?,?,?,2] d) {
           five = Constant<value_int=5>()  twenty = Constant<value_int=20>()
           sixteen = Constant<value_int=16>()  count = Size(x)
           a = STFT(x, five, window, twenty)  b = STFT(x, twenty, "", sixteen)
