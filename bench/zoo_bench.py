@@ -33,7 +33,7 @@ def command_for(name: str, scratch: Path, arguments: argparse.Namespace) -> list
 def is_right(name: str, result: Result) -> bool:
     if "failure" in result:
         return False
-    return CASES[name].draws_noise or bool(result["timings"]["ortlane"]["correct"])
+    return CASES[name].is_unchecked or bool(result["timings"]["ortlane"]["correct"])
 
 
 def ratio_to(rival: str, name: str, result: Result) -> float | None:
@@ -55,7 +55,7 @@ def print_model(name: str, result: Result) -> None:
     ratios = [ratio_to(rival, name, result) for rival in ("plain", "expert")]
     # JSON has no infinity, which is the error of a wrong shape or a NaN.
     error = f"{np.inf if result['error'] is None else result['error']:.1e}"
-    error = "unchecked" if CASES[name].draws_noise else error
+    error = "unchecked" if CASES[name].is_unchecked else error
     print_row(
         name,
         *times,
@@ -77,7 +77,7 @@ def notes_on(name: str, result: Result) -> list[str]:
         reasons = {node["reason"]: node["subject"] for node in reversed(plan["runtime_nodes"])}
         notes += [f"ONNX Runtime runs {node}: {reason}" for reason, node in reasons.items()]
     for rival, timing in result["timings"].items():
-        if rival != "ortlane" and not timing["correct"] and not CASES[name].draws_noise:
+        if rival != "ortlane" and not timing["correct"] and not CASES[name].is_unchecked:
             notes.append(f"The answers of {rival} differ from plain's first ones.")
     if (target := CASES[name].target_to_plain) and (ratio := ratio_to("plain", name, result)):
         notes.append(f"{ratio:.2f}x plain. Target {verdict(ratio, target)}")

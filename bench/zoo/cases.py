@@ -28,8 +28,8 @@ class Case:
     # Its image shows text. In noise a detector finds nothing, so that its output would be near
     # zero but for a few pixels, and an error would be that of one value.
     reads_text: bool = False
-    # Its answers differ from call to call, so they cannot be checked.
-    draws_noise: bool = False
+    # It draws noise or amplifies rounding, so only speech_bench.py can check its answers.
+    is_unchecked: bool = False
     target_to_plain: float = 0
 
 
@@ -108,14 +108,14 @@ CASES = {
         {"phonemes": 64},
         values={"input_lengths": 64, "scales": (0.667, 1, 0.8)},
         integer_range=(3, 120),
-        draws_noise=True,
+        is_unchecked=True,
     ),
     "kokoro": Case(
         {"sequence_length": 32},
         values={"speed": 1},
         integer_range=(3, 120),
         float_range=(-0.2, 0.2),
-        draws_noise=True,
+        is_unchecked=True,
     ),
 }
 GROUPS = {
