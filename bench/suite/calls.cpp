@@ -18,32 +18,6 @@ class Calls {
  public:
   Calls(const Setup& setup, Table& table) : setup_(setup), table_(table) {}
 
-  void small() {
-    for (const Workload& workload : setup_.workloads()) {
-      Bench bench = open(workload.model);
-      const auto samples = bench.samples({workload.small});
-      const auto expert = bench.expert(samples);
-      std::vector cases{bench.plain(samples), warmed_up(bench, samples)};
-      if (expert) cases.push_back(*expert);
-      const auto lone = benchmark_calls(cases, {1, setup_.time() / 2});
-      row(workload.model + ", small", lone[0], lone[1], workload.lone_target);
-      if (expert) row(workload.model + ", small", lone[2], lone[1], workload.expert_target);
-      against_plain(workload.model + ", small", bench, samples, {8, setup_.time() * 0.6}, 1.5);
-      describe(workload.model, bench);
-    }
-  }
-
-  void large() {
-    for (const Workload& workload : setup_.workloads()) {
-      const Bench bench = open(workload.model);
-      const auto samples = bench.samples({workload.large}, 1, 3);
-      against_plain(workload.model + ", large", bench, samples, {1, setup_.time() / 2}, 0.95);
-      against_plain(workload.model + ", large", bench, samples, {8, setup_.time()},
-                    workload.large_target);
-      describe(workload.model, bench);
-    }
-  }
-
   void rotation() {
     const Bench bench = open("ocr");
     const auto constant = bench.samples({line(1, 320)});
@@ -163,10 +137,6 @@ class Calls {
     return {Model::load(file, options), file, options};
   }
 
-  static void describe(const std::string& model, const Bench& bench) {
-    for (const auto& note : bench.notes()) print_line(format("{}: {}", model, note));
-  }
-
   /// The median call for one caller; the time between results for many, or for mixed shapes.
   static double microseconds(const BenchResult& timing, bool mean = false) {
     return timing.callers == 1 && !mean ? timing.median_us : 1e6 / timing.calls_per_second;
@@ -211,8 +181,6 @@ class Calls {
 
 }  // namespace
 
-void bench_small(const Setup& setup, Table& table) { Calls(setup, table).small(); }
-void bench_large(const Setup& setup, Table& table) { Calls(setup, table).large(); }
 void bench_rotation(const Setup& setup, Table& table) { Calls(setup, table).rotation(); }
 void bench_eager(const Setup& setup, Table& table) { Calls(setup, table).eager(); }
 void bench_new_shapes(const Setup& setup, Table& table) { Calls(setup, table).new_shapes(); }

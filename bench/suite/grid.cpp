@@ -37,7 +37,10 @@ class ModelGrid {
                    workload.expert_target);
     }
     if (setup_.quick) return;
-    for (const int callers : {8, 64}) together(name, bench, samples, callers);
+    const auto eight = together(name, bench, samples, 8);
+    together(name, bench, samples, 64);
+    state_target(name + ", 8 callers, to plain",
+                 eight[1].calls_per_second / eight[0].calls_per_second, 1.5);
   }
 
   void large(const Workload& workload) {

@@ -21,9 +21,7 @@ struct Part {
 };
 
 constexpr std::array kParts{
-    Part{"calls", "small", bench_small},
     Part{"calls", "rotation", bench_rotation},
-    Part{"calls", "large", bench_large},
     Part{"calls", "eager", bench_eager},
     Part{"calls", "new_shapes", bench_new_shapes},
     Part{"calls", "memory", bench_memory},
@@ -48,7 +46,7 @@ int usage() {
   print_line(
       "Usage: ortlane_suite MODEL_FOLDER DEVICE [PART or GROUP]... [OPTION=VALUE]... [FLAG]...\n"
       "  OPTION=VALUE  sets an option of ortlane's models, as in lanes=4\n"
-      "  --only=A,B    keeps those models in the parts small, large, grid and start\n"
+      "  --only=A,B    keeps those models in the parts grid and start\n"
       "  --seconds=S   scales the time that each case gets, which is about 1 s\n"
       "  --quick       shrinks the parts, to check their answers only\n"
       "  --stride=N    sweeps only every Nth batch size, and the powers of two\n"

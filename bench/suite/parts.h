@@ -6,8 +6,6 @@
 namespace ortlane {
 
 // Calls without batching or state.
-void bench_small(const Setup& setup, Table& table);
-void bench_large(const Setup& setup, Table& table);
 void bench_rotation(const Setup& setup, Table& table);
 void bench_eager(const Setup& setup, Table& table);
 void bench_new_shapes(const Setup& setup, Table& table);

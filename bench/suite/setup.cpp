@@ -45,12 +45,12 @@ Shapes line(std::int64_t batch, std::int64_t width) { return {{"x", {batch, 3, 4
 
 std::vector<Workload> Setup::workloads() const {
   std::vector<Workload> all{
-      {"chess", boards(16), boards(256), 2, 3, 1.9},
-      {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 1.5, 2.1, 2.3},
-      {"minilm", tokens(1, 32), tokens(64, 32), 2, 3.5, 1.6},
-      {"ocr", line(1, 320), line(16, 320), 2, 2.6, 0.95},
-      {"chess_transformer", boards(16), boards(256), 2, 2.4, 1.6},
-      {"bert", tokens(1, 128), tokens(32, 128), 2, 2, 1.6}};
+      {"chess", boards(16), boards(256), 3, 1.9},
+      {"resnet", {{"x", {1, 3, 224, 224}}}, {{"x", {64, 3, 224, 224}}}, 2.1, 2.3},
+      {"minilm", tokens(1, 32), tokens(64, 32), 3.5, 1.6},
+      {"ocr", line(1, 320), line(16, 320), 2.6, 0.95},
+      {"chess_transformer", boards(16), boards(256), 2.4, 1.6},
+      {"bert", tokens(1, 128), tokens(32, 128), 2, 1.6}};
   for (const std::string& model : only) {
     if (std::ranges::count(all, model, &Workload::model) == 0) {
       fail(ErrorCode::invalid_argument, "--only names {}, which is no model of the benchmarks.",

@@ -21,7 +21,6 @@ struct Workload {
   std::string model;
   Shapes small;
   Shapes large;
-  double lone_target = 0;    ///< To plain, for one caller of the small case.
   double expert_target = 0;  ///< To the expert, for one caller of the small case.
   double large_target = 0;   ///< To plain, for eight callers of the large case.
 };
