@@ -1,5 +1,6 @@
 """What the benchmarks in Python share: their cases, their inputs and their clock."""
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -72,6 +73,7 @@ def repeat_until_compiled(model: ortlane.Model, run: Callable[[], object], secon
         is_waiting = any(plan.tier == "eager" for plan in model.report().plans)
         if model.stats()["eager_runs"] == before and not is_waiting:
             return
+    print(f"Some calls are still eager after {seconds:g} s:\n{model.report()}", file=sys.stderr)
 
 
 def plain_session(path: Path, device: str, allows_tf32: bool = True) -> Any:
