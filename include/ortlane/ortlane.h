@@ -105,8 +105,9 @@ ortlane_error* ortlane_use_runtime(const void* api_base);
 ortlane_error* ortlane_add_package_folder(const char* folder);
 /* For a program that exits while its other threads may be calling. `exit` then waits up to
  * `time_ns` for their calls, and fails their later ones as `ORTLANE_CLOSED`. On the main thread it
- * waits before it destroys any static object. On another thread it may first destroy those that
- * are newer than this call, which a load or a GPU's first run constructs. */
+ * waits before it destroys any static object, provided that this thread has loaded the library or
+ * made this call. Otherwise it may first destroy those that are newer than this call, which a load
+ * or a GPU's first run constructs. */
 ortlane_error* ortlane_wait_at_exit(int64_t time_ns);
 
 /* ---- The log: one for the process. See docs/observing.md ---- */

@@ -1,4 +1,4 @@
-//! The functions of a shared library, which is opened at the first call.
+//! The functions of a shared library, which is opened at run time.
 //!
 //! Cargo does not let a dependency set a program's run-time search path. So a program that linked
 //! the shared library would start only under `cargo run`.
@@ -53,6 +53,18 @@ pub(crate) fn opened() -> Result<&'static Functions, &'static str> {
     static OPENED: OnceLock<Result<(Functions, Library), String>> = OnceLock::new();
     OPENED.get_or_init(search).as_ref().map(|(functions, _)| functions).map_err(String::as_str)
 }
+
+/// `exit` waits for other threads' calls before it destroys any static object only if the main
+/// thread has opened the library. A failure here is reported at the first call, which searches again.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static OPEN_BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn open() {
+        std::mem::forget(search());
+    }
+    open
+};
 
 fn search() -> Result<(Functions, Library), String> {
     let beside_program = env::current_exe().ok().map(|program| program.with_file_name(FILE));

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::task::{Context, Waker};
 use std::time::Duration;
@@ -16,6 +17,11 @@ const LOAD_WENT_ON: &str = "The load went on.";
 static MODEL: OnceLock<Model> = OnceLock::new();
 static RESULTS: Mutex<Vec<Outputs>> = Mutex::new(Vec::new());
 static WAITING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
+static LOAD_IS_PAUSED: AtomicBool = AtomicBool::new(true);
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+}
 
 fn model_path() -> PathBuf {
     let build = env::var_os("ORTLANE_BUILD").expect("ORTLANE_BUILD, which `make test-rust` sets");
@@ -53,14 +59,24 @@ fn leave_threads_calling() {
     call().unwrap();
 }
 
+/// Stands for the destructor of a library that the load has opened, such as CUDA's runtime.
+extern "C" fn destroy_a_librarys_statics() {
+    if LOAD_IS_PAUSED.load(Ordering::SeqCst) {
+        eprintln!("A library's static objects were destroyed during a load.");
+    }
+}
+
 /// Returns while the process's first load is under way.
 fn leave_a_load_running() {
     let (began, beginning) = mpsc::sync_channel(1);
     thread::spawn(move || {
         let options = Options::new().progress(move |_| {
-            if began.try_send(()).is_ok() {
+            if LOAD_IS_PAUSED.load(Ordering::SeqCst) {
+                assert_eq!(atexit(destroy_a_librarys_statics), 0);
+                began.send(()).unwrap();
                 thread::sleep(Duration::from_millis(50));
                 println!("{LOAD_WENT_ON}");
+                LOAD_IS_PAUSED.store(false, Ordering::SeqCst);
             }
             true
         });
