@@ -197,7 +197,10 @@ void CompiledStage::compare(Session& session, const Request& like, const std::ve
     // Also well inside the limit, since `verify` will meet other inputs.
     const double limit = stated.limit(wanted[at].tensor().dtype());
     if (limit == 0 || relative_error(got[at], wanted[at]) * kNoiseAllowance <= limit) continue;
-    const double noise = measure_noise(run, got, stated);
+    double noise = measure_noise(run, got, stated.rounding_error());
+    // Rounding every constant to TF32 overstates the noise where few products use TF32, as in
+    // a quantised model. What float32's own last bit changes is allowed in any case.
+    if (noise > kMaxTolerance) noise = measure_noise(run, got, Tolerance().rounding_error());
     const double allowed = std::min(kNoiseAllowance * noise, kMaxTolerance);
     if (allowed > limit && noise <= kMaxTolerance) tolerance_ = std::max(tolerance_, allowed);
     break;
@@ -214,7 +217,7 @@ void CompiledStage::compare(Session& session, const Request& like, const std::ve
 
 /// How far the float outputs move when the program's constants are rounded differently.
 double CompiledStage::measure_noise(const std::function<std::vector<Value>()>& run,
-                                    const std::vector<Value>& usual, Tolerance stated) const {
+                                    const std::vector<Value>& usual, double rounding_error) const {
   const auto distance = [&] {
     const std::vector<Value> other = run();
     double largest = 0;
@@ -228,7 +231,7 @@ double CompiledStage::measure_noise(const std::function<std::vector<Value>()>& r
   if (distance() > 0) return 0;
   double noise = 0;
   for (unsigned trial = 0; trial < kNoiseTrials; ++trial) {
-    model_->executable->with_perturbed_constants(stated.rounding_error(), trial,
+    model_->executable->with_perturbed_constants(rounding_error, trial,
                                                  [&] { noise = std::max(noise, distance()); });
   }
   return noise;

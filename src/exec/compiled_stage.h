@@ -71,7 +71,7 @@ class CompiledStage final : public Stage {
                std::string_view kind);
 
   double measure_noise(const std::function<std::vector<Value>()>& run,
-                       const std::vector<Value>& usual, Tolerance stated) const;
+                       const std::vector<Value>& usual, double rounding_error) const;
 
   Stage& original_;
   ModelCompiler& shared_;

@@ -166,6 +166,25 @@ TEST_P(CompilingOnSimulated, AWrongProgramNeverServes) {
   expect_right_replays(subject, [] { return rows_of_x(); });
 }
 
+TEST_P(CompilingOnSimulated, AModelThatAmplifiesRoundingGetsTheToleranceThatItsNoiseExplains) {
+  sim().compiled_error = 0.05F;
+  for (const bool reports_tf32 : {false, true}) {
+    sim().reports_tf32 = reports_tf32;
+    const Subject subject = open("amplifying", {.lanes = 1});
+    subject.model.warm_up(rows_of_x());
+    EXPECT_TRUE(all_compiled(subject.model, 1));
+    EXPECT_GT(latest_plan(subject.model).tolerance, 0.02);
+    EXPECT_LT(latest_plan(subject.model).tolerance, 0.4);
+  }
+}
+
+TEST_P(CompilingOnSimulated, NoiseExcusesNoLargerError) {
+  sim().compiled_error = 1;
+  const Subject subject = open("amplifying", {.lanes = 1});
+  subject.model.warm_up(rows_of_x());
+  EXPECT_TRUE(stays_captured(subject.model, "output \"y\" differed"));
+}
+
 TEST_P(CompilingOnSimulated, ASlowerProgramNeverServes) {
   sim().program_time = 5s;
   const Subject subject = open_exact("layers", {.lanes = 2});

@@ -44,6 +44,8 @@ class SimDevice final : public Device, private AddressMap {
   std::function<void()> before_capture;
   /// Added to the first float that each compiled program gives.
   std::atomic<float> compiled_error = 0;
+  /// The report's precision says TF32, although the arithmetic stays exact.
+  bool reports_tf32 = false;
   /// What timed events see of one run of a session, and of one compiled program.
   std::chrono::seconds session_time{0};
   std::chrono::seconds program_time{0};

@@ -275,6 +275,7 @@ class SimProvider final : public Provider {
   void describe(Report& report) const override {
     cpu_->describe(report);
     report.provider = "simulated";
+    if (device_.reports_tf32) report.precision = "tf32";
   }
 
   std::string fingerprint() const override { return "simulated " + cpu_->fingerprint(); }
