@@ -171,6 +171,9 @@ class Soak:
             if counts["captures_failed"]:
                 self._failures[service.name, "A capture failed."] += counts["captures_failed"]
         if self._neighbour:
+            self._say(f"Compiled plans served: {', '.join(sorted(self._host.compiled))}.")
+            if not self._host.compiled:
+                self._failures["the compiler", "No compiled plan was replayed."] += 1
             self._say(f"PyTorch: {self._neighbour.steps} steps, each with a wait for the device.")
 
     @contextlib.contextmanager

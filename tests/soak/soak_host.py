@@ -37,6 +37,8 @@ class Host:
         self._instances: dict[str, Instance] = {}
         # Of the models that are gone.
         self.counts: dict[str, Counter[str]] = {service.name: Counter() for service in SERVICES}
+        # The services that a report has shown to replay a compiled plan.
+        self.compiled: set[str] = set()
 
     def current(self, service: Service, random: Random) -> Instance:
         with self._loading[service.name]:
@@ -58,7 +60,10 @@ class Host:
             self._warm_up(instance, random)
         else:
             instance.model.trim()
-            assert str(instance.model.report())
+            report = instance.model.report()
+            assert str(report)
+            if any(plan.tier == "compiled" and plan.replays for plan in report.plans):
+                self.compiled.add(service.name)
 
     def rest(self) -> int:
         """Frees all that it can, and returns the bytes that the lasting models still hold."""
@@ -85,8 +90,7 @@ class Host:
 
     def _open(self, service: Service, random: Random) -> Instance:
         device = "cuda" if self._neighbour else "cpu"
-        # A compilation may come at any time, and a steady host's memory must not move.
-        model = service.load(self._folder, device, self._graphs, compiles=not self._steady)
+        model = service.load(self._folder, device, self._graphs)
         instance = Instance(service, model, self._oracles[service.name])
         self._prepare(instance, random)
         return instance

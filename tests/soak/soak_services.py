@@ -55,10 +55,9 @@ class Service:
         shapes = [*self.warmed, *self.others]
         return self.make_inputs(random, shapes[random.integers(len(shapes))])
 
-    def load(self, folder: Path, device: str, graphs: str, compiles: bool) -> ortlane.Model:
+    def load(self, folder: Path, device: str, graphs: str) -> ortlane.Model:
         # The oracle is on the CPU, which has no TF32.
         loading: dict[str, Any] = {"device": device, "precision": "fp32", "threads": 1}
-        loading["compile"] = compiles
         options = {"graphs": graphs, "lanes": 2, **self.options}
         files = [folder / f"{name}.onnx" for name in self.models]
         if len(files) == 1:
