@@ -28,7 +28,7 @@ inline bool has_compiled_plan(const Model& model, std::string_view inputs) {
 /// Repeats `call` until `is_done`.
 inline void call_until(const Model& model, const std::function<void()>& call,
                        const std::function<bool()>& is_done) {
-  const auto end = Clock::now() + std::chrono::seconds(30);
+  const auto end = Clock::now() + std::chrono::minutes(2);  // Enough under compute-sanitizer.
   for (; !is_done() && Clock::now() < end;
        std::this_thread::sleep_for(std::chrono::milliseconds(1)))
     call();
