@@ -53,12 +53,17 @@ def compare(plain: Answers, ours: Answers, exact: Answers) -> Row:
     return {"plain": theirs[worst], "ours": own[worst], "ratio": ratios[worst], "faults": faults}
 
 
-def compare_rankings(name: str, feeds: list[Feed], *answers: Answers) -> Row:
-    """Two scores tie if plain's largest error, made in both, could swap them."""
-    plain, ours, exact = (
-        np.concatenate(list(map(RANKERS[name].score, feeds, each))) for each in answers
+def compare_rankings(path: Path, feeds: list[Feed], *answers: Answers) -> Row:
+    """Two scores tie if plain's largest error, made in both, could swap them.
+
+    That error is also taken on the CPU, because in a quantised model it is a matter of chance.
+    """
+    on_cpu = plain_session(path, "cpu")
+    plain, ours, exact, other = (
+        np.concatenate(list(map(RANKERS[path.stem].score, feeds, each)))
+        for each in (*answers, [on_cpu.run(None, feed) for feed in feeds])
     )
-    tie = 2 * float(np.abs(plain - exact).max())
+    tie = 2 * float(np.abs(np.stack([plain, other]) - exact).max())
     return {
         "pairs": len(exact) * math.comb(exact.shape[1], 2),
         "plain_swaps": swapped_pairs(plain, exact),
@@ -113,7 +118,7 @@ def measure(path: Path, arguments: argparse.Namespace) -> list[Row]:
             row = {"precision": precision, **compare(*answers)}
             row["faults"] += [why_not] if why_not else []
             if arguments.sentences:
-                row |= compare_rankings(path.stem, feeds, *answers)
+                row |= compare_rankings(path, feeds, *answers)
                 row["faults"] += ["the rankings differ"] if row["beyond_ties"] else []
             rows.append(row)
     return rows
