@@ -70,8 +70,9 @@ def repeat_until_compiled(model: ortlane.Model, run: Callable[[], object], secon
     while time.monotonic() < deadline:
         before = model.stats()["eager_runs"]
         run()
-        is_waiting = any(plan.tier == "eager" for plan in model.report().plans)
-        if model.stats()["eager_runs"] == before and not is_waiting:
+        if any(plan.tier == "eager" for plan in model.report().plans):
+            time.sleep(0.5)  # Eager calls would take cores and the GPU from the compiler.
+        elif model.stats()["eager_runs"] == before:
             return
     print(f"Some calls are still eager after {seconds:g} s:\n{model.report()}", file=sys.stderr)
 
