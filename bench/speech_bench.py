@@ -39,6 +39,7 @@ VOICES = {
 FRAME = 256
 # A duration is rounded to whole frames, so a last bit can add one.
 LENGTH_TOLERANCE = 0.02
+LEAST_EQUAL_SHARE = 0.75
 
 
 def make_texts(path: Path, lengths: list[int], count: int) -> list[list[Feed]]:
@@ -85,14 +86,17 @@ def spectrum(wave: NDArray[Any]) -> NDArray[Any]:
 def compare(voice: Voice, got: list[list[Any]], wanted: list[list[Any]]) -> Result:
     pairs = [(ours[0], theirs[0]) for ours, theirs in zip(got, wanted, strict=True)]
     lengths = max(abs(ours.size / theirs.size - 1) for ours, theirs in pairs)
-    spectra = np.max([distance([spectrum(ours)], [spectrum(theirs)]) for ours, theirs in pairs])
+    # One frame more changes the rest of the speech, so only equally long answers can be compared.
+    equal = [(ours, theirs) for ours, theirs in pairs if ours.size == theirs.size]
+    if len(equal) < LEAST_EQUAL_SHARE * len(pairs):
+        return {"error": f"only {len(equal)} of {len(pairs)} lengths are equal", "is_right": False}
+    spectra = np.max([distance([spectrum(ours)], [spectrum(theirs)]) for ours, theirs in equal])
     is_right = lengths <= LENGTH_TOLERANCE and spectra <= GPU_TOLERANCE
-    text = f"lengths {lengths:.1e}, spectra {spectra:.1e}"
+    text = f"lengths {lengths:.1e}. In {len(equal)} of {len(pairs)} texts: spectra {spectra:.1e}"
     if voice.without_noise:
-        errors = [distance([ours], [theirs]) for ours, theirs in pairs if ours.size == theirs.size]
-        samples = np.median(errors) if errors else np.inf
+        samples = np.median([distance([ours], [theirs]) for ours, theirs in equal])
         is_right &= samples <= GPU_TOLERANCE
-        text += f", samples {samples:.1e} (the median of {len(errors)} texts)"
+        text += f", samples {samples:.1e} in the median"
     return {"error": text, "is_right": bool(is_right)}
 
 
