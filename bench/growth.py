@@ -20,7 +20,7 @@ from load_models import chain
 from onnx import TensorProto, numpy_helper
 
 SCALE = 10
-REPEATS = 3
+REPEATS = 8
 # A child's peak starts at its parent's size, so the parent must be small.
 MEASURE = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
@@ -120,19 +120,24 @@ CASES: list[tuple[str, int, Case]] = [
 ]
 
 
-def measure(case: Case, size: int) -> npt.NDArray[np.float64]:
-    """Seconds and MiB, each the least of a few runs."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-S", "-c", MEASURE, *case(Path(folder), size)]
-        runs = [subprocess.check_output(command).split() for _ in range(REPEATS)]
+def measure(case: Case, sizes: list[int]) -> npt.NDArray[np.float64]:
+    """Seconds and MiB for each size, each the least of some runs in which the sizes take turns."""
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = [
+            [sys.executable, "-S", "-c", MEASURE, *case(Path(tempfile.mkdtemp(dir=scratch)), size)]
+            for size in sizes
+        ]
+        runs = [
+            [subprocess.check_output(each).split() for each in commands] for _ in range(REPEATS)
+        ]
     return np.asarray(np.array(runs, np.float64).min(axis=0))
 
 
 def main() -> None:
     print(f"| What | Usual size | Time at {SCALE}x | Memory at {SCALE}x |\n|---|--:|--:|--:|")
     for name, size, case in CASES:
-        least = measure(case, 1)
-        time, memory = (measure(case, SCALE * size) - least) / (measure(case, size) - least)
+        least, usual, large = measure(case, [1, size, SCALE * size])
+        time, memory = (large - least) / (usual - least)
         print(f"| {name} | {size:,} | {time:.1f}x | {memory:.1f}x |", flush=True)
 
 
