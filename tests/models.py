@@ -447,7 +447,7 @@ def compiler_models():
     both = layer("x", "h") + layer("h", "y")
     return {
         "layers": model(f"g (float[N,8] x) => (float[N,8] y) {{ {both} }}", **weights()),
-        # A last bit of `k` moves the answer by a few percent, and TF32's last bit changes it wholly.
+        # A last bit of `k` moves the answer by a few percent. TF32's last bit changes it wholly.
         "amplifying": model(
             "g (float[N,8] x) => (float[N,8] y) { a = Mul(x, k) b = Add(a, k) y = Sin(b) }",
             k=np.arange(8, dtype=np.float32) * 1000 + 200_000.5,
