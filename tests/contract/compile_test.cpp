@@ -179,10 +179,14 @@ TEST_P(CompilingOnSimulated, AModelThatAmplifiesRoundingGetsTheToleranceThatItsN
 }
 
 TEST_P(CompilingOnSimulated, NoiseExcusesNoLargerError) {
-  sim().compiled_error = 1;
-  const Subject subject = open("amplifying", {.lanes = 1});
-  subject.model.warm_up(rows_of_x());
-  EXPECT_TRUE(stays_captured(subject.model, "output \"y\" differed"));
+  // One element is off by this, which is within the largest tolerance but beyond the model's noise.
+  sim().compiled_error = 0.7F;
+  for (const bool reports_tf32 : {false, true}) {
+    sim().reports_tf32 = reports_tf32;
+    const Subject subject = open("amplifying", {.lanes = 1});
+    subject.model.warm_up(rows_of_x());
+    EXPECT_TRUE(stays_captured(subject.model, "output \"y\" differed"));
+  }
 }
 
 TEST_P(CompilingOnSimulated, ASlowerProgramNeverServes) {

@@ -166,14 +166,11 @@ class Soak:
         for service in SERVICES:
             counts = self._host.counts[service.name]
             self._say(f"{service.name}: " + ", ".join(f"{n} {name}" for name, n in counts.items()))
-            if self._neighbour and service.can_replay and not counts["graph_replays"]:
-                self._failures[service.name, "No graph was replayed."] += 1
+            if self._neighbour and service.can_replay and service.name not in self._host.compiled:
+                self._failures[service.name, "No compiled plan was replayed."] += 1
             if counts["captures_failed"]:
                 self._failures[service.name, "A capture failed."] += counts["captures_failed"]
         if self._neighbour:
-            self._say(f"Compiled plans served: {', '.join(sorted(self._host.compiled))}.")
-            if not self._host.compiled:
-                self._failures["the compiler", "No compiled plan was replayed."] += 1
             self._say(f"PyTorch: {self._neighbour.steps} steps, each with a wait for the device.")
 
     @contextlib.contextmanager

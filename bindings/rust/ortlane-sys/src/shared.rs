@@ -54,8 +54,9 @@ pub(crate) fn opened() -> Result<&'static Functions, &'static str> {
     OPENED.get_or_init(search).as_ref().map(|(functions, _)| functions).map_err(String::as_str)
 }
 
-/// `exit` waits for other threads' calls before it destroys any static object only if the main
-/// thread has opened the library. A failure here is reported at the first call, which searches again.
+/// Opens the library on the main thread, before `main`. Only then can it make `exit` wait for other
+/// threads' calls before any static object is destroyed. If this fails, the first call searches
+/// again and reports the error.
 #[cfg(target_os = "linux")]
 #[used]
 #[unsafe(link_section = ".init_array")]
