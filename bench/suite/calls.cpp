@@ -97,21 +97,22 @@ class Calls {
   void memory() {
     const Bench bench = open("minilm");
     const auto samples = bench.samples({tokens(1, 32), tokens(2, 16)});
-    const auto call = [&](int calls) {
-      std::vector<std::future<bool>> callers;
-      callers.reserve(8);
-      for (int caller = 0; caller < 8; ++caller) {
-        callers.push_back(std::async(std::launch::async, [&, caller] {
-          bool correct = true;
-          for (int index = caller; index < calls; index += 8) {
-            const Sample& sample = samples[index / 8 % samples.size()];
-            correct &=
-                agree(bench.model().run(sample.inputs).at(0).value, sample.expected.at(0).value);
-          }
-          return correct;
-        }));
+    const auto largest_error_from = [&](int first, int calls) {
+      double largest = 0;
+      for (int index = first; index < calls; index += 8) {
+        const Sample& sample = samples[index / 8 % samples.size()];
+        const Outputs got = bench.model().run(sample.inputs);
+        largest = std::max(largest, relative_error(got.at(0).value, sample.expected.at(0).value));
       }
-      for (auto& caller : callers) table_.check("minilm, memory", "ortlane", caller.get());
+      return largest;
+    };
+    double error = 0;
+    const auto call = [&](int calls) {
+      std::vector<std::future<double>> callers;
+      callers.reserve(8);
+      for (int caller = 0; caller < 8; ++caller)
+        callers.push_back(std::async(std::launch::async, largest_error_from, caller, calls));
+      for (auto& caller : callers) error = std::max(error, caller.get());
     };
     const auto show = [&](std::string_view when) {
       const Stats stats = bench.model().stats();
@@ -128,6 +129,9 @@ class Calls {
     show("warm");
     call(100'000);
     show("100,000 calls later");
+    const double limit = setup_.tolerance().limit(DType::float32);
+    print_line(format("The largest error was {:.1e}, for a limit of {:.1e}", error, limit));
+    table_.check("minilm, memory", "ortlane", error <= limit);
   }
 
  private:
