@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 HEADING = "| Case | Callers | Contender |"
 COLOURS = {"plain": "#8a8a8a", "expert": "#d9822b", "ortlane": "#1f6fd0"}
@@ -48,8 +48,10 @@ def draw(cases: dict[str, dict[str, list[Point]]]) -> Figure:
         axes.margins(0.15)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.tick_params(labelsize=7)
     figure.axes[0].legend()
     figure.supxlabel("Calls a second. Each point is marked with its callers.")
     figure.supylabel("Median call, ms")
