@@ -190,7 +190,7 @@ TEST_P(CompilingOnSimulated, NoiseExcusesNoLargerError) {
 }
 
 TEST_P(CompilingOnSimulated, ASlowerProgramNeverServes) {
-  sim().program_time = 5s;
+  sim().program_time = 5 * sim().session_time;
   const Subject subject = open_exact("layers", {.lanes = 2});
   subject.model.warm_up(rows_of_x());
   EXPECT_TRUE(stays_captured(subject.model, "with ONNX Runtime's kernels"));

@@ -1,7 +1,6 @@
 // A model that no graph can hold whole is cut into pieces, most of which are compiled.
 
 #include <array>
-#include <thread>
 
 #include "support/compiling.h"
 
@@ -52,12 +51,11 @@ TEST_P(Pieces, LengthsThatNeverCameReplayInPlansForRanges) {
     return compiled_plans_of(subject.model, "piece 0", "2..16]") > 0 &&
            compiled_plans_of(subject.model, "piece 2", "2..32]") > 0;
   };
-  const auto end = Clock::now() + std::chrono::seconds(60);
-  for (std::int64_t call = 0; !has_ranges() && Clock::now() < end; ++call) {
-    ASSERT_TRUE(speaks_as_plain(subject, quiet_utterance(4 + call % 9)));
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  ASSERT_TRUE(has_ranges()) << subject.model.report().text();
+  std::int64_t calls = 0;
+  const auto call = [&] {
+    EXPECT_TRUE(speaks_as_plain(subject, quiet_utterance(4 + calls++ % 9)));
+  };
+  ASSERT_NO_FATAL_FAILURE(call_until(subject.model, call, has_ranges));
   const std::uint64_t replays = subject.model.stats().graph_replays;
   on_threads(2, [&](int) {
     for (const std::int64_t length : {3, 15})

@@ -170,7 +170,8 @@ class SimDevice final : public Device, private AddressMap {
 /// The models that are loaded from now on are compiled, and their compiled graphs are the faster.
 inline void switch_on_compiling(SimDevice& device) {
   device.compiles = true;
-  device.session_time = std::chrono::seconds(1);
+  // Timed events also see real time, and under a sanitizer the interpreter takes seconds.
+  device.session_time = std::chrono::hours(1);
 }
 
 }  // namespace ortlane::testing
